@@ -1,0 +1,1 @@
+"""The mathematics: plain functions that take arrays and return a frozen result."""

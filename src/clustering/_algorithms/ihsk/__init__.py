@@ -1,0 +1,1 @@
+"""IHSK: harmony search over centroids and columns (Cobos, León and Mendoza, 2010)."""

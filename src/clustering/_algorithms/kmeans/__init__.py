@@ -1,0 +1,1 @@
+"""K-means: seeding, Lloyd's iteration and the default start."""

@@ -1,0 +1,71 @@
+"""Empty clusters: each takes the farthest row of a cluster that can spare one.
+
+A row moves together with its copies, so the outcome is the same whether duplicates come as
+repeats or as weights, and however the rows are cut into blocks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.rows import Rows
+from clustering._core.statistics import Totals
+from clustering._core.types import Floats, Ints
+
+
+class Stray(NamedTuple):
+    """A row far from its center, and the weight and number of its copies."""
+
+    error: float
+    label: int
+    row: Floats
+    weight: float
+    copies: int
+
+
+def refill(
+    totals: Totals, rows: RowBlocks, labels: PerBlock, centers: Floats, anchor: Floats
+) -> Totals:
+    """The totals as they would be with far rows moved into the empty clusters."""
+    empty = np.flatnonzero(totals.count == 0).tolist()
+    strays = _merged(rows.sweep(_farthest, labels, centers, len(empty)))
+    sums, weight, count = totals.sums.copy(order="K"), totals.weight.copy(), totals.count.copy()
+    for stray in strays[: len(empty)]:
+        if count[stray.label] > stray.copies:
+            cluster = empty.pop(0)
+            sums[cluster] = stray.weight * (stray.row - anchor)
+            weight[cluster], count[cluster] = stray.weight, stray.copies
+            sums[stray.label] -= sums[cluster]
+            weight[stray.label] -= stray.weight
+            count[stray.label] -= stray.copies
+    return Totals(sums, weight, count)
+
+
+def _farthest(block: Rows, labels: Ints, centers: Floats, wanted: int) -> list[Stray]:
+    weights = block.weights_of()
+    errors = np.where(weights > 0, block.errors(centers, labels), 0)
+    strays: list[Stray] = []
+    while len(strays) < wanted and errors.any():
+        far = errors.argmax(keepdims=True)
+        row = block.read(far)
+        tied = np.flatnonzero(errors == errors[far])
+        copies = tied[block.distances(row, tied)[0] == 0]
+        strays.append(
+            Stray(errors[far[0]], labels[far[0]], row[0], weights[copies].sum(), len(copies))
+        )
+        errors[copies] = 0
+    return strays
+
+
+def _merged(strays: list[Stray]) -> list[Stray]:
+    """Farthest first, with the copies that different blocks found made one."""
+    merged: dict[bytes, Stray] = {}
+    for stray in strays:
+        key = (stray.row + 0.0).tobytes()  # Adding 0 turns −0 into 0.
+        if twin := merged.get(key):
+            stray = twin._replace(
+                weight=twin.weight + stray.weight, copies=twin.copies + stray.copies
+            )
+        merged[key] = stray
+    return sorted(merged.values(), key=lambda stray: -stray.error)

@@ -1,0 +1,123 @@
+"""A whole k-means fit: starts, Lloyd's iteration, and the choice among them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import DTypeLike
+
+from clustering._algorithms.kmeans.lloyd import Assignment, Space, Tolerance, lloyd
+from clustering._algorithms.kmeans.seeding import Seeder
+from clustering._algorithms.kmeans.start import sample_size
+from clustering._core.blocks import RowBlocks
+from clustering._core.sampling import census, sampled
+from clustering._core.statistics import (
+    anchor_of,
+    by_falling_size,
+    calinski_harabasz,
+    mean_and_scatter,
+)
+from clustering._core.types import Floats, Ints, Tick, silent
+
+# Returns k first centers.
+Start = Callable[[RowBlocks, Space, int, Generator], Floats]
+
+# Named seeders make a pass for each center, so rows that are not in memory give them a sample.
+MIN_SEEDING_ROWS = 100_000
+# Numbers of clusters are compared on a sample of at least this many rows.
+MIN_COMPARISON_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything about a fit but the rows and k."""
+
+    start: Start
+    n_init: int = 1
+    max_iter: int = 300
+    tol: float = 0.0
+    spherical: bool = False
+    # Whether centers keep the order of the start, or are numbered by falling size.
+    keep_order: bool = False
+    # The type that the centers will be stored in.
+    dtype: DTypeLike = np.float64
+
+
+@dataclass(frozen=True)
+class Result:
+    """The best of the runs. `labels` is None if the rows are not in memory."""
+
+    centers: Floats
+    labels: Ints | None
+    inertia: float
+    n_filled: int
+    n_iter: int
+    converged: bool
+
+
+def seeding_rows(rows: RowBlocks, k: int, rng: Generator) -> RowBlocks:
+    """The rows that a seeder sees, in memory."""
+    return rows if rows.in_memory else sampled(rows, max(MIN_SEEDING_ROWS, sample_size(k)), rng)
+
+
+def from_seeder(seeder: Seeder) -> Start:
+    """The start that takes the rows that `seeder` picks."""
+
+    def start(rows: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
+        rows = seeding_rows(rows, k, rng)
+        return rows.take(seeder(rows.cache(lambda block: block.encoded()), k, rng))
+
+    return start
+
+
+def kmeans(
+    rows: RowBlocks, k: int, settings: Settings, rng: Generator, tick: Tick = silent
+) -> Result:
+    """Run Lloyd's iteration from `n_init` starts, and return the run of least inertia."""
+    space = Space(anchor_of(rows), settings.spherical)
+    starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
+    compact = rows.cache(lambda block: block.collapsed().encoded())
+    tolerance = Tolerance()
+    if settings.tol:
+        _, scatter, weight = mean_and_scatter(compact, space.anchor)
+        tolerance = Tolerance(settings.tol, scatter / weight / rows.n_columns)
+
+    def run(centers: Floats) -> Result:
+        assignment, n_iter, converged = lloyd(
+            compact, space, centers, settings.max_iter, tolerance, settings.dtype, tick
+        )
+        if not settings.keep_order:
+            assignment = _numbered_by_size(assignment)
+        labels = None
+        if rows.in_memory:
+            labels = compact.join(lambda b, own: b.expand(own), assignment.labels, dtype=np.int32)
+        n_filled = np.count_nonzero(assignment.totals.count)
+        return Result(assignment.centers, labels, assignment.inertia(), n_filled, n_iter, converged)
+
+    return min(map(run, starts), key=lambda result: result.inertia)
+
+
+def score_candidates(
+    rows: RowBlocks, candidates: Sequence[int], settings: Settings, rng: Generator, tick: Tick
+) -> dict[int, float]:
+    """The Calinski-Harabasz score of a fit with each number of clusters, on one sample."""
+    sample = sampled(rows, max(MIN_COMPARISON_ROWS, sample_size(max(candidates))), rng)
+    mean, total, weight = mean_and_scatter(sample, anchor_of(sample))
+    if settings.spherical:  # One spherical cluster has its center on the sphere, not at the mean.
+        total += weight * (1 - np.linalg.norm(mean)) ** 2
+    n = int(sample.sweep(census)[0])
+    return {
+        k: calinski_harabasz(total, kmeans(sample, k, settings, rng, tick).inertia, n, k)
+        for k in candidates
+    }
+
+
+def _numbered_by_size(assignment: Assignment) -> Assignment:
+    # Renumbering can move tied rows, but only to larger clusters, so it comes to an end.
+    for _ in assignment.centers:
+        order = by_falling_size(assignment.totals.weight, assignment.centers)
+        if (np.diff(order) > 0).all():
+            break
+        assignment = assignment.renumbered(order)
+    return assignment

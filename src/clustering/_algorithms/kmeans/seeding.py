@@ -1,0 +1,103 @@
+"""The textbook seeders. Each returns the positions of k rows, none of them of weight 0.
+
+If fewer than k distinct rows have weight, positions repeat.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.rows import Rows
+from clustering._core.types import Floats, Ints
+
+Seeder = Callable[[RowBlocks, int, Generator], Ints]
+
+
+def forgy(rows: RowBlocks, k: int, rng: Generator) -> Ints:
+    """Draw k different rows, in proportion to weight."""
+    weights = _weights(rows)
+    size = min(k, np.count_nonzero(weights))
+    return np.resize(rng.choice(len(weights), size, replace=False, p=weights / weights.sum()), k)
+
+
+def roulette(rows: RowBlocks, k: int, rng: Generator, n_trials: int | None = None) -> Ints:
+    """k-means++: draw each next row in proportion to weight × squared distance to the nearest.
+
+    With several trials it is greedy, and keeps the draw that lowers the sum of squares most.
+    """
+    n_trials = n_trials or 2 + int(np.log(k))
+    chosen = spin(_weights(rows), rng.random(1)).tolist()
+    tables, _ = rows.advance(_try, rows.take(np.array(chosen)), None, 0)
+    best = 0
+    while len(chosen) < k:
+        draws = rows.sweep(_spin_block, tables, best, rng.random(n_trials))
+        if not draws:
+            break
+        winners = spin(np.array([draw.mass for draw in draws]), rng.random(n_trials))
+        candidates = np.array([draws[block].rows[i] for i, block in enumerate(winners)])
+        tables, sums_of_squares = rows.advance(_try, candidates, tables, best)
+        best = int(sums_of_squares.argmin())
+        chosen.append(draws[winners[best]].positions[best])
+    return np.resize(chosen, k)
+
+
+def tournament(rows: RowBlocks, k: int, rng: Generator, size: float = 0.8) -> Ints:
+    """Take, each time, the row farthest from its nearest center among some random entrants.
+
+    `size` is their number if an integer, and otherwise their share of the rows.
+    """
+    weights = _weights(rows)
+    eligible = np.flatnonzero(weights)
+    count = size if isinstance(size, int) else int(size * len(eligible))
+    count = min(max(count, 1), len(eligible))
+    chosen = spin(weights, rng.random(1)).tolist()
+    tables: PerBlock | None = None
+    while len(chosen) < k:
+        tables, _ = rows.advance(_try, rows.take(np.array(chosen[-1:])), tables, 0)
+        distances = rows.join(lambda _, table: table[0], tables, dtype=np.float64)
+        entrants = rng.choice(eligible, count, replace=False, shuffle=False)
+        if not distances[entrants].any():  # They are all centers already.
+            entrants = eligible
+        chosen.append(entrants[distances[entrants].argmax()])
+    return np.array(chosen)
+
+
+def spin(mass: Floats, uniforms: Floats) -> Ints:
+    """Where a roulette wheel stops for each uniform draw; never on an entry of zero mass."""
+    wheel = np.cumsum(mass)
+    return wheel.searchsorted((1 - uniforms) * wheel[-1])
+
+
+class Draws(NamedTuple):
+    """What one block's own wheel gave. A second wheel, over the blocks' masses, picks among them."""
+
+    mass: float
+    positions: Ints
+    rows: Floats
+
+
+def _spin_block(block: Rows, table: Floats, best: int, uniforms: Floats) -> list[Draws]:
+    mass = table[best] if block.weights is None else table[best] * block.weights
+    total = mass.sum()
+    if not total:
+        return []
+    drawn = spin(mass, uniforms)
+    return [Draws(total, block.start + drawn, block.read(drawn))]
+
+
+def _try(block: Rows, candidates: Floats, before: Floats | None, best: int) -> tuple[Floats, Floats]:
+    """Each row's squared distance to its nearest center, were each candidate added; and the sums.
+
+    `before` is the last round's table, in which candidate `best` won.
+    """
+    table = block.rough_distances(candidates)
+    if before is not None:
+        np.minimum(table, before[best], out=table)
+    return table, table @ block.weights_of()
+
+
+def _weights(rows: RowBlocks) -> Floats:
+    return rows.join(Rows.weights_of, dtype=np.float64)

@@ -1,0 +1,1 @@
+"""Mean shift: kernels, climbing and the choice of bandwidth."""

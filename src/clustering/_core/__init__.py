@@ -1,0 +1,1 @@
+"""What all three estimators share: distances, blocks of rows and statistics."""

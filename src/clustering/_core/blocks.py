@@ -1,0 +1,155 @@
+"""The seam between the algorithms and wherever the rows are.
+
+Every pass over all rows is a kernel: a pure function `kernel(block, *arguments)` of one block.
+The algorithms are written against `RowBlocks`, so they run on threads and on Dask alike.
+"""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from clustering._core.dense_rows import DenseRows
+from clustering._core.rows import Rows
+from clustering._core.sparse_rows import SparseRows
+from clustering._core.threads import parallel_map
+from clustering._core.types import Floats, Ints
+
+Summary = TypeVar("Summary")
+Result = TypeVar("Result")
+
+# A block needs this many rows, or this many entries, for threads to gain more than they lose
+# waiting for the GIL.
+BLOCK_ROWS = 2**16
+BLOCK_ENTRIES = 2**20
+
+
+class PerBlock(tuple[Any, ...]):
+    """One value for each block. Passed to a kernel, it arrives as that block's own value."""
+
+    @staticmethod
+    def pick(arguments: Sequence[Any], position: int) -> list[Any]:
+        """The arguments as the block at `position` sees them."""
+        return [value[position] if isinstance(value, PerBlock) else value for value in arguments]
+
+
+class RowBlocks(ABC):
+    """A table cut into blocks of rows."""
+
+    n_columns: int
+    # Whether a pass is cheap enough for a search to make thousands.
+    in_memory: bool
+    is_sparse: bool = False
+
+    @property
+    @abstractmethod
+    def n_rows(self) -> int: ...
+
+    @abstractmethod
+    def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "RowBlocks":
+        """Replace each block by `kernel`'s, which has `width` columns if that number changes."""
+
+    @abstractmethod
+    def sweep(self, kernel: Callable[..., Summary], *arguments: Any) -> Summary:
+        """Add up `kernel`'s summaries with `+`, in block order."""
+
+    @abstractmethod
+    def advance(
+        self, kernel: Callable[..., tuple[Any, Summary]], *arguments: Any
+    ) -> tuple[PerBlock, Summary]:
+        """`sweep`, for a kernel that also returns per-row state, which stays with its block."""
+
+    @abstractmethod
+    def join(
+        self, kernel: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
+    ) -> Any:
+        """Stack `kernel`'s results: one value for each row, or `width` values."""
+
+    def cache(self, kernel: Callable[[Rows], Rows]) -> "RowBlocks":
+        """`map`, for a kernel that only speeds up later passes. Skipped where nothing is kept."""
+        return self.map(kernel) if self.in_memory else self
+
+    def take(self, indices: Ints) -> Floats:
+        """The rows at these positions, dense."""
+        rows = np.empty((len(indices), self.n_columns))
+        for places, found in self.sweep(_take, indices):
+            rows[places] = found
+        return rows
+
+
+def _take(block: Rows, indices: Ints) -> list[tuple[Ints, Floats]]:
+    places = np.flatnonzero((indices >= block.start) & (indices < block.start + len(block)))
+    return [(places, block.read(indices[places] - block.start))]
+
+
+class ArrayBlocks(RowBlocks):
+    """Blocks in this process, whose kernels run on the thread pool."""
+
+    in_memory = True
+
+    def __init__(self, blocks: Sequence[Rows]) -> None:
+        self._blocks = blocks
+        self.n_columns = blocks[0].n_columns
+        self.is_sparse = isinstance(blocks[0], SparseRows)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(len(block) for block in self._blocks)
+
+    @classmethod
+    def of(cls, X: Any, weights: Floats | None = None) -> "ArrayBlocks":
+        """Cut an array or a CSR matrix into blocks.
+
+        The edges depend on X alone, so sums add in the same order on any number of threads.
+        """
+        n = X.shape[0]
+        wanted = max(n // BLOCK_ROWS, min(X.size // BLOCK_ENTRIES, n // 256), 1)
+        if wanted < 64:
+            wanted = 2 ** (wanted.bit_length() - 1)  # These divide evenly among cores.
+        edges = [n * position // wanted for position in range(wanted + 1)]
+        kind: type[Rows] = DenseRows
+        if sparse.issparse(X):
+            kind, X = SparseRows, sparse.csr_array(X, dtype=np.float64)
+        return cls(
+            [
+                kind(X if wanted == 1 else X[a:b], None if weights is None else weights[a:b], a)
+                for a, b in pairwise(edges)
+            ]
+        )
+
+    def _run(self, kernel: Callable[..., Result], arguments: Sequence[Any]) -> list[Result]:
+        return parallel_map(
+            lambda i: kernel(self._blocks[i], *PerBlock.pick(arguments, i)),
+            range(len(self._blocks)),
+        )
+
+    def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "ArrayBlocks":
+        return ArrayBlocks(self._run(kernel, arguments))
+
+    def sweep(self, kernel: Callable[..., Summary], *arguments: Any) -> Summary:
+        return reduce(operator.add, self._run(kernel, arguments))
+
+    def advance(
+        self, kernel: Callable[..., tuple[Any, Summary]], *arguments: Any
+    ) -> tuple[PerBlock, Summary]:
+        states, summaries = zip(*self._run(kernel, arguments), strict=True)
+        return PerBlock(states), reduce(operator.add, summaries)
+
+    def join(
+        self, kernel: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
+    ) -> Any:
+        if not width:
+            return np.concatenate(self._run(kernel, arguments), dtype=dtype)
+        table = np.empty((self.n_rows, width), dtype)  # Filled in place, so it is held only once.
+
+        def fill(block: Rows, *own: Any) -> None:
+            table[block.start : block.start + len(block)] = kernel(block, *own)
+
+        self._run(fill, arguments)
+        return table

@@ -1,0 +1,184 @@
+"""A block of dense rows: distances from float32, with float64's answers."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from clustering._core.distances import (
+    Frame,
+    accurate_distances,
+    locate_minimum,
+    own_and_other,
+    squared_distances,
+    squared_norms,
+    tiles,
+)
+from clustering._core.duplicates import few_distinct, group_duplicates
+from clustering._core.rows import Nearest, Rows
+from clustering._core.types import ALL, Floats, Index, Ints
+
+# Below this many multiplications, exact distances cost less than the calls that certify.
+TINY_JOB = 2**17
+
+
+class Encoding(NamedTuple):
+    """A frame, and the rows in it if they are kept."""
+
+    frame: Frame
+    rows: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class DenseRows(Rows):
+    """Rows of a float32 or float64 array in any memory layout."""
+
+    # Rows are divided by these as they are read, which spares a copy of X.
+    divisors: Floats | None = None
+    encoding: Encoding | None = None
+    # Where each row went when duplicates were merged.
+    inverse: Ints | None = None
+
+    def subset(self, index: Index) -> Floats:
+        # `take` is the faster, but would copy all of an X that is not contiguous.
+        quick = self.X.flags.c_contiguous and not isinstance(index, slice)
+        rows = self.X.take(index, axis=0) if quick else self.X[index]
+        return rows if self.divisors is None else rows / self.divisors[index, None]
+
+    def read(self, index: Index = ALL) -> Floats:
+        return np.ascontiguousarray(self.subset(index), dtype=np.float64)
+
+    def magnitude(self) -> float:
+        parts = (self.X[tile] for tile in tiles(len(self), 4 * self.n_columns))
+        return float(np.max([(part.max(initial=0), -part.min(initial=0)) for part in parts]))
+
+    def divided(self, unit: float) -> "DenseRows":
+        return replace(self, divisors=np.broadcast_to(unit, len(self)))
+
+    def normalized(self) -> "DenseRows":
+        lengths = np.empty(len(self))
+        for tile in tiles(len(self), 4 * self.n_columns):
+            rows = self.read(tile)
+            largest = np.abs(rows).max(axis=1)  # Dividing by it keeps the squares in range.
+            lengths[tile] = largest * np.sqrt(squared_norms(rows / largest[:, None]))
+        return replace(self, divisors=lengths)
+
+    def encoded(self) -> "DenseRows":
+        if self.encoding is not None:
+            return self
+        frame = self._frame()
+        rows = np.empty((len(self), self.n_columns + 2), np.float32)
+        for tile in tiles(len(self), 4 * self.n_columns):
+            frame.encode(self.subset(tile), out=rows[tile])
+        return replace(self, encoding=Encoding(frame, rows))
+
+    def collapsed(self) -> "DenseRows":
+        if not few_distinct(self.X):
+            return self
+        first, inverse = group_duplicates(self.X)
+        divisors = None if self.divisors is None else self.divisors[first]
+        weights = np.bincount(inverse, self.weights_of())
+        return DenseRows(self.X[first], weights, self.start, divisors, inverse=inverse)
+
+    def expand(self, values: Ints) -> Ints:
+        return values if self.inverse is None else values.take(self.inverse)
+
+    def nearest(
+        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None
+    ) -> Nearest:
+        count = len(self) if index is None else len(index)
+        if count * len(centers) * (self.n_columns + 8) < TINY_JOB:
+            return self._settle(centers, ALL if index is None else index)
+        frame = self._frame()
+        probe = frame.probe(centers)
+        labels, gaps = self._certify(frame, probe, index, guess)
+        doubtful = np.flatnonzero(~(gaps > 0))
+        if len(doubtful):
+            rows = doubtful if index is None else index.take(doubtful)
+            resolve = self._settle if guess is None else self.nearest
+            labels[doubtful], gaps[doubtful] = resolve(centers, rows)
+        return Nearest(labels, gaps)
+
+    def _frame(self) -> Frame:
+        if self.encoding is not None:
+            return self.encoding.frame
+        return Frame.around(self.subset(slice(0, None, 1 + len(self) // 32)))
+
+    def _encode(self, frame: Frame, index: Index) -> Floats:
+        if self.encoding is None or self.encoding.rows is None:
+            return frame.encode(self.subset(index))
+        rows = self.encoding.rows
+        return rows[index] if isinstance(index, slice) else rows.take(index, axis=0)
+
+    def _certify(
+        self, frame: Frame, probe: Floats, index: Ints | None, guess: Ints | None
+    ) -> Nearest:
+        """Labels by float32, or the guess. A positive gap proves a label; no other does."""
+        count = len(self) if index is None else len(index)
+        index = None if count == len(self) else index
+        labels = np.empty(count, np.intp) if guess is None else guess.copy()
+        own, other, norms = np.empty((3, count), np.float32)
+        for tile in tiles(count, max(probe.shape)):
+            rows = self._encode(frame, tile if index is None else index[tile])
+            table = probe @ rows.T
+            if guess is None:
+                labels[tile] = locate_minimum(table)
+            own[tile], other[tile] = own_and_other(table, labels[tile])
+            norms[tile] = rows[:, -1]
+        return Nearest(labels, frame.gaps(own, other, norms))
+
+    def _settle(self, centers: Floats, index: Index) -> Nearest:
+        """Labels from float64 differences, with gaps of 0."""
+        index = np.arange(len(self))[index] if isinstance(index, slice) else index
+        labels = np.empty(len(index), np.intp)
+        for tile in tiles(len(index), max(centers.shape)):
+            labels[tile] = squared_distances(self.read(index[tile]), centers).argmin(axis=1)
+        return Nearest(labels, np.zeros(len(index)))
+
+    def distances(self, centers: Floats, index: Index = ALL) -> Floats:
+        return accurate_distances(centers, self.read(index))
+
+    def rough_distances(self, centers: Floats) -> Floats:
+        if len(self) * len(centers) * (self.n_columns + 8) < TINY_JOB:
+            return squared_distances(centers, self.read())
+        frame = self._frame()
+        rows = self._encode(frame, ALL)
+        table = frame.probe(centers) @ rows.T
+        doubtful = np.flatnonzero(~(table.min(axis=0) > 100 * frame.slack(rows[:, -1])))
+        table = np.multiply(table, frame.scale**2, dtype=np.float64)
+        table[:, doubtful] = squared_distances(centers, self.read(doubtful))
+        return table
+
+    def errors(self, centers: Floats, labels: Ints) -> Floats:
+        errors = np.empty(len(self))
+        for tile in tiles(len(self), 4 * self.n_columns):
+            differences = centers.take(labels[tile], axis=0)
+            differences -= self.subset(tile)
+            errors[tile] = squared_norms(differences)
+        return errors
+
+    def sums(self, index: Index, clusters: Ints, weights: Floats, k: int, anchor: Floats) -> Floats:
+        sums = np.zeros((k, self.n_columns))
+        for tile in tiles(clusters.shape[1], 4 * self.n_columns):
+            rows = self.read(tile if isinstance(index, slice) else index[tile])
+            if anchor.ndim == 2:
+                rows = rows - anchor.take(clusters[0, tile], axis=0)
+            elif anchor.any():
+                rows = rows - anchor
+            sums += _sum_by_cluster(rows, clusters[:, tile], weights[:, tile], k)
+        return sums
+
+
+def _sum_by_cluster(rows: Floats, clusters: Ints, weights: Floats, k: int) -> Floats:
+    """Σ weight·row by cluster, by whichever of three equal ways is the fastest for the shape."""
+    sides, n = clusters.shape
+    if k * (rows.size + 8 * n) < 2**20:
+        members = np.zeros((k, n))
+        members[clusters, np.arange(n)] = weights
+        return members @ rows
+    if rows.shape[1] <= 4 and n < 2**13:
+        flat = clusters.ravel()
+        return np.column_stack([np.bincount(flat, (weights * x).ravel(), k) for x in rows.T])
+    starts = np.arange(0, sides * n + 1, sides)
+    return csc_array((weights.T.ravel(), clusters.T.ravel(), starts), (k, n)) @ rows

@@ -1,0 +1,137 @@
+"""Additive summaries of rows and clusters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.distances import tiles
+from clustering._core.rows import Rows
+from clustering._core.types import ALL, Floats, Index, Ints
+
+
+@dataclass(frozen=True)
+class Totals:
+    """For each cluster: Σ weight·(row − anchor), Σ weight, and its rows of positive weight."""
+
+    sums: Any
+    weight: Floats
+    count: Floats
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(self.sums + other.sums, self.weight + other.weight, self.count + other.count)
+
+    def dense(self) -> "Totals":
+        """The same, with `sums` as an array."""
+        if sparse.issparse(self.sums):
+            return Totals(self.sums.toarray(order="F"), self.weight, self.count)
+        return self
+
+    def means(self, anchor: Floats, fallback: Floats) -> Floats:
+        """Each cluster's mean, or its row of `fallback` if it is empty."""
+        empty = (self.count == 0) | (self.weight <= 0)
+        means = self.dense().sums / np.where(empty, 1, self.weight)[:, None]
+        if anchor.any():
+            means += anchor
+        if empty.any():
+            means[empty] = fallback[empty]
+        return means
+
+
+def tally(
+    block: Rows, labels: Ints, k: int, anchor: Floats, index: Index = ALL, left: Ints | None = None
+) -> Totals:
+    """The totals of the indexed rows under `labels`, less their totals under `left`."""
+    weights = block.weights_of(index)
+    if left is None:
+        clusters, signed = labels[None], weights[None]
+    else:
+        clusters, signed = np.array([labels, left]), np.array([weights, -weights])
+    weight = np.bincount(clusters.ravel(), signed.ravel(), k)
+    unweighted = block.weights is None
+    count = weight if unweighted else np.bincount(clusters.ravel(), np.sign(signed).ravel(), k)
+    return Totals(block.sums(index, clusters, signed, k, anchor), weight, count)
+
+
+def cluster_means(rows: RowBlocks, labels: PerBlock, near: Floats) -> tuple[Floats, Totals]:
+    """Each cluster's mean to the last digit, summed about the points `near` them, and its totals."""
+    anchor = np.zeros(1) if rows.is_sparse else near
+    totals = rows.sweep(tally, labels, len(near), anchor)
+    return totals.means(anchor, near), totals
+
+
+def inertia(block: Rows, labels: Ints, centers: Floats) -> float:
+    """The weighted sum of squared distances from the rows to their own centers."""
+    return float(block.weights_of() @ block.errors(centers, labels))
+
+
+@dataclass(frozen=True)
+class Box:
+    """The least and greatest value in each column."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def around(cls, points: Floats) -> "Box":
+        """The box of some points; of none, a box that adds nothing."""
+        # Narrow tables reduce much faster along contiguous columns.
+        points = np.asfortranarray(points) if points.shape[1] < 16 else points
+        return cls(points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf))
+
+    def __add__(self, other: "Box") -> "Box":
+        return Box(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    @property
+    def anchor(self) -> Floats:
+        """The point of the box nearest to zero.
+
+        Sums of differences from it lose no digits to a column's offset, and are never less
+        accurate than plain sums.
+        """
+        return np.clip(0, self.low, self.high)
+
+
+def exact_box(block: Rows) -> Box:
+    """The box of all rows."""
+    first, *rest = (Box.around(block.read(tile)) for tile in tiles(len(block), block.n_columns))
+    return sum(rest, first)
+
+
+def rough_box(block: Rows) -> Box:
+    """The box of a few evenly spaced rows."""
+    return Box.around(block.read(slice(0, None, 1 + len(block) // 32)))
+
+
+def anchor_of(rows: RowBlocks) -> Floats:
+    """A point to sum rows about. It is zero for sparse rows, so that they stay sparse."""
+    return np.zeros(1) if rows.is_sparse else rows.sweep(rough_box).anchor
+
+
+def mean_and_scatter(rows: RowBlocks, anchor: Floats) -> tuple[Floats, float, float]:
+    """The mean row, the weighted sum of squared distances from it, and the total weight."""
+    labels, totals = rows.advance(_one_cluster, anchor)
+    mean = totals.means(anchor, anchor)
+    return mean[0], rows.sweep(inertia, labels, mean), float(totals.weight[0])
+
+
+def _one_cluster(block: Rows, anchor: Floats) -> tuple[Ints, Totals]:
+    labels = np.zeros(len(block), np.intp)
+    return labels, tally(block, labels, 1, anchor)
+
+
+def calinski_harabasz(total: float, within: float, n: int, k: int) -> float:
+    """Variance between k clusters over variance within them, each per degree of freedom."""
+    if within <= 1e-12 * total:  # Every cluster is one point, up to rounding.
+        within = 1e-12 * total
+    return (total - within) / within * (n - k) / (k - 1) if total > 0 and k > 1 else 0.0
+
+
+def by_falling_size(sizes: Floats, centers: Floats) -> Ints:
+    """The order in which clusters are numbered: by falling size, ties broken by center."""
+    order = np.argsort(-sizes, kind="stable")
+    if np.diff(sizes[order]).all():
+        return order
+    return np.array(sorted(range(len(sizes)), key=lambda j: (-sizes[j], centers[j].tolist())))

@@ -1,0 +1,31 @@
+"""Units in which squares of the data neither overflow nor vanish."""
+
+import numpy as np
+
+from clustering._core.statistics import Box
+from clustering._core.types import Floats
+
+# Squares of values within 2**±SAFE_EXPONENT leave room for weights and for sums over all rows.
+SAFE_EXPONENT = 400
+# Spreads this near to 1 leave room for differences that are very much smaller than the spread.
+PLAIN_EXPONENT = 100
+
+
+def unit_for(box: Box, magnitude: float) -> float:
+    """A power of two to divide by, which is exact; 1 for all but extreme data.
+
+    `box` surrounds typical rows, and `magnitude` is the largest absolute value in any row.
+    """
+    spread = float(np.max(box.high / 2 - box.low / 2)) or magnitude
+    exponent = int(np.frexp(spread)[1])
+    exponent = exponent if exponent < -PLAIN_EXPONENT else 0
+    return 2.0 ** max(exponent, int(np.frexp(magnitude)[1]) - SAFE_EXPONENT)
+
+
+def unit_for_points(points: Floats) -> float:
+    """The unit for distances to a fitted model's points."""
+    magnitude = max(points.max(), -points.min())
+    # Most models show at a glance that their spread is plain, which keeps `predict` quick.
+    if magnitude < 2.0**SAFE_EXPONENT and np.abs(points[0] - points[-1]).max() > 2.0**-PLAIN_EXPONENT:
+        return 1.0
+    return unit_for(Box.around(points), magnitude)

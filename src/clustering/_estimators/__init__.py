@@ -1,0 +1,1 @@
+"""The scikit-learn contract: parameters, validation and fitted attributes."""
