@@ -1,6 +1,7 @@
 """K-means, mean shift and feature-selecting clustering, as scikit-learn estimators."""
 
 from clustering._estimators.kmeans import KMeans
+from clustering._estimators.mean_shift import MeanShift
 
-__all__ = ["KMeans"]
+__all__ = ["KMeans", "MeanShift"]
 __version__ = "1.0.0"

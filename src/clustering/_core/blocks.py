@@ -24,10 +24,11 @@ from clustering._core.types import Floats, Ints
 Summary = TypeVar("Summary")
 Result = TypeVar("Result")
 
-# A block needs this many rows, or this many entries, for threads to gain more than they lose
-# waiting for the GIL.
-BLOCK_ROWS = 2**16
-BLOCK_ENTRIES = 2**20
+# A block needs about this many entries for threads to gain more than they lose waiting for the
+# GIL. A row's own bookkeeping counts as ROW_ENTRIES of them, and a sparse value as SPARSE_COST.
+BLOCK_ENTRIES = 2**21
+ROW_ENTRIES = 16
+SPARSE_COST = 8
 
 
 class PerBlock(tuple[Any, ...]):
@@ -109,7 +110,8 @@ class ArrayBlocks(RowBlocks):
         The edges depend on X alone, so sums add in the same order on any number of threads.
         """
         n = X.shape[0]
-        wanted = max(n // BLOCK_ROWS, min(X.size // BLOCK_ENTRIES, n // 256), 1)
+        entries = X.size * (SPARSE_COST if sparse.issparse(X) else 1) + ROW_ENTRIES * n
+        wanted = max(min(entries // BLOCK_ENTRIES, n // 256), 1)
         if wanted < 64:
             wanted = 2 ** (wanted.bit_length() - 1)  # These divide evenly among cores.
         edges = [n * position // wanted for position in range(wanted + 1)]
@@ -124,6 +126,8 @@ class ArrayBlocks(RowBlocks):
         )
 
     def _run(self, kernel: Callable[..., Result], arguments: Sequence[Any]) -> list[Result]:
+        if len(self._blocks) == 1:
+            return [kernel(self._blocks[0], *PerBlock.pick(arguments, 0))]
         return parallel_map(
             lambda i: kernel(self._blocks[i], *PerBlock.pick(arguments, i)),
             range(len(self._blocks)),

@@ -24,10 +24,10 @@ TINY_JOB = 2**17
 
 
 class Encoding(NamedTuple):
-    """A frame, and the rows in it if they are kept."""
+    """A frame, and the rows in it."""
 
     frame: Frame
-    rows: Floats | None
+    rows: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,20 +85,26 @@ class DenseRows(Rows):
         return values if self.inverse is None else values.take(self.inverse)
 
     def nearest(
-        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None
+        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None, horizons: Floats | None = None
     ) -> Nearest:
         count = len(self) if index is None else len(index)
-        if count * len(centers) * (self.n_columns + 8) < TINY_JOB:
-            return self._settle(centers, ALL if index is None else index)
+        if self._is_tiny(count, centers):
+            return self._settle(centers, np.arange(count) if index is None else index)
         frame = self._frame()
         probe = frame.probe(centers)
-        labels, gaps = self._certify(frame, probe, index, guess)
-        doubtful = np.flatnonzero(~(gaps > 0))
-        if len(doubtful):
-            rows = doubtful if index is None else index.take(doubtful)
-            resolve = self._settle if guess is None else self.nearest
-            labels[doubtful], gaps[doubtful] = resolve(centers, rows)
+        if horizons is not None:  # As lower bounds in the frame.
+            horizons = np.minimum(horizons * (1 - 1e-6) / frame.scale, 1e30).astype(np.float32)
+        labels, gaps, doubtful = self._certify(frame, probe, horizons, index, guess)
+        rows = doubtful if index is None else index.take(doubtful)
+        if guess is not None and not self._is_tiny(len(rows), centers):
+            labels[doubtful], gaps[doubtful], left = self._certify(frame, probe, horizons, rows)
+            doubtful, rows = doubtful[left], rows[left]
+        if len(rows):
+            labels[doubtful], gaps[doubtful] = self._settle(centers, rows)
         return Nearest(labels, gaps)
+
+    def _is_tiny(self, n_rows: int, centers: Floats) -> bool:
+        return n_rows * len(centers) * (self.n_columns + 8) < TINY_JOB
 
     def _frame(self) -> Frame:
         if self.encoding is not None:
@@ -106,15 +112,15 @@ class DenseRows(Rows):
         return Frame.around(self.subset(slice(0, None, 1 + len(self) // 32)))
 
     def _encode(self, frame: Frame, index: Index) -> Floats:
-        if self.encoding is None or self.encoding.rows is None:
+        if self.encoding is None:
             return frame.encode(self.subset(index))
         rows = self.encoding.rows
         return rows[index] if isinstance(index, slice) else rows.take(index, axis=0)
 
     def _certify(
-        self, frame: Frame, probe: Floats, index: Ints | None, guess: Ints | None
-    ) -> Nearest:
-        """Labels by float32, or the guess. A positive gap proves a label; no other does."""
+        self, frame: Frame, probe: Floats, horizons: Floats | None, index: Ints | None, guess: Ints | None = None
+    ) -> tuple[Ints, Floats, Ints]:
+        """Labels by float32, or the guess; their gaps; and where the gap does not prove them."""
         count = len(self) if index is None else len(index)
         index = None if count == len(self) else index
         labels = np.empty(count, np.intp) if guess is None else guess.copy()
@@ -126,11 +132,15 @@ class DenseRows(Rows):
                 labels[tile] = locate_minimum(table)
             own[tile], other[tile] = own_and_other(table, labels[tile])
             norms[tile] = rows[:, -1]
-        return Nearest(labels, frame.gaps(own, other, norms))
+        upper, lower = frame.bounds(own, other, norms)
+        gaps = lower - upper
+        doubtful = (~(gaps > 0)).nonzero()[0]
+        if horizons is not None:
+            np.minimum(gaps, horizons.take(labels) - 2 * upper, out=gaps)
+        return labels, np.multiply(gaps, frame.scale, dtype=np.float64), doubtful
 
-    def _settle(self, centers: Floats, index: Index) -> Nearest:
+    def _settle(self, centers: Floats, index: Ints) -> Nearest:
         """Labels from float64 differences, with gaps of 0."""
-        index = np.arange(len(self))[index] if isinstance(index, slice) else index
         labels = np.empty(len(index), np.intp)
         for tile in tiles(len(index), max(centers.shape)):
             labels[tile] = squared_distances(self.read(index[tile]), centers).argmin(axis=1)
@@ -140,7 +150,7 @@ class DenseRows(Rows):
         return accurate_distances(centers, self.read(index))
 
     def rough_distances(self, centers: Floats) -> Floats:
-        if len(self) * len(centers) * (self.n_columns + 8) < TINY_JOB:
+        if self._is_tiny(len(self), centers):
             return squared_distances(centers, self.read())
         frame = self._frame()
         rows = self._encode(frame, ALL)

@@ -157,10 +157,11 @@ class Frame(NamedTuple):
         with np.errstate(over="ignore"):
             z = (centers - self.origin) / self.scale
             norms = squared_norms(z)
-        if not norms.max() < FLOAT32_REACH:
-            z[:] = norms[:] = np.nan
-        probe = np.ones((len(z), z.shape[1] + 2), np.float32)
-        probe[:, :-2], probe[:, -2] = -2 * z, norms
+        probe = np.empty((len(z), z.shape[1] + 2), np.float32)
+        if norms.max() < FLOAT32_REACH:
+            probe[:, :-2], probe[:, -2], probe[:, -1] = -2 * z, norms, 1
+        else:
+            probe[:] = np.nan
         return probe
 
     def slack(self, norms: Floats) -> Floats:
@@ -171,9 +172,8 @@ class Frame(NamedTuple):
         """
         return np.float32(9 * self.rounding) * norms + np.float32(1e-30)
 
-    def gaps(self, own: Floats, other: Floats, norms: Floats) -> Floats:
-        """Lower bounds, in the rows' units, on how much farther `other` is than `own`."""
+    def bounds(self, own: Floats, other: Floats, norms: Floats) -> tuple[Floats, Floats]:
+        """From table entries: the most that `own` distances can be, and the least for `other`."""
         slack, margin = self.slack(norms), 2 * self.rounding
-        lower = np.sqrt(np.maximum(other * np.float32(1 - margin) - slack, 0))
-        lower -= np.sqrt(np.maximum(own, 0) * np.float32(1 + margin) + slack)
-        return np.multiply(lower, self.scale, dtype=np.float64)
+        upper = np.sqrt(np.abs(own) * np.float32(1 + margin) + slack)
+        return upper, np.sqrt(np.maximum(other * np.float32(1 - margin) - slack, 0))

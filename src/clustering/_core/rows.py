@@ -79,11 +79,13 @@ class Rows(ABC):
 
     @abstractmethod
     def nearest(
-        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None
+        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None, horizons: Floats | None = None
     ) -> Nearest:
         """The nearest center to each indexed row, by float64. Ties go to the lowest index.
 
         `guess` holds likely labels for those rows: checking one is cheaper than searching.
+        With `horizons`, the next center counts as no farther than the row's own center's horizon,
+        less the row's distance to that.
         """
 
     @abstractmethod

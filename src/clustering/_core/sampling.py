@@ -52,6 +52,17 @@ def sampled(rows: RowBlocks, size: int, rng: Generator) -> RowBlocks:
     return ArrayBlocks.of(*sample(rows, size if rows.n_rows > 2 * size else 2 * size, rng))
 
 
+def gather(rows: RowBlocks) -> tuple[Floats, Floats]:
+    """All rows that have weight, as one float64 array, and their weights."""
+    parts, weights = zip(*rows.sweep(_present), strict=True)
+    return np.concatenate(parts), np.concatenate(weights)
+
+
+def _present(block: Rows) -> list[tuple[Floats, Floats]]:
+    kept = block.weights_of().nonzero()[0]
+    return [(block.read(kept), block.weights_of(kept))]
+
+
 def census(block: Rows) -> Floats:
     """The number of rows with positive weight, and their total weight."""
     weights = block.weights_of()

@@ -42,10 +42,8 @@ class SparseRows(Rows):
         return self if self.norms is not None else replace(self, norms=_row_norms(self.X))
 
     def nearest(
-        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None
+        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None, horizons: Floats | None = None
     ) -> Nearest:
-        if index is not None and 2 * len(index) > len(self):  # Cheaper than copying the rows out.
-            return Nearest(*(values[index] for values in self.nearest(centers)))
         count = len(self) if index is None else len(index)
         labels, gaps = np.empty(count, np.intp), np.empty(count)
         for tile in tiles(count, 1 + len(centers) // 4):

@@ -21,6 +21,8 @@ class Totals:
     count: Floats
 
     def __add__(self, other: "Totals") -> "Totals":
+        if sparse.issparse(other.sums) and not sparse.issparse(self.sums):
+            other = other.dense()  # Adding it as it is would change the memory order.
         return Totals(self.sums + other.sums, self.weight + other.weight, self.count + other.count)
 
     def dense(self) -> "Totals":
@@ -85,6 +87,11 @@ class Box:
         return Box(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
     @property
+    def radius(self) -> float:
+        """Half the longest side."""
+        return float(np.max(self.high / 2 - self.low / 2))
+
+    @property
     def anchor(self) -> Floats:
         """The point of the box nearest to zero.
 
@@ -132,6 +139,4 @@ def calinski_harabasz(total: float, within: float, n: int, k: int) -> float:
 def by_falling_size(sizes: Floats, centers: Floats) -> Ints:
     """The order in which clusters are numbered: by falling size, ties broken by center."""
     order = np.argsort(-sizes, kind="stable")
-    if np.diff(sizes[order]).all():
-        return order
-    return np.array(sorted(range(len(sizes)), key=lambda j: (-sizes[j], centers[j].tolist())))
+    return order if np.diff(sizes[order]).all() else np.lexsort([*centers.T[::-1], -sizes])

@@ -16,7 +16,7 @@ def unit_for(box: Box, magnitude: float) -> float:
 
     `box` surrounds typical rows, and `magnitude` is the largest absolute value in any row.
     """
-    spread = float(np.max(box.high / 2 - box.low / 2)) or magnitude
+    spread = box.radius or magnitude
     exponent = int(np.frexp(spread)[1])
     exponent = exponent if exponent < -PLAIN_EXPONENT else 0
     return 2.0 ** max(exponent, int(np.frexp(magnitude)[1]) - SAFE_EXPONENT)

@@ -15,7 +15,7 @@ from clustering._core.distances import tiles
 from clustering._core.rows import Rows
 from clustering._core.statistics import Box, rough_box
 from clustering._core.types import Floats
-from clustering._core.units import unit_for
+from clustering._core.units import SAFE_EXPONENT, unit_for
 
 # An error lists no more columns than this.
 MAX_LISTED = 8
@@ -75,7 +75,14 @@ class Survey:
     @property
     def unit(self) -> float:
         """The unit to compute distances in."""
-        return unit_for(self.box, self.magnitude)
+        unit = unit_for(self.box, self.magnitude)
+        if 0 < self.box.radius / unit < 2.0**-SAFE_EXPONENT:
+            raise ValueError(
+                f"X has a value of size {self.magnitude:.3g}, while most rows differ by about "
+                f"{self.box.radius:.3g}, and float64 cannot hold the squares of both. If it marks "
+                "missing data, drop or impute those rows."
+            )
+        return unit
 
     @property
     def weight_unit(self) -> float:

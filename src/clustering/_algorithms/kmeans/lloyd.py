@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clustering._algorithms.kmeans.bounds import decay, first_horizons
 from clustering._algorithms.kmeans.empty import refill
 from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.distances import squared_distances, squared_norms, tiles
@@ -20,6 +21,8 @@ from clustering._core.types import Floats, Ints, Tick, silent
 
 # A running sum that has shrunk to this share of itself is mostly rounding error.
 WORN = 1e-6
+# Past this share of a block, looking at every row costs less than picking out the doubtful ones.
+MOST = 0.6
 
 
 class Space(NamedTuple):
@@ -73,12 +76,14 @@ class Assignment:
     centers: Floats
     nearest: PerBlock
     totals: Totals
+    horizons: Floats | None
 
     @classmethod
     def to(cls, rows: RowBlocks, space: Space, centers: Floats) -> "Assignment":
         """Assign every row from nothing."""
-        nearest, totals = rows.advance(_assign, centers, space.anchor)
-        return cls(rows, space, centers, nearest, totals.dense())
+        horizons = first_horizons(rows, centers)
+        nearest, totals = rows.advance(_assign, centers, horizons, space.anchor)
+        return cls(rows, space, centers, nearest, totals.dense(), horizons)
 
     @property
     def labels(self) -> PerBlock:
@@ -97,11 +102,10 @@ class Assignment:
 
     def moved_to(self, centers: Floats, squared_moves: Floats) -> "Assignment":
         """Assign to new centers, looking only at the rows whose gap the move has used up."""
-        moves = np.sqrt(squared_moves) * (1 + 1e-12)
-        decay = moves + moves.max()
+        used, horizons = decay(centers, np.sqrt(squared_moves), self.horizons)
         anchor = self.space.anchor
-        nearest, change = self.rows.advance(_reassign, self.nearest, centers, decay, anchor)
-        moved = Assignment(self.rows, self.space, centers, nearest, self.totals + change)
+        nearest, change = self.rows.advance(_reassign, self.nearest, used, centers, horizons, anchor)
+        moved = Assignment(self.rows, self.space, centers, nearest, self.totals + change, horizons)
         if (moved.totals.weight < WORN * self.totals.weight).any():
             totals = self.rows.sweep(tally, moved.labels, len(centers), anchor)
             return replace(moved, totals=totals.dense())
@@ -112,7 +116,8 @@ class Assignment:
         nearest, _ = self.rows.advance(_renumber, self.nearest, np.argsort(order))
         totals = Totals(self.totals.sums[order], self.totals.weight[order], self.totals.count[order])
         centers = self.centers[order]
-        renumbered = Assignment(self.rows, self.space, centers, nearest, totals)
+        horizons = None if self.horizons is None else self.horizons[order]
+        renumbered = Assignment(self.rows, self.space, centers, nearest, totals, horizons)
         return renumbered.moved_to(centers, np.zeros(len(order)))
 
 
@@ -161,24 +166,25 @@ def _polished(assignment: Assignment, centers: Floats, dtype: DTypeLike) -> Floa
     return centers.astype(dtype, copy=False).astype(np.float64, copy=False)
 
 
-def _assign(block: Rows, centers: Floats, anchor: Floats) -> tuple[Nearest, Totals]:
-    nearest = block.nearest(centers)
+def _assign(block: Rows, centers: Floats, horizons: Floats | None, anchor: Floats) -> tuple[Nearest, Totals]:
+    nearest = block.nearest(centers, horizons=horizons)
     return nearest, tally(block, nearest.labels, len(centers), anchor)
 
 
 def _reassign(
-    block: Rows, before: Nearest, centers: Floats, decay: Floats, anchor: Floats
+    block: Rows, before: Nearest, used: Floats, centers: Floats, horizons: Floats | None, anchor: Floats
 ) -> tuple[Nearest, Totals]:
-    gaps = decay.take(before.labels)
+    gaps = used.take(before.labels)
     np.subtract(before.gaps, gaps, out=gaps)
-    doubtful = np.flatnonzero(gaps <= 0)
-    old = before.labels.take(doubtful)
-    new, gaps[doubtful] = block.nearest(centers, doubtful, guess=old)
-    changed = np.flatnonzero(new != old)
-    moved, new, old = doubtful[changed], new[changed], old[changed]
-    labels = before.labels.copy()
-    labels[moved] = new
-    return Nearest(labels, gaps), tally(block, new, len(centers), anchor, moved, left=old)
+    doubtful = (gaps <= 0).nonzero()[0]
+    if len(doubtful) > MOST * len(block):
+        labels, gaps = block.nearest(centers, None, before.labels, horizons)
+    else:
+        labels, guess = before.labels.copy(), before.labels.take(doubtful)
+        labels[doubtful], gaps[doubtful] = block.nearest(centers, doubtful, guess, horizons)
+    moved = (labels != before.labels).nonzero()[0]
+    change = tally(block, labels.take(moved), len(centers), anchor, moved, before.labels.take(moved))
+    return Nearest(labels, gaps), change
 
 
 def _renumber(block: Rows, nearest: Nearest, number: Ints) -> tuple[Nearest, int]:

@@ -1,0 +1,41 @@
+"""How much of each row's gap a move of the centers can use up.
+
+Hamerly (2010) charges a row for the move of its own center and the largest move of any center.
+With few columns and many centers most are far away, and it is a waste to pay for them. So each
+center gets a horizon H, and a row at distance r from it never keeps a gap above H − 2r. A center
+beyond the horizon is at least that much farther than the row's own, however far it has just
+moved, and so only the moves within the horizon count.
+"""
+
+import numpy as np
+
+from clustering._core.blocks import RowBlocks
+from clustering._core.distances import squared_distances
+from clustering._core.types import Floats
+
+# The horizon takes in at least this many other centers.
+NEIGHBORS = 8
+# With more columns, a row is too far from its own center for H − 2r to be positive.
+MAX_COLUMNS = 4
+
+
+def first_horizons(rows: RowBlocks, centers: Floats) -> Floats | None:
+    """The horizons, or None where they would cost more than they save."""
+    k, d = centers.shape
+    if d > MAX_COLUMNS or k < 4 * NEIGHBORS or k * k > min(rows.n_rows, 2**22):
+        return None
+    return _reach(np.sqrt(squared_distances(centers, centers)))
+
+
+def decay(centers: Floats, moves: Floats, horizons: Floats | None) -> tuple[Floats, Floats | None]:
+    """The most that the gaps in each cluster can have shrunk, and the new horizons."""
+    moves = moves * (1 + 1e-12)
+    if horizons is None:
+        return moves + moves.max(), None
+    apart = np.sqrt(squared_distances(centers, centers))
+    horizons = np.maximum(horizons, _reach(apart))  # To shrink one would break the old gaps.
+    return moves + (moves * (apart <= horizons[:, None])).max(axis=1), horizons
+
+
+def _reach(apart: Floats) -> Floats:
+    return np.partition(apart, NEIGHBORS, axis=1)[:, NEIGHBORS]

@@ -1,0 +1,46 @@
+"""Other coordinates for the same rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from clustering._core.dense_rows import DenseRows
+from clustering._core.distances import tiles
+from clustering._core.rows import Rows
+from clustering._core.types import Floats, Ints
+
+
+class View(NamedTuple):
+    """The coordinates (x[columns] − origin) / scale @ axes. None leaves a step out."""
+
+    columns: Ints | None = None
+    origin: Floats | None = None
+    scale: Floats | None = None
+    axes: Floats | None = None
+
+    def of(self, points: Floats) -> Floats:
+        """The points in these coordinates, as float64."""
+        points = points if self.columns is None else points[:, self.columns]
+        points = points.astype(np.float64, copy=False)
+        points = points if self.origin is None else points - self.origin
+        points = points if self.scale is None else points / self.scale
+        return points if self.axes is None else points @ self.axes
+
+
+def viewed(block: Rows, view: View) -> Rows:
+    """The block in the view's coordinates."""
+    if all(step is None for step in view):
+        return block
+    parts = [view.of(block.subset(tile)) for tile in tiles(len(block), 4 * block.n_columns)]
+    return DenseRows(np.concatenate(parts), block.weights, block.start)
+
+
+def principal_axes(points: Floats, weights: Floats, count: int) -> Floats:
+    """Up to `count` directions of most variance, as columns. Works on the shorter side."""
+    centered = (points - weights @ points / weights.sum()) * np.sqrt(weights)[:, None]
+    is_wide = points.shape[1] > len(points)
+    gram = centered @ centered.T if is_wide else centered.T @ centered
+    values, vectors = eigh(gram, subset_by_index=(max(len(gram) - count, 0), len(gram) - 1))
+    real = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
+    return centered.T @ vectors[:, real] / np.sqrt(values[real]) if is_wide else vectors[:, real]
