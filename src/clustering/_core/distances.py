@@ -5,6 +5,7 @@ each other and far from the origin. So each fast table comes with a bound on its
 whatever the bound leaves in doubt is settled from differences.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +109,20 @@ def nearest_in_batch(points: Floats, centers: Floats, weights: Floats) -> Ints:
     table = (weighted.reshape(sets * k, d) @ points.T).reshape(sets, k, len(points))
     np.subtract((weighted * centers).sum(axis=2, keepdims=True) / 2, table, out=table)
     return locate_minimum(table)
+
+
+def distances_in_batch(points: Floats, weights: Floats) -> Callable[[Ints], Floats]:
+    """A function from one point's position for each set to that point's distances, (sets, n).
+
+    The arguments are as for `nearest_in_batch`.
+    """
+    norms = weights @ np.square(points).T
+
+    def distances_to(positions: Ints) -> Floats:
+        own = norms[np.arange(len(weights)), positions, None]
+        return np.maximum(norms + own - 2 * (points[positions] * weights) @ points.T, 0)
+
+    return distances_to
 
 
 class Frame(NamedTuple):

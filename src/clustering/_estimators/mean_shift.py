@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from clustering._algorithms.mean_shift.automatic import Search, matching_bandwidth
 from clustering._algorithms.mean_shift.fixed import OutOfReachError, Seeding, mean_shift, norm_bandwidth
 from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Kernel, Weighted
-from clustering._algorithms.mean_shift.labeling import Landmarks, label, label_near, numbered_by_size
+from clustering._core.labeling import Landmarks, label, label_near, numbered_by_size
 from clustering._core.blocks import RowBlocks
 from clustering._core.rows import Rows
 from clustering._core.statistics import inertia

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from clustering._algorithms.mean_shift.labeling import Landmarks
+from clustering._core.labeling import Landmarks
 from clustering._algorithms.mean_shift.ladder import elect, first_bandwidth, ladder
 from clustering._algorithms.mean_shift.summary import as_evidence, summarize
 from clustering._core.blocks import RowBlocks

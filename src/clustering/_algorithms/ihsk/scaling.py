@@ -1,0 +1,57 @@
+"""The scales that IHSK works in, none of which depends on a column's unit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clustering._core.statistics import Box
+from clustering._core.types import Floats, Ints
+from clustering._core.views import View
+
+# The search sees this many steps in a column's range. Its choices turn on comparisons, so the
+# rounding errors of a change of unit would otherwise send it down another path.
+RESOLUTION = 2**20
+
+
+def min_max(box: Box, columns: Ints) -> View:
+    """These columns, which must vary, with a range of 1 about 0."""
+    low, high = box.low[columns], box.high[columns]
+    return View(columns, low / 2 + high / 2, high - low)
+
+
+def canonical(points: Floats) -> Floats:
+    """Min-max points, rounded, and with each column's first value other than 0 made positive."""
+    rounded = np.rint(points * RESOLUTION)
+    first = rounded[(rounded != 0).argmax(axis=0), np.arange(points.shape[1])]
+    return rounded * (np.where(first < 0, -1, 1) / RESOLUTION)
+
+
+def step_sizes(points: Floats) -> Floats:
+    """The step that each column of min-max points was recorded in: its smallest gap."""
+    gaps = np.diff(np.sort(points, axis=0), axis=0)
+    return gaps.min(axis=0, where=gaps > 0, initial=1)
+
+
+class Standardized(NamedTuple):
+    """Points with a mean of 0 and a variance of 1, counting what rounding has hidden.
+
+    A column recorded in steps of s has lost a variance of s²/12. Without that floor, a binary
+    column would make clusters of no variance at all, which nothing else could compete with.
+    """
+
+    points: Floats
+    # The share of each column's variance that is its floor.
+    floor: Floats
+    # The column weights that turn distances here back into min-max distances.
+    weights: Floats
+
+    @classmethod
+    def of(cls, points: Floats, steps: Floats) -> "Standardized":
+        """Standardize min-max points."""
+        floor = steps**2 / 12
+        variance = points.var(axis=0) + floor
+        return cls((points - points.mean(axis=0)) / np.sqrt(variance), floor / variance, variance)
+
+    def only(self, columns: Ints) -> "Standardized":
+        """The same for some of the columns."""
+        return Standardized._make(part.take(columns, axis=-1) for part in self)

@@ -1,0 +1,86 @@
+"""Which columns are worth searching, and whether the table has clusters at all.
+
+Clusters make their columns depend on one another, unless they lie along single columns, which
+they then make multimodal. One correlated Gaussian has dependence too, so that is ruled out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy import stats
+from scipy.sparse.csgraph import connected_components
+
+from clustering._algorithms.ihsk.dependence import pairwise, ranks_of, total_correlation
+from clustering._algorithms.ihsk.modality import flatness, multimodal
+from clustering._core.types import Bools, Floats, Ints
+from clustering._core.views import principal_axes
+
+# The chance that one kind of test finds something anywhere in a table that has nothing.
+LEVEL = 0.01
+# Pairs are tested on this many rows, and among this many of the most promising columns.
+PAIR_ROWS, PAIR_COLUMNS = 1_000, 1_200
+# The search takes this many columns at most. Its clusters then select among all columns.
+SEARCH_COLUMNS = 256
+# A group is compared with a Gaussian along this many principal axes, and as many of its columns.
+DIRECTIONS = 3
+
+
+class Screen(NamedTuple):
+    """The columns to search, the dependence between them, and the verdict."""
+
+    columns: Ints
+    dependence: Floats
+    has_structure: bool
+
+
+def screen(points: Floats, steps: Floats, rng: Generator) -> Screen:
+    """Screen min-max points whose columns were recorded in these steps."""
+    # Spreading each value over its step breaks ties, and leaves a binary column one hump.
+    points = points + steps * rng.random(points.shape)
+    d, ranks = points.shape[1], ranks_of(points[:PAIR_ROWS])
+    lumpy = multimodal(points, LEVEL / d)
+    columns = np.arange(d)
+    if d > PAIR_COLUMNS:
+        columns = _leaders(PAIR_COLUMNS, total_correlation(ranks), flatness(points) + 10 * lumpy)
+    points, lumpy = points.take(columns, axis=1), lumpy[columns]
+    dependence, links = pairwise(ranks[columns], LEVEL / max(d * (d - 1) / 2, 1))
+
+    linked, clustered = links.any(axis=1), _in_clustered_groups(points, links, lumpy)
+    alone = lumpy & ~linked
+    # Columns that each split the rows their own way are clutter, if they outnumber a group.
+    wanted = clustered | alone if alone.sum() <= clustered.sum() else clustered
+    wanted = next((m for m in (wanted, alone) if m.any()), np.ones(len(columns), bool))
+    kept = np.flatnonzero(wanted)
+    strength = np.square(dependence[kept]).sum(axis=1)
+    kept = kept[_leaders(SEARCH_COLUMNS, strength, flatness(points[:, kept]))]
+    has_structure = bool(clustered.any() or alone.any())
+    return Screen(columns[kept], dependence[np.ix_(kept, kept)], has_structure)
+
+
+def _leaders(count: int, *merits: Floats) -> Ints:
+    """The `count` positions that come first by any of the merits, in order."""
+    place = np.argsort(-np.array(merits), kind="stable").argsort().min(axis=0)
+    return np.sort(np.argsort(place, kind="stable")[:count])
+
+
+def _in_clustered_groups(points: Floats, links: Bools, lumpy: Bools) -> Bools:
+    """The columns whose group, joined by links, is more than one Gaussian."""
+    group_of = connected_components(links, directed=False)[1]
+    groups = np.flatnonzero(np.bincount(group_of) > 1)
+    clustered = np.zeros(len(links), bool)
+    for group in groups:
+        members = group_of == group
+        if lumpy[members].any() or not _is_gaussian(points[:, members], LEVEL / len(groups)):
+            clustered |= members
+    return clustered
+
+
+def _is_gaussian(points: Floats, level: float) -> bool:
+    """The Shapiro-Wilk test, along the leading principal axes and in the flattest columns."""
+    points = points[:PAIR_ROWS]
+    points = (points - points.mean(axis=0)) / points.std(axis=0)
+    flattest = np.argsort(-flatness(points), kind="stable")[:DIRECTIONS]
+    axes = principal_axes(points, np.ones(len(points)), DIRECTIONS)
+    lines = [*(points @ axes).T, *points.T[flattest]]
+    return all(stats.shapiro(line).pvalue > level / (points.shape[1] + DIRECTIONS) for line in lines)

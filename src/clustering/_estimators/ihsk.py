@@ -1,0 +1,302 @@
+"""The IHSK estimator."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from clustering._algorithms.ihsk.fit import ihsk
+from clustering._algorithms.ihsk.harmony import Settings
+from clustering._algorithms.ihsk.screen import SEARCH_COLUMNS
+from clustering._core.labeling import Landmarks, label, numbered_by_size
+from clustering._core.rows import Rows
+from clustering._core.statistics import inertia
+from clustering._core.types import Bools, Floats, Ints, Tick
+from clustering._core.views import View, viewed
+from clustering._estimators import parameters
+from clustering._estimators.base import Clusterer, not_converged, too_few_clusters, warn
+from clustering._estimators.validation import Table, is_lazy
+
+# The search sees at most 5,000 rows, and its time grows with the square of the clusters.
+MAX_CLUSTERS = 256
+# The original method solves a system in its selected columns for every harmony.
+MAX_ORIGINAL_COLUMNS = 2_000
+# A search holds about five tables of this many entries.
+MAX_MEMORY_ENTRIES = 2**26
+# Sums of values past this could overflow.
+MAX_MAGNITUDE = 1e290
+
+
+class NoStructureWarning(UserWarning):
+    """`IHSK` found no sign of clusters in the table, so its labels may mean nothing."""
+
+    __module__ = "clustering"
+
+
+class IHSK(SelectorMixin, Clusterer):
+    """Harmony search and k-means: finds the clusters, and the columns that define them.
+
+    It is also a feature selector, and scales the columns itself. Takes dense arrays, pandas and
+    polars frames, and Dask collections.
+
+    Parameters
+    ----------
+    n_clusters : int, "auto" or sequence of int, default="auto"
+        The number of clusters. Given a sequence, the candidate with the highest
+        Calinski-Harabasz score wins; "auto" tries 2 to 10. Give the number if you know it.
+    method : {"robust", "original"}, default="robust"
+        "original" is the published method, which many irrelevant columns, or one binary column,
+        can defeat. Use it to reproduce the paper.
+    selectivity : float in [0, 1), default=0.3
+        Higher values select fewer columns, and 0 selects all that vary. The paper's FI.
+    metric : {"auto", "euclidean", "mahalanobis"}, default="auto"
+        The distance in the selected columns. "mahalanobis" allows for clusters that share a
+        stretched shape. "auto" is that for the robust method, and otherwise "euclidean".
+    n_init : int, default=10
+        The number of independent searches. The paper's BMRS.
+    memory_size : int, default=25
+        The harmonies that each search remembers. The paper's HMS.
+    memory_rate : float in [0, 1], default=0.95
+        The chance that a part of a new harmony is recalled, not drawn afresh. The paper's HMCR.
+    pitch_rate : float in [0, 1], default=0.35
+        The chance of an adjustment: of a recalled coordinate in the original method, and of
+        dropping a column in the robust one. The paper's PAR.
+    pitch_step : float, default=0.0005
+        For the original method, the largest adjustment, as a share of a column's range. The
+        paper's BW.
+    n_improvisations : int, default=500
+        The rounds of each search. The robust method stops after 50 without gain. The paper's NI.
+    max_iter : int, default=300
+        The most iterations in one run of k-means. Reaching it in the last run gives a
+        ``ConvergenceWarning``.
+    verbose : int, default=0
+        If positive, show a progress bar.
+    random_state : int, RandomState or Generator, default=None
+        Pass an int for the same result every time, on any number of threads.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The cluster of each row; lazy after a fit on Dask.
+    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+        The clusters' means in all columns, in the units of X, largest cluster first.
+    support_ : ndarray of bool of shape (n_features,)
+        Whether each column is selected.
+    feature_importances_ : ndarray of shape (n_features,)
+        How much of each column's variance lies between the clusters, beyond chance, scaled to
+        sum to 1.
+    has_structure_ : bool
+        False, after a `NoStructureWarning`, if the table has no more structure than independent
+        columns or one Gaussian would.
+    n_clusters_ : int
+        The number of clusters, as given or chosen; fewer if there are fewer distinct rows.
+    n_clusters_scores_ : dict of int to float
+        The score of each candidate; empty if there was no choice to make.
+    fitness_ : float
+        The fitness of the winning harmony once converged; 0 if there was nothing to search.
+    fitness_history_ : ndarray of shape (n_rounds + 1,)
+        The best fitness in any memory, at the start and after each round.
+    n_iter_ : int
+        The iterations of the last k-means, over all rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if they were all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clustering import IHSK
+    >>> X = np.random.default_rng(0).normal(size=(300, 40))
+    >>> X[:100, [7, 21]] += 6
+    >>> model = IHSK(random_state=0).fit(X)
+    >>> np.bincount(model.labels_).tolist(), model.get_support(indices=True).tolist()
+    ([200, 100], [7, 21])
+    """
+
+    __module__ = "clustering"  # Pickles name the public module, so that files can move.
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        method: str = "robust",
+        selectivity: float = 0.3,
+        metric: str = "auto",
+        n_init: int = 10,
+        memory_size: int = 25,
+        memory_rate: float = 0.95,
+        pitch_rate: float = 0.35,
+        pitch_step: float = 0.0005,
+        n_improvisations: int = 500,
+        max_iter: int = 300,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.method = method
+        self.selectivity = selectivity
+        self.metric = metric
+        self.n_init = n_init
+        self.memory_size = memory_size
+        self.memory_rate = memory_rate
+        self.pitch_rate = pitch_rate
+        self.pitch_step = pitch_step
+        self.n_improvisations = n_improvisations
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> "IHSK":
+        """Find the clusters and their columns.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to cluster, in any units.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        IHSK
+            This estimator, fitted.
+        """
+        self._fit_whole_or_not_at_all(X)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the selected columns of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        array-like of shape (n_samples, n_selected)
+            The columns, unscaled; lazy, and of the same kind, if X is a Dask collection.
+        """
+        with self._reading(X, lazy=True) as table:
+            table.finite_rows()
+        if not is_lazy(X):
+            return super().transform(X)
+        columns = self.get_support(indices=True)
+        return X[:, columns] if table.names is None else X.iloc[:, columns.tolist()]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return minus the inertia of X in the selected columns, each scaled to a range of 1.
+
+        It favors many clusters and few columns: choose those with
+        `clustering.metrics.cluster_scorer`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            The score.
+        """
+        with self._reading(X, lazy=False) as table:
+            table.checked()
+            if not self.support_.any():
+                return 0.0
+            landmarks = self._landmarks()
+            selection = landmarks.view._replace(axes=None)
+            return -table.rows.sweep(_inertia, landmarks, selection, self.cluster_centers_)
+
+    def _fit(self, table: Table, tick: Tick) -> Ints | None:
+        candidates = parameters.cluster_counts(self.n_clusters, table.rows.n_rows)
+        robust = parameters.choice("method", self.method, ("robust", "original")) == "robust"
+        metric = parameters.choice("metric", self.metric, ("auto", "euclidean", "mahalanobis"))
+        mahalanobis = robust if metric == "auto" else metric == "mahalanobis"
+        settings, rng = self._settings(), parameters.generator(self.random_state)
+        _refuse_too_much(table, candidates[-1], settings, robust)
+
+        rows = table.rows
+        result = ihsk(rows, candidates, settings, rng, tick, robust=robust, mahalanobis=mahalanobis)
+        landmarks, centers, labels = numbered_by_size(rows, result.landmarks, None)
+
+        wanted = len(result.landmarks.points) if result.scores else candidates[0]
+        if len(centers) < wanted:
+            warn(too_few_clusters(len(centers), wanted))
+        elif not result.has_structure and wanted > 1:
+            warn(
+                "X shows no more structure than independent columns or one Gaussian would, so "
+                "these clusters may be chance. Try more rows, or other columns.",
+                NoStructureWarning,
+            )
+        if not result.converged:
+            warn(not_converged(settings.max_iter))
+        self._points, self._point_labels, self._view = *landmarks[:2], tuple(landmarks.view)
+        self.cluster_centers_, self.n_clusters_ = centers.astype(table.dtype), len(centers)
+        self.support_, self.feature_importances_ = result.support, result.importances
+        self.fitness_, self.fitness_history_ = result.fitness, result.history
+        self.has_structure_, self.n_clusters_scores_ = result.has_structure, result.scores
+        self.n_iter_ = result.n_iter
+        return labels
+
+    def _settings(self) -> Settings:
+        return Settings(
+            n_searches=parameters.integer("n_init", self.n_init, 1),
+            memory_size=parameters.integer("memory_size", self.memory_size, 1),
+            memory_rate=parameters.number("memory_rate", self.memory_rate, 0, 1),
+            pitch_rate=parameters.number("pitch_rate", self.pitch_rate, 0, 1),
+            pitch_step=parameters.number("pitch_step", self.pitch_step, 0, 1),
+            n_improvisations=parameters.integer("n_improvisations", self.n_improvisations, 0),
+            selectivity=parameters.number("selectivity", self.selectivity, 0, 1, "[)"),
+            max_iter=parameters.integer("max_iter", self.max_iter, 1),
+        )
+
+    def _landmarks(self) -> Landmarks:
+        return Landmarks(self._points, self._point_labels, View(*self._view))
+
+    def _label(self, table: Table) -> Any:
+        return table.finite_rows().join(label, self._landmarks(), None, dtype=np.intp)
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> None:
+    d = table.rows.n_columns
+    if k > MAX_CLUSTERS:
+        raise ValueError(
+            f"n_clusters={k} is past IHSK's limit of {MAX_CLUSTERS}. Select columns with fewer "
+            "clusters, and pass the result of transform to KMeans."
+        )
+    if not robust and d > MAX_ORIGINAL_COLUMNS:
+        raise ValueError(
+            f"X has {d:,} columns, past the limit of {MAX_ORIGINAL_COLUMNS:,} for "
+            "method='original'. Use method='robust'."
+        )
+    remembered = settings.memory_size * (min(d, SEARCH_COLUMNS) if robust else d)
+    if settings.n_searches * k * max(remembered, d) > MAX_MEMORY_ENTRIES:
+        raise ValueError(
+            f"The harmonies would be past the limit of {MAX_MEMORY_ENTRIES:,} entries. Lower "
+            "n_init, memory_size or n_clusters."
+        )
+    magnitude = table.checked().magnitude
+    if magnitude > MAX_MAGNITUDE:
+        raise ValueError(
+            f"X has a value of size {magnitude:.3g}, past the limit of {MAX_MAGNITUDE:.0e}. If it "
+            "marks missing data, drop or impute those rows; otherwise rescale the column."
+        )
+
+
+def _inertia(block: Rows, landmarks: Landmarks, selection: View, centers: Floats) -> float:
+    return inertia(viewed(block, selection), label(block, landmarks, None), selection.of(centers))
