@@ -7,10 +7,10 @@ from scipy import stats
 
 from clustering._core.types import Bools, Floats, Ints
 
-# Three orthogonal patterns over a column's quartiles. Pearson's χ² for the 4 × 4 table of two
-# columns is n times the sum of the nine squared correlations between their patterns.
-PATTERNS = np.array([[-1, -1, 1, 1], [-1, 1, 1, -1], [-1, 1, -1, 1]], np.float32)
-DEGREES = PATTERNS.shape[0] ** 2
+# Ranks are expanded in orthogonal polynomials up to this degree. The first correlate as Spearman's
+# ranks do, and the others show clusters that leave the columns uncorrelated, as in a cross. Among
+# independent columns, n times the sum of all their squared correlations is χ².
+DEGREE = 4
 
 
 def ranks_of(points: Floats) -> Ints:
@@ -21,32 +21,30 @@ def ranks_of(points: Floats) -> Ints:
     return ranks
 
 
-def unit_scores(ranks: Ints) -> Floats:
-    """Ranks centered and at length 1, so that their products are Spearman's correlations."""
-    n = ranks.shape[1]
-    centered = np.arange(n) - (n - 1) / 2
-    return (centered / np.linalg.norm(centered)).astype(np.float32)[ranks]
-
-
 def total_correlation(ranks: Ints) -> Floats:
     """Each column's sum of squared correlations with all columns, with no d × d table."""
-    scores = unit_scores(ranks)
+    scores = _polynomials(ranks.shape[1])[0][ranks]
     return np.einsum("dn,dn->d", scores @ (scores.T @ scores), scores)
 
 
 def pairwise(ranks: Ints, level: float) -> tuple[Floats, Bools]:
     """How strongly each pair depends, and whether by more than a chance of `level` would give."""
     d, n = ranks.shape
-    scores = unit_scores(ranks)
-    correlation = np.square(scores @ scores.T)
-    patterns = PATTERNS[:, 4 * ranks // n]
-    chi_squared = np.zeros((d, d), np.float32)
-    for i, j in combinations_with_replacement(range(len(patterns)), 2):
-        term = np.square(patterns[i] @ patterns[j].T) / n
-        chi_squared += term if i == j else term + term.T
-    linked = chi_squared > stats.chi2.isf(level / 2, DEGREES)
-    linked |= correlation > stats.beta.isf(level / 2, 1 / 2, max(n - 2, 1) / 2)
-    strength = np.maximum(correlation, (chi_squared - 1.5 * DEGREES) / n)
+    scores = [polynomial[ranks] for polynomial in _polynomials(n)]
+    spearman, overall = np.square(scores[0] @ scores[0].T), np.zeros((d, d), np.float32)
+    for a, b in combinations_with_replacement(scores, 2):
+        term = np.square(a @ b.T)
+        overall += term / 2 if a is b else term
+    overall = overall + overall.T
+    linked = overall > stats.chi2.isf(level / 2, DEGREE**2) / n
+    linked |= spearman > stats.beta.isf(level / 2, 1 / 2, max(n - 2, 1) / 2)
+    strength = np.maximum(spearman, overall - 1.5 * DEGREE**2 / n)
     np.fill_diagonal(strength, 0)
     np.fill_diagonal(linked, False)
     return strength, linked
+
+
+def _polynomials(n: int) -> Floats:
+    """Orthonormal polynomials of degree 1 and up, at each of n ranks."""
+    powers = np.vander(np.linspace(-1, 1, n), DEGREE + 1, increasing=True)
+    return np.linalg.qr(powers)[0].T[1:].astype(np.float32)

@@ -81,7 +81,7 @@ def ihsk(
         best.fitness,
         best.history,
         scores,
-        problem.screen.has_structure,
+        problem.has_structure(best, rng),
         end.n_iter,
         end.converged,
     )

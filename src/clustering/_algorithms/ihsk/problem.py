@@ -9,8 +9,8 @@ from clustering._algorithms.ihsk.harmony import Harmonies, Settings, converge, s
 from clustering._algorithms.ihsk.original import Original
 from clustering._algorithms.ihsk.robust import Robust, between_share, chance_share
 from clustering._algorithms.ihsk.scaling import Standardized, canonical, step_sizes
-from clustering._algorithms.ihsk.screen import screen
-from clustering._algorithms.kmeans.lloyd import Space, lloyd
+from clustering._algorithms.ihsk.screen import is_faint_structure, screen
+from clustering._algorithms.kmeans.lloyd import Assignment, Space, lloyd
 from clustering._algorithms.kmeans.start import overseed_then_merge
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.dense_rows import DenseRows
@@ -21,8 +21,6 @@ from clustering._core.types import Floats, Ints, Tick
 
 # The robust search sees this many rows, or this many for each cluster if that is more.
 SEARCH_ROWS, ROWS_PER_CLUSTER = 1_000, 40
-import os
-POLISH = float(os.environ.get("POLISH", 0.8))
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Problem:
         self._steps = step_sizes(self._canonical)
         self._table = Standardized.of(self._canonical, self._steps)
         self._n_distinct = len(group_duplicates(self._canonical + 0.0)[0])  # −0 + 0 is 0.
-        self.screen = screen(self._canonical, self._steps, rng)
+        self._screen = screen(self._canonical, self._steps, rng)
 
     def solve(self, k: int, rng: Generator, tick: Tick) -> Solution:
         """Search, and run k-means on the fittest harmony's columns."""
@@ -70,7 +68,7 @@ class Problem:
 
     def _search_robust(self, k: int, rng: Generator, tick: Tick) -> tuple[Harmonies, Ints, Floats]:
         """Search the screened columns, then converge among all columns."""
-        settings, (columns, dependence, _) = self._settings, self.screen
+        settings, (columns, dependence, _) = self._settings, self._screen
         rows = self._canonical[: max(SEARCH_ROWS, ROWS_PER_CLUSTER * k)]
         table, (n, d) = Standardized.of(rows, self._steps), rows.shape
         chance = chance_share(n, k, d)
@@ -83,18 +81,26 @@ class Problem:
         return ends, nearest_in_batch(table.points, ends.centers, ends.masks * wide.weights), history
 
     def _settle(self, columns: Ints, labels: Ints | None, k: int, rng: Generator) -> tuple[Floats, Ints]:
-        """k-means on the whole sample, from the labels of its first rows if there are any."""
+        """k-means on the whole sample, from the labels of its first rows if there are any.
+
+        The robust method also tries the default start of k-means, which places many centers
+        better than a harmony does.
+        """
         points = self._points.take(columns, axis=1)
         rows, space = ArrayBlocks.of(points), Space(np.zeros(1))
-        runs = []
-        if labels is not None:
-            start = _means(points[: len(labels)], labels.astype(np.intp), k)[0]
-            runs.append(lloyd(rows, space, start, self._settings.max_iter).assignment)
-        if labels is None or self._is_robust:
-            start = overseed_then_merge(rows, space, k, rng)
-            runs.append(lloyd(rows, space, start, self._settings.max_iter).assignment)
-        best = runs[-1] if runs[-1].inertia() < POLISH * runs[0].inertia() else runs[0]
+        starts = [] if labels is None else [_means(points[: len(labels)], labels, k)[0]]
+        if self._is_robust or not starts:
+            starts.append(overseed_then_merge(rows, space, k, rng))
+        runs = (lloyd(rows, space, start, self._settings.max_iter).assignment for start in starts)
+        best = min(runs, key=Assignment.inertia)
         return best.centers, np.concatenate(best.labels)
+
+    def has_structure(self, solution: Solution, rng: Generator) -> bool:
+        """Whether the table is more than independent columns or one Gaussian."""
+        if self._screen.has_structure or not self._is_robust or not self._settings.selectivity:
+            return self._screen.has_structure
+        points, steps = self._canonical[:, solution.columns], self._steps[solution.columns]
+        return solution.fitness > 0 and is_faint_structure(points, steps, len(self._steps), rng)
 
     def compare(self, solutions: dict[int, Solution]) -> dict[int, float]:
         """Each solution's Calinski-Harabasz score, on the columns that half of them select."""

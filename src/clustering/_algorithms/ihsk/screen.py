@@ -24,6 +24,8 @@ PAIR_ROWS, PAIR_COLUMNS = 1_000, 1_200
 SEARCH_COLUMNS = 256
 # A group is compared with a Gaussian along this many principal axes, and as many of its columns.
 DIRECTIONS = 3
+# A search of pure noise finds some columns that agree by chance, but not this many.
+MIN_FAINT_COLUMNS = 20
 
 
 class Screen(NamedTuple):
@@ -36,31 +38,40 @@ class Screen(NamedTuple):
 
 def screen(points: Floats, steps: Floats, rng: Generator) -> Screen:
     """Screen min-max points whose columns were recorded in these steps."""
-    # Spreading each value over its step breaks ties, and leaves a binary column one hump.
-    points = points + steps * rng.random(points.shape)
+    points = _spread(points, steps, rng)
     d, ranks = points.shape[1], ranks_of(points[:PAIR_ROWS])
     lumpy = multimodal(points, LEVEL / d)
-    columns = np.arange(d)
-    if d > PAIR_COLUMNS:
-        columns = _leaders(PAIR_COLUMNS, total_correlation(ranks), flatness(points) + 10 * lumpy)
-    points, lumpy = points.take(columns, axis=1), lumpy[columns]
+    merits = np.array([total_correlation(ranks), np.where(lumpy, np.inf, flatness(points))])
+    columns = _leaders(PAIR_COLUMNS, merits)
+    points, lumpy, merits = points.take(columns, axis=1), lumpy[columns], merits[:, columns]
     dependence, links = pairwise(ranks[columns], LEVEL / max(d * (d - 1) / 2, 1))
 
-    linked, clustered = links.any(axis=1), _in_clustered_groups(points, links, lumpy)
-    alone = lumpy & ~linked
-    # Columns that each split the rows their own way are clutter, if they outnumber a group.
-    wanted = clustered | alone if alone.sum() <= clustered.sum() else clustered
-    wanted = next((m for m in (wanted, alone) if m.any()), np.ones(len(columns), bool))
-    kept = np.flatnonzero(wanted)
-    strength = np.square(dependence[kept]).sum(axis=1)
-    kept = kept[_leaders(SEARCH_COLUMNS, strength, flatness(points[:, kept]))]
-    has_structure = bool(clustered.any() or alone.any())
-    return Screen(columns[kept], dependence[np.ix_(kept, kept)], has_structure)
+    clustered = _in_clustered_groups(points, links, lumpy)
+    alone = lumpy & ~clustered
+    kept = np.arange(len(columns))
+    if clustered.any():
+        # Columns that each split the rows their own way are clutter, if they outnumber the groups.
+        kept = kept[clustered | alone if alone.sum() <= clustered.sum() else clustered]
+    merits = np.vstack([merits, np.square(dependence).sum(axis=1)])
+    kept = kept[_leaders(SEARCH_COLUMNS, merits[:, kept])]
+    return Screen(columns[kept], dependence[np.ix_(kept, kept)], bool((clustered | alone).any()))
 
 
-def _leaders(count: int, *merits: Floats) -> Ints:
-    """The `count` positions that come first by any of the merits, in order."""
-    place = np.argsort(-np.array(merits), kind="stable").argsort().min(axis=0)
+def is_faint_structure(points: Floats, steps: Floats, d: int, rng: Generator) -> bool:
+    """Whether the columns that a search chose from d hold clusters that no pair of them shows."""
+    if points.shape[1] < MIN_FAINT_COLUMNS:
+        return False
+    return not _is_gaussian(_spread(points, steps, rng), LEVEL / d)
+
+
+def _spread(points: Floats, steps: Floats, rng: Generator) -> Floats:
+    """Each value spread over its step. That breaks ties, and leaves a binary column one hump."""
+    return points + steps * rng.random(points.shape)
+
+
+def _leaders(count: int, merits: Floats) -> Ints:
+    """The `count` positions that come first in any row of merits, in order."""
+    place = np.argsort(-merits, kind="stable").argsort().min(axis=0)
     return np.sort(np.argsort(place, kind="stable")[:count])
 
 
