@@ -72,6 +72,10 @@ class RowBlocks(ABC):
     ) -> Any:
         """Stack `kernel`'s results: one value for each row, or `width` values."""
 
+    @abstractmethod
+    def split(self, values: Any) -> PerBlock:
+        """Cut one value for each row where the blocks are cut."""
+
     def cache(self, kernel: Callable[[Rows], Rows]) -> "RowBlocks":
         """`map`, for a kernel that only speeds up later passes. Skipped where nothing is kept."""
         return self.map(kernel) if self.in_memory else self
@@ -82,6 +86,12 @@ class RowBlocks(ABC):
         for places, found in self.sweep(_take, indices):
             rows[places] = found
         return rows
+
+
+def refuse_other_length(length: int, n_rows: int, name: str) -> None:
+    """Insist on one value for each row."""
+    if length != n_rows:
+        raise ValueError(f"{name} has {length} values, but X has {n_rows} rows. Give one for each.")
 
 
 def _take(block: Rows, indices: Ints) -> list[tuple[Ints, Floats]]:
@@ -132,6 +142,11 @@ class ArrayBlocks(RowBlocks):
             lambda i: kernel(self._blocks[i], *PerBlock.pick(arguments, i)),
             range(len(self._blocks)),
         )
+
+    def split(self, values: Any) -> PerBlock:
+        values = np.asarray(values)
+        refuse_other_length(len(values), self.n_rows, "labels")
+        return PerBlock(values[block.start : block.start + len(block)] for block in self._blocks)
 
     def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "ArrayBlocks":
         return ArrayBlocks(self._run(kernel, arguments))

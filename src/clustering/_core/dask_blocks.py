@@ -17,7 +17,7 @@ from dask.base import compute, persist
 from dask.delayed import Delayed, delayed
 from numpy.typing import DTypeLike
 
-from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.blocks import PerBlock, RowBlocks, refuse_other_length
 from clustering._core.dense_rows import DenseRows
 from clustering._core.rows import Rows
 
@@ -45,7 +45,7 @@ class DaskBlocks(RowBlocks):
         """Wrap a Dask array or DataFrame. Unless `lazy`, partitions of unknown length are counted."""
         parts, sizes = _partitions(X, count=not lazy)
         starts = np.zeros(len(sizes), int) if lazy else np.cumsum([0, *sizes[:-1]])
-        shares = [None] * len(parts) if weights is None else _aligned(weights, sizes)
+        shares = [None] * len(parts) if weights is None else _aligned(weights, sizes, "sample_weight")
         blocks = [
             delayed(_as_rows)(part, share, int(start), np.dtype(dtype))
             for part, share, start in zip(parts, shares, starts, strict=True)
@@ -63,6 +63,9 @@ class DaskBlocks(RowBlocks):
             delayed(_apply)(call, block, {i: values[position] for i, values in own.items()})
             for position, block in enumerate(self._blocks)
         ]
+
+    def split(self, values: Any) -> PerBlock:
+        return PerBlock(_aligned(values, self._sizes, "labels"))
 
     def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "DaskBlocks":
         return DaskBlocks(self._tasks(kernel, arguments), self._sizes, width or self.n_columns)
@@ -102,22 +105,21 @@ def _partitions(collection: Any, *, count: bool) -> tuple[list[Delayed], list[fl
     return parts, sizes
 
 
-def _aligned(weights: Any, sizes: Sequence[float]) -> list[Delayed]:
-    """The weights, cut where X is."""
-    if dask.is_dask_collection(weights):
-        parts, lengths = _partitions(weights, count=True)
-        weights = da.concatenate(
-            [
-                da.from_delayed(delayed(_as_array)(part, np.float64), (length,), np.float64)
+def _aligned(values: Any, sizes: Sequence[float], name: str) -> list[Delayed]:
+    """One value for each row, cut where X is."""
+    if dask.is_dask_collection(values):
+        parts, lengths = _partitions(values, count=True)
+        values = da.concatenate(
+            [  # Only the lengths matter here: the type is whatever each part turns out to have.
+                da.from_delayed(delayed(np.asanyarray)(part), (length,), float)
                 for part, length in zip(parts, lengths, strict=True)
             ]
         )
-    if len(weights) != sum(sizes):
-        raise ValueError(
-            f"sample_weight has {len(weights)} values, but X has {sum(sizes)} rows. "
-            "Give one weight for each row."
-        )
-    return list(da.asarray(weights).rechunk((tuple(sizes),)).to_delayed())
+    refuse_other_length(len(values), int(sum(sizes)), name)
+    chunks = (tuple(sizes),)
+    is_lazy = isinstance(values, da.Array)
+    cut = values.rechunk(chunks) if is_lazy else da.from_array(np.asarray(values), chunks)
+    return list(cut.to_delayed())
 
 
 def _as_array(part: Any, dtype: DTypeLike) -> Any:
@@ -134,7 +136,7 @@ def _as_rows(part: Any, weights: Any, start: int, dtype: DTypeLike) -> Rows:
             f"The chunks of X are {type(X).__name__} objects, but must be dense NumPy arrays. "
             "Convert them with X.map_blocks, or pass a SciPy sparse matrix in memory to KMeans."
         )
-    return DenseRows(X, weights, start)
+    return DenseRows(X, None if weights is None else _as_array(weights, np.float64), start)
 
 
 def _call(kernel: Callable[..., Any], shared: list[Any], block: Rows, own: dict[int, Any]) -> Any:

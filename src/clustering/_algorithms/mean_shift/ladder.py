@@ -17,8 +17,9 @@ RATIO = 2 ** (1 / 8)
 MAX_LEVELS = 200
 # Shares of the bandwidth within which climbers merge, on the way and at the end.
 PASSING, FINAL = 0.02, 0.1
-# A number of clusters needs this many votes, and this share of the best number's.
-MIN_VOTES, MIN_SHARE = 3, 0.3
+# A number of clusters needs half the votes of the best number, within these bounds. The upper one
+# is a doubling of the bandwidth, so that groups very far apart do not outvote their own parts.
+MIN_VOTES, ENOUGH_VOTES = 3, 8
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def elect(levels: Sequence[Level]) -> Level | None:
     counts = np.array([len(level.centers) for level in levels])
     votes = np.array([level.vote for level in levels])
     tally = np.bincount(counts, votes * (counts >= 2))
-    persistent = np.flatnonzero(tally >= max(MIN_VOTES, MIN_SHARE * tally.max()))
+    persistent = np.flatnonzero(tally >= np.clip(tally.max() / 2, MIN_VOTES, ENOUGH_VOTES))
     if not len(persistent) or not any(level.convincing for level in levels):
         return None
     running = np.cumsum(votes * (counts == persistent[-1]))
@@ -87,5 +88,8 @@ def elect(levels: Sequence[Level]) -> Level | None:
 
 
 def _chance_level(n_candidates: int, n: float, n_columns: int) -> float:
-    """A z-score that the best of so many peaks rarely reaches when there is only one cluster."""
-    return 1.6 * np.sqrt(np.log(n_candidates))
+    """A z-score that the best of so many peaks rarely reaches when there is only one cluster.
+
+    On a line, every dip is a saddle with no way around it, so chance has many more tries.
+    """
+    return 1.3 * np.sqrt(np.log(n_candidates) + 0.75 * np.log(max(n, 1)) / n_columns**2)
