@@ -106,11 +106,16 @@ def mixture(seed: int) -> tuple[np.ndarray, np.ndarray]:
     spreads, separation = rng.lognormal(0, 0.3, k), rng.uniform(2.2, 4)
     centers = np.zeros((k, d))
     for j in range(1, k):  # Each touches an earlier one, and overlaps none by more than that.
-        while (np.linalg.norm(centers[:j] - centers[j], axis=1) < separation * (spreads[:j] + spreads[j])).any():
+        while (
+            np.linalg.norm(centers[:j] - centers[j], axis=1)
+            < separation * (spreads[:j] + spreads[j])
+        ).any():
             beside, step = rng.integers(j), rng.standard_normal(d)
             length = separation * (spreads[beside] + spreads[j]) * rng.uniform(1, 1.5)
             centers[j] = centers[beside] + length * step / np.linalg.norm(step)
-    draw = rng.choice([rng.standard_normal, lambda n: rng.uniform(-1.7, 1.7, n), lambda n: rng.standard_t(6, n)])
+    draw = rng.choice(
+        [rng.standard_normal, lambda n: rng.uniform(-1.7, 1.7, n), lambda n: rng.standard_t(6, n)]
+    )
     parts = []
     for size, spread, center in zip(sizes, spreads, centers, strict=True):
         turn = np.linalg.qr(rng.standard_normal((d, d)))[0]

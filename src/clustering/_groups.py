@@ -54,13 +54,13 @@ class Groups:
                     f"{len(clusters):,} clusters of {d:,} columns are past the limit of "
                     f"{MAX_MEAN_ENTRIES:,} entries. Pass fewer columns."
                 )
-            origin, reach = np.zeros(d), np.full(d, magnitude / 2)
+            origin: Floats = np.zeros(d)
+            reach: Floats = np.full(d, magnitude / 2)
             if not rows.is_sparse:
                 box = rows.sweep(exact_box)
                 origin, reach = box.anchor, box.high / 2 - box.low / 2
             scale = np.ldexp(0.5, np.frexp(reach)[1])  # A power of two rounds nothing.
-            view = View(None, origin, scale)
-            codes, moments = rows.advance(_moments, split, clusters, view)
+            codes, moments = rows.advance(_moments, split, clusters, origin, scale)
         sizes, sums, squares = moments[:, 0], moments[:, 1 : d + 1], moments[:, d + 1 :]
         means = sums / sizes[:, None]
         within = np.maximum(squares - sums * means, 0)
@@ -137,7 +137,9 @@ def _distinct(block: Rows, labels: Any) -> list[Any]:
     raise ValueError("The labels have missing values or mixed types. Give each row a label.")
 
 
-def _moments(block: Rows, labels: Any, clusters: Any, view: View) -> tuple[Ints, Floats]:
+def _moments(
+    block: Rows, labels: Any, clusters: Any, origin: Floats, scale: Floats
+) -> tuple[Ints, Floats]:
     """Each row's code; and for each cluster, its size, its sums and its sums of squares."""
     codes, k, zero = clusters.searchsorted(labels), len(clusters), np.zeros(1)
     moments = np.zeros((k, 1 + 2 * block.n_columns))
@@ -145,7 +147,7 @@ def _moments(block: Rows, labels: Any, clusters: Any, view: View) -> tuple[Ints,
     sums, squares = np.hsplit(moments[:, 1:], 2)
     is_sparse = isinstance(block, SparseRows)
     for tile in [slice(None)] if is_sparse else tiles(len(block), 4 * block.n_columns):
-        points = block.X / np.max(view.scale) if is_sparse else view.of(block.subset(tile))
+        points = block.X / scale[0] if is_sparse else (block.subset(tile) - origin) / scale
         kind = SparseRows if is_sparse else DenseRows
         sums += tally(kind(points), codes[tile], k, zero).dense().sums
         squares += tally(kind(points * points), codes[tile], k, zero).dense().sums

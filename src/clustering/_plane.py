@@ -30,7 +30,10 @@ def along(groups: Groups, columns: Ints) -> Plane:
     """The plane of two columns, in their own units. One column is drawn against the cluster."""
     points, codes = groups.sample(columns, MAX_POINTS)
     points = points * groups.scale[columns] + groups.origin[columns]
-    centers, names = groups.in_units(groups.means)[:, columns], [str(groups.names[j]) for j in columns]
+    centers, names = (
+        groups.in_units(groups.means)[:, columns],
+        [str(groups.names[j]) for j in columns],
+    )
     if len(columns) == 1:
         heights = codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
         points, centers = np.c_[points, heights], np.c_[centers, np.arange(len(centers))]

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import silhouette_score
 from sklearn.metrics.cluster import contingency_matrix
+from sklearn.preprocessing import minmax_scale
 from sklearn.utils import check_consistent_length, column_or_1d
 
 from clustering._algorithms.ihsk import criteria
 from clustering._algorithms.ihsk.robust import chance_share
-from clustering._algorithms.ihsk.scaling import step_sizes
+from clustering._algorithms.ihsk.scaling import Standardized, step_sizes
 from clustering._core.types import Floats
 from clustering._groups import Groups
 
@@ -20,8 +22,8 @@ __all__ = ["cluster_scorer", "error_percentage", "relevance", "trace_criterion"]
 
 # The trace criterion holds a few square tables of this side.
 _MAX_TRACE_COLUMNS = 10_000
-# The scorer takes at most this many columns, and one for every so many rows.
-_MAX_SCORED_COLUMNS, _ROWS_PER_COLUMN = 200, 5
+# The silhouette is quadratic, so the scorer takes about this many rows, in the best columns.
+_SCORED_ROWS, _SCORED_COLUMNS = 3_000, 1_000
 
 
 def trace_criterion(X: Any, labels: Any) -> float:
@@ -123,10 +125,10 @@ def error_percentage(labels_true: Any, labels_pred: Any) -> float:
 def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     """Score a fitted clusterer without true labels. Pass it as `scoring` to ``GridSearchCV``.
 
-    The score is what knowing a row's cluster saves in describing the row, less what it costs to
-    name the cluster, in nats for each row. Rows are described by Gaussians of one shape, in the
-    columns whose means differ beyond chance. One cluster scores 0, and splitting a real cluster
-    lowers the score. Units and irrelevant columns do not matter.
+    Each column is weighted by the share of its variance that the clusters explain beyond chance.
+    The score is the silhouette under those weights, times their sum: it wants clusters that are
+    well apart, and in many columns. One cluster scores 0. Units do not matter, and irrelevant
+    columns hardly do.
 
     Parameters
     ----------
@@ -154,19 +156,15 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     {'n_clusters': 4}
     """
     groups = Groups.of(X, estimator.predict(X), "cluster_scorer")
-    n, (k, d), shares = groups.n, groups.means.shape, groups.sizes / groups.n
-    if k == 1:
+    (k, d), share = groups.means.shape, groups.between_share
+    if not 1 < k < groups.n:
         return 0.0
-    share = groups.between_share
-    most = min(_MAX_SCORED_COLUMNS, (n - k) // _ROWS_PER_COLUMN + 1)
-    columns = np.argsort(-share)[: min(most, np.count_nonzero(share > chance_share(n, k, d)))]
-    saved = 0.0
-    if len(columns):
-        points = groups.sample(columns, 5_000)[0]
-        # Without the variance that rounding hides, a split along a binary column saves no end.
-        floor = np.diag(n * step_sizes(points) ** 2 / 12)
-        total = criteria.with_ridge(groups.scatter(columns)) + floor
-        root = np.sqrt(groups.sizes) * groups.offsets[:, columns].T
-        saved = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(total - root @ root.T)[1]) / 2
-    fitted = (k - 1) * (len(columns) + 1) / n  # Akaike's charge for the means and the shares.
-    return float(saved + shares @ np.log(shares) - fitted)
+    columns = np.argsort(-share, kind="stable")[:_SCORED_COLUMNS]
+    points, codes = groups.sample(columns, _SCORED_ROWS)
+    points = minmax_scale(points)
+    # Without the floor, a split along one binary column would explain all of it.
+    floor = Standardized.of(points, step_sizes(points)).floor
+    told = np.maximum(share[columns] * (1 - floor) - chance_share(groups.n, k, d), 0)
+    if not told.any() or not 1 < len(np.unique(codes)) < len(codes):
+        return 0.0
+    return float(silhouette_score(points * np.sqrt(told), codes) * told.sum())

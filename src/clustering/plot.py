@@ -62,7 +62,8 @@ def clusters(
     ax = _axes(ax)
     size = float(np.clip(12_000 / len(plane.points), 2, 28))
     is_noise = np.array([cluster_name(label) == "noise" for label in groups.clusters])
-    ax.scatter(*plane.points[is_noise[plane.codes]].T, s=size, c=_GRAY, marker=".", linewidths=0)
+    x, y = plane.points[is_noise[plane.codes]].T
+    ax.scatter(x, y, s=size, c=_GRAY, marker=".", linewidths=0)
     n_styles = len(_COLORS) * len(_MARKERS)
     styles = np.where(is_noise, -1, (np.arange(len(is_noise)) - is_noise.cumsum()) % n_styles)
     for style in range(styles.max() + 1):
@@ -71,7 +72,10 @@ def clusters(
         ax.scatter(x, y, s=size, c=color, marker=marker, alpha=0.75, linewidths=0, rasterized=True)
     if len(groups.clusters) <= _MAX_NAMED:
         box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.85, "linewidth": 0.6}
-        font = {"fontsize": 10 if len(groups.clusters) <= 15 else 7, "parse_math": False}
+        font: dict[str, Any] = {
+            "fontsize": 10 if len(groups.clusters) <= 15 else 7,
+            "parse_math": False,
+        }
         for label, (x, y) in zip(groups.clusters[~is_noise], plane.centers[~is_noise], strict=True):
             ax.text(x, y, _short(label), ha="center", va="center", bbox=box, **font)
     ax.set_xlabel(plane.names[0], parse_math=False)
@@ -110,7 +114,9 @@ def profile(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axe
     ticks = range(0, k, 1 + k // 16)
     names = [_short(cluster_name(groups.clusters[i])) for i in ticks]
     if k <= 8:
-        names = [f"{name}\n{size / groups.n:.0%}" for name, size in zip(names, groups.sizes, strict=True)]
+        names = [
+            f"{name}\n{size / groups.n:.0%}" for name, size in zip(names, groups.sizes, strict=True)
+        ]
         for (row, column), effect in np.ndenumerate(effects):
             color = "white" if abs(effect) > 0.6 * reach else "black"
             ax.text(column, row, f"{effect:+.1f}", ha="center", va="center", color=color, size=8)

@@ -10,10 +10,9 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, TypeVar
 
-import dask
 import dask.array as da
 import numpy as np
-from dask.base import compute, persist
+from dask.base import compute, is_dask_collection, persist
 from dask.delayed import Delayed, delayed
 from numpy.typing import DTypeLike
 
@@ -42,10 +41,12 @@ class DaskBlocks(RowBlocks):
 
     @classmethod
     def of(cls, X: Any, dtype: DTypeLike, weights: Any = None, *, lazy: bool) -> "DaskBlocks":
-        """Wrap a Dask array or DataFrame. Unless `lazy`, partitions of unknown length are counted."""
+        """Wrap a Dask array or DataFrame. Unless `lazy`, unknown lengths are counted."""
         parts, sizes = _partitions(X, count=not lazy)
         starts = np.zeros(len(sizes), int) if lazy else np.cumsum([0, *sizes[:-1]])
-        shares = [None] * len(parts) if weights is None else _aligned(weights, sizes, "sample_weight")
+        shares = (
+            [None] * len(parts) if weights is None else _aligned(weights, sizes, "sample_weight")
+        )
         blocks = [
             delayed(_as_rows)(part, share, int(start), np.dtype(dtype))
             for part, share, start in zip(parts, shares, starts, strict=True)
@@ -76,7 +77,7 @@ class DaskBlocks(RowBlocks):
     def advance(
         self, kernel: Callable[..., tuple[Any, Summary]], *arguments: Any
     ) -> tuple[PerBlock, Summary]:
-        tasks = self._tasks(kernel, arguments)
+        tasks: list[Any] = self._tasks(kernel, arguments)
         total, *states = persist(_total([task[1] for task in tasks]), *(task[0] for task in tasks))
         return PerBlock(states), total.compute()
 
@@ -107,7 +108,9 @@ def _partitions(collection: Any, *, count: bool) -> tuple[list[Delayed], list[fl
 
 def _aligned(values: Any, sizes: Sequence[float], name: str) -> list[Delayed]:
     """One value for each row, cut where X is."""
-    if dask.is_dask_collection(values):
+    if np.isscalar(values):
+        values = da.full(sum(sizes), values, chunks=(tuple(sizes),))
+    elif is_dask_collection(values):
         parts, lengths = _partitions(values, count=True)
         values = da.concatenate(
             [  # Only the lengths matter here: the type is whatever each part turns out to have.

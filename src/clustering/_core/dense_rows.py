@@ -78,14 +78,18 @@ class DenseRows(Rows):
             return self
         first, inverse = group_duplicates(self.X)
         divisors = None if self.divisors is None else self.divisors[first]
-        weights = np.bincount(inverse, self.weights_of())
+        weights = np.bincount(inverse, self.weights_of()).astype(float)
         return DenseRows(self.X[first], weights, self.start, divisors, inverse=inverse)
 
     def expand(self, values: Ints) -> Ints:
         return values if self.inverse is None else values.take(self.inverse)
 
     def nearest(
-        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None, horizons: Floats | None = None
+        self,
+        centers: Floats,
+        index: Ints | None = None,
+        guess: Ints | None = None,
+        horizons: Floats | None = None,
     ) -> Nearest:
         count = len(self) if index is None else len(index)
         if self._is_tiny(count, centers):
@@ -118,7 +122,12 @@ class DenseRows(Rows):
         return rows[index] if isinstance(index, slice) else rows.take(index, axis=0)
 
     def _certify(
-        self, frame: Frame, probe: Floats, horizons: Floats | None, index: Ints | None, guess: Ints | None = None
+        self,
+        frame: Frame,
+        probe: Floats,
+        horizons: Floats | None,
+        index: Ints | None,
+        guess: Ints | None = None,
     ) -> tuple[Ints, Floats, Ints]:
         """Labels by float32, or the guess; their gaps; and where the gap does not prove them."""
         count = len(self) if index is None else len(index)

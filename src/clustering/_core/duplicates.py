@@ -19,7 +19,7 @@ def few_distinct(X: Floats) -> bool:
     sample = np.random.default_rng(0).choice(len(X), int(8 * len(X) ** 0.5), replace=False)
     if np.diff(np.sort(_keys(X[sample]))).all():
         return False
-    return np.count_nonzero(np.diff(np.sort(_keys(X)))) < MAX_DISTINCT_SHARE * len(X)
+    return int(np.count_nonzero(np.diff(np.sort(_keys(X))))) < MAX_DISTINCT_SHARE * len(X)
 
 
 def group_duplicates(X: Floats) -> tuple[Ints, Ints]:
@@ -45,7 +45,7 @@ def distinct_rows(X: Floats, weights: Floats) -> tuple[Floats, Floats, Ints]:
     first[1:] = (rows[1:] != rows[:-1]).any(axis=1)
     place = np.empty(len(X), np.intp)
     place[order] = np.cumsum(first) - 1
-    return rows[first], np.bincount(place, weights), place
+    return rows[first], np.bincount(place, weights).astype(float), place
 
 
 def _keys(X: Floats) -> np.typing.NDArray[np.uint64]:

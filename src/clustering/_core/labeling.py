@@ -26,6 +26,15 @@ class Landmarks(NamedTuple):
     def at_centers(cls, centers: Floats, view: View = View()) -> "Landmarks":  # noqa: B008
         return cls(centers, np.arange(len(centers)), view)
 
+    @classmethod
+    def restored(cls, state: tuple[Any, ...]) -> "Landmarks":
+        """The inverse of `state`."""
+        return cls(state[0], state[1], View(*state[2:]))
+
+    def state(self) -> tuple[Any, ...]:
+        """The same as a plain tuple of arrays, so that a pickle of it names no private class."""
+        return self.points, self.labels, *self.view
+
     def tree(self) -> Any:
         """What `label` needs to be quick."""
         return cKDTree(self.points) if len(self.points) > MANY_LANDMARKS else None
@@ -43,7 +52,9 @@ def label(block: Rows, landmarks: Landmarks, tree: Any) -> Ints:
 def label_near(block: Rows, landmarks: Landmarks, tree: Any, centers: Floats, reach: float) -> Ints:
     """The cluster of each row, or -1 if it is beyond `reach` of that cluster's center."""
     labels, view = label(block, landmarks, tree), landmarks.view
-    return np.where(np.sqrt(viewed(block, view).errors(view.of(centers), labels)) <= reach, labels, -1)
+    return np.where(
+        np.sqrt(viewed(block, view).errors(view.of(centers), labels)) <= reach, labels, -1
+    )
 
 
 def numbered_by_size(

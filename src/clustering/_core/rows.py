@@ -79,7 +79,11 @@ class Rows(ABC):
 
     @abstractmethod
     def nearest(
-        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None, horizons: Floats | None = None
+        self,
+        centers: Floats,
+        index: Ints | None = None,
+        guess: Ints | None = None,
+        horizons: Floats | None = None,
     ) -> Nearest:
         """The nearest center to each indexed row, by float64. Ties go to the lowest index.
 

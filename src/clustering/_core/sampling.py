@@ -70,7 +70,7 @@ def census(block: Rows) -> Floats:
 
 
 def _fair_chances(block: Rows, size: float, count: float, weight: float) -> Floats:
-    """Half by weight and half by row, so that neither heavy rows nor light ones crowd out the rest."""
+    """Half by weight and half by row, so that neither heavy nor light rows crowd out the rest."""
     weights = block.weights_of()
     share = (weights / weight + 1 / count) / 2
     return np.where(weights > 0, size * share, 0)

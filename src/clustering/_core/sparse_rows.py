@@ -42,7 +42,11 @@ class SparseRows(Rows):
         return self if self.norms is not None else replace(self, norms=_row_norms(self.X))
 
     def nearest(
-        self, centers: Floats, index: Ints | None = None, guess: Ints | None = None, horizons: Floats | None = None
+        self,
+        centers: Floats,
+        index: Ints | None = None,
+        guess: Ints | None = None,
+        horizons: Floats | None = None,
     ) -> Nearest:
         count = len(self) if index is None else len(index)
         labels, gaps = np.empty(count, np.intp), np.empty(count)

@@ -51,14 +51,14 @@ def tally(
         clusters, signed = labels[None], weights[None]
     else:
         clusters, signed = np.array([labels, left]), np.array([weights, -weights])
-    weight = np.bincount(clusters.ravel(), signed.ravel(), k)
+    weight: Any = np.bincount(clusters.ravel(), signed.ravel(), k)
     unweighted = block.weights is None
-    count = weight if unweighted else np.bincount(clusters.ravel(), np.sign(signed).ravel(), k)
+    count: Any = weight if unweighted else np.bincount(clusters.ravel(), np.sign(signed).ravel(), k)
     return Totals(block.sums(index, clusters, signed, k, anchor), weight, count)
 
 
 def cluster_means(rows: RowBlocks, labels: PerBlock, near: Floats) -> tuple[Floats, Totals]:
-    """Each cluster's mean to the last digit, summed about the points `near` them, and its totals."""
+    """Each cluster's mean to the last digit, summed about a point `near` it, and its totals."""
     anchor = np.zeros(1) if rows.is_sparse else near
     totals = rows.sweep(tally, labels, len(near), anchor)
     return totals.means(anchor, near), totals

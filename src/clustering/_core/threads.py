@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -16,60 +16,37 @@ Result = TypeVar("Result")
 
 # The helpers and their number. They see the default here, so nested maps run serially.
 _helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
+# Makes reading BLAS's setting and lowering it one step.
+_setting = threading.Lock()
 
 
 @cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasLoan:
-    """Holds BLAS to one thread from the first borrower's entry to the last one's exit.
-
-    The setting is global to the process. If overlapping fits each saved and restored it, the
-    later one would save the earlier one's limit, and restore that for good.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._borrowers: set[object] = set()
-        self._saved: list[int] = []
-
-    def borrow(self, borrower: object) -> int:
-        """Return the number of threads that BLAS was allowed."""
-        with self._lock:
-            if not self._borrowers:
-                self._saved = [library.num_threads for library in _blas_libraries()]
-            self._borrowers.add(borrower)
-            for library in _blas_libraries():
-                library.set_num_threads(1)
-            return min(self._saved or [cpu_count()])
-
-    def give_back(self, borrower: object) -> None:
-        with self._lock:
-            if self._borrowers == {borrower}:
-                for library, count in zip(_blas_libraries(), self._saved, strict=True):
-                    library.set_num_threads(count)
-            self._borrowers.discard(borrower)
-
-
-_loan = _BlasLoan()
+def allowed_threads() -> int:
+    """The number of threads that BLAS may use now."""
+    return min((library.num_threads for library in _blas().lib_controllers), default=cpu_count())
 
 
 @contextmanager
 def thread_pool(limit: int | None = None) -> Iterator[None]:
-    """Let `parallel_map` use as many threads as BLAS may, up to `limit`, and BLAS itself one."""
-    borrower = object()
-    outer = _helpers.get()
-    try:
-        allowed = _loan.borrow(borrower)
-        count = min(allowed, limit or allowed) - 1
-        with ThreadPoolExecutor(max(count, 1)) as executor:
-            _helpers.set((executor, count))
-            yield
-    finally:
-        _helpers.set(outer)
-        _loan.give_back(borrower)
+    """Let `parallel_map` use as many threads as BLAS may, up to `limit`, and BLAS itself one.
+
+    Some BLAS builds have one setting for the process. A call that overlaps another then finds it
+    at 1, runs serially and leaves it alone: to restore that 1 later would make it last for good.
+    Others have a setting for each thread, which is why each helper lowers its own.
+    """
+    with ExitStack() as stack:
+        with _setting:
+            allowed = allowed_threads()
+            if allowed > 1:
+                stack.enter_context(_blas().limit(limits=1))
+        if count := min(allowed, limit or allowed) - 1:
+            executor = ThreadPoolExecutor(count, initializer=partial(_blas().limit, limits=1))
+            stack.callback(_helpers.reset, _helpers.set((stack.enter_context(executor), count)))
+        yield
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -26,6 +26,9 @@ def unit_for_points(points: Floats) -> float:
     """The unit for distances to a fitted model's points."""
     magnitude = max(points.max(), -points.min())
     # Most models show at a glance that their spread is plain, which keeps `predict` quick.
-    if magnitude < 2.0**SAFE_EXPONENT and np.abs(points[0] - points[-1]).max() > 2.0**-PLAIN_EXPONENT:
+    if (
+        magnitude < 2.0**SAFE_EXPONENT
+        and np.abs(points[0] - points[-1]).max() > 2.0**-PLAIN_EXPONENT
+    ):
         return 1.0
     return unit_for(Box.around(points), magnitude)

@@ -1,5 +1,6 @@
 """What the three estimators share: an all-or-nothing fit, progress, and the pickle format."""
 
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,13 +38,19 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _fit_whole_or_not_at_all(self, X: Any, sample_weight: Any = None) -> None:
         """Fit a draft and then adopt its state, so that a failure leaves `self` as it was."""
-        draft = object.__new__(type(self))
-        vars(draft).update(vars(self))
+        draft: Clusterer = object.__new__(type(self))
+        draft.__dict__ = self.__dict__.copy()
         table = read_for(draft, X, sample_weight, reset=True)
         with thread_pool(self._thread_limit()), self._progress() as tick:
-            labels = draft._fit(table, tick)
+            try:
+                labels = draft._fit(table, tick)
+            except BaseException as error:
+                if not table.rows.in_memory:
+                    # A notebook keeps the traceback, whose variables keep state on the workers.
+                    traceback.clear_frames(error.__traceback__)
+                raise
             draft.labels_ = draft._label(table) if labels is None else labels
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
 
     @contextmanager
     def _reading(self, X: Any, sample_weight: Any = None, *, lazy: bool) -> Iterator[Table]:
@@ -59,7 +66,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
     @contextmanager
     def _progress(self) -> Iterator[Tick]:
         verbose = self.verbose
-        if not (verbose if isinstance(verbose, bool) else parameters.integer("verbose", verbose, 0)):
+        if not (
+            verbose if isinstance(verbose, bool) else parameters.integer("verbose", verbose, 0)
+        ):
             yield silent
             return
         from tqdm.auto import tqdm

@@ -17,7 +17,7 @@ from clustering._core.types import Bools, Floats, Ints, Tick
 from clustering._core.views import View, viewed
 from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, too_few_clusters, warn
-from clustering._estimators.validation import Table, is_lazy
+from clustering._estimators.validation import Table
 
 # The search sees at most 5,000 rows, and its time grows with the square of the clusters.
 MAX_CLUSTERS = 256
@@ -178,14 +178,14 @@ class IHSK(SelectorMixin, Clusterer):
         Returns
         -------
         array-like of shape (n_samples, n_selected)
-            The columns, unscaled; lazy, and of the same kind, if X is a Dask collection.
+            The columns, unscaled; a lazy Dask array if X is a Dask collection.
         """
         with self._reading(X, lazy=True) as table:
-            table.finite_rows()
-        if not is_lazy(X):
+            rows = table.finite_rows()
+        if rows.in_memory:
             return super().transform(X)
         columns = self.get_support(indices=True)
-        return X[:, columns] if table.names is None else X.iloc[:, columns.tolist()]
+        return rows.join(lambda block: block.X[:, columns], dtype=table.dtype, width=len(columns))
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return minus the inertia of X in the selected columns, each scaled to a range of 1.
@@ -209,7 +209,7 @@ class IHSK(SelectorMixin, Clusterer):
             table.checked()
             if not self.support_.any():
                 return 0.0
-            landmarks = self._landmarks()
+            landmarks = Landmarks.restored(self._landmarks)
             selection = landmarks.view._replace(axes=None)
             return -table.rows.sweep(_inertia, landmarks, selection, self.cluster_centers_)
 
@@ -236,7 +236,7 @@ class IHSK(SelectorMixin, Clusterer):
             )
         if not result.converged:
             warn(not_converged(settings.max_iter))
-        self._points, self._point_labels, self._view = *landmarks[:2], tuple(landmarks.view)
+        self._landmarks = landmarks.state()
         self.cluster_centers_, self.n_clusters_ = centers.astype(table.dtype), len(centers)
         self.support_, self.feature_importances_ = result.support, result.importances
         self.fitness_, self.fitness_history_ = result.fitness, result.history
@@ -256,11 +256,10 @@ class IHSK(SelectorMixin, Clusterer):
             max_iter=parameters.integer("max_iter", self.max_iter, 1),
         )
 
-    def _landmarks(self) -> Landmarks:
-        return Landmarks(self._points, self._point_labels, View(*self._view))
-
     def _label(self, table: Table) -> Any:
-        return table.finite_rows().join(label, self._landmarks(), None, dtype=np.intp)
+        return table.finite_rows().join(
+            label, Landmarks.restored(self._landmarks), None, dtype=np.intp
+        )
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)

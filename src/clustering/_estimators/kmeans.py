@@ -10,7 +10,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 
 from clustering._algorithms.kmeans import seeding
-from clustering._algorithms.kmeans.fit import Settings, Start, from_seeder, kmeans, score_candidates, seeding_rows
+from clustering._algorithms.kmeans.fit import (
+    Settings,
+    Start,
+    from_seeder,
+    kmeans,
+    score_candidates,
+    seeding_rows,
+)
 from clustering._algorithms.kmeans.lloyd import Space
 from clustering._algorithms.kmeans.start import overseed_then_merge, sample_size
 from clustering._core.blocks import RowBlocks
@@ -215,7 +222,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _fit(self, table: Table, tick: Tick) -> Ints | None:
         candidates = parameters.cluster_counts(self.n_clusters, table.rows.n_rows)
-        self._spherical = parameters.choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
+        self._spherical = (
+            parameters.choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
+        )
         self._refuse_too_much(table.rows, candidates[-1])
         rng = parameters.generator(self.random_state)
         survey = table.checked()

@@ -7,14 +7,18 @@ from joblib import effective_n_jobs
 from sklearn.utils import check_array
 
 from clustering._algorithms.mean_shift.automatic import Search, matching_bandwidth
-from clustering._algorithms.mean_shift.fixed import OutOfReachError, Seeding, mean_shift, norm_bandwidth
+from clustering._algorithms.mean_shift.fixed import (
+    OutOfReachError,
+    Seeding,
+    mean_shift,
+    norm_bandwidth,
+)
 from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Kernel, Weighted
-from clustering._core.labeling import Landmarks, label, label_near, numbered_by_size
 from clustering._core.blocks import RowBlocks
+from clustering._core.labeling import Landmarks, label, label_near, numbered_by_size
 from clustering._core.rows import Rows
 from clustering._core.statistics import inertia
 from clustering._core.types import Floats, Ints, Tick
-from clustering._core.views import View
 from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, restore_units, warn
 from clustering._estimators.parameters import ParameterError
@@ -160,7 +164,7 @@ class MeanShift(Clusterer):
         """
         with self._reading(X, sample_weight, lazy=False) as table:
             table.checked()
-            rows, landmarks = in_units(table.rows, self._unit), self._landmarks()
+            rows, landmarks = in_units(table.rows, self._unit), Landmarks.restored(self._landmarks)
             squares = rows.sweep(_inertia, landmarks, landmarks.tree(), self._centers)
             return -restore_units(squares, self._unit)
 
@@ -178,7 +182,9 @@ class MeanShift(Clusterer):
         choice, centers = None, None
         is_automatic = self.bandwidth is None and name == "weighted" and seeding.seeds is None
         if self.bandwidth is None:
-            choice = Search(n_rings, max(max_iter, 1), tick).run(rows, rng, allow_projection=is_automatic)
+            choice = Search(n_rings, max(max_iter, 1), tick).run(
+                rows, rng, allow_projection=is_automatic
+            )
             bandwidth = matching_bandwidth(choice.bandwidth, name, rows.n_columns)
         else:
             bandwidth = self._given_bandwidth(rows)
@@ -201,7 +207,7 @@ class MeanShift(Clusterer):
 
         if not converged:
             warn(not_converged(max_iter))
-        self._points, self._point_labels, self._view = *landmarks[:2], tuple(landmarks.view)
+        self._landmarks = landmarks.state()
         self._centers, self._reach = centers, None if cluster_all else bandwidth
         self.cluster_centers_, self.n_clusters_ = (centers * unit).astype(table.dtype), len(centers)
         is_given = parameters.is_number(self.bandwidth)
@@ -215,7 +221,9 @@ class MeanShift(Clusterer):
     def _kernel_name(self) -> str:
         name, bandwidth = parameters.choice("kernel", self.kernel, KERNELS), self.bandwidth
         is_number = parameters.is_number(bandwidth) and 0 < float(bandwidth or 0) < np.inf
-        if not (is_number or bandwidth is None or (isinstance(bandwidth, str) and bandwidth == "norm")):
+        if not (
+            is_number or bandwidth is None or (isinstance(bandwidth, str) and bandwidth == "norm")
+        ):
             raise ParameterError("bandwidth", bandwidth, "None, 'norm' or a number in (0, inf)")
         return name if name != "auto" else "flat" if is_number else "weighted"
 
@@ -244,11 +252,11 @@ class MeanShift(Clusterer):
             raise ParameterError("n_jobs", self.n_jobs, "None or an integer other than 0")
         return effective_n_jobs(self.n_jobs)
 
-    def _landmarks(self) -> Landmarks:
-        return Landmarks(self._points, self._point_labels, View(*self._view))
-
     def _label(self, table: Table) -> Any:
-        rows, landmarks = in_units(table.finite_rows(), self._unit), self._landmarks()
+        rows, landmarks = (
+            in_units(table.finite_rows(), self._unit),
+            Landmarks.restored(self._landmarks),
+        )
         if self._reach is None:
             return rows.join(label, landmarks, landmarks.tree(), dtype=np.intp)
         arguments = landmarks, landmarks.tree(), self._centers, self._reach

@@ -119,10 +119,12 @@ def read_table(
             "sklearn.decomposition.TruncatedSVD, or use KMeans."
         )
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
+    if "object" in map(str, getattr(X, "dtypes", ()) if names else ()):
+        X = X.mask(X.isna())  # NumPy cannot convert pd.NA.
     X = check_array(
         X,
-        accept_sparse="csr",
+        accept_sparse=allow_sparse and "csr",
         dtype=[np.float64, np.float32],
         ensure_all_finite=False,
         estimator=user,
@@ -141,7 +143,7 @@ def read_for(
     user, allow_sparse = type(estimator).__name__, get_tags(estimator).input_tags.sparse
     has_names = hasattr(X, "columns")
     if has_names:  # Wrong names explain more than whatever else is wrong.
-        header = X.head(0, compute=False).compute() if is_lazy(X) else X
+        header = X.dtypes.to_frame().T if is_lazy(X) else X
         validate_data(estimator, header, reset=reset, skip_check_array=True)
     table = read_table(X, sample_weight, user=user, allow_sparse=allow_sparse, lazy=lazy)
     if not has_names:
@@ -163,7 +165,8 @@ def _read_lazy(X: Any, sample_weight: Any, names: list[Any] | None, user: str, l
     dtype = np.dtype(np.float32 if dtypes == {np.dtype(np.float32)} else np.float64)
     if is_lazy(sample_weight) and sample_weight.ndim != 1:
         raise ValueError("sample_weight must have 1 dimension: one weight for each row.")
-    weights = sample_weight if is_lazy(sample_weight) else _read_weights(sample_weight, None)
+    is_ready = is_lazy(sample_weight) or isinstance(sample_weight, Real)
+    weights = sample_weight if is_ready else _read_weights(sample_weight, None)
     rows = DaskBlocks.of(X, dtype, weights, lazy=lazy)
     if not lazy and not rows.n_rows:
         raise ValueError(f"X has no rows, but {user} needs at least 1.")
@@ -173,8 +176,8 @@ def _read_lazy(X: Any, sample_weight: Any, names: list[Any] | None, user: str, l
 def _read_weights(sample_weight: Any, n_rows: int | None) -> Floats | None:
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, Real) and n_rows:
-        sample_weight = np.full(n_rows, sample_weight)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows or 1, sample_weight)
     weights = np.ma.filled(np.ma.asarray(sample_weight, dtype=np.float64), np.nan)
     if weights.ndim != 1 or len(weights) != (n_rows or len(weights)):
         raise ValueError(

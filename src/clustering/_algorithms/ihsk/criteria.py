@@ -33,7 +33,7 @@ def penalty(relevances: Floats, masks: Bools, selectivity: float) -> Floats:
 
 
 def with_ridge(scatter: Floats) -> Floats:
-    """The total scatter, made safe to invert. A constant column gets a 1, and counts for nothing."""
+    """The total scatter, made safe to invert. A constant column gets a 1, and adds nothing."""
     diagonal = scatter.diagonal()
     return scatter + np.diag(np.where(diagonal > 0, RIDGE * diagonal, 1))
 

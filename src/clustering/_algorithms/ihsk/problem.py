@@ -48,7 +48,8 @@ class Problem:
     def solve(self, k: int, rng: Generator, tick: Tick) -> Solution:
         """Search, and run k-means on the fittest harmony's columns."""
         columns, labels = np.arange(self._points.shape[1]), None
-        fitness, history = 0.0, np.zeros(1)
+        fitness = 0.0
+        history: Floats = np.zeros(1)
         if 1 < k <= self._n_distinct:
             method = self._search_robust if self._is_robust else self._search_original
             ends, all_labels, history = method(k, rng, tick)
@@ -59,7 +60,9 @@ class Problem:
         centers, labels = self._settle(columns, labels, k, rng)
         return Solution(columns, centers, labels, fitness, np.maximum(history, 0))
 
-    def _search_original(self, k: int, rng: Generator, tick: Tick) -> tuple[Harmonies, Ints, Floats]:
+    def _search_original(
+        self, k: int, rng: Generator, tick: Tick
+    ) -> tuple[Harmonies, Ints, Floats]:
         points = self._canonical - self._canonical.mean(axis=0)
         method = Original(points, k, self._settings)
         best, history = search(method, self._settings, rng, tick)
@@ -78,9 +81,15 @@ class Problem:
         centers[..., columns], masks[:, columns] = best.centers, best.masks
         wide = Robust(table, dependence, chance, k, settings)
         ends = converge(wide, centers, masks, settings.max_iter)
-        return ends, nearest_in_batch(table.points, ends.centers, ends.masks * wide.weights), history
+        return (
+            ends,
+            nearest_in_batch(table.points, ends.centers, ends.masks * wide.weights),
+            history,
+        )
 
-    def _settle(self, columns: Ints, labels: Ints | None, k: int, rng: Generator) -> tuple[Floats, Ints]:
+    def _settle(
+        self, columns: Ints, labels: Ints | None, k: int, rng: Generator
+    ) -> tuple[Floats, Ints]:
         """k-means on the whole sample, from the labels of its first rows if there are any.
 
         The robust method also tries the default start of k-means, which places many centers

@@ -94,4 +94,6 @@ def _is_gaussian(points: Floats, level: float) -> bool:
     flattest = np.argsort(-flatness(points), kind="stable")[:DIRECTIONS]
     axes = principal_axes(points, np.ones(len(points)), DIRECTIONS)
     lines = [*(points @ axes).T, *points.T[flattest]]
-    return all(stats.shapiro(line).pvalue > level / (points.shape[1] + DIRECTIONS) for line in lines)
+    return all(
+        stats.shapiro(line).pvalue > level / (points.shape[1] + DIRECTIONS) for line in lines
+    )

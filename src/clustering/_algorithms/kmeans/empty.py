@@ -47,7 +47,7 @@ def _farthest(block: Rows, labels: Ints, centers: Floats, wanted: int) -> list[S
     errors = np.where(weights > 0, block.errors(centers, labels), 0)
     strays: list[Stray] = []
     while len(strays) < wanted and errors.any():
-        far = errors.argmax(keepdims=True)
+        far = errors.argmax(axis=0, keepdims=True)
         row = block.read(far)
         tied = np.flatnonzero(errors == errors[far])
         copies = tied[block.distances(row, tied)[0] == 0]

@@ -92,7 +92,7 @@ def kmeans(
         labels = None
         if rows.in_memory:
             labels = compact.join(lambda b, own: b.expand(own), assignment.labels, dtype=np.int32)
-        n_filled = np.count_nonzero(assignment.totals.count)
+        n_filled = int(np.count_nonzero(assignment.totals.count))
         return Result(assignment.centers, labels, assignment.inertia(), n_filled, n_iter, converged)
 
     return min(map(run, starts), key=lambda result: result.inertia)

@@ -104,7 +104,9 @@ class Assignment:
         """Assign to new centers, looking only at the rows whose gap the move has used up."""
         used, horizons = decay(centers, np.sqrt(squared_moves), self.horizons)
         anchor = self.space.anchor
-        nearest, change = self.rows.advance(_reassign, self.nearest, used, centers, horizons, anchor)
+        nearest, change = self.rows.advance(
+            _reassign, self.nearest, used, centers, horizons, anchor
+        )
         moved = Assignment(self.rows, self.space, centers, nearest, self.totals + change, horizons)
         if (moved.totals.weight < WORN * self.totals.weight).any():
             totals = self.rows.sweep(tally, moved.labels, len(centers), anchor)
@@ -114,7 +116,9 @@ class Assignment:
     def renumbered(self, order: Ints) -> "Assignment":
         """The same with center `order[j]` as center j. A tied row goes to the new lowest."""
         nearest, _ = self.rows.advance(_renumber, self.nearest, np.argsort(order))
-        totals = Totals(self.totals.sums[order], self.totals.weight[order], self.totals.count[order])
+        totals = Totals(
+            self.totals.sums[order], self.totals.weight[order], self.totals.count[order]
+        )
         centers = self.centers[order]
         horizons = None if self.horizons is None else self.horizons[order]
         renumbered = Assignment(self.rows, self.space, centers, nearest, totals, horizons)
@@ -166,13 +170,20 @@ def _polished(assignment: Assignment, centers: Floats, dtype: DTypeLike) -> Floa
     return centers.astype(dtype, copy=False).astype(np.float64, copy=False)
 
 
-def _assign(block: Rows, centers: Floats, horizons: Floats | None, anchor: Floats) -> tuple[Nearest, Totals]:
+def _assign(
+    block: Rows, centers: Floats, horizons: Floats | None, anchor: Floats
+) -> tuple[Nearest, Totals]:
     nearest = block.nearest(centers, horizons=horizons)
     return nearest, tally(block, nearest.labels, len(centers), anchor)
 
 
 def _reassign(
-    block: Rows, before: Nearest, used: Floats, centers: Floats, horizons: Floats | None, anchor: Floats
+    block: Rows,
+    before: Nearest,
+    used: Floats,
+    centers: Floats,
+    horizons: Floats | None,
+    anchor: Floats,
 ) -> tuple[Nearest, Totals]:
     gaps = used.take(before.labels)
     np.subtract(before.gaps, gaps, out=gaps)
@@ -183,7 +194,9 @@ def _reassign(
         labels, guess = before.labels.copy(), before.labels.take(doubtful)
         labels[doubtful], gaps[doubtful] = block.nearest(centers, doubtful, guess, horizons)
     moved = (labels != before.labels).nonzero()[0]
-    change = tally(block, labels.take(moved), len(centers), anchor, moved, before.labels.take(moved))
+    change = tally(
+        block, labels.take(moved), len(centers), anchor, moved, before.labels.take(moved)
+    )
     return Nearest(labels, gaps), change
 
 

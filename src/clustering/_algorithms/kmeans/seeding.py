@@ -19,7 +19,7 @@ Seeder = Callable[[RowBlocks, int, Generator], Ints]
 def forgy(rows: RowBlocks, k: int, rng: Generator) -> Ints:
     """Draw k different rows, in proportion to weight."""
     weights = _weights(rows)
-    size = min(k, np.count_nonzero(weights))
+    size = min(k, int(np.count_nonzero(weights)))
     return np.resize(rng.choice(len(weights), size, replace=False, p=weights / weights.sum()), k)
 
 
@@ -72,7 +72,7 @@ def spin(mass: Floats, uniforms: Floats) -> Ints:
 
 
 class Draws(NamedTuple):
-    """What one block's own wheel gave. A second wheel, over the blocks' masses, picks among them."""
+    """What one block's own wheel gave. A wheel over the blocks' masses picks among them."""
 
     mass: float
     positions: Ints
@@ -88,7 +88,9 @@ def _spin_block(block: Rows, table: Floats, best: int, uniforms: Floats) -> list
     return [Draws(total, block.start + drawn, block.read(drawn))]
 
 
-def _try(block: Rows, candidates: Floats, before: Floats | None, best: int) -> tuple[Floats, Floats]:
+def _try(
+    block: Rows, candidates: Floats, before: Floats | None, best: int
+) -> tuple[Floats, Floats]:
     """Each row's squared distance to its nearest center, were each candidate added; and the sums.
 
     `before` is the last round's table, in which candidate `best` won.

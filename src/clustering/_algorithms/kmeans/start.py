@@ -90,7 +90,9 @@ def _serve(block: Rows, centers: Floats) -> tuple[tuple[Ints, Floats], Floats]:
     """Labels and errors; and each cluster's weight, followed by the total error."""
     labels = block.nearest(centers).labels
     errors = _errors(block, labels, centers)
-    return (labels, errors), np.append(np.bincount(labels, block.weights, len(centers)), errors.sum())
+    return (labels, errors), np.append(
+        np.bincount(labels, block.weights, len(centers)), errors.sum()
+    )
 
 
 def _chances(

@@ -21,9 +21,8 @@ def ward_merge(centers: Floats, weights: Floats, k: int) -> Floats:
         first = first if len(first) else cheapest[:1]  # Rounding can hide that a pair is mutual.
         second = partner[first]
         weights[first] += weights[second]
-        centers[first] += (centers[second] - centers[first]) * (weights[second] / weights[first])[
-            :, None
-        ]
+        pull = weights[second] / weights[first]
+        centers[first] += pull[:, None] * (centers[second] - centers[first])
         left = np.ones(len(centers), bool)
         left[second] = False
         centers, weights = centers[left], weights[left]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from clustering._core.labeling import Landmarks
 from clustering._algorithms.mean_shift.ladder import elect, first_bandwidth, ladder
 from clustering._algorithms.mean_shift.summary import as_evidence, summarize
 from clustering._core.blocks import RowBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import squared_distances
 from clustering._core.duplicates import distinct_rows
+from clustering._core.labeling import Landmarks
 from clustering._core.sampling import sample
 from clustering._core.types import Floats, Tick
 from clustering._core.views import View, principal_axes
@@ -69,8 +69,12 @@ class Search:
         choices = [self._in_view(points, weights, origin, axes) for axes in views]
         return max(choices, key=lambda choice: choice.landmarks.labels.max())
 
-    def _in_view(self, points: Floats, weights: Floats, origin: Floats, axes: Floats | None) -> Choice:
-        points, weights = summarize(points if axes is None else points @ axes, weights, SUMMARY_SIZE)
+    def _in_view(
+        self, points: Floats, weights: Floats, origin: Floats, axes: Floats | None
+    ) -> Choice:
+        points, weights = summarize(
+            points if axes is None else points @ axes, weights, SUMMARY_SIZE
+        )
         # A summary is already smooth, so it starts from a nearer neighbor than plain rows do.
         neighbor = 4 if len(points) == SUMMARY_SIZE else int(np.clip(len(points) // 10, 1, 10))
         start = first_bandwidth(points, neighbor)
@@ -79,7 +83,8 @@ class Search:
         level, view = elect(levels), View(origin=origin, axes=axes)
         if level is None:
             landmarks = Landmarks.at_centers(points[:1], view)
-            return Choice(levels[-1].bandwidth, landmarks, None, counts, levels[-1].n_iter)
+            last = levels[-1]
+            return Choice(last.bandwidth, landmarks, None, counts, last.n_iter, last.converged)
         landmarks = Landmarks(points, level.labels, view)
         agree = DenseRows(points).nearest(level.centers).labels == level.labels
         if weights @ agree >= AGREEMENT * weights.sum():

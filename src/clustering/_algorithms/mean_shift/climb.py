@@ -30,7 +30,8 @@ class Terrain:
         means = totals[:, 1:] / np.where(weights > 0, weights, 1) + self.anchor
         # Rounding alone must not carry a seed out of a very small window.
         noise = 2.0**-50 * (np.abs(seeds) + np.abs(self.anchor))
-        return weights[:, 0], np.where((weights > 0) & (np.abs(means - seeds) > noise), means, seeds)
+        moves = (weights > 0) & (np.abs(means - seeds) > noise)
+        return weights[:, 0], np.where(moves, means, seeds)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Climbers:
             distinct, _, into = distinct_rows(state, self.mass)
             kept = np.empty(len(distinct), np.intp)
             kept[into] = np.arange(len(into))
-        mass, basin = np.bincount(into, self.mass), into[self.basin]
+        mass, basin = np.bincount(into, self.mass).astype(float), into[self.basin]
         return Climbers(self.positions[kept], mass, self.heights[kept], self.moving[kept], basin)
 
 
@@ -83,7 +84,8 @@ def climb(
         active = climbers.moving.nonzero()[0]
         before = climbers.positions[active]
         climbers.heights[active], after = terrain.shift(kernel, before)
-        climbers.moving[active] = np.sqrt(squared_norms(after - before)) > ARRIVAL * kernel.bandwidth
+        lengths = np.sqrt(squared_norms(after - before))
+        climbers.moving[active] = lengths > ARRIVAL * kernel.bandwidth
         climbers.positions[active] = after
         if step % merge_every == 0:
             climbers = climbers.merged(merge_radius)
@@ -100,7 +102,8 @@ def absorb(points: Floats, priority: Floats, radius: float) -> tuple[Ints, Ints]
     owner = np.arange(len(points))
     free = np.ones(len(points), bool)
     if len(points) > 16:  # Lone points need no turn. Any neighbor will do, and eps finds one soon.
-        free = tree.query(points, [2], eps=1, distance_upper_bound=4 * radius)[0][:, 0] <= 2 * radius
+        to_neighbor, _ = tree.query(points, [2], eps=1, distance_upper_bound=4 * radius)
+        free = to_neighbor[:, 0] <= 2 * radius
     order = np.argsort(-priority, kind="stable")
     for point in order[free[order]].tolist():
         if free[point]:

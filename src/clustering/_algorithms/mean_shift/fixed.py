@@ -45,10 +45,14 @@ class Modes:
     converged: bool
 
 
-def mean_shift(rows: RowBlocks, kernel: Kernel, seeding: Seeding, max_iter: int, tick: Tick) -> Modes:
+def mean_shift(
+    rows: RowBlocks, kernel: Kernel, seeding: Seeding, max_iter: int, tick: Tick
+) -> Modes:
     """Climb from the seeds, and return one center for each mode."""
-    seeds = None if seeding.seeds is None else (seeding.seeds, np.ones(len(seeding.seeds)))
-    if seeds is None and seeding.on_grid:
+    seeds: tuple[Floats, Floats] | None = None
+    if seeding.seeds is not None:
+        seeds = seeding.seeds, np.ones(len(seeding.seeds))
+    elif seeding.on_grid:
         seeds = bin_seeds(rows, kernel.bandwidth, seeding.min_bin_weight)
     terrain, climbers = (_in_memory if rows.in_memory else _in_blocks)(rows, kernel, seeds)
     # scikit-learn does not count the flat kernel's last step.
@@ -57,7 +61,7 @@ def mean_shift(rows: RowBlocks, kernel: Kernel, seeding: Seeding, max_iter: int,
     climbers, steps = climb(climbers, terrain, kernel, steps, kernel.merge_radius, tick=tick)
     if climbers.heights.any():
         return Modes(_one_per_mode(climbers, kernel), steps - uncounted, not climbers.moving.any())
-    if seeding.seeds is None and rows.in_memory:  # With many columns, grid points are far from rows.
+    if seeding.seeds is None and rows.in_memory:  # In many columns, a grid is far from all rows.
         return mean_shift(rows, kernel, Seeding(), max_iter, tick)
     raise OutOfReachError
 

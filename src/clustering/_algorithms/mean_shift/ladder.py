@@ -47,27 +47,32 @@ def first_bandwidth(points: Floats, neighbor: int) -> float:
 def ladder(
     points: Floats, weights: Floats, bandwidth: float, n_rings: int, max_iter: int, tick: Tick
 ) -> Iterator[Level]:
-    """Yield a level for each bandwidth from this one up, each climbing from the last one's modes."""
+    """Yield a level for each bandwidth from this one up, each climbing from the last modes."""
     anchor = np.zeros(points.shape[1])
     windows = Windows(points, weights, anchor)
     terrain, n = Terrain(windows.totals, anchor), weights.sum()
-    modes, mass, basin = points, weights, np.arange(len(points))
+    modes, mass = points, weights
+    basin: Ints = np.arange(len(points))
     for _ in range(MAX_LEVELS):
         kernel = Weighted(bandwidth, n_rings)
-        top, steps = climb(Climbers.at(modes, mass), terrain, kernel, max_iter, PASSING * bandwidth, 3)
+        top, steps = climb(
+            Climbers.at(modes, mass), terrain, kernel, max_iter, PASSING * bandwidth, 3
+        )
         top = top.merged(FINAL * bandwidth)
         modes, mass, basin = top.positions, top.mass, top.basin[basin]
 
         candidates = np.flatnonzero((np.bincount(basin) >= 2) | (mass >= 5 * n / len(points)))
         vote = (mass[candidates].sum() / n) ** 2
-        candidates = candidates if len(candidates) else mass.argmax(keepdims=True)
+        candidates = candidates if len(candidates) else mass.argmax(axis=0, keepdims=True)
         owner, z = real_peaks(modes[candidates], windows, bandwidth)
         survivors, cluster_of_candidate = np.unique(owner, return_inverse=True)
         centers = modes[candidates[survivors]]
         cluster = DenseRows(modes).nearest(centers).labels
         cluster[candidates] = cluster_of_candidate
         convincing = z > _chance_level(len(candidates), n, points.shape[1])
-        yield Level(bandwidth, centers, cluster[basin], vote, convincing, steps, not top.moving.any())
+        yield Level(
+            bandwidth, centers, cluster[basin], vote, convincing, steps, not top.moving.any()
+        )
 
         tick()
         if n - mass.max() < 1.5:

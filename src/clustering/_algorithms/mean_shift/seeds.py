@@ -39,10 +39,12 @@ class Grid:
             )
 
     def __add__(self, other: "Grid") -> "Grid":
-        cells, weights = np.vstack([self.cells, other.cells]), np.append(self.weights, other.weights)
+        cells = np.vstack([self.cells, other.cells])
+        weights = np.append(self.weights, other.weights)
         return Grid(cells, weights, self.n_rows + other.n_rows, self.limit)
 
 
 def _occupied(block: Rows, pitch: float, limit: float) -> Grid:
     present = block.weights_of().nonzero()[0]
-    return Grid(np.round(block.read(present) / pitch), block.weights_of(present), len(present), limit)
+    cells = np.round(block.read(present) / pitch)
+    return Grid(cells, block.weights_of(present), len(present), limit)

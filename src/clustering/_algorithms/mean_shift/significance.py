@@ -24,12 +24,13 @@ def real_peaks(peaks: Floats, windows: Windows, bandwidth: float) -> tuple[Ints,
         return owner, 0.0
     kernel, weights = Density(bandwidth), windows.moments[:, 0]
     n = weights.sum()
-    threshold = min(0.75 * np.sqrt(np.log(max(n, 1))), 0.2 * np.sqrt(n))
+    strictness = 1 if peaks.shape[1] == 1 else 0.75  # On a line, there is no way around a dip.
+    threshold = min(strictness * np.sqrt(np.log(max(n, 1))), 0.2 * np.sqrt(n))
     at_peaks = kernel.between(peaks, windows.rows)
     heights = at_peaks @ weights
     a, b = _edges(peaks, heights)
     paths = peaks[a, None] + STOPS[:, None] * (peaks[b] - peaks[a])[:, None]
-    along = windows.totals(kernel, np.vstack(paths))[:, 0].reshape(len(a), -1)
+    along = windows.totals(kernel, np.concatenate(paths))[:, 0].reshape(len(a), -1)
     order = np.argsort(-along.min(axis=1), kind="stable")
     saddles = paths[order, along[order].argmin(axis=1)]
     for tile in tiles(len(order), len(weights)):

@@ -48,7 +48,9 @@ class Leaves(NamedTuple):
         sizes, points = np.diff(starts, append=len(points)), points[tree.indices]
         centers = (np.minimum.reduceat(points, starts) + np.maximum.reduceat(points, starts)) / 2
         squares = squared_norms(points - centers.repeat(sizes, axis=0))
-        return cls(tree.indices, starts, sizes, centers, np.sqrt(np.maximum.reduceat(squares, starts)))
+        return cls(
+            tree.indices, starts, sizes, centers, np.sqrt(np.maximum.reduceat(squares, starts))
+        )
 
     def span(self, which: Ints) -> Ints:
         """The places in `order` that these leaves cover."""
@@ -77,7 +79,9 @@ class Windows:
     def index(self) -> Index:
         leaves = Leaves.of(self.rows, self.leaf_size)
         moments = self.moments[leaves.order]
-        return Index(leaves, self.rows[leaves.order], moments, np.add.reduceat(moments, leaves.starts))
+        return Index(
+            leaves, self.rows[leaves.order], moments, np.add.reduceat(moments, leaves.starts)
+        )
 
     def totals(self, kernel: Kernel, seeds: Floats) -> Floats:
         """For each seed, Σ kernel·weight·[1, row − anchor]."""
@@ -105,7 +109,9 @@ class Windows:
 
     def _groups(self, seeds: Floats) -> Leaves:
         # Sparser seeds go in smaller groups, or each group would reach most of the rows.
-        return Leaves.of(seeds, 1 + int(2 * self.leaf_size * min(len(seeds) / len(self.rows), 1) ** 0.4))
+        return Leaves.of(
+            seeds, 1 + int(2 * self.leaf_size * min(len(seeds) / len(self.rows), 1) ** 0.4)
+        )
 
     def _prune(self, kernel: Kernel, groups: Leaves, batch: Ints) -> tuple[Ints, Floats, Bools]:
         """The leaves in reach; and by group and such leaf, the one weight or the need to look."""
@@ -113,7 +119,9 @@ class Windows:
         reach = (np.sqrt(squared_norms(centers - centers[0])) + radii).max()
         least, _ = _distance_range(centers[:1], leaves.centers, leaves.radii + reach)
         near = kernel.at(least[0]).nonzero()[0]
-        least, most = _distance_range(centers, leaves.centers[near], leaves.radii[near] + radii[:, None])
+        least, most = _distance_range(
+            centers, leaves.centers[near], leaves.radii[near] + radii[:, None]
+        )
         weights = kernel.at(most)
         opened = kernel.at(least) != weights
         return near, weights * ~opened, opened

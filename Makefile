@@ -1,0 +1,54 @@
+# Each target builds the virtual environment that it needs.
+PYTHON ?= python3
+# The interpreters for `make versions`.
+OLDEST_PYTHON ?= python3.10
+NEWEST_PYTHON ?= python3.13
+# The lower bounds in pyproject.toml.
+OLDEST = numpy==1.26.1 scipy==1.11.3 scikit-learn==1.6.0 joblib==1.2.0 threadpoolctl==3.1.0 \
+	tqdm==4.66.0 matplotlib==3.8.0 dask==2025.1.0
+BIN = .venv/bin
+
+.PHONY: demo test lint docs examples bench thorough versions wheel
+
+demo: .venv/has-base
+	@$(BIN)/python examples/demo.py
+
+test: .venv/has-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/has-docs
+	$(BIN)/sphinx-build -q -W --keep-going docs build/docs
+
+# Runs each example in a Jupyter kernel, and leaves notebooks and HTML in build/examples.
+examples: .venv/has-dev
+	$(BIN)/python tools/run_examples.py $(ARGS)
+
+bench: .venv/has-bench
+	for name in kmeans mean_shift ihsk paper helpers on_dask; do \
+		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; done
+
+# The property tests, with many more examples and fresh random ones.
+thorough: .venv/has-test
+	$(BIN)/pytest -q -n auto -m hypothesis --hypothesis-profile thorough tests
+
+versions:
+	$(OLDEST_PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install -q -e ".[test]" $(OLDEST)
+	.venv-oldest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/pip install -q --upgrade --upgrade-strategy eager -e ".[test]"
+	.venv-newest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+wheel: .venv/has-base
+	$(BIN)/pip wheel -q --no-deps --wheel-dir dist .
+
+.venv/has-%: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --disable-pip-version-check -e ".$(if $(filter base,$*),,[$*])"
+	@touch $@

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from clustering import KMeans
+from tests import oracles
+from tests.support import degenerate, means_of, seeds, small_blocks, tables
+
+pytestmark = degenerate
+
+
+def distinct_start(X, k, rng):
+    rows = np.unique(X, axis=0)
+    assume(len(rows) >= k)
+    return rng.permutation(rows)[:k]
+
+
+@given(
+    X=tables(max_rows=2500),
+    k=st.integers(2, 40),
+    offset=st.sampled_from([0, 1e4, -1e9]),
+    scale=st.sampled_from([1, 1e-40, 3e25]),
+    weighted=st.booleans(),
+    n_threads=st.integers(1, 4),
+    seed=seeds,
+)
+def test_labels_are_the_plain_loops(X, k, offset, scale, weighted, n_threads, seed):
+    rng = np.random.default_rng(seed)
+    X = (X + offset) * scale
+    weights = rng.integers(5, size=len(X)) * 0.7 if weighted else np.ones(len(X))
+    start = distinct_start(X[weights > 0], k, rng) + 0.01 * scale * rng.random((k, X.shape[1]))
+    expected = oracles.lloyd(X, start, weights, 12)
+    assume(expected)
+    with small_blocks(n_threads):
+        model = KMeans(k, init=start, max_iter=12, tol=0).fit(X, sample_weight=weights)
+    assert_array_equal(model.labels_, expected[0])
+    assert_allclose(model.cluster_centers_, expected[1], rtol=0, atol=1e-13 * np.abs(X).max())
+
+
+@pytest.mark.parametrize(("d", "k", "repeats"), [(1, 40, 1), (2, 64, 1), (3, 50, 4), (40, 12, 1)])
+def test_every_shortcut_gives_the_plain_loop_over_a_long_run(d, k, repeats):
+    rng = np.random.default_rng(d)
+    X = np.tile(rng.random((12_000 // repeats, d)), (repeats, 1))
+    start = X[np.argsort(X[:600, 0])[:k]]  # Crowded to one side, so that centers travel far.
+    labels, centers = oracles.lloyd(X, start, np.ones(len(X)), 40)
+    model = KMeans(k, init=start, max_iter=40, tol=0).fit(X)
+    assert_array_equal(model.labels_, labels)
+    assert_allclose(model.cluster_centers_, centers)
+    assert model.inertia_ == pytest.approx(((X - centers[labels]) ** 2).sum())
+
+
+@given(tables(), st.integers(2, 8), seeds)
+def test_inertia_never_rises(X, k, seed):
+    start = np.random.default_rng(seed).normal(size=(k, X.shape[1]))
+    inertias = [KMeans(k, init=start, max_iter=n, tol=0).fit(X).inertia_ for n in range(1, 7)]
+    assert (np.diff(inertias) <= 1e-12 * (1 + inertias[0])).all()
+
+
+@given(tables(ties=False), st.integers(2, 8), seeds)
+def test_weights_equal_repeats(X, k, seed):
+    rng = np.random.default_rng(seed)
+    counts, start = rng.integers(4, size=len(X)), 3 * rng.normal(size=(k, X.shape[1]))
+    assume(counts.sum() >= k)
+    weighted = KMeans(k, init=start).fit(X, sample_weight=counts)
+    repeated = KMeans(k, init=start).fit(X.repeat(counts, axis=0))
+    assert weighted.inertia_ == pytest.approx(repeated.inertia_, 1e-9, 1e-9)
+    filled = np.unique(repeated.labels_)
+    assert_allclose(weighted.cluster_centers_[filled], repeated.cluster_centers_[filled], atol=1e-9)
+
+
+@given(tables(ties=False), st.integers(2, 6), seeds)
+def test_sparse_rows_give_the_plain_loop(X, k, seed):
+    rng = np.random.default_rng(seed)
+    X = X * (rng.random(X.shape) < 0.5)
+    start = distinct_start(X, k, rng) + 0.01 * rng.normal(size=(k, X.shape[1]))
+    expected = oracles.lloyd(X, start, np.ones(len(X)), 8)
+    assume(expected)
+    model = KMeans(k, init=start, max_iter=8, tol=0).fit(sparse.csr_array(X))
+    assert_array_equal(model.labels_, expected[0])
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_cosine_is_the_plain_spherical_loop(container):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 6)) * rng.lognormal(0, 3, (500, 1))
+    units = X / np.linalg.norm(X, axis=1, keepdims=True)
+    centers = units[:5]
+    for _ in range(10):
+        centers = means_of(units, (units @ centers.T).argmax(axis=1))
+        centers /= np.linalg.norm(centers, axis=1, keepdims=True)
+    model = KMeans(5, init=X[:5], metric="cosine", max_iter=10, tol=0).fit(container(X))
+    distances = 1 - units @ centers.T
+    assert_allclose(model.cluster_centers_, centers)
+    assert_array_equal(model.labels_, distances.argmin(axis=1))
+    assert_allclose(model.transform(container(X)), distances)
+    assert model.inertia_ == pytest.approx(distances.min(axis=1).sum())
+    assert model.score(container(X)) == pytest.approx(-model.inertia_)
+
+
+def test_an_empty_cluster_takes_the_farthest_row():
+    model = KMeans(3, init=[[1], [11], [99]], max_iter=1).fit([[0], [1], [2], [10], [11], [15]])
+    assert model.cluster_centers_.tolist() == [[1], [10.5], [15]]
+
+
+def test_light_rows_keep_their_mean_when_a_very_heavy_one_leaves():
+    X, weights = [[0.1], [0.3], [4.0], [5.0], [4.6]], [1, 1, 1e17, 1, 1e17]
+    model = KMeans(2, init=[[3.9], [4.2]], tol=0).fit(X, sample_weight=weights)
+    assert_allclose(model.cluster_centers_, means_of(np.array(X), model.labels_, np.array(weights)))

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from clustering._core import distances
+from clustering._core.dense_rows import DenseRows
+from clustering._core.duplicates import distinct_rows, group_duplicates
+from clustering._core.sparse_rows import SparseRows
+from tests import oracles
+from tests.support import seeds, tables
+
+offsets = st.sampled_from([0, 1e3, 1e9])
+scales = st.sampled_from([1, 1e-30, 1e30])
+
+
+def plain_table(a, b):
+    return ((a[:, None] - b) ** 2).sum(axis=2)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 10**7))
+def test_tiles_cover_every_row_once(n, width):
+    parts = distances.tiles(n // (1 + width // 10**4), width)
+    assert [part.start for part in parts] == [0, *(part.stop for part in parts[:-1])]
+    assert parts[-1].stop == n // (1 + width // 10**4)
+
+
+@given(tables(max_columns=30), offsets)
+def test_accurate_distances_keep_their_digits_between_far_groups(X, offset):
+    X = np.vstack([X, X + offset])
+    assert_allclose(distances.accurate_distances(X[::7], X), plain_table(X[::7], X), rtol=1e-9)
+
+
+@given(tables(max_columns=30), offsets, st.integers(1, 6))
+def test_within_decides_rows_on_the_rim_exactly(X, offset, radius):
+    X = X.round() + offset
+    X[1::2] = X[0] + radius * np.eye(X.shape[1])[0]
+    assert_array_equal(distances.within(X[::3], X, radius), plain_table(X[::3], X) <= radius**2)
+
+
+@given(tables(min_rows=300, max_rows=1500), offsets, scales, st.booleans(), seeds)
+def test_nearest_is_float64s_and_its_gaps_are_true(X, offset, scale, guessing, seed):
+    rng = np.random.default_rng(seed)
+    X = (X + offset * (rng.random((len(X), 1)) < 0.5)) * scale
+    centers = X[rng.integers(len(X), size=60)]
+    guess = rng.integers(60, size=len(X)) if guessing else None
+    labels, gaps = DenseRows(X).encoded().nearest(centers, guess=guess)
+    table = distances.squared_distances(X, centers)
+    assert_array_equal(labels, table.argmin(axis=1))
+    best, second = np.sqrt(np.sort(table, axis=1)[:, :2].T)
+    assert (gaps <= second - best).all()
+
+
+def test_nearest_sees_a_difference_that_float32_cannot():
+    centers = np.random.default_rng(0).normal(size=(40, 16))
+    sides = np.random.default_rng(1).integers(2, size=2000)
+    centers[1] = centers[0] + 0.1
+    X = centers[0] + np.where(sides, 0.05 + 1e-10, 0.05 - 1e-10)[:, None]
+    assert_array_equal(DenseRows(X).nearest(centers).labels, sides)
+
+
+@given(tables(min_rows=300), offsets)
+def test_rough_distances_have_two_digits_and_exact_zeros(X, offset):
+    X = np.vstack([X, X + offset])
+    table = DenseRows(X).encoded().rough_distances(X[::10])
+    assert_allclose(table, plain_table(X[::10], X), rtol=0.01)
+
+
+@given(tables(), offsets)
+def test_sparse_rows_measure_as_dense_ones_do(X, offset):
+    X = np.where(X > 0, X + offset, 0)
+    table = SparseRows(sparse.csr_array(X)).distances(X[:5])
+    assert_allclose(table, plain_table(X[:5], X), rtol=1e-9)
+
+
+@given(tables(), seeds)
+def test_a_batch_measures_as_each_set_would(X, seed):
+    rng = np.random.default_rng(seed)
+    centers, weights = rng.normal(size=(4, 3, X.shape[1])), rng.random((4, X.shape[1]))
+    labels = distances.nearest_in_batch(X, centers, weights)
+    to_rows = distances.distances_in_batch(X, weights)(np.arange(4))
+    for i, root in enumerate(np.sqrt(weights)):
+        assert_array_equal(labels[i], oracles.nearest(X * root, centers[i] * root))
+        assert_allclose(to_rows[i], plain_table(X[[i]] * root, X * root)[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("k", [3, 256, 257, 300])
+def test_locate_minimum_counts_past_one_byte(k):
+    table = np.random.default_rng(0).random((k, 2000))
+    assert_array_equal(distances.locate_minimum(table), table.argmin(axis=0))
+
+
+@given(tables())
+def test_equal_rows_are_grouped(X):
+    X = X + 0.0
+    expected, counts = np.unique(X, axis=0, return_counts=True)
+    first, groups = group_duplicates(X)
+    assert_array_equal(X[first][groups], X)
+    assert len(first) == len(expected)
+    rows, weights, place = distinct_rows(X, np.ones(len(X)))
+    assert_array_equal(rows[place], X)
+    assert_array_equal(weights, counts)

@@ -1,0 +1,96 @@
+"""Slow and obvious versions of the algorithms, to check the fast ones against."""
+
+import math
+
+import numpy as np
+
+
+def nearest(X, centers):
+    return np.array([((centers - row) ** 2).sum(axis=1).argmin() for row in X])
+
+
+def lloyd(X, centers, weights, n_iter):
+    """The labels and centers after n_iter steps; None if a cluster empties, or a row is tied."""
+    for step in range(n_iter + 1):
+        table = np.stack([((X - center) ** 2).sum(axis=1) for center in centers], axis=1)
+        labels = table.argmin(axis=1)
+        # Sums differ in their last digit with the order of summing, which would decide a tie.
+        best, second = np.sqrt(np.sort(table, axis=1)[:, :2].T)
+        if (second - best <= 1e-14 * np.abs(X).max()).any():
+            return None
+        if not np.bincount(labels, weights, len(centers)).all():
+            return None
+        if step < n_iter:
+            own = [labels == j for j in range(len(centers))]
+            centers = X[0] + [np.average(X[rows] - X[0], 0, weights[rows]) for rows in own]
+    return labels, centers
+
+
+def kernel_weight(kernel, distance, h, n_rings=100):
+    if kernel == "flat":
+        return float(distance <= h)
+    if kernel == "gaussian":
+        return math.exp(-(distance**2) / (2 * h * h))
+    return max(n_rings - 1 - math.floor(n_rings * distance / h), 0) ** 2
+
+
+def climb(X, seed, kernel, h):
+    """Where one seed ends."""
+    for _ in range(300):
+        weights = [kernel_weight(kernel, math.dist(row, seed), h) for row in X]
+        before, seed = seed, np.average(X, 0, weights)
+        if math.dist(before, seed) <= 1e-3 * h:
+            break
+    return seed
+
+
+def relevance(X, labels):
+    within = np.mean([X[labels == j].var(axis=0, ddof=1) for j in set(labels)], axis=0)
+    return np.maximum(0, 1 - within / X.var(axis=0, ddof=1))
+
+
+def penalty(relevances, selectivity):
+    if selectivity == 0:
+        return 1
+    wanted, needed = (1 - selectivity) * sum(relevances), 0
+    for value in sorted(relevances, reverse=True):
+        if value > 0 and wanted > 0:
+            needed += min(wanted / value, 1)
+            wanted -= value
+    return needed / len(relevances)
+
+
+def trace_criterion(X, labels):
+    d, mean = X.shape[1], X.mean(axis=0)
+    within, between = np.zeros((d, d)), np.zeros((d, d))
+    for row, label in zip(X, labels, strict=True):
+        center = X[labels == label].mean(axis=0)
+        within += np.outer(row - center, row - center)
+        between += np.outer(center - mean, center - mean)
+    within += 1e-4 * np.diag(np.diag(within + between))
+    return np.trace(np.linalg.inv(within) @ between)
+
+
+def original_fitness(X, centers, mask, selectivity):
+    labels = nearest(X[:, mask], centers[:, mask])
+    if np.bincount(labels, minlength=len(centers)).min() < 2:
+        return -np.inf
+    return trace_criterion(X[:, mask], labels) * penalty(relevance(X, labels)[mask], selectivity)
+
+
+def robust_fitness(Z, floor, labels, chance, selectivity):
+    """The mask and the fitness, with the d × d matrices written out."""
+    (n, d), k = Z.shape, labels.max() + 1
+    shares = np.bincount(labels) / n
+    centers = np.array([Z[labels == j].mean(axis=0) for j in range(k)])
+    relevances = shares @ centers**2
+    mask, kept = np.zeros(d, bool), []
+    for column in np.argsort(-relevances):
+        kept.append(relevances[column] - chance)
+        if len(kept) > 1 and not (kept[-1] > 0 and kept[-1] >= selectivity * np.mean(kept)):
+            break
+        mask[column] = True
+    M = np.sqrt(shares)[:, None] * centers * mask * np.sqrt(np.maximum(1 - chance / relevances, 0))
+    G, total = M @ M.T, Z.T @ Z / n + np.diag(floor)
+    within = M @ total @ M.T - G @ G + 2 / k * G + 1e-4 * np.eye(k)
+    return mask, np.trace(np.linalg.inv(within) @ G @ G) * mask.sum() ** (-selectivity / 2)

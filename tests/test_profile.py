@@ -1,0 +1,102 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn.cluster
+from hypothesis import given
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from clustering import KMeans, profile
+from tests.support import B_LABELS, B, means_of, small_blocks, tables
+
+
+@given(tables(max_rows=900))
+def test_a_profile_holds_the_plain_means_and_effects(X):
+    labels = np.arange(len(X)) % 4 % 3
+    means, spread = means_of(X, labels), X.std(axis=0)
+    for container in np.asarray, sparse.csr_array:
+        with small_blocks():
+            found = profile(labels, container(X))
+        assert found.sizes.tolist() == np.bincount(labels).tolist()
+        assert_allclose(found.shares, found.sizes / len(X))
+        assert_allclose(found.means, means, atol=1e-9)
+        assert_allclose(found.overall, X.mean(axis=0), atol=1e-9)
+        assert_allclose(found.effects * spread, means - X.mean(axis=0), atol=1e-8)
+
+
+def test_effects_do_not_depend_on_units_and_a_constant_column_has_none():
+    X = np.c_[B[:, 0] * 1e200, B[:, 1] * 1e-200, B[:, 0] + 1e9, np.full(300, 0.1)]
+    plain = profile(B_LABELS, B).effects
+    assert_allclose(profile(B_LABELS, X).effects, np.c_[plain, plain[:, 0], [0] * 3], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KMeans(3),
+        sklearn.cluster.DBSCAN(1),
+        make_pipeline(StandardScaler(), KMeans(3)),
+        make_pipeline(StandardScaler(), sklearn.cluster.AgglomerativeClustering(3)),
+    ],
+    ids=["ours", "no predict", "pipeline", "pipeline with no predict"],
+)
+def test_any_clusterer_is_profiled_in_the_units_of_x(model):
+    with pytest.raises(NotFittedError):
+        profile(model, B)
+    found = profile(model.fit(B), B).means
+    assert_allclose(sorted(found.tolist()), sorted(means_of(B, B_LABELS).tolist()))
+
+
+def test_the_frame_ranks_each_clusters_columns():
+    X = pl.DataFrame({"weak": [0, 2, 1, 3], "strong": [0, 0, 1, 1]})
+    frame = profile(["a", "a", "b", "b"], X).to_frame()
+    assert frame.column.tolist() == ["strong", "weak"] * 2
+    assert frame.iloc[2].tolist() == ["b", 2, 0.5, "strong", 1, 0.5, 1]
+
+
+def test_text_names_noise_and_shows_enough_digits():
+    X = pd.DataFrame({"latitude": [48.85001, 48.85001, 48.85005, 48.85005]})
+    assert str(profile([-1, -1, 0, 0], X)).splitlines()[1].split() == [
+        *["noise", "2", "50.0%", "latitude", "48.85001", "48.85003", "-1.00"]
+    ]
+
+
+def test_a_long_profile_is_cut_short_and_says_so():
+    text = str(profile(np.arange(300), B, top=1))
+    assert len(text.splitlines()) == 62
+    assert "240 more clusters" in text
+
+
+def test_names_and_labels_stay_text_in_html():
+    X = pd.DataFrame({"<b>": [0, 1], "$x_1$ & {0}": [0, 1]})
+    found = profile(["<script>", "ok"], X)
+    assert "$x_1$ & {0}" in str(found)
+    for text in "&lt;b&gt;", "&lt;script&gt;", "<span>$</span>x_1<span>$</span> &amp;":
+        assert text in found._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (B_LABELS[1:], "299 values, but X has 300 rows"),
+        (B, "one label for each row"),
+        ([np.nan, *B_LABELS[1:]], "missing values"),
+        ([None, *B_LABELS[1:]], "missing values"),
+    ],
+)
+def test_bad_labels(labels, message):
+    with pytest.raises(ValueError, match=message):
+        profile(labels, B)
+
+
+def test_a_frame_without_pandas_says_what_to_install(monkeypatch):
+    found = profile(B_LABELS, B)
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(ImportError, match="pip install pandas"):
+        found.to_frame()
