@@ -1,28 +1,42 @@
 """A pytest plugin that runs scikit-learn's own tests, from its wheel, on our classes."""
 
+import sys
+
 import pytest
 import sklearn.cluster
 
 import clustering
 
-sklearn.cluster.KMeans, sklearn.cluster.MeanShift = clustering.KMeans, clustering.MeanShift
+# The functions k_means and mean_shift find the classes in the modules that define them.
+for name in "KMeans", "MeanShift":
+    for module in sys.modules[getattr(sklearn.cluster, name).__module__], sklearn.cluster:
+        setattr(module, name, getattr(clustering, name))
 
-# The tests that are expected to fail, and why. The docs list the same differences.
-DIFFERENCES = {}
+# These read `_n_init` or call `_init_centroids`.
+PRIVATE = {
+    "test_kmeans_init_auto_with_initial_centroids",
+    "test_n_init_auto",
+    "test_sample_weight_init",
+    "test_sample_weight_zero",
+}
+# The docs give the same reasons.
+DIFFERENCES = {
+    "test_kmeans_verbose": "verbose shows a progress bar, and prints no log",
+    "test_score_max_iter": "on small tables, the default start has converged already",
+    "test_warning_elkan_1_cluster": "algorithm changes nothing, so there is nothing to warn of",
+}
 
 
 def pytest_collection_modifyitems(items):
-    """Keep the tests that name one of our classes."""
-
-    def is_ours(item):
-        arguments = getattr(item, "callspec", None)
-        classes = [value for value in arguments.params.values() if isinstance(value, type)] if arguments else []
-        if {"MiniBatchKMeans"} & {kind.__name__ for kind in classes}:
-            return False
-        names = {*item.function.__code__.co_names, *(kind.__name__ for kind in classes)}
-        return bool(names & {"KMeans", "MeanShift"})
-
-    items[:] = filter(is_ours, items)
+    items[:] = [item for item in items if uses_ours(item) and item.originalname not in PRIVATE]
     for item in items:
         if reason := DIFFERENCES.get(item.originalname):
             item.add_marker(pytest.mark.xfail(reason=reason))
+
+
+def uses_ours(item):
+    arguments = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    classes = {value.__name__ for value in arguments if isinstance(value, type)}
+    names = classes.union(item.function.__code__.co_names)
+    is_ours = names & {"KMeans", "MeanShift", "k_means", "mean_shift"}
+    return is_ours and "MiniBatchKMeans" not in classes

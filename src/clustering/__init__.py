@@ -1,5 +1,8 @@
 """K-means, mean shift and feature-selecting clustering, as scikit-learn estimators."""
 
+from importlib import import_module
+from types import ModuleType
+
 from clustering import metrics
 from clustering._estimators.ihsk import IHSK, NoStructureWarning
 from clustering._estimators.kmeans import KMeans
@@ -8,3 +11,10 @@ from clustering._profile import Profile, profile
 
 __all__ = ["IHSK", "KMeans", "MeanShift", "NoStructureWarning", "Profile", "metrics", "profile"]
 __version__ = "1.0.0"
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import `plot` on first use, as it needs matplotlib."""
+    if name == "plot":
+        return import_module("clustering.plot")
+    raise AttributeError(f"module 'clustering' has no attribute {name!r}")

@@ -52,8 +52,8 @@ def test_five_blobs_are_five_clusters(d):
 
 
 def test_labels_follow_basins_where_the_nearest_center_is_wrong():
-    X, y = make_blobs([1000, 300], centers=[[0, 0], [1, 8]], random_state=0)
-    X[:, 0] = np.where(y, X[:, 0] + 6, 5 * X[:, 0])  # A long cluster runs past a round one.
+    X, y = make_blobs([1000, 300], centers=[[0, 0], [5, 8]], random_state=0)
+    X[y == 0, 0] *= 8  # A long cluster runs past a round one.
     model = MeanShift().fit(X)
     by_center = oracles.nearest(X, model.cluster_centers_)
     assert adjusted_rand_score(y, model.labels_) > adjusted_rand_score(y, by_center) + 0.05

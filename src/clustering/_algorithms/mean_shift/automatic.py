@@ -57,7 +57,7 @@ class Search:
         points, weights, _ = distinct_rows(X.astype(np.float64, copy=False), weights)
         origin = np.median(points, axis=0)
         points = points - origin
-        if len(points) == 1 or (len(points) <= 8 and weights.sum() >= 5 * len(points)):
+        if len(points) == 1 or (len(points) <= 8 and weights.sum() > 2 * len(points)):
             return _each_a_cluster(points, origin)
         weights = as_evidence(weights)
         views: list[Floats | None] = [None]
@@ -101,7 +101,7 @@ def matching_bandwidth(bandwidth: float, kernel: str, d: int) -> float:
 
 
 def _each_a_cluster(points: Floats, origin: Floats) -> Choice:
-    """A few distinct rows, each repeated often, are the clusters."""
+    """A few distinct rows, each of them repeated, are the clusters."""
     squares = squared_distances(points, points)
     bandwidth = float(np.sqrt(squares[squares > 0].min()) / 2) if squares.any() else 1.0
     landmarks = Landmarks.at_centers(points, View(origin=origin))

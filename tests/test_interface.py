@@ -1,0 +1,102 @@
+"""The public names and signatures. A release may add to these, and may change none."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import clustering
+from clustering import IHSK, KMeans, MeanShift, Profile, metrics, plot
+from tests.support import B_LABELS, QUICK, B
+
+SIGNATURES = {
+    KMeans: "(n_clusters=8, *, init='auto', n_init='auto', n_local_trials=None, "
+    "tournament_size=0.8, metric='euclidean', max_iter=300, tol=1e-05, verbose=0, "
+    "random_state=None, copy_x=True, algorithm='lloyd')",
+    MeanShift: "(*, bandwidth=None, kernel='auto', n_rings=100, seeds=None, bin_seeding=False, "
+    "min_bin_freq=1, cluster_all=True, max_iter=300, n_jobs=None, verbose=0, random_state=0)",
+    IHSK: "(n_clusters='auto', *, method='robust', selectivity=0.3, metric='auto', n_init=10, "
+    "memory_size=25, memory_rate=0.95, pitch_rate=0.35, pitch_step=0.0005, n_improvisations=500, "
+    "max_iter=300, verbose=0, random_state=None)",
+    **dict.fromkeys(
+        [
+            *(KMeans.fit, KMeans.fit_predict, KMeans.fit_transform, KMeans.score),
+            *(MeanShift.fit, MeanShift.fit_predict, MeanShift.score),
+        ],
+        "(self, X, y=None, sample_weight=None)",
+    ),
+    **dict.fromkeys([IHSK.fit, IHSK.score], "(self, X, y=None)"),
+    **dict.fromkeys(
+        [KMeans.predict, KMeans.transform, MeanShift.predict, IHSK.predict, IHSK.transform],
+        "(self, X)",
+    ),
+    clustering.profile: "(model, X, *, top=4)",
+    Profile.to_frame: "(self)",
+    metrics.cluster_scorer: "(estimator, X, y=None)",
+    metrics.error_percentage: "(labels_true, labels_pred)",
+    **dict.fromkeys([metrics.relevance, metrics.trace_criterion], "(X, labels)"),
+    plot.clusters: "(model, X, *, columns=None, ax=None)",
+    plot.profile: "(model, X, *, top=15, ax=None)",
+    plot.importances: "(model, *, top=20, ax=None)",
+    **dict.fromkeys([plot.bandwidths, plot.history, plot.scores], "(model, *, ax=None)"),
+}
+
+
+def run(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        (clustering, "IHSK KMeans MeanShift NoStructureWarning Profile metrics profile"),
+        (metrics, "cluster_scorer error_percentage relevance trace_criterion"),
+        (plot, "bandwidths clusters history importances profile scores"),
+    ],
+)
+def test_names(module, names):
+    assert module.__all__ == names.split()
+
+
+@pytest.mark.parametrize("function", SIGNATURES, ids=lambda function: function.__qualname__)
+def test_signatures(function):
+    parameters = inspect.signature(function).parameters.values()
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    assert str(bare) == SIGNATURES[function]
+
+
+@pytest.mark.parametrize(
+    ("model", "own"),
+    [
+        (KMeans(3), "inertia_ n_clusters_scores_"),
+        (MeanShift(), "bandwidth_ n_clusters_by_bandwidth_"),
+        (
+            IHSK(3, **QUICK),
+            "feature_importances_ fitness_ fitness_history_ has_structure_ n_clusters_scores_ "
+            "support_",
+        ),
+    ],
+)
+def test_fitted_attributes(model, own):
+    shared = "cluster_centers_ labels_ n_clusters_ n_features_in_ n_iter_"
+    assert {name for name in vars(model.fit(B)) if name[-1] == "_"} == set(
+        f"{shared} {own}".split()
+    )
+
+
+def test_profile_attributes():
+    names = {"clusters", "sizes", "shares", "columns", "means", "overall", "effects", "top"}
+    assert set(vars(clustering.profile(B_LABELS, B))) == names
+
+
+def test_no_extra_is_needed_until_it_is_used_and_then_it_is_named():
+    result = run(
+        "import sys\n"
+        "sys.modules.update(matplotlib=None, dask=None)\n"
+        "import clustering\n"
+        "print(clustering.KMeans(1).fit([[1], [3]]).cluster_centers_)\n"
+        "clustering.plot.clusters"
+    )
+    assert result.stdout == "[[2.]]\n"
+    assert 'pip install "path/to/clustering[plot]"' in result.stderr
