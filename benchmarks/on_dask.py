@@ -1,0 +1,83 @@
+"""The estimators on a local cluster of two worker processes."""
+
+import resource
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib.util import find_spec
+from multiprocessing import get_context
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from distributed import Client, wait
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.harness import duration, main, race, timed
+from clustering import IHSK, KMeans, MeanShift
+
+WORKER_BYTES, FILE_ROWS, COLUMNS, CLUSTERS = 700_000_000, 250_000, 16, 8
+CENTERS = np.random.default_rng(0).uniform(-10, 10, (CLUSTERS, COLUMNS))
+
+
+def _cluster(**settings):
+    settings |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    return Client(n_workers=2, threads_per_worker=1, **settings)
+
+
+def _fit_from_files(model, folder, n_files):
+    """Runs in a process of its own, whose peak memory is then the driver's and the scheduler's."""
+    with _cluster(memory_limit=WORKER_BYTES):
+        X = dd.read_parquet(folder)
+        time, _ = timed(partial(model.fit, X))
+        parts = model.labels_.map_blocks(lambda labels: labels[::500], chunks=FILE_ROWS // 500)
+        truth = np.repeat(np.arange(n_files) * CLUSTERS // n_files, FILE_ROWS // 500)
+        score = adjusted_rand_score(truth, parts.compute())
+    return time, score, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+
+
+def larger_than_memory(data):
+    """Parquet files of 3 times the workers' memory, sorted by cluster."""
+    n_files, rng = 3 * 2 * WORKER_BYTES // (8 * FILE_ROWS * COLUMNS) + 1, np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        for i in range(n_files):
+            rows = CENTERS[i * CLUSTERS // n_files] + rng.normal(size=(FILE_ROWS, COLUMNS))
+            pd.DataFrame(rows).add_prefix("x").to_parquet(Path(folder, f"{i:04}.parquet"))
+        for model in KMeans(CLUSTERS, random_state=0), MeanShift(), IHSK(CLUSTERS, random_state=0):
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                time, score, peak = process.submit(_fit_from_files, model, folder, n_files).result()
+            yield {
+                "estimator": type(model).__name__,
+                "table": f"{n_files * FILE_ROWS:,} × {COLUMNS}",
+                "time": duration(time),
+                "ARI": f"{score:.3f}",
+                "driver's peak MB": f"{peak:.0f}",
+            }
+
+
+def iterations(data):
+    """A fit of 20 iterations from the same centers, ÷ 20, with the rows in the workers' memory."""
+    settings = {"n_clusters": CLUSTERS, "max_iter": 20, "tol": 0}
+    with _cluster():
+        for n in 1_000_000, 10_000_000:
+            noise = da.random.default_rng(0).normal(0, 8, (n, COLUMNS), chunks=(500_000, COLUMNS))
+            lazy = noise.map_blocks(lambda part: part + np.resize(CENTERS, part.shape)).persist()
+            wait(lazy)
+            X = lazy.compute()
+            ours = KMeans(init=X[:CLUSTERS], **settings)
+            runs = {"ours": partial(ours.fit, lazy), "ours in memory": partial(ours.fit, X)}
+            if find_spec("dask_ml"):
+                import dask_ml.cluster
+
+                runs["dask-ml"] = partial(
+                    dask_ml.cluster.KMeans(init=X[:CLUSTERS], **settings).fit, lazy
+                )
+            times = race(runs)
+            assert ours.n_iter_ == 20
+            yield {"table": f"{n:,} × {COLUMNS}", **{w: duration(t / 20) for w, t in times.items()}}
+
+
+if __name__ == "__main__":
+    main(larger_than_memory, iterations)
