@@ -24,7 +24,7 @@ for name, kind in ("scikit-learn", sklearn.cluster.KMeans), ("clustering", KMean
 # Without labels, `cluster_scorer` lets a grid search choose the number of clusters.
 
 # %%
-X, _ = make_blobs(1500, 4, centers=6, random_state=1)
+X, _ = make_blobs(1500, 4, centers=6, cluster_std=0.6, random_state=1)
 pipeline, counts = make_pipeline(StandardScaler(), KMeans(random_state=0)), range(2, 13)
 search = GridSearchCV(pipeline, {"kmeans__n_clusters": counts}, scoring=cluster_scorer).fit(X)
 

@@ -12,9 +12,11 @@ for name in "KMeans", "MeanShift":
     for module in sys.modules[getattr(sklearn.cluster, name).__module__], sklearn.cluster:
         setattr(module, name, getattr(clustering, name))
 
-# These read `_n_init` or call `_init_centroids`.
+# These use `_n_init`, `_tol`, `_init_centroids` or a private function.
 PRIVATE = {
     "test_kmeans_init_auto_with_initial_centroids",
+    "test_kmeans_blas_limited_in_openmp_loop",
+    "test_kmeans_tol_scaled_by_mean_feature_variance",
     "test_n_init_auto",
     "test_sample_weight_init",
     "test_sample_weight_zero",

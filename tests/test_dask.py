@@ -173,6 +173,8 @@ def test_what_cannot_work_on_dask_is_refused():
         KMeans().fit(X[X[:, 0] > 99])
     with pytest.raises(ValueError, match="2 dimensions"):
         KMeans().fit(X[:, 0])
+    with pytest.raises(ValueError, match="to_frame"):
+        KMeans().fit(dd.from_pandas(FRAME, 2).a)
 
 
 @each(ONE_OF_EACH)
@@ -219,3 +221,15 @@ def test_a_killed_worker_costs_time_and_not_the_result(client, monkeypatch):
     assert_array_equal(model.labels_, KMeans(6, init=START).fit_predict(OVERLAPPING))
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != set(pids.values())
+
+
+@each(ONE_OF_EACH)
+def test_rows_that_change_order_between_passes_are_refused(make):
+    shuffled = da.from_array(B, 100).map_blocks(
+        lambda part: np.random.default_rng().permutation(part)
+    )
+    with pytest.raises(ValueError, match=r"another order.*persist"):
+        make().fit(shuffled)
+    with pytest.raises(ValueError, match=r"another order.*persist"):
+        profile(make().fit(B), shuffled)
+    assert make().fit(shuffled.persist()).n_clusters_ == 3

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.datasets import make_blobs
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 from clustering import IHSK, KMeans, MeanShift, metrics
 from tests import oracles
@@ -61,3 +64,22 @@ def test_the_scorer_chooses_for_ihsk_among_clutter():
     grid = {"n_clusters": [2, 3, 5], "selectivity": [0, 0.3]}
     search = GridSearchCV(IHSK(**QUICK), grid, scoring=metrics.cluster_scorer, cv=2).fit(X)
     assert search.best_params_ == {"n_clusters": 3, "selectivity": 0.3}
+
+
+def test_sparse_input_with_offset_and_constant_columns_gives_the_dense_result():
+    X = np.c_[B[:, 0] + 1e9, np.maximum(B[:, 1], 0.8) - 0.8, np.full(300, 0.1), np.zeros(300)]
+    for measure in metrics.relevance, metrics.trace_criterion:
+        assert_allclose(measure(sparse.csr_array(X), B_LABELS), measure(X, B_LABELS))
+
+
+@pytest.mark.parametrize("classes", [[0, 1, np.nan], ["a", "b", np.nan], ["a", "b", None]])
+def test_the_error_refuses_missing_labels(classes):
+    with pytest.raises(ValueError, match="missing values"):
+        metrics.error_percentage(classes, [0, 1, 1])
+
+
+def test_the_scorer_sees_what_a_pipeline_has_imputed():
+    X = np.vstack([B, [np.nan, 1]])
+    pipeline = make_pipeline(SimpleImputer(), KMeans(3, random_state=0)).fit(X)
+    expected = metrics.cluster_scorer(pipeline[-1], pipeline[0].transform(X))
+    assert metrics.cluster_scorer(pipeline, X) == expected > 0

@@ -43,6 +43,9 @@ def test_clusters_are_drawn_in_the_two_telling_columns():
 def test_columns_may_be_named_or_numbered():
     ax = plot.clusters(B_LABELS, FRAME, columns=["noise 3", 21])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("noise 3", HOSTILE[1])
+    assert (
+        plot.clusters(B_LABELS, FRAME.assign(text="a"), columns=HOSTILE).get_xlabel() == HOSTILE[0]
+    )
     with pytest.raises(ValueError, match="columns must be two"):
         plot.clusters(B_LABELS, FRAME, columns=["nothing", 0])
 

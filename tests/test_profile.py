@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn.cluster
 from hypothesis import given
@@ -85,6 +86,7 @@ def test_names_and_labels_stay_text_in_html():
     ("labels", "message"),
     [
         (B_LABELS[1:], "299 values, but X has 300 rows"),
+        (np.ma.masked_equal(B_LABELS, 2), "missing values"),
         (B, "one label for each row"),
         ([np.nan, *B_LABELS[1:]], "missing values"),
         ([None, *B_LABELS[1:]], "missing values"),
@@ -93,6 +95,15 @@ def test_names_and_labels_stay_text_in_html():
 def test_bad_labels(labels, message):
     with pytest.raises(ValueError, match=message):
         profile(labels, B)
+
+
+def test_swapped_arguments():
+    with pytest.raises(TypeError, match="Swap"):
+        profile(B, KMeans(3).fit(B))
+
+
+def test_an_arrow_table_keeps_its_names():
+    assert profile(B_LABELS, pa.table({"a": B[:, 0], "b": B[:, 1]})).columns == ["a", "b"]
 
 
 def test_a_frame_without_pandas_says_what_to_install(monkeypatch):

@@ -1,6 +1,7 @@
 """A table grouped by cluster labels: what the profile, the metrics and the plots start from."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from clustering._core.sampling import uniforms
 from clustering._core.sparse_rows import SparseRows
 from clustering._core.statistics import exact_box, tally
 from clustering._core.threads import thread_pool
-from clustering._core.types import Floats, Ints
+from clustering._core.types import ALL, Floats, Ints
 from clustering._core.views import View
-from clustering._estimators.validation import read_table
+from clustering._estimators.validation import is_lazy, read_table
 
 # The means of all clusters are dense.
 MAX_MEAN_ENTRIES = 2**27
+MISSING_LABELS = "The labels have missing values or mixed types. Give each row a label."
 
 
 @dataclass(frozen=True)
@@ -42,24 +44,23 @@ class Groups:
     @classmethod
     def of(cls, X: Any, labels: Any, user: str) -> "Groups":
         """Group X by an array of labels, or by those that a fitted clusterer gives it."""
+        if hasattr(X, "fit") and not hasattr(X, "shape"):
+            raise TypeError(f"{user} got a model in place of X. Swap the arguments.")
         table = read_table(X, user=user, allow_sparse=True)
         rows, d = table.rows, table.rows.n_columns
+        split = rows.split(labels_for(X, labels))
         with thread_pool():
-            magnitude = table.checked().magnitude
-        split = rows.split(_labels_for(X, labels))
-        with thread_pool():
-            clusters = np.unique(np.concatenate(rows.sweep(_distinct, split)))
+            table.checked()
+            clusters = np.unique(np.concatenate(rows.sweep(lambda _, own: [distinct(own)], split)))
             if len(clusters) * d > MAX_MEAN_ENTRIES:
                 raise ValueError(
                     f"{len(clusters):,} clusters of {d:,} columns are past the limit of "
                     f"{MAX_MEAN_ENTRIES:,} entries. Pass fewer columns."
                 )
-            origin: Floats = np.zeros(d)
-            reach: Floats = np.full(d, magnitude / 2)
-            if not rows.is_sparse:
-                box = rows.sweep(exact_box)
-                origin, reach = box.anchor, box.high / 2 - box.low / 2
-            scale = np.ldexp(0.5, np.frexp(reach)[1])  # A power of two rounds nothing.
+            box = rows.sweep(exact_box)
+            origin = box.anchor
+            # A power of two rounds nothing.
+            scale = np.ldexp(0.5, np.frexp(box.high / 2 - box.low / 2)[1])
             codes, moments = rows.advance(_moments, split, clusters, origin, scale)
         sizes, sums, squares = moments[:, 0], moments[:, 1 : d + 1], moments[:, d + 1 :]
         means = sums / sizes[:, None]
@@ -115,26 +116,38 @@ class Groups:
         return np.concatenate(points), np.concatenate(codes)
 
 
-def _labels_for(X: Any, source: Any) -> Any:
+def labels_for(X: Any, source: Any) -> Any:
+    """The labels that a fitted clusterer gives X; or `source` itself, if it is labels."""
     if hasattr(source, "predict"):
         return source.predict(X)
     if hasattr(source, "fit"):
         model = source[-1] if isinstance(source, Pipeline) else source
         check_is_fitted(model, "labels_")
         return model.labels_
-    if (source.ndim if hasattr(source, "ndim") else np.ndim(source)) != 1:
+    return source if is_lazy(source) and source.ndim == 1 else as_labels(source)
+
+
+def as_labels(values: Any) -> Any:
+    """The values as a 1-D array."""
+    labels = np.asarray(values)
+    if labels.ndim != 1:
         raise ValueError("Expected a fitted clusterer, or one label for each row of X.")
-    return source
+    if np.ma.is_masked(values):
+        raise ValueError(MISSING_LABELS)
+    if labels.dtype.kind == "U":  # NumPy makes text of a NaN in a list of text.
+        distinct(np.asarray(values, object))
+    return labels
 
 
-def _distinct(block: Rows, labels: Any) -> list[Any]:
+def distinct(labels: Any) -> Any:
+    """The distinct labels, rising."""
     try:
-        distinct = np.unique(labels)
-        if (distinct == distinct).all():
-            return [distinct]
+        found = np.unique(labels)
+        if (found == found).all():
+            return found
     except TypeError:
         pass
-    raise ValueError("The labels have missing values or mixed types. Give each row a label.")
+    raise ValueError(MISSING_LABELS)
 
 
 def _moments(
@@ -145,13 +158,20 @@ def _moments(
     moments = np.zeros((k, 1 + 2 * block.n_columns))
     moments[:, 0] = np.bincount(codes, minlength=k)
     sums, squares = np.hsplit(moments[:, 1:], 2)
-    is_sparse = isinstance(block, SparseRows)
-    for tile in [slice(None)] if is_sparse else tiles(len(block), 4 * block.n_columns):
-        points = block.X / scale[0] if is_sparse else (block.subset(tile) - origin) / scale
-        kind = SparseRows if is_sparse else DenseRows
-        sums += tally(kind(points), codes[tile], k, zero).dense().sums
-        squares += tally(kind(points * points), codes[tile], k, zero).dense().sums
+    for tile, points in _scaled(block, origin, scale):
+        sums += tally(points, codes[tile], k, zero).dense().sums
+        squares += tally(replace(points, X=points.X * points.X), codes[tile], k, zero).dense().sums
     return codes, moments
+
+
+def _scaled(block: Rows, origin: Floats, scale: Floats) -> Iterator[tuple[slice, Rows]]:
+    if isinstance(block, SparseRows):
+        X = block.X.copy()  # A column that leaves out a zero has its origin there.
+        X.data = (X.data - origin[X.indices]) / scale[X.indices]
+        yield ALL, SparseRows(X)
+    else:
+        for tile in tiles(len(block), 4 * block.n_columns):
+            yield tile, DenseRows((block.subset(tile) - origin) / scale)
 
 
 def _scatter(block: Rows, view: View) -> Floats:

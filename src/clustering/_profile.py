@@ -159,7 +159,7 @@ def profile(model: Any, X: Any, *, top: int = 4) -> Profile:
 
 def cluster_name(label: Any) -> str:
     """A label as text. By scikit-learn's convention, -1 is noise."""
-    return "noise" if str(label) == "-1" else str(label)
+    return "noise" if str(label) in ("-1", "-1.0") else str(label)
 
 
 def _told_apart(a: float, b: float) -> tuple[str, str]:

@@ -9,14 +9,15 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import silhouette_score
 from sklearn.metrics.cluster import contingency_matrix
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import minmax_scale
-from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length
 
 from clustering._algorithms.ihsk import criteria
 from clustering._algorithms.ihsk.robust import chance_share
 from clustering._algorithms.ihsk.scaling import Standardized, step_sizes
 from clustering._core.types import Floats
-from clustering._groups import Groups
+from clustering._groups import Groups, as_labels, distinct
 
 __all__ = ["cluster_scorer", "error_percentage", "relevance", "trace_criterion"]
 
@@ -113,11 +114,11 @@ def error_percentage(labels_true: Any, labels_pred: Any) -> float:
     >>> error_percentage(["a", "a", "b", "b"], [1, 1, 0, 1])
     25.0
     """
-    labels_true, labels_pred = column_or_1d(labels_true), column_or_1d(labels_pred)
+    labels_true, labels_pred = as_labels(labels_true), as_labels(labels_pred)
     check_consistent_length(labels_true, labels_pred)
     if not len(labels_true):
         raise ValueError("There are no labels to compare. Give one of each kind for each row.")
-    table = contingency_matrix(labels_true, labels_pred)
+    table = contingency_matrix(*(distinct(a).searchsorted(a) for a in (labels_true, labels_pred)))
     placed = table[linear_sum_assignment(table, maximize=True)].sum()
     return float(100 * (len(labels_true) - placed) / len(labels_true))
 
@@ -133,9 +134,9 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     Parameters
     ----------
     estimator : fitted clusterer or pipeline
-        It must have `predict`. Shuffle the folds, so that each has rows of every cluster.
+        It must have `predict`. A pipeline is scored on the columns that reach its last step.
     X : array-like of shape (n_samples, n_features)
-        The rows to score on, which must be numbers.
+        The rows to score on. Shuffle the folds, so that each has rows of every cluster.
     y : None
         Ignored.
 
@@ -155,6 +156,8 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> GridSearchCV(KMeans(random_state=0), grid, scoring=cluster_scorer).fit(X).best_params_
     {'n_clusters': 4}
     """
+    if isinstance(estimator, Pipeline) and len(estimator) > 1:
+        estimator, X = estimator[-1], estimator[:-1].transform(X)
     groups = Groups.of(X, estimator.predict(X), "cluster_scorer")
     (k, d), share = groups.means.shape, groups.between_share
     if not 1 < k < groups.n:

@@ -11,7 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._estimators import parameters
-from clustering._groups import Groups
+from clustering._estimators.validation import column_names
+from clustering._groups import Groups, labels_for
 from clustering._plane import along, best_plane
 from clustering._profile import cluster_name
 
@@ -26,8 +27,8 @@ except ImportError as error:
 
 __all__ = ["bandwidths", "clusters", "history", "importances", "profile", "scores"]
 
-# Okabe and Ito's colors, which the color-blind can tell apart. Markers cycle out of step with them.
-_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
+# Okabe and Ito's colors for the color-blind, less the faint yellow. Markers cycle out of step.
+_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#333333")
 _MARKERS = "os^Dv<>p"
 _BLUE, _RED, _GRAY = _COLORS[0], _COLORS[5], "#BBBBBB"
 # Past this many clusters, their names would hide the picture.
@@ -57,6 +58,8 @@ def clusters(
     matplotlib.axes.Axes
         The axes.
     """
+    if columns is not None and set(columns) < set(column_names(X) or ()):
+        model, X = labels_for(X, model), X[list(columns)]  # The others need not be numbers.
     groups = Groups.of(X, model, "plot.clusters")
     plane = best_plane(groups) if columns is None else along(groups, _pair(columns, groups.names))
     ax = _axes(ax)
@@ -80,6 +83,8 @@ def clusters(
             ax.text(x, y, _short(label), ha="center", va="center", bbox=box, **font)
     ax.set_xlabel(plane.names[0], parse_math=False)
     ax.set_ylabel(plane.names[1], parse_math=False)
+    if len(groups.names) == 1:
+        ax.set_yticks([])
     return ax
 
 

@@ -151,3 +151,59 @@ def test_awkward_columns_leave_the_results_sound(method, selectivity, X, k):
     assert (np.diff(model.fitness_history_) >= 0).all()
     assert model.feature_importances_.sum() == pytest.approx(1)
     assert_allclose(model.cluster_centers_, means_of(X, model.labels_), atol=1e-9)
+
+
+def triangle(n=600):
+    """Three clusters in the first two columns of six."""
+    rng = np.random.default_rng(0)
+    y, X = rng.integers(3, size=n), rng.normal(size=(n, 6))
+    X[:, :2] += np.array([[0, 0], [8, 0], [4, 8]])[y]
+    return X, y
+
+
+@pytest.mark.parametrize("n", [100, 20_000])
+@pytest.mark.parametrize("sentinel", [999, -1e12])
+def test_one_sentinel_does_not_flatten_its_column(n, sentinel):
+    X, y = triangle(n)
+    X[0, 0] = X[1, 3] = sentinel
+    model = IHSK(3, random_state=0).fit(X)
+    assert adjusted_rand_score(y[2:], model.labels_[2:]) > 0.99
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+BOOKKEEPING = {
+    "one-hot pair": lambda rng: np.eye(2)[rng.integers(2, size=600)],
+    "one-hot": lambda rng: np.eye(4)[rng.choice(4, 600, p=[0.6, 0.2, 0.1, 0.1])],
+    "ID and time": lambda rng: np.c_[np.arange(600), 1.7e9 + rng.exponential(60, 600).cumsum()],
+    "copies": lambda rng: rng.integers(4, size=(600, 1)) * [1, -3],
+    "imputed": lambda rng: np.r_[0.4, rng.random(599) < 0.4],
+    "rounding": lambda rng: (lambda x: (x + 0.1) - x)(rng.normal(size=600)),
+}
+
+
+@pytest.mark.parametrize("kind", BOOKKEEPING)
+def test_bookkeeping_columns_do_not_take_over(kind):
+    X, y = triangle()
+    extra = BOOKKEEPING[kind](np.random.default_rng(1))
+    model = IHSK(**QUICK).fit(np.c_[X, extra])
+    assert model.get_support(indices=True).tolist() == [0, 1]
+    assert adjusted_rand_score(y, model.labels_) > 0.99
+    X, y = planted(600, 2, 1, 5, separation=8)
+    assert_same_partition(IHSK(2, random_state=0).fit_predict(np.c_[X, extra]), y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cluster_of_one_row_in_a_hundred_is_found(seed):
+    X = np.random.default_rng(0).normal(size=(20_000, 10))
+    X[:200, :3] += 12
+    assert_same_partition(IHSK(2, random_state=seed).fit_predict(X), np.arange(20_000) < 200)
+
+
+def test_the_number_of_clusters_is_chosen_in_one_column():
+    assert IHSK(random_state=0).fit(planted(600, 3, 1, 4, separation=5)[0]).n_clusters_ == 3
+
+
+def test_the_verdict_on_tiny_and_on_exact_tables():
+    with pytest.warns(NoStructureWarning):
+        IHSK(2).fit(triangle()[0][:2])
+    assert IHSK(3, **QUICK).fit(np.repeat([[0], [10], [20]], 100, axis=0)).has_structure_

@@ -1,5 +1,7 @@
 """Awkward inputs that must give the right answer."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -93,6 +95,7 @@ CONTAINERS = {
     "pandas": lambda X, _: pd.DataFrame(X),
     "nullable": lambda X, _: pd.DataFrame(X).astype("Float64"),
     "objects": lambda X, _: pd.DataFrame(X).astype(object),
+    "decimals": lambda X, _: pd.DataFrame(np.vectorize(Decimal)(X)),
     "polars": lambda X, _: pl.DataFrame(X),
 }
 

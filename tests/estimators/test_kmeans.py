@@ -120,3 +120,14 @@ def test_too_few_distinct_rows_end_at_once(init):
     with pytest.warns(ConvergenceWarning, match="distinct clusters"):
         model = KMeans(8, init=init, random_state=0).fit(B[np.arange(10_000) % 3])
     assert model.n_iter_ <= 2
+
+
+def test_the_number_of_clusters_is_chosen_in_one_column():
+    X, _ = make_blobs(600, centers=[[0], [5], [10]], random_state=0)
+    assert KMeans("auto", random_state=0).fit(X).n_clusters_ == 3
+
+
+def test_assigned_centers_predict():
+    model = KMeans(2)
+    model.cluster_centers_ = np.array([[5.0], [0.0]])
+    assert model.predict([[1], [4]]).tolist() == [1, 0]

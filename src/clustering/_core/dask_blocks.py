@@ -6,9 +6,11 @@ rebuild whatever a lost worker held, and releases it all once nothing refers to 
 """
 
 import operator
+import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -26,50 +28,71 @@ Summary = TypeVar("Summary")
 FAN_IN = 32
 
 
+class Partition(NamedTuple):
+    """Where a block's rows and weights come from. The size is NaN where it is unknown."""
+
+    rows: Delayed
+    weights: Delayed | None
+    start: int
+    # What the rows must hash to in every pass, as state and weights go by position.
+    fingerprint: int | None
+    size: float
+
+
+class Step(NamedTuple):
+    """A kernel, and its arguments after the block."""
+
+    kernel: Callable[..., Any]
+    arguments: Sequence[Any]
+
+
+@dataclass
 class DaskBlocks(RowBlocks):
-    """Blocks whose kernels run on Dask's active scheduler."""
+    """Blocks whose kernels run on Dask's active scheduler: one task for each, in each pass."""
 
-    in_memory = False
-
-    def __init__(self, blocks: Sequence[Delayed], sizes: Sequence[float], n_columns: int) -> None:
-        self._blocks, self._sizes = blocks, sizes
-        self.n_columns = n_columns
+    partitions: Sequence[Partition]
+    n_columns: int
+    dtype: DTypeLike
+    # What `map` was given, to be applied within each pass's own task.
+    steps: tuple[Step, ...] = ()
+    in_memory: bool = False
 
     @property
     def n_rows(self) -> int:
-        return int(sum(self._sizes))
+        return int(sum(partition.size for partition in self.partitions))
 
     @classmethod
     def of(cls, X: Any, dtype: DTypeLike, weights: Any = None, *, lazy: bool) -> "DaskBlocks":
-        """Wrap a Dask array or DataFrame. Unless `lazy`, unknown lengths are counted."""
-        parts, sizes = _partitions(X, count=not lazy)
-        starts = np.zeros(len(sizes), int) if lazy else np.cumsum([0, *sizes[:-1]])
-        shares = (
-            [None] * len(parts) if weights is None else _aligned(weights, sizes, "sample_weight")
-        )
-        blocks = [
-            delayed(_as_rows)(part, share, int(start), np.dtype(dtype))
-            for part, share, start in zip(parts, shares, starts, strict=True)
-        ]
+        """Wrap a Dask array or DataFrame. Unless `lazy`, that takes a pass over it."""
+        parts, sizes = _partitions(X)
+        starts, fingerprints = [0] * len(parts), [None] * len(parts)
+        if not lazy:
+            seen = compute(*(delayed(_first_look)(part, dtype) for part in parts))
+            sizes, fingerprints = map(list, zip(*seen, strict=True))
+            starts = np.cumsum([0, *sizes[:-1]]).tolist()
+        shares: Sequence[Delayed | None] = [None] * len(parts)
+        if weights is not None:
+            shares = _aligned(weights, sizes, "sample_weight")
+        partitions = map(Partition, parts, shares, starts, fingerprints, sizes)
         # Fits skip empty partitions. Lazy results keep them, to line up with the caller's X.
-        kept = [i for i, size in enumerate(sizes) if size or lazy]
-        return cls([blocks[i] for i in kept], [sizes[i] for i in kept], X.shape[1])
+        return cls([each for each in partitions if each.size or lazy], X.shape[1], dtype)
 
-    def _tasks(self, kernel: Callable[..., Any], arguments: Sequence[Any]) -> list[Delayed]:
+    def _tasks(self, kernel: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
         # What all blocks share is one node of the graph, which Dask does not look into.
         shared = [None if isinstance(value, PerBlock) else value for value in arguments]
-        call = delayed(partial(_call, kernel, shared), traverse=False)
+        run = delayed(partial(_run, self.dtype, self.steps, Step(kernel, shared)), traverse=False)
         own = {i: value for i, value in enumerate(arguments) if isinstance(value, PerBlock)}
         return [
-            delayed(_apply)(call, block, {i: values[position] for i, values in own.items()})
-            for position, block in enumerate(self._blocks)
+            delayed(_call)(run, {i: values[position] for i, values in own.items()}, *partition[:-1])
+            for position, partition in enumerate(self.partitions)
         ]
 
     def split(self, values: Any) -> PerBlock:
-        return PerBlock(_aligned(values, self._sizes, "labels"))
+        return PerBlock(_aligned(values, [each.size for each in self.partitions], "labels"))
 
     def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "DaskBlocks":
-        return DaskBlocks(self._tasks(kernel, arguments), self._sizes, width or self.n_columns)
+        steps = *self.steps, Step(kernel, arguments)
+        return replace(self, n_columns=width or self.n_columns, steps=steps)
 
     def sweep(self, kernel: Callable[..., Summary], *arguments: Any) -> Summary:
         return _total(self._tasks(kernel, arguments)).compute()
@@ -77,7 +100,7 @@ class DaskBlocks(RowBlocks):
     def advance(
         self, kernel: Callable[..., tuple[Any, Summary]], *arguments: Any
     ) -> tuple[PerBlock, Summary]:
-        tasks: list[Any] = self._tasks(kernel, arguments)
+        tasks = self._tasks(kernel, arguments)
         total, *states = persist(_total([task[1] for task in tasks]), *(task[0] for task in tasks))
         return PerBlock(states), total.compute()
 
@@ -88,22 +111,18 @@ class DaskBlocks(RowBlocks):
         return da.concatenate(
             [
                 da.from_delayed(task, (size, width) if width else (size,), np.dtype(dtype))
-                for task, size in zip(tasks, self._sizes, strict=True)
+                for task, (*_, size) in zip(tasks, self.partitions, strict=True)
             ]
         )
 
 
-def _partitions(collection: Any, *, count: bool) -> tuple[list[Delayed], list[float]]:
+def _partitions(collection: Any) -> tuple[list[Delayed], list[float]]:
     """The parts of a collection, whole rows in each, and their lengths: NaN where unknown."""
     if isinstance(collection, da.Array):
         collection = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
-        parts, sizes = list(collection.to_delayed().ravel()), list(collection.chunks[0])
-    else:
-        parts = collection.to_delayed()
-        sizes = [np.nan] * len(parts)
-    if count and np.isnan(sizes).any():
-        sizes = list(compute(*(delayed(len)(part) for part in parts)))
-    return parts, sizes
+        return list(collection.to_delayed().ravel()), list(collection.chunks[0])
+    parts = collection.to_delayed()
+    return parts, [np.nan] * len(parts)
 
 
 def _aligned(values: Any, sizes: Sequence[float], name: str) -> list[Delayed]:
@@ -111,7 +130,9 @@ def _aligned(values: Any, sizes: Sequence[float], name: str) -> list[Delayed]:
     if np.isscalar(values):
         values = da.full(sum(sizes), values, chunks=(tuple(sizes),))
     elif is_dask_collection(values):
-        parts, lengths = _partitions(values, count=True)
+        parts, lengths = _partitions(values)
+        if np.isnan(lengths).any():
+            lengths = list(compute(*map(delayed(len), parts)))
         values = da.concatenate(
             [  # Only the lengths matter here: the type is whatever each part turns out to have.
                 da.from_delayed(delayed(np.asanyarray)(part), (length,), float)
@@ -129,25 +150,45 @@ def _as_array(part: Any, dtype: DTypeLike) -> Any:
     """A partition as floats, with NaN for whatever is missing or masked."""
     if hasattr(part, "to_numpy"):
         return part.to_numpy(dtype, na_value=np.nan)
+    if not isinstance(part, np.ndarray):
+        raise TypeError(
+            f"The chunks of X are {type(part).__name__} objects, but must be dense NumPy arrays. "
+            "Convert them with X.map_blocks, or pass a SciPy sparse matrix in memory to KMeans."
+        )
     return np.ma.filled(part.astype(dtype, copy=False), np.nan)
 
 
-def _as_rows(part: Any, weights: Any, start: int, dtype: DTypeLike) -> Rows:
+def _first_look(part: Any, dtype: DTypeLike) -> tuple[int, int]:
+    return len(part), _fingerprint(_as_array(part, dtype))
+
+
+def _fingerprint(X: Any) -> int:
+    return zlib.crc32(X[:: 1 + len(X) // 1024].tobytes(), len(X))
+
+
+def _as_rows(
+    dtype: DTypeLike, part: Any, weights: Any, start: int, fingerprint: int | None
+) -> Rows:
     X = _as_array(part, dtype)
-    if not isinstance(X, np.ndarray):
-        raise TypeError(
-            f"The chunks of X are {type(X).__name__} objects, but must be dense NumPy arrays. "
-            "Convert them with X.map_blocks, or pass a SciPy sparse matrix in memory to KMeans."
+    if fingerprint not in (None, _fingerprint(X)):
+        raise ValueError(
+            "X gave other rows, or another order, when it was computed again, as it can after a "
+            "merge or a shuffle. Call X = X.persist() first, or write X to Parquet and read that."
         )
     return DenseRows(X, None if weights is None else _as_array(weights, np.float64), start)
 
 
-def _call(kernel: Callable[..., Any], shared: list[Any], block: Rows, own: dict[int, Any]) -> Any:
-    return kernel(block, *(own.get(i, value) for i, value in enumerate(shared)))
+def _run(
+    dtype: DTypeLike, steps: Sequence[Step], last: Step, own: dict[int, Any], *source: Any
+) -> Any:
+    block = _as_rows(dtype, *source)
+    for kernel, arguments in steps:
+        block = kernel(block, *arguments)
+    return last.kernel(block, *(own.get(i, value) for i, value in enumerate(last.arguments)))
 
 
-def _apply(call: Callable[..., Any], block: Rows, own: dict[int, Any]) -> Any:
-    return call(block, own)
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
 
 
 def _cast(kernel: Callable[..., Any], dtype: DTypeLike, *arguments: Any) -> Any:

@@ -103,6 +103,8 @@ class Box:
 
 def exact_box(block: Rows) -> Box:
     """The box of all rows."""
+    if sparse.issparse(block.X):
+        return Box(block.X.min(axis=0).toarray().ravel(), block.X.max(axis=0).toarray().ravel())
     first, *rest = (Box.around(block.read(tile)) for tile in tiles(len(block), block.n_columns))
     return sum(rest, first)
 
@@ -129,11 +131,16 @@ def _one_cluster(block: Rows, anchor: Floats) -> tuple[Ints, Totals]:
     return labels, tally(block, labels, 1, anchor)
 
 
-def calinski_harabasz(total: float, within: float, n: int, k: int) -> float:
-    """Variance between k clusters over variance within them, each per degree of freedom."""
-    if within <= 1e-12 * total:  # Every cluster is one point, up to rounding.
-        within = 1e-12 * total
-    return (total - within) / within * (n - k) / (k - 1) if total > 0 and k > 1 else 0.0
+def calinski_harabasz(total: float, within: float, shape: tuple[int, int], k: int) -> float:
+    """Variance between k clusters over variance within them, each per degree of freedom.
+
+    In a table of one column, that grows with k whatever the clusters are, so it is divided by k.
+    """
+    if total <= 0 or k == 1:
+        return 0.0
+    n, d = shape
+    within = max(within, 1e-12 * total)  # Any less is rounding: every cluster is one point.
+    return (total - within) / within * (n - k) / (k - 1) / (k if d == 1 else 1)
 
 
 def by_falling_size(sizes: Floats, centers: Floats) -> Ints:

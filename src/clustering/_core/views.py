@@ -12,17 +12,20 @@ from clustering._core.types import Floats, Ints
 
 
 class View(NamedTuple):
-    """The coordinates (x[columns] − origin) / scale @ axes. None leaves a step out."""
+    """The coordinates (clip(x[columns]) − origin) / scale @ axes. None leaves a step out."""
 
     columns: Ints | None = None
     origin: Floats | None = None
     scale: Floats | None = None
     axes: Floats | None = None
+    # The least values in one row, and the greatest in a second.
+    limits: Floats | None = None
 
     def of(self, points: Floats) -> Floats:
         """The points in these coordinates, as float64."""
         points = points if self.columns is None else points[:, self.columns]
         points = points.astype(np.float64, copy=False)
+        points = points if self.limits is None else np.clip(points, self.limits[0], self.limits[1])
         points = points if self.origin is None else points - self.origin
         points = points if self.scale is None else points / self.scale
         return points if self.axes is None else points @ self.axes

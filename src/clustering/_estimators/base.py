@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
 
 from clustering._core.threads import thread_pool
 from clustering._core.types import Tick, silent
@@ -65,14 +66,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     @contextmanager
     def _progress(self) -> Iterator[Tick]:
-        verbose = self.verbose
-        if not (
-            verbose if isinstance(verbose, bool) else parameters.integer("verbose", verbose, 0)
-        ):
+        is_flag = isinstance(self.verbose, bool | np.bool_)
+        if not (self.verbose if is_flag else parameters.integer("verbose", self.verbose, 0)):
             yield silent
             return
-        from tqdm.auto import tqdm
-
+        # tqdm.auto would warn in a notebook without ipywidgets; the text bar works there too.
         with tqdm(desc=type(self).__name__, unit=" steps") as bar:
             yield bar.update
 

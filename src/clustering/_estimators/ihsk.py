@@ -39,7 +39,8 @@ class IHSK(SelectorMixin, Clusterer):
     """Harmony search and k-means: finds the clusters, and the columns that define them.
 
     It is also a feature selector, and scales the columns itself. Takes dense arrays, pandas and
-    polars frames, and Dask collections.
+    polars frames, and Dask collections. The search sees a sample, so a cluster with under 1% of
+    the rows may be missed.
 
     Parameters
     ----------
@@ -79,7 +80,7 @@ class IHSK(SelectorMixin, Clusterer):
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-        The cluster of each row; lazy after a fit on Dask.
+        The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
     cluster_centers_ : ndarray of shape (n_clusters_, n_features)
         The clusters' means in all columns, in the units of X, largest cluster first.
     support_ : ndarray of bool of shape (n_features,)
@@ -231,7 +232,7 @@ class IHSK(SelectorMixin, Clusterer):
         elif not result.has_structure and wanted > 1:
             warn(
                 "X shows no more structure than independent columns or one Gaussian would, so "
-                "these clusters may be chance. Try more rows, or other columns.",
+                "these clusters may be chance. Try other columns, or more rows if there are few.",
                 NoStructureWarning,
             )
         if not result.converged:

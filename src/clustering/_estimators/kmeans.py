@@ -92,7 +92,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     cluster_centers_ : ndarray of shape (n_clusters_, n_features)
         The centers, largest cluster first unless `init` is an array.
     labels_ : ndarray of shape (n_samples,)
-        The cluster of each row; lazy after a fit on Dask.
+        The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
     inertia_ : float
         The weighted sum of the rows' squared distances to their centers; under "cosine", of
         their cosine distances.
@@ -120,6 +120,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """
 
     __module__ = "clustering"  # Pickles name the public module, so that files can move.
+    _spherical = False  # For code that assigns `cluster_centers_` in place of fitting.
 
     def __init__(
         self,

@@ -67,7 +67,7 @@ class MeanShift(Clusterer):
         The modes, largest cluster first; under the flat kernel, densest first. They are the
         clusters' means where the search used principal components or found one cluster.
     labels_ : ndarray of shape (n_samples,)
-        The cluster of each row; lazy after a fit on Dask.
+        The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
     bandwidth_ : float
         The bandwidth, as given or chosen.
     n_clusters_ : int

@@ -1,6 +1,7 @@
 """From whatever the caller passed to checked blocks of rows."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -105,11 +106,18 @@ def is_lazy(X: object) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
+def column_names(X: Any) -> list[Any] | None:
+    """The columns of a frame or an Arrow table."""
+    if hasattr(type(X), "column_names"):
+        return list(X.column_names)
+    return list(X.columns) if hasattr(X, "columns") and getattr(X, "ndim", 2) == 2 else None
+
+
 def read_table(
     X: Any, sample_weight: Any = None, *, user: str, allow_sparse: bool = False, lazy: bool = False
 ) -> Table:
     """Check the shape and types of X and the weights. With `lazy`, nothing on Dask is computed."""
-    names = list(X.columns) if hasattr(X, "columns") else None
+    names = column_names(X)
     _refuse_other_than_numbers(X, names, user)
     if is_lazy(X):
         return _read_lazy(X, sample_weight, names, user, lazy)
@@ -141,7 +149,7 @@ def read_for(
 ) -> Table:
     """`read_table`, and record the columns on the estimator or compare them with its record."""
     user, allow_sparse = type(estimator).__name__, get_tags(estimator).input_tags.sparse
-    has_names = hasattr(X, "columns")
+    has_names = column_names(X) is not None
     if has_names:  # Wrong names explain more than whatever else is wrong.
         header = X.dtypes.to_frame().T if is_lazy(X) else X
         validate_data(estimator, header, reset=reset, skip_check_array=True)
@@ -204,7 +212,7 @@ def _refuse_other_than_numbers(X: Any, names: list[Any] | None, user: str) -> No
 
 def _is_numeric(dtype: Any) -> bool:
     if hasattr(dtype, "kind"):  # NumPy and pandas
-        return dtype.kind in "biuf"
+        return dtype.kind in "biuf" or str(dtype).startswith("decimal")
     return dtype.is_numeric() or str(dtype) == "Boolean"  # polars
 
 
@@ -212,7 +220,7 @@ def _holds_numbers(X: Any, name: Any, dtype: Any) -> bool:
     """Whether a pandas column of Python objects has nothing but numbers and gaps."""
     if str(dtype) != "object" or is_lazy(X):
         return False
-    return all(isinstance(value, Real | np.bool_) for value in X[name].dropna())
+    return all(isinstance(value, Real | Decimal | np.bool_) for value in X[name].dropna())
 
 
 def _survey(block: Rows) -> Survey:
@@ -251,7 +259,7 @@ def _not_finite(counts: Floats, names: list[Any] | None, user: str) -> ValueErro
         ]
         if columns:
             faults.append(f"{kind} in {_counted(len(columns), 'column')}: {_listed(columns)}")
-    cure = f"put sklearn.impute.SimpleImputer before {user}"
+    cure = f"pass X through sklearn.impute.SimpleImputer before {user}"
     if counts[1].any():
         cure = "replace the values with finite ones"
     missing = " Missing and masked entries count as NaN." if counts[0].any() else ""

@@ -5,12 +5,15 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import stats
 
+from clustering._core.duplicates import group_duplicates
 from clustering._core.types import Bools, Floats, Ints
 
 # Ranks are expanded in orthogonal polynomials up to this degree. The first correlate as Spearman's
 # ranks do, and the others show clusters that leave the columns uncorrelated, as in a cross. Among
 # independent columns, n times the sum of all their squared correlations is χ².
 DEGREE = 4
+# Past this squared correlation of ranks, two columns are in the same order.
+SAME_ORDER = 0.998
 
 
 def ranks_of(points: Floats) -> Ints:
@@ -22,9 +25,9 @@ def ranks_of(points: Floats) -> Ints:
 
 
 def total_correlation(ranks: Ints) -> Floats:
-    """Each column's sum of squared correlations with all columns, with no d × d table."""
+    """Each column's sum of squared correlations with all columns, by the smaller Gram matrix."""
     scores = _polynomials(ranks.shape[1])[0][ranks]
-    return np.einsum("dn,dn->d", scores @ (scores.T @ scores), scores)
+    return np.einsum("dn,dn->d", np.linalg.multi_dot([scores, scores.T, scores]), scores)
 
 
 def pairwise(ranks: Ints, level: float) -> tuple[Floats, Bools]:
@@ -42,6 +45,22 @@ def pairwise(ranks: Ints, level: float) -> tuple[Floats, Bools]:
     np.fill_diagonal(strength, 0)
     np.fill_diagonal(linked, False)
     return strength, linked
+
+
+def restatements(points: Floats, strength: Floats) -> Bools:
+    """The pairs that depend because they say the same thing twice, which is no sign of clusters.
+
+    They are copies, columns in the same order (an ID and a time), and the binary columns of one
+    category, of which some combination never occurs.
+    """
+    restated = strength > SAME_ORDER
+    is_low = points == points.min(axis=0)
+    binary = np.flatnonzero((is_low | (points == points.max(axis=0))).all(axis=0))
+    sides = np.hstack([is_low[:, binary], ~is_low[:, binary]]).astype(np.float32)
+    never = (sides.T @ sides == 0).reshape(2, len(binary), 2, len(binary))
+    restated[np.ix_(binary, binary)] = never.any(axis=(0, 2))
+    group = group_duplicates(points.T + 0.0)[1]  # Adding 0 turns −0 into 0.
+    return restated | (group[:, None] == group)
 
 
 def _polynomials(n: int) -> Floats:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from clustering._algorithms.ihsk.harmony import Settings
 from clustering._algorithms.ihsk.problem import Problem
-from clustering._algorithms.ihsk.scaling import min_max
+from clustering._algorithms.ihsk.scaling import fences, min_max, varying_columns
 from clustering._algorithms.ihsk.shape import learn_shape
 from clustering._algorithms.kmeans import fit as k_means
 from clustering._core.blocks import RowBlocks
@@ -52,12 +52,13 @@ def ihsk(
 ) -> Result:
     """Find the best of the candidate numbers of clusters, the clusters, and their columns."""
     box, d = rows.sweep(exact_box), rows.n_columns
-    varying = np.flatnonzero(box.high > box.low)
+    varying = varying_columns(box)
     if not len(varying):
         landmarks = Landmarks.at_centers(box.low[None])
         return Result(landmarks, np.zeros(d, bool), np.full(d, 1 / d), 0, np.zeros(1), {}, False)
     X, _ = sample(rows, int(np.clip(SAMPLE_ENTRIES // d, MIN_SAMPLE, MAX_SAMPLE)), rng)
-    points = min_max(box, varying).of(rng.permutation(X))
+    limits = fences(box, X) if robust else None
+    points = min_max(box, varying, limits).of(rng.permutation(X))
 
     problem, seed = Problem(points, settings, robust, rng), new_seed(rng)
     solutions = {k: problem.solve(k, np.random.default_rng([seed, k]), tick) for k in candidates}
@@ -65,7 +66,7 @@ def ihsk(
     k = max(candidates, key=lambda count: scores.get(count, 0))
     best = solutions[k]
 
-    view, centers = min_max(box, varying[best.columns]), best.centers
+    view, centers = min_max(box, varying[best.columns], limits), best.centers
     if mahalanobis and len(np.unique(best.labels)) == k > 1:
         axes, centers = learn_shape(points[:, best.columns], best.labels)
         view = view._replace(axes=axes)

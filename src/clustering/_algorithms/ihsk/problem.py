@@ -106,8 +106,12 @@ class Problem:
 
     def has_structure(self, solution: Solution, rng: Generator) -> bool:
         """Whether the table is more than independent columns or one Gaussian."""
-        if self._screen.has_structure or not self._is_robust or not self._settings.selectivity:
-            return self._screen.has_structure
+        if self._screen.has_structure or self._n_distinct <= min(
+            len(solution.centers), len(self._points) / 2
+        ):
+            return True
+        if not self._is_robust or not self._settings.selectivity:
+            return False
         points, steps = self._canonical[:, solution.columns], self._steps[solution.columns]
         return solution.fitness > 0 and is_faint_structure(points, steps, len(self._steps), rng)
 
@@ -119,7 +123,7 @@ class Problem:
         total, scores = len(points) * float(points.var(axis=0).sum()), {}
         for k, found in solutions.items():
             errors = DenseRows(points).errors(_means(points, found.labels, k)[0], found.labels)
-            scores[k] = calinski_harabasz(total, float(errors.sum()), len(points), k)
+            scores[k] = calinski_harabasz(total, float(errors.sum()), (len(points), len(agreed)), k)
         return scores
 
     def importances(self, solution: Solution) -> Floats:

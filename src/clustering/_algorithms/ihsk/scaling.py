@@ -11,12 +11,36 @@ from clustering._core.views import View
 # The search sees this many steps in a column's range. Its choices turn on comparisons, so the
 # rounding errors of a change of unit would otherwise send it down another path.
 RESOLUTION = 2**20
+# A range under this share of the values' size is a few hundred of float64's last digits.
+ROUNDING = 2.0**-44
+# The bulk of a column leaves out one in this many rows at each end.
+ROWS_PER_OUTLIER = 200
 
 
-def min_max(box: Box, columns: Ints) -> View:
-    """These columns, which must vary, with a range of 1 about 0."""
-    low, high = box.low[columns], box.high[columns]
-    return View(columns, low / 2 + high / 2, high - low)
+def varying_columns(box: Box) -> Ints:
+    """The columns that vary by more than rounding."""
+    return np.flatnonzero(box.high - box.low > ROUNDING * np.maximum(box.high, -box.low))
+
+
+def fences(box: Box, sample: Floats) -> Floats:
+    """For each column, the least and the greatest value that is not a gross outlier, or ±∞.
+
+    One sentinel would otherwise set a column's range, and flatten all else in it. A fence stands
+    as far from the bulk of the values as that is wide.
+    """
+    trimmed = (len(sample) >= 20) + len(sample) // ROWS_PER_OUTLIER
+    low, high = np.sort(sample, axis=0)[[trimmed, -1 - trimmed]].astype(np.float64)
+    width = np.where(high > low, high - low, np.inf)
+    below, above = box.low < low - width, box.high > high + width
+    return np.where([below, above], [low - width, high + width], [[-np.inf], [np.inf]])
+
+
+def min_max(box: Box, columns: Ints, limits: Floats | None) -> View:
+    """These columns, held within any `fences`, with a range of 1 about 0."""
+    ends = np.array([box.low[columns], box.high[columns]])
+    limits = None if limits is None or np.isinf(limits[:, columns]).all() else limits[:, columns]
+    low, high = View(limits=limits).of(ends)
+    return View(columns, low / 2 + high / 2, high - low, limits=limits)
 
 
 def canonical(points: Floats) -> Floats:
@@ -27,9 +51,13 @@ def canonical(points: Floats) -> Floats:
 
 
 def step_sizes(points: Floats) -> Floats:
-    """The step that each column of min-max points was recorded in: its smallest gap."""
+    """The step that each column of min-max points was recorded in: its smallest gap.
+
+    With three values it is the largest, as the third is often a mean put in for a missing one.
+    """
     gaps = np.diff(np.sort(points, axis=0), axis=0)
-    return gaps.min(axis=0, where=gaps > 0, initial=1)
+    has_three = np.count_nonzero(gaps, axis=0) == 2
+    return np.where(has_three, gaps.max(axis=0, initial=0), gaps.min(0, where=gaps > 0, initial=1))
 
 
 class Standardized(NamedTuple):

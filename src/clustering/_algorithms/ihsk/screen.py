@@ -11,15 +11,21 @@ from numpy.random import Generator
 from scipy import stats
 from scipy.sparse.csgraph import connected_components
 
-from clustering._algorithms.ihsk.dependence import pairwise, ranks_of, total_correlation
+from clustering._algorithms.ihsk.dependence import (
+    pairwise,
+    ranks_of,
+    restatements,
+    total_correlation,
+)
 from clustering._algorithms.ihsk.modality import flatness, multimodal
 from clustering._core.types import Bools, Floats, Ints
 from clustering._core.views import principal_axes
 
 # The chance that one kind of test finds something anywhere in a table that has nothing.
 LEVEL = 0.01
-# Pairs are tested on this many rows, and among this many of the most promising columns.
-PAIR_ROWS, PAIR_COLUMNS = 1_000, 1_200
+# Pairs are tested among this many of the most promising columns, on as many rows as make this
+# many products, within these bounds.
+PAIR_COLUMNS, PAIR_PRODUCTS, MIN_ROWS, MAX_ROWS = 1_200, 10**8, 1_000, 5_000
 # The search takes this many columns at most. Its clusters then select among all columns.
 SEARCH_COLUMNS = 256
 # A group is compared with a Gaussian along this many principal axes, and as many of its columns.
@@ -38,22 +44,26 @@ class Screen(NamedTuple):
 
 def screen(points: Floats, steps: Floats, rng: Generator) -> Screen:
     """Screen min-max points whose columns were recorded in these steps."""
-    points = _spread(points, steps, rng)
-    d, ranks = points.shape[1], ranks_of(points[:PAIR_ROWS])
-    lumpy = multimodal(points, LEVEL / d)
-    merits = np.array([total_correlation(ranks), np.where(lumpy, np.inf, flatness(points))])
+    d, spread = points.shape[1], _spread(points, steps, rng)
+    n = int(np.clip(PAIR_PRODUCTS // d**2, MIN_ROWS, MAX_ROWS))
+    ranks = ranks_of(spread[:n])
+    lumpy = multimodal(spread, LEVEL / d) & (steps < 0.5)  # Two or three values are a category.
+    merits = np.array([total_correlation(ranks), np.where(lumpy, np.inf, flatness(spread))])
     columns = _leaders(PAIR_COLUMNS, merits)
-    points, lumpy, merits = points.take(columns, axis=1), lumpy[columns], merits[:, columns]
+    lumpy, merits = lumpy[columns], merits[:, columns]
     dependence, links = pairwise(ranks[columns], LEVEL / max(d * (d - 1) / 2, 1))
+    restated = links & restatements(points[:n].take(columns, axis=1), dependence)
 
-    clustered = _in_clustered_groups(points, links, lumpy)
+    clustered = _in_clustered_groups(spread[:n].take(columns, axis=1), links & ~restated, lumpy)
     alone = lumpy & ~clustered
-    kept = np.arange(len(columns))
+    wanted = np.ones(len(columns), bool)
     if clustered.any():
         # Columns that each split the rows their own way are clutter, if they outnumber the groups.
-        kept = kept[clustered | alone if alone.sum() <= clustered.sum() else clustered]
+        wanted = clustered | alone if alone.sum() <= clustered.sum() else clustered
+    elif alone.any():
+        wanted = alone | ~restated.any(axis=1)
     merits = np.vstack([merits, np.square(dependence).sum(axis=1)])
-    kept = kept[_leaders(SEARCH_COLUMNS, merits[:, kept])]
+    kept = np.flatnonzero(wanted)[_leaders(SEARCH_COLUMNS, merits[:, wanted])]
     return Screen(columns[kept], dependence[np.ix_(kept, kept)], bool((clustered | alone).any()))
 
 
@@ -89,7 +99,9 @@ def _in_clustered_groups(points: Floats, links: Bools, lumpy: Bools) -> Bools:
 
 def _is_gaussian(points: Floats, level: float) -> bool:
     """The Shapiro-Wilk test, along the leading principal axes and in the flattest columns."""
-    points = points[:PAIR_ROWS]
+    if len(points) < 3:
+        return True
+    points = points[:MAX_ROWS]
     points = (points - points.mean(axis=0)) / points.std(axis=0)
     flattest = np.argsort(-flatness(points), kind="stable")[:DIRECTIONS]
     axes = principal_axes(points, np.ones(len(points)), DIRECTIONS)

@@ -106,9 +106,9 @@ def score_candidates(
     mean, total, weight = mean_and_scatter(sample, anchor_of(sample))
     if settings.spherical:  # One spherical cluster has its center on the sphere, not at the mean.
         total += weight * (1 - np.linalg.norm(mean)) ** 2
-    n = int(sample.sweep(census)[0])
+    shape = int(sample.sweep(census)[0]), rows.n_columns
     return {
-        k: calinski_harabasz(total, kmeans(sample, k, settings, rng, tick).inertia, n, k)
+        k: calinski_harabasz(total, kmeans(sample, k, settings, rng, tick).inertia, shape, k)
         for k in candidates
     }
 
