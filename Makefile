@@ -32,6 +32,7 @@ examples: .venv/has-dev
 bench: .venv/has-bench
 	for name in kmeans mean_shift ihsk paper helpers on_dask; do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; done
+	$(BIN)/python -m benchmarks.picture
 
 # The property tests, with many more examples and fresh random ones.
 thorough: .venv/has-test

@@ -105,6 +105,13 @@ def test_an_empty_cluster_takes_the_farthest_row():
     assert model.cluster_centers_.tolist() == [[1], [10.5], [15]]
 
 
+def test_rounding_does_not_choose_between_equally_far_rows():
+    for X in np.random.default_rng(0).normal(size=(40, 2, 1)):
+        weighted = KMeans(2, init=[[0.1], [99]]).fit(X, sample_weight=[3, 3])
+        repeated = KMeans(2, init=[[0.1], [99]]).fit(X[::-1].repeat(3, axis=0))
+        assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_)
+
+
 def test_light_rows_keep_their_mean_when_a_very_heavy_one_leaves():
     X, weights = [[0.1], [0.3], [4.0], [5.0], [4.6]], [1, 1, 1e17, 1, 1e17]
     model = KMeans(2, init=[[3.9], [4.2]], tol=0).fit(X, sample_weight=weights)

@@ -79,12 +79,13 @@ class DaskBlocks(RowBlocks):
 
     def _tasks(self, kernel: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
         # What all blocks share is one node of the graph, which Dask does not look into.
-        shared = [None if isinstance(value, PerBlock) else value for value in arguments]
+        shared = [PerBlock() if isinstance(value, PerBlock) else value for value in arguments]
         run = delayed(partial(_run, self.dtype, self.steps, Step(kernel, shared)), traverse=False)
-        own = {i: value for i, value in enumerate(arguments) if isinstance(value, PerBlock)}
+        own = [value for value in arguments if isinstance(value, PerBlock)]
+        call = delayed(_call)
         return [
-            delayed(_call)(run, {i: values[position] for i, values in own.items()}, *partition[:-1])
-            for position, partition in enumerate(self.partitions)
+            call(run, *partition[:-1], *values)
+            for partition, *values in zip(self.partitions, *own, strict=True)
         ]
 
     def split(self, values: Any) -> PerBlock:
@@ -178,13 +179,14 @@ def _as_rows(
     return DenseRows(X, None if weights is None else _as_array(weights, np.float64), start)
 
 
-def _run(
-    dtype: DTypeLike, steps: Sequence[Step], last: Step, own: dict[int, Any], *source: Any
-) -> Any:
-    block = _as_rows(dtype, *source)
+def _run(dtype: DTypeLike, steps: Sequence[Step], last: Step, *inputs: Any) -> Any:
+    """Make a block from the first inputs, and put the others where `last` has a `PerBlock`."""
+    block, own = _as_rows(dtype, *inputs[:4]), iter(inputs[4:])
     for kernel, arguments in steps:
         block = kernel(block, *arguments)
-    return last.kernel(block, *(own.get(i, value) for i, value in enumerate(last.arguments)))
+    return last.kernel(
+        block, *(next(own) if isinstance(a, PerBlock) else a for a in last.arguments)
+    )
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -47,13 +47,14 @@ def pairwise(ranks: Ints, level: float) -> tuple[Floats, Bools]:
     return strength, linked
 
 
-def restatements(points: Floats, strength: Floats) -> Bools:
+def restatements(points: Floats, ranks: Ints) -> Bools:
     """The pairs that depend because they say the same thing twice, which is no sign of clusters.
 
     They are copies, columns in the same order (an ID and a time), and the binary columns of one
     category, of which some combination never occurs.
     """
-    restated = strength > SAME_ORDER
+    scores = _polynomials(len(points))[0][ranks]
+    restated = np.square(scores @ scores.T) > SAME_ORDER
     is_low = points == points.min(axis=0)
     binary = np.flatnonzero((is_low | (points == points.max(axis=0))).all(axis=0))
     sides = np.hstack([is_low[:, binary], ~is_low[:, binary]]).astype(np.float32)

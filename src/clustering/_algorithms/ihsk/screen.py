@@ -52,7 +52,7 @@ def screen(points: Floats, steps: Floats, rng: Generator) -> Screen:
     columns = _leaders(PAIR_COLUMNS, merits)
     lumpy, merits = lumpy[columns], merits[:, columns]
     dependence, links = pairwise(ranks[columns], LEVEL / max(d * (d - 1) / 2, 1))
-    restated = links & restatements(points[:n].take(columns, axis=1), dependence)
+    restated = links & restatements(points[:n].take(columns, axis=1), ranks[columns])
 
     clustered = _in_clustered_groups(spread[:n].take(columns, axis=1), links & ~restated, lumpy)
     alone = lumpy & ~clustered

@@ -17,7 +17,8 @@ from clustering._core.types import Floats, Ints
 class Stray(NamedTuple):
     """A row far from its center, and the weight and number of its copies."""
 
-    error: float
+    # Its squared distance to its center, and what breaks a tie in that.
+    rank: tuple[float, float]
     label: int
     row: Floats
     weight: float
@@ -44,16 +45,19 @@ def refill(
 
 def _farthest(block: Rows, labels: Ints, centers: Floats, wanted: int) -> list[Stray]:
     weights = block.weights_of()
-    errors = np.where(weights > 0, block.errors(centers, labels), 0)
+    # Rows at both ends of a cluster can be equally far. Rounding must not choose between them, so
+    # errors are cut to 30 bits, and ties go by the distance to a point off to one side.
+    fraction, exponent = np.frexp(np.where(weights > 0, block.errors(centers, labels), 0))
+    errors = np.ldexp(np.rint(fraction * 2**30), exponent - 30)
     strays: list[Stray] = []
     while len(strays) < wanted and errors.any():
-        far = errors.argmax(axis=0, keepdims=True)
-        row = block.read(far)
-        tied = np.flatnonzero(errors == errors[far])
+        tied = np.flatnonzero(errors == errors.max())
+        aside = block.distances(np.pi * centers[:1], tied)[0]
+        far = tied[aside.argmax()]
+        row = block.read(slice(far, far + 1))
         copies = tied[block.distances(row, tied)[0] == 0]
-        strays.append(
-            Stray(errors[far[0]], labels[far[0]], row[0], weights[copies].sum(), len(copies))
-        )
+        rank = errors[far], aside.max()
+        strays.append(Stray(rank, labels[far], row[0], weights[copies].sum(), len(copies)))
         errors[copies] = 0
     return strays
 
@@ -68,4 +72,4 @@ def _merged(strays: list[Stray]) -> list[Stray]:
                 weight=twin.weight + stray.weight, copies=twin.copies + stray.copies
             )
         merged[key] = stray
-    return sorted(merged.values(), key=lambda stray: -stray.error)
+    return sorted(merged.values(), key=lambda stray: stray.rank, reverse=True)
