@@ -46,7 +46,7 @@ def lloyd(data):
         for threads in 1, CORES:
             with threadpool_limits(threads):
                 times = race(
-                    {p: partial(run, X, start, n_iter, threads) for p, run in runs.items()}, 15
+                    {p: partial(run, X, start, n_iter, threads) for p, run in runs.items()}, 8
                 )
             faster = min("lloyd", "elkan", key=times.get)
             row = {"data": f"{name}, {X.shape[0]:,} × {X.shape[1]:,}, k = {k}", "threads": threads}

@@ -18,7 +18,7 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks.harness import duration, main, race, timed
 from clustering import IHSK, KMeans, MeanShift
 
-WORKER_BYTES, FILE_ROWS, COLUMNS, CLUSTERS = 700_000_000, 250_000, 16, 8
+WORKER_BYTES, FILE_ROWS, COLUMNS, CLUSTERS = 500_000_000, 100_000, 16, 8
 CENTERS = np.random.default_rng(0).uniform(-10, 10, (CLUSTERS, COLUMNS))
 
 
@@ -32,7 +32,7 @@ def _fit_from_files(model, folder, n_files):
     with _cluster(memory_limit=WORKER_BYTES):
         X = dd.read_parquet(folder)
         time, _ = timed(partial(model.fit, X))
-        parts = model.labels_.map_blocks(lambda labels: labels[::500], chunks=FILE_ROWS // 500)
+        parts = model.labels_.map_blocks(lambda labels: labels[::500], chunks=(FILE_ROWS // 500,))
         truth = np.repeat(np.arange(n_files) * CLUSTERS // n_files, FILE_ROWS // 500)
         score = adjusted_rand_score(truth, parts.compute())
     return time, score, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
@@ -44,7 +44,8 @@ def larger_than_memory(data):
     with tempfile.TemporaryDirectory() as folder:
         for i in range(n_files):
             rows = CENTERS[i * CLUSTERS // n_files] + rng.normal(size=(FILE_ROWS, COLUMNS))
-            pd.DataFrame(rows).add_prefix("x").to_parquet(Path(folder, f"{i:04}.parquet"))
+            path = Path(folder, f"{i:04}.parquet")
+            pd.DataFrame(rows).add_prefix("x").to_parquet(path, use_dictionary=False)
         for model in KMeans(CLUSTERS, random_state=0), MeanShift(), IHSK(CLUSTERS, random_state=0):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 time, score, peak = process.submit(_fit_from_files, model, folder, n_files).result()

@@ -27,7 +27,7 @@ def _blas() -> ThreadpoolController:
 
 def allowed_threads() -> int:
     """The number of threads that BLAS may use now."""
-    return min((library.num_threads for library in _blas().lib_controllers), default=cpu_count())
+    return min([library.num_threads for library in _blas().lib_controllers] or [cpu_count()])
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from clustering._core.types import Bools, Floats
 
 # A column is cut into this many runs of equally many values, to look for valleys at each scale.
 RUN_COUNTS = (5, 7, 10, 15, 30, 60)
-# Gaussians side by side have a kurtosis under this. One round hump, such as a parabola, has more.
-FLAT_KURTOSIS = 2.1
+# Gaussians 3σ apart have a kurtosis of 2.04 or less, and a triangle has 2.4.
+FLAT_KURTOSIS = 2.25
 
 
 def flatness(points: Floats) -> Floats:
