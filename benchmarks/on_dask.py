@@ -63,7 +63,7 @@ def iterations(data):
     settings = {"n_clusters": CLUSTERS, "max_iter": 20, "tol": 0}
     with _cluster():
         for n in 1_000_000, 10_000_000:
-            noise = da.random.default_rng(0).normal(0, 8, (n, COLUMNS), chunks=(500_000, COLUMNS))
+            noise = da.random.default_rng(0).normal(0, 16, (n, COLUMNS), chunks=(500_000, COLUMNS))
             lazy = noise.map_blocks(lambda part: part + np.resize(CENTERS, part.shape)).persist()
             wait(lazy)
             X = lazy.compute()

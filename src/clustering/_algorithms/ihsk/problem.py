@@ -41,7 +41,6 @@ class Problem:
         self._points, self._settings, self._is_robust = points, settings, robust
         self._canonical = canonical(points)
         self._steps = step_sizes(self._canonical)
-        self._table = Standardized.of(self._canonical, self._steps)
         self._n_distinct = len(group_duplicates(self._canonical + 0.0)[0])  # −0 + 0 is 0.
         self._screen = screen(self._canonical, self._steps, rng)
 
@@ -81,11 +80,8 @@ class Problem:
         centers[..., columns], masks[:, columns] = best.centers, best.masks
         wide = Robust(table, dependence, chance, k, settings)
         ends = converge(wide, centers, masks, settings.max_iter)
-        return (
-            ends,
-            nearest_in_batch(table.points, ends.centers, ends.masks * wide.weights),
-            history,
-        )
+        labels = nearest_in_batch(table.points, ends.centers, ends.masks * wide.weights)
+        return ends, labels, history
 
     def _settle(
         self, columns: Ints, labels: Ints | None, k: int, rng: Generator
@@ -106,9 +102,8 @@ class Problem:
 
     def has_structure(self, solution: Solution, rng: Generator) -> bool:
         """Whether the table is more than independent columns or one Gaussian."""
-        if self._screen.has_structure or self._n_distinct <= min(
-            len(solution.centers), len(self._points) / 2
-        ):
+        are_repeated_rows = self._n_distinct <= min(len(solution.centers), len(self._points) / 2)
+        if self._screen.has_structure or are_repeated_rows:
             return True
         if not self._is_robust or not self._settings.selectivity:
             return False
@@ -131,7 +126,8 @@ class Problem:
         (n, d), k = self._points.shape, len(solution.centers)
         excess = np.zeros(d)
         if k > 1:
-            relevances = between_share(*_means(self._table.points, solution.labels, k))
+            table = Standardized.of(self._canonical, self._steps)
+            relevances = between_share(*_means(table.points, solution.labels, k))
             excess = np.maximum(relevances - chance_share(n, k, d), 0)
         if not excess.any():
             excess[solution.columns] = 1

@@ -106,6 +106,5 @@ def _is_gaussian(points: Floats, level: float) -> bool:
     flattest = np.argsort(-flatness(points), kind="stable")[:DIRECTIONS]
     axes = principal_axes(points, np.ones(len(points)), DIRECTIONS)
     lines = [*(points @ axes).T, *points.T[flattest]]
-    return all(
-        stats.shapiro(line).pvalue > level / (points.shape[1] + DIRECTIONS) for line in lines
-    )
+    n_tries = points.shape[1] + DIRECTIONS  # The flattest columns were picked from all.
+    return all(stats.shapiro(line).pvalue > level / n_tries for line in lines)
