@@ -115,9 +115,10 @@ class DenseRows(Rows):
             return self.encoding.frame
         return Frame.around(self.subset(slice(0, None, 1 + len(self) // 32)))
 
-    def _encode(self, frame: Frame, index: Index) -> Floats:
+    def _encode(self, frame: Frame, index: Index, room: Floats | None = None) -> Floats:
         if self.encoding is None:
-            return frame.encode(self.subset(index))
+            rows = self.subset(index)
+            return frame.encode(rows, None if room is None else room[: len(rows)])
         rows = self.encoding.rows
         return rows[index] if isinstance(index, slice) else rows.take(index, axis=0)
 
@@ -134,9 +135,14 @@ class DenseRows(Rows):
         index = None if count == len(self) else index
         labels = np.empty(count, np.intp) if guess is None else guess.copy()
         own, other, norms = np.empty((3, count), np.float32)
-        for tile in tiles(count, max(probe.shape)):
-            rows = self._encode(frame, tile if index is None else index[tile])
-            table = probe @ rows.T
+        parts = tiles(count, max(probe.shape))
+        # Dask's workers hand freed memory back at once, so new arrays would fault on every page.
+        room = np.empty((parts[0].stop, probe.shape[1]), np.float32)
+        entries = np.empty(parts[0].stop * len(probe), np.float32)
+        for tile in parts:
+            rows = self._encode(frame, tile if index is None else index[tile], room)
+            table = entries[: len(probe) * len(rows)].reshape(len(probe), len(rows))
+            np.matmul(probe, rows.T, out=table)
             if guess is None:
                 labels[tile] = locate_minimum(table)
             own[tile], other[tile] = own_and_other(table, labels[tile])

@@ -81,7 +81,7 @@ class IHSK(SelectorMixin, Clusterer):
     ----------
     labels_ : ndarray of shape (n_samples,)
         The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
-    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
         The clusters' means in all columns, in the units of X, largest cluster first.
     support_ : ndarray of bool of shape (n_features,)
         Whether each column is selected.
@@ -103,7 +103,7 @@ class IHSK(SelectorMixin, Clusterer):
         The iterations of the last k-means, over all rows.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if they were all strings.
 
     Examples

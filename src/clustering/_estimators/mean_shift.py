@@ -63,7 +63,7 @@ class MeanShift(Clusterer):
 
     Attributes
     ----------
-    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
         The modes, largest cluster first; under the flat kernel, densest first. They are the
         clusters' means where the search used principal components or found one cluster.
     labels_ : ndarray of shape (n_samples,)
@@ -79,7 +79,7 @@ class MeanShift(Clusterer):
         The steps of the longest climb at `bandwidth_`.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if they were all strings.
 
     Examples

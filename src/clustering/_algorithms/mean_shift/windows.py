@@ -36,7 +36,8 @@ class Leaves(NamedTuple):
 
     @classmethod
     def of(cls, points: Floats, size: int) -> "Leaves":
-        tree = cKDTree(points, leafsize=size, compact_nodes=False)
+        # Cuts at the middle of a box fall between clusters, where cuts at the median mix them.
+        tree = cKDTree(points, leafsize=size, balanced_tree=False)
         edges, nodes = [], [tree.tree]
         while nodes:
             node = nodes.pop()
