@@ -1,6 +1,7 @@
 """Timing, memory, and tables that print or go into the docs."""
 
 import argparse
+import os
 import re
 import time
 import tracemalloc
@@ -60,6 +61,7 @@ def main(*tables: Table) -> None:
     parser.add_argument("--write", action="store_true", help="put the tables into the docs")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"  # For worker processes.
     for name in arguments.tables or by_name:
         print(f"\n{name}: {by_name[name].__doc__}\n")
         lines: list[str] = []
