@@ -11,7 +11,7 @@ from sklearn.datasets import make_blobs
 
 from clustering import MeanShift
 from clustering._algorithms.mean_shift.climb import absorb
-from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Weighted
+from clustering._algorithms.mean_shift.kernels import Density, Flat, Gaussian, Weighted
 from clustering._algorithms.mean_shift.summary import as_evidence, summarize
 from clustering._algorithms.mean_shift.windows import Windows
 from tests import oracles
@@ -93,3 +93,9 @@ def test_counts_are_observations_and_other_weights_count_for_their_effective_siz
     assert_allclose(as_evidence(np.array([1.0, 5, 2])), [1, 5, 2])
     assert_allclose(as_evidence(np.array([0.25, 0.25])), [1, 1])
     assert as_evidence(np.array([0.2, 0.3])).sum() == pytest.approx(0.25 / 0.13)
+
+
+def test_the_ring_weights_follow_the_slope_of_the_density():
+    u = np.linspace(0.05, 0.95, 19)
+    slope = (Density(1).at(u + 1e-6) - Density(1).at(u - 1e-6)) / 2e-6
+    assert_allclose(-slope / u, 12 * Weighted(1, 10**6).at(u.copy()) / 1e12, rtol=1e-3)

@@ -6,6 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from clustering import KMeans
+from clustering._algorithms.kmeans.bounds import decay
+from clustering._algorithms.kmeans.lloyd import Assignment, Space
+from clustering._core.blocks import ArrayBlocks
+from clustering._core.dense_rows import DenseRows
 from tests import oracles
 from tests.support import degenerate, means_of, seeds, small_blocks, tables
 
@@ -113,6 +117,39 @@ def test_rounding_does_not_choose_between_equally_far_rows():
 
 
 def test_light_rows_keep_their_mean_when_a_very_heavy_one_leaves():
-    X, weights = [[0.1], [0.3], [4.0], [5.0], [4.6]], [1, 1, 1e17, 1, 1e17]
-    model = KMeans(2, init=[[3.9], [4.2]], tol=0).fit(X, sample_weight=weights)
-    assert_allclose(model.cluster_centers_, means_of(np.array(X), model.labels_, np.array(weights)))
+    rows = ArrayBlocks.of(np.array([[0.1], [0.3], [4], [9]]), np.array([1, 1, 1e17, 1]))
+    before = Assignment.to(rows, Space(np.zeros(1)), np.array([[3.0], [9]]))
+    after = before.moved_to(np.array([[0.0], [5]]), np.array([9.0, 16]))
+    assert_allclose(after.means(), [[0.2], [4]])
+
+
+def test_gaps_stop_at_the_horizons_which_never_shrink():
+    X = np.random.default_rng(0).random((5000, 2))
+    centers, horizons = X[:40], np.full(40, 0.1)
+    labels, gaps = DenseRows(X).nearest(centers, horizons=horizons)
+    assert (gaps <= np.maximum(0.1 - 2 * np.linalg.norm(X - centers[labels], axis=1), 0)).all()
+    assert_array_equal(decay(centers / 1000, np.ones(40), horizons)[1], horizons)
+
+
+def test_merged_duplicates_keep_their_weights():
+    rng = np.random.default_rng(0)
+    X, weights = rng.integers(9, size=(12_000, 2)) * 1.0, rng.random(12_000)
+    model = KMeans(3, tol=0, random_state=0).fit(X, sample_weight=weights)
+    assert_allclose(model.cluster_centers_, means_of(X, model.labels_, weights))
+
+
+def test_a_far_group_does_not_make_moves_look_small():
+    X = np.random.default_rng(0).random((1000, 2))
+    X[::2] += 1e8
+    loose, exact = (KMeans(10, init=X[:10], tol=tol).fit(X) for tol in (1e-5, 0))
+    assert loose.inertia_ == pytest.approx(exact.inertia_, rel=1e-3)
+
+
+def test_labels_are_those_of_the_centers_as_rounded_to_float32():
+    X = np.random.default_rng(0).normal(1e4, 0.01, (3000, 2)).astype(np.float32)
+    model = KMeans(8, random_state=0).fit(X)
+    assert_array_equal(model.labels_, model.predict(X))
+
+
+def test_an_empty_cluster_does_not_take_anothers_only_row():
+    assert KMeans(3, init=[[1], [12], [99]]).fit([[0], [1], [2], [20]]).cluster_centers_[1] == 20

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_blobs, make_moons
+from sklearn.datasets import load_wine, make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from clustering import MeanShift
@@ -134,3 +134,8 @@ def test_score_is_minus_the_weighted_squares_about_the_centers():
     model, weights = MeanShift().fit(B), np.arange(300)
     squares = ((B - model.cluster_centers_[model.labels_]) ** 2).sum(axis=1)
     assert model.score(B, sample_weight=weights) == pytest.approx(-weights @ squares)
+
+
+def test_principal_components_show_clusters_that_all_columns_hide():
+    X, y = load_wine(return_X_y=True)
+    assert adjusted_rand_score(y, MeanShift().fit_predict(X / X.std(axis=0))) > 0.8
