@@ -98,9 +98,10 @@ def test_the_robust_search_stops_when_it_stalls_and_0_rounds_skip_it():
     ids=["gaussian", "uniform", "correlated", "one factor", "binary"],
 )
 def test_a_table_without_structure_gets_a_warning(draw):
+    rng = np.random.default_rng(0)
     with pytest.warns(NoStructureWarning) as caught:
-        model = IHSK(3, **QUICK).fit(draw(np.random.default_rng(0)))
-    assert model.has_structure_ is False
+        verdicts = [IHSK(3, **QUICK).fit(draw(rng)).has_structure_ for _ in range(20)]
+    assert verdicts.count(False) == len(caught) >= 18  # Each kind of test errs one time in 100.
     assert caught[0].filename == __file__
 
 
