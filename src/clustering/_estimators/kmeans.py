@@ -56,7 +56,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         Calinski-Harabasz score wins; "auto" tries 2 to 10.
     init : {"auto", "k-means++", "random", "tournament"}, array or callable, default="auto"
         Where the centers start. "auto" seeds twice too many and merges them, which beats ten
-        restarts of any other. The other names run exactly that textbook seeder: the roulette
+        restarts of k-means++. The other names run exactly that textbook seeder: the roulette
         wheel, Forgy's random rows, or tournaments. An array of shape (n_clusters, n_features)
         gives the centers and their order. A callable is called as
         ``init(X, n_clusters, random_state=...)`` and returns such an array.
