@@ -98,6 +98,10 @@ class Groups:
         """The share of each column's variance that lies between the clusters."""
         return self.sizes @ self.effects**2 / self.n
 
+    def most_telling(self, count: int) -> Ints:
+        """Up to `count` columns, by falling `between_share`."""
+        return np.argsort(-self.between_share, kind="stable")[:count]
+
     def in_units(self, points: Floats) -> Floats:
         """Points from these coordinates in the units of X."""
         return points * self.scale + self.origin

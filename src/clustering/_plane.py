@@ -46,7 +46,7 @@ def best_plane(groups: Groups) -> Plane:
     if len(groups.names) <= 2:
         return along(groups, np.arange(len(groups.names)))
     share = groups.between_share
-    columns = np.argsort(-share, kind="stable")[:PROJECTED]
+    columns = groups.most_telling(PROJECTED)
     points, codes = groups.sample(columns, MAX_POINTS)
     # Each column counts for as much as it tells.
     factor = np.sqrt(share[columns] * groups.n / np.maximum(groups.total[columns], 1e-300))

@@ -162,7 +162,7 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     (k, d), share = groups.means.shape, groups.between_share
     if not 1 < k < groups.n:
         return 0.0
-    columns = np.argsort(-share, kind="stable")[:_SCORED_COLUMNS]
+    columns = groups.most_telling(_SCORED_COLUMNS)
     points, codes = groups.sample(columns, _SCORED_ROWS)
     points = minmax_scale(points)
     # Without the floor, a split along one binary column would explain all of it.

@@ -109,7 +109,7 @@ def profile(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axe
     """
     top = parameters.integer("top", top, 1)
     groups = Groups.of(X, model, "plot.profile")
-    columns, k = np.argsort(-groups.between_share, kind="stable")[:top], len(groups.clusters)
+    columns, k = groups.most_telling(top), len(groups.clusters)
     effects = groups.effects[:, columns].T
     reach = float(np.clip(np.abs(effects).max(), 0.5, 3))
     ax = _axes(ax)

@@ -171,7 +171,7 @@ def _as_rows(
     dtype: DTypeLike, part: Any, weights: Any, start: int, fingerprint: int | None
 ) -> Rows:
     X = _as_array(part, dtype)
-    if fingerprint not in (None, _fingerprint(X)):
+    if fingerprint is not None and fingerprint != _fingerprint(X):
         raise ValueError(
             "X gave other rows, or another order, when it was computed again, as it can after a "
             "merge or a shuffle. Call X = X.persist() first, or write X to Parquet and read that."

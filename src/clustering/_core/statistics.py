@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
 from clustering._core.types import ALL, Floats, Index, Ints
@@ -62,6 +63,12 @@ def cluster_means(rows: RowBlocks, labels: PerBlock, near: Floats) -> tuple[Floa
     anchor = np.zeros(1) if rows.is_sparse else near
     totals = rows.sweep(tally, labels, len(near), anchor)
     return totals.means(anchor, near), totals
+
+
+def means_and_shares(points: Floats, labels: Ints, k: int) -> tuple[Floats, Floats]:
+    """Each cluster's mean, or 0 if it is empty, and its share of these unweighted points."""
+    totals = tally(DenseRows(points), labels, k, np.zeros(1))
+    return totals.sums / np.maximum(totals.weight, 1)[:, None], totals.weight / len(points)
 
 
 def inertia(block: Rows, labels: Ints, centers: Floats) -> float:

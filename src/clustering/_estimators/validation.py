@@ -184,8 +184,8 @@ def _read_lazy(X: Any, sample_weight: Any, names: list[Any] | None, user: str, l
 def _read_weights(sample_weight: Any, n_rows: int | None) -> Floats | None:
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, Real):
-        sample_weight = np.full(n_rows or 1, sample_weight)
+    if isinstance(sample_weight, Real) and n_rows:
+        sample_weight = np.full(n_rows, sample_weight)
     weights = np.ma.filled(np.ma.asarray(sample_weight, dtype=np.float64), np.nan)
     if weights.ndim != 1 or len(weights) != (n_rows or len(weights)):
         raise ValueError(

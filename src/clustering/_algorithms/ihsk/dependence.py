@@ -1,6 +1,6 @@
 """Dependence between columns. It is measured on ranks, so outliers and skew cannot fake it."""
 
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, islice
 
 import numpy as np
 from scipy import stats
@@ -30,12 +30,13 @@ def total_correlation(ranks: Ints) -> Floats:
     return np.einsum("dn,dn->d", np.linalg.multi_dot([scores, scores.T, scores]), scores)
 
 
-def pairwise(ranks: Ints, level: float) -> tuple[Floats, Bools]:
-    """How strongly each pair depends, and whether by more than a chance of `level` would give."""
-    d, n = ranks.shape
+def pairwise(ranks: Ints, level: float) -> tuple[Floats, Bools, Floats]:
+    """Each pair's strength; whether it is beyond a chance of `level`; and its Spearman's ρ²."""
+    n = ranks.shape[1]
     scores = [polynomial[ranks] for polynomial in _polynomials(n)]
-    spearman, overall = np.square(scores[0] @ scores[0].T), np.zeros((d, d), np.float32)
-    for a, b in combinations_with_replacement(scores, 2):
+    spearman = np.square(scores[0] @ scores[0].T)
+    overall = spearman / 2
+    for a, b in islice(combinations_with_replacement(scores, 2), 1, None):
         term = np.square(a @ b.T)
         overall += term / 2 if a is b else term
     overall = overall + overall.T
@@ -44,17 +45,16 @@ def pairwise(ranks: Ints, level: float) -> tuple[Floats, Bools]:
     strength = np.maximum(spearman, overall - 1.5 * DEGREE**2 / n)
     np.fill_diagonal(strength, 0)
     np.fill_diagonal(linked, False)
-    return strength, linked
+    return strength, linked, spearman
 
 
-def restatements(points: Floats, ranks: Ints) -> Bools:
+def restatements(points: Floats, spearman: Floats) -> Bools:
     """The pairs that depend because they say the same thing twice, which is no sign of clusters.
 
     They are copies, columns in the same order (an ID and a time), and the binary columns of one
     category, of which some combination never occurs.
     """
-    scores = _polynomials(len(points))[0][ranks]
-    restated = np.square(scores @ scores.T) > SAME_ORDER
+    restated = spearman > SAME_ORDER
     is_low = points == points.min(axis=0)
     binary = np.flatnonzero((is_low | (points == points.max(axis=0))).all(axis=0))
     sides = np.hstack([is_low[:, binary], ~is_low[:, binary]]).astype(np.float32)

@@ -16,7 +16,7 @@ from clustering._core.blocks import ArrayBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import nearest_in_batch
 from clustering._core.duplicates import group_duplicates
-from clustering._core.statistics import calinski_harabasz, tally
+from clustering._core.statistics import calinski_harabasz, means_and_shares
 from clustering._core.types import Floats, Ints, Tick
 
 # The robust search sees this many rows, or this many for each cluster if that is more.
@@ -93,7 +93,7 @@ class Problem:
         """
         points = self._points.take(columns, axis=1)
         rows, space = ArrayBlocks.of(points), Space(np.zeros(1))
-        starts = [] if labels is None else [_means(points[: len(labels)], labels, k)[0]]
+        starts = [] if labels is None else [means_and_shares(points[: len(labels)], labels, k)[0]]
         if self._is_robust or not starts:
             starts.append(overseed_then_merge(rows, space, k, rng))
         runs = (lloyd(rows, space, start, self._settings.max_iter).assignment for start in starts)
@@ -117,7 +117,8 @@ class Problem:
         points = self._points.take(agreed, axis=1)
         total, scores = len(points) * float(points.var(axis=0).sum()), {}
         for k, found in solutions.items():
-            errors = DenseRows(points).errors(_means(points, found.labels, k)[0], found.labels)
+            means, _ = means_and_shares(points, found.labels, k)
+            errors = DenseRows(points).errors(means, found.labels)
             scores[k] = calinski_harabasz(total, float(errors.sum()), (len(points), len(agreed)), k)
         return scores
 
@@ -127,14 +128,8 @@ class Problem:
         excess = np.zeros(d)
         if k > 1:
             table = Standardized.of(self._canonical, self._steps)
-            relevances = between_share(*_means(table.points, solution.labels, k))
+            relevances = between_share(*means_and_shares(table.points, solution.labels, k))
             excess = np.maximum(relevances - chance_share(n, k, d), 0)
         if not excess.any():
             excess[solution.columns] = 1
         return excess / excess.sum()
-
-
-def _means(points: Floats, labels: Ints, k: int) -> tuple[Floats, Floats]:
-    """Each cluster's mean, or 0 if it is empty, and its share of the points."""
-    totals = tally(DenseRows(points), labels, k, np.zeros(1))
-    return totals.sums / np.maximum(totals.weight, 1)[:, None], totals.weight / len(points)

@@ -51,8 +51,8 @@ def screen(points: Floats, steps: Floats, rng: Generator) -> Screen:
     merits = np.array([total_correlation(ranks), np.where(lumpy, np.inf, flatness(spread))])
     columns = _leaders(PAIR_COLUMNS, merits)
     lumpy, merits = lumpy[columns], merits[:, columns]
-    dependence, links = pairwise(ranks[columns], LEVEL / max(d * (d - 1) / 2, 1))
-    restated = links & restatements(points[:n].take(columns, axis=1), ranks[columns])
+    dependence, links, spearman = pairwise(ranks[columns], LEVEL / max(d * (d - 1) / 2, 1))
+    restated = links & restatements(points[:n].take(columns, axis=1), spearman)
 
     clustered = _in_clustered_groups(spread[:n].take(columns, axis=1), links & ~restated, lumpy)
     alone = lumpy & ~clustered

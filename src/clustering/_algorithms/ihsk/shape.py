@@ -3,7 +3,7 @@
 import numpy as np
 
 from clustering._core.dense_rows import DenseRows
-from clustering._core.statistics import tally
+from clustering._core.statistics import means_and_shares
 from clustering._core.types import Floats, Ints
 
 MAX_ROUNDS = 30
@@ -21,12 +21,11 @@ def learn_shape(points: Floats, labels: Ints) -> tuple[Floats, Floats]:
     spread[spread == 0] = 1
     _, values, vectors = np.linalg.svd((points - mean) / spread, full_matrices=False)
     whitening = vectors.T / spread[:, None] / np.sqrt(values**2 / len(points) + RIDGE)
-    white = DenseRows((points - mean) @ whitening)
+    white = (points - mean) @ whitening
     for _ in range(MAX_ROUNDS):
-        totals = tally(white, labels, k, np.zeros(1))
-        means = totals.sums / totals.weight[:, None]
-        axes = _unit_within(means, totals.weight / len(points))
-        moved = DenseRows(white.X @ axes).nearest(means @ axes).labels
+        means, shares = means_and_shares(white, labels, k)
+        axes = _unit_within(means, shares)
+        moved = DenseRows(white @ axes).nearest(means @ axes).labels
         if np.array_equal(moved, labels) or not np.bincount(moved, minlength=k).all():
             break
         labels = moved
