@@ -1,0 +1,97 @@
+"""Every estimator and mode, as it is frozen in `tests/pickles` for each format.
+
+`python -m tests.frozen` adds the fixtures that the current format lacks. It rewrites none.
+"""
+
+import json
+import pickle
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.datasets import make_moons
+
+from clustering import IHSK, KMeans, MeanShift
+from clustering._estimators.base import PICKLE_FORMAT
+from tests.support import QUICK, planted
+
+FOLDER = Path(__file__).with_name("pickles")
+
+ARRAY = planted(60, 3, 4, 4, separation=5)[0]
+TABLE = pd.DataFrame(ARRAY).add_prefix("c")
+WIDE = planted(45, 3, 20, 50, separation=5)[0]
+MOONS = make_moons(300, noise=0.05, random_state=0)[0]
+WITH_SENTINEL = TABLE.assign(c0=[999, *ARRAY[1:, 0]], flag=ARRAY[:, 1] > 5, constant=1.0)
+
+
+class Case(NamedTuple):
+    model: Any
+    X: Any = TABLE
+
+
+CASES = {
+    "kmeans": Case(KMeans([2, 3, 4], random_state=0)),
+    "kmeans-cosine": Case(KMeans(3, metric="cosine", random_state=0)),
+    "kmeans-roulette": Case(KMeans(3, init="k-means++", random_state=0), ARRAY),
+    "kmeans-forgy": Case(KMeans(3, init="random", random_state=0), ARRAY.astype(np.float32)),
+    "kmeans-tournament": Case(KMeans(3, init="tournament", random_state=0), ARRAY * 1e-140),
+    "kmeans-given": Case(KMeans(3, init=ARRAY[:3].tolist()), ARRAY),
+    "kmeans-sparse": Case(KMeans(3, random_state=0), sparse.csr_array(ARRAY)),
+    "kmeans-dask": Case(KMeans(3, random_state=0), da.from_array(ARRAY, 25)),
+    "mean-shift": Case(MeanShift()),
+    "mean-shift-flat": Case(MeanShift(bandwidth=4, cluster_all=False)),
+    "mean-shift-weighted": Case(MeanShift(bandwidth=8, kernel="weighted"), ARRAY),
+    "mean-shift-gaussian": Case(MeanShift(bandwidth=2, kernel="gaussian"), ARRAY),
+    "mean-shift-norm": Case(MeanShift(bandwidth="norm"), ARRAY),
+    "mean-shift-binned": Case(MeanShift(bandwidth=5, bin_seeding=True), ARRAY),
+    "mean-shift-seeded": Case(MeanShift(bandwidth=5, seeds=ARRAY[:9].tolist()), ARRAY),
+    "mean-shift-wide": Case(MeanShift(cluster_all=False), WIDE),
+    "mean-shift-curved": Case(MeanShift(), MOONS),
+    "mean-shift-tiny": Case(MeanShift(cluster_all=False), ARRAY[:, :3] * 1e-140),
+    "mean-shift-dask": Case(MeanShift(), da.from_array(ARRAY, 25)),
+    "ihsk": Case(IHSK([2, 3, 4], **QUICK)),
+    "ihsk-original": Case(IHSK(3, method="original", **QUICK)),
+    "ihsk-original-mahalanobis": Case(IHSK(3, method="original", metric="mahalanobis", **QUICK)),
+    "ihsk-euclidean": Case(IHSK(3, metric="euclidean", **QUICK), ARRAY.astype(np.float32)),
+    "ihsk-sentinel": Case(IHSK(3, **QUICK), WITH_SENTINEL),
+    "ihsk-constant": Case(IHSK(1, selectivity=0, **QUICK), np.ones((20, 3))),
+    "ihsk-dask": Case(IHSK(3, **QUICK), da.from_array(ARRAY, 25)),
+}
+
+
+def described(model, rows):
+    """All that a user can see of a model, as JSON can hold it."""
+    names = getattr(model, "feature_names_in_", None)
+    X = np.array(rows) if names is None else pd.DataFrame(rows, columns=names)
+    seen = {name: value for name, value in vars(model).items() if name[-1] == "_"}
+    for method in "predict", "score", "transform":
+        if hasattr(model, method) and np.any(getattr(model, "support_", True)):
+            seen[method] = getattr(model, method)(X)
+    seen = {name: list(v.items()) if isinstance(v, dict) else v for name, v in seen.items()}
+    return {name: np.asarray(value).tolist() for name, value in seen.items()}
+
+
+def new_rows(X):
+    """Rows between and beyond those of X, so that some lie near a border."""
+    X = np.asarray(X.toarray() if sparse.issparse(X) else X, float)
+    shares = np.linspace(-0.2, 1.2, 16)[:, None]
+    mixed = shares * X[:16] + (1 - shares) * X[-16:]
+    return [[float(f"{value:.3g}") for value in row] for row in mixed]
+
+
+def freeze(name, case):
+    path = FOLDER / f"{PICKLE_FORMAT}-{name}.pickle"
+    if path.exists():
+        return
+    path.write_bytes(pickle.dumps(case.model.fit(case.X), protocol=4))
+    model, rows = pickle.loads(path.read_bytes()), new_rows(case.X)
+    record = {"rows": rows, "parameters": model.get_params(), **described(model, rows)}
+    path.with_suffix(".json").write_text(json.dumps(record) + "\n")
+
+
+if __name__ == "__main__":
+    for name, case in CASES.items():
+        freeze(name, case)
