@@ -7,7 +7,7 @@ from clustering import metrics
 from clustering._estimators.ihsk import IHSK, NoStructureWarning
 from clustering._estimators.kmeans import KMeans
 from clustering._estimators.mean_shift import MeanShift
-from clustering._profile import Profile, profile
+from clustering._explain.profile import Profile, profile
 
 __all__ = ["IHSK", "KMeans", "MeanShift", "NoStructureWarning", "Profile", "metrics", "profile"]
 __version__ = "1.0.0"

@@ -17,7 +17,7 @@ from clustering._algorithms.ihsk import criteria
 from clustering._algorithms.ihsk.robust import chance_share
 from clustering._algorithms.ihsk.scaling import Standardized, step_sizes
 from clustering._core.types import Floats
-from clustering._groups import Groups, as_labels, distinct
+from clustering._explain.groups import Groups, as_labels, distinct
 
 __all__ = ["cluster_scorer", "error_percentage", "relevance", "trace_criterion"]
 

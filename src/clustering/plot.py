@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from clustering._estimators import parameters
 from clustering._estimators.validation import column_names
-from clustering._groups import Groups, labels_for
-from clustering._plane import along, best_plane
-from clustering._profile import cluster_name
+from clustering._explain.groups import Groups, labels_for
+from clustering._explain.plane import along, best_plane
+from clustering._explain.profile import cluster_name
 
 try:
     import matplotlib.pyplot as plt

@@ -9,7 +9,7 @@ import numpy as np
 
 from clustering._core.types import Floats, Ints
 from clustering._estimators import parameters
-from clustering._groups import Groups
+from clustering._explain.groups import Groups
 
 HEADINGS = ("cluster", "size", "share", "column", "mean", "overall", "effect")
 # A column is listed only if its effect is at least this share of the cluster's strongest.

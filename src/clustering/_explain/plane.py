@@ -8,7 +8,7 @@ import numpy as np
 from clustering._core.dense_rows import DenseRows
 from clustering._core.types import Floats, Ints
 from clustering._core.views import principal_axes
-from clustering._groups import Groups
+from clustering._explain.groups import Groups
 
 MAX_POINTS = 20_000
 # This many of the most telling columns are projected, and this many of them are tried in pairs.

@@ -1,0 +1,1 @@
+"""What the profile, the metrics and the plots compute."""
