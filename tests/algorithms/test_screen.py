@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from clustering._algorithms.ihsk.dependence import pairwise, ranks_of, total_correlation
-from clustering._algorithms.ihsk.modality import multimodal
+from clustering._algorithms.ihsk.screening.dependence import pairwise, ranks_of, total_correlation
+from clustering._algorithms.ihsk.screening.modality import multimodal
 
 
 def test_dependence_is_spearmans_where_that_is_strong():

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from clustering._algorithms.ihsk.fit import ihsk
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.screen import SEARCH_COLUMNS
+from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS
 from clustering._core.labeling import Landmarks, label, numbered_by_size
 from clustering._core.rows import Rows
 from clustering._core.statistics import inertia

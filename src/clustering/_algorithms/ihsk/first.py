@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from clustering._algorithms.ihsk.modality import flatness
+from clustering._algorithms.ihsk.screening.modality import flatness
 from clustering._core.distances import distances_in_batch
 from clustering._core.types import Bools, Floats
 

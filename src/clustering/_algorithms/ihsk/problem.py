@@ -9,7 +9,7 @@ from clustering._algorithms.ihsk.harmony import Harmonies, Settings, converge, s
 from clustering._algorithms.ihsk.original import Original
 from clustering._algorithms.ihsk.robust import Robust, between_share, chance_share
 from clustering._algorithms.ihsk.scaling import Standardized, canonical, step_sizes
-from clustering._algorithms.ihsk.screen import is_faint_structure, screen
+from clustering._algorithms.ihsk.screening.screen import is_faint_structure, screen
 from clustering._algorithms.kmeans.lloyd import Assignment, Space, lloyd
 from clustering._algorithms.kmeans.start import overseed_then_merge
 from clustering._core.blocks import ArrayBlocks

@@ -11,13 +11,13 @@ from numpy.random import Generator
 from scipy import stats
 from scipy.sparse.csgraph import connected_components
 
-from clustering._algorithms.ihsk.dependence import (
+from clustering._algorithms.ihsk.screening.dependence import (
     pairwise,
     ranks_of,
     restatements,
     total_correlation,
 )
-from clustering._algorithms.ihsk.modality import flatness, multimodal
+from clustering._algorithms.ihsk.screening.modality import flatness, multimodal
 from clustering._core.types import Bools, Floats, Ints
 from clustering._core.views import principal_axes
 
