@@ -4,25 +4,28 @@ import math
 
 import numpy as np
 
+from clustering._algorithms.textbook import kmeans as textbook_kmeans
+
 
 def nearest(X, centers):
     return np.array([((centers - row) ** 2).sum(axis=1).argmin() for row in X])
 
 
 def lloyd(X, centers, weights, n_iter):
-    """The labels and centers after n_iter steps; None if a cluster empties, or a row is tied."""
+    """The textbook's labels and centers; None if a cluster empties, or a row is tied."""
+    # About a row of their own, the means lose no digits to an offset.
+    origin = X[0]
     for step in range(n_iter + 1):
-        table = np.stack([((X - center) ** 2).sum(axis=1) for center in centers], axis=1)
+        table = textbook_kmeans.squared_distances(X, centers)
         labels = table.argmin(axis=1)
         # Sums differ in their last digit with the order of summing, which would decide a tie.
-        best, second = np.sqrt(np.sort(table, axis=1)[:, :2].T)
+        best, second = np.sqrt(np.partition(table, 1, axis=1)[:, :2].T)
         if (second - best <= 1e-14 * np.abs(X).max()).any():
             return None
         if not np.bincount(labels, weights, len(centers)).all():
             return None
         if step < n_iter:
-            own = [labels == j for j in range(len(centers))]
-            centers = X[0] + [np.average(X[rows] - X[0], 0, weights[rows]) for rows in own]
+            centers = origin + textbook_kmeans.lloyd(X - origin, weights, centers - origin, 1)[1]
     return labels, centers
 
 

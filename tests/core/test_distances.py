@@ -94,7 +94,6 @@ def test_locate_minimum_counts_past_one_byte(k):
 
 @given(tables())
 def test_equal_rows_are_grouped(X):
-    X = X + 0.0
     expected, counts = np.unique(X, axis=0, return_counts=True)
     first, groups = group_duplicates(X)
     assert_array_equal(X[first][groups], X)

@@ -102,11 +102,14 @@ def test_a_matrix_too_large_to_be_dense_with_long_indices_and_repeated_entries(m
     assert X.nnz == 3 * n
 
 
-def test_heavy_rows_draw_the_seeds():
-    X, weights = np.arange(300.0)[:, None], np.where(np.arange(300) < 3, 1e9, 1)
-    for init in INITS:
-        model = KMeans(3, init=init, tournament_size=1, random_state=0)
-        assert model.fit(X, sample_weight=weights).cluster_centers_.min() < 1.01
+@pytest.mark.filterwarnings("ignore:The centers were still moving")
+@pytest.mark.parametrize("init", ["auto", "k-means++", "random"])
+def test_heavy_rows_draw_the_seeds(init):
+    # Only seeds on all three heavy rows can give each its own center in one iteration.
+    X, weights = np.arange(300.0)[:, None], np.where(np.arange(300) < 3, 1e12, 1)
+    model = KMeans(3, init=init, n_init=1, max_iter=1, random_state=0)
+    centers = model.fit(X, sample_weight=weights).cluster_centers_
+    assert_allclose(np.sort(centers.ravel()), [0, 1, 2], atol=1e-6)
 
 
 def test_a_loose_tolerance_stops_sooner():

@@ -1,6 +1,6 @@
 """The seam between the algorithms and wherever the rows are.
 
-Every pass over all rows is a kernel: a pure function `kernel(block, *arguments)` of one block.
+Every pass over all rows is a task: a pure function `task(block, *arguments)` of one block.
 The algorithms are written against `RowBlocks`, so they run on threads and on Dask alike.
 """
 
@@ -19,7 +19,7 @@ from clustering._core.dense_rows import DenseRows
 from clustering._core.rows import Rows
 from clustering._core.sparse_rows import SparseRows
 from clustering._core.threads import parallel_map
-from clustering._core.types import Floats, Ints
+from clustering._core.types import ALL, Floats, Ints
 
 Summary = TypeVar("Summary")
 Result = TypeVar("Result")
@@ -32,20 +32,26 @@ SPARSE_COST = 8
 
 
 class PerBlock(tuple[Any, ...]):
-    """One value for each block. Passed to a kernel, it arrives as that block's own value."""
+    """One value for each block. Passed to a task, it arrives as that block's own value."""
 
     @staticmethod
     def pick(arguments: Sequence[Any], position: int) -> list[Any]:
         """The arguments as the block at `position` sees them."""
         return [value[position] if isinstance(value, PerBlock) else value for value in arguments]
 
+    def field(self, position: int) -> "PerBlock":
+        """One part of each block's value, where that is a tuple."""
+        return PerBlock(value[position] for value in self)
+
 
 class RowBlocks(ABC):
     """A table cut into blocks of rows."""
 
     n_columns: int
-    # Whether a pass is cheap enough for a search to make thousands.
+    # For the estimators, whose results are lazy otherwise. Algorithms never ask.
     in_memory: bool
+    # The most rows, seeds or cells that an algorithm may gather from the blocks in one place.
+    max_gathered: float = 100_000
     is_sparse: bool = False
 
     @property
@@ -53,32 +59,41 @@ class RowBlocks(ABC):
     def n_rows(self) -> int: ...
 
     @abstractmethod
-    def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "RowBlocks":
-        """Replace each block by `kernel`'s, which has `width` columns if that number changes."""
+    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> "RowBlocks":
+        """Replace each block by `task`'s, which has `width` columns if that number changes."""
 
     @abstractmethod
-    def sweep(self, kernel: Callable[..., Summary], *arguments: Any) -> Summary:
-        """Add up `kernel`'s summaries with `+`, in block order."""
+    def sweep(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
+        """Add up `task`'s summaries with `+`, in block order."""
 
     @abstractmethod
     def advance(
-        self, kernel: Callable[..., tuple[Any, Summary]], *arguments: Any
+        self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
     ) -> tuple[PerBlock, Summary]:
-        """`sweep`, for a kernel that also returns per-row state, which stays with its block."""
+        """`sweep`, for a task that also returns per-row state, which stays with its block."""
 
     @abstractmethod
     def join(
-        self, kernel: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
+        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
-        """Stack `kernel`'s results: one value for each row, or `width` values."""
+        """Stack `task`'s results: one value for each row, or `width` values."""
 
     @abstractmethod
     def split(self, values: Any) -> PerBlock:
         """Cut one value for each row where the blocks are cut."""
 
-    def cache(self, kernel: Callable[[Rows], Rows]) -> "RowBlocks":
-        """`map`, for a kernel that only speeds up later passes. Skipped where nothing is kept."""
-        return self.map(kernel) if self.in_memory else self
+    def cache(self, task: Callable[[Rows], Rows]) -> "RowBlocks":
+        """`map`, for a task that only speeds up later passes. Skipped where nothing is kept."""
+        return self.map(task) if self.in_memory else self
+
+    def gathered(self) -> "RowBlocks":
+        """The same rows, where a pass is cheap enough for a search to make thousands."""
+        parts, weights = zip(*self.sweep(_contents), strict=True)
+        return ArrayBlocks.of(np.concatenate(parts), np.concatenate(weights))
+
+    def join_now(self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike) -> Any:
+        """`join`, or None if its result would be lazy and so keep the per-row state alive."""
+        return None
 
     def take(self, indices: Ints) -> Floats:
         """The rows at these positions, dense."""
@@ -94,15 +109,20 @@ def refuse_other_length(length: int, n_rows: int, name: str) -> None:
         raise ValueError(f"{name} has {length} values, but X has {n_rows} rows. Give one for each.")
 
 
+def _contents(block: Rows) -> list[tuple[Floats, Floats]]:
+    return [(block.subset(ALL), block.weights_of())]
+
+
 def _take(block: Rows, indices: Ints) -> list[tuple[Ints, Floats]]:
     places = np.flatnonzero((indices >= block.start) & (indices < block.start + len(block)))
     return [(places, block.read(indices[places] - block.start))]
 
 
 class ArrayBlocks(RowBlocks):
-    """Blocks in this process, whose kernels run on the thread pool."""
+    """Blocks in this process, whose tasks run on the thread pool."""
 
     in_memory = True
+    max_gathered = np.inf
 
     def __init__(self, blocks: Sequence[Rows]) -> None:
         self._blocks = blocks
@@ -135,40 +155,46 @@ class ArrayBlocks(RowBlocks):
             ]
         )
 
-    def _run(self, kernel: Callable[..., Result], arguments: Sequence[Any]) -> list[Result]:
+    def _run(self, task: Callable[..., Result], arguments: Sequence[Any]) -> list[Result]:
         if len(self._blocks) == 1:
-            return [kernel(self._blocks[0], *PerBlock.pick(arguments, 0))]
+            return [task(self._blocks[0], *PerBlock.pick(arguments, 0))]
         return parallel_map(
-            lambda i: kernel(self._blocks[i], *PerBlock.pick(arguments, i)),
+            lambda i: task(self._blocks[i], *PerBlock.pick(arguments, i)),
             range(len(self._blocks)),
         )
+
+    def gathered(self) -> "ArrayBlocks":
+        return self
+
+    def join_now(self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike) -> Any:
+        return self.join(task, *arguments, dtype=dtype)
 
     def split(self, values: Any) -> PerBlock:
         values = np.asarray(values)
         refuse_other_length(len(values), self.n_rows, "labels")
         return PerBlock(values[block.start : block.start + len(block)] for block in self._blocks)
 
-    def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "ArrayBlocks":
-        return ArrayBlocks(self._run(kernel, arguments))
+    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> "ArrayBlocks":
+        return ArrayBlocks(self._run(task, arguments))
 
-    def sweep(self, kernel: Callable[..., Summary], *arguments: Any) -> Summary:
-        return reduce(operator.add, self._run(kernel, arguments))
+    def sweep(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
+        return reduce(operator.add, self._run(task, arguments))
 
     def advance(
-        self, kernel: Callable[..., tuple[Any, Summary]], *arguments: Any
+        self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
     ) -> tuple[PerBlock, Summary]:
-        states, summaries = zip(*self._run(kernel, arguments), strict=True)
+        states, summaries = zip(*self._run(task, arguments), strict=True)
         return PerBlock(states), reduce(operator.add, summaries)
 
     def join(
-        self, kernel: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
+        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
         if not width:
-            return np.concatenate(self._run(kernel, arguments), dtype=dtype)
+            return np.concatenate(self._run(task, arguments), dtype=dtype)
         table = np.empty((self.n_rows, width), dtype)  # Filled in place, so it is held only once.
 
         def fill(block: Rows, *own: Any) -> None:
-            table[block.start : block.start + len(block)] = kernel(block, *own)
+            table[block.start : block.start + len(block)] = task(block, *own)
 
         self._run(fill, arguments)
         return table

@@ -53,7 +53,8 @@ def _keys(X: Floats) -> np.typing.NDArray[np.uint64]:
     multipliers = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64)
     keys = np.empty(len(X), np.uint64)
     for tile in tiles(len(X), 4 * X.shape[1]):
-        bits = np.ascontiguousarray(X[tile], dtype=np.float64).view(np.uint64)
+        values = np.add(X[tile], 0.0, dtype=np.float64, order="C")  # Adding 0 turns −0 into 0.
+        bits = values.view(np.uint64)
         # Round numbers differ only in their high bits, which a product would push out.
         keys[tile] = (bits ^ bits >> np.uint64(32)) @ (multipliers | np.uint64(1))
     return keys

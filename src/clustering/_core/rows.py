@@ -1,4 +1,4 @@
-"""One block of rows, and what a kernel may ask of it."""
+"""One block of rows, and what a task may ask of it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace

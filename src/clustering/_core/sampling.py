@@ -18,7 +18,7 @@ def uniforms(block: Rows, seed: int) -> Floats:
 
 
 def new_seed(rng: Generator) -> int:
-    """A seed for `uniforms`: kernels are pure, so their randomness comes from the caller."""
+    """A seed for `uniforms`: tasks are pure, so their randomness comes from the caller."""
     return int(rng.integers(2**63))
 
 
@@ -39,17 +39,17 @@ def _draw(
     return [(block.subset(kept), block.weights_of(kept) / probability[kept])]
 
 
-def sample(rows: RowBlocks, size: int, rng: Generator) -> tuple[Any, Floats]:
+def sample(rows: RowBlocks, size: float, rng: Generator) -> tuple[Any, Floats]:
     """About `size` rows, or all that have weight if those are no more, and weights for them."""
     count, weight = rows.sweep(census)
     return draw(rows, rng, _fair_chances, size if count > size else np.inf, count, weight)
 
 
-def sampled(rows: RowBlocks, size: int, rng: Generator) -> RowBlocks:
-    """`sample` as blocks in memory; or `rows` itself, if that is hardly larger."""
-    if rows.in_memory and rows.n_rows <= 2 * size:
-        return rows
-    return ArrayBlocks.of(*sample(rows, size if rows.n_rows > 2 * size else 2 * size, rng))
+def sampled(rows: RowBlocks, size: float, rng: Generator) -> RowBlocks:
+    """`sample` as blocks in memory; or all the rows, if they are hardly more."""
+    if rows.n_rows <= 2 * size:
+        return rows.gathered()
+    return ArrayBlocks.of(*sample(rows, size, rng))
 
 
 def gather(rows: RowBlocks) -> tuple[Floats, Floats]:

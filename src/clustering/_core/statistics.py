@@ -26,6 +26,9 @@ class Totals:
             other = other.dense()  # Adding it as it is would change the memory order.
         return Totals(self.sums + other.sums, self.weight + other.weight, self.count + other.count)
 
+    def __getitem__(self, clusters: Ints) -> "Totals":
+        return Totals(self.sums[clusters], self.weight[clusters], self.count[clusters])
+
     def dense(self) -> "Totals":
         """The same, with `sums` as an array."""
         if sparse.issparse(self.sums):

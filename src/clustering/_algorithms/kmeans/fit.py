@@ -7,7 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import DTypeLike
 
-from clustering._algorithms.kmeans.lloyd import Assignment, Space, Tolerance, lloyd
+from clustering._algorithms.kmeans.assignment import Assigner, Assignment, Space
+from clustering._algorithms.kmeans.lloyd import Tolerance, lloyd
+from clustering._algorithms.kmeans.nearest import NearestCenter
 from clustering._algorithms.kmeans.seeding import Seeder
 from clustering._algorithms.kmeans.start import sample_size
 from clustering._core.blocks import RowBlocks
@@ -23,8 +25,6 @@ from clustering._core.types import Floats, Ints, Tick, silent
 # Returns k first centers.
 Start = Callable[[RowBlocks, Space, int, Generator], Floats]
 
-# Named seeders make a pass for each center, so rows that are not in memory give them a sample.
-MIN_SEEDING_ROWS = 100_000
 # Numbers of clusters are compared on a sample of at least this many rows.
 MIN_COMPARISON_ROWS = 10_000
 
@@ -42,11 +42,12 @@ class Settings:
     keep_order: bool = False
     # The type that the centers will be stored in.
     dtype: DTypeLike = np.float64
+    assign: Assigner = NearestCenter.to
 
 
 @dataclass(frozen=True)
 class Result:
-    """The best of the runs. `labels` is None if the rows are not in memory."""
+    """The best of the runs. `labels` is None if they are not at hand."""
 
     centers: Floats
     labels: Ints | None
@@ -57,8 +58,8 @@ class Result:
 
 
 def seeding_rows(rows: RowBlocks, k: int, rng: Generator) -> RowBlocks:
-    """The rows that a seeder sees, in memory."""
-    return rows if rows.in_memory else sampled(rows, max(MIN_SEEDING_ROWS, sample_size(k)), rng)
+    """The rows that a seeder sees. It makes a pass for each center, so they are gathered."""
+    return sampled(rows, max(rows.max_gathered, sample_size(k)), rng)
 
 
 def from_seeder(seeder: Seeder) -> Start:
@@ -85,13 +86,18 @@ def kmeans(
 
     def run(centers: Floats) -> Result:
         assignment, n_iter, converged = lloyd(
-            compact, space, centers, settings.max_iter, tolerance, settings.dtype, tick
+            compact,
+            space,
+            centers,
+            settings.max_iter,
+            tolerance,
+            settings.dtype,
+            tick,
+            settings.assign,
         )
         if not settings.keep_order:
             assignment = _numbered_by_size(assignment)
-        labels = None
-        if rows.in_memory:
-            labels = compact.join(lambda b, own: b.expand(own), assignment.labels, dtype=np.int32)
+        labels = compact.join_now(lambda b, own: b.expand(own), assignment.labels, dtype=np.int32)
         n_filled = int(np.count_nonzero(assignment.totals.count))
         return Result(assignment.centers, labels, assignment.inertia(), n_filled, n_iter, converged)
 
@@ -114,6 +120,8 @@ def score_candidates(
 
 
 def _numbered_by_size(assignment: Assignment) -> Assignment:
+    # `labeling.numbered_by_size` labels all rows anew for a finished model. Here the labels are at
+    # hand, and only ties need another look.
     # Renumbering can move tied rows, but only to larger clusters, so it comes to an end.
     for _ in assignment.centers:
         order = by_falling_size(assignment.totals.weight, assignment.centers)

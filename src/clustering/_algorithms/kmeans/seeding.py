@@ -1,4 +1,4 @@
-"""The textbook seeders. Each returns the positions of k rows, none of them of weight 0.
+"""The named seeders. Each returns the positions of k rows, none of them of weight 0.
 
 If fewer than k distinct rows have weight, positions repeat.
 """

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from clustering._algorithms.kmeans.lloyd import Space, lloyd
+from clustering._algorithms.kmeans.assignment import Space
+from clustering._algorithms.kmeans.lloyd import lloyd
 from clustering._algorithms.kmeans.seeding import roulette, spin
 from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import ArrayBlocks, RowBlocks
@@ -40,7 +41,7 @@ def sample_size(k: int) -> int:
 def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
     """Return k centers that are near a good optimum."""
     sample = sampled(rows, sample_size(k), rng)
-    is_partial = sample is not rows
+    is_partial = rows.n_rows > 2 * sample_size(k)
     sample = sample.cache(lambda block: block.encoded())
     best = _squeeze(sample, space, sample.take(roulette(sample, 2 * k, rng)), k)
     if is_partial:
