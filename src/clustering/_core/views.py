@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
 from clustering._core.types import Floats, Ints
+
+# A variance under this share of the largest is rounding error.
+NEGLIGIBLE_VARIANCE = 1e-12
 
 
 class View(NamedTuple):
@@ -41,9 +43,14 @@ def viewed(block: Rows, view: View) -> Rows:
 
 def principal_axes(points: Floats, weights: Floats, count: int) -> Floats:
     """Up to `count` directions of most variance, as columns. Works on the shorter side."""
-    centered = (points - weights @ points / weights.sum()) * np.sqrt(weights)[:, None]
+    mean = weights @ points / weights.sum()
+    centered = (points - mean) * np.sqrt(weights)[:, None]
     is_wide = points.shape[1] > len(points)
     gram = centered @ centered.T if is_wide else centered.T @ centered
-    values, vectors = eigh(gram, subset_by_index=(max(len(gram) - count, 0), len(gram) - 1))
-    real = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
-    return centered.T @ vectors[:, real] / np.sqrt(values[real]) if is_wide else vectors[:, real]
+    # All are computed, as LAPACK returns too few of a subset whose edge falls among tied values.
+    variances, vectors = np.linalg.eigh(gram)
+    is_real = variances > NEGLIGIBLE_VARIANCE * variances[-1]
+    leading = np.flatnonzero(is_real)[::-1][:count]
+    if is_wide:
+        return centered.T @ vectors[:, leading] / np.sqrt(variances[leading])
+    return vectors[:, leading]
