@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.datasets import make_moons
 
 from clustering import IHSK, KMeans, MeanShift
-from clustering._estimators.base import PICKLE_FORMAT
+from clustering._estimators.pickles import PICKLE_FORMAT
 from tests.support import QUICK, planted
 
 FOLDER = Path(__file__).with_name("pickles")

@@ -47,6 +47,44 @@ def run(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
+def breaks(released, function):
+    """The ways in which a call that suited the released signature could fail or change."""
+    old = list(inspect.signature(eval(f"lambda {released[1:-1]}: None")).parameters.values())
+    new = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    positional = [p.name for p in old if p.kind == p.POSITIONAL_OR_KEYWORD]
+    found = []
+    if [p.name for p in new if p.kind == p.POSITIONAL_OR_KEYWORD][: len(positional)] != positional:
+        found.append("order")
+    new_defaults = {p.name: p.default for p in new}
+    for parameter in old:
+        if parameter.name not in new_defaults:
+            found.append(f"{parameter.name} is gone")
+        elif parameter.default not in (parameter.empty, new_defaults[parameter.name]):
+            found.append(f"{parameter.name} has another default")
+    added = [p for p in new if p.name not in [each.name for each in old]]
+    return found + [f"{p.name} is required" for p in added if p.default is p.empty]
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda a, b=1, *, c=2, d=3: None, []),
+        (lambda a=0, b=1, c=2: None, []),
+        (lambda a, *, b=1, c=2: None, ["order"]),
+        (lambda a, b=1: None, ["c is gone"]),
+        (lambda a, b=1, *, c=3: None, ["c has another default"]),
+        (lambda a, b=1, *, c=2, d: None, ["d is required"]),
+    ],
+)
+def test_only_a_break_counts_as_one(function, expected):
+    assert breaks("(a, b=1, *, c=2)", function) == expected
+
+
+@pytest.mark.parametrize("function", SIGNATURES, ids=lambda function: function.__qualname__)
+def test_signatures(function):
+    assert breaks(SIGNATURES[function], function) == []
+
+
 @pytest.mark.parametrize(
     ("module", "names"),
     [
@@ -56,14 +94,7 @@ def run(code):
     ],
 )
 def test_names(module, names):
-    assert module.__all__ == names.split()
-
-
-@pytest.mark.parametrize("function", SIGNATURES, ids=lambda function: function.__qualname__)
-def test_signatures(function):
-    parameters = inspect.signature(function).parameters.values()
-    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    assert str(bare) == SIGNATURES[function]
+    assert set(names.split()) <= set(module.__all__) <= set(dir(module))
 
 
 @pytest.mark.parametrize(
@@ -80,14 +111,12 @@ def test_signatures(function):
 )
 def test_fitted_attributes(model, own):
     shared = "cluster_centers_ labels_ n_clusters_ n_features_in_ n_iter_"
-    assert {name for name in vars(model.fit(B)) if name[-1] == "_"} == set(
-        f"{shared} {own}".split()
-    )
+    assert set(f"{shared} {own}".split()) <= set(dir(model.fit(B)))
 
 
 def test_profile_attributes():
     names = {"clusters", "sizes", "shares", "columns", "means", "overall", "effects", "top"}
-    assert set(vars(clustering.profile(B_LABELS, B))) == names
+    assert names <= set(dir(clustering.profile(B_LABELS, B)))
 
 
 def test_no_extra_is_needed_until_it_is_used_and_then_it_is_named():

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from clustering import KMeans
-from clustering._estimators.base import PICKLE_FORMAT
+from clustering._estimators.pickles import PICKLE_FORMAT
 from tests.frozen import CASES, FOLDER, described
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -44,7 +44,7 @@ def test_a_pickle_names_only_numpy_and_the_public_class(name):
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("clustering._estimators.base.PICKLE_FORMAT", PICKLE_FORMAT + 1)
+        patch.setattr("clustering._estimators.pickles.PICKLE_FORMAT", PICKLE_FORMAT + 1)
         newer = pickle.dumps(KMeans())
     with pytest.raises(ValueError, match=rf"format {PICKLE_FORMAT + 1}.*Upgrade clustering"):
         pickle.loads(newer)

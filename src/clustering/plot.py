@@ -11,10 +11,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._estimators import parameters
-from clustering._estimators.validation import column_names
 from clustering._explain.groups import Groups, labels_for
 from clustering._explain.plane import along, best_plane
 from clustering._explain.profile import cluster_name
+from clustering._tables.frames import column_names
 
 try:
     import matplotlib.pyplot as plt

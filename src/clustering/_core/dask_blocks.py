@@ -1,4 +1,4 @@
-"""Blocks that are the partitions of a Dask collection. No other module knows Dask.
+"""Blocks that are the partitions of a Dask collection.
 
 X is never stored by us: each pass computes its partitions anew, from files or from wherever the
 caller persisted them. Only per-row state is persisted. Kernels are pure, so the scheduler can
@@ -14,15 +14,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import dask.array as da
 import numpy as np
-from dask.base import compute, is_dask_collection, persist
+from dask.base import compute, persist
 from dask.delayed import Delayed, delayed
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock, RowBlocks, refuse_other_length
 from clustering._core.dense_rows import DenseRows
 from clustering._core.rows import Rows
+from clustering._core.types import Floats
 
 Summary = TypeVar("Summary")
+# Turns a partition, as its collection holds it, into checked floats.
+Convert = Callable[[Any], Floats]
 
 # Summaries are added this many at a time on the workers, so the driver receives just one.
 FAN_IN = 32
@@ -52,7 +55,7 @@ class DaskBlocks(RowBlocks):
 
     partitions: Sequence[Partition]
     n_columns: int
-    dtype: DTypeLike
+    convert: Convert
     # What `map` was given, to be applied within each pass's own task.
     steps: tuple[Step, ...] = ()
     in_memory: bool = False
@@ -62,25 +65,39 @@ class DaskBlocks(RowBlocks):
         return int(sum(partition.size for partition in self.partitions))
 
     @classmethod
-    def of(cls, X: Any, dtype: DTypeLike, weights: Any = None, *, lazy: bool) -> "DaskBlocks":
-        """Wrap a Dask array or DataFrame. Unless `lazy`, that takes a pass over it."""
-        parts, sizes = _partitions(X)
-        starts, fingerprints = [0] * len(parts), [None] * len(parts)
-        if not lazy:
-            seen = compute(*(delayed(_first_look)(part, dtype) for part in parts))
-            sizes, fingerprints = map(list, zip(*seen, strict=True))
-            starts = np.cumsum([0, *sizes[:-1]]).tolist()
-        shares: Sequence[Delayed | None] = [None] * len(parts)
-        if weights is not None:
-            shares = _aligned(weights, sizes, "sample_weight")
-        partitions = map(Partition, parts, shares, starts, fingerprints, sizes)
-        # Fits skip empty partitions. Lazy results keep them, to line up with the caller's X.
-        return cls([each for each in partitions if each.size or lazy], X.shape[1], dtype)
+    def of(
+        cls, parts: Sequence[Delayed], sizes: Sequence[float], convert: Convert, n_columns: int
+    ) -> "DaskBlocks":
+        """Blocks for lazy results, which line up with the parts. Nothing is computed."""
+        pairs = zip(parts, sizes, strict=True)
+        return cls(
+            [Partition(part, None, 0, None, size) for part, size in pairs], n_columns, convert
+        )
+
+    def first_look(self, task: Callable[[Rows], Summary]) -> tuple["DaskBlocks", list[Summary]]:
+        """Make the pass that a fit begins with, which measures the partitions and runs a task.
+
+        Returns the blocks that have rows, and the task's summary of each.
+        """
+        look = delayed(partial(_first_look, self.convert, task), traverse=False)
+        seen = compute(*(delayed(_call)(look, partition.rows) for partition in self.partitions))
+        partitions, summaries, start = [], [], 0
+        for partition, (size, fingerprint, summary) in zip(self.partitions, seen, strict=True):
+            if size:
+                partitions.append(Partition(partition.rows, None, start, fingerprint, size))
+                summaries.append(summary)
+                start += size
+        return replace(self, partitions=partitions), summaries
+
+    def weighted(self, weights: PerBlock) -> "DaskBlocks":
+        """The same blocks, with weights that `split` has cut."""
+        pairs = zip(self.partitions, weights, strict=True)
+        return replace(self, partitions=[each._replace(weights=own) for each, own in pairs])
 
     def _tasks(self, kernel: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
         # What all blocks share is one node of the graph, which Dask does not look into.
         shared = [PerBlock() if isinstance(value, PerBlock) else value for value in arguments]
-        run = delayed(partial(_run, self.dtype, self.steps, Step(kernel, shared)), traverse=False)
+        run = delayed(partial(_run, self.convert, self.steps, Step(kernel, shared)), traverse=False)
         own = [value for value in arguments if isinstance(value, PerBlock)]
         call = delayed(_call)
         return [
@@ -88,8 +105,12 @@ class DaskBlocks(RowBlocks):
             for partition, *values in zip(self.partitions, *own, strict=True)
         ]
 
-    def split(self, values: Any) -> PerBlock:
-        return PerBlock(_aligned(values, [each.size for each in self.partitions], "labels"))
+    def split(self, values: Any, name: str = "labels") -> PerBlock:
+        refuse_other_length(len(values), self.n_rows, name)
+        chunks = (tuple(partition.size for partition in self.partitions),)
+        if isinstance(values, da.Array):
+            return PerBlock(values.rechunk(chunks).to_delayed())
+        return PerBlock(da.from_array(np.asarray(values), chunks).to_delayed())
 
     def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "DaskBlocks":
         steps = *self.steps, Step(kernel, arguments)
@@ -117,50 +138,9 @@ class DaskBlocks(RowBlocks):
         )
 
 
-def _partitions(collection: Any) -> tuple[list[Delayed], list[float]]:
-    """The parts of a collection, whole rows in each, and their lengths: NaN where unknown."""
-    if isinstance(collection, da.Array):
-        collection = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
-        return list(collection.to_delayed().ravel()), list(collection.chunks[0])
-    parts = collection.to_delayed()
-    return parts, [np.nan] * len(parts)
-
-
-def _aligned(values: Any, sizes: Sequence[float], name: str) -> list[Delayed]:
-    """One value for each row, cut where X is."""
-    if np.isscalar(values):
-        values = da.full(sum(sizes), values, chunks=(tuple(sizes),))
-    elif is_dask_collection(values):
-        parts, lengths = _partitions(values)
-        if np.isnan(lengths).any():
-            lengths = list(compute(*map(delayed(len), parts)))
-        values = da.concatenate(
-            [  # Only the lengths matter here: the type is whatever each part turns out to have.
-                da.from_delayed(delayed(np.asanyarray)(part), (length,), float)
-                for part, length in zip(parts, lengths, strict=True)
-            ]
-        )
-    refuse_other_length(len(values), int(sum(sizes)), name)
-    chunks = (tuple(sizes),)
-    is_lazy = isinstance(values, da.Array)
-    cut = values.rechunk(chunks) if is_lazy else da.from_array(np.asarray(values), chunks)
-    return list(cut.to_delayed())
-
-
-def _as_array(part: Any, dtype: DTypeLike) -> Any:
-    """A partition as floats, with NaN for whatever is missing or masked."""
-    if hasattr(part, "to_numpy"):
-        return part.to_numpy(dtype, na_value=np.nan)
-    if not isinstance(part, np.ndarray):
-        raise TypeError(
-            f"The chunks of X are {type(part).__name__} objects, but must be dense NumPy arrays. "
-            "Convert them with X.map_blocks, or pass a SciPy sparse matrix in memory to KMeans."
-        )
-    return np.ma.filled(part.astype(dtype, copy=False), np.nan)
-
-
-def _first_look(part: Any, dtype: DTypeLike) -> tuple[int, int]:
-    return len(part), _fingerprint(_as_array(part, dtype))
+def _first_look(convert: Convert, task: Callable[[Rows], Any], part: Any) -> tuple[int, int, Any]:
+    X = convert(part)
+    return len(X), _fingerprint(X), task(DenseRows(X)) if len(X) else None
 
 
 def _fingerprint(X: Any) -> int:
@@ -168,20 +148,20 @@ def _fingerprint(X: Any) -> int:
 
 
 def _as_rows(
-    dtype: DTypeLike, part: Any, weights: Any, start: int, fingerprint: int | None
+    convert: Convert, part: Any, weights: Any, start: int, fingerprint: int | None
 ) -> Rows:
-    X = _as_array(part, dtype)
+    X = convert(part)
     if fingerprint is not None and fingerprint != _fingerprint(X):
         raise ValueError(
             "X gave other rows, or another order, when it was computed again, as it can after a "
             "merge or a shuffle. Call X = X.persist() first, or write X to Parquet and read that."
         )
-    return DenseRows(X, None if weights is None else _as_array(weights, np.float64), start)
+    return DenseRows(X, None if weights is None else np.asarray(weights, np.float64), start)
 
 
-def _run(dtype: DTypeLike, steps: Sequence[Step], last: Step, *inputs: Any) -> Any:
+def _run(convert: Convert, steps: Sequence[Step], last: Step, *inputs: Any) -> Any:
     """Make a block from the first inputs, and put the others where `last` has a `PerBlock`."""
-    block, own = _as_rows(dtype, *inputs[:4]), iter(inputs[4:])
+    block, own = _as_rows(convert, *inputs[:4]), iter(inputs[4:])
     for kernel, arguments in steps:
         block = kernel(block, *arguments)
     return last.kernel(

@@ -1,13 +1,16 @@
-"""From rows to clusters: each row follows its nearest landmark."""
+"""The model in which each row follows its nearest landmark."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 from clustering._core.blocks import RowBlocks
+from clustering._core.model import Model
 from clustering._core.rows import Rows
-from clustering._core.statistics import Totals, anchor_of, by_falling_size, tally
+from clustering._core.statistics import Totals, anchor_of, by_falling_size, inertia, tally
 from clustering._core.types import Floats, Ints
 from clustering._core.views import View, viewed
 
@@ -15,46 +18,51 @@ from clustering._core.views import View, viewed
 MANY_LANDMARKS = 2_000
 
 
-class Landmarks(NamedTuple):
-    """Labeled points, in the coordinates of a view."""
+@dataclass(frozen=True, eq=False)
+class Landmarks(Model, tag="landmarks"):
+    """Labeled points. Rows are divided by `unit`, and then compared with them in `view`."""
 
     points: Floats
     labels: Ints
-    view: View = View()
+    view: View = field(default_factory=View)
+    unit: float = 1.0
+    # The clusters' centers, in all columns and divided by `unit`.
+    centers: Floats | None = None
+    # If given, a row that is farther than this from its cluster's center gets the label -1.
+    reach: float | None = None
 
     @classmethod
-    def at_centers(cls, centers: Floats, view: View = View()) -> "Landmarks":  # noqa: B008
-        return cls(centers, np.arange(len(centers)), view)
+    def at_centers(cls, centers: Floats, view: View | None = None) -> "Landmarks":
+        """One landmark for each cluster."""
+        return cls(centers, np.arange(len(centers)), view or View())
 
-    @classmethod
-    def restored(cls, state: tuple[Any, ...]) -> "Landmarks":
-        """The inverse of `state`."""
-        return cls(state[0], state[1], View(*state[2:]))
+    def label(self, block: Rows) -> Ints:
+        seen = viewed(self._in_unit(block), self.view)
+        labels = self._nearest(seen)
+        if self.reach is None or self.centers is None:
+            return labels
+        distances = np.sqrt(seen.errors(self.view.of(self.centers), labels))
+        return np.where(distances <= self.reach, labels, -1)
 
-    def state(self) -> tuple[Any, ...]:
-        """The same as a plain tuple of arrays, so that a pickle of it names no private class."""
-        return self.points, self.labels, *self.view
+    def inertia(self, block: Rows) -> float:
+        """The weighted squares from all rows to their clusters' centers, in `unit`."""
+        assert self.centers is not None
+        block = self._in_unit(block)
+        return inertia(block, self._nearest(viewed(block, self.view)), self.centers)
 
-    def tree(self) -> Any:
-        """What `label` needs to be quick."""
-        return cKDTree(self.points) if len(self.points) > MANY_LANDMARKS else None
+    def _in_unit(self, block: Rows) -> Rows:
+        return block if self.unit == 1 else block.divided(self.unit)
 
+    def _nearest(self, seen: Rows) -> Ints:
+        if len(self.points) <= MANY_LANDMARKS:
+            return self.labels.take(seen.nearest(self.points).labels)
+        _, nearest = self._tree.query(seen.read())
+        # The tree answers one past the end for a row so far away that its distance overflows.
+        return self.labels.take(nearest, mode="clip")
 
-def label(block: Rows, landmarks: Landmarks, tree: Any) -> Ints:
-    """The cluster of each row."""
-    block = viewed(block, landmarks.view)
-    if tree is None:
-        return landmarks.labels.take(block.nearest(landmarks.points).labels)
-    # The tree answers one past the end for a row so far away that its distance overflows.
-    return landmarks.labels.take(tree.query(block.read())[1], mode="clip")
-
-
-def label_near(block: Rows, landmarks: Landmarks, tree: Any, centers: Floats, reach: float) -> Ints:
-    """The cluster of each row, or -1 if it is beyond `reach` of that cluster's center."""
-    labels, view = label(block, landmarks, tree), landmarks.view
-    return np.where(
-        np.sqrt(viewed(block, view).errors(view.of(centers), labels)) <= reach, labels, -1
-    )
+    @cached_property
+    def _tree(self) -> Any:
+        return cKDTree(self.points)
 
 
 def numbered_by_size(
@@ -66,22 +74,25 @@ def numbered_by_size(
     they are at hand.
     """
     k, anchor = int(landmarks.labels.max()) + 1, anchor_of(rows)
-    old, totals = rows.advance(_label_and_tally, landmarks, landmarks.tree(), k, anchor)
+    old_labels, totals = rows.advance(_label_and_tally, landmarks, k, anchor)
     if centers is None:
         centers = totals.means(anchor, np.zeros_like(totals.sums))
-    order = by_falling_size(totals.weight, centers)[: np.count_nonzero(totals.count)]
-    number = np.full(k, -1)
-    number[order] = np.arange(len(order))
-    kept = number[landmarks.labels] >= 0
-    landmarks = Landmarks(landmarks.points[kept], number[landmarks.labels[kept]], landmarks.view)
+    n_filled = np.count_nonzero(totals.count)
+    order = by_falling_size(totals.weight, centers)[:n_filled]
+    new_number = np.full(k, -1)
+    new_number[order] = np.arange(n_filled)
+
+    renumbered = new_number[landmarks.labels]
+    is_kept = renumbered >= 0
+    landmarks = replace(landmarks, points=landmarks.points[is_kept], labels=renumbered[is_kept])
     labels = None
-    if rows.in_memory and kept.all():
-        labels = rows.join(lambda _, own: number.take(own), old, dtype=np.intp)
+    if is_kept.all():  # Otherwise a row of weight 0 may have lost its landmark.
+        labels = rows.join_now(lambda _, own: new_number.take(own), old_labels, dtype=np.intp)
     return landmarks, centers[order], labels
 
 
 def _label_and_tally(
-    block: Rows, landmarks: Landmarks, tree: Any, k: int, anchor: Floats
+    block: Rows, landmarks: Landmarks, k: int, anchor: Floats
 ) -> tuple[Ints, Totals]:
-    labels = label(block, landmarks, tree)
+    labels = landmarks.label(block)
     return labels, tally(block, labels, k, anchor)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clustering._core.blocks import RowBlocks
 from clustering._core.statistics import Box
 from clustering._core.types import Floats
 
@@ -32,3 +33,12 @@ def unit_for_points(points: Floats) -> float:
     ):
         return 1.0
     return unit_for(Box.around(points), magnitude)
+
+
+def in_units(rows: RowBlocks, unit: float, weight_unit: float = 1.0) -> RowBlocks:
+    """The rows and their weights, divided by powers of two."""
+    if unit != 1:
+        rows = rows.map(lambda block: block.divided(unit))
+    if weight_unit != 1:
+        rows = rows.map(lambda block: block.reweighted(block.weights_of() / weight_unit))
+    return rows

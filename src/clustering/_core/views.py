@@ -1,11 +1,12 @@
 """Other coordinates for the same rows."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import tiles
+from clustering._core.model import Record
 from clustering._core.rows import Rows
 from clustering._core.types import Floats, Ints
 
@@ -13,7 +14,8 @@ from clustering._core.types import Floats, Ints
 NEGLIGIBLE_VARIANCE = 1e-12
 
 
-class View(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class View(Record, tag="view"):
     """The coordinates (clip(x[columns]) − origin) / scale @ axes. None leaves a step out."""
 
     columns: Ints | None = None
@@ -35,7 +37,7 @@ class View(NamedTuple):
 
 def viewed(block: Rows, view: View) -> Rows:
     """The block in the view's coordinates."""
-    if all(step is None for step in view):
+    if all(getattr(view, step.name) is None for step in fields(view)):
         return block
     parts = [view.of(block.subset(tile)) for tile in tiles(len(block), 4 * block.n_columns)]
     return DenseRows(np.concatenate(parts), block.weights, block.start)

@@ -1,38 +1,48 @@
 """What the three estimators share: an all-or-nothing fit, progress, and the pickle format."""
 
+import inspect
+import sys
 import traceback
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
+from clustering._core.model import Model
 from clustering._core.threads import thread_pool
 from clustering._core.types import Tick, silent
-from clustering._estimators import parameters
-from clustering._estimators.validation import Table, is_lazy, read_for
-
-# Raise this when fitted state changes, and convert the older state in `__setstate__`.
-PICKLE_FORMAT = 1
+from clustering._estimators import parameters, pickles
+from clustering._tables.frames import column_names, header_of, is_lazy, is_one_row
+from clustering._tables.messages import warn_caller
+from clustering._tables.read import Reader, Table
+from clustering._tables.schema import Schema
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
-    """Base of the estimators, which supply `_fit` and `_label`."""
+    """Base of the estimators, which supply `_fit`."""
 
     verbose: int
+    _model: Model
+    # None until `fit`, as for code that assigns `cluster_centers_` in place of fitting.
+    _schema: Schema | None = None
 
     def _fit(self, table: Table, tick: Tick) -> Any:
-        """Set the fitted attributes but `labels_`; return the labels if they came for free."""
+        """Set `_model` and the fitted attributes but `labels_`; return the labels if at hand."""
         raise NotImplementedError
 
     def _label(self, table: Table) -> Any:
         """Each row's cluster."""
-        raise NotImplementedError
+        return table.rows.join(self._model.label, dtype=np.intp)
+
+    def _reader(self) -> Reader:
+        """What tables this estimator takes."""
+        return Reader(type(self).__name__)
 
     def _thread_limit(self) -> int | None:
         return None
@@ -41,12 +51,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Fit a draft and then adopt its state, so that a failure leaves `self` as it was."""
         draft: Clusterer = object.__new__(type(self))
         draft.__dict__ = self.__dict__.copy()
-        table = read_for(draft, X, sample_weight, reset=True)
         with thread_pool(self._thread_limit()), self._progress() as tick:
             try:
+                table = draft._read(X, sample_weight, reset=True)
                 labels = draft._fit(table, tick)
             except BaseException as error:
-                if not table.rows.in_memory:
+                if is_lazy(X):
                     # A notebook keeps the traceback, whose variables keep state on the workers.
                     traceback.clear_frames(error.__traceback__)
                 raise
@@ -56,18 +66,42 @@ class Clusterer(ClusterMixin, BaseEstimator):
     @contextmanager
     def _reading(self, X: Any, sample_weight: Any = None, *, lazy: bool) -> Iterator[Table]:
         """New rows for a fitted model, and the threads to go through them."""
-        check_is_fitted(self)
-        table = read_for(self, X, sample_weight, reset=False, lazy=lazy)
-        if table.rows.in_memory and table.rows.n_rows == 1:
-            yield table
-        else:
-            with thread_pool(self._thread_limit()):
-                yield table
+        if self._schema is None:
+            check_is_fitted(self)
+        with nullcontext() if is_one_row(X) else thread_pool(self._thread_limit()):
+            yield self._read(X, sample_weight, reset=False, lazy=lazy)
+
+    def _read(self, X: Any, sample_weight: Any, *, reset: bool, lazy: bool = False) -> Table:
+        """Read X through the schema; or with `reset`, learn the schema and record the columns."""
+        has_names = column_names(X) is not None
+        if has_names:  # Wrong names explain more than whatever else is wrong.
+            validate_data(self, header_of(X), reset=reset, skip_check_array=True)
+        table = self._reader().read(X, sample_weight, None if reset else self._schema, lazy=lazy)
+        if not has_names and (reset or hasattr(self, "feature_names_in_")):
+            header = np.empty((0, table.rows.n_columns))
+            validate_data(self, header, reset=reset, skip_check_array=True)
+        if reset:
+            self._schema = table.schema
+        return table
+
+    def _output_library(self, X: Any) -> str:
+        """What `set_output` asks of `transform`: "default", "pandas" or "polars"."""
+        own = getattr(self, "_sklearn_output_config", {})
+        library = own.get("transform") or get_config()["transform_output"]
+        has_no_index_to_lose = library == "pandas" and header_of(X) is None
+        if is_lazy(X) and library != "default" and not has_no_index_to_lose:
+            raise ValueError(
+                f"set_output(transform={library!r}) cannot give a lazy result for Dask input. Use "
+                "set_output(transform='default'), or pass X.compute(), or call transform on each "
+                "partition with X.map_partitions."
+            )
+        return library
 
     @contextmanager
     def _progress(self) -> Iterator[Tick]:
         is_flag = isinstance(self.verbose, bool | np.bool_)
-        if not (self.verbose if is_flag else parameters.integer("verbose", self.verbose, 0)):
+        is_wanted = self.verbose if is_flag else parameters.integer("verbose", self.verbose, 0)
+        if not is_wanted or sys.stderr is None:  # A program with no console has nowhere to draw.
             yield silent
             return
         # tqdm.auto would warn in a notebook without ipywidgets; the text bar works there too.
@@ -91,25 +125,19 @@ class Clusterer(ClusterMixin, BaseEstimator):
             return self._label(table)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__(), _pickle_format=PICKLE_FORMAT)
-        if is_lazy(state.get("labels_")):  # They are a recipe that refers to all of X.
-            del state["labels_"]
-        return state
+        return pickles.saved(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        found = state.pop("_pickle_format")
-        if found > PICKLE_FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was pickled in format {found}, and this version of "
-                f"clustering reads formats up to {PICKLE_FORMAT}. Upgrade clustering to open it."
-            )
-        super().__setstate__(state)
+        # A subclass may have a constructor of its own, so the defaults are those of our class.
+        ours = next(kind for kind in type(self).__mro__ if kind.__module__ == "clustering")
+        signature = inspect.signature(ours).parameters
+        defaults = {name: parameter.default for name, parameter in signature.items()}
+        super().__setstate__(pickles.opened(state, defaults, type(self).__name__))
 
 
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
-    """Warn from `_fit`, pointing at the caller of `fit`."""
-    warnings.warn(message, category, stacklevel=5)
+    """Warn at the user's own line."""
+    warn_caller(message, category)
 
 
 def too_few_clusters(found: int, wanted: int) -> str:

@@ -1,8 +1,8 @@
 """The IHSK estimator."""
 
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -10,14 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 from clustering._algorithms.ihsk.fit import ihsk
 from clustering._algorithms.ihsk.harmony import Settings
 from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS
-from clustering._core.labeling import Landmarks, label, numbered_by_size
+from clustering._core.labeling import Landmarks, numbered_by_size
 from clustering._core.rows import Rows
 from clustering._core.statistics import inertia
 from clustering._core.types import Bools, Floats, Ints, Tick
 from clustering._core.views import View, viewed
 from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, too_few_clusters, warn
-from clustering._estimators.validation import Table
+from clustering._tables.read import Reader, Table
+from clustering._tables.schema import Kind
+from clustering._tables.select import selected_columns
 
 # The search sees at most 5,000 rows, and its time grows with the square of the clusters.
 MAX_CLUSTERS = 256
@@ -55,6 +57,10 @@ class IHSK(SelectorMixin, Clusterer):
     metric : {"auto", "euclidean", "mahalanobis"}, default="auto"
         The distance in the selected columns. "mahalanobis" allows for clusters that share a
         stretched shape. "auto" is that for the robust method, and otherwise "euclidean".
+    categorical_features : "from_dtype", None, mask, or list of names or positions
+        The columns that are categories whatever their type, such as postal codes. The default,
+        "from_dtype", takes text, category, enum and boolean columns. With any other value, a
+        category column of numbers that is not named counts as numbers.
     n_init : int, default=10
         The number of independent searches. The paper's BMRS.
     memory_size : int, default=25
@@ -118,6 +124,7 @@ class IHSK(SelectorMixin, Clusterer):
     """
 
     __module__ = "clustering"  # Pickles name the public module, so that files can move.
+    _model: Landmarks
 
     def __init__(
         self,
@@ -126,6 +133,7 @@ class IHSK(SelectorMixin, Clusterer):
         method: str = "robust",
         selectivity: float = 0.3,
         metric: str = "auto",
+        categorical_features: Any = "from_dtype",
         n_init: int = 10,
         memory_size: int = 25,
         memory_rate: float = 0.95,
@@ -140,6 +148,7 @@ class IHSK(SelectorMixin, Clusterer):
         self.method = method
         self.selectivity = selectivity
         self.metric = metric
+        self.categorical_features = categorical_features
         self.n_init = n_init
         self.memory_size = memory_size
         self.memory_rate = memory_rate
@@ -179,14 +188,13 @@ class IHSK(SelectorMixin, Clusterer):
         Returns
         -------
         array-like of shape (n_samples, n_selected)
-            The columns, unscaled; a lazy Dask array if X is a Dask collection.
+            The columns as X has them: an array, of objects if they are not all numbers, or the
+            frame that `set_output` asks for. On Dask it is a lazy array, or a lazy frame if they
+            are not all numbers.
         """
+        library = self._output_library(X)
         with self._reading(X, lazy=True) as table:
-            rows = table.finite_rows()
-        if rows.in_memory:
-            return super().transform(X)
-        columns = self.get_support(indices=True)
-        return rows.join(lambda block: block.X[:, columns], dtype=table.dtype, width=len(columns))
+            return selected_columns(X, table, self.get_support(indices=True), library)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return minus the inertia of X in the selected columns, each scaled to a range of 1.
@@ -207,12 +215,14 @@ class IHSK(SelectorMixin, Clusterer):
             The score.
         """
         with self._reading(X, lazy=False) as table:
-            table.checked()
             if not self.support_.any():
                 return 0.0
-            landmarks = Landmarks.restored(self._landmarks)
-            selection = landmarks.view._replace(axes=None)
-            return -table.rows.sweep(_inertia, landmarks, selection, self.cluster_centers_)
+            selection = replace(self._model.view, axes=None)
+            return -table.rows.sweep(_inertia, self._model, selection, self.cluster_centers_)
+
+    def _reader(self) -> Reader:
+        takes_mixed = False  # Until the default method does: self.method != "original".
+        return Reader(type(self).__name__, False, takes_mixed, self.categorical_features)
 
     def _fit(self, table: Table, tick: Tick) -> Ints | None:
         candidates = parameters.cluster_counts(self.n_clusters, table.rows.n_rows)
@@ -221,6 +231,7 @@ class IHSK(SelectorMixin, Clusterer):
         mahalanobis = robust if metric == "auto" else metric == "mahalanobis"
         settings, rng = self._settings(), parameters.generator(self.random_state)
         _refuse_too_much(table, candidates[-1], settings, robust)
+        _report_on_columns(table)
 
         rows = table.rows
         result = ihsk(rows, candidates, settings, rng, tick, robust=robust, mahalanobis=mahalanobis)
@@ -237,7 +248,7 @@ class IHSK(SelectorMixin, Clusterer):
             )
         if not result.converged:
             warn(not_converged(settings.max_iter))
-        self._landmarks = landmarks.state()
+        self._model = landmarks
         self.cluster_centers_, self.n_clusters_ = centers.astype(table.dtype), len(centers)
         self.support_, self.feature_importances_ = result.support, result.importances
         self.fitness_, self.fitness_history_ = result.fitness, result.history
@@ -257,11 +268,6 @@ class IHSK(SelectorMixin, Clusterer):
             max_iter=parameters.integer("max_iter", self.max_iter, 1),
         )
 
-    def _label(self, table: Table) -> Any:
-        return table.finite_rows().join(
-            label, Landmarks.restored(self._landmarks), None, dtype=np.intp
-        )
-
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
         return self.support_
@@ -270,6 +276,14 @@ class IHSK(SelectorMixin, Clusterer):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _report_on_columns(table: Table) -> None:
+    """Say what was set aside or seems misread, and refuse a table with nothing left."""
+    if len(table.schema.positions(Kind.SET_ASIDE)) == table.schema.n_columns:
+        raise ValueError(f"X has no column to cluster by. {table.note}")
+    if table.note:
+        warn(table.note, UserWarning)
 
 
 def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> None:
@@ -290,7 +304,7 @@ def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> 
             f"The harmonies would be past the limit of {MAX_MEMORY_ENTRIES:,} entries. Lower "
             "n_init, memory_size or n_clusters."
         )
-    magnitude = table.checked().magnitude
+    magnitude = table.survey.magnitude
     if magnitude > MAX_MAGNITUDE:
         raise ValueError(
             f"X has a value of size {magnitude:.3g}, past the limit of {MAX_MAGNITUDE:.0e}. If it "
@@ -299,4 +313,4 @@ def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> 
 
 
 def _inertia(block: Rows, landmarks: Landmarks, selection: View, centers: Floats) -> float:
-    return inertia(viewed(block, selection), label(block, landmarks, None), selection.of(centers))
+    return inertia(viewed(block, selection), landmarks.label(block), selection.of(centers))

@@ -19,14 +19,13 @@ from clustering._algorithms.kmeans.fit import (
     seeding_rows,
 )
 from clustering._algorithms.kmeans.lloyd import Space
+from clustering._algorithms.kmeans.model import Centers
 from clustering._algorithms.kmeans.start import overseed_then_merge, sample_size
 from clustering._core.blocks import RowBlocks
 from clustering._core.dense_rows import DenseRows
-from clustering._core.distances import tiles
 from clustering._core.rows import Rows
-from clustering._core.statistics import inertia
 from clustering._core.types import ALL, Floats, Ints, Tick
-from clustering._core.units import unit_for_points
+from clustering._core.units import in_units
 from clustering._estimators import parameters
 from clustering._estimators.base import (
     Clusterer,
@@ -35,7 +34,7 @@ from clustering._estimators.base import (
     too_few_clusters,
     warn,
 )
-from clustering._estimators.validation import Table, in_units
+from clustering._tables.read import Reader, Table
 
 INITS = ("auto", "k-means++", "random", "tournament")
 # The centers are dense, and a fit holds about ten tables of their size.
@@ -192,10 +191,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         ndarray of shape (n_samples, n_clusters)
             Euclidean or cosine distances; a lazy Dask array if X is a Dask collection.
         """
+        self._output_library(X)
         with self._reading(X, lazy=True) as table:
-            rows, centers, unit = self._beside_centers(table.finite_rows())
-            arguments = centers, unit, self._spherical
-            return rows.join(_distances, *arguments, dtype=table.dtype, width=len(centers))
+            model = self._centers_for(table)
+            rows = self._in_metric(table.rows)
+            return rows.join(model.distances, dtype=table.dtype, width=len(model.points))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X, so that higher is better.
@@ -217,9 +217,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             The score.
         """
         with self._reading(X, sample_weight, lazy=False) as table:
-            table.checked()
-            rows, centers, unit = self._beside_centers(table.rows)
-            return -self._as_inertia(rows.sweep(_inertia, centers), unit)
+            model = self._centers_for(table)
+            return -self._as_inertia(self._in_metric(table.rows).sweep(model.inertia), model.unit)
+
+    def _reader(self) -> Reader:
+        return Reader(type(self).__name__, takes_sparse=True)
 
     def _fit(self, table: Table, tick: Tick) -> Ints | None:
         candidates = parameters.cluster_counts(self.n_clusters, table.rows.n_rows)
@@ -228,10 +230,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         )
         self._refuse_too_much(table.rows, candidates[-1])
         rng = parameters.generator(self.random_state)
-        survey = table.checked()
-        unit = 1.0 if self._spherical else survey.unit
+        unit = 1.0 if self._spherical else table.unit
         settings = self._settings(unit, table.dtype)
-        rows = in_units(self._in_metric(table.rows), unit, survey.weight_unit)
+        rows = in_units(self._in_metric(table.rows), unit, table.weight_unit)
 
         scores: dict[int, float] = {}
         if len(candidates) > 1:
@@ -247,7 +248,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             message = "Explicit initial center position passed: performing only one init in KMeans"
             warn(f"{message} instead of n_init={self.n_init}.", RuntimeWarning)
         self.cluster_centers_ = np.ascontiguousarray(result.centers * unit, table.dtype)
-        self.inertia_ = self._as_inertia(result.inertia, unit, survey.weight_unit)
+        self.inertia_ = self._as_inertia(result.inertia, unit, table.weight_unit)
         self.n_clusters_, self.n_clusters_scores_, self.n_iter_ = k, scores, result.n_iter
         return result.labels
 
@@ -306,17 +307,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
                 )
 
     def _label(self, table: Table) -> Any:
-        rows, centers, _ = self._beside_centers(table.finite_rows())
-        return rows.join(_labels, centers, dtype=np.int32)
+        model = self._centers_for(table)
+        return self._in_metric(table.rows).join(model.label, dtype=np.int32)
 
     def _in_metric(self, rows: RowBlocks) -> RowBlocks:
         return rows.map(_on_sphere) if self._spherical else rows
 
-    def _beside_centers(self, rows: RowBlocks) -> tuple[RowBlocks, Floats, float]:
-        """New rows and the centers, in a unit that suits the centers; and that unit."""
-        centers = np.asarray(self.cluster_centers_, np.float64, "F" if rows.is_sparse else "C")
-        unit = unit_for_points(centers)
-        return in_units(self._in_metric(rows), unit), centers / unit if unit != 1 else centers, unit
+    def _centers_for(self, table: Table) -> Centers:
+        """The model is made anew for each call, as code may assign `cluster_centers_`."""
+        return Centers.of(self.cluster_centers_, self._spherical, table.rows.is_sparse)
 
     def _as_inertia(self, squares: float, unit: float, weight_unit: float = 1.0) -> float:
         # Between points of length 1, the cosine distance is half the squared distance.
@@ -359,19 +358,3 @@ def _on_sphere(block: Rows, name: str = "X") -> Rows:
             "have no direction for metric='cosine'. Drop them, or use metric='euclidean'."
         )
     return block.normalized()
-
-
-def _labels(block: Rows, centers: Floats) -> Ints:
-    return block.nearest(centers).labels
-
-
-def _inertia(block: Rows, centers: Floats) -> float:
-    return inertia(block, _labels(block, centers), centers)
-
-
-def _distances(block: Rows, centers: Floats, unit: float, spherical: bool) -> Floats:
-    table = np.empty((len(block), len(centers)))
-    for tile in tiles(len(block), 4 * len(centers)):
-        squares = block.distances(centers, tile).T
-        table[tile] = squares / 2 if spherical else np.sqrt(squares) * unit
-    return table

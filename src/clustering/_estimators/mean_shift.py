@@ -1,5 +1,6 @@
 """The MeanShift estimator."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,13 @@ from clustering._algorithms.mean_shift.fixed import (
 )
 from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Kernel, Weighted
 from clustering._core.blocks import RowBlocks
-from clustering._core.labeling import Landmarks, label, label_near, numbered_by_size
-from clustering._core.rows import Rows
-from clustering._core.statistics import inertia
-from clustering._core.types import Floats, Ints, Tick
+from clustering._core.labeling import Landmarks, numbered_by_size
+from clustering._core.types import Ints, Tick
+from clustering._core.units import in_units
 from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, restore_units, warn
 from clustering._estimators.parameters import ParameterError
-from clustering._estimators.validation import Table, in_units
+from clustering._tables.read import Table
 
 KERNELS = ("auto", "flat", "weighted", "gaussian")
 
@@ -91,6 +91,7 @@ class MeanShift(Clusterer):
     """
 
     __module__ = "clustering"  # Pickles name the public module, so that files can move.
+    _model: Landmarks
 
     def __init__(
         self,
@@ -163,10 +164,7 @@ class MeanShift(Clusterer):
             The score.
         """
         with self._reading(X, sample_weight, lazy=False) as table:
-            table.checked()
-            rows, landmarks = in_units(table.rows, self._unit), Landmarks.restored(self._landmarks)
-            squares = rows.sweep(_inertia, landmarks, landmarks.tree(), self._centers)
-            return -restore_units(squares, self._unit)
+            return -restore_units(table.rows.sweep(self._model.inertia), self._model.unit)
 
     def _fit(self, table: Table, tick: Tick) -> Ints | None:
         name = self._kernel_name()
@@ -174,10 +172,9 @@ class MeanShift(Clusterer):
         max_iter = parameters.integer("max_iter", self.max_iter, 0)
         cluster_all = parameters.flag("cluster_all", self.cluster_all)
         rng = parameters.generator(self.random_state)
-        survey = table.checked()
-        self._unit = unit = survey.unit
-        seeding = self._seeding(table.rows.n_columns, survey.weight_unit)
-        rows = in_units(table.rows, unit, survey.weight_unit)
+        unit = table.unit
+        seeding = self._seeding(table.rows.n_columns, unit, table.weight_unit)
+        rows = in_units(table.rows, unit, table.weight_unit)
 
         choice, centers = None, None
         is_automatic = self.bandwidth is None and name == "weighted" and seeding.seeds is None
@@ -187,7 +184,7 @@ class MeanShift(Clusterer):
             )
             bandwidth = matching_bandwidth(choice.bandwidth, name, rows.n_columns)
         else:
-            bandwidth = self._given_bandwidth(rows)
+            bandwidth = self._given_bandwidth(rows, unit)
         if choice is not None and is_automatic:
             landmarks, centers = choice.landmarks, choice.centers
             self.n_iter_, converged = choice.n_iter, choice.converged
@@ -207,8 +204,8 @@ class MeanShift(Clusterer):
 
         if not converged:
             warn(not_converged(max_iter))
-        self._landmarks = landmarks.state()
-        self._centers, self._reach = centers, None if cluster_all else bandwidth
+        reach = None if cluster_all else bandwidth
+        self._model = replace(landmarks, unit=unit, centers=centers, reach=reach)
         self.cluster_centers_, self.n_clusters_ = (centers * unit).astype(table.dtype), len(centers)
         is_given = parameters.is_number(self.bandwidth)
         self.bandwidth_ = float(self.bandwidth or 0) if is_given else float(bandwidth * unit)
@@ -227,13 +224,13 @@ class MeanShift(Clusterer):
             raise ParameterError("bandwidth", bandwidth, "None, 'norm' or a number in (0, inf)")
         return name if name != "auto" else "flat" if is_number else "weighted"
 
-    def _given_bandwidth(self, rows: RowBlocks) -> float:
+    def _given_bandwidth(self, rows: RowBlocks, unit: float) -> float:
         if self.bandwidth == "norm":
             return norm_bandwidth(rows)
         # Beyond these, a window holds every row or only its own, and its square would not fit.
-        return min(max(float(self.bandwidth or 0) / self._unit, 1e-150), 1e150)
+        return min(max(float(self.bandwidth or 0) / unit, 1e-150), 1e150)
 
-    def _seeding(self, n_columns: int, weight_unit: float) -> Seeding:
+    def _seeding(self, n_columns: int, unit: float, weight_unit: float) -> Seeding:
         on_grid = parameters.flag("bin_seeding", self.bin_seeding)
         least = parameters.integer("min_bin_freq", self.min_bin_freq, 1)
         if self.seeds is None:
@@ -243,7 +240,7 @@ class MeanShift(Clusterer):
             raise ValueError(
                 f"seeds has {seeds.shape[1]} columns, but X has {n_columns}. Give the columns of X."
             )
-        return Seeding(seeds / self._unit)
+        return Seeding(seeds / unit)
 
     def _thread_limit(self) -> int | None:
         if self.n_jobs is None:
@@ -252,22 +249,8 @@ class MeanShift(Clusterer):
             raise ParameterError("n_jobs", self.n_jobs, "None or an integer other than 0")
         return effective_n_jobs(self.n_jobs)
 
-    def _label(self, table: Table) -> Any:
-        rows, landmarks = (
-            in_units(table.finite_rows(), self._unit),
-            Landmarks.restored(self._landmarks),
-        )
-        if self._reach is None:
-            return rows.join(label, landmarks, landmarks.tree(), dtype=np.intp)
-        arguments = landmarks, landmarks.tree(), self._centers, self._reach
-        return rows.join(label_near, *arguments, dtype=np.intp)
-
 
 def _kernel(name: str, bandwidth: float, n_rings: int) -> Kernel:
     if name == "weighted":
         return Weighted(bandwidth, n_rings)
     return Flat(bandwidth) if name == "flat" else Gaussian(bandwidth)
-
-
-def _inertia(block: Rows, landmarks: Landmarks, tree: Any, centers: Floats) -> float:
-    return inertia(block, label(block, landmarks, tree), centers)

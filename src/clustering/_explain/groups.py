@@ -18,7 +18,8 @@ from clustering._core.statistics import exact_box, tally
 from clustering._core.threads import thread_pool
 from clustering._core.types import ALL, Floats, Ints
 from clustering._core.views import View
-from clustering._estimators.validation import is_lazy, read_table
+from clustering._tables.frames import as_vector, is_lazy
+from clustering._tables.read import Reader
 
 # The means of all clusters are dense.
 MAX_MEAN_ENTRIES = 2**27
@@ -46,11 +47,10 @@ class Groups:
         """Group X by an array of labels, or by those that a fitted clusterer gives it."""
         if hasattr(X, "fit") and not hasattr(X, "shape"):
             raise TypeError(f"{user} got a model in place of X. Swap the arguments.")
-        table = read_table(X, user=user, allow_sparse=True)
+        table = Reader(user, takes_sparse=True).read(X)
         rows, d = table.rows, table.rows.n_columns
-        split = rows.split(labels_for(X, labels))
+        split = rows.split(as_vector(labels_for(X, labels)))
         with thread_pool():
-            table.checked()
             clusters = np.unique(np.concatenate(rows.sweep(lambda _, own: [distinct(own)], split)))
             if len(clusters) * d > MAX_MEAN_ENTRIES:
                 raise ValueError(

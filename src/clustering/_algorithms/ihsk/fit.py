@@ -1,7 +1,7 @@
 """A whole IHSK fit: search a sample for clusters and columns, then finish on all rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -69,7 +69,7 @@ def ihsk(
     view, centers = min_max(box, varying[best.columns], limits), best.centers
     if mahalanobis and len(np.unique(best.labels)) == k > 1:
         axes, centers = learn_shape(points[:, best.columns], best.labels)
-        view = view._replace(axes=axes)
+        view = replace(view, axes=axes)
     finish = k_means.Settings(lambda *_: centers, 1, settings.max_iter, TOLERANCE, keep_order=True)
     end = k_means.kmeans(rows.map(viewed, view, width=centers.shape[1]), k, finish, rng, tick)
 

@@ -1,0 +1,104 @@
+"""Dask's arrays and frames, as lists of partitions. Importing this needs the `dask` extra."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import compute
+from dask.delayed import Delayed, delayed
+
+from clustering._core.types import Ints
+
+
+def unwrapped(collection: Any) -> Any:
+    """The Dask array inside an xarray DataArray; any other collection as it is."""
+    return collection.data if hasattr(collection, "dims") else collection
+
+
+def two_dimensional(collection: Any) -> Any:
+    """A Dask frame or array of rows."""
+    X = unwrapped(collection)
+    if getattr(X, "ndim", 1) != 2 or not X.shape[1] > 0:
+        raise ValueError(
+            "X must have 2 dimensions and a known number of columns. Reshape your data with "
+            "X.reshape(-1, 1) or X.to_frame() if it is one column, or call X.compute_chunk_sizes()."
+        )
+    return X
+
+
+def is_array(collection: Any) -> bool:
+    return isinstance(collection, da.Array)
+
+
+def empty_like(frame: Any) -> Any:
+    """A pandas frame with no rows, and the columns of a Dask frame."""
+    from dask.dataframe.dispatch import make_meta
+
+    return make_meta(frame)
+
+
+def partitions_of(collection: Any) -> tuple[list[Delayed], list[float]]:
+    """The parts of a collection, whole rows in each, and their lengths: NaN where unknown."""
+    if is_array(collection):
+        whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
+        return list(whole_rows.to_delayed().ravel()), list(whole_rows.chunks[0])
+    # Simplifying skips the columns that are not used. Optimizing would also merge partitions, and
+    # our results would then no longer line up with the caller's frame.
+    parts = collection.simplify().to_delayed(optimize_graph=False)
+    return parts, [np.nan] * len(parts)
+
+
+def measured_partitions(collection: Any) -> tuple[list[Delayed], list[int]]:
+    """`partitions_of`, with a pass over the collection if that is the way to know the lengths."""
+    parts, lengths = partitions_of(collection)
+    if np.isnan(lengths).any():
+        lengths = list(compute(*map(delayed(len), parts)))
+    return parts, [int(length) for length in lengths]
+
+
+def as_vector(values: Any) -> Any:
+    """A Dask series or 1-D array, as an array whose chunks have known lengths."""
+    if values.ndim != 1:
+        raise ValueError("sample_weight and labels must have 1 dimension: one value for each row.")
+    parts, lengths = measured_partitions(unwrapped(values))
+    # Only the lengths matter here: the type is whatever each part turns out to have.
+    return da.concatenate(
+        [
+            da.from_delayed(delayed(np.asanyarray)(part), (length,), float)
+            for part, length in zip(parts, lengths, strict=True)
+        ]
+    )
+
+
+def compute_each(function: Callable[[Any], Any], parts: Sequence[Delayed]) -> tuple[Any, ...]:
+    """`function` of each part. It is one node of the graph, which Dask does not look into."""
+    shared = delayed(function, traverse=False)
+    return compute(*(delayed(_call)(shared, part) for part in parts))
+
+
+def _call(function: Callable[[Any], Any], part: Any) -> Any:
+    return function(part)
+
+
+def take_rows(collection: Any, indices: Ints) -> Any:
+    """The rows at these rising positions, each left in its partition."""
+    collection = unwrapped(collection)
+    parts, lengths = measured_partitions(collection)
+    starts = np.cumsum([0, *lengths])
+    groups = np.split(indices, indices.searchsorted(starts[1:-1]))
+    taken = [
+        delayed(_take)(part, group - start)
+        for part, group, start in zip(parts, groups, starts, strict=False)
+    ]
+    if is_array(collection):
+        shapes = [(len(group), *collection.shape[1:]) for group in groups]
+        pairs = zip(taken, shapes, strict=True)
+        return da.concatenate([da.from_delayed(*pair, collection.dtype) for pair in pairs])
+    import dask.dataframe as dd
+
+    return dd.from_delayed(taken, meta=empty_like(collection), verify_meta=False)
+
+
+def _take(part: Any, positions: Ints) -> Any:
+    return part.take(positions, axis=0)

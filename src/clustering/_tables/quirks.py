@@ -1,0 +1,83 @@
+"""Signs that a file was not read as its author meant. We name them, and parse nothing."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from clustering._tables.census import ColumnCensus
+from clustering._tables.schema import Level
+
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[+-]\d\d:?\d\d)?"
+DAY = (
+    r"\d{1,4}(?P<mark>[-/.])\d{1,2}(?P=mark)\d{1,4}|\d{4}-\d\d"
+    rf"|(\d{{1,2}}[ -])?{MONTH}\.?[ -](\d{{1,2}},? )?\d{{2,4}}"
+)
+DATE = re.compile(rf"({DAY})([t ]{CLOCK})?|{CLOCK}", re.IGNORECASE)
+# As in "-1.5e3", "1,5", "$1,200", "(40)", "1 200 €" and "12%".
+NUMBER = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%$€£¥\s]*", re.IGNORECASE)
+# What people type for a missing value, and no one means as a level.
+PLACEHOLDERS = {"?", "n/a", "#n/a", "nan", "null"}
+
+HINTS = {
+    "numbers": (
+        "Numbers arrived as text, and were not read as numbers, in {}. Read the file with "
+        "na_values, decimal or thousands set, or strip the symbols and use pandas.to_numeric. If "
+        "they are codes, name them in categorical_features."
+    ),
+    "dates": (
+        "Dates or times arrived as text, and were not read as dates, in {}. Convert them, as with "
+        "pandas.to_datetime or parse_dates."
+    ),
+    "placeholder": (
+        "A mark for a missing value was taken for a level in {}. Read the file with na_values set."
+    ),
+    "case": (
+        "Levels that differ only in letter case were kept apart in {}. If they are the same, use "
+        ".str.lower(); if not, name the column in categorical_features."
+    ),
+}
+
+
+def quirk_of(census: ColumnCensus) -> tuple[str, str] | None:
+    """For a column of text: the key of a hint and the values that show it, if it needs one."""
+    frequent = (
+        [str(level) for level, _ in census.counts.of_level.most_common()] if census.counts else []
+    )
+    examples = [str(level) for level in census.examples]
+    values = [text for text in examples if text and text.casefold() not in PLACEHOLDERS]
+    if _mostly(DATE, values):
+        return "dates", repr(values[0])
+    if _mostly(NUMBER, values):
+        culprits = [text for text in frequent + values if not _is_float(text)]
+        return "numbers", repr((culprits or values)[0])
+    first_spelling: dict[str, str] = {}
+    for text in frequent:
+        if text.casefold() in PLACEHOLDERS:
+            return "placeholder", repr(text)
+        first = first_spelling.setdefault(text.casefold(), text)
+        if first != text:
+            return "case", f"{first!r} and {text!r}"
+    return None
+
+
+def refuse_unsplit_lines(names: Sequence[Any] | None, is_text: bool) -> None:
+    """Refuse a table whose one column is named after a whole line of a file."""
+    if names is None or len(names) != 1:
+        return
+    # With decimal commas, the last piece of such a line is a number.
+    separators = ";\t|," if is_text else ";\t"
+    for separator in separators:
+        if separator in str(names[0]):
+            raise ValueError(
+                f"X has one column, {names[0]!r}, which seems to hold whole lines of a file. "
+                f"Read the file with sep={separator!r}."
+            )
+
+
+def _mostly(pattern: re.Pattern[str], values: Sequence[Level]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(str(value))) for value in values) > len(values)
+
+
+def _is_float(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?\d*\.?\d+", text))
