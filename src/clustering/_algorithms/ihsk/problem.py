@@ -9,7 +9,7 @@ from clustering._algorithms.ihsk.harmony import Harmonies, Settings, converge, s
 from clustering._algorithms.ihsk.original import Original
 from clustering._algorithms.ihsk.robust import Robust, between_share, chance_share
 from clustering._algorithms.ihsk.scaling import Standardized, canonical, step_sizes
-from clustering._algorithms.ihsk.screening.screen import is_faint_structure, screen
+from clustering._algorithms.ihsk.screening.screen import screen
 from clustering._algorithms.kmeans.lloyd import Assignment, Space, lloyd
 from clustering._algorithms.kmeans.start import overseed_then_merge
 from clustering._core.blocks import ArrayBlocks
@@ -42,7 +42,7 @@ class Problem:
         self._canonical = canonical(points)
         self._steps = step_sizes(self._canonical)
         self._n_distinct = len(group_duplicates(self._canonical + 0.0)[0])  # −0 + 0 is 0.
-        self._screen = screen(self._canonical, self._steps, rng)
+        self._screen = screen(self._canonical, np.zeros(points.shape[1], int))
 
     def solve(self, k: int, rng: Generator, tick: Tick) -> Solution:
         """Search, and run k-means on the fittest harmony's columns."""
@@ -70,7 +70,7 @@ class Problem:
 
     def _search_robust(self, k: int, rng: Generator, tick: Tick) -> tuple[Harmonies, Ints, Floats]:
         """Search the screened columns, then converge among all columns."""
-        settings, (columns, dependence, _) = self._settings, self._screen
+        settings, (columns, dependence, *_) = self._settings, self._screen
         rows = self._canonical[: max(SEARCH_ROWS, ROWS_PER_CLUSTER * k)]
         table, (n, d) = Standardized.of(rows, self._steps), rows.shape
         chance = chance_share(n, k, d)
@@ -103,12 +103,7 @@ class Problem:
     def has_structure(self, solution: Solution, rng: Generator) -> bool:
         """Whether the table is more than independent columns or one Gaussian."""
         are_repeated_rows = self._n_distinct <= min(len(solution.centers), len(self._points) / 2)
-        if self._screen.has_structure or are_repeated_rows:
-            return True
-        if not self._is_robust or not self._settings.selectivity:
-            return False
-        points, steps = self._canonical[:, solution.columns], self._steps[solution.columns]
-        return solution.fitness > 0 and is_faint_structure(points, steps, len(self._steps), rng)
+        return self._screen.has_structure or are_repeated_rows
 
     def compare(self, solutions: dict[int, Solution]) -> dict[int, float]:
         """Each solution's Calinski-Harabasz score, on the columns that half of them select."""

@@ -1,70 +1,143 @@
-"""Dependence between columns. It is measured on ranks, so outliers and skew cannot fake it."""
+"""Dependence between columns of any kind.
 
-from itertools import combinations_with_replacement, islice
+Each column becomes a few uncorrelated *contrasts* with a mean of 0 and a variance of at most 1.
+If two columns are independent, n times the sum of the squared correlations between their
+contrasts is at most χ² (Lancaster 1969). A contrast is 0 at a gap, and n counts the rows that have
+both columns, so columns that are only missing together do not depend.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+from scipy.sparse.csgraph import connected_components
 
-from clustering._core.duplicates import group_duplicates
+from clustering._algorithms.ihsk.screening.ranks import Ranks
 from clustering._core.types import Bools, Floats, Ints
 
-# Ranks are expanded in orthogonal polynomials up to this degree. The first correlate as Spearman's
-# ranks do, and the others show clusters that leave the columns uncorrelated, as in a cross. Among
-# independent columns, n times the sum of all their squared correlations is χ².
+# A number's contrasts are polynomials of its rank, up to this degree. The first correlate as
+# Spearman's ranks do. The others show clusters that leave columns uncorrelated, as in a cross.
 DEGREE = 4
-# Past this squared correlation of ranks, two columns are in the same order.
-SAME_ORDER = 0.998
+# A category has a contrast for each of its most common levels, up to this many.
+MAX_LEVELS = 24
+# Contrasts are multiplied for this many columns at a time, which bounds the memory.
+COLUMNS_AT_ONCE = 64
 
 
-def ranks_of(points: Floats) -> Ints:
-    """The rank of each value in its column, from 0, as (d, n)."""
-    order = np.ascontiguousarray(points.T).argsort(axis=1)
-    ranks = np.empty(order.shape, np.int32)
-    np.put_along_axis(ranks, order, np.arange(len(points)), axis=1)
-    return ranks
+class Dependence(NamedTuple):
+    """Two symmetric tables with nothing on the diagonal."""
+
+    # From 0 to 1, like a squared correlation.
+    strength: Floats
+    # Whether the pair depends by more than chance.
+    links: Bools
+
+    def among(self, is_kept: Bools) -> "Dependence":
+        """The same, with nothing for a column that is not kept."""
+        both_kept = np.outer(is_kept, is_kept)
+        return Dependence(self.strength * both_kept, self.links & both_kept)
 
 
-def total_correlation(ranks: Ints) -> Floats:
-    """Each column's sum of squared correlations with all columns, by the smaller Gram matrix."""
-    scores = _polynomials(ranks.shape[1])[0][ranks]
-    return np.einsum("dn,dn->d", np.linalg.multi_dot([scores, scores.T, scores]), scores)
+def pairwise(ranks: Ranks, level: float) -> Dependence:
+    """Test every pair. Two independent columns are linked with a chance under `level`."""
+    known = ranks.is_known.astype(np.float32)
+    n_shared = np.maximum(known @ known.T, 1)
+    trends = trend(ranks)
+    trend_statistic = np.square(trends @ trends.T) / n_shared
+    full_statistic = _summed_squared_products(ranks) / n_shared
 
+    counts = count_contrasts(ranks) - ranks.is_nominal  # A category's shares add up to 1.
+    freedom = np.outer(counts, counts)
+    limits = stats.chi2.isf(level / 2, np.arange(1, freedom.max() + 1))
+    links = (trend_statistic > limits[0]) | (full_statistic > limits[freedom - 1])
 
-def pairwise(ranks: Ints, level: float) -> tuple[Floats, Bools, Floats]:
-    """Each pair's strength; whether it is beyond a chance of `level`; and its Spearman's ρ²."""
-    n = ranks.shape[1]
-    scores = [polynomial[ranks] for polynomial in _polynomials(n)]
-    spearman = np.square(scores[0] @ scores[0].T)
-    overall = spearman / 2
-    for a, b in islice(combinations_with_replacement(scores, 2), 1, None):
-        term = np.square(a @ b.T)
-        overall += term / 2 if a is b else term
-    overall = overall + overall.T
-    linked = overall > stats.chi2.isf(level / 2, DEGREE**2) / n
-    linked |= spearman > stats.beta.isf(level / 2, 1 / 2, max(n - 2, 1) / 2)
-    strength = np.maximum(spearman, overall - 1.5 * DEGREE**2 / n)
+    # Pearson's coefficient of contingency. For a Gaussian pair, both it and the trend are near ρ².
+    excess = np.maximum(full_statistic - freedom, 0) / n_shared
+    strength = np.maximum(excess / (1 + excess), trend_statistic / n_shared).clip(max=1)
     np.fill_diagonal(strength, 0)
-    np.fill_diagonal(linked, False)
-    return strength, linked, spearman
+    np.fill_diagonal(links, False)
+    return Dependence(strength, links)
 
 
-def restatements(points: Floats, spearman: Floats) -> Bools:
-    """The pairs that depend because they say the same thing twice, which is no sign of clusters.
+def linked_sets(links: Bools) -> list[Ints]:
+    """The sets of two or more columns that links join."""
+    set_of = connected_components(links, directed=False)[1]
+    return [np.flatnonzero(set_of == i) for i in np.flatnonzero(np.bincount(set_of) > 1)]
 
-    They are copies, columns in the same order (an ID and a time), and the binary columns of one
-    category, of which some combination never occurs.
+
+def trend(ranks: Ranks) -> Floats:
+    """The first contrast: the rank itself, with a variance of 1 if there are no ties."""
+    return 3**0.5 * ranks.middles()
+
+
+def total_correlation(ranks: Ranks) -> Floats:
+    """Each column's sum of squared correlations with all columns, by the smaller Gram matrix."""
+    trends = trend(ranks)
+    trends /= np.linalg.norm(trends, axis=1, keepdims=True)
+    return np.einsum("dn,dn->d", np.linalg.multi_dot([trends, trends.T, trends]), trends)
+
+
+def count_contrasts(ranks: Ranks) -> Ints:
+    """How many contrasts each column has."""
+    of_number = np.minimum(ranks.n_distinct - 1, DEGREE)
+    return np.where(ranks.is_nominal, np.minimum(ranks.n_distinct, MAX_LEVELS), of_number)
+
+
+def _summed_squared_products(ranks: Ranks) -> Floats:
+    """For each pair of columns, the sum over their contrasts of the squared inner product."""
+    contrasts, starts = _contrasts(ranks)
+    d = len(ranks.below)
+    sums = np.zeros((d, d), np.float32)
+    for first in range(0, d, COLUMNS_AT_ONCE):  # The upper triangle, a strip at a time.
+        last = min(first + COLUMNS_AT_ONCE, d)
+        rest = contrasts[starts[first] :]
+        strip = contrasts[starts[first] : starts[last]]
+        offsets = starts[first:d] - starts[first]
+        squares = np.square(strip @ rest.T)
+        by_column = np.add.reduceat(squares, offsets[: last - first], axis=0)
+        sums[first:last, first:] = np.add.reduceat(by_column, offsets, axis=1)
+    return np.triu(sums) + np.triu(sums, 1).T
+
+
+def _contrasts(ranks: Ranks) -> tuple[Floats, Ints]:
+    """All contrasts, one to a row, and the row at which those of each column start."""
+    starts = np.append(0, count_contrasts(ranks).cumsum())
+    contrasts = np.empty((starts[-1], ranks.below.shape[1]), np.float32)
+    middles, half_spans = ranks.middles(), ranks.half_spans()
+    for j, is_known in enumerate(ranks.is_known):
+        own = contrasts[starts[j] : starts[j + 1]]
+        if ranks.is_nominal[j]:
+            own[:] = _indicators(ranks.below[j], is_known)
+        else:
+            own[:] = _polynomials(middles[j], half_spans[j])[: len(own)]
+        own *= is_known
+    return contrasts, starts
+
+
+def _polynomials(middle: Floats, half_span: Floats) -> list[Floats]:
+    """Legendre's polynomials of degrees 1 to 4, each averaged over the span of equal values.
+
+    That is what breaking ties at random would give on average, so a rare value cannot fake a link.
     """
-    restated = spearman > SAME_ORDER
-    is_low = points == points.min(axis=0)
-    binary = np.flatnonzero((is_low | (points == points.max(axis=0))).all(axis=0))
-    sides = np.hstack([is_low[:, binary], ~is_low[:, binary]]).astype(np.float32)
-    never = (sides.T @ sides == 0).reshape(2, len(binary), 2, len(binary))
-    restated[np.ix_(binary, binary)] = never.any(axis=(0, 2))
-    group = group_duplicates(points.T + 0.0)[1]  # Adding 0 turns −0 into 0.
-    return restated | (group[:, None] == group)
+    middle_2, half_span_2 = middle**2, half_span**2
+    mean_square = middle_2 + half_span_2 / 3
+    mean_cube = middle * (middle_2 + half_span_2)
+    mean_fourth = middle_2**2 + 2 * middle_2 * half_span_2 + half_span_2**2 / 5
+    return [
+        3**0.5 * middle,
+        5**0.5 * (3 * mean_square - 1) / 2,
+        7**0.5 * (5 * mean_cube - 3 * middle) / 2,
+        9**0.5 * (35 * mean_fourth - 30 * mean_square + 3) / 8,
+    ]
 
 
-def _polynomials(n: int) -> Floats:
-    """Orthonormal polynomials of degree 1 and up, at each of n ranks."""
-    powers = np.vander(np.linspace(-1, 1, n), DEGREE + 1, increasing=True)
-    return np.linalg.qr(powers)[0].T[1:].astype(np.float32)
+def _indicators(codes: Ints, is_known: Bools) -> Floats:
+    """Centered indicators of the most common levels, scaled as in Pearson's χ² test.
+
+    That test fails where less than one row is expected in a cell, so rare levels count for less.
+    """
+    counts = np.bincount(codes[is_known])
+    levels = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_LEVELS)]
+    shares = (counts[levels, None] / counts.sum()).astype(np.float32)
+    rare_share = float(counts.sum()) ** -0.5
+    return ((codes == levels[:, None]) - shares) / np.sqrt(np.maximum(shares, rare_share))

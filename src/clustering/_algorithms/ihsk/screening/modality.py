@@ -1,61 +1,98 @@
-"""Whether a column shows clusters all by itself. Points are (n, d), with no ties in a column."""
-
-from math import comb
+"""Whether values along one line have more than one peak. Lines are (m, n), with NaN for a gap."""
 
 import numpy as np
-from scipy import stats
+from scipy import ndimage, special
 
-from clustering._core.types import Bools, Floats
+from clustering._algorithms.ihsk.screening.ranks import runs
+from clustering._core.types import Bools, Floats, Ints
 
-# A column is cut into this many runs of equally many values, to look for valleys at each scale.
-RUN_COUNTS = (5, 7, 10, 15, 30, 60)
-# Gaussians 3σ apart have a kurtosis of 2.04 or less, and a triangle has 2.4.
-FLAT_KURTOSIS = 2.25
+# A line is cut into this many bins. It is a prime, so that round values do not lie on the edges.
+N_BINS = 61
+# Counts are compared between windows of this many bins, to find valleys of any width.
+WINDOWS = (1, 3, 5, 7, 11, 15, 19)
+# The bins leave out one in this many distinct values at each end, and one more.
+VALUES_PER_OUTLIER = 400
+# The many overlapping windows find false valleys in a uniform line, the hardest case, as often as
+# this many separate tries would. That is from simulation.
+TRIES = 2_500
+# A scale of fewer steps than this, such as months or marks from 0 to 10, is too coarse to judge.
+MIN_STEPS = 12
+
+
+def has_valley(line: Floats, level: float = 0.01) -> bool:
+    """Whether one line has a real valley. One peak passes with a chance under `level`."""
+    return bool(valley_chance(line[None])[0] < level)
+
+
+def valley_chance(lines: Floats) -> Floats:
+    """For each line, the chance that a single peak would show so deep a valley.
+
+    A valley is a window with fewer rows than an equally wide window on each side. Those two do
+    not count their most common value, so a heap of zeros or of round numbers is not a peak.
+    """
+    ordered = np.sort(lines, axis=1)
+    counts, heaps = _histograms(ordered)
+    depths = np.max([_valley_depth(counts, heaps, width) for width in WINDOWS], axis=0)
+    chances = np.minimum(TRIES * special.ndtr(-depths), 1)
+    return np.where(_is_finely_recorded(ordered), chances, 1)
 
 
 def flatness(points: Floats) -> Floats:
-    """skewness² − kurtosis: −3 for a Gaussian, −1.8 for a uniform column, −1 for two spikes."""
-    centered = points - points.mean(axis=0)
+    """skewness² − kurtosis of each column of (n, d) points.
+
+    It is −3 for a Gaussian, −1.8 for a uniform column, and −1 for two spikes.
+    """
+    is_known = ~np.isnan(points)
+    n_known = np.maximum(is_known.sum(axis=0), 1)
+    centered = np.where(is_known, points - np.nansum(points, axis=0) / n_known, 0)
     squares = centered * centered
-    variance = np.maximum(squares.mean(axis=0), 1e-30)
-    third, fourth = (np.einsum("nd,nd->d", squares, a) / len(points) for a in (centered, squares))
-    return third**2 / variance**3 - fourth / variance**2
+    variance = np.maximum(squares.sum(axis=0) / n_known, 1e-100)
+    skewness = np.einsum("nd,nd->d", squares, centered) / n_known / variance**1.5
+    kurtosis = np.einsum("nd,nd->d", squares, squares) / n_known / variance**2
+    return skewness**2 - kurtosis
 
 
-def multimodal(points: Floats, level: float) -> Bools:
-    """The columns that are more than one hump. A single hump passes with a chance under `level`."""
-    ordered = np.sort(points, axis=0)
-    return _has_valley(ordered, level / 2) | _has_shoulders(ordered, level / 2)
+def _valley_depth(counts: Ints, heaps: Ints, width: int) -> Floats:
+    """How many standard errors the deepest window of this width lies under its two peaks."""
+    running = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
+    in_window = running[:, width:] - running[:, :-width]
+    margin = width // 2
+    largest_heap = ndimage.maximum_filter1d(heaps, width, axis=1)[:, margin : N_BINS - margin]
+    heights = in_window - largest_heap
+
+    highest_so_far = np.maximum.accumulate(heights, axis=1)
+    highest_to_come = np.maximum.accumulate(heights[:, ::-1], axis=1)[:, ::-1]
+    lower_peak = np.minimum(highest_so_far[:, : -2 * width], highest_to_come[:, 2 * width :])
+    valley = in_window[:, width:-width]
+    # The root of a count has a variance of 1/4 (Anscombe 1948). Two peaks' mean has half of that.
+    drop = np.sqrt(lower_peak + 3 / 8) - np.sqrt(valley + 3 / 8)
+    return drop.max(axis=1) / np.sqrt(1 / 4 + 1 / 8)
 
 
-def _has_valley(ordered: Floats, level: float) -> Bools:
-    """Whether some run of values is much wider than a run to its left and a run to its right.
-
-    The hardest single hump to tell apart is the uniform, whose widths have a gamma distribution.
-    """
-    found = np.zeros(ordered.shape[1], bool)
-    for length in {max((len(ordered) - 1) // count, 1) for count in RUN_COUNTS}:
-        widths = np.diff(ordered[(len(ordered) - 1) % length // 2 :: length], axis=0)
-        if len(widths) >= 3:
-            left = np.minimum.accumulate(widths[:-2], axis=0)
-            right = np.minimum.accumulate(widths[:1:-1], axis=0)[::-1]
-            trials = len(RUN_COUNTS) * comb(len(widths), 3)
-            ratio = stats.f.isf(level / trials, 2 * length, 4 * length)
-            found |= (widths[1:-1] > ratio * np.maximum(left, right)).any(axis=0)
-    return found
+def _is_finely_recorded(ordered: Floats) -> Bools:
+    """Whether each sorted line spans enough of its smallest steps."""
+    gaps = np.diff(ordered, axis=1)
+    step = gaps.min(axis=1, where=gaps > 0, initial=np.inf)
+    return np.nansum(gaps, axis=1) > (MIN_STEPS - 0.5) * step
 
 
-def _has_shoulders(ordered: Floats, level: float) -> Bools:
-    """Whether a column is too flat for a Gaussian, yet has the tails that a uniform one lacks.
+def _histograms(ordered: Floats) -> tuple[Ints, Ints]:
+    """For each sorted line and bin, the count of rows, and the count of its most common value."""
+    is_first, lengths = runs(ordered)
+    line_of, distinct = np.nonzero(is_first)[0], ordered[is_first]
 
-    So look humps that overlap, whose valleys only thousands of rows would prove.
-    """
-    n, d = ordered.shape
-    if n < 20:
-        return np.zeros(d, bool)
-    margin = (ordered[-1] - ordered[0]) / 10
-    outer = ((ordered < ordered[0] + margin) | (ordered > ordered[-1] - margin)).sum(axis=0)
-    found = (outer - 2 < stats.binom.ppf(level, n - 2, 0.2)) & (flatness(ordered) > -FLAT_KURTOSIS)
-    if found.any():
-        found[found] = stats.kurtosistest(ordered[:, found], alternative="less").pvalue < level
-    return found
+    n_distinct = (is_first & ~np.isnan(ordered)).sum(axis=1)
+    starts = np.searchsorted(line_of, np.arange(len(ordered)))
+    trimmed = np.where(n_distinct > 2, 1 + n_distinct // VALUES_PER_OUTLIER, 0)
+    low = distinct[starts + trimmed]
+    high = distinct[starts + np.maximum(n_distinct - 1 - trimmed, 0)]
+    is_inside = (low[line_of] <= distinct) & (distinct <= high[line_of])
+    line_of, distinct, lengths = line_of[is_inside], distinct[is_inside], lengths[is_inside]
+
+    extent = np.where(high > low, high - low, 1)
+    position = (distinct - low[line_of]) / extent[line_of]
+    cells = line_of * N_BINS + np.minimum(position * N_BINS, N_BINS - 1).astype(int)
+    counts, heaps = np.zeros((2, len(ordered) * N_BINS), lengths.dtype)
+    np.add.at(counts, cells, lengths)
+    np.maximum.at(heaps, cells, lengths)
+    return counts.reshape(-1, N_BINS), heaps.reshape(-1, N_BINS)

@@ -1,110 +1,187 @@
 """Which columns are worth searching, and whether the table has clusters at all.
 
-Clusters make their columns depend on one another, unless they lie along single columns, which
-they then make multimodal. One correlated Gaussian has dependence too, so that is ruled out.
+Clusters make their columns depend on one another, unless they lie along a single column, which
+then has a valley. Columns also depend when one restates another, and when they are one
+continuous cloud, so both of those are ruled out.
 """
 
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
-from scipy import stats
-from scipy.sparse.csgraph import connected_components
 
+from clustering._algorithms.ihsk.screening.clouds import cloud_chance
 from clustering._algorithms.ihsk.screening.dependence import (
+    count_contrasts,
     pairwise,
-    ranks_of,
-    restatements,
     total_correlation,
+    trend,
 )
-from clustering._algorithms.ihsk.screening.modality import flatness, multimodal
+from clustering._algorithms.ihsk.screening.modality import flatness, valley_chance
+from clustering._algorithms.ihsk.screening.ranks import Ranks
+from clustering._algorithms.ihsk.screening.restatements import without_restatements
+from clustering._algorithms.ihsk.screening.sets import dependent_sets
 from clustering._core.types import Bools, Floats, Ints
-from clustering._core.views import principal_axes
 
 # The chance that one kind of test finds something anywhere in a table that has nothing.
 LEVEL = 0.01
-# Pairs are tested among this many of the most promising columns, on as many rows as make this
-# many products, within these bounds.
-PAIR_COLUMNS, PAIR_PRODUCTS, MIN_ROWS, MAX_ROWS = 1_200, 10**8, 1_000, 5_000
+# A wide table is ranked on as many rows as make this many products of pairs, or on the minimum.
+PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
+# Pairs are tested among the most promising columns, as many as have this many contrasts.
+PAIR_CONTRASTS = 4_800
 # The search takes this many columns at most. Its clusters then select among all columns.
 SEARCH_COLUMNS = 256
-# A group is compared with a Gaussian along this many principal axes, and as many of its columns.
-DIRECTIONS = 3
-# A search of pure noise finds some columns that agree by chance, but not this many.
-MIN_FAINT_COLUMNS = 20
+# This many sets of columns are compared with clouds, each in at most this many of its columns.
+CLOUD_TESTS, CLOUD_COLUMNS = 8, 32
+# Categories count as clusters in a set of this many columns, since two are only a cross table.
+MIN_MIXED_COLUMNS = 3
+# A range under this share of the values' size is a few hundred of float64's last digits.
+ROUNDING = 2.0**-44
+# Merits that agree to this many decimals are equal, whatever order they were summed in.
+DECIMALS = 4
+
+
+class Verdict(Enum):
+    """What a table holds."""
+
+    CLUSTERS = "clusters"
+    CLOUD = "one continuous cloud"
+    INDEPENDENT = "independent columns"
 
 
 class Screen(NamedTuple):
-    """The columns to search, the dependence between them, and the verdict."""
+    """What screening found. Columns are named by their positions in the caller's table."""
 
+    # The columns to search, and the strength of the dependence between each two of them.
     columns: Ints
     dependence: Floats
-    has_structure: bool
+    # Sets of columns that hold clusters, and sets that are one cloud. The strongest come first.
+    groups: list[Ints]
+    clouds: list[Ints]
+    # For every column, the one that it restates, or else itself.
+    restates: Ints
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether there are clusters, and if not, what there is."""
+        if self.groups:
+            return Verdict.CLUSTERS
+        return Verdict.CLOUD if self.clouds else Verdict.INDEPENDENT
+
+    @property
+    def has_structure(self) -> bool:
+        """Whether there are clusters."""
+        return self.verdict is Verdict.CLUSTERS
 
 
-def screen(points: Floats, steps: Floats, rng: Generator) -> Screen:
-    """Screen min-max points whose columns were recorded in these steps."""
-    d, spread = points.shape[1], _spread(points, steps, rng)
-    n = int(np.clip(PAIR_PRODUCTS // d**2, MIN_ROWS, MAX_ROWS))
-    ranks = ranks_of(spread[:n])
-    lumpy = multimodal(spread, LEVEL / d) & (steps < 0.5)  # Two or three values are a category.
-    merits = np.array([total_correlation(ranks), np.where(lumpy, np.inf, flatness(spread))])
-    columns = _leaders(PAIR_COLUMNS, merits)
-    lumpy, merits = lumpy[columns], merits[:, columns]
-    dependence, links, spearman = pairwise(ranks[columns], LEVEL / max(d * (d - 1) / 2, 1))
-    restated = links & restatements(points[:n].take(columns, axis=1), spearman)
+def screen(values: Floats, n_levels: Ints) -> Screen:
+    """Screen a sample of rows in random order.
 
-    clustered = _in_clustered_groups(spread[:n].take(columns, axis=1), links & ~restated, lumpy)
-    alone = lumpy & ~clustered
-    wanted = np.ones(len(columns), bool)
-    if clustered.any():
-        # Columns that each split the rows their own way are clutter, if they outnumber the groups.
-        wanted = clustered | alone if alone.sum() <= clustered.sum() else clustered
-    elif alone.any():
-        wanted = alone | ~restated.any(axis=1)
-    merits = np.vstack([merits, np.square(dependence).sum(axis=1)])
-    kept = np.flatnonzero(wanted)[_leaders(SEARCH_COLUMNS, merits[:, wanted])]
-    return Screen(columns[kept], dependence[np.ix_(kept, kept)], bool((clustered | alone).any()))
+    `values` is (n, d), with NaN for a gap. A category has `n_levels` above 0, and its values are
+    codes, of which the negative ones are unknown.
+    """
+    restates = np.arange(values.shape[1])
+    names, columns = _varying_columns(values, n_levels)
+    d = len(names)
+    if d == 0:
+        return Screen(names, np.zeros((0, 0)), [], [], restates)
 
+    # 1. Rank the values, and put the most promising columns first. Only those are paired.
+    columns_to_rank = columns[:, : max(PAIR_PRODUCTS // d**2, MIN_ROWS)]
+    all_ranks = Ranks.of(columns_to_rank, n_levels[names] > 0)
+    order = _most_promising_first(all_ranks, columns)
+    names, all_ranks = names[order], all_ranks.only(order)
+    paired = np.flatnonzero(count_contrasts(all_ranks).cumsum() <= PAIR_CONTRASTS)
+    ranks = all_ranks.only(paired)
 
-def is_faint_structure(points: Floats, steps: Floats, d: int, rng: Generator) -> bool:
-    """Whether the columns that a search chose from d hold clusters that no pair of them shows."""
-    if points.shape[1] < MIN_FAINT_COLUMNS:
-        return False
-    return not _is_gaussian(_spread(points, steps, rng), LEVEL / d)
+    # 2. Link the columns that depend on each other, leaving out those that restate another.
+    n_pairs = max(d * (d - 1) / 2, 1)
+    original, dependence = without_restatements(ranks, pairwise(ranks, LEVEL / n_pairs))
+    restates[names[paired]] = names[original]
+    is_original = original == paired
+    sets = dependent_sets(trend(all_ranks), all_ranks.is_known, is_original, dependence, LEVEL)
 
+    # 3. Tell the sets that hold clusters from those that are one cloud.
+    has_valley = valley_chance(columns[order[paired]]) < LEVEL / d
+    has_valley &= is_original & ~ranks.is_nominal
+    groups, clouds = _groups_and_clouds(sets, ranks, has_valley)
+    loners = np.flatnonzero(has_valley & ~_in_any(sets, len(paired)))
 
-def _spread(points: Floats, steps: Floats, rng: Generator) -> Floats:
-    """Each value spread over its step. That breaks ties, and leaves a binary column one hump."""
-    return points + steps * rng.random(points.shape)
-
-
-def _leaders(count: int, merits: Floats) -> Ints:
-    """The `count` positions that come first in any row of merits, in order."""
-    place = np.argsort(-merits, kind="stable").argsort().min(axis=0)
-    return np.sort(np.argsort(place, kind="stable")[:count])
-
-
-def _in_clustered_groups(points: Floats, links: Bools, lumpy: Bools) -> Bools:
-    """The columns whose group, joined by links, is more than one Gaussian."""
-    group_of = connected_components(links, directed=False)[1]
-    groups = np.flatnonzero(np.bincount(group_of) > 1)
-    clustered = np.zeros(len(links), bool)
-    for group in groups:
-        members = group_of == group
-        if lumpy[members].any() or not _is_gaussian(points[:, members], LEVEL / len(groups)):
-            clustered |= members
-    return clustered
+    searched = _worth_searching(groups, clouds, loners, is_original)[:SEARCH_COLUMNS]
+    return Screen(
+        columns=names[searched],
+        dependence=dependence.strength[np.ix_(searched, searched)].astype(float),
+        groups=[names[members] for members in [*groups, *loners[:, None]]],
+        clouds=[names[members] for members in clouds],
+        restates=restates,
+    )
 
 
-def _is_gaussian(points: Floats, level: float) -> bool:
-    """The Shapiro-Wilk test, along the leading principal axes and in the flattest columns."""
-    if len(points) < 3:
-        return True
-    points = points[:MAX_ROWS]
-    points = (points - points.mean(axis=0)) / points.std(axis=0)
-    flattest = np.argsort(-flatness(points), kind="stable")[:DIRECTIONS]
-    axes = principal_axes(points, np.ones(len(points)), DIRECTIONS)
-    lines = [*(points @ axes).T, *points.T[flattest]]
-    n_tries = points.shape[1] + DIRECTIONS  # The flattest columns were picked from all.
-    return all(stats.shapiro(line).pvalue > level / n_tries for line in lines)
+def _varying_columns(values: Floats, n_levels: Ints) -> tuple[Ints, Floats]:
+    """The columns that vary by more than rounding, and their values as (d, n), NaN if unknown."""
+    columns = np.array(values.T, np.float64, order="C")
+    columns[(n_levels > 0)[:, None] & (columns < 0)] = np.nan
+    size = np.fmax.reduce(np.abs(columns), axis=1, keepdims=True)
+    columns = np.ldexp(columns, -np.frexp(size)[1])  # Sizes near 1, exactly, so nothing overflows.
+    extent = np.fmax.reduce(columns, axis=1) - np.fmin.reduce(columns, axis=1)
+    varying = np.flatnonzero(extent > ROUNDING)
+    return varying, columns[varying]
+
+
+def _most_promising_first(ranks: Ranks, columns: Floats) -> Ints:
+    """An order that takes turns between the most correlated columns and the flattest.
+
+    It owes nothing to the caller's order, so neither does anything that follows it.
+    """
+    correlation = total_correlation(ranks).round(DECIMALS)
+    flat = flatness(columns.T).round(DECIMALS)
+    place_by_correlation = np.lexsort((-flat, -correlation)).argsort()
+    place_by_flatness = np.lexsort((-correlation, -flat)).argsort()
+    return np.minimum(place_by_correlation, place_by_flatness + 0.5).argsort()
+
+
+def _groups_and_clouds(
+    sets: list[Ints], ranks: Ranks, has_valley: Bools
+) -> tuple[list[Ints], list[Ints]]:
+    """Sort sets of dependent columns into those that hold clusters and those that do not."""
+    groups: list[Ints] = []
+    clouds: list[Ints] = []
+    level = LEVEL / np.clip(len(sets), 1, CLOUD_TESTS)
+    for place, members in enumerate(sets):
+        leaders = ranks.only(members[:CLOUD_COLUMNS])
+        has_clusters = (
+            has_valley[members].any()
+            or _has_kinds(ranks.only(members))
+            or (place < CLOUD_TESTS and cloud_chance(leaders) < level)
+        )
+        (groups if has_clusters else clouds).append(members)
+    return groups, clouds
+
+
+def _has_kinds(ranks: Ranks) -> bool:
+    """Whether dependent columns include categories that name three or more kinds of rows.
+
+    Nothing lies between two levels, so those kinds are no slices of a cloud. One yes or no may be.
+    """
+    n_binary = np.count_nonzero(ranks.n_distinct == 2)
+    return len(ranks.below) >= MIN_MIXED_COLUMNS and bool(ranks.is_nominal.any() or n_binary > 1)
+
+
+def _worth_searching(
+    groups: list[Ints], clouds: list[Ints], loners: Ints, is_original: Bools
+) -> Ints:
+    """The columns that hold the best evidence of clusters, or all the originals if none does."""
+    if groups:
+        grouped = np.sort(np.concatenate(groups))
+        # Columns that each split the rows their own way are clutter, if they outnumber the others.
+        return grouped if len(loners) > len(grouped) else np.append(grouped, loners)
+    if len(loners):
+        return np.concatenate([*clouds, loners])
+    return np.flatnonzero(is_original)
+
+
+def _in_any(sets: list[Ints], d: int) -> Bools:
+    found = np.zeros(d, bool)
+    for members in sets:
+        found[members] = True
+    return found

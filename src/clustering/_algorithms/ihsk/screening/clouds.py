@@ -1,0 +1,98 @@
+"""Whether dependent columns are only one continuous cloud.
+
+A *cloud* is a correlated Gaussian whose columns were each bent, rounded or cut in any way that
+keeps their order: a Gaussian copula. The columns are compared with generated clouds that have
+the same values, gaps and correlations. Clusters split in two better than those do.
+"""
+
+import numpy as np
+from scipy import special, stats
+
+from clustering._algorithms.ihsk.screening.ranks import Ranks
+from clustering._core.types import Bools, Floats, Ints
+
+# Splits are tried along this many principal axes.
+N_AXES = 3
+# This many clouds are drawn, after this many that only tune the correlations.
+N_CLOUDS, N_TUNINGS = 24, 4
+# No real table is exactly a cloud. A difference that this many rows cannot show does not count.
+MAX_ROWS = 1_000
+
+
+def cloud_chance(ranks: Ranks) -> float:
+    """The chance that a cloud would split as well as these columns do."""
+    scores = special.ndtri((ranks.middles().astype(float) + 1) / 2)
+    clouds = _Clouds(np.where(ranks.is_known, scores, np.nan))
+    drawn = np.array([_split_shares(clouds.draw()) for _ in range(N_CLOUDS)])
+
+    spread = drawn.std(axis=0, ddof=1) * np.sqrt(1 + 1 / N_CLOUDS)
+    excess = (_split_shares(scores) - drawn.mean(axis=0)) / np.maximum(spread, 1e-6)
+    return min(len(excess) * float(stats.t.sf(excess.max(), N_CLOUDS - 1)), 1)
+
+
+class _Clouds:
+    """A source of clouds that resemble some columns, (d, n), with NaN for a gap."""
+
+    def __init__(self, columns: Floats) -> None:
+        self._rng = np.random.default_rng(0)  # The verdict must not depend on the caller's seed.
+        self._is_gap = _sample_of_gaps(columns)
+        self._values = np.zeros(self._is_gap.shape)  # Sorted, and then 0 for each gap.
+        for values, column, is_gap in zip(self._values, columns, self._is_gap, strict=True):
+            known = np.sort(column[~np.isnan(column)])
+            count = int(np.sum(~is_gap))
+            values[:count] = known[_evenly(count, len(known))]
+
+        # Ties and gaps weaken correlations, so the hidden Gaussian needs stronger ones.
+        wanted = _correlations(np.nan_to_num(columns))
+        noise = self._rng.standard_normal(self._values.shape)
+        self._mixing = _root(wanted)
+        for _ in range(N_TUNINGS):
+            gaussian = self._mixing @ noise
+            loss = _correlations(gaussian) - _correlations(self._bend(gaussian))
+            self._mixing = _root(wanted + loss)
+
+    def draw(self) -> Floats:
+        """A new cloud, with 0 for a gap."""
+        return self._bend(self._mixing @ self._rng.standard_normal(self._values.shape))
+
+    def _bend(self, gaussian: Floats) -> Floats:
+        """The columns' own values, in the order of the Gaussian's."""
+        order = np.where(self._is_gap, np.inf, gaussian).argsort(axis=1)
+        cloud = np.empty_like(gaussian)
+        np.put_along_axis(cloud, order, self._values, axis=1)
+        return cloud
+
+
+def _split_shares(columns: Floats) -> Floats:
+    """Along each leading axis, the share of the variance that the best cut in two explains."""
+    centered = columns - columns.mean(axis=1, keepdims=True)
+    axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, ::-1][:, :N_AXES]
+    lines = np.sort(axes.T @ centered, axis=1)
+    n = lines.shape[1]
+    n_left = np.arange(1, n)
+    between = np.square(lines.cumsum(axis=1)[:, :-1]) * n / (n_left * (n - n_left))
+    return between.max(axis=1) / np.maximum(np.square(lines).sum(axis=1), 1e-9)
+
+
+def _sample_of_gaps(columns: Floats) -> Bools:
+    """The pattern of gaps in at most `MAX_ROWS` rows, whatever the order of the rows."""
+    is_gap = np.isnan(columns)
+    n = is_gap.shape[1]
+    return is_gap[:, np.lexsort(is_gap)[_evenly(min(n, MAX_ROWS), n)]]
+
+
+def _evenly(count: int, length: int) -> Ints:
+    """`count` positions, evenly spread over a length."""
+    return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
+
+
+def _correlations(columns: Floats) -> Floats:
+    centered = columns - columns.mean(axis=1, keepdims=True)
+    unit = centered / np.maximum(np.linalg.norm(centered, axis=1, keepdims=True), 1e-9)
+    return unit @ unit.T
+
+
+def _root(correlations: Floats) -> Floats:
+    """The symmetric square root of the nearest table that has one."""
+    variances, axes = np.linalg.eigh(correlations)
+    return axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
