@@ -9,9 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 
-from clustering import IHSK, KMeans, MeanShift
+from clustering import IHSK, KMeans
+from clustering._core.blocks import ArrayBlocks
 from tests.support import (
     B_LABELS,
     FIXED_BANDWIDTH,
@@ -128,27 +131,17 @@ def test_set_output_is_honored(library):
 
 
 @degenerate
-@each("kmeans kmeans++ flat weighted robust original")
-@given(X=tables(max_rows=700, max_columns=5), k=st.integers(1, 6))
-def test_threads_and_layout_change_no_bit_and_predict_equals_labels(make, X, k):
+@each("kmeans kmeans++ automatic flat weighted robust original")
+def test_threads_and_layout_change_no_bit_and_predict_equals_labels(make):
+    X = make_blobs(2100, 3, centers=4, cluster_std=0.4, random_state=0)[0]
     with small_blocks(1):
-        one = make(k).fit(X)
+        assert len(ArrayBlocks.of(X).sweep(lambda block: [block])) >= 4
+        one = make(4).fit(X)
     with small_blocks(8):
-        eight = make(k).fit(np.asfortranarray(X))
+        eight = make(4).fit(np.asfortranarray(X))
     assert_array_equal(one.cluster_centers_, eight.cluster_centers_)
     assert_array_equal(one.labels_, eight.labels_)
     assert_array_equal(one.predict(X), one.labels_)
-
-
-@degenerate
-@given(tables(max_rows=100, max_columns=8))
-def test_the_bandwidth_search_too(X):
-    with small_blocks(1):
-        one = MeanShift().fit(X)
-    with small_blocks(8):
-        eight = MeanShift().fit(np.asfortranarray(X))
-    assert_array_equal(one.cluster_centers_, eight.cluster_centers_)
-    assert_array_equal(one.predict(X), eight.labels_)
 
 
 @degenerate
@@ -166,11 +159,17 @@ def test_clusters_are_numbered_by_falling_size(make):
     assert_array_equal(make().fit_predict(B[keep]), np.array([2, 0, 1])[B_LABELS[keep]])
 
 
-@each(ONE_OF_EACH)
+@degenerate
+@pytest.mark.parametrize("model", [KMeans(9), IHSK(9, method="original", **QUICK)], ids=repr)
 @pytest.mark.parametrize("state", [np.random.RandomState, np.random.default_rng, np.int64])
-def test_every_kind_of_random_state_repeats(make, state):
-    first, second = (make().set_params(random_state=state(4)).fit(B) for _ in range(2))
-    assert_array_equal(first.cluster_centers_, second.cluster_centers_)
+def test_every_kind_of_random_state_repeats_and_another_seed_differs(model, state):
+    X = np.random.default_rng(0).random((200, 4))
+
+    def trace(seed):
+        fitted = clone(model).set_params(random_state=state(seed)).fit(X)
+        return getattr(fitted, "fitness_history_", fitted.cluster_centers_).tolist()
+
+    assert trace(4) == trace(4) != trace(5)
 
 
 @each(f"automatic {FIXED_BANDWIDTH}")

@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
-import dask.array as da
 import numpy as np
-from dask.base import compute, persist
+from dask.array.core import from_array
+from dask.base import compute, is_dask_collection, persist
 from dask.delayed import Delayed, delayed
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock, RowBlocks, refuse_other_length
+from clustering._core.dask_arrays import chunks_of, stacked
 from clustering._core.dense_rows import DenseRows
 from clustering._core.rows import Rows
 from clustering._core.types import Floats
@@ -108,9 +109,8 @@ class DaskBlocks(RowBlocks):
     def split(self, values: Any, name: str = "labels") -> PerBlock:
         refuse_other_length(len(values), self.n_rows, name)
         chunks = (tuple(partition.size for partition in self.partitions),)
-        if isinstance(values, da.Array):
-            return PerBlock(values.rechunk(chunks).to_delayed())
-        return PerBlock(da.from_array(np.asarray(values), chunks).to_delayed())
+        array = values if is_dask_collection(values) else from_array(np.asarray(values), chunks)
+        return PerBlock(chunks_of(array.rechunk(chunks)))
 
     def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "DaskBlocks":
         steps = *self.steps, Step(kernel, arguments)
@@ -130,12 +130,8 @@ class DaskBlocks(RowBlocks):
         self, kernel: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
         tasks = self._tasks(partial(_cast, kernel, dtype), arguments)
-        return da.concatenate(
-            [
-                da.from_delayed(task, (size, width) if width else (size,), np.dtype(dtype))
-                for task, (*_, size) in zip(tasks, self.partitions, strict=True)
-            ]
-        )
+        sizes = [partition.size for partition in self.partitions]
+        return stacked(tasks, [(size, width) if width else (size,) for size in sizes], dtype)
 
 
 def _first_look(convert: Convert, task: Callable[[Rows], Any], part: Any) -> tuple[int, int, Any]:

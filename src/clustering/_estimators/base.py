@@ -1,5 +1,6 @@
 """What the three estimators share: an all-or-nothing fit, progress, and the pickle format."""
 
+import copy
 import inspect
 import sys
 import traceback
@@ -18,7 +19,7 @@ from clustering._core.model import Model
 from clustering._core.threads import thread_pool
 from clustering._core.types import Tick, silent
 from clustering._estimators import parameters, pickles
-from clustering._tables.frames import column_names, header_of, is_lazy, is_one_row
+from clustering._tables.frames import assignable, column_names, header_of, is_lazy, is_one_row
 from clustering._tables.messages import warn_caller
 from clustering._tables.read import Reader, Table
 from clustering._tables.schema import Schema
@@ -60,7 +61,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
                     # A notebook keeps the traceback, whose variables keep state on the workers.
                     traceback.clear_frames(error.__traceback__)
                 raise
-            draft.labels_ = draft._label(table) if labels is None else labels
+            draft.labels_ = draft._labels_of(X, table) if labels is None else labels
         self.__dict__ = draft.__dict__
 
     @contextmanager
@@ -83,6 +84,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if reset:
             self._schema = table.schema
         return table
+
+    def _labels_of(self, X: Any, table: Table) -> Any:
+        labels = self._label(table)
+        if table.rows.in_memory:
+            return labels
+        return assignable(labels, X, copy.copy(self).predict)  # A later fit must not change them.
 
     def _output_library(self, X: Any) -> str:
         """What `set_output` asks of `transform`: "default", "pandas" or "polars"."""
@@ -122,7 +129,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             The labels; a lazy Dask array if X is a Dask collection.
         """
         with self._reading(X, lazy=True) as table:
-            return self._label(table)
+            return self._labels_of(X, table)
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.saved(super().__getstate__())

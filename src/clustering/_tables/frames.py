@@ -1,6 +1,7 @@
 """What can be asked of a table without reading its values."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -88,6 +89,15 @@ def as_vector(values: Any) -> Any:
 
         return lazy.as_vector(values)
     return values
+
+
+def assignable(labels: Any, X: Any, predict: Callable[[Any], Any]) -> Any:
+    """The labels of X, fit to become a column of it. `predict` labels rows in memory."""
+    if nw.dependencies.is_dask_dataframe(X):
+        from clustering._tables import lazy
+
+        return lazy.assignable(labels, X, predict)
+    return labels
 
 
 def take_rows(X: Any, indices: Ints) -> Any:

@@ -101,7 +101,8 @@ class SeriesLabels(Labels):
 
     def examples(self, count: int) -> list[Level]:
         known = self.series.drop_nulls()
-        return [as_level(value) for value in known[:: 1 + len(known) // count].to_list()]
+        spaced = known.gather_every(1 + len(known) // count)
+        return [as_level(value) for value in spaced.to_list()]
 
     def mapped(self, to_float: Callable[[Level], float]) -> Floats:
         values = self.series.drop_nulls().unique().to_list()

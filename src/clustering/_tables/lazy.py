@@ -1,13 +1,15 @@
 """Dask's arrays and frames, as lists of partitions. Importing this needs the `dask` extra."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
+from dask.array.core import Array
 from dask.base import compute
 from dask.delayed import Delayed, delayed
 
+from clustering._core.dask_arrays import chunks_of, stacked
 from clustering._core.types import Ints
 
 
@@ -28,7 +30,7 @@ def two_dimensional(collection: Any) -> Any:
 
 
 def is_array(collection: Any) -> bool:
-    return isinstance(collection, da.Array)
+    return hasattr(collection, "numblocks")
 
 
 def empty_like(frame: Any) -> Any:
@@ -42,7 +44,7 @@ def partitions_of(collection: Any) -> tuple[list[Delayed], list[float]]:
     """The parts of a collection, whole rows in each, and their lengths: NaN where unknown."""
     if is_array(collection):
         whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
-        return list(whole_rows.to_delayed().ravel()), list(whole_rows.chunks[0])
+        return chunks_of(whole_rows), list(whole_rows.chunks[0])
     # Simplifying skips the columns that are not used. Optimizing would also merge partitions, and
     # our results would then no longer line up with the caller's frame.
     parts = collection.simplify().to_delayed(optimize_graph=False)
@@ -63,12 +65,37 @@ def as_vector(values: Any) -> Any:
         raise ValueError("sample_weight and labels must have 1 dimension: one value for each row.")
     parts, lengths = measured_partitions(unwrapped(values))
     # Only the lengths matter here: the type is whatever each part turns out to have.
-    return da.concatenate(
-        [
-            da.from_delayed(delayed(np.asanyarray)(part), (length,), float)
-            for part, length in zip(parts, lengths, strict=True)
-        ]
-    )
+    arrays = [delayed(np.asanyarray)(part) for part in parts]
+    return stacked(arrays, [(length,) for length in lengths], float)
+
+
+class AssignableLabels(Array):
+    """Lazy labels that can become a column of a frame whose partitions Dask will merge.
+
+    Dask merges those of a Parquet file when few columns are read, and can then line up no array
+    with the frame. But `assign` also takes a function, so these labels can be called, and then
+    give a series that is merged along with the frame.
+    """
+
+    series: Any
+
+    def __call__(self, _: Any) -> Any:
+        return self.series
+
+
+def assignable(labels: Any, frame: Any, predict: Callable[[Any], Any]) -> Any:
+    """The labels of a Dask frame, made such that `frame.assign` takes them."""
+    if frame.optimize().npartitions == frame.npartitions:
+        return labels
+    parts = labels.dask, labels.name, labels.chunks, labels.dtype
+    result = AssignableLabels(*parts)  # type: ignore[no-untyped-call]
+    result.series = frame.map_partitions(partial(_as_series, predict), meta=(None, labels.dtype))
+    return result
+
+
+def _as_series(predict: Callable[[Any], Any], part: Any) -> Any:
+    labels = predict(part) if len(part) else np.empty(0, int)
+    return part.iloc[:, :0].assign(cluster=labels)["cluster"].rename(None)
 
 
 def compute_each(function: Callable[[Any], Any], parts: Sequence[Delayed]) -> tuple[Any, ...]:
@@ -93,8 +120,7 @@ def take_rows(collection: Any, indices: Ints) -> Any:
     ]
     if is_array(collection):
         shapes = [(len(group), *collection.shape[1:]) for group in groups]
-        pairs = zip(taken, shapes, strict=True)
-        return da.concatenate([da.from_delayed(*pair, collection.dtype) for pair in pairs])
+        return stacked(taken, shapes, collection.dtype)
     import dask.dataframe as dd
 
     return dd.from_delayed(taken, meta=empty_like(collection), verify_meta=False)
