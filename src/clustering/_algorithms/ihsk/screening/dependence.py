@@ -9,7 +9,7 @@ both columns, so columns that are only missing together do not depend.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 from scipy.sparse.csgraph import connected_components
 
 from clustering._algorithms.ihsk.screening.ranks import Ranks
@@ -61,7 +61,7 @@ def pairwise(ranks: Ranks, level: float) -> Dependence:
 
 def linked_sets(links: Bools) -> list[Ints]:
     """The sets of two or more columns that links join."""
-    set_of = connected_components(links, directed=False)[1]
+    set_of = connected_components(sparse.csr_matrix(links), directed=False)[1]
     return [np.flatnonzero(set_of == i) for i in np.flatnonzero(np.bincount(set_of) > 1)]
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy import ndimage, special
 
-from clustering._algorithms.ihsk.screening.ranks import runs
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Floats, Ints
 
 # A line is cut into this many bins. It is a prime, so that round values do not lie on the edges.
 N_BINS = 61
@@ -17,6 +16,8 @@ VALUES_PER_OUTLIER = 400
 TRIES = 2_500
 # A scale of fewer steps than this, such as months or marks from 0 to 10, is too coarse to judge.
 MIN_STEPS = 12
+# Two peaks of two values each, and an outlier at each end.
+MIN_VALUES = 6
 
 
 def has_valley(line: Floats, level: float = 0.01) -> bool:
@@ -30,11 +31,9 @@ def valley_chance(lines: Floats) -> Floats:
     A valley is a window with fewer rows than an equally wide window on each side. Those two do
     not count their most common value, so a heap of zeros or of round numbers is not a peak.
     """
-    ordered = np.sort(lines, axis=1)
-    counts, heaps = _histograms(ordered)
+    counts, heaps = np.stack([_histogram(line) for line in lines], axis=1)
     depths = np.max([_valley_depth(counts, heaps, width) for width in WINDOWS], axis=0)
-    chances = np.minimum(TRIES * special.ndtr(-depths), 1)
-    return np.where(_is_finely_recorded(ordered), chances, 1)
+    return np.minimum(TRIES * special.ndtr(-depths), 1)
 
 
 def flatness(points: Floats) -> Floats:
@@ -69,30 +68,17 @@ def _valley_depth(counts: Ints, heaps: Ints, width: int) -> Floats:
     return drop.max(axis=1) / np.sqrt(1 / 4 + 1 / 8)
 
 
-def _is_finely_recorded(ordered: Floats) -> Bools:
-    """Whether each sorted line spans enough of its smallest steps."""
-    gaps = np.diff(ordered, axis=1)
-    step = gaps.min(axis=1, where=gaps > 0, initial=np.inf)
-    return np.nansum(gaps, axis=1) > (MIN_STEPS - 0.5) * step
+def _histogram(line: Floats) -> Ints:
+    """Each bin's count of rows, and of its most common value. All are 0 for a coarse scale."""
+    counts, heaps = histogram = np.zeros((2, N_BINS), int)
+    values, repeats = np.unique(line[~np.isnan(line)], return_counts=True)
+    if len(values) < MIN_VALUES or np.ptp(values) < (MIN_STEPS - 0.5) * np.diff(values).min():
+        return histogram
 
-
-def _histograms(ordered: Floats) -> tuple[Ints, Ints]:
-    """For each sorted line and bin, the count of rows, and the count of its most common value."""
-    is_first, lengths = runs(ordered)
-    line_of, distinct = np.nonzero(is_first)[0], ordered[is_first]
-
-    n_distinct = (is_first & ~np.isnan(ordered)).sum(axis=1)
-    starts = np.searchsorted(line_of, np.arange(len(ordered)))
-    trimmed = np.where(n_distinct > 2, 1 + n_distinct // VALUES_PER_OUTLIER, 0)
-    low = distinct[starts + trimmed]
-    high = distinct[starts + np.maximum(n_distinct - 1 - trimmed, 0)]
-    is_inside = (low[line_of] <= distinct) & (distinct <= high[line_of])
-    line_of, distinct, lengths = line_of[is_inside], distinct[is_inside], lengths[is_inside]
-
-    extent = np.where(high > low, high - low, 1)
-    position = (distinct - low[line_of]) / extent[line_of]
-    cells = line_of * N_BINS + np.minimum(position * N_BINS, N_BINS - 1).astype(int)
-    counts, heaps = np.zeros((2, len(ordered) * N_BINS), lengths.dtype)
-    np.add.at(counts, cells, lengths)
-    np.maximum.at(heaps, cells, lengths)
-    return counts.reshape(-1, N_BINS), heaps.reshape(-1, N_BINS)
+    n_outliers = 1 + len(values) // VALUES_PER_OUTLIER
+    values, repeats = values[n_outliers:-n_outliers], repeats[n_outliers:-n_outliers]
+    starts = np.searchsorted(values, values[0] + np.ptp(values) * np.arange(N_BINS) / N_BINS)
+    is_filled = np.diff(starts, append=len(values)) > 0
+    counts[is_filled] = np.add.reduceat(repeats, starts[is_filled])
+    heaps[is_filled] = np.maximum.reduceat(repeats, starts[is_filled])
+    return histogram

@@ -25,7 +25,7 @@ class Ranks(NamedTuple):
         order = columns.argsort(axis=1)
         ordered = np.take_along_axis(columns, order, axis=1)
         is_known = ~np.isnan(ordered)
-        is_first, run_lengths = runs(ordered)
+        is_first, run_lengths = _runs(ordered)
         positions = np.arange(columns.shape[1], dtype=np.int32)
         run_starts = np.maximum.accumulate(positions * is_first, axis=1)
         own_lengths = run_lengths.repeat(run_lengths).reshape(columns.shape)
@@ -56,7 +56,7 @@ class Ranks(NamedTuple):
         return np.divide(self.ties, self.n_known[:, None], dtype=np.float32)
 
 
-def runs(ordered: Floats) -> tuple[Bools, Ints]:
+def _runs(ordered: Floats) -> tuple[Bools, Ints]:
     """Where each run of equal values starts in sorted columns, and the lengths of all runs."""
     is_first = np.ones(ordered.shape, bool)
     is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]

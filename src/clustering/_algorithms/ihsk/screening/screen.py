@@ -28,11 +28,13 @@ LEVEL = 0.01
 # A wide table is ranked on as many rows as make this many products of pairs, or on the minimum.
 PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
 # Pairs are tested among the most promising columns, as many as have this many contrasts.
-PAIR_CONTRASTS = 4_800
+PAIR_CONTRASTS = 4_000
 # The search takes this many columns at most. Its clusters then select among all columns.
 SEARCH_COLUMNS = 256
 # This many sets of columns are compared with clouds, each in at most this many of its columns.
 CLOUD_TESTS, CLOUD_COLUMNS = 8, 32
+# Beside clouds, this many other columns are searched, as a valley may be too shallow to prove.
+CLOUD_RIVALS = 4
 # Categories count as clusters in a set of this many columns, since two are only a cross table.
 MIN_MIXED_COLUMNS = 3
 # A range under this share of the values' size is a few hundred of float64's last digits.
@@ -177,7 +179,9 @@ def _worth_searching(
         return grouped if len(loners) > len(grouped) else np.append(grouped, loners)
     if len(loners):
         return np.concatenate([*clouds, loners])
-    return np.flatnonzero(is_original)
+    in_cloud = _in_any(clouds, len(is_original))
+    others = np.flatnonzero(is_original & ~in_cloud)
+    return np.concatenate([*clouds, others[:CLOUD_RIVALS]]) if clouds else others
 
 
 def _in_any(sets: list[Ints], d: int) -> Bools:

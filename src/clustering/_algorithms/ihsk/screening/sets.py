@@ -9,12 +9,13 @@ from scipy import stats
 
 from clustering._algorithms.ihsk.screening.dependence import Dependence, linked_sets
 from clustering._core.types import Bools, Floats, Ints
-from clustering._core.views import principal_axes
 
 # The axes of this many sets, the strongest, draw in further columns.
 GROWING_SETS = 8
 # Fewer columns than this show nothing together that they do not show in pairs.
 MIN_FAINT_COLUMNS = 4
+# An axis that stands out from the others is found in this many steps of the power method.
+POWER_STEPS = 12
 
 
 def dependent_sets(
@@ -62,8 +63,11 @@ def _share_an_axis(trends: Floats, is_known: Bools, level: float) -> Bools:
 
 def _axis(trends: Floats) -> Floats:
     """Each row's place along the columns' first principal axis."""
-    points = trends.T
-    return (points @ principal_axes(points, np.ones(len(points), points.dtype), 1)).ravel()
+    axis = trends[0]
+    for _ in range(POWER_STEPS):
+        axis = (trends @ axis) @ trends
+        axis /= np.linalg.norm(axis)
+    return axis
 
 
 def _follows(axis: Floats, trends: Floats, is_known: Bools, level: float) -> Bools:
