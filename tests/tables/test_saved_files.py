@@ -48,6 +48,13 @@ def test_ids_free_text_and_empty_columns_are_set_aside_in_one_note(wrap):
     assert_array_equal(floats(frame), np.c_[floats(CLEAN), np.full((N, 4), np.nan)])
 
 
+def test_misread_numbers_and_labels_with_no_frequent_level_are_set_aside_by_name():
+    rows = np.arange(6000)
+    frame = pd.DataFrame({"x": rows % 7, "fee": [f"${i % 20}" for i in rows]})
+    frame["user"] = [f"user{i // 3}" for i in rows]
+    assert "'fee' (numbers as text), 'user' (no level is frequent)" in MIXED.read(frame).note
+
+
 def test_whole_numbers_that_could_be_measurements_are_kept():
     cents = RNG.choice(10**7, N, replace=False)
     assert kinds(CLEAN.assign(cents=cents))[-1] == "number"

@@ -74,8 +74,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _read(self, X: Any, sample_weight: Any, *, reset: bool, lazy: bool = False) -> Table:
         """Read X through the schema; or with `reset`, learn the schema and record the columns."""
-        has_names = column_names(X) is not None
-        if has_names:  # Wrong names explain more than whatever else is wrong.
+        names = column_names(X)
+        has_names = names is not None
+        are_known = not reset and names == list(getattr(self, "feature_names_in_", ()))
+        if has_names and not are_known:  # Wrong names explain more than whatever else is wrong.
             validate_data(self, header_of(X), reset=reset, skip_check_array=True)
         table = self._reader().read(X, sample_weight, None if reset else self._schema, lazy=lazy)
         if not has_names and (reset or hasattr(self, "feature_names_in_")):

@@ -88,7 +88,10 @@ def _frame_cells(frame: nw.DataFrame[Any], user: str) -> Cells:
     dtypes = frame.schema.dtypes()
     if dtypes and all(map(converts_whole, set(dtypes))):
         booleans = [position for position, dtype in enumerate(dtypes) if dtype == nw.Boolean]
-        return _numeric_cells(frame.to_native(), booleans, user)
+        native = frame.to_native()
+        # scikit-learn's conversion knows every type, but takes longer than labeling a few rows.
+        X = frame.to_numpy() if len(frame) == 1 and set(dtypes) == {nw.Float64()} else native
+        return _numeric_cells(X, booleans, user)
     return _by_column(frame.shape, (_read_series(frame[:, j]) for j in range(len(dtypes))))
 
 

@@ -15,6 +15,7 @@ from clustering._tables.schema import Level
 N_EXAMPLES = 100
 # Whole numbers that never repeat are an ID if measurements would have tied this often.
 MIN_EXPECTED_TIES = 10
+FIRST_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class NumberCensus:
     """For every column, what tells an empty one or a row counter from a measurement."""
 
     n_known: Floats
+    # The range, where the values are distinct.
     low: Floats
     high: Floats
     # Whether the values are whole, and differ from the others in their own partition.
@@ -49,21 +51,18 @@ class NumberCensus:
     @classmethod
     def of(cls, values: Floats) -> "NumberCensus":
         n, d = values.shape
-        n_known, is_whole = np.zeros(d), np.ones(d, bool)
+        n_known = np.full(d, float(n))
         for tile in tiles(n, d):
-            rows = values[tile]
-            is_gap = np.isnan(rows)
-            n_known += len(rows) - (is_gap.sum(axis=0) if is_gap.any() else 0)
-            if is_whole.any():
-                is_whole &= ((rows == np.rint(rows)) | is_gap).all(axis=0)
+            is_gap = np.isnan(values[tile])
+            if is_gap.any():
+                n_known -= is_gap.sum(axis=0)
         low, high, is_distinct = np.full(d, np.inf), np.full(d, -np.inf), n_known == 0
-        for position in np.flatnonzero(is_whole & (n_known > 0)):
-            column = values[:, position]
+        # The first rows rule out nearly every column.
+        could_count = _are_distinct_integers(values[:FIRST_ROWS]) & (n_known > 0)
+        for position in np.flatnonzero(could_count):
+            column = np.ascontiguousarray(values[:, position])
+            is_distinct[position] = _are_distinct_integers(column)
             low[position], high[position] = np.nanmin(column), np.nanmax(column)
-            has_room = high[position] / 2 - low[position] / 2 >= (n_known[position] - 1) / 2
-            if has_room:
-                ordered = np.sort(column)
-                is_distinct[position] = (ordered[1:] != ordered[:-1]).all()
         return cls(n_known, low, high, is_distinct, n_known * (n_known - 1) / 2)
 
     def __add__(self, other: "NumberCensus") -> "NumberCensus":
@@ -83,6 +82,13 @@ class NumberCensus:
             expected_ties = self.n_pairs / n_possible
         has_room = n_possible >= self.n_known
         return self.is_distinct & has_room & (expected_ties >= MIN_EXPECTED_TIES)
+
+
+def _are_distinct_integers(values: Floats) -> Bools:
+    """Whether the known values of each column are whole, and all differ."""
+    ordered = np.sort(values, axis=0)
+    is_whole = (ordered == np.rint(ordered)) | np.isnan(ordered)
+    return is_whole.all(axis=0) & (ordered[1:] != ordered[:-1]).all(axis=0)
 
 
 @dataclass(frozen=True)

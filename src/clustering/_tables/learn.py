@@ -10,7 +10,7 @@ from clustering._tables.cells import EMPTY, NESTED, TEXT
 from clustering._tables.census import Census, ColumnCensus
 from clustering._tables.labels import Counts, as_level
 from clustering._tables.messages import column_title, counted, listed
-from clustering._tables.quirks import HINTS, quirk_of, refuse_unsplit_lines
+from clustering._tables.quirks import DATES, HINTS, NUMBERS, Quirk, quirk_of, refuse_unsplit_lines
 from clustering._tables.schema import Column, Kind, Level, Schema
 
 # A category keeps this many of its most frequent levels. The others share one code.
@@ -66,7 +66,13 @@ def learn_schema(
     """The schema, and a note on what was set aside or seems misread; empty if all is well."""
     n_columns = len(census.numbers.n_known)
     refuse_unsplit_lines(names, is_text=0 in census.columns and census.columns[0].kind == TEXT)
+    quirks = {
+        position: quirk
+        for position, found in sorted(census.columns.items())
+        if found.kind == TEXT and position not in (named or ()) and (quirk := quirk_of(found))
+    }
     special: dict[int, Column] = {}
+    # Why each column is set aside. One of labels has no numbers, but is not empty for that.
     reasons = dict.fromkeys(np.flatnonzero(census.numbers.n_known == 0).tolist(), EMPTY)
     for position, found in census.columns.items():
         is_named = position in (named or ())
@@ -74,8 +80,8 @@ def learn_schema(
             reasons[position] = f"{NESTED} values"
         elif found.counts is None or not found.counts.n_known:
             special[position] = Column(found.kind)
-        elif not is_named and found.kind != Kind.ORDERED and _is_nearly_all_distinct(found.counts):
-            reasons[position] = "an ID or free text"
+        elif reason := _why_useless(found.kind, found.counts, is_named, quirks.get(position)):
+            reasons[position] = reason
         else:
             reasons.pop(position, None)
             special[position] = _labeled_column(found, found.counts, is_named, named is None)
@@ -86,7 +92,7 @@ def learn_schema(
     special |= dict.fromkeys(reasons, Column(Kind.SET_ASIDE))
     special = {j: special[j] for j in sorted(special) if special[j].kind != Kind.NUMBER}
 
-    sentences = _quirks(census, names, named or ())
+    sentences = _hints(quirks, names)
     if reasons:
         titles = [f"{column_title(names, j)} ({reasons[j]})" for j in sorted(reasons)]
         aside = f"Set aside {counted(len(titles), 'column')}: {listed(titles)}."
@@ -95,8 +101,14 @@ def learn_schema(
     return Schema(n_columns, plain_names(names), True, special), "\n".join(sentences)
 
 
-def _is_nearly_all_distinct(counts: Counts) -> bool:
-    return counts.n_distinct > max(MAX_DISTINCT_SHARE * counts.n_known, FEW_LEVELS)
+def _why_useless(kind: str, counts: Counts, is_named: bool, quirk: Quirk | None) -> str:
+    """Why a column of labels can be no category; empty if it can."""
+    may_be_doubted = not is_named and kind != Kind.ORDERED and counts.n_distinct > FEW_LEVELS
+    if may_be_doubted and quirk and quirk.hint in (NUMBERS, DATES):
+        return f"{quirk.hint} as text"
+    if may_be_doubted and counts.n_distinct > MAX_DISTINCT_SHARE * counts.n_known:
+        return "an ID or free text"
+    return "" if counts.of_level else "no level is frequent"
 
 
 def _labeled_column(found: ColumnCensus, counts: Counts, is_named: bool, by_type: bool) -> Column:
@@ -108,14 +120,12 @@ def _labeled_column(found: ColumnCensus, counts: Counts, is_named: bool, by_type
     # Ties go by the text, so that the order of the rows cannot change a code.
     ranked = sorted(counts.of_level.items(), key=lambda item: (-item[1], str(item[0])))
     by_text = {str(level): level for level, _ in ranked[:MAX_LEVELS]}
-    return Column(Kind.CATEGORY, tuple(by_text.values())) if by_text else Column(Kind.SET_ASIDE)
+    return Column(Kind.CATEGORY, tuple(by_text.values()))
 
 
-def _quirks(census: Census, names: Sequence[Any] | None, named: Collection[int]) -> list[str]:
+def _hints(quirks: dict[int, Quirk], names: Sequence[Any] | None) -> list[str]:
     """A sentence for each way in which columns of text seem to have been misread."""
     titles = defaultdict(list)
-    for position, found in sorted(census.columns.items()):
-        if found.kind == TEXT and position not in named and (quirk := quirk_of(found)):
-            hint, evidence = quirk
-            titles[hint].append(f"{column_title(names, position)} (such as {evidence})")
+    for position, quirk in quirks.items():
+        titles[quirk.hint].append(f"{column_title(names, position)} (such as {quirk.evidence})")
     return [HINTS[hint].format(listed(columns)) for hint, columns in titles.items()]

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from clustering._tables.census import ColumnCensus
-from clustering._tables.schema import Level
 
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[+-]\d\d:?\d\d)?"
@@ -19,45 +18,52 @@ NUMBER = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%$€£
 # What people type for a missing value, and no one means as a level.
 PLACEHOLDERS = {"?", "n/a", "#n/a", "nan", "null"}
 
+NUMBERS, DATES, PLACEHOLDER, CASE = "numbers", "dates", "placeholder", "case"
 HINTS = {
-    "numbers": (
+    NUMBERS: (
         "Numbers arrived as text, and were not read as numbers, in {}. Read the file with "
         "na_values, decimal or thousands set, or strip the symbols and use pandas.to_numeric. If "
         "they are codes, name them in categorical_features."
     ),
-    "dates": (
+    DATES: (
         "Dates or times arrived as text, and were not read as dates, in {}. Convert them, as with "
         "pandas.to_datetime or parse_dates."
     ),
-    "placeholder": (
+    PLACEHOLDER: (
         "A mark for a missing value was taken for a level in {}. Read the file with na_values set."
     ),
-    "case": (
+    CASE: (
         "Levels that differ only in letter case were kept apart in {}. If they are the same, use "
         ".str.lower(); if not, name the column in categorical_features."
     ),
 }
 
 
-def quirk_of(census: ColumnCensus) -> tuple[str, str] | None:
-    """For a column of text: the key of a hint and the values that show it, if it needs one."""
-    frequent = (
-        [str(level) for level, _ in census.counts.of_level.most_common()] if census.counts else []
-    )
+class Quirk(NamedTuple):
+    """How a column seems to have been misread: a key of HINTS, and the values that show it."""
+
+    hint: str
+    evidence: str
+
+
+def quirk_of(census: ColumnCensus) -> Quirk | None:
+    """The quirk of a column of text, if it has one."""
+    ranked = census.counts.of_level.most_common() if census.counts else []
+    frequent = [str(level) for level, _ in ranked]
     examples = [str(level) for level in census.examples]
     values = [text for text in examples if text and text.casefold() not in PLACEHOLDERS]
     if _mostly(DATE, values):
-        return "dates", repr(values[0])
+        return Quirk(DATES, repr(values[0]))
     if _mostly(NUMBER, values):
         culprits = [text for text in frequent + values if not _is_float(text)]
-        return "numbers", repr((culprits or values)[0])
+        return Quirk(NUMBERS, repr((culprits or values)[0]))
     first_spelling: dict[str, str] = {}
     for text in frequent:
         if text.casefold() in PLACEHOLDERS:
-            return "placeholder", repr(text)
+            return Quirk(PLACEHOLDER, repr(text))
         first = first_spelling.setdefault(text.casefold(), text)
         if first != text:
-            return "case", f"{first!r} and {text!r}"
+            return Quirk(CASE, f"{first!r} and {text!r}")
     return None
 
 
@@ -75,8 +81,8 @@ def refuse_unsplit_lines(names: Sequence[Any] | None, is_text: bool) -> None:
             )
 
 
-def _mostly(pattern: re.Pattern[str], values: Sequence[Level]) -> bool:
-    return 2 * sum(bool(pattern.fullmatch(str(value))) for value in values) > len(values)
+def _mostly(pattern: re.Pattern[str], values: Sequence[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(value)) for value in values) > len(values)
 
 
 def _is_float(text: str) -> bool:
