@@ -10,7 +10,7 @@ from clustering._estimators.mean_shift import MeanShift
 from clustering._explain.profile import Profile, profile
 
 __all__ = ["IHSK", "KMeans", "MeanShift", "NoStructureWarning", "Profile", "metrics", "profile"]
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -181,3 +181,4 @@ def test_rows_are_taken_by_position_in_the_same_container(wrap):
     taken = take_rows(X, positions)
     assert type(taken) is type(X)
     assert_array_equal(np.asarray(taken), B[positions])
+    assert_same_partition(KMeans(4).fit(taken).predict(taken), range(4))

@@ -49,19 +49,24 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return None
 
     def _fit_whole_or_not_at_all(self, X: Any, sample_weight: Any = None) -> None:
-        """Fit a draft and then adopt its state, so that a failure leaves `self` as it was."""
-        draft: Clusterer = object.__new__(type(self))
+        with self._drafting(X) as (draft, tick):
+            table = draft._read(X, sample_weight, reset=True)
+            labels = draft._fit(table, tick)
+            draft.labels_ = draft._labels_of(X, table) if labels is None else labels
+
+    @contextmanager
+    def _drafting(self, X: Any) -> Iterator[tuple[Any, Tick]]:
+        """A copy to fit. Its state is adopted at the end, so a failure leaves `self` as it was."""
+        draft = object.__new__(type(self))
         draft.__dict__ = self.__dict__.copy()
         with thread_pool(self._thread_limit()), self._progress() as tick:
             try:
-                table = draft._read(X, sample_weight, reset=True)
-                labels = draft._fit(table, tick)
+                yield draft, tick
             except BaseException as error:
                 if is_lazy(X):
                     # A notebook keeps the traceback, whose variables keep state on the workers.
                     traceback.clear_frames(error.__traceback__)
                 raise
-            draft.labels_ = draft._labels_of(X, table) if labels is None else labels
         self.__dict__ = draft.__dict__
 
     @contextmanager

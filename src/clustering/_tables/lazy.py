@@ -45,10 +45,17 @@ def partitions_of(collection: Any) -> tuple[list[Delayed], list[float]]:
     if is_array(collection):
         whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
         return chunks_of(whole_rows), list(whole_rows.chunks[0])
-    # Simplifying skips the columns that are not used. Optimizing would also merge partitions, and
-    # our results would then no longer line up with the caller's frame.
-    parts = collection.simplify().to_delayed(optimize_graph=False)
+    if _will_be_merged(collection):
+        # Our results must line up with the partitions that the caller sees. Simplifying still
+        # skips the columns that are not used.
+        parts = collection.simplify().to_delayed(optimize_graph=False)
+    else:
+        parts = collection.to_delayed()
     return parts, [np.nan] * len(parts)
+
+
+def _will_be_merged(frame: Any) -> bool:
+    return frame.optimize().npartitions != frame.npartitions
 
 
 def measured_partitions(collection: Any) -> tuple[list[Delayed], list[int]]:
@@ -85,7 +92,7 @@ class AssignableLabels(Array):
 
 def assignable(labels: Any, frame: Any, predict: Callable[[Any], Any]) -> Any:
     """The labels of a Dask frame, made such that `frame.assign` takes them."""
-    if frame.optimize().npartitions == frame.npartitions:
+    if not _will_be_merged(frame):
         return labels
     parts = labels.dask, labels.name, labels.chunks, labels.dtype
     result = AssignableLabels(*parts)  # type: ignore[no-untyped-call]
