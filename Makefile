@@ -7,14 +7,15 @@ NEWEST_PYTHON ?= python3.13
 OLDEST = numpy==1.26.1 scipy==1.11.3 scikit-learn==1.6.0 joblib==1.3.0 narwhals==2.0.1 threadpoolctl==3.1.0 \
 	tqdm==4.66.0 matplotlib==3.8.0 dask==2025.1.0 "pyparsing<3.3" "pytest<9" polars==1.20.0
 BIN = .venv/bin
+PARALLEL = -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test lint docs examples bench thorough versions wheel
 
-demo: .venv/has-base
+demo: .venv/has-demo
 	@$(BIN)/python examples/demo.py
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -q $(PARALLEL) -m "not thorough"
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -34,17 +35,18 @@ bench: .venv/has-bench
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; done
 	$(BIN)/python -m benchmarks.picture
 
-# The property tests, with many more examples and fresh random ones.
+# The slow tests; then the property tests, with many more examples and fresh random ones.
 thorough: .venv/has-test
-	$(BIN)/pytest -q -n auto -m hypothesis --hypothesis-profile thorough tests
+	$(BIN)/pytest -q $(PARALLEL) -m thorough
+	$(BIN)/pytest -q $(PARALLEL) -m hypothesis --hypothesis-profile thorough tests
 
 versions:
 	$(OLDEST_PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/pip install -q -e ".[test]" $(OLDEST)
-	.venv-oldest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	.venv-oldest/bin/pytest -q $(PARALLEL)
 	$(NEWEST_PYTHON) -m venv .venv-newest
 	.venv-newest/bin/pip install -q --upgrade --upgrade-strategy eager -e ".[test]"
-	.venv-newest/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	.venv-newest/bin/pytest -q $(PARALLEL)
 
 wheel: .venv/has-base
 	$(BIN)/pip wheel -q --no-deps --wheel-dir dist .
