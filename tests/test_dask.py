@@ -177,7 +177,7 @@ def test_what_cannot_work_on_dask_is_refused():
         KMeans().fit(dd.from_pandas(FRAME, 2).a)
 
 
-@each(ONE_OF_EACH)
+@each("kmeans automatic original")
 def test_nan_in_a_late_partition_names_the_column_and_leaves_nothing(make, client):
     X = dd.from_pandas(FRAME.assign(b=[*B[:-1, 1], np.nan]), 5)
     model = make().fit(FRAME)

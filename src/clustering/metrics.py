@@ -14,8 +14,7 @@ from sklearn.preprocessing import minmax_scale
 from sklearn.utils import check_consistent_length
 
 from clustering._algorithms.ihsk import criteria
-from clustering._algorithms.ihsk.robust import chance_share
-from clustering._algorithms.ihsk.scaling import Standardized, step_sizes
+from clustering._algorithms.ihsk.scaling import Standardized, chance_share, step_sizes
 from clustering._core.types import Floats
 from clustering._explain.groups import Groups, as_labels, distinct
 

@@ -1,22 +1,24 @@
 """The IHSK estimator."""
 
-from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._algorithms.ihsk.fit import ihsk
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS
-from clustering._core.labeling import Landmarks, numbered_by_size
-from clustering._core.rows import Rows
-from clustering._core.statistics import inertia
-from clustering._core.types import Bools, Floats, Ints, Tick
-from clustering._core.views import View, viewed
+from clustering._algorithms.ihsk.model import Judge, Result
+from clustering._algorithms.ihsk.original.fit import original_ihsk
+from clustering._algorithms.ihsk.original.nearest import landmark_inertia
+from clustering._algorithms.ihsk.robust.mixture import Mixture
+from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS, Verdict
+from clustering._core.labeling import Landmarks
+from clustering._core.types import Bools, Ints, Tick
 from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, too_few_clusters, warn
+from clustering._estimators.counts import best_at_limit, read_candidates
 from clustering._tables.read import Reader, Table
 from clustering._tables.schema import Kind
 from clustering._tables.select import selected_columns
@@ -29,6 +31,19 @@ MAX_ORIGINAL_COLUMNS = 2_000
 MAX_MEMORY_ENTRIES = 2**26
 # Sums of values past this could overflow.
 MAX_MAGNITUDE = 1e290
+# n_clusters="auto" widens no further than this.
+AUTO_LIMIT = 64
+
+NO_STRUCTURE = {
+    Verdict.INDEPENDENT: (
+        "X shows no more structure than independent columns would, so these clusters may be "
+        "chance. Try other columns, or more rows if there are few."
+    ),
+    Verdict.CLOUD: (
+        "X shows no more structure than one continuous cloud would, so these clusters are slices "
+        "of it, with no gaps between them. They may still be useful as segments."
+    ),
+}
 
 
 class NoStructureWarning(UserWarning):
@@ -124,7 +139,7 @@ class IHSK(SelectorMixin, Clusterer):
     """
 
     __module__ = "clustering"  # Pickles name the public module, so that files can move.
-    _model: Landmarks
+    _model: Judge | Landmarks  # Landmarks come from the pickles of version 1.0.
 
     def __init__(
         self,
@@ -217,46 +232,94 @@ class IHSK(SelectorMixin, Clusterer):
         with self._reading(X, lazy=False) as table:
             if not self.support_.any():
                 return 0.0
-            selection = replace(self._model.view, axes=None)
-            return -table.rows.sweep(_inertia, self._model, selection, self.cluster_centers_)
+            if isinstance(self._model, Landmarks):
+                return -table.rows.sweep(landmark_inertia, self._model, self.cluster_centers_)
+            return -table.rows.sweep(self._model.inertia, self.cluster_centers_)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return the probability that each row belongs to each cluster.
+
+        A row is judged on the selected columns that it has, so gaps make it less certain. The
+        probabilities take the clusters as real: see `has_structure_` for whether they are.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_clusters)
+            Each row sums to 1, and is largest at the cluster that `predict` gives. It is a lazy
+            Dask array if X is a Dask collection.
+        """
+        with self._reading(X, lazy=True) as table:
+            task = self._judge("predict_proba").probabilities
+            return table.rows.join(task, dtype=np.float64, width=self.n_clusters_)
+
+    def outlier_score(self, X: Any) -> Any:
+        """Return how strange each row is for its cluster. Higher is stranger.
+
+        The score is in standard deviations, whatever gaps a row has: most rows are under 2, and
+        one over 4 deserves a look. A strange value in a column that is not selected counts too,
+        except with ``method="original"``. A row with nothing known scores 0.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The scores; a lazy Dask array if X is a Dask collection.
+        """
+        with self._reading(X, lazy=True) as table:
+            return table.rows.join(self._judge("outlier_score").strangeness, dtype=np.float64)
+
+    def _judge(self, method: str) -> Judge:
+        if isinstance(self._model, Landmarks):
+            raise ValueError(
+                f"{method} needs the clusters' spread, which this IHSK lacks because it was "
+                "pickled by clustering 1.0. Refit it: call fit again."
+            )
+        return self._model
+
+    def _read(self, X: Any, sample_weight: Any, *, reset: bool, lazy: bool = False) -> Table:
+        if reset:
+            self.__dict__.pop("_model", None)  # From the draft, so that `method` decides below.
+        return super()._read(X, sample_weight, reset=reset, lazy=lazy)
 
     def _reader(self) -> Reader:
-        takes_mixed = False  # Until the default method does: self.method != "original".
+        """Only a mixture takes categories and gaps."""
+        model = getattr(self, "_model", None)
+        takes_mixed = self.method != "original" if model is None else isinstance(model, Mixture)
         return Reader(type(self).__name__, False, takes_mixed, self.categorical_features)
 
     def _fit(self, table: Table, tick: Tick) -> Ints | None:
-        candidates = parameters.cluster_counts(self.n_clusters, table.rows.n_rows)
+        candidates = read_candidates(self.n_clusters, table.rows.n_rows, AUTO_LIMIT)
         robust = parameters.choice("method", self.method, ("robust", "original")) == "robust"
-        metric = parameters.choice("metric", self.metric, ("auto", "euclidean", "mahalanobis"))
-        mahalanobis = robust if metric == "auto" else metric == "mahalanobis"
-        settings, rng = self._settings(), parameters.generator(self.random_state)
-        _refuse_too_much(table, candidates[-1], settings, robust)
+        settings, rng = self._settings(robust), parameters.generator(self.random_state)
+        _refuse_too_much(table, candidates.counts[-1], settings, robust)
         _report_on_columns(table)
 
-        rows = table.rows
-        result = ihsk(rows, candidates, settings, rng, tick, robust=robust, mahalanobis=mahalanobis)
-        landmarks, centers, labels = numbered_by_size(rows, result.landmarks, None)
+        if robust:
+            result = ihsk(table.rows, table.schema.n_levels, candidates, settings, rng, tick)
+        else:
+            result = original_ihsk(table.rows, candidates.counts, settings, rng, tick)
+        _report_on_result(result, settings)
 
-        wanted = len(result.landmarks.points) if result.scores else candidates[0]
-        if len(centers) < wanted:
-            warn(too_few_clusters(len(centers), wanted))
-        elif not result.has_structure and wanted > 1:
-            warn(
-                "X shows no more structure than independent columns or one Gaussian would, so "
-                "these clusters may be chance. Try other columns, or more rows if there are few.",
-                NoStructureWarning,
-            )
-        if not result.converged:
-            warn(not_converged(settings.max_iter))
-        self._model = landmarks
-        self.cluster_centers_, self.n_clusters_ = centers.astype(table.dtype), len(centers)
+        self._model = result.model
+        self.cluster_centers_ = result.centers.astype(table.dtype)
+        self.n_clusters_, self.n_clusters_scores_ = len(result.centers), result.choice.scores
         self.support_, self.feature_importances_ = result.support, result.importances
         self.fitness_, self.fitness_history_ = result.fitness, result.history
-        self.has_structure_, self.n_clusters_scores_ = result.has_structure, result.scores
+        self.has_structure_ = result.verdict is Verdict.CLUSTERS
         self.n_iter_ = result.n_iter
-        return labels
+        return result.labels
 
-    def _settings(self) -> Settings:
+    def _settings(self, robust: bool) -> Settings:
+        metric = parameters.choice("metric", self.metric, ("auto", "euclidean", "mahalanobis"))
         return Settings(
             n_searches=parameters.integer("n_init", self.n_init, 1),
             memory_size=parameters.integer("memory_size", self.memory_size, 1),
@@ -266,6 +329,7 @@ class IHSK(SelectorMixin, Clusterer):
             n_improvisations=parameters.integer("n_improvisations", self.n_improvisations, 0),
             selectivity=parameters.number("selectivity", self.selectivity, 0, 1, "[)"),
             max_iter=parameters.integer("max_iter", self.max_iter, 1),
+            mahalanobis=robust if metric == "auto" else metric == "mahalanobis",
         )
 
     def _get_support_mask(self) -> Bools:
@@ -275,6 +339,7 @@ class IHSK(SelectorMixin, Clusterer):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = self.method != "original"
         return tags
 
 
@@ -284,6 +349,19 @@ def _report_on_columns(table: Table) -> None:
         raise ValueError(f"X has no column to cluster by. {table.note}")
     if table.note:
         warn(table.note, UserWarning)
+
+
+def _report_on_result(result: Result, settings: Settings) -> None:
+    """Warn of whatever should lower the caller's trust in the clusters."""
+    found, wanted = len(result.centers), result.choice.best
+    if found < wanted:
+        warn(too_few_clusters(found, wanted))
+    elif wanted > 1 and result.verdict is not Verdict.CLUSTERS:
+        warn(NO_STRUCTURE[result.verdict], NoStructureWarning)
+    elif result.choice.at_limit:
+        warn(best_at_limit(wanted), UserWarning)
+    if not result.converged:
+        warn(not_converged(settings.max_iter))
 
 
 def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> None:
@@ -310,7 +388,3 @@ def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> 
             f"X has a value of size {magnitude:.3g}, past the limit of {MAX_MAGNITUDE:.0e}. If it "
             "marks missing data, drop or impute those rows; otherwise rescale the column."
         )
-
-
-def _inertia(block: Rows, landmarks: Landmarks, selection: View, centers: Floats) -> float:
-    return inertia(viewed(block, selection), landmarks.label(block), selection.of(centers))

@@ -1,10 +1,14 @@
-"""One k-means cycle for a whole batch of harmonies."""
+"""One k-means cycle for a whole batch of harmonies.
+
+This is Lloyd's step a second time. `kmeans/lloyd.py` moves one set of centers over many rows; this
+moves hundreds of sets over few rows, each set in columns of its own, in one matrix product.
+"""
 
 import numpy as np
 
-from clustering._core.distances import TILE_ENTRIES, nearest_in_batch
+from clustering._core.distances import TILE_ENTRIES, locate_minimum
 from clustering._core.threads import parallel_map
-from clustering._core.types import Floats
+from clustering._core.types import Floats, Ints
 
 
 def batches(count: int, entries: int) -> list[slice]:
@@ -13,22 +17,43 @@ def batches(count: int, entries: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
-def cycle(points: Floats, centers: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Assign the points under each harmony's column weights, then average all their columns.
+def assign(points: Floats, centers: Floats, scales: Floats) -> Ints:
+    """Each point's nearest center in each harmony: (batch, n).
 
-    points is (n, D), centers (batch, k, d) and weights (batch, d), with d ≤ D: columns past the
-    d-th are only averaged. Returns means (batch, k, D), 0 for an empty cluster, and sizes.
+    points is (n, d), centered and of moderate size, and centers is (batch, k, d). scales is
+    (batch, d): what each column's squared difference counts for.
+    """
+    batch, k, d = centers.shape
+    scaled = centers * scales[:, None]
+    # |x − c|²/2 = |x|²/2 − x·c + |c|²/2, and the first term is the same for every center.
+    products = (scaled.reshape(batch * k, d) @ points.T).reshape(batch, k, len(points))
+    half_norms = (scaled * centers).sum(axis=2, keepdims=True) / 2
+    return locate_minimum(np.subtract(half_norms, products, out=products))
+
+
+def members(labels: Ints, k: int, dtype: np.dtype[np.floating]) -> Floats:
+    """Labels (batch, n) as (batch, k, n), with a 1 where a row is in a cluster."""
+    clusters = np.arange(k, dtype=labels.dtype)
+    return (labels[:, None] == clusters[:, None]).astype(dtype)
+
+
+def cycle(points: Floats, centers: Floats, scales: Floats) -> tuple[Floats, Floats]:
+    """`assign` the points, then average all their columns.
+
+    Points may have more columns than the centers: those are only averaged. Returns the means,
+    0 for an empty cluster, and the clusters' sizes.
     """
     batch, k, _ = centers.shape
-    used = np.flatnonzero(weights.any(axis=0))
+    used = np.flatnonzero(scales.any(axis=0))
     compared = points if len(used) == points.shape[1] else points.take(used, axis=1)
 
     def run(part: slice) -> tuple[Floats, Floats]:
-        labels = nearest_in_batch(compared, centers[part][..., used], weights[part][:, used])
-        members = (labels[:, None] == np.arange(k, dtype=labels.dtype)[:, None]).astype(float)
-        sums = members.reshape(-1, len(points)) @ points
-        return sums.reshape(len(labels), k, -1), members.sum(axis=2)
+        labels = assign(compared, centers[part][..., used], scales[part][:, used])
+        belongs = members(labels, k, points.dtype)
+        sums = belongs.reshape(-1, len(points)) @ points
+        return sums.reshape(len(labels), k, -1), belongs.sum(axis=2)
 
     parts = parallel_map(run, batches(batch, k * len(points)))
-    sums, sizes = map(np.concatenate, zip(*parts, strict=True))
+    sums = np.concatenate([sums for sums, _ in parts])
+    sizes = np.concatenate([sizes for _, sizes in parts])
     return sums / np.maximum(sizes, 1)[..., None], sizes

@@ -1,88 +1,103 @@
-"""A whole IHSK fit: search a sample for clusters and columns, then finish on all rows."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+"""A whole IHSK fit: search a sample for clusters and their columns, then label all rows."""
 
 import numpy as np
 from numpy.random import Generator
 
+from clustering._algorithms.choosing import Candidates
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.problem import Problem
-from clustering._algorithms.ihsk.scaling import fences, min_max, varying_columns
-from clustering._algorithms.ihsk.shape import learn_shape
-from clustering._algorithms.kmeans import fit as k_means
+from clustering._algorithms.ihsk.model import Result, as_importances, verdict_on
+from clustering._algorithms.ihsk.ranges import min_max, sample_size, varying_columns
+from clustering._algorithms.ihsk.robust.count import choose
+from clustering._algorithms.ihsk.robust.euclidean import finish_by_k_means
+from clustering._algorithms.ihsk.robust.finish import (
+    Finished,
+    excess_relevance,
+    finish,
+    one_cluster,
+)
+from clustering._algorithms.ihsk.robust.mixture import Mixture
+from clustering._algorithms.ihsk.robust.numbering import means_and_labels, numbered_by_size
+from clustering._algorithms.ihsk.robust.prepare import Sample, prepare
+from clustering._algorithms.ihsk.robust.sample import even_sample, overview
+from clustering._algorithms.ihsk.robust.solve import Solution, Solver
+from clustering._algorithms.ihsk.screening.screen import screen
 from clustering._core.blocks import RowBlocks
-from clustering._core.labeling import Landmarks
-from clustering._core.sampling import new_seed, sample
-from clustering._core.statistics import exact_box
-from clustering._core.types import Bools, Floats, Tick
-from clustering._core.views import viewed
-
-# The sample has as many rows as make this many entries, within these bounds.
-SAMPLE_ENTRIES, MIN_SAMPLE, MAX_SAMPLE = 2**22, 1_000, 5_000
-# The finishing k-means stops as `KMeans` does by default.
-TOLERANCE = 1e-5
-
-
-@dataclass(frozen=True)
-class Result:
-    """The clusters, their columns, and how they were found."""
-
-    # The centers, in the coordinates in which rows go to the nearest.
-    landmarks: Landmarks
-    support: Bools
-    importances: Floats
-    fitness: float
-    history: Floats
-    scores: dict[int, float]
-    has_structure: bool
-    n_iter: int = 1
-    converged: bool = True
+from clustering._core.types import Bools, Ints, Tick
 
 
 def ihsk(
     rows: RowBlocks,
-    candidates: Sequence[int],
+    n_levels: Ints,
+    candidates: Candidates,
     settings: Settings,
     rng: Generator,
     tick: Tick,
-    *,
-    robust: bool,
-    mahalanobis: bool,
 ) -> Result:
-    """Find the best of the candidate numbers of clusters, the clusters, and their columns."""
-    box, d = rows.sweep(exact_box), rows.n_columns
-    varying = varying_columns(box)
-    if not len(varying):
-        landmarks = Landmarks.at_centers(box.low[None])
-        return Result(landmarks, np.zeros(d, bool), np.full(d, 1 / d), 0, np.zeros(1), {}, False)
-    X, _ = sample(rows, int(np.clip(SAMPLE_ENTRIES // d, MIN_SAMPLE, MAX_SAMPLE)), rng)
-    limits = fences(box, X) if robust else None
-    points = min_max(box, varying, limits).of(rng.permutation(X))
+    """Find the number of clusters, the clusters, and their columns.
 
-    problem, seed = Problem(points, settings, robust, rng), new_seed(rng)
-    solutions = {k: problem.solve(k, np.random.default_rng([seed, k]), tick) for k in candidates}
-    scores = problem.compare(solutions) if len(candidates) > 1 else {}
-    k = max(candidates, key=lambda count: scores.get(count, 0))
-    best = solutions[k]
+    `n_levels` is 0 for a column of numbers, and for a category the number of its levels.
+    """
+    # 1. Draw a sample, scale it, and leave out its wild rows.
+    whole = rows.sweep(overview)
+    varying = varying_columns(whole.box)
+    varying = varying[(n_levels[varying] == 0) | (whole.box.high[varying] > 0)]
+    values = even_sample(rows, whole, varying, sample_size(rows.n_columns), rng)
+    sample = prepare(values, n_levels, whole.box, varying, plain=not settings.mahalanobis)
 
-    view, centers = min_max(box, varying[best.columns], limits), best.centers
-    if mahalanobis and len(np.unique(best.labels)) == k > 1:
-        axes, centers = learn_shape(points[:, best.columns], best.labels)
-        view = replace(view, axes=axes)
-    finish = k_means.Settings(lambda *_: centers, 1, settings.max_iter, TOLERANCE, keep_order=True)
-    end = k_means.kmeans(rows.map(viewed, view, width=centers.shape[1]), k, finish, rng, tick)
+    # 2. Find the columns that are worth searching, and those that only restate others.
+    screened = screen(sample.positions, sample.scaling.n_levels)
+    is_original = screened.restates == np.arange(len(varying))
+    usable = is_original | (settings.selectivity == 0)
 
-    importances = np.zeros(d)
-    importances[varying] = problem.importances(best)
+    # 3. Choose the number of clusters, and search for them.
+    solver = Solver(sample, screened, rng, tick)
+    choice = choose(solver, candidates, settings)
+    solution = solver.solve(choice.best, settings)
+
+    # 4. Finish the best harmony on the whole sample, selecting among all columns.
+    finished = _finish(sample, solution, choice.best, usable, settings, rng, tick)
+    columns = sample.scaling.columns
+    selected = sample.mask_of(finished.components.scaling)
+    support = np.isin(np.arange(rows.n_columns), columns[selected | selected[screened.restates]])
+    excess = np.zeros(rows.n_columns)
+    excess[columns] = excess_relevance(sample, finished.memberships)
+
+    # 5. Label all rows.
+    selection = min_max(whole.box, np.flatnonzero(support & (n_levels == 0)), sample.limits)
+    mixture = Mixture(finished.components, one_cluster(sample.only(~selected)), selection)
+    mixture = numbered_by_size(rows, mixture)
+    centers, labels = means_and_labels(rows, mixture, whole)
+    centers[:, n_levels > 0] = np.nan
     return Result(
-        Landmarks.at_centers(end.centers, view),
-        np.isin(np.arange(d), varying[best.columns]),
-        importances,
-        best.fitness,
-        best.history,
-        scores,
-        problem.has_structure(best, rng),
-        end.n_iter,
-        end.converged,
+        model=mixture,
+        centers=centers,
+        labels=labels,
+        support=support,
+        importances=as_importances(excess, support),
+        choice=choice,
+        verdict=verdict_on(sample.positions, screened, choice.best),
+        fitness=max(float(solution.harmony.fitness[0]), 0) if solution else 0.0,
+        history=solution.history.clip(0) if solution else np.zeros(1),
+        n_iter=finished.n_iter,
+        converged=finished.converged,
     )
+
+
+def _finish(
+    sample: Sample,
+    solution: Solution | None,
+    k: int,
+    usable: Bools,
+    settings: Settings,
+    rng: Generator,
+    tick: Tick,
+) -> Finished:
+    """EM from the best harmony. k-means follows if it was asked for, or if EM loses a cluster."""
+    if solution is None:
+        one = np.ones((len(sample.positions), 1))
+        return finish_by_k_means(sample, one, k, settings.max_iter, rng)
+    finished = finish(sample, solution.memberships, usable, settings, tick)
+    if settings.mahalanobis and not finished.has_merged_clusters:
+        return finished
+    selected = sample.only(sample.mask_of(finished.components.scaling))
+    return finish_by_k_means(selected, finished.memberships, k, settings.max_iter, rng)

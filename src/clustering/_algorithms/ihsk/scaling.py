@@ -1,53 +1,16 @@
-"""The scales that IHSK works in, none of which depends on a column's unit."""
+"""Relevance for hard labels on complete numbers: its floor, and what chance gives."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
-from clustering._core.statistics import Box
-from clustering._core.types import Floats, Ints
-from clustering._core.views import View
-
-# The search sees this many steps in a column's range. Its choices turn on comparisons, so the
-# rounding errors of a change of unit would otherwise send it down another path.
-RESOLUTION = 2**20
-# A range under this share of the values' size is a few hundred of float64's last digits.
-ROUNDING = 2.0**-44
-# The bulk of a column leaves out one in this many rows at each end.
-ROWS_PER_OUTLIER = 200
+from clustering._core.types import Floats
 
 
-def varying_columns(box: Box) -> Ints:
-    """The columns that vary by more than rounding."""
-    return np.flatnonzero(box.high - box.low > ROUNDING * np.maximum(box.high, -box.low))
-
-
-def fences(box: Box, sample: Floats) -> Floats:
-    """For each column, the least and the greatest value that is not a gross outlier, or ±∞.
-
-    One sentinel would otherwise set a column's range, and flatten all else in it. A fence stands
-    as far from the bulk of the values as that is wide.
-    """
-    trimmed = (len(sample) >= 20) + len(sample) // ROWS_PER_OUTLIER
-    low, high = np.sort(sample, axis=0)[[trimmed, -1 - trimmed]].astype(np.float64)
-    width = np.where(high > low, high - low, np.inf)
-    below, above = box.low < low - width, box.high > high + width
-    return np.where([below, above], [low - width, high + width], [[-np.inf], [np.inf]])
-
-
-def min_max(box: Box, columns: Ints, limits: Floats | None) -> View:
-    """These columns, held within any `fences`, with a range of 1 about 0."""
-    ends = np.array([box.low[columns], box.high[columns]])
-    limits = None if limits is None or np.isinf(limits[:, columns]).all() else limits[:, columns]
-    low, high = View(limits=limits).of(ends)
-    return View(columns, low / 2 + high / 2, high - low, limits=limits)
-
-
-def canonical(points: Floats) -> Floats:
-    """Min-max points, rounded, and with each column's first value other than 0 made positive."""
-    rounded = np.rint(points * RESOLUTION)
-    first = rounded[(rounded != 0).argmax(axis=0), np.arange(points.shape[1])]
-    return rounded * (np.where(first < 0, -1, 1) / RESOLUTION)
+def chance_share(n: int, k: int, d: int) -> float:
+    """The relevance that the best of d irrelevant columns passes only one time in twenty."""
+    return float(stats.beta.isf(0.05 / d, (k - 1) / 2, max(n - k, 1) / 2))
 
 
 def step_sizes(points: Floats) -> Floats:
@@ -70,16 +33,10 @@ class Standardized(NamedTuple):
     points: Floats
     # The share of each column's variance that is its floor.
     floor: Floats
-    # The column weights that turn distances here back into min-max distances.
-    weights: Floats
 
     @classmethod
     def of(cls, points: Floats, steps: Floats) -> "Standardized":
         """Standardize min-max points."""
         floor = steps**2 / 12
         variance = points.var(axis=0) + floor
-        return cls((points - points.mean(axis=0)) / np.sqrt(variance), floor / variance, variance)
-
-    def only(self, columns: Ints) -> "Standardized":
-        """The same for some of the columns."""
-        return Standardized._make(part.take(columns, axis=-1) for part in self)
+        return cls((points - points.mean(axis=0)) / np.sqrt(variance), floor / variance)

@@ -1,0 +1,1 @@
+"""The method as published. Start at `fit.py`."""

@@ -1,0 +1,1 @@
+"""The parts of the default method, which `ihsk/fit.py` puts together."""

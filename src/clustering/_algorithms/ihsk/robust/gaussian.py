@@ -1,0 +1,65 @@
+"""The numbers' part of a mixture: Gaussian clusters that share one covariance."""
+
+import numpy as np
+
+from clustering._core.distances import accurate_distances, tiles
+from clustering._core.types import Bools, Floats
+
+# Correlations within clusters count this much less than was measured. Real clusters are not
+# Gaussian, and an exact covariance would explain away much of what sets them apart.
+SHRINKAGE = 0.25
+
+
+def regularized(within: Floats, floor: Floats) -> Floats:
+    """The covariance, (..., d, d), with its correlations shrunk and its variances raised."""
+    diagonal = np.arange(len(floor))
+    covariance = (1 - SHRINKAGE) * within
+    covariance[..., diagonal, diagonal] = within[..., diagonal, diagonal] + floor
+    return covariance
+
+
+def mahalanobis(numbers: Floats, means: Floats, precision: Floats) -> Floats:
+    """Squared distances from rows to means, (n, k), each over the columns that the row has.
+
+    precision is the inverse of the covariance: (d, d), or (d,) if that is diagonal.
+    """
+    is_gap = np.isnan(numbers)
+    has_gaps = is_gap.any()
+    filled = np.where(is_gap, 0, numbers) if has_gaps else numbers
+    if precision.ndim == 1 and not has_gaps:
+        return accurate_distances(numbers * np.sqrt(precision), means * np.sqrt(precision))
+    if precision.ndim == 1:
+        of_rows = np.square(filled) @ precision
+        of_means = ~is_gap @ (np.square(means) * precision).T
+        return of_rows[:, None] - 2 * filled @ (means * precision).T + of_means
+
+    row_slopes, mean_slopes = filled @ precision, means @ precision
+    distances = -2 * row_slopes @ means.T
+    distances += np.einsum("nd,nd->n", row_slopes, filled)[:, None]
+    distances += np.einsum("kd,kd->k", mean_slopes, means)
+    if has_gaps:
+        distances -= _owed_to_gaps(is_gap, row_slopes, mean_slopes, precision)
+    return distances
+
+
+def _owed_to_gaps(
+    is_gap: Bools, row_slopes: Floats, mean_slopes: Floats, precision: Floats
+) -> Floats:
+    """How much of each distance is due to the zeros in the gaps.
+
+    The distance over the known columns is the least that any values in the gaps would give. With
+    the slope s = P·(row − mean), the best values take off sᵀ·P⁻¹·s, both cut down to the gaps.
+    That is one small system for each row, and rows with equally many gaps are solved together.
+    """
+    k = len(mean_slopes)
+    owed = np.zeros((len(is_gap), k))
+    n_gaps = is_gap.sum(axis=1)
+    for count in np.unique(n_gaps[n_gaps > 0]).tolist():
+        alike = np.flatnonzero(n_gaps == count)
+        for tile in tiles(len(alike), count * (count + k)):
+            rows = alike[tile]
+            gaps = is_gap[rows].nonzero()[1].reshape(len(rows), count)
+            slopes = row_slopes[rows[:, None], gaps][..., None] - mean_slopes.T[gaps]
+            systems = precision[gaps[:, :, None], gaps[:, None, :]]
+            owed[rows] = np.einsum("ngk,ngk->nk", slopes, np.linalg.solve(systems, slopes))
+    return owed

@@ -1,0 +1,143 @@
+"""The default method's model: a mixture over the selected columns."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from clustering._algorithms.ihsk.model import Judge
+from clustering._algorithms.ihsk.robust.gaussian import mahalanobis
+from clustering._algorithms.ihsk.robust.scaling import Cells, Scaling
+from clustering._algorithms.ihsk.surprise import standard_score
+from clustering._core.distances import tiles
+from clustering._core.model import Record
+from clustering._core.rows import Rows
+from clustering._core.types import Bools, Floats, Ints
+from clustering._core.views import View
+
+
+@dataclass(frozen=True, eq=False)
+class Components(Record, tag="ihsk.components"):
+    """k clusters, each with a mean for every number and a probability for every level."""
+
+    scaling: Scaling
+    shares: Floats
+    means: Floats
+    # The inverse of the covariance that the clusters share, or only its diagonal.
+    precision: Floats
+    # (k, levels): the logarithms of the probabilities.
+    log_levels: Floats
+
+    def read(self, values: Floats, *, fenced: bool = True) -> Cells:
+        """The cells of rows that have all the caller's columns."""
+        return self.scaling.cells(self.scaling.positions(values), fenced=fenced)
+
+    def evidence(self, cells: Cells) -> Floats:
+        """The log-probability of each row with each cluster, (n, k), up to a row's constant."""
+        evidence = mahalanobis(cells.numbers, self.means, self.precision) / -2
+        if self.log_levels.size:
+            evidence += cells.levels @ self.log_levels.T
+        return evidence + np.log(self.shares / self.shares.max())
+
+    def strangeness(self, values: Floats, labels: Ints) -> Floats:
+        """How far each row is from what its cluster expects, as a `standard_score`."""
+        cells, own = self.read(values, fenced=False), (np.arange(len(values)), labels)
+        n_known = np.count_nonzero(~np.isnan(cells.numbers), axis=1)
+        deviance = mahalanobis(cells.numbers, self.means, self.precision)[own]
+        mean, variance = n_known.astype(float), 2.0 * n_known
+        level_deviance, level_mean, level_variance = (
+            (cells.levels @ table.T)[own] for table in self._level_tables()
+        )
+        return standard_score(
+            deviance + level_deviance, mean + level_mean, variance + level_variance
+        )
+
+    def _level_tables(self) -> tuple[Floats, Floats, Floats]:
+        """Each level's deviance from its category's likeliest, and that's mean and variance."""
+        n_levels = self.scaling.n_levels[self.scaling.n_numbers :]
+        first, probabilities = n_levels.cumsum() - n_levels, np.exp(self.log_levels)
+
+        def expected(table: Floats) -> Floats:
+            return np.add.reduceat(probabilities * table, first, axis=1).repeat(n_levels, axis=1)
+
+        likeliest = np.maximum.reduceat(self.log_levels, first, axis=1).repeat(n_levels, axis=1)
+        deviance = 2 * (likeliest - self.log_levels)
+        mean = expected(deviance)
+        return deviance, mean, expected(np.square(deviance - mean))
+
+    def only(self, clusters: Ints) -> "Components":
+        """These clusters, in this order."""
+        shares, means, log_levels = (
+            a[clusters] for a in (self.shares, self.means, self.log_levels)
+        )
+        return replace(self, shares=shares / shares.sum(), means=means, log_levels=log_levels)
+
+
+def is_blank(cells: Cells) -> Bools:
+    """The rows of which nothing is known."""
+    return np.isnan(cells.numbers).all(axis=1) & (cells.levels.sum(axis=1) == 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Judge, tag="ihsk.mixture"):
+    """Rows go to their likeliest cluster, and those with nothing known to cluster 0."""
+
+    clusters: Components
+    # The columns that are not selected, as one cluster. They count only in `strangeness`.
+    others: Components
+    # The selected columns that are no categories to the caller, at a range of 1.
+    selection: View
+
+    def label(self, block: Rows) -> Ints:
+        return np.concatenate([self._evidence(part).argmax(axis=1) for part in self._parts(block)])
+
+    def probabilities(self, block: Rows) -> Floats:
+        return np.concatenate([softmax(self._evidence(part), 1) for part in self._parts(block)])
+
+    def strangeness(self, block: Rows) -> Floats:
+        """The selected columns are scored apart, so that many others cannot drown them."""
+        scores = []
+        for part in self._parts(block):
+            labels = self._evidence(part).argmax(axis=1)
+            in_selected = self.clusters.strangeness(part, labels)
+            in_others = self.others.strangeness(part, np.zeros_like(labels))
+            scores.append(np.fmax(in_selected, in_others))
+        return np.nan_to_num(np.concatenate(scores))
+
+    def inertia(self, block: Rows, centers: Floats) -> float:
+        """A gap adds nothing, and a level the chance that its cluster's rows have another."""
+        scaling, total = self.clusters.scaling, 0.0
+        assert self.selection.columns is not None
+        is_named = ~np.isin(scaling.columns, self.selection.columns).repeat(scaling.n_levels)
+        mismatches = is_named * (1 - np.exp(self.clusters.log_levels))
+        for part in self._parts(block):
+            labels = self._evidence(part).argmax(axis=1)
+            total += np.nansum(
+                np.square(self.selection.of(part) - self.selection.of(centers)[labels])
+            )
+            total += (self.clusters.read(part).levels @ mismatches.T)[
+                np.arange(len(part)), labels
+            ].sum()
+        return float(total)
+
+    def sizes(self, block: Rows) -> Ints:
+        """The rows in each cluster, leaving out those with nothing known."""
+        sizes = np.zeros(len(self.clusters.shares), np.intp)
+        for part in self._parts(block):
+            cells = self.clusters.read(part)
+            labels = self.clusters.evidence(cells).argmax(axis=1)
+            sizes += np.bincount(labels[~is_blank(cells)], minlength=len(sizes))
+        return sizes
+
+    def _evidence(self, values: Floats) -> Floats:
+        cells = self.clusters.read(values)
+        evidence = self.clusters.evidence(cells)
+        # Cluster 0 has the most rows, which a close rival's share could otherwise overrule.
+        evidence[is_blank(cells)] = np.log(np.sort(self.clusters.shares)[::-1])
+        return evidence
+
+    def _parts(self, block: Rows) -> list[Floats]:
+        width = block.n_columns + 4 * (
+            len(self.clusters.scaling.columns) + len(self.clusters.shares)
+        )
+        return [block.subset(tile) for tile in tiles(len(block), width)]
