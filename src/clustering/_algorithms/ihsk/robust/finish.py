@@ -83,6 +83,7 @@ def maximize(sample: Sample, memberships: Floats, *, independent: bool = False) 
     shares = (memberships.sum(axis=0) + 1) / (n + k)
 
     means, _ = known_means(numbers, memberships)
+    precision: Floats
     if independent or numbers.shape[1] > MAX_CORRELATED:
         precision = 1 / (_within(numbers, memberships, means, False) + sample.floor)
     else:

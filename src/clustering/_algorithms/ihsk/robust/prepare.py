@@ -81,7 +81,11 @@ def _scaled(
     order = canonical_order(centered)
 
     is_coded = n_levels[varying] > 0
-    is_binary = ~is_coded & ~(np.abs(centered) < 0.5).any(axis=0) & (not plain)
+    is_binary = (
+        ~is_coded
+        & ~((values > box.low) & (values < box.high))[:, varying].any(axis=0)
+        & (not plain)
+    )
     own_levels = np.where(is_binary, 2, n_levels[varying])
     scales = np.where(is_coded, 1, order.signs * view.scale)
     origins = np.where(is_coded, 0, view.origin - scales / 2)

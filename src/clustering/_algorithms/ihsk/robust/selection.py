@@ -46,7 +46,7 @@ class Levels:
 def chance_gain(freedom: Floats, n_columns: int) -> Floats:
     """The gain in log-likelihood that the best of so many irrelevant columns rarely passes."""
     distinct, place = np.unique(freedom, return_inverse=True)
-    return chdtri(distinct, LEVEL / n_columns)[place] / 2
+    return chdtri(distinct, LEVEL / max(n_columns, 1))[place] / 2
 
 
 def beyond_chance(relevances: Floats, chance: Floats, known: Floats, n: int) -> Floats:
