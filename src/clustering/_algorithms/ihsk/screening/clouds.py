@@ -5,29 +5,33 @@ keeps their order: a Gaussian copula. The columns are compared with generated cl
 the same values, gaps and correlations. Clusters split in two better than those do.
 """
 
+from itertools import product
+
 import numpy as np
 from scipy import special, stats
 
 from clustering._algorithms.ihsk.screening.ranks import Ranks
 from clustering._core.types import Bools, Floats, Ints
 
-# Splits are tried along this many principal axes.
+# Splits are tried in the space of this many principal axes.
 N_AXES = 3
 # This many clouds are drawn, after this many that only tune the correlations.
 N_CLOUDS, N_TUNINGS = 24, 4
 # No real table is exactly a cloud. A difference that this many rows cannot show does not count.
 MAX_ROWS = 1_000
+# A spread or a length under this is only rounding.
+TINY = 1e-6
 
 
 def cloud_chance(ranks: Ranks) -> float:
     """The chance that a cloud would split as well as these columns do."""
     scores = special.ndtri((ranks.middles().astype(float) + 1) / 2)
     clouds = _Clouds(np.where(ranks.is_known, scores, np.nan))
-    drawn = np.array([_split_shares(clouds.draw()) for _ in range(N_CLOUDS)])
+    drawn = np.array([_best_split(clouds.draw()) for _ in range(N_CLOUDS)])
 
-    spread = drawn.std(axis=0, ddof=1) * np.sqrt(1 + 1 / N_CLOUDS)
-    excess = (_split_shares(scores) - drawn.mean(axis=0)) / np.maximum(spread, 1e-6)
-    return min(len(excess) * float(stats.t.sf(excess.max(), N_CLOUDS - 1)), 1)
+    spread = drawn.std(ddof=1) * np.sqrt(1 + 1 / N_CLOUDS)
+    excess = (_best_split(scores) - drawn.mean()) / max(spread, TINY)
+    return float(stats.t.sf(excess, N_CLOUDS - 1))
 
 
 class _Clouds:
@@ -63,15 +67,22 @@ class _Clouds:
         return cloud
 
 
-def _split_shares(columns: Floats) -> Floats:
-    """Along each leading axis, the share of the variance that the best cut in two explains."""
+def _best_split(columns: Floats) -> float:
+    """The greatest share of a line's variance that one cut explains: 2/π for a Gaussian.
+
+    The lines are the leading principal axes and the diagonals between them.
+    """
     centered = columns - columns.mean(axis=1, keepdims=True)
-    axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, ::-1][:, :N_AXES]
-    lines = np.sort(axes.T @ centered, axis=1)
+    axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, -N_AXES:]
+    along_axes = _unit(axes.T @ centered)
+    directions = np.array(list(product((-1, 0, 1), repeat=len(along_axes))))
+    directions = directions[: len(directions) // 2]  # The others are 0, and the opposites.
+    lines = np.sort(_unit(directions @ along_axes), axis=1)
+
     n = lines.shape[1]
-    n_left = np.arange(1, n)
-    between = np.square(lines.cumsum(axis=1)[:, :-1]) * n / (n_left * (n - n_left))
-    return between.max(axis=1) / np.maximum(np.square(lines).sum(axis=1), 1e-9)
+    n_left, sum_left = np.arange(1, n), lines.cumsum(axis=1)[:, :-1]
+    between = np.square(sum_left) * n / (n_left * (n - n_left))
+    return float(between.max())
 
 
 def _sample_of_gaps(columns: Floats) -> Bools:
@@ -86,10 +97,14 @@ def _evenly(count: int, length: int) -> Ints:
     return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
 
 
+def _unit(lines: Floats) -> Floats:
+    """Each line with a length of 1, unless it has none."""
+    return lines / np.maximum(np.linalg.norm(lines, axis=1, keepdims=True), TINY)
+
+
 def _correlations(columns: Floats) -> Floats:
-    centered = columns - columns.mean(axis=1, keepdims=True)
-    unit = centered / np.maximum(np.linalg.norm(centered, axis=1, keepdims=True), 1e-9)
-    return unit @ unit.T
+    standardized = _unit(columns - columns.mean(axis=1, keepdims=True))
+    return standardized @ standardized.T
 
 
 def _root(correlations: Floats) -> Floats:

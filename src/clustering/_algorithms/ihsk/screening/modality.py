@@ -1,9 +1,11 @@
 """Whether values along one line have more than one peak. Lines are (m, n), with NaN for a gap."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import ndimage, special
 
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Floats
 
 # A line is cut into this many bins. It is a prime, so that round values do not lie on the edges.
 N_BINS = 61
@@ -28,11 +30,11 @@ def has_valley(line: Floats, level: float = 0.01) -> bool:
 def valley_chance(lines: Floats) -> Floats:
     """For each line, the chance that a single peak would show so deep a valley.
 
-    A valley is a window with fewer rows than an equally wide window on each side. Those two do
-    not count their most common value, so a heap of zeros or of round numbers is not a peak.
+    A valley is a window with fewer rows than an equally wide window on each side. Those two are
+    judged by their `_sure_heights`, so heaps of zeros or of round numbers are not peaks.
     """
-    counts, heaps = np.stack([_histogram(line) for line in lines], axis=1)
-    depths = np.max([_valley_depth(counts, heaps, width) for width in WINDOWS], axis=0)
+    bins = _Bins(*np.stack([_histogram(line) for line in lines], axis=1))
+    depths = np.max([_valley_depth(bins, width) for width in WINDOWS], axis=0)
     return np.minimum(TRIES * special.ndtr(-depths), 1)
 
 
@@ -51,34 +53,65 @@ def flatness(points: Floats) -> Floats:
     return skewness**2 - kurtosis
 
 
-def _valley_depth(counts: Ints, heaps: Ints, width: int) -> Floats:
-    """How many standard errors the deepest window of this width lies under its two peaks."""
-    running = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
-    in_window = running[:, width:] - running[:, :-width]
-    margin = width // 2
-    largest_heap = ndimage.maximum_filter1d(heaps, width, axis=1)[:, margin : N_BINS - margin]
-    heights = in_window - largest_heap
+class _Bins(NamedTuple):
+    """Histograms, each (m, `N_BINS`)."""
 
+    counts: Floats
+    # The count of the bin's most common value.
+    tops: Floats
+    # The variance of the bin's count, going by how its values' counts differ from their neighbors'.
+    roughness: Floats
+
+
+def _valley_depth(bins: _Bins, width: int) -> Floats:
+    """How many standard errors the deepest window of this width lies under its two peaks."""
+    heights = _sure_heights(bins, width)
     highest_so_far = np.maximum.accumulate(heights, axis=1)
     highest_to_come = np.maximum.accumulate(heights[:, ::-1], axis=1)[:, ::-1]
     lower_peak = np.minimum(highest_so_far[:, : -2 * width], highest_to_come[:, 2 * width :])
-    valley = in_window[:, width:-width]
+    valley = _window_sums(bins.counts, width)[:, width:-width]
     # The root of a count has a variance of 1/4 (Anscombe 1948). Two peaks' mean has half of that.
     drop = np.sqrt(lower_peak + 3 / 8) - np.sqrt(valley + 3 / 8)
     return drop.max(axis=1) / np.sqrt(1 / 4 + 1 / 8)
 
 
-def _histogram(line: Floats) -> Ints:
-    """Each bin's count of rows, and of its most common value. All are 0 for a coarse scale."""
-    counts, heaps = histogram = np.zeros((2, N_BINS), int)
+def _sure_heights(bins: _Bins, width: int) -> Floats:
+    """Each window's count, less what it may owe to heaps.
+
+    A window may span one more round number than another, so its most common value is left out.
+    So are two standard deviations of any roughness beyond chance.
+    """
+    counts = _window_sums(bins.counts, width)
+    margin = width // 2
+    tops = ndimage.maximum_filter1d(bins.tops, width, axis=1)[:, margin : N_BINS - margin]
+    excess_roughness = np.maximum(_window_sums(bins.roughness, width) - counts, 0)
+    return np.maximum(counts - tops - 2 * np.sqrt(excess_roughness), 0)
+
+
+def _window_sums(counts: Floats, width: int) -> Floats:
+    running = np.pad(counts.cumsum(axis=1), ((0, 0), (1, 0)))
+    return running[:, width:] - running[:, :-width]
+
+
+def _histogram(line: Floats) -> Floats:
+    """One line's three rows of `_Bins`. They are 0 if the line is too coarse to judge."""
+    histogram = np.zeros((3, N_BINS))
     values, repeats = np.unique(line[~np.isnan(line)], return_counts=True)
     if len(values) < MIN_VALUES or np.ptp(values) < (MIN_STEPS - 0.5) * np.diff(values).min():
         return histogram
 
     n_outliers = 1 + len(values) // VALUES_PER_OUTLIER
     values, repeats = values[n_outliers:-n_outliers], repeats[n_outliers:-n_outliers]
-    starts = np.searchsorted(values, values[0] + np.ptp(values) * np.arange(N_BINS) / N_BINS)
+    roughness = np.zeros(len(repeats))
+    roughness[1:-1] = np.diff(repeats, n=2) ** 2 / 6  # a − 2b + c has 6 times a count's variance.
+
+    edges = values[0] + np.ptp(values) * np.arange(N_BINS) / N_BINS
+    starts = np.searchsorted(values, edges)
     is_filled = np.diff(starts, append=len(values)) > 0
-    counts[is_filled] = np.add.reduceat(repeats, starts[is_filled])
-    heaps[is_filled] = np.maximum.reduceat(repeats, starts[is_filled])
+    starts = starts[is_filled]
+    histogram[:, is_filled] = (
+        np.add.reduceat(repeats, starts),
+        np.maximum.reduceat(repeats, starts),
+        np.add.reduceat(roughness, starts),
+    )
     return histogram
