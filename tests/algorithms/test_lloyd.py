@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -6,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from clustering import KMeans
+from clustering._algorithms.kmeans import nearest
 from clustering._algorithms.kmeans.bounds import decay
 from clustering._algorithms.kmeans.lloyd import Space
 from clustering._algorithms.kmeans.nearest import NearestCenter
 from clustering._core.blocks import ArrayBlocks
-from clustering._core.dense_rows import DenseRows
 from tests import oracles
 from tests.support import degenerate, means_of, seeds, small_blocks, tables
 
@@ -127,7 +129,9 @@ def test_light_rows_keep_their_mean_when_a_very_heavy_one_leaves():
 def test_gaps_stop_at_the_horizons_which_never_shrink():
     X = np.random.default_rng(0).random((5000, 2))
     centers, horizons = X[:40], np.full(40, 0.1)
-    labels, gaps = DenseRows(X).nearest(centers, horizons=horizons)
+    with mock.patch.object(nearest, "first_horizons", return_value=horizons):
+        assignment = NearestCenter.to(ArrayBlocks.of(X), Space(np.zeros(1)), centers)
+    (labels,), (gaps,) = assignment.labels, assignment.gaps
     assert (gaps <= np.maximum(0.1 - 2 * np.linalg.norm(X - centers[labels], axis=1), 0)).all()
     assert_array_equal(decay(centers / 1000, np.ones(40), horizons)[1], horizons)
 

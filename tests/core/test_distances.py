@@ -8,6 +8,8 @@ from scipy import sparse
 from clustering._core import distances
 from clustering._core.dense_rows import DenseRows
 from clustering._core.duplicates import distinct_rows, group_duplicates
+from clustering._core.frame import Probe, frame_around
+from clustering._core.search import nearest_with_bounds, rough_distances
 from clustering._core.sparse_rows import SparseRows
 from tests import oracles
 from tests.support import seeds, tables
@@ -46,11 +48,15 @@ def test_nearest_is_float64s_and_its_gaps_are_true(X, offset, scale, guessing, s
     X = (X + offset * (rng.random((len(X), 1)) < 0.5)) * scale
     centers = X[rng.integers(len(X), size=60)]
     guess = rng.integers(60, size=len(X)) if guessing else None
-    labels, gaps = DenseRows(X).encoded().nearest(centers, guess=guess)
+    frame = frame_around(X, False)
+    block = DenseRows(X).encoded(frame)
+    labels, upper, lower = nearest_with_bounds(block, Probe.of(centers, frame), guess=guess)
     table = distances.squared_distances(X, centers)
     assert_array_equal(labels, table.argmin(axis=1))
-    best, second = np.sqrt(np.sort(table, axis=1)[:, :2].T)
-    assert (gaps <= second - best).all()
+    assert_array_equal(block.nearest(centers).labels, labels)
+    best, second = np.sqrt(np.sort(table, axis=1)[:, :2].T) / frame.scale
+    assert (best <= upper).all()
+    assert (lower <= second).all()
 
 
 def test_nearest_sees_a_difference_that_float32_cannot():
@@ -64,7 +70,7 @@ def test_nearest_sees_a_difference_that_float32_cannot():
 @given(tables(min_rows=300), offsets)
 def test_rough_distances_have_two_digits_and_exact_zeros(X, offset):
     X = np.vstack([X, X + offset])
-    table = DenseRows(X).encoded().rough_distances(X[::10])
+    table = rough_distances(DenseRows(X).encoded(frame_around(X, False)), X[::10])
     assert_allclose(table, plain_table(X[::10], X), rtol=0.01)
 
 

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from clustering._core.dense_rows import DenseRows
 from clustering._core.rows import Rows
-from clustering._core.sparse_rows import SparseRows
+from clustering._core.sparse_rows import SparseRows, cut
 from clustering._core.threads import parallel_map
 from clustering._core.types import ALL, Floats, Ints
 
@@ -140,20 +140,21 @@ class ArrayBlocks(RowBlocks):
         The edges depend on X alone, so sums add in the same order on any number of threads.
         """
         n = X.shape[0]
-        entries = X.size * (SPARSE_COST if sparse.issparse(X) else 1) + ROW_ENTRIES * n
+        is_sparse = sparse.issparse(X)
+        X = X.tocsr() if is_sparse else X
+        entries = X.size * (SPARSE_COST if is_sparse else 1) + ROW_ENTRIES * n
         wanted = max(min(entries // BLOCK_ENTRIES, n // 256), 1)
         if wanted < 64:
             wanted = 2 ** (wanted.bit_length() - 1)  # These divide evenly among cores.
         edges = [n * position // wanted for position in range(wanted + 1)]
-        kind: type[Rows] = DenseRows
-        if sparse.issparse(X):
-            kind, X = SparseRows, sparse.csr_array(X, dtype=np.float64)
-        return cls(
-            [
-                kind(X if wanted == 1 else X[a:b], None if weights is None else weights[a:b], a)
-                for a, b in pairwise(edges)
-            ]
-        )
+        blocks: list[Rows] = []
+        for start, stop in pairwise(edges):
+            own_weights = None if weights is None else weights[start:stop]
+            if is_sparse:
+                blocks.append(SparseRows(cut(X, start, stop), own_weights, start))
+            else:
+                blocks.append(DenseRows(X[start:stop], own_weights, start))
+        return cls(blocks)
 
     def _run(self, task: Callable[..., Result], arguments: Sequence[Any]) -> list[Result]:
         if len(self._blocks) == 1:

@@ -1,12 +1,13 @@
-"""Squared Euclidean distances: exact from differences, or fast from one matrix product.
+"""Squared Euclidean distances in float64: exact from differences, or from one matrix product.
 
 The product expands |x − c|² into |x|² − 2·x·c + |c|², which cancels where x and c are close to
-each other and far from the origin. So each fast table comes with a bound on its error, and
-whatever the bound leaves in doubt is settled from differences.
+each other and far from the origin. Whatever that leaves in doubt is settled from differences.
 """
 
+import copy
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -15,19 +16,24 @@ from clustering._core.types import Bools, Floats, Ints
 
 # A float32 table of this many entries stays in cache, yet keeps NumPy off the GIL for a while.
 TILE_ENTRIES = 2**19
+# A product of fewer rows is inefficient, so wide tiles may be MAX_OVERRUN times too large.
+MIN_TILE_ROWS = 512
+MAX_OVERRUN = 8
 # An expanded float64 distance under this share of |x|² + |c|² has lost too many digits.
 CANCELED = 2.0**-14
-# Past this squared length, float32 sums could overflow.
-FLOAT32_REACH = 1e30
 
 
-def tiles(n_rows: int, width: int) -> list[slice]:
+def tiles(n_rows: int, width: int, entries: int = TILE_ENTRIES) -> list[slice]:
     """Cut rows into even runs whose tables, `width` entries to a row, stay in cache."""
-    size = max(TILE_ENTRIES // width, min(512, 8 * TILE_ENTRIES // width), 1)
-    if n_rows <= size:
+    fitting = entries // width
+    if fitting < MIN_TILE_ROWS:
+        fitting = max(min(MIN_TILE_ROWS, MAX_OVERRUN * entries // width), 1)
+    if n_rows <= fitting:
         return [slice(0, n_rows)]
-    count = -(-n_rows // size)
-    size = -(-n_rows // count) | 16  # A power of two can halve the speed of the product.
+    n_tiles = math.ceil(n_rows / fitting)
+    size = math.ceil(n_rows / n_tiles)
+    if size % MIN_TILE_ROWS == 0:  # A stride of a power of two can halve the speed of a product.
+        size += 16
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
@@ -50,6 +56,29 @@ def accurate_distances(a: Floats, b: Floats) -> Floats:
     for tile in tiles(len(canceled), a.shape[1]):
         i, j = np.divmod(canceled[tile], len(b))
         table[i, j] = squared_norms(a[i] - b[j])
+    return table
+
+
+def with_values(X: Any, values: Floats) -> Any:
+    """A CSR array with other values in the same places."""
+    other = copy.copy(X)  # The constructor would check the indices, and perhaps copy them.
+    other.data = values
+    return other
+
+
+def sparse_norms(X: Any) -> Floats:
+    """Squared length of each row of a CSR array."""
+    return with_values(X, np.square(X.data)).sum(axis=1)
+
+
+def sparse_distances(X: Any, centers: Floats, center_norms: Floats) -> Floats:
+    """The (rows, centers) table for a CSR array, to about ten digits."""
+    size = sparse_norms(X)[:, None] + center_norms
+    table = size - 2 * (X @ centers.T)
+    rows, near = np.nonzero(table < CANCELED * size)
+    for tile in tiles(len(rows), 8 * X.shape[1]) if len(rows) else ():
+        i, j = rows[tile], near[tile]
+        table[i, j] = squared_norms(X[i].toarray() - centers[j])
     return table
 
 
@@ -91,11 +120,13 @@ def locate_minimum(table: Floats) -> Ints:
 
 def own_and_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
     """Each column's entry at its label, and its least other entry. Overwrites `table`."""
-    flat = labels * table.shape[1] + np.arange(table.shape[1])
+    n_columns = table.shape[1]
+    places = np.multiply(labels, n_columns, dtype=np.intp)
+    places += np.arange(n_columns)
     entries = table.reshape(-1)
-    own = entries.take(flat)
-    entries[flat] = np.inf
-    return own, table.min(axis=0)
+    own = entries.take(places)
+    entries[places] = np.inf
+    return own, np.minimum.reduce(table, axis=0)
 
 
 def nearest_in_batch(points: Floats, centers: Floats, weights: Floats) -> Ints:
@@ -123,72 +154,3 @@ def distances_in_batch(points: Floats, weights: Floats) -> Callable[[Ints], Floa
         return np.maximum(norms + own - 2 * (points[positions] * weights) @ points.T, 0)
 
     return distances_to
-
-
-class Frame(NamedTuple):
-    """Coordinates z = (x − origin) / scale, in which float32 holds most rows well.
-
-    `probe(centers) @ encode(rows).T` is the table of squared distances in these coordinates.
-    A point that float32 cannot hold becomes NaN, which proves nothing.
-    """
-
-    origin: Floats
-    scale: float
-
-    @classmethod
-    def around(cls, sample: Floats) -> "Frame":
-        """A frame at the median of a few rows."""
-        middle = len(sample) // 2
-        origin = np.sort(sample, axis=0)[middle]
-        spread = np.abs(np.subtract(sample, origin, dtype=np.float64)).max(axis=1)
-        exponent = int(np.frexp(np.sort(spread)[middle] or spread.max())[1])
-        return cls(origin, 2.0**exponent if abs(exponent) > 24 else 1.0)
-
-    @property
-    def rounding(self) -> float:
-        """A bound on the relative error of one float32 dot product, inputs included."""
-        return (len(self.origin) + 4) * 2.0**-24
-
-    def encode(self, rows: Floats, out: Floats | None = None) -> Floats:
-        """[z, 1, |z|²] for each row."""
-        d = rows.shape[1]
-        out = np.empty((len(rows), d + 2), np.float32) if out is None else out
-        z, norms = out[:, :d], out[:, d + 1]
-        with np.errstate(over="ignore"):
-            if self.scale != 1:
-                z[:] = np.subtract(rows, self.origin, dtype=np.float64) / self.scale
-            elif d <= 6:  # Down the columns: NumPy is slow along a short last axis.
-                np.subtract(rows.T, self.origin[:, None], out=z.T, order="C")
-            else:
-                np.subtract(rows, self.origin, out=z)
-            np.einsum("ij,ij->i", z, z, out=norms, order="F" if d <= 6 else "K")
-        out[:, d] = 1
-        if not norms.max(initial=0) < FLOAT32_REACH:
-            out[~(norms < FLOAT32_REACH)] = np.nan
-        return out
-
-    def probe(self, centers: Floats) -> Floats:
-        """[−2·z, |z|², 1] for each center."""
-        with np.errstate(over="ignore"):
-            z = (centers - self.origin) / self.scale
-            norms = squared_norms(z)
-        probe = np.empty((len(z), z.shape[1] + 2), np.float32)
-        if norms.max() < FLOAT32_REACH:
-            probe[:, :-2], probe[:, -2], probe[:, -1] = -2 * z, norms, 1
-        else:
-            probe[:] = np.nan
-        return probe
-
-    def slack(self, norms: Floats) -> Floats:
-        """A table entry t is within slack + 2·rounding·t of the truth, for rows of these |z|².
-
-        Its error is at most rounding·(|z| + |c|)², and |c| ≤ |z| + √t. That makes 8·|z|²; one
-        more covers the rounding of |z|² itself, and the floor covers underflow.
-        """
-        return np.float32(9 * self.rounding) * norms + np.float32(1e-30)
-
-    def bounds(self, own: Floats, other: Floats, norms: Floats) -> tuple[Floats, Floats]:
-        """From table entries: the most that `own` distances can be, and the least for `other`."""
-        slack, margin = self.slack(norms), 2 * self.rounding
-        upper = np.sqrt(np.abs(own) * np.float32(1 + margin) + slack)
-        return upper, np.sqrt(np.maximum(other * np.float32(1 - margin) - slack, 0))

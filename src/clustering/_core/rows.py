@@ -1,32 +1,38 @@
 """One block of rows, and what a task may ask of it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
+from clustering._core.distances import squared_distances
+from clustering._core.frame import Encoded, Frame, Probe, frame_around
+from clustering._core.search import is_tiny, nearest_labels
 from clustering._core.types import ALL, Floats, Index, Ints
 
 AnyRows = TypeVar("AnyRows", bound="Rows")
 
 
 class Nearest(NamedTuple):
-    """Each row's nearest center, and a lower bound on how much farther the next one is."""
+    """Each row's nearest center."""
 
     labels: Ints
-    gaps: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Rows(ABC):
     """Consecutive rows of a table. X is the caller's memory, and is never written to."""
 
+    is_sparse: ClassVar[bool] = False
+
     X: Any
     # None if all are 1.
     weights: Floats | None = None
     # The position of the first row in the whole table.
     start: int = 0
+    # The rows in float32, if they are kept so, and in which frame.
+    encoding: tuple[Frame, Encoded] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -34,6 +40,11 @@ class Rows(ABC):
     @property
     def n_columns(self) -> int:
         return self.X.shape[1]
+
+    @property
+    def n_terms(self) -> int:
+        """The most values that a row stores."""
+        return self.n_columns
 
     def weights_of(self, index: Index = ALL) -> Floats:
         """The weights of the indexed rows."""
@@ -45,17 +56,23 @@ class Rows(ABC):
         """The same rows under other weights."""
         return replace(self, weights=weights)
 
-    def encoded(self) -> "Rows":
-        """The same rows, prepared for many passes."""
-        return self
+    def nearest(self, centers: Floats) -> Nearest:
+        """The nearest center to each row, by float64. Ties go to the lowest index."""
+        if is_tiny(self, len(self), len(centers)):
+            return Nearest(squared_distances(self.read(), centers).argmin(axis=1))
+        frame = frame_around(centers, self.is_sparse) if self.encoding is None else self.encoding[0]
+        return Nearest(nearest_labels(self, Probe.of(centers, frame)).astype(np.intp))
 
-    def collapsed(self) -> "Rows":
-        """The rows with duplicates merged into weights, where that pays. See `expand`."""
-        return self
+    def in_frame(self, frame: Frame, index: Index) -> Encoded:
+        """The indexed rows in float32: from the block's own copy, if it keeps one."""
+        if self.encoding is None or not self.encoding[0].matches(frame):
+            return frame.encode(self.subset(index))
+        points, norms = self.encoding[1]
+        return Encoded(pick_rows(points, index), pick_rows(norms, index))
 
-    def expand(self, values: Ints) -> Ints:
-        """Turn a value for each row here into a value for each row before `collapsed`."""
-        return values
+    @abstractmethod
+    def encoded(self, frame: Frame) -> "Rows":
+        """The same rows, with their float32 form kept if that pays over many passes."""
 
     @abstractmethod
     def read(self, index: Index = ALL) -> Floats:
@@ -75,30 +92,11 @@ class Rows(ABC):
 
     @abstractmethod
     def normalized(self) -> "Rows":
-        """The rows at length 1. None may be zero."""
-
-    @abstractmethod
-    def nearest(
-        self,
-        centers: Floats,
-        index: Ints | None = None,
-        guess: Ints | None = None,
-        horizons: Floats | None = None,
-    ) -> Nearest:
-        """The nearest center to each indexed row, by float64. Ties go to the lowest index.
-
-        `guess` holds likely labels for those rows: checking one is cheaper than searching.
-        With `horizons`, the next center counts as no farther than the row's own center's horizon,
-        less the row's distance to that.
-        """
+        """The rows at length 1, but for those that are zero."""
 
     @abstractmethod
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
         """The (centers, indexed rows) table of squared distances, to about ten digits."""
-
-    def rough_distances(self, centers: Floats) -> Floats:
-        """`distances` to at least two digits, and mostly six. Zeros are exact."""
-        return self.distances(centers)
 
     @abstractmethod
     def errors(self, centers: Floats, labels: Ints) -> Floats:
@@ -111,3 +109,12 @@ class Rows(ABC):
         `clusters` and `weights` are (sides, rows): a row counts once on each side, so it can join
         one cluster and leave another. `anchor` is one point, or one for each cluster.
         """
+
+
+def pick_rows(X: Any, index: Index) -> Any:
+    """`X[index]` for an array or a CSR array, by the quickest way."""
+    if isinstance(index, slice):
+        return X if index.indices(X.shape[0]) == (0, X.shape[0], 1) else X[index]
+    # `take` would copy all of an array that is not contiguous.
+    is_contiguous = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    return X.take(index, axis=0) if is_contiguous else X[index]

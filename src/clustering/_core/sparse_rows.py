@@ -1,90 +1,126 @@
 """A block of sparse rows, which is never made dense."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy import sparse
 
-from clustering._core.distances import CANCELED, own_and_other, squared_norms, tiles
-from clustering._core.rows import Nearest, Rows
+from clustering._core.distances import (
+    CANCELED,
+    sparse_distances,
+    sparse_norms,
+    squared_norms,
+    tiles,
+    with_values,
+)
+from clustering._core.frame import Frame
+from clustering._core.rows import Rows, pick_rows
 from clustering._core.types import ALL, Floats, Index, Ints
+
+
+@dataclass(frozen=True)
+class SparseSums:
+    """A (k, d) table of sums, as lists of terms that are yet to be added up.
+
+    With many columns, a block's terms are far fewer than the entries of a table of its own.
+    """
+
+    shape: tuple[int, int]
+    # Each is the places of some terms in the table, read by columns, and their values.
+    terms: list[tuple[Ints, Floats]]
+
+    def __add__(self, other: "SparseSums") -> "SparseSums":
+        return SparseSums(self.shape, self.terms + other.terms)
+
+    def added_to(self, table: Floats | None = None) -> Floats:
+        """The sums as an array, on top of those in `table`."""
+        sums = np.zeros(self.shape, order="F") if table is None else table.copy(order="F")
+        for places, values in self.terms:
+            # Given the dtype of an unpickled array, and not the very same object, `at` is slow.
+            np.add.at(sums.T.reshape(-1), places, values.view(np.float64))
+        return sums
 
 
 @dataclass(frozen=True, eq=False)
 class SparseRows(Rows):
     """Rows of a float64 CSR array without repeated entries."""
 
-    # The squared length of each row, if kept.
-    norms: Floats | None = None
+    is_sparse: ClassVar[bool] = True
+
+    @cached_property
+    def n_terms(self) -> int:
+        return int(np.diff(self.X.indptr).max(initial=0))
 
     def subset(self, index: Index) -> Any:
-        whole = isinstance(index, slice) and len(range(len(self))[index]) == len(self)
-        return self.X if whole else self.X[index]
+        return pick_rows(self.X, index)
 
     def read(self, index: Index = ALL) -> Floats:
         return self.subset(index).toarray()
 
     def magnitude(self) -> float:
-        return float(np.abs(self.X.data).max(initial=0))
+        return float(np.maximum(self.X.data.max(initial=0), -self.X.data.min(initial=0)))
 
     def divided(self, unit: float) -> "SparseRows":
-        return replace(self, X=_with_values(self.X, self.X.data / unit), norms=None)
+        return replace(self, X=with_values(self.X, self.X.data / unit), encoding=None)
 
     def normalized(self) -> "SparseRows":
         counts = np.diff(self.X.indptr)
-        largest = np.maximum.reduceat(np.abs(self.X.data), self.X.indptr[:-1])
-        X = _with_values(self.X, self.X.data / largest.repeat(counts))  # Squares stay in range.
-        X.data /= np.sqrt(_row_norms(X)).repeat(counts)
-        return replace(self, X=X, norms=None)
+        largest = np.zeros(len(self))
+        largest[counts > 0] = np.maximum.reduceat(
+            np.abs(self.X.data), self.X.indptr[:-1][counts > 0]
+        )
+        largest[largest == 0] = 1
+        X = with_values(self.X, self.X.data / largest.repeat(counts))  # Squares stay in range.
+        lengths = np.sqrt(sparse_norms(X))
+        X.data /= np.where(lengths > 0, lengths, 1).repeat(counts)
+        return replace(self, X=X, encoding=None)
 
-    def encoded(self) -> "SparseRows":
-        return self if self.norms is not None else replace(self, norms=_row_norms(self.X))
-
-    def nearest(
-        self,
-        centers: Floats,
-        index: Ints | None = None,
-        guess: Ints | None = None,
-        horizons: Floats | None = None,
-    ) -> Nearest:
-        count = len(self) if index is None else len(index)
-        labels, gaps = np.empty(count, np.intp), np.empty(count)
-        for tile in tiles(count, 1 + len(centers) // 4):
-            table = self.distances(centers, tile if index is None else index[tile])
-            labels[tile] = table.argmin(axis=0)
-            own, other = own_and_other(np.ascontiguousarray(table), labels[tile])
-            gaps[tile] = np.sqrt(other) * (1 - 1e-6) - np.sqrt(own)  # The table's error is less.
-        return Nearest(labels, gaps)
+    def encoded(self, frame: Frame) -> "SparseRows":
+        with np.errstate(over="ignore"):
+            return replace(self, encoding=(frame, frame.encode(self.X)))
 
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
-        X = self.subset(index)
-        norms = _row_norms(X) if self.norms is None else self.norms[index]
-        size = norms[:, None] + squared_norms(centers)
-        table = size - 2 * (X @ centers.T)
-        rows, near = np.nonzero(table < CANCELED * size)
-        for tile in tiles(len(rows), 8 * self.n_columns):
-            i, j = rows[tile], near[tile]
-            table[i, j] = squared_norms(X[i].toarray() - centers[j])
-        return table.T
+        return sparse_distances(self.subset(index), centers, squared_norms(centers)).T
 
     def errors(self, centers: Floats, labels: Ints) -> Floats:
-        errors = np.empty(len(self))
-        for tile in tiles(len(self), 1 + len(centers) // 4):
-            table = self.distances(centers, tile)
-            errors[tile] = table[labels[tile], np.arange(table.shape[1])]
+        X = self.X
+        beside = centers.ravel(order="F").take(_places(X, labels, len(centers)))
+        products = with_values(X, beside * X.data).sum(axis=1)
+        size = sparse_norms(X) + squared_norms(centers).take(labels)
+        errors = size - 2 * products
+        canceled = np.flatnonzero(errors < CANCELED * size)
+        for tile in tiles(len(canceled), 8 * self.n_columns):
+            rows = canceled[tile]
+            errors[rows] = squared_norms(self.read(rows) - centers[labels[rows]])
         return errors
 
     def sums(self, index: Index, clusters: Ints, weights: Floats, k: int, anchor: Floats) -> Any:
-        rows = np.broadcast_to(np.arange(len(self))[index], clusters.shape)
-        members = csr_array((weights.ravel(), (clusters.ravel(), rows.ravel())), (k, len(self)))
-        sums = members @ self.X
-        return sums.toarray() - members.sum(axis=1)[:, None] * anchor if anchor.any() else sums
+        X, terms = self.subset(index), []
+        for labels, signed in zip(clusters, weights, strict=True):
+            values = X.data if (signed == 1).all() else X.data * signed.repeat(np.diff(X.indptr))
+            terms.append((_places(X, labels, k), values))
+        sums = SparseSums((k, self.n_columns), terms)
+        if not anchor.any():
+            return sums
+        return sums.added_to() - np.bincount(clusters.ravel(), weights.ravel(), k)[:, None] * anchor
 
 
-def _with_values(X: Any, values: Floats) -> Any:
-    return csr_array((values, X.indices, X.indptr), X.shape)
+def cut(X: Any, start: int, stop: int) -> Any:
+    """Some consecutive rows of a CSR matrix as a float64 array, sharing its memory if it can."""
+    pointers = X.indptr[start : stop + 1]
+    stored = slice(pointers[0], pointers[-1])
+    # The constructor would copy a small part of a large array.
+    rows = sparse.csr_array((stop - start, X.shape[1]))
+    rows.data, rows.indices = X.data[stored].astype(np.float64, copy=False), X.indices[stored]
+    rows.indptr = pointers - pointers[0]
+    return rows
 
 
-def _row_norms(X: Any) -> Floats:
-    return _with_values(X, X.data**2).sum(axis=1)
+def _places(X: Any, labels: Ints, k: int) -> Ints:
+    """For each stored value, where its column meets its row's cluster in a (k, d) table."""
+    kind = np.int32 if k * X.shape[1] < 2**31 else np.int64
+    places = np.multiply(X.indices, k, dtype=kind)
+    places += labels.astype(kind).repeat(np.diff(X.indptr))
+    return places

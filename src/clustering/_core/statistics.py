@@ -10,6 +10,7 @@ from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
+from clustering._core.sparse_rows import SparseSums
 from clustering._core.types import ALL, Floats, Index, Ints
 
 
@@ -22,17 +23,19 @@ class Totals:
     count: Floats
 
     def __add__(self, other: "Totals") -> "Totals":
-        if sparse.issparse(other.sums) and not sparse.issparse(self.sums):
-            other = other.dense()  # Adding it as it is would change the memory order.
-        return Totals(self.sums + other.sums, self.weight + other.weight, self.count + other.count)
+        if isinstance(other.sums, SparseSums) and not isinstance(self.sums, SparseSums):
+            sums = other.sums.added_to(self.sums)
+        else:
+            sums = self.sums + other.sums
+        return Totals(sums, self.weight + other.weight, self.count + other.count)
 
     def __getitem__(self, clusters: Ints) -> "Totals":
         return Totals(self.sums[clusters], self.weight[clusters], self.count[clusters])
 
     def dense(self) -> "Totals":
         """The same, with `sums` as an array."""
-        if sparse.issparse(self.sums):
-            return Totals(self.sums.toarray(order="F"), self.weight, self.count)
+        if isinstance(self.sums, SparseSums):
+            return Totals(self.sums.added_to(), self.weight, self.count)
         return self
 
     def means(self, anchor: Floats, fallback: Floats) -> Floats:
@@ -64,7 +67,7 @@ def tally(
 def cluster_means(rows: RowBlocks, labels: PerBlock, near: Floats) -> tuple[Floats, Totals]:
     """Each cluster's mean to the last digit, summed about a point `near` it, and its totals."""
     anchor = np.zeros(1) if rows.is_sparse else near
-    totals = rows.sweep(tally, labels, len(near), anchor)
+    totals = rows.sweep(tally, labels, len(near), anchor).dense()
     return totals.means(anchor, near), totals
 
 
@@ -121,7 +124,16 @@ def exact_box(block: Rows) -> Box:
 
 def rough_box(block: Rows) -> Box:
     """The box of a few evenly spaced rows."""
-    return Box.around(block.read(slice(0, None, 1 + len(block) // 32)))
+    few = slice(0, None, 1 + len(block) // 32)
+    if not block.is_sparse:
+        return Box.around(block.read(few))
+    X = block.subset(few)
+    low, high = np.full(block.n_columns, np.inf), np.full(block.n_columns, -np.inf)
+    has_zero = np.bincount(X.indices, minlength=block.n_columns) < X.shape[0]
+    low[has_zero] = high[has_zero] = 0
+    np.fmin.at(low, X.indices, X.data)
+    np.fmax.at(high, X.indices, X.data)
+    return Box(low, high)
 
 
 def anchor_of(rows: RowBlocks) -> Floats:

@@ -13,6 +13,7 @@ from clustering._algorithms.kmeans.nearest import NearestCenter
 from clustering._algorithms.kmeans.seeding import Seeder
 from clustering._algorithms.kmeans.start import sample_size
 from clustering._core.blocks import RowBlocks
+from clustering._core.duplicates import merge_duplicates, unmerge
 from clustering._core.sampling import census, sampled
 from clustering._core.statistics import (
     anchor_of,
@@ -55,6 +56,8 @@ class Result:
     n_filled: int
     n_iter: int
     converged: bool
+    # The weight of each cluster.
+    sizes: Floats
 
 
 def seeding_rows(rows: RowBlocks, k: int, rng: Generator) -> RowBlocks:
@@ -67,7 +70,7 @@ def from_seeder(seeder: Seeder) -> Start:
 
     def start(rows: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
         rows = seeding_rows(rows, k, rng)
-        return rows.take(seeder(rows.cache(lambda block: block.encoded()), k, rng))
+        return rows.take(seeder(space.prepare(rows), k, rng))
 
     return start
 
@@ -76,13 +79,10 @@ def kmeans(
     rows: RowBlocks, k: int, settings: Settings, rng: Generator, tick: Tick = silent
 ) -> Result:
     """Run Lloyd's iteration from `n_init` starts, and return the run of least inertia."""
-    space = Space(anchor_of(rows), settings.spherical)
+    space = Space.of(rows, settings.spherical)
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
-    compact = rows.cache(lambda block: block.collapsed().encoded())
-    tolerance = Tolerance()
-    if settings.tol:
-        _, scatter, weight = mean_and_scatter(compact, space.anchor)
-        tolerance = Tolerance(settings.tol, scatter / weight / rows.n_columns)
+    compact = space.prepare(rows.cache(merge_duplicates))
+    tolerance = tolerance_for(compact, space, settings.tol)
 
     def run(centers: Floats) -> Result:
         assignment, n_iter, converged = lloyd(
@@ -96,12 +96,21 @@ def kmeans(
             settings.assign,
         )
         if not settings.keep_order:
-            assignment = _numbered_by_size(assignment)
-        labels = compact.join_now(lambda b, own: b.expand(own), assignment.labels, dtype=np.int32)
-        n_filled = int(np.count_nonzero(assignment.totals.count))
-        return Result(assignment.centers, labels, assignment.inertia(), n_filled, n_iter, converged)
+            assignment = numbered_by_size(assignment)
+        labels = compact.join_now(unmerge, assignment.labels, dtype=np.int32)
+        centers, totals = assignment.centers, assignment.totals
+        n_filled, inertia = int(np.count_nonzero(totals.count)), assignment.inertia()
+        return Result(centers, labels, inertia, n_filled, n_iter, converged, totals.weight)
 
     return min(map(run, starts), key=lambda result: result.inertia)
+
+
+def tolerance_for(rows: RowBlocks, space: Space, tol: float) -> Tolerance:
+    """scikit-learn's `tol`, which is relative to the variance of the rows."""
+    if not tol:
+        return Tolerance()
+    _, scatter, weight = mean_and_scatter(rows, space.anchor)
+    return Tolerance(tol, scatter / weight / rows.n_columns)
 
 
 def score_candidates(
@@ -119,9 +128,11 @@ def score_candidates(
     }
 
 
-def _numbered_by_size(assignment: Assignment) -> Assignment:
-    # `labeling.numbered_by_size` labels all rows anew for a finished model. Here the labels are at
-    # hand, and only ties need another look.
+def numbered_by_size(assignment: Assignment) -> Assignment:
+    """The same clusters, the heaviest first.
+
+    Unlike `labeling.numbered_by_size`, it has the labels at hand, and looks again only at ties.
+    """
     # Renumbering can move tied rows, but only to larger clusters, so it comes to an end.
     for _ in assignment.centers:
         order = by_falling_size(assignment.totals.weight, assignment.centers)

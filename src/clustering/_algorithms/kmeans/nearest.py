@@ -6,20 +6,25 @@ still positive is skipped. The sums behind the means follow only the rows that c
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from clustering._algorithms.kmeans.assignment import Assignment, Space
 from clustering._algorithms.kmeans.bounds import decay, first_horizons
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.rows import Nearest, Rows
+from clustering._core.frame import FLOAT32_REACH, Frame, Probe, frame_around
+from clustering._core.rows import Rows
+from clustering._core.search import Bounded, nearest_with_bounds
 from clustering._core.statistics import Totals, tally
 from clustering._core.types import Floats, Ints
 
 # A running sum that has shrunk to this share of itself is mostly rounding error.
 WORN = 1e-6
 # Past this share of a block, looking at every row costs less than picking out the doubtful ones.
-MOST = 0.6
+MOST = 0.7
+# Gaps are float32. This share of a length is more than the few roundings that it goes through.
+ROUNDING = 2.0**-21
 
 
 @dataclass(frozen=True)
@@ -32,23 +37,23 @@ class NearestCenter(Assignment):
     @classmethod
     def to(cls, rows: RowBlocks, space: Space, centers: Floats) -> "NearestCenter":
         """Assign every row from nothing."""
+        if space.frame is None:
+            space = space._replace(frame=frame_around(centers, rows.is_sparse))
         horizons = first_horizons(rows, centers)
-        nearest, totals = rows.advance(_assign, centers, horizons, space.anchor)
-        labels, gaps = nearest.field(0), nearest.field(1)
-        return cls(rows, space, centers, labels, totals.dense(), gaps, horizons)
+        state, totals = rows.advance(_assign, _Step.of(space, centers, horizons))
+        return cls(rows, space, centers, state.field(0), totals.dense(), state.field(1), horizons)
 
     def moved_to(self, centers: Floats, squared_moves: Floats) -> "NearestCenter":
         """Look only at the rows whose gap the move has used up."""
         used, horizons = decay(centers, np.sqrt(squared_moves), self.horizons)
-        rows, anchor = self.rows, self.space.anchor
-        nearest, change = rows.advance(
-            _reassign, self.labels, self.gaps, used, centers, horizons, anchor
-        )
-        labels, gaps = nearest.field(0), nearest.field(1)
+        step = _Step.of(self.space, centers, horizons)
+        used = _in_frame(used * (1 + ROUNDING), step.probe.frame)
+        state, change = self.rows.advance(_reassign, self.labels, self.gaps, used, step)
+        labels, gaps = state.field(0), state.field(1)
         totals = self.totals + change
         if (totals.weight < WORN * self.totals.weight).any():
-            totals = rows.sweep(tally, labels, len(centers), anchor).dense()
-        return NearestCenter(rows, self.space, centers, labels, totals, gaps, horizons)
+            totals = self.rows.sweep(tally, labels, len(centers), step.anchor).dense()
+        return NearestCenter(self.rows, self.space, centers, labels, totals, gaps, horizons)
 
     def renumbered(self, order: Ints) -> Assignment:
         """A tied row goes to the center whose new number is lowest."""
@@ -57,29 +62,54 @@ class NearestCenter(Assignment):
         return renumbered.moved_to(renumbered.centers, np.zeros(len(order)))
 
 
-def _assign(
-    block: Rows, centers: Floats, horizons: Floats | None, anchor: Floats
-) -> tuple[Nearest, Totals]:
-    nearest = block.nearest(centers, horizons=horizons)
-    return nearest, tally(block, nearest.labels, len(centers), anchor)
+class _Step(NamedTuple):
+    """What every block needs for one assignment. The horizons are in the scale of the frame."""
+
+    probe: Probe
+    horizons: Floats | None
+    anchor: Floats
+
+    @classmethod
+    def of(cls, space: Space, centers: Floats, horizons: Floats | None) -> "_Step":
+        frame = space.frame or Frame()
+        if horizons is not None:
+            horizons = _in_frame(horizons * (1 - ROUNDING), frame)
+        return cls(Probe.of(centers, frame), horizons, space.anchor)
+
+    def gaps(self, found: Bounded) -> Floats:
+        """How much farther than its own center any other counts as being, for each row."""
+        lower = found.lower
+        if self.horizons is not None:
+            lower = np.minimum(lower, self.horizons.take(found.labels) - found.upper)
+        return lower - found.upper
+
+
+def _in_frame(lengths: Floats, frame: Frame) -> Floats:
+    return (np.minimum(lengths, FLOAT32_REACH * frame.scale) / frame.scale).astype(np.float32)
+
+
+def _assign(block: Rows, step: _Step) -> tuple[tuple[Ints, Floats], Totals]:
+    found = nearest_with_bounds(block, step.probe)
+    totals = tally(block, found.labels, len(step.probe.centers), step.anchor)
+    return (found.labels, step.gaps(found)), totals
 
 
 def _reassign(
-    block: Rows,
-    before: Ints,
-    gaps: Floats,
-    used: Floats,
-    centers: Floats,
-    horizons: Floats | None,
-    anchor: Floats,
-) -> tuple[Nearest, Totals]:
-    gaps = gaps - used.take(before)
+    block: Rows, before: Ints, gaps: Floats, used: Floats, step: _Step
+) -> tuple[tuple[Ints, Floats], Totals]:
+    gaps = gaps * np.float32(1 - ROUNDING)
+    gaps -= used.take(before, mode="clip")
     doubtful = (gaps <= 0).nonzero()[0]
     if len(doubtful) > MOST * len(block):
-        labels, gaps = block.nearest(centers, None, before, horizons)
+        found = nearest_with_bounds(block, step.probe, None, before)
+        labels, gaps = found.labels, step.gaps(found)
+        moved = (labels != before).nonzero()[0]
     else:
-        labels, guess = before.copy(), before.take(doubtful)
-        labels[doubtful], gaps[doubtful] = block.nearest(centers, doubtful, guess, horizons)
-    moved = (labels != before).nonzero()[0]
-    change = tally(block, labels.take(moved), len(centers), anchor, moved, before.take(moved))
-    return Nearest(labels, gaps), change
+        guess = before.take(doubtful, mode="clip")
+        found = nearest_with_bounds(block, step.probe, doubtful, guess)
+        gaps[doubtful] = step.gaps(found)
+        changed = (found.labels != guess).nonzero()[0]
+        labels, moved = before.copy(), doubtful.take(changed)
+        labels[moved] = found.labels.take(changed)
+    change = tally(block, labels.take(moved), len(used), step.anchor, moved, before.take(moved))
+    return (labels, gaps), change

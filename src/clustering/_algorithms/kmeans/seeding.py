@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.rows import Rows
+from clustering._core.search import rough_distances
 from clustering._core.types import Floats, Ints
 
 Seeder = Callable[[RowBlocks, int, Generator], Ints]
@@ -95,7 +96,7 @@ def _try(
 
     `before` is the last round's table, in which candidate `best` won.
     """
-    table = block.rough_distances(candidates)
+    table = rough_distances(block, candidates)
     if before is not None:
         np.minimum(table, before[best], out=table)
     return table, table @ block.weights_of()

@@ -42,11 +42,23 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
     """Return k centers that are near a good optimum."""
     sample = sampled(rows, sample_size(k), rng)
     is_partial = rows.n_rows > 2 * sample_size(k)
-    sample = sample.cache(lambda block: block.encoded())
+    if space.frame is None:
+        space = space._replace(frame=Space.of(sample).frame)
+    sample = space.prepare(sample)
     best = _squeeze(sample, space, sample.take(roulette(sample, 2 * k, rng)), k)
     if is_partial:
-        sample = _importance_sample(rows, best.centers, rng).cache(lambda block: block.encoded())
+        sample = space.prepare(_importance_sample(rows, best.centers, rng))
         best = _settle(sample, space, best.centers)
+    return _improve(sample, space, best, rng)
+
+
+def improve(sample: RowBlocks, space: Space, centers: Floats, rng: Generator) -> Floats:
+    """Add spare centers where the error is and merge them away, for as long as that helps."""
+    return _improve(sample, space, _settle(sample, space, centers), rng)
+
+
+def _improve(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Floats:
+    k = len(best.centers)
     n_spare, failures = max(2, k), 0
     while failures < MAX_FAILURES and best.errors.any():
         spare = sample.take(np.unique(spin(best.errors, rng.random(n_spare))))
