@@ -36,6 +36,8 @@ SIGNATURES = {
     metrics.cluster_scorer: "(estimator, X, y=None)",
     metrics.error_percentage: "(labels_true, labels_pred)",
     **dict.fromkeys([metrics.relevance, metrics.trace_criterion], "(X, labels)"),
+    metrics.stability: "(estimator, X, *, n_resamples=30, random_state=None, n_jobs=None)",
+    plot.stability: "(result, *, ax=None)",
     plot.clusters: "(model, X, *, columns=None, ax=None)",
     plot.profile: "(model, X, *, top=15, ax=None)",
     plot.importances: "(model, *, top=20, ax=None)",
@@ -89,8 +91,8 @@ def test_signatures(function):
     ("module", "names"),
     [
         (clustering, "IHSK KMeans MeanShift NoStructureWarning Profile metrics profile"),
-        (metrics, "cluster_scorer error_percentage relevance trace_criterion"),
-        (plot, "bandwidths clusters history importances profile scores"),
+        (metrics, "cluster_scorer error_percentage relevance stability trace_criterion"),
+        (plot, "bandwidths clusters history importances profile scores stability"),
     ],
 )
 def test_names(module, names):
@@ -128,4 +130,4 @@ def test_no_extra_is_needed_until_it_is_used_and_then_it_is_named():
         "clustering.plot.clusters"
     )
     assert result.stdout == "[[2.]]\n"
-    assert 'pip install "path/to/clustering[plot]"' in result.stderr
+    assert "pip install matplotlib" in result.stderr

@@ -1,29 +1,95 @@
 """Measures of a clustering, for labels from any source.
 
-X may be whatever the estimators take. Every distinct label counts as a cluster, -1 too.
+Every distinct label counts as a cluster, -1 too, except in `stability`.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import silhouette_score
-from sklearn.metrics.cluster import contingency_matrix
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import minmax_scale
 from sklearn.utils import check_consistent_length
 
 from clustering._algorithms.ihsk import criteria
-from clustering._algorithms.ihsk.scaling import Standardized, chance_share, step_sizes
 from clustering._core.types import Floats
-from clustering._explain.groups import Groups, as_labels, distinct
+from clustering._estimators import parameters
+from clustering._explain import scorer
+from clustering._explain.groups import Groups
+from clustering._explain.labels import as_labels, most_paired, overlaps, refuse_model_as_table
+from clustering._explain.pipelines import steps_of, transformed
+from clustering._explain.reading import groups_of_numbers, read_raw, schema_of
+from clustering._explain.stability import Stability, assess
 
-__all__ = ["cluster_scorer", "error_percentage", "relevance", "trace_criterion"]
+__all__ = ["cluster_scorer", "error_percentage", "relevance", "stability", "trace_criterion"]
 
 # The trace criterion holds a few square tables of this side.
 _MAX_TRACE_COLUMNS = 10_000
-# The silhouette is quadratic, so the scorer takes about this many rows, in the best columns.
-_SCORED_ROWS, _SCORED_COLUMNS = 3_000, 1_000
+
+
+def stability(
+    estimator: Any,
+    X: Any,
+    *,
+    n_resamples: int = 30,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+) -> Stability:
+    """Refit a clusterer on resamples of X, and measure how well each cluster comes back.
+
+    Each resample is 63% of the rows, without repeats. On those rows, each cluster is matched with
+    the refit's most similar one, by the Jaccard index: the rows in both over the rows in either.
+    Do not trust a cluster whose mean is under 0.6; from 0.85 it is highly stable (Hennig, 2007).
+
+    A progress bar appears after a second, or at once if the clusterer is `verbose`. The refits'
+    warnings are counted in the result, and are not repeated.
+
+    Parameters
+    ----------
+    estimator : clusterer or pipeline
+        Any that scikit-learn can clone, with or without `predict`. It is left as it is. If it is
+        fitted, its own clusters are assessed, under their own labels. If not, a copy is first
+        fitted on all of X. The label -1 is noise, and no cluster.
+    X : table of shape (n_samples, n_features)
+        Whatever the estimator takes, such as a raw frame, a list of text or a Dask collection.
+    n_resamples : int, default=30
+        The number of refits.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the resamples, and any step of the estimator that has no seed of its own.
+    n_jobs : int, default=None
+        The refits to run at once, as in joblib; -1 uses every core. The result does not depend
+        on it. On Dask, the refits run one after another on its scheduler.
+
+    Returns
+    -------
+    Stability
+        It prints as a table, which ``to_frame()`` returns for pandas, and `plot.stability` draws.
+        `clusters`, `sizes` and `jaccard` are arrays with one entry for each cluster.
+        `by_resample` has a row of indices for each refit, with NaN where a cluster had no row in
+        the resample.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from clustering import KMeans
+    >>> from clustering.metrics import stability
+    >>> X, _ = make_blobs([200, 100], centers=[[0, 0], [9, 9]], random_state=0)
+    >>> stability(KMeans(2), X, random_state=0)
+    cluster  size  jaccard  dissolved  verdict
+          0   200     1.00         0%  highly stable
+          1   100     1.00         0%  highly stable
+    jaccard: mean overlap with the most similar cluster in 30 refits
+    dissolved: refits in which that overlap was 0.5 or less
+    """
+    refuse_model_as_table(X, "stability")
+    clusterer = steps_of(estimator)[-1]
+    gives_labels = hasattr(clusterer, "fit_predict") or hasattr(clusterer, "predict")
+    if isinstance(clusterer, type) or not gives_labels:
+        raise TypeError(
+            "estimator must be a clusterer, such as KMeans(3), or a pipeline that ends in one, "
+            f"since stability has to refit it; got an object of type {type(clusterer).__name__}."
+        )
+    n_resamples = parameters.integer("n_resamples", n_resamples, 1)
+    if n_jobs is not None and not (parameters.is_integer(n_jobs) and n_jobs != 0):
+        raise parameters.ParameterError("n_jobs", n_jobs, "None or an integer other than 0")
+    return assess(estimator, X, n_resamples, parameters.generator(random_state), n_jobs)
 
 
 def trace_criterion(X: Any, labels: Any) -> float:
@@ -35,7 +101,7 @@ def trace_criterion(X: Any, labels: Any) -> float:
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
-        The rows.
+        The rows: numbers without gaps.
     labels : array-like of shape (n_samples,)
         The cluster of each row.
 
@@ -50,14 +116,14 @@ def trace_criterion(X: Any, labels: Any) -> float:
     >>> round(trace_criterion([[0], [2], [4], [6]], [0, 0, 1, 1]), 2)
     4.0
     """
-    groups = Groups.of(X, labels, "trace_criterion")
+    groups = groups_of_numbers(X, labels, "trace_criterion")
     if len(groups.names) > _MAX_TRACE_COLUMNS:
         raise ValueError(
             f"X has {len(groups.names):,} columns, past the limit of {_MAX_TRACE_COLUMNS:,} for "
             "trace_criterion. Select some first, as IHSK.transform does."
         )
-    total = criteria.with_ridge(groups.scatter(np.arange(len(groups.names))))
-    return criteria.trace_criterion(total, groups.offsets, groups.sizes)
+    total = criteria.with_ridge(groups.scatter())
+    return criteria.trace_criterion(total, groups.offsets, groups.sizes.astype(np.float64))
 
 
 def relevance(X: Any, labels: Any) -> Floats:
@@ -69,7 +135,7 @@ def relevance(X: Any, labels: Any) -> Floats:
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
-        The rows.
+        The rows: numbers without gaps.
     labels : array-like of shape (n_samples,)
         The cluster of each row.
 
@@ -84,7 +150,7 @@ def relevance(X: Any, labels: Any) -> Floats:
     >>> relevance([[0, 1], [2, 5], [4, 1], [6, 5]], [0, 0, 1, 1]).round(2)
     array([0.7, 0. ])
     """
-    groups = Groups.of(X, labels, "relevance")
+    groups = groups_of_numbers(X, labels, "relevance")
     large = groups.sizes > 1
     if not large.any():
         raise ValueError("Every cluster has one row, so none has a variance. Use fewer clusters.")
@@ -117,18 +183,17 @@ def error_percentage(labels_true: Any, labels_pred: Any) -> float:
     check_consistent_length(labels_true, labels_pred)
     if not len(labels_true):
         raise ValueError("There are no labels to compare. Give one of each kind for each row.")
-    table = contingency_matrix(*(distinct(a).searchsorted(a) for a in (labels_true, labels_pred)))
-    placed = table[linear_sum_assignment(table, maximize=True)].sum()
+    placed = most_paired(overlaps(labels_true, labels_pred))
     return float(100 * (len(labels_true) - placed) / len(labels_true))
 
 
 def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     """Score a fitted clusterer without true labels. Pass it as `scoring` to ``GridSearchCV``.
 
-    Each column is weighted by the share of its variance that the clusters explain beyond chance.
-    The score is the silhouette under those weights, times their sum: it wants clusters that are
-    well apart, and in many columns. One cluster scores 0. Units do not matter, and irrelevant
-    columns hardly do.
+    Each column is scaled by the share of its variance that the clusters explain beyond chance.
+    The score is the silhouette on those scales, times the sum of the shares: it wants clusters
+    that are well apart, and in many columns. One cluster scores 0. Units do not matter, and
+    irrelevant columns hardly do. A category counts as one column, and a gap tells nothing.
 
     Parameters
     ----------
@@ -155,18 +220,8 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> GridSearchCV(KMeans(random_state=0), grid, scoring=cluster_scorer).fit(X).best_params_
     {'n_clusters': 4}
     """
-    if isinstance(estimator, Pipeline) and len(estimator) > 1:
-        estimator, X = estimator[-1], estimator[:-1].transform(X)
-    groups = Groups.of(X, estimator.predict(X), "cluster_scorer")
-    (k, d), share = groups.means.shape, groups.between_share
-    if not 1 < k < groups.n:
-        return 0.0
-    columns = groups.most_telling(_SCORED_COLUMNS)
-    points, codes = groups.sample(columns, _SCORED_ROWS)
-    points = minmax_scale(points)
-    # Without the floor, a split along one binary column would explain all of it.
-    floor = Standardized.of(points, step_sizes(points)).floor
-    told = np.maximum(share[columns] * (1 - floor) - chance_share(groups.n, k, d), 0)
-    if not told.any() or not 1 < len(np.unique(codes)) < len(codes):
-        return 0.0
-    return float(silhouette_score(points * np.sqrt(told), codes) * told.sum())
+    *before, clusterer = steps_of(estimator)
+    X = transformed(before, X)
+    labels = clusterer.predict(X)
+    table = read_raw(X, schema_of(clusterer), "cluster_scorer")
+    return scorer.score(Groups.of(table, labels))

@@ -1,12 +1,17 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import make_blobs
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import silhouette_score
+from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -78,8 +83,80 @@ def test_the_error_refuses_missing_labels(classes):
         metrics.error_percentage(classes, [0, 1, 1])
 
 
-def test_the_scorer_sees_what_a_pipeline_has_imputed():
+@pytest.mark.parametrize(
+    "assemble",
+    [
+        make_pipeline,
+        lambda first, last: make_pipeline(first, make_pipeline(last)),
+        lambda first, last: make_pipeline(make_pipeline(first, "passthrough", last)),
+        lambda first, last: FrozenEstimator(make_pipeline(first, last)),
+        lambda first, last: make_pipeline(FrozenEstimator(make_pipeline(first, last))),
+    ],
+)
+def test_the_scorer_sees_what_any_pipeline_hands_its_last_step(assemble):
     X = np.vstack([B, [np.nan, 1]])
-    pipeline = make_pipeline(SimpleImputer(), KMeans(3, random_state=0)).fit(X)
-    expected = metrics.cluster_scorer(pipeline[-1], pipeline[0].transform(X))
-    assert metrics.cluster_scorer(pipeline, X) == expected > 0
+    imputer = SimpleImputer(strategy="constant", fill_value=9).fit(X)
+    model = KMeans(3, random_state=0).fit(imputer.transform(X))
+    expected = metrics.cluster_scorer(model, imputer.transform(X))
+    assert metrics.cluster_scorer(assemble(imputer, model), X) == expected > 0
+
+
+@given(seeds)
+def test_the_sparse_pairing_is_the_dense_one(seed):
+    rng = np.random.default_rng(seed)
+    classes, labels = (rng.zipf(1.3, 200) % rng.integers(1, 60) for _ in range(2))
+    table = contingency_matrix(classes, labels)
+    placed = table[linear_sum_assignment(table, maximize=True)].sum()
+    assert metrics.error_percentage(classes, labels) == pytest.approx(100 - placed / 2)
+
+
+@pytest.mark.thorough
+def test_the_error_of_30_000_labels_a_side():
+    classes = np.arange(120_000) // 4
+    labels = np.where(np.arange(120_000) % 4, -classes, classes // 2)
+    assert metrics.error_percentage(classes + 1, labels - 1) == pytest.approx(25, abs=0.01)
+
+
+def test_too_many_labels_to_pair_are_refused():
+    with pytest.raises(ValueError, match=r"past the limit.*adjusted_rand_score"):
+        metrics.error_percentage(np.arange(100_001), np.arange(100_001))
+
+
+class Given:
+    """A clusterer that answers with the labels that it was given."""
+
+    def __init__(self, labels):
+        self.predict = lambda X: labels
+
+
+def score(labels, X):
+    return metrics.cluster_scorer(Given(labels), X)
+
+
+def test_the_score_is_the_silhouette_times_the_share_explained():
+    x = np.random.default_rng(0).normal(size=2_000) + 3 * (y := np.arange(2_000) % 2)
+    explained = np.corrcoef(x, y)[0, 1] ** 2
+    chance = 1.96**2 / 2_000
+    expected = silhouette_score(x[:, None], y) * (explained - chance)
+    assert score(y, x[:, None]) == pytest.approx(expected, 1e-4)
+
+
+def test_a_category_scores_as_one_column_whatever_its_levels():
+    y = np.arange(600) % 2
+    flag = np.where(np.arange(600) % 10 < 9, y, 1 - y)
+    assert score(y, pd.DataFrame({"a": np.array(["no", "yes"])[flag]})) == pytest.approx(
+        score(y, flag[:, None]), abs=0.005
+    )
+    # A perfect split leaves the quarter of a binary column's variance that rounding hides.
+    assert score(y, y[:, None]) == pytest.approx(0.75, abs=0.01)
+    six = np.arange(600) % 6
+    assert 0.5 < score(six, pd.DataFrame({"a": six.astype(str)})) < 0.75
+
+
+def test_neither_gaps_nor_ids_score():
+    y = np.arange(400) % 2
+    X = pd.DataFrame(
+        {"a": np.random.default_rng(0).normal(size=400), "id": np.arange(400).astype(str)}
+    )
+    X.loc[(y == 1) & (X.index > 60), "a"] = np.nan
+    assert score(y, X) == 0

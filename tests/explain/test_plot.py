@@ -1,12 +1,20 @@
+import matplotlib.dates
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import make_blobs
+from scipy.optimize import check_grad
+from scipy.spatial.distance import cdist, pdist
+from sklearn.datasets import make_blobs, make_circles
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from clustering import IHSK, KMeans, MeanShift, plot
+from clustering import IHSK, KMeans, MeanShift, metrics, plot
+from clustering._explain.projection import confusion
+from tests.explain.customers import CUSTOMERS, SEGMENTS
 from tests.support import B_LABELS, QUICK, B, means_of, planted
 
 HOSTILE = ["$x_$", r"<b>$\frac$"]
@@ -29,6 +37,19 @@ def model():
 
 def drawn_points(ax):
     return np.vstack([dots.get_offsets() for dots in ax.collections])
+
+
+def share_nearest_to_own_mean(ax):
+    """How well the picture keeps its clusters apart, when it is square."""
+    groups = [dots.get_offsets() for dots in ax.collections if len(dots.get_offsets())]
+    extent = np.ptp(np.vstack(groups), axis=0)
+    means = [group.mean(axis=0) / extent for group in groups]
+    hits = [cdist(group / extent, means).argmin(axis=1) == j for j, group in enumerate(groups)]
+    return np.concatenate(hits).mean()
+
+
+def texts(artists):
+    return [artist.get_text() for artist in artists]
 
 
 def test_clusters_are_drawn_in_the_two_telling_columns():
@@ -55,6 +76,79 @@ def test_a_projection_is_used_where_no_pair_will_do():
     assert "component" in plot.clusters(y, X).get_xlabel()
 
 
+def test_fifteen_clusters_of_a_wide_table_are_seen_apart():
+    X, y = make_blobs(900, 100, centers=15, cluster_std=3, random_state=0)
+    ax = plot.clusters(y, X)
+    assert share_nearest_to_own_mean(ax) > 0.95
+    assert len({tuple(dots.get_facecolor()[0]) for dots in ax.collections[1:]}) == 15
+
+
+def test_the_gradient_of_the_confusion():
+    rng = np.random.default_rng(0)
+    problem = rng.normal(size=(30, 4)), rng.normal(size=(3, 4)), rng.integers(3, size=30)
+    error = check_grad(
+        lambda flat: confusion(flat.reshape(4, 2), *problem)[0],
+        lambda flat: confusion(flat.reshape(4, 2), *problem)[1].ravel(),
+        rng.normal(size=8),
+    )
+    assert error < 1e-4
+
+
+def test_tied_variances_are_drawn():
+    ax = plot.clusters(np.tile(np.arange(25), 5), np.tile(np.eye(25), (5, 1)))
+    assert len(drawn_points(ax)) == 125
+
+
+def test_categories_alone_are_seen_apart_and_hide_no_row():
+    rng = np.random.default_rng(0)
+    answers = np.where(
+        rng.random((300, 6)) < 0.9, B_LABELS[:, None], rng.integers(3, size=(300, 6))
+    )
+    ax = plot.clusters(B_LABELS, pd.DataFrame(np.array(list("abc"))[answers]).add_prefix("q"))
+    assert share_nearest_to_own_mean(ax) > 0.95
+    assert len(np.unique(drawn_points(ax), axis=0)) == 300
+    assert ax.get_xlabel().startswith("component 1\nq")
+
+
+def test_axes_are_in_their_columns_own_form():
+    ax = plot.clusters(SEGMENTS, CUSTOMERS, columns=["plan", "joined"])
+    assert texts(ax.get_xticklabels()) == ["free", "silver", "gold"]
+    ranks, days = drawn_points(ax).T
+    assert_allclose(np.sort(ranks.round()), np.sort(CUSTOMERS.plan.cat.codes))
+    assert len(set(ranks)) == len(ranks)
+    assert_allclose(np.sort(days), np.sort(matplotlib.dates.date2num(CUSTOMERS.joined)))
+    ax = plot.clusters(SEGMENTS, CUSTOMERS, columns=["session", "born"])
+    assert ax.get_xlabel() == "session (min)"
+    assert len(drawn_points(ax)) == CUSTOMERS.born.count() < len(CUSTOMERS)
+    with pytest.raises(ValueError, match="no ID"):
+        plot.clusters(SEGMENTS, CUSTOMERS, columns=["id", "born"])
+
+
+def test_a_long_tail_gets_a_logarithmic_axis():
+    X = np.c_[np.exp(3 * B[:, 1]), B[:, 1] + 9]
+    ax = plot.clusters(B_LABELS, X)
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "linear")
+    assert_allclose(ax.texts[0].get_position()[0], np.exp(3 * B[B_LABELS == 0, 1].mean()))
+    X[0, 0] = 0
+    assert plot.clusters(B_LABELS, X).get_xscale() == "symlog"
+
+
+def test_labels_lie_on_their_clusters_and_off_one_another():
+    X, y = make_circles(300, factor=0.4, noise=0.01, random_state=0)
+    spots = [text.get_position() for text in plot.clusters(y, X).texts]
+    assert_allclose(np.linalg.norm(spots, axis=1), [1, 0.4], atol=0.05)
+    X = np.random.default_rng(0).uniform(size=(3_000, 2))
+    spots = [text.get_position() for text in plot.clusters(np.arange(3_000) % 4, X).texts]
+    assert pdist(spots).min() > 0.04
+
+
+def test_text_is_drawn_under_the_pipelines_words():
+    reviews = CUSTOMERS.review.tolist()
+    pipeline = make_pipeline(TfidfVectorizer(), KMeans(3, random_state=0)).fit(reviews)
+    assert share_nearest_to_own_mean(plot.clusters(pipeline, reviews)) == 1
+    assert {"wine", "car", "goal"} <= set(texts(plot.profile(pipeline, reviews).get_yticklabels()))
+
+
 def test_a_long_table_is_sampled_but_keeps_its_small_clusters():
     X, y = make_blobs([200_000, 5], centers=[[0, 0], [99, 99]], random_state=0)
     points = drawn_points(plot.clusters(y, X))
@@ -72,6 +166,54 @@ def test_the_profile_shows_the_most_telling_columns(model):
     ax = plot.profile(model, FRAME, top=2)
     assert {label.get_text() for label in ax.get_yticklabels()} == set(HOSTILE)
     assert plot.profile(np.arange(300) % 50, FRAME).images[0].get_array().shape == (15, 50)
+
+
+def test_each_of_fifteen_clusters_has_its_own_column_and_legible_numbers():
+    y = np.arange(600) % 15
+    X = np.random.default_rng(0).normal(size=(600, 60))
+    X[np.arange(600), y + 40] += 3
+    X[:, :40] += 50 * (y == 0)[:, None]  # Forty more telling columns, all about one cluster.
+    ax = plot.profile(y, X)
+    assert texts(ax.get_yticklabels())[1:] == [f"x{j}" for j in range(41, 55)]
+    ax.figure.draw_without_rendering()
+    assert len(ax.texts) == 16 * 15 + 1
+    assert min(text.get_fontsize() for text in ax.texts) >= 8
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert max(box.count_overlaps(boxes) for box in boxes) == 1
+
+
+def test_numbers_shrink_to_fit_the_callers_axes():
+    _, ax = plt.subplots(figsize=(3.5, 3))
+    plot.profile(np.arange(300) % 6, B, ax=ax).figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert max(box.count_overlaps(boxes) for box in boxes) == 1
+
+
+def test_the_profile_has_means_and_shares_in_their_own_form():
+    X = pd.DataFrame({"born": [1961] * 498 + [1999] * 2, "club": ["no"] * 498 + ["yes"] * 2})
+    ax = plot.profile(X.club, X)
+    assert texts(ax.get_yticklabels()) == ["born", "club = no"]
+    assert texts(ax.texts)[:6] == ["1961", "1999", "100%", "0%", "99.6%", "0.4%"]
+    assert texts(ax.child_axes[0].get_yticklabels()) == ["1961", "99.6%"]
+
+
+def test_stability_has_a_bar_for_each_cluster_and_a_dot_for_each_refit():
+    result = metrics.stability(KMeans(5), B, n_resamples=4, random_state=0)
+    ax = plot.stability(result)
+    bars = sorted(ax.patches, key=lambda bar: bar.get_y())
+    assert_allclose([bar.get_width() for bar in bars], result.jaccard)
+    assert_allclose(drawn_points(ax)[:, 0], result.by_resample.ravel())
+    assert texts(ax.get_yticklabels())[0] == "0 (100)"
+    with pytest.raises(TypeError, match=r"metrics\.stability"):
+        plot.stability(KMeans(5))
+
+
+def test_importances_keep_a_pipelines_names():
+    X = FRAME.iloc[:, -5:].assign(**{"noise 17": 0})
+    pipeline = make_pipeline(VarianceThreshold(), StandardScaler(), IHSK(3, **QUICK)).fit(X)
+    assert set(texts(plot.importances(pipeline, top=2).get_yticklabels())) == set(HOSTILE)
+    nameless = make_pipeline(FunctionTransformer(np.asarray), pipeline[-1])
+    assert set(texts(plot.importances(nameless, top=2).get_yticklabels())) == {"x2", "x3"}
 
 
 def test_importances_history_and_scores_are_the_models(model):

@@ -1,3 +1,4 @@
+import pickle
 import sys
 
 import numpy as np
@@ -13,7 +14,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from clustering import KMeans, profile
+from clustering import KMeans, Profile, profile
+from clustering._explain import medians
 from tests.support import B_LABELS, B, means_of, small_blocks, tables
 
 
@@ -58,7 +60,7 @@ def test_the_frame_ranks_each_clusters_columns():
     X = pl.DataFrame({"weak": [0, 2, 1, 3], "strong": [0, 0, 1, 1]})
     frame = profile(["a", "a", "b", "b"], X).to_frame()
     assert frame.column.tolist() == ["strong", "weak"] * 2
-    assert frame.iloc[2].tolist() == ["b", 2, 0.5, "strong", 1, 0.5, 1]
+    assert frame.iloc[2, :7].tolist() == ["b", 2, 0.5, "strong", 1, 0.5, 1]
 
 
 def test_text_names_noise_and_shows_enough_digits():
@@ -70,7 +72,7 @@ def test_text_names_noise_and_shows_enough_digits():
 
 def test_a_long_profile_is_cut_short_and_says_so():
     text = str(profile(np.arange(300), B, top=1))
-    assert len(text.splitlines()) == 62
+    assert len(text.splitlines()) == 63
     assert "240 more clusters" in text
 
 
@@ -95,6 +97,66 @@ def test_names_and_labels_stay_text_in_html():
 def test_bad_labels(labels, message):
     with pytest.raises(ValueError, match=message):
         profile(labels, B)
+
+
+def test_the_means_of_many_small_clusters():
+    X, labels = np.random.default_rng(0).normal(size=(3_000, 200)), np.arange(3_000) % 300
+    assert_allclose(profile(labels, X).means, means_of(X, labels))
+
+
+def test_a_long_table_has_sampled_medians_and_says_so(monkeypatch):
+    rng = np.random.default_rng(0)
+    labels = np.where(rng.random(20_000) < 0.99, 0, np.arange(20_000) % 40)
+    X = rng.exponential(size=(20_000, 1)) + 100 * (labels > 0)[:, None]
+    assert "sample" not in str(profile(labels, X))
+    monkeypatch.setattr(medians, "MAX_ROWS", 2_000)
+    found = profile(labels, X)
+    assert "medians are from a sample" in str(found)
+    frame = found.to_frame()
+    assert (frame["median"][1:] > 100).all()
+    # The extra rows of the small clusters would raise it by 0.1.
+    assert frame.overall_median[0] == pytest.approx(np.median(X), abs=0.04)
+
+
+def test_a_counter_among_plain_numbers_keeps_its_means():
+    X = pd.DataFrame({"year": np.arange(1811, 2111), "b": B[:, 0]})
+    found = profile(np.arange(300) // 100, X)
+    assert found.means[:, 0].tolist() == [1860.5, 1960.5, 2060.5]
+
+
+def test_a_profile_pickled_by_the_first_release_still_prints():
+    X = pd.DataFrame({"a": [0, 2, 6, 8]})
+    found = profile([0, 0, 1, 1], X)
+    old = Profile.__new__(Profile)
+    vars(old).update({name: value for name, value in vars(found).items() if name[0] != "_"})
+    old = pickle.loads(pickle.dumps(old))
+    assert str(old) == str(found)
+    assert old.to_frame().iloc[:, :7].equals(found.to_frame().iloc[:, :7])
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame([[0, 1, 2], [3, 4, 5]], columns=["a", "b", "a"]),
+        pa.table([[0, 3], [1, 4], [2, 5]], names=["a", "b", "a"]),
+    ],
+)
+def test_duplicate_names_are_named(X):
+    with pytest.raises(ValueError, match="duplicate column names: 'a'"):
+        profile([0, 1], X)
+
+
+def test_line_breaks_and_wide_characters_stay_aligned():
+    names = ["total\n(USD)", "価格", "e\u0301te\u0301", "a\tb\x1b"]
+    X = pd.DataFrame(dict.fromkeys(names, (0, 1)))
+    lines = str(profile(["x", "y"], X)).splitlines()
+    assert lines[:5] == [
+        "cluster  size  share  column       mean  overall  effect",
+        "      x     1  50.0%  total (USD)     0      0.5   -1.00",
+        "                      価格            0      0.5   -1.00",
+        "                      e\u0301te\u0301             0      0.5   -1.00",
+        "                      a b             0      0.5   -1.00",
+    ]
 
 
 def test_swapped_arguments():

@@ -1,65 +1,119 @@
 """The two dimensions in which a clustering is best seen."""
 
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from clustering._core.dense_rows import DenseRows
-from clustering._core.types import Floats, Ints
-from clustering._core.views import principal_axes
+from clustering._core.types import Bools, Floats, Ints
+from clustering._explain.findings import Findings
 from clustering._explain.groups import Groups
+from clustering._explain.printing import one_line, shortened
+from clustering._explain.projection import projections
+from clustering._explain.traits import VALUE, Traits, coordinates
+from clustering._tables.schema import Column
 
 MAX_POINTS = 20_000
-# This many of the most telling columns are projected, and this many of them are tried in pairs.
-PROJECTED, PAIRED = 50, 10
-# Real columns are easier to read, so a projection must place this share more of the rows.
+# This many of the most telling traits are projected, and this many numbers are tried in pairs.
+PROJECTED, PAIRED = 200, 10
+# A plane that is harder to read must place this share more of the rows, to be chosen.
 MARGIN = 0.05
+# A projection's axis is named after this many traits, each in this many characters.
+NAMED_TRAITS, MAX_TITLE_LENGTH = 2, 26
+
+
+class Axis(NamedTuple):
+    """One direction of a picture: its title, what its values mean, and each row's value."""
+
+    title: str
+    column: Column
+    values: Floats
 
 
 class Plane(NamedTuple):
-    """Sampled rows, their clusters' codes, the clusters' means, and the names of the axes."""
+    """Sampled rows on one or two axes, and their clusters' codes."""
 
-    points: Floats
+    axes: list[Axis]
     codes: Ints
-    centers: Floats
-    names: list[str]
+    is_projection: bool = False
 
 
 def along(groups: Groups, columns: Ints) -> Plane:
-    """The plane of two columns, in their own units. One column is drawn against the cluster."""
-    points, codes = groups.sample(columns, MAX_POINTS)
-    points = points * groups.scale[columns] + groups.origin[columns]
-    centers, names = (
-        groups.in_units(groups.means)[:, columns],
-        [str(groups.names[j]) for j in columns],
-    )
-    if len(columns) == 1:
-        heights = codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(codes))
-        points, centers = np.c_[points, heights], np.c_[centers, np.arange(len(centers))]
-        names.append("cluster")
-    return Plane(points, codes, centers, names)
+    """The plane of one or two columns, in their own units."""
+    cells, codes, _ = groups.sample(columns, MAX_POINTS)
+    axes = [
+        Axis(one_line(str(groups.names[j])), groups.schema.column(j), values)
+        for j, values in zip(columns.tolist(), cells.T, strict=True)
+    ]
+    return Plane(axes, codes)
 
 
 def best_plane(groups: Groups) -> Plane:
     """The pair of columns that keeps the clusters apart best, or a projection that beats it."""
-    if len(groups.names) <= 2:
-        return along(groups, np.arange(len(groups.names)))
-    share = groups.between_share
-    columns = groups.most_telling(PROJECTED)
-    points, codes = groups.sample(columns, MAX_POINTS)
-    # Each column counts for as much as it tells.
-    factor = np.sqrt(share[columns] * groups.n / np.maximum(groups.total[columns], 1e-300))
-    points, centers = (points - groups.mean[columns]) * factor, groups.offsets[:, columns] * factor
+    traits = coordinates(groups)
+    columns = np.unique(traits.column)
+    if len(columns) <= 2:
+        return along(groups, columns)
 
-    def placed(axes: Floats) -> float:
-        return float(np.mean(DenseRows(points @ axes).nearest(centers @ axes).labels == codes))
+    told = traits.between_share(groups.n)
+    telling = np.argsort(-told, kind="stable")[:PROJECTED]
+    traits, told = traits[telling], told[telling]
+    cells, codes, _ = groups.sample(traits.column, MAX_POINTS)
+    # Each trait counts for as much as it tells.
+    points = traits.standardized(traits.measure(cells)) * np.sqrt(told)
+    centers = traits.effects * np.sqrt(told)
 
-    identity = np.eye(len(columns))
-    pairs = [list(pair) for pair in combinations(range(min(PAIRED, len(columns))), 2)]
-    pair = max(pairs, key=lambda pair: placed(identity[:, pair]))
-    axes = principal_axes(points, np.ones(len(points)), 2)
-    if axes.shape[1] < 2 or placed(axes) < placed(identity[:, pair]) + MARGIN:
-        return along(groups, columns[pair])
-    names = [f"component {i} of the most telling columns" for i in (1, 2)]
-    return Plane(points @ axes, codes, centers @ axes, names)
+    def placed_by_pair(pair: list[int]) -> float:
+        is_drawn = ~np.isnan(cells[:, pair]).any(axis=1)
+        is_placed = _is_placed(points[:, pair], centers[:, pair], codes)
+        return float(np.mean(is_drawn & is_placed))
+
+    numbers = np.flatnonzero(traits.asking(VALUE) & _has_many_values(cells))[:PAIRED]
+    pairs = [list(pair) for pair in combinations(numbers, 2)]
+    pair = max(pairs, key=placed_by_pair, default=None)
+
+    best_directions = None
+    to_beat = placed_by_pair(pair) + MARGIN if pair else 0.0
+    for directions in projections(points, centers, codes):
+        placed = _is_placed(points @ directions, centers @ directions, codes).mean()
+        if placed >= to_beat:
+            best_directions, to_beat = directions, placed + MARGIN
+
+    if best_directions is not None:
+        return _projected(groups, traits, points, best_directions, codes)
+    return along(groups, traits.column[pair] if pair else _first_two_columns(traits, columns))
+
+
+def _is_placed(points: Floats, centers: Floats, codes: Ints) -> Bools:
+    """Which rows are nearest to their own cluster's center."""
+    return DenseRows(points).nearest(centers).labels == codes
+
+
+def _has_many_values(cells: Floats) -> Bools:
+    """Two values on each axis would leave a picture of four dots."""
+    low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+    return ((low < cells) & (cells < high)).any(axis=0)
+
+
+def _first_two_columns(traits: Traits, others: Ints) -> Ints:
+    """The columns of the first traits, made up from `others` if they are all of one."""
+    in_order = dict.fromkeys([*traits.column, *others])
+    return np.array(list(in_order)[:2])
+
+
+def _projected(
+    groups: Groups, traits: Traits, points: Floats, directions: Floats, codes: Ints
+) -> Plane:
+    """Name each axis after the traits that rise most along it."""
+    findings = replace(Findings.of([groups]), traits=traits)
+    axes = []
+    for i, loadings in enumerate(directions.T):
+        sign = np.sign(loadings[np.abs(loadings).argmax()])
+        rising = np.argsort(-sign * loadings, kind="stable")[:NAMED_TRAITS]
+        rising = rising[sign * loadings[rising] > 0]
+        titles = [shortened(findings.title(trait), MAX_TITLE_LENGTH) for trait in rising]
+        title = f"component {i + 1}\n{', '.join(titles)}, …"
+        axes.append(Axis(title, Column(), sign * points @ loadings))
+    return Plane(axes, codes, is_projection=True)

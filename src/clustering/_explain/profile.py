@@ -1,27 +1,26 @@
 """What sets each cluster apart."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 
 from clustering._core.types import Floats, Ints
 from clustering._estimators import parameters
-from clustering._explain.groups import Groups
-
-HEADINGS = ("cluster", "size", "share", "column", "mean", "overall", "effect")
-# A column is listed only if its effect is at least this share of the cluster's strongest.
-MIN_EFFECT_SHARE = 0.25
-MAX_LISTED_CLUSTERS = 60
+from clustering._explain import report
+from clustering._explain.findings import Findings
+from clustering._explain.medians import Medians, medians
+from clustering._explain.printing import Printout, data_frame
+from clustering._explain.reading import groups_to_describe
+from clustering._explain.traits import IS_LEVEL, VALUE, Traits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
-    """Each cluster's size, and its mean in each column beside the overall mean.
+    """Each cluster's size, and what sets it apart from the whole table.
 
-    `profile` makes these. One prints as a table, in a terminal or in Jupyter.
+    `profile` makes these. One prints as a table, in a terminal or in Jupyter, and `to_frame` has
+    all of it, with levels, medians and gaps.
 
     Attributes
     ----------
@@ -32,13 +31,16 @@ class Profile:
     shares : ndarray of shape (n_clusters,)
         The same, as shares of all rows.
     columns : list
-        The column names; "x0", "x1", ... if X had none.
+        The column names; "x0", "x1", ... if X had none. The words of a pipeline's text follow.
     means : ndarray of shape (n_clusters, n_features)
-        The clusters' means, in the units of X.
+        The clusters' means over the rows that have a value, in the units of X. Dates and
+        durations are in seconds, and ordered categories are ranks. NaN where there is no mean, as
+        for a category or an ID.
     overall : ndarray of shape (n_features,)
         The means of all rows.
     effects : ndarray of shape (n_clusters, n_features)
-        `means` less `overall`, in standard deviations of each column.
+        `means` less `overall`, in standard deviations of each column. A category has the effect
+        of the level whose share differs most. Always finite: 0 for an ID or a constant column.
     top : int
         The most columns that are printed for a cluster.
     """
@@ -53,65 +55,41 @@ class Profile:
     overall: Floats
     effects: Floats
     top: int
+    # None in a profile that was built from the attributes above, or pickled by release 1.0.
+    _details: tuple[Findings, Medians] | None = None
 
     def to_frame(self) -> Any:
-        """Return a pandas DataFrame with a row for each cluster and column, strongest first."""
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas. Run: pip install pandas") from error
-        column = self._ranking().ravel()
-        cluster = np.arange(len(self.clusters)).repeat(len(self.columns))
-        values = (
-            self.clusters[cluster],
-            self.sizes[cluster],
-            self.shares[cluster],
-            [self.columns[j] for j in column],
-            self.means[cluster, column],
-            self.overall[column],
-            self.effects[cluster, column],
-        )
-        return pd.DataFrame(dict(zip(HEADINGS, values, strict=True)))
+        """Return a pandas DataFrame with a row for each cluster and column, strongest first.
+
+        A category has a row for each level, whose `mean` is that level's share of the rows that
+        have a value. IDs and free text have none.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its columns are `cluster`, `size`, `share`, `column`, `mean`, `overall`, `effect`,
+            `level`, `median`, `overall_median`, `missing` and `overall_missing`. Dates and times
+            keep their form, an ordered category's median is a level, and `missing` is the share of
+            gaps.
+        """
+        return data_frame(report.long_table(*self._found()))
 
     def __repr__(self) -> str:
-        lines = [HEADINGS, *self._lines()]
-        widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-        template = "  ".join(
-            f"{{:{'<' if heading == 'column' else '>'}{width}}}"
-            for heading, width in zip(HEADINGS, widths, strict=True)
-        )
-        return "\n".join([*(template.format(*line) for line in lines), self._caption()])
+        return self._printout().text()
 
     def _repr_html_(self) -> str:
-        def row(cells: tuple[str, ...], tag: str) -> str:
-            # Jupyter would typeset text between dollar signs, unless they are in separate elements.
-            texts = (escape(cell).replace("$", "<span>$</span>") for cell in cells)
-            rule = ' style="border-top: 1px solid #999"' if cells[0] else ""
-            return f"<tr{rule}>{''.join(f'<{tag}>{text}</{tag}>' for text in texts)}</tr>"
+        return self._printout().html()
 
-        body = "".join(row(line, "td") for line in self._lines())
-        return (
-            '<table class="tex2jax_ignore mathjax_ignore">'
-            f'<caption style="caption-side: bottom">{self._caption()}</caption>'
-            f"<thead>{row(HEADINGS, 'th')}</thead><tbody>{body}</tbody></table>"
-        )
+    def _printout(self) -> Printout:
+        return report.printout(*self._found(), self.top)
 
-    def _ranking(self) -> Ints:
-        return np.argsort(-np.abs(self.effects), axis=1, kind="stable")
-
-    def _lines(self) -> Iterator[tuple[str, ...]]:
-        for i, ranking in enumerate(self._ranking()[:MAX_LISTED_CLUSTERS, : self.top]):
-            strengths = np.abs(self.effects[i, ranking])
-            lead = cluster_name(self.clusters[i]), f"{self.sizes[i]:,}", f"{self.shares[i]:.1%}"
-            for j in ranking[strengths >= MIN_EFFECT_SHARE * strengths[0]]:
-                values = _told_apart(self.means[i, j], self.overall[j])
-                yield *lead, str(self.columns[j]), *values, f"{self.effects[i, j]:+.2f}"
-                lead = "", "", ""
-
-    def _caption(self) -> str:
-        hidden = len(self.clusters) - MAX_LISTED_CLUSTERS
-        rest = f"; see to_frame() for {hidden:,} more clusters" if hidden > 0 else ""
-        return f"effect: mean less overall, in standard deviations{rest}"
+    def _found(self) -> tuple[Findings, Medians]:
+        if self._details is not None:
+            return self._details
+        traits = Traits.of_numbers(self.sizes, self.means, self.overall, self.effects)
+        no_gaps = np.zeros(self.means.shape)
+        findings = Findings(self.clusters, self.sizes, self.columns, {}, traits, no_gaps)
+        return findings, Medians.unknown(*self.means.shape)
 
 
 def profile(model: Any, X: Any, *, top: int = 4) -> Profile:
@@ -122,8 +100,10 @@ def profile(model: Any, X: Any, *, top: int = 4) -> Profile:
     model : fitted clusterer or array-like of shape (n_samples,)
         Any clusterer or pipeline, which is asked to predict X if it can; or the rows' labels.
         To describe other columns or units than the model saw, pass ``model.labels_``.
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        The rows. It may be a pandas, polars or Dask frame.
+    X : table of shape (n_samples, n_features)
+        The rows as they are: an array, a sparse matrix, or a pandas, polars, Arrow or Dask frame
+        with any categories, dates and gaps. For a pipeline it is the raw input, which may be
+        text. Text that the pipeline vectorizes is described by its words.
     top : int, default=4
         The most columns to print for a cluster.
 
@@ -136,36 +116,47 @@ def profile(model: Any, X: Any, *, top: int = 4) -> Profile:
     --------
     >>> import pandas as pd
     >>> from clustering import profile
-    >>> X = pd.DataFrame({"age": [20, 22, 24, 60, 64], "visits": [5, 1, 3, 2, 4]})
+    >>> X = pd.DataFrame({"age": [20, 22, 24, 60, 64], "plan": ["a", "a", "b", "b", "b"]})
     >>> profile([0, 0, 0, 1, 1], X)
-    cluster  size  share  column  mean  overall  effect
-          0     3  60.0%  age       22       38   -0.81
-          1     2  40.0%  age       62       38   +1.22
+    cluster  size  share  column    mean  overall  effect
+          0     3  60.0%  age         22       38   -0.81
+                          plan = a   67%      40%   +0.54
+          1     2  40.0%  age         62       38   +1.22
+                          plan = b  100%      60%   +0.82
     effect: mean less overall, in standard deviations
     """
     top = parameters.integer("top", top, 1)
-    groups = Groups.of(X, model, "profile")
+    parts = groups_to_describe(model, X, "profile")
+    findings = Findings.of(parts)
+    means, overall, effects = _by_column(findings.traits, len(findings.names))
     return Profile(
-        groups.clusters,
-        groups.sizes.astype(int),
-        groups.sizes / groups.n,
-        groups.names,
-        groups.in_units(groups.means),
-        groups.in_units(groups.mean),
-        groups.effects,
-        top,
+        clusters=findings.clusters,
+        sizes=findings.sizes,
+        shares=findings.sizes / findings.sizes.sum(),
+        columns=findings.names,
+        means=means,
+        overall=overall,
+        effects=effects,
+        top=top,
+        _details=(findings, Medians.joined([medians(groups) for groups in parts])),
     )
 
 
-def cluster_name(label: Any) -> str:
-    """A label as text. By scikit-learn's convention, -1 is noise."""
-    return "noise" if str(label) in ("-1", "-1.0") else str(label)
+def _by_column(traits: Traits, d: int) -> tuple[Floats, Floats, Floats]:
+    """The means, the overall means and the effects, with one entry for each of d columns."""
+    is_value = traits.asking(VALUE)
+    if is_value.sum() == len(traits) == d:
+        return traits.means, traits.overall, traits.effects
+    k = len(traits.means)
+    means, overall, effects = np.full((k, d), np.nan), np.full(d, np.nan), np.zeros((k, d))
 
+    levels = traits[traits.asking(IS_LEVEL)]
+    for cluster in range(k):
+        strongest = levels.strongest_of_columns(cluster, np.abs(levels.effects[cluster]))
+        effects[cluster, levels.column[strongest]] = levels.effects[cluster, strongest]
 
-def _told_apart(a: float, b: float) -> tuple[str, str]:
-    """Two numbers with three digits, or as many as show two digits of their difference."""
-    size, gap = max(abs(a), abs(b)), abs(a / 2 - b / 2) * 2
-    digits = 3 if gap <= 1e-13 * size else max(3, 2 + int(np.log10(size / gap)))
-    if 100 <= size < 1e15:  # Whole numbers read better without an exponent.
-        digits = max(digits, 1 + int(np.log10(size)))
-    return f"{a:,.{digits}g}", f"{b:,.{digits}g}"
+    values = traits[is_value]
+    means[:, values.column] = values.means
+    overall[values.column] = values.overall
+    effects[:, values.column] = values.effects
+    return means, overall, effects

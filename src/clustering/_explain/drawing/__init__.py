@@ -1,0 +1,1 @@
+"""What `plot` draws with. Importing this needs matplotlib."""

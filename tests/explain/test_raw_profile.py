@@ -1,0 +1,216 @@
+"""Profiles of raw tables, and of pipelines with their raw input."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+from clustering import KMeans, profile
+from tests.explain.customers import CUSTOMERS, SEGMENTS, TOPICS
+from tests.support import small_blocks
+
+BY_SEGMENT = CUSTOMERS.groupby(SEGMENTS)
+
+
+@pytest.fixture(scope="module")
+def found():
+    return profile(SEGMENTS, CUSTOMERS, top=8)
+
+
+def rows_of(found, column):
+    frame = found.to_frame()
+    return frame[frame.column == column]
+
+
+def lines_of(labels, top=4, **columns):
+    """The printed lines about traits, from the column on."""
+    head, *lines, _ = str(profile(labels, pd.DataFrame(columns), top=top)).splitlines()
+    return [" ".join(line[head.index("column") :].split()) for line in lines]
+
+
+def test_a_number_with_gaps_is_described_by_the_rows_that_have_it(found):
+    rows, born = rows_of(found, "born"), CUSTOMERS.born
+    assert_allclose(rows["mean"].tolist(), BY_SEGMENT.born.mean())
+    assert_allclose(rows.effect, (BY_SEGMENT.born.mean() - born.mean()) / born.std(ddof=0))
+    assert rows["median"].tolist() == BY_SEGMENT.born.median().tolist()
+    assert set(rows.overall_median) == {born.median()}
+    assert_allclose(rows.missing, born.isna().groupby(SEGMENTS).mean())
+    assert_allclose(rows.overall_missing, born.isna().mean())
+
+
+@pytest.mark.parametrize("column", ["city", "plan"])
+def test_each_level_has_its_share_against_the_whole_table(found, column):
+    values = CUSTOMERS[column].astype(object)
+    shares, overall = pd.crosstab(SEGMENTS, values, normalize="index"), values.value_counts(True)
+    rows = rows_of(found, column).dropna(subset="level")
+    assert len(rows) == 9
+    for row in rows.itertuples():
+        share, whole = shares.loc[row.cluster, row.level], overall[row.level]
+        effect = (share - whole) / np.sqrt(whole * (1 - whole))
+        assert_allclose([row.mean, row.overall, row.effect], [share, whole, effect])
+
+
+def test_dates_durations_and_ranks_keep_their_form(found):
+    assert rows_of(found, "joined")["median"].tolist() == BY_SEGMENT.joined.median().tolist()
+    assert rows_of(found, "session")["median"].tolist() == BY_SEGMENT.session.median().tolist()
+    assert rows_of(found, "joined")["mean"].iloc[0].date() == BY_SEGMENT.joined.mean()[0].date()
+    assert rows_of(found, "plan")["median"].unique().tolist() == ["free", "silver", "gold"]
+    for date in BY_SEGMENT.joined.mean()[[0, 2]]:
+        assert f"{date:%Y-%m-%d} " in str(found)
+
+
+def test_the_attributes_have_an_entry_for_each_of_the_callers_columns(found):
+    assert found.columns == CUSTOMERS.columns.tolist()
+    means = pd.DataFrame(found.means, columns=found.columns)
+    assert means.columns[means.isna().any()].tolist() == ["id", "city", "review"]
+    assert_allclose(means.member, BY_SEGMENT.member.mean())
+    assert_allclose(found.overall[1], CUSTOMERS.born.mean())
+    effects = pd.DataFrame(found.effects, columns=found.columns)
+    assert not effects[["id", "review"]].any(axis=None)
+    assert_allclose(effects.city, rows_of(found, "city").groupby("cluster").effect.max())
+    assert_allclose(effects.born, rows_of(found, "born").effect)
+
+
+def test_ids_and_free_text_are_left_out_and_named(found):
+    assert not {"id", "review"} & set(found.to_frame().column)
+    assert str(found).endswith("free text or empty: id, review")
+    with pytest.raises(ValueError, match=r"Every column.*pipeline"):
+        profile(SEGMENTS, CUSTOMERS[["id", "review"]])
+
+
+def test_a_cluster_is_told_by_the_level_that_it_has():
+    assert lines_of([0, 0, 1, 1], sex=list("ffmm")) == [
+        "sex = f 100% 50% +1.00",
+        "sex = m 100% 50% +1.00",
+    ]
+
+
+def test_an_ordered_category_is_told_by_level():
+    size = pd.Categorical(list("XSXS") + list("MLML"), list("XSML"), ordered=True)
+    assert lines_of([0] * 4 + [1] * 4, size=size)[1].startswith("size >= M 100% 50% +1.00")
+
+
+def test_gaps_are_told_where_they_gather():
+    labels, x = [0] * 4 + [1] * 4, [np.nan, np.nan, np.nan, np.nan, 1, 2, 3, np.nan]
+    assert lines_of(labels, x=x, z=labels) == [
+        "z 0 0.5 -1.00",
+        "x is missing 100% 62% +0.77",
+        "z 1 0.5 +1.00",
+    ]
+    found = profile(labels, np.c_[x])
+    assert_allclose([found.means[:, 0], found.effects[:, 0]], [[np.nan, 2], [0, 0]])
+
+
+def test_a_median_and_a_share_of_gaps_are_printed_beside_the_mean():
+    lines = lines_of([0] * 4 + [1] * 4, x=[1, 2, 9, np.nan, 50, 60, 70, 80])
+    assert lines[0] == "x 4 38.9 -1.11 2 50 25%"
+
+
+def test_what_rests_on_one_row_does_not_lead():
+    labels = np.repeat([0, 1], [180, 20])
+    weak = np.arange(200) % 2 + 0.3 * labels
+    rare = ["a"] * 100 + ["b"] * 80 + ["a", "b"] * 9 + ["a", "c"]
+    assert lines_of(labels, top=1, weak=weak, rare=rare)[1].startswith("weak")
+    # A column that is mostly gaps everywhere, with one high value in the small cluster.
+    seldom = np.where(np.arange(200) % 20, np.nan, np.arange(200))
+    assert lines_of(labels, top=1, weak=weak, seldom=seldom)[1].startswith("weak")
+
+
+def test_levels_past_the_most_frequent_are_pooled():
+    labels = np.repeat([0, 1], [1_280, 200])
+    shop = [f"big {i % 128}" for i in range(1_280)] + [f"small {i % 50}" for i in range(200)]
+    assert lines_of(labels, shop=shop)[1].startswith("shop = (rare levels) 100% 14%")
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: pl.from_pandas(X).cast({"plan": pl.Enum(X.plan.cat.categories)}),
+        pa.Table.from_pandas,
+        lambda X: dd.from_pandas(X, 3),
+    ],
+    ids=["polars", "Arrow", "Dask"],
+)
+def test_any_frame_gives_the_same_profile(convert):
+    X = CUSTOMERS.assign(plan=CUSTOMERS.plan.cat.as_unordered())
+    assert str(profile(SEGMENTS, convert(X), top=8)) == str(profile(SEGMENTS, X, top=8))
+
+
+def test_blocks_add_up(found):
+    with small_blocks():
+        tripled = profile(np.tile(SEGMENTS, 3), pd.concat([CUSTOMERS.iloc[:, 1:-1]] * 3))
+    assert_allclose(tripled.effects, found.effects[:, 1:-1])
+
+
+def test_a_profile_pickles_without_the_rows(found):
+    assert str(pickle.loads(pickle.dumps(found))) == str(found)
+    assert len(pickle.dumps(found)) < 6_000
+
+
+def test_a_pipeline_is_described_in_the_callers_own_columns():
+    encode = make_column_transformer((SimpleImputer(), ["born"]), (OneHotEncoder(), ["plan"]))
+    pipeline = make_pipeline(encode, KMeans(3, random_state=0)).fit(CUSTOMERS)
+    assert str(profile(pipeline, CUSTOMERS)) == str(profile(pipeline[-1].labels_, CUSTOMERS))
+
+
+def top_words(found):
+    frame = found.to_frame()
+    words = frame[~frame.column.isin(CUSTOMERS.columns)].groupby("cluster").column
+    return [set(each.head(2)) for _, each in words]
+
+
+@pytest.mark.parametrize("container", [list, pd.Series, pl.Series, np.array])
+@pytest.mark.parametrize("later", [[], [TruncatedSVD(3, random_state=0)]], ids=["tfidf", "lsa"])
+def test_text_is_described_by_its_words(container, later):
+    reviews = container(CUSTOMERS.review.tolist())
+    pipeline = make_pipeline(TfidfVectorizer(), *later, KMeans(3, random_state=0)).fit(reviews)
+    found = profile(pipeline, reviews)
+    assert found.columns == pipeline[0].get_feature_names_out().tolist()
+    assert top_words(found) == [set(topic.split()) for topic in TOPICS]
+
+
+@pytest.mark.parametrize(
+    ("steps", "prefix"),
+    [
+        ([ColumnTransformer([("t", TfidfVectorizer(), "review")])], "t__"),
+        ([ColumnTransformer([("t", CountVectorizer(), 7)], verbose_feature_names_out=False)], ""),
+        (
+            [FunctionTransformer(lambda X: X.review), FeatureUnion([("t", CountVectorizer())])],
+            "t__",
+        ),
+    ],
+)
+def test_the_words_of_a_frames_text_follow_its_columns(steps, prefix):
+    pipeline = make_pipeline(*steps, KMeans(3, random_state=0)).fit(CUSTOMERS)
+    found = profile(pipeline, CUSTOMERS)
+    assert found.columns[:8] == CUSTOMERS.columns.tolist()
+    assert top_words(found) == [{prefix + word for word in topic.split()} for topic in TOPICS]
+    assert_allclose(found.means[:, 1], BY_SEGMENT.born.mean())
+
+
+def test_a_frame_of_nothing_but_text():
+    X, encode = CUSTOMERS[["review"]], ColumnTransformer([("t", CountVectorizer(), "review")])
+    assert "t__wine" in str(profile(make_pipeline(encode, KMeans(3, random_state=0)).fit(X), X))
+
+
+def test_other_input_is_described_by_what_reaches_the_clusterer():
+    def lengths(texts):
+        return pd.DataFrame({"length": [len(text) for text in texts]})
+
+    texts = ["a", "b", "long one", "long two"]
+    pipeline = make_pipeline(FunctionTransformer(lengths), KMeans(2)).fit(texts)
+    found = profile(pipeline, texts)
+    assert (found.columns, found.means.tolist()) == (["length"], [[1], [8]])
+    with pytest.raises(ValueError, match="pass the pipeline"):
+        profile([0, 0, 1, 1], texts)
