@@ -1,9 +1,255 @@
 import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn import datasets
 
-from clustering._algorithms.ihsk.screening.screen import screen
+from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS, Verdict, screen
 from tests.support import planted
+
+N = 600
+
+
+def screened(numbers, categories=()):
+    """Screen some numbers, and after them some categories."""
+    numbers = np.column_stack(numbers) if len(numbers) else np.empty((len(categories[0]), 0))
+    values = np.column_stack([numbers, *categories])
+    n_levels = np.zeros(values.shape[1], int)
+    n_levels[numbers.shape[1] :] = np.nanmax(values[:, numbers.shape[1] :], axis=0) + 1
+    return screen(values, n_levels)
+
+
+def as_sets(groups):
+    return [set(group.tolist()) for group in groups]
+
+
+def noisy_copies(labels, count, rng, fidelity=0.7):
+    """Categories that repeat the labels in some rows, and are random in the others."""
+    shape = len(labels), count
+    guesses = rng.integers(labels.max() + 1, size=shape)
+    return np.where(rng.random(shape) < fidelity, labels[:, None], guesses)
+
+
+def cloud(rng, n=N, d=6):
+    return stats.zscore(rng.normal(size=(n, 2)) @ rng.normal(size=(2, d)) + rng.normal(size=(n, d)))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)  # `planted` draws from seed 0.
 
 
 def test_two_columns_are_found_among_two_hundred():
-    X, _ = planted(300, 3, 2, 200)
-    assert sorted(screen(X, np.zeros(202, int)).columns) == [0, 1]
+    result = screened([planted(300, 3, 2, 200)[0]])
+    assert as_sets(result.groups) == as_sets([result.columns]) == [{0, 1}]
+    assert result.has_structure is True
+
+
+def test_two_columns_are_found_among_more_than_can_be_paired():
+    assert set(screened([planted(150, 3, 2, 3000, separation=6)[0][:, ::-1]]).columns) == {
+        3000,
+        3001,
+    }
+
+
+def test_the_search_gets_no_more_columns_than_it_takes():
+    result = screened([planted(100, 2, 400, 20)[0]])
+    assert len(result.columns) == len(result.dependence) == SEARCH_COLUMNS
+    assert result.columns.max() < 400
+
+
+def test_related_categories_are_found_among_others_despite_gaps(rng):
+    codes = np.c_[noisy_copies(rng.integers(3, size=N), 4, rng), rng.integers(5, size=(N, 30))]
+    codes[rng.random(codes.shape) < 0.2] = -1
+    result = screened([], [codes])
+    assert as_sets(result.groups) == [{0, 1, 2, 3}]
+    assert_array_equal(result.restates, range(34))
+
+
+def test_votes_that_nearly_agree_are_clusters_and_not_restatements(rng):
+    result = screened([noisy_copies(rng.integers(2, size=N), 6, rng, fidelity=0.95)])
+    assert as_sets(result.groups) == [set(range(6))]
+
+
+def test_a_category_that_shifts_numbers_is_clusters(rng):
+    kind = rng.integers(3, size=N)
+    result = screened([0.6 * kind[:, None] + rng.normal(size=(N, 2))], [kind])
+    assert as_sets(result.groups) == [{0, 1, 2}]
+
+
+def test_rival_groupings_are_separate_groups_with_the_stronger_first(rng):
+    weak = noisy_copies(rng.integers(3, size=N), 3, rng, fidelity=0.6)
+    result = screened([planted(N, 2, 4, 3)[0]], [weak])
+    assert as_sets(result.groups) == [{0, 1, 2, 3}, {7, 8, 9}]
+    is_number = result.columns < 7
+    assert result.dependence[np.ix_(is_number, ~is_number)].max() < 0.05
+
+
+def test_a_cloud_beside_clusters_is_not_searched(rng):
+    result = screened([planted(N, 3, 2, 0)[0], rng.normal(size=(N, 9)) + rng.normal(size=(N, 1))])
+    assert set(result.columns) == {0, 1}
+    assert as_sets(result.clouds) == [set(range(2, 11))]
+
+
+def test_a_cloud_is_searched_with_the_flattest_of_the_other_columns(rng):
+    shallow = 2.8 * rng.integers(2, size=N) + rng.normal(size=N)
+    factor = rng.normal(size=(N, 3)) + rng.normal(size=(N, 1))
+    result = screened([factor, shallow, rng.normal(size=(N, 50))])
+    assert result.verdict is Verdict.CLOUD
+    assert {0, 1, 2, 3} <= set(result.columns)
+    assert len(result.columns) < 10
+
+
+@pytest.mark.parametrize(("count", "searched"), [(1, 4), (10, 3)])
+def test_lone_columns_with_a_valley_are_searched_unless_they_are_many(count, searched, rng):
+    lumpy = 8 * rng.integers(2, size=(N, count)) + rng.normal(size=(N, count))
+    result = screened([planted(N, 3, 3, 0)[0], lumpy, rng.normal(size=(N, 5))])
+    assert set(result.columns) == set(range(searched))
+    assert len(result.groups) == 1 + count
+
+
+def test_a_valley_in_one_column_is_clusters():
+    result = screened([planted(N, 2, 1, 30, separation=5)[0]])
+    assert as_sets(result.groups) == as_sets([result.columns]) == [{0}]
+
+
+def test_the_codes_of_a_category_have_no_valley(rng):
+    codes = rng.choice([*range(10), *range(30, 40)], N)
+    assert screened([codes]).verdict is Verdict.CLUSTERS
+    assert screened([], [codes]).verdict is Verdict.INDEPENDENT
+
+
+def test_columns_too_weak_for_pairs_join_through_the_axis(rng):
+    labels = rng.integers(2, size=(300, 1))
+    X = rng.normal(size=(300, 300)) + labels * np.repeat([1.5, 0.85, 0], [12, 20, 268])
+    (group,) = screened([X]).groups
+    assert len(group) >= 29
+    assert group.max() < 32
+
+
+def test_clusters_that_no_pair_shows_are_found():
+    (group,) = screened([planted(150, 2, 150, 900, separation=0.8)[0]]).groups
+    assert len(group) > 15
+    assert (group < 150).mean() > 0.95
+
+
+MARGINS = {
+    "gaussian": lambda z, rng: z,
+    "uniform": lambda z, rng: stats.norm.cdf(z),
+    "skewed": lambda z, rng: np.exp(2 * z),
+    "answers": lambda z, rng: (4 + 1.5 * z).round().clip(1, 5),
+    "mostly zero": lambda z, rng: np.exp(z) * (z > 0.5),
+    "heaped": lambda z, rng: (lambda s: s * (15 * z / s).round())(rng.choice([1, 5, 10], z.shape)),
+    "gaps": lambda z, rng: np.where(rng.random(z.shape) < 0.3, np.nan, z),
+}
+
+
+@pytest.mark.parametrize("margin", MARGINS)
+def test_a_bent_gaussian_is_a_cloud_and_shuffled_it_is_independent(margin, rng):
+    tables = [MARGINS[margin](cloud(rng), rng) for _ in range(10)]
+    assert [screened([X]).verdict for X in tables].count(Verdict.CLOUD) >= 9
+    shuffled = [screened([rng.permuted(X, axis=0)]).verdict for X in tables]
+    assert shuffled.count(Verdict.INDEPENDENT) >= 9
+
+
+def test_heavy_tails_are_a_cloud(rng):
+    X = cloud(rng, 3000) / np.sqrt(rng.chisquare(3, (3000, 1)))
+    assert screened([X]).verdict is Verdict.CLOUD
+
+
+@pytest.mark.parametrize("load", [datasets.load_wine, datasets.load_breast_cancer])
+def test_clusters_that_overlap_are_more_than_a_cloud(load):
+    assert screened([load().data]).verdict is Verdict.CLUSTERS
+
+
+def test_one_yes_or_no_may_be_a_cut_through_a_cloud(rng):
+    X = rng.normal(size=(N, 4)) + rng.normal(size=(N, 1))
+    assert screened([X[:, :3], X[:, 3] > 0]).verdict is Verdict.CLOUD
+
+
+def test_two_related_categories_are_not_clusters(rng):
+    assert not screened([], [noisy_copies(rng.integers(4, size=N), 2, rng)]).has_structure
+
+
+def test_columns_that_are_missing_together_are_independent(rng):
+    numbers, codes = rng.lognormal(size=(N, 20)), rng.integers(4, size=(N, 20))
+    skipped = rng.random(N) < 0.6
+    numbers[skipped, 2:], codes[skipped] = np.nan, -1
+    result = screened([numbers], [codes])
+    assert result.verdict is Verdict.INDEPENDENT
+    assert len(result.columns) == 40
+
+
+# Each gives the numbers and the categories, and the one of them to keep if that is settled.
+RESTATEMENTS = {
+    "logarithm": lambda x, city: ([np.exp(x), x], [], 1),
+    "rounded": lambda x, city: ([(-3 * x).round(), x], [], 1),
+    "flag": lambda x, city: ([x > 1, x], [], 1),
+    "named bands": lambda x, city: ([x], [np.array([2, 0, 3, 1])[np.digitize(x, [-1, 0, 1])]], 0),
+    "code and name": lambda x, city: ([city * 7 % 40], [city], None),
+    "city and region": lambda x, city: ([], [city % 5, city], 1),
+    "a few slips": lambda x, city: ([], [(city + (x > 2.6)) % 5, city], 1),
+    "the city's size": lambda x, city: ([np.sin(city // 2)], [city], 1),
+    "one-hot": lambda x, city: ([np.eye(4)[city.clip(max=19) % 4]], [], None),
+    "one-hot less one": lambda x, city: ([np.eye(4)[city % 4, 1:]], [], None),
+}
+
+
+@pytest.mark.parametrize("gaps", [0, 0.2])
+@pytest.mark.parametrize("kind", RESTATEMENTS)
+def test_a_restatement_is_named_and_is_not_clusters(kind, gaps, rng):
+    numbers, categories, expected = RESTATEMENTS[kind](rng.normal(size=N), rng.integers(40, size=N))
+
+    def spoil(columns):
+        return [np.where(rng.random(c.shape) < gaps, np.nan, c) for c in columns]
+
+    result = screened(spoil(numbers), spoil(categories))
+    (kept,) = result.columns
+    assert gaps or expected in (kept, None)
+    assert (result.restates == kept).all()
+    assert result.verdict is Verdict.INDEPENDENT
+
+
+def test_a_column_is_not_given_up_for_one_that_is_mostly_missing(rng):
+    x = rng.normal(size=N)
+    result = screened([np.where(rng.random(N) < 0.8, np.nan, x), x.round()])
+    assert_array_equal(result.restates, [0, 1])
+
+
+def test_of_one_hot_columns_the_most_telling_is_kept(rng):
+    X, y = planted(N, 2, 2, 0)
+    level = np.where(noisy_copies(y, 1, rng)[:, 0], 2, rng.choice([0, 1, 3], N))
+    assert_array_equal(screened([X, np.eye(4)[level]]).restates, [0, 1, 4, 4, 4, 4])
+
+
+def test_items_that_only_one_cluster_has_are_not_one_hot(rng):
+    has_item = (rng.integers(3, size=(N, 1)) == np.arange(9) % 3) & (rng.random((N, 9)) < 0.7)
+    assert as_sets(screened([has_item]).groups) == [set(range(9))]
+
+
+def test_order_and_units_change_nothing(rng):
+    X, y = planted(N, 3, 3, 4, separation=1.5)
+    values = np.c_[X, cloud(rng), X[:, 0] > 0, noisy_copies(y, 2, rng)]
+    values[rng.random(values.shape) < 0.1] = np.nan
+    n_levels = np.repeat([0, 3], [14, 2])
+    plain = screen(values, n_levels)
+
+    values[:, :14] = (values[:, :14] + 50) * rng.choice([-1e150, 1e-150], 14)
+    order = rng.permutation(16)
+    moved = screen(rng.permutation(values)[:, order], n_levels[order])
+    assert_array_equal(order[moved.columns], plain.columns)
+    assert_array_equal(order[moved.restates], plain.restates[order])
+    assert_allclose(moved.dependence, plain.dependence, atol=1e-5)
+    assert as_sets(order[members] for members in moved.clouds) == as_sets(plain.clouds) != []
+
+
+def test_constant_and_empty_columns_are_never_searched(rng):
+    x = rng.normal(size=N)
+    useless = [np.zeros(N), np.full(N, np.nan), (x + 0.1) - x], [-rng.integers(2, size=N)]
+    assert not len(screened(*useless).columns)
+    assert_array_equal(screened([x, *useless[0]], useless[1]).columns, [0])
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 5])
+def test_a_tiny_table_is_independent(n, rng):
+    assert screened([rng.normal(size=(n, 8))]).verdict is Verdict.INDEPENDENT

@@ -29,9 +29,11 @@ def cloud_chance(ranks: Ranks) -> float:
     clouds = _Clouds(np.where(ranks.is_known, scores, np.nan))
     drawn = np.array([_best_split(clouds.draw()) for _ in range(N_CLOUDS)])
 
-    spread = drawn.std(ddof=1) * np.sqrt(1 + 1 / N_CLOUDS)
-    excess = (_best_split(scores) - drawn.mean()) / max(spread, TINY)
-    return float(stats.t.sf(excess, N_CLOUDS - 1))
+    # The best of several splits has about Gumbel's distribution, which is fitted by its moments.
+    scale = max(drawn.std(ddof=1), TINY) * 6**0.5 / np.pi
+    mode = drawn.mean() - np.euler_gamma * scale
+    with np.errstate(over="ignore"):  # Far below the mode, the chance is simply 1.
+        return float(stats.gumbel_r.sf(_best_split(scores), mode, scale))
 
 
 class _Clouds:

@@ -148,13 +148,13 @@ def _groups_and_clouds(
     """Sort sets of dependent columns into those that hold clusters and those that do not."""
     groups: list[Ints] = []
     clouds: list[Ints] = []
-    level = LEVEL / np.clip(len(sets), 1, CLOUD_TESTS)
-    for place, members in enumerate(sets):
+    for place, members in enumerate(sets, start=1):
         leaders = ranks.only(members[:CLOUD_COLUMNS])
+        level = LEVEL / place**2  # These add up to less than twice `LEVEL`.
         has_clusters = (
             has_valley[members].any()
             or _has_kinds(ranks.only(members))
-            or (place < CLOUD_TESTS and cloud_chance(leaders) < level)
+            or (place <= CLOUD_TESTS and cloud_chance(leaders) < level)
         )
         (groups if has_clusters else clouds).append(members)
     return groups, clouds
