@@ -109,11 +109,15 @@ def test_a_long_table_has_sampled_medians_and_says_so(monkeypatch):
     labels = np.where(rng.random(20_000) < 0.99, 0, np.arange(20_000) % 40)
     X = rng.exponential(size=(20_000, 1)) + 100 * (labels > 0)[:, None]
     assert "sample" not in str(profile(labels, X))
-    monkeypatch.setattr(medians, "MAX_ROWS", 2_000)
+    monkeypatch.setattr(medians, "SAMPLED_CELLS", 2_000)
     found = profile(labels, X)
     assert "medians are from a sample" in str(found)
     frame = found.to_frame()
-    assert (frame["median"][1:] > 100).all()
+    is_whole = frame["size"] <= 5  # Each small cluster keeps 5 rows, too few for a sample.
+    exact = pd.Series(X[:, 0]).groupby(labels).median()
+    assert frame["median"][is_whole].tolist() == exact[frame.cluster[is_whole]].tolist() != []
+    assert frame["median"][frame["size"].between(9, 99)].isna().sum() > 0
+    assert frame["median"][0] == pytest.approx(exact[0], abs=0.04)
     # The extra rows of the small clusters would raise it by 0.1.
     assert frame.overall_median[0] == pytest.approx(np.median(X), abs=0.04)
 

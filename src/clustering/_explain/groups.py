@@ -182,5 +182,7 @@ def _sample(
     if sparse.issparse(block.X):
         points = block.X[kept][:, columns].toarray()
     else:
-        points = block.X[np.ix_(kept, columns)].astype(np.float64, copy=False)
+        points = np.empty((len(kept), len(columns)))
+        for tile in tiles(len(kept), block.n_columns):
+            points[tile] = block.X[kept[tile]].take(columns, axis=1)
     return [Sample(points, codes[kept], draws[kept] < fair_chance)]

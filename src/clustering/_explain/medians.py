@@ -4,19 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Floats
 from clustering._explain.groups import Groups
 from clustering._tables.schema import Kind
 
-# Medians do not add up over blocks, so a table with more rows or cells than this is sampled.
-MAX_ROWS = 100_000
-MAX_CELLS = 2**25
+# Medians do not add up over blocks. They come from a sample of about this many cells, though of
+# this many rows at least, and so from all rows of a table that is no larger.
+SAMPLED_CELLS, SAMPLED_ROWS = 2**22, 2_000
+# A sample of a cluster needs this many rows to give a median.
+LEAST_ROWS = 20
 
 RANKED_KINDS = (Kind.NUMBER, Kind.DATE, Kind.TIME, Kind.DURATION, Kind.ORDERED, Kind.BOOLEAN)
 
 
 class Medians(NamedTuple):
-    """NaN where there is none: for a category, a cluster with only gaps, or a sparse table."""
+    """NaN for a category, a sparse table, or a cluster of which too little is known."""
 
     of_clusters: Floats
     overall: Floats
@@ -42,25 +44,25 @@ def medians(groups: Groups) -> Medians:
         return Medians.unknown(k, d)
 
     of_clusters, overall, _ = Medians.unknown(k, d)
-    size = min(MAX_ROWS, MAX_CELLS // len(columns))
-    sample = groups.sample(columns, size)
-    fair_rows = np.flatnonzero(sample.is_fair)
-    overall[columns] = _median(sample.points, fair_rows)
-    by_cluster = np.argsort(sample.codes, kind="stable")
-    ends = np.bincount(sample.codes, minlength=k).cumsum()
-    for cluster, rows in enumerate(np.split(by_cluster, ends[:-1])):
-        of_clusters[cluster, columns] = _median(sample.points, rows)
+    size = max(SAMPLED_CELLS // len(columns), SAMPLED_ROWS)
+    points, codes, is_fair = groups.sample(columns, size)
+    overall[columns] = _median(points[is_fair])
+
+    by_cluster = np.argsort(codes, kind="stable")
+    counts = np.bincount(codes, minlength=k)
+    ends = counts.cumsum()
+    has_enough = counts >= np.minimum(groups.sizes, LEAST_ROWS)
+    for cluster in np.flatnonzero(has_enough):
+        rows = by_cluster[ends[cluster] - counts[cluster] : ends[cluster]]
+        of_clusters[cluster, columns] = _median(points[rows])
     return Medians(of_clusters, overall, is_sampled=size < groups.n)
 
 
-def _median(points: Floats, rows: Ints) -> Floats:
-    """`np.nanmedian` of some rows, several times as fast, and silent where all are gaps."""
-    if not len(rows):
-        return np.full(points.shape[1], np.nan)
-    rising = points[rows]
-    rising.sort(axis=0)  # Gaps go last.
-    n_known = len(rows) - np.isnan(rising).sum(axis=0)
+def _median(points: Floats) -> Floats:
+    """`np.nanmedian` of each column, but faster, and silent where all are gaps. Sorts in place."""
+    points.sort(axis=0)  # Gaps go last.
+    n_known = len(points) - np.isnan(points).sum(axis=0)
     columns = np.arange(points.shape[1])
-    below = rising[(n_known - 1) // 2, columns]
-    above = rising[n_known // 2, columns]
+    below = points[(n_known - 1) // 2, columns]
+    above = points[n_known // 2, columns]
     return below / 2 + above / 2
