@@ -141,6 +141,10 @@ def test_the_score_is_the_silhouette_times_the_share_explained():
     assert score(y, x[:, None]) == pytest.approx(expected, 1e-4)
 
 
+def test_the_score_does_not_depend_on_units():
+    assert score(B_LABELS, B * [1e-200, 1e200]) == pytest.approx(score(B_LABELS, B))
+
+
 def test_a_category_scores_as_one_column_whatever_its_levels():
     y = np.arange(600) % 2
     flag = np.where(np.arange(600) % 10 < 9, y, 1 - y)

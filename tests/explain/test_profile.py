@@ -163,6 +163,11 @@ def test_line_breaks_and_wide_characters_stay_aligned():
     ]
 
 
+def test_a_lazy_frame_says_to_collect():
+    with pytest.raises(TypeError, match="collect"):
+        profile(B_LABELS, pl.DataFrame(B).lazy())
+
+
 def test_swapped_arguments():
     with pytest.raises(TypeError, match="Swap"):
         profile(B, KMeans(3).fit(B))

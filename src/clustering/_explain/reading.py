@@ -87,6 +87,8 @@ def _is_table(X: Any, steps: list[Any]) -> bool:
     """Whether X has rows and columns, and is not text or other objects for a pipeline to read."""
     if isinstance(steps[0], VECTORIZERS):
         return False
+    if column_names(X) is not None:
+        return True
     if isinstance(X, list | tuple) and len(X):
         return np.ndim(X[0]) == 1
     return len(X.shape if hasattr(X, "shape") else np.shape(X)) == 2

@@ -30,7 +30,7 @@ def score(groups: Groups) -> float:
     cells, codes, _ = groups.sample(traits.column, SCORED_ROWS)
     values = traits.measure(cells)
     is_gap = np.isnan(values)
-    points = minmax_scale(np.nan_to_num(np.where(is_gap, traits.overall, values)))
+    points = minmax_scale(traits.standardized(values))
 
     explained = explained * (1 - _rounding_share(points, is_gap))
     told = portions * np.maximum(explained - chance, 0)
