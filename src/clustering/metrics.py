@@ -34,9 +34,10 @@ def stability(
 ) -> Stability:
     """Refit a clusterer on resamples of X, and measure how well each cluster comes back.
 
+    The method is Hennig's (2007), as in R's ``fpc::clusterboot``.
     Each resample is 63% of the rows, without repeats. On those rows, each cluster is matched with
     the refit's most similar one, by the Jaccard index: the rows in both over the rows in either.
-    Do not trust a cluster whose mean is under 0.6; from 0.85 it is highly stable (Hennig, 2007).
+    Do not trust a cluster whose mean is under 0.6; from 0.85 it is highly stable.
 
     A progress bar appears after a second, or at once if the clusterer is `verbose`. The refits'
     warnings are counted in the result, and are not repeated.

@@ -16,9 +16,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from clustering import KMeans, profile
+from clustering import IHSK, KMeans, profile
 from tests.explain.customers import CUSTOMERS, SEGMENTS, TOPICS
-from tests.support import small_blocks
+from tests.support import QUICK, small_blocks
 
 BY_SEGMENT = CUSTOMERS.groupby(SEGMENTS)
 
@@ -158,6 +158,14 @@ def test_a_profile_pickles_without_the_rows(found):
     assert len(pickle.dumps(found)) < 6_000
 
 
+def test_a_fitted_ihsk_lends_its_schema():
+    X = CUSTOMERS[["born", "city", "joined"]].assign(zone=10 * SEGMENTS)
+    model = IHSK(3, categorical_features=["zone"], **QUICK).fit(X)
+    assert set(rows_of(profile(model, X), "zone").level) == {0, 10, 20}
+    assert "zone = " in str(profile(model, X[:9], top=9))
+    assert rows_of(profile(model.labels_, X), "zone").level.isna().all()
+
+
 def test_a_pipeline_is_described_in_the_callers_own_columns():
     encode = make_column_transformer((SimpleImputer(), ["born"]), (OneHotEncoder(), ["plan"]))
     pipeline = make_pipeline(encode, KMeans(3, random_state=0)).fit(CUSTOMERS)
@@ -197,6 +205,13 @@ def test_the_words_of_a_frames_text_follow_its_columns(steps, prefix):
     assert found.columns[:8] == CUSTOMERS.columns.tolist()
     assert top_words(found) == [{prefix + word for word in topic.split()} for topic in TOPICS]
     assert_allclose(found.means[:, 1], BY_SEGMENT.born.mean())
+
+
+def test_a_topic_is_told_by_the_words_that_it_has():
+    texts = ["red wine", "dry wine", "sweet wine", "fast car", "old car"]
+    pipeline = make_pipeline(TfidfVectorizer(), KMeans(2, random_state=0)).fit(texts)
+    lines = str(profile(pipeline, texts, top=1)).splitlines()
+    assert [line.split()[3] for line in lines[1:3]] == ["wine", "car"]
 
 
 def test_a_frame_of_nothing_but_text():

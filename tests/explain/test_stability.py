@@ -21,10 +21,11 @@ from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from clustering import KMeans
+from clustering import IHSK, KMeans
 from clustering._explain import stability as module
 from clustering.metrics import stability
-from tests.support import B_LABELS, B, seeds
+from tests.explain.customers import CUSTOMERS
+from tests.support import B_LABELS, QUICK, B, seeds
 
 FEW = {"n_resamples": 3, "random_state": 0}
 FRAME = pd.DataFrame(B, columns=["a", "b"], index=np.arange(300)[::-1])
@@ -167,6 +168,15 @@ def test_distances_are_resampled_on_both_sides():
 def test_any_table(X):
     model = KMeans(3, init=B[[B_LABELS.tolist().index(j) for j in range(3)]])
     assert stability(model, X, n_resamples=1).jaccard.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_a_raw_frame_warns_of_its_id_once(convert):
+    with pytest.warns(UserWarning, match="'id'") as caught:
+        result = stability(IHSK(3, **QUICK), convert(CUSTOMERS.iloc[:, :6]), **FEW)
+    assert len(caught) == 1
+    assert result.sizes.tolist() == [120, 80, 40]
+    assert (result.jaccard > 0.9).all()
 
 
 @pytest.mark.parametrize("container", [list, pd.Series, np.array])

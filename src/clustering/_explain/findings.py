@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.formats import digits_to_tell_apart, in_form, percent
 from clustering._explain.groups import Groups
 from clustering._explain.printing import shortened
@@ -31,6 +31,8 @@ class Findings:
     traits: Traits
     # Each cluster's share of gaps in each column.
     missing: Floats
+    # Which columns are the words of a text.
+    is_word: Bools
 
     @classmethod
     def of(cls, parts: Sequence[Groups]) -> "Findings":
@@ -47,7 +49,8 @@ class Findings:
         clusters, sizes = parts[0].clusters, parts[0].sizes
         known = np.hstack([groups.known for groups in parts])
         missing = 1 - known / sizes[:, None]
-        return cls(clusters, sizes, names, special, Traits.joined(traits), missing)
+        is_word = np.hstack([np.full(len(groups.names), groups.is_words) for groups in parts])
+        return cls(clusters, sizes, names, special, Traits.joined(traits), missing, is_word)
 
     def column(self, position: int) -> Column:
         return self.special.get(position, Column())
@@ -88,8 +91,9 @@ class Findings:
         traits = self.traits
         effects, known = traits.effects[cluster], traits.known[cluster]
         strengths = np.abs(effects) * np.sqrt(known / self.sizes[cluster])
-        # Having fewer gaps than other clusters says nothing of this one.
-        strengths[traits.asking(IS_MISSING) & (effects < 0)] = 0
+        # Lacking the gaps or the words of other clusters says nothing of this one.
+        must_be_present = traits.asking(IS_MISSING) | self.is_word[traits.column]
+        strengths[must_be_present & (effects < 0)] = 0
         # Nor does the rare level of a single row, though its effect can be large.
         shares = np.where(traits.asking(VALUE), 0, traits.means[cluster])
         is_one_of_several = (np.rint(shares * known) == 1) & (known > 1)

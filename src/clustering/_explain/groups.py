@@ -55,6 +55,8 @@ class Groups:
     known: Floats
     means: Floats
     within: Floats
+    # Whether a vectorizer made the table out of text.
+    is_words: bool = False
 
     @classmethod
     def of(cls, table: Table, labels: Any, names: list[Any] | None = None) -> "Groups":

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._core.types import Bools
@@ -14,12 +15,14 @@ from clustering._tables.frames import is_lazy
 MISSING_LABELS = "The labels have missing values or mixed types. Give each row a label."
 # Pairing takes time in proportion to classes × clusters, and cannot be interrupted.
 MAX_PAIRS = 10**10
+# Labels of other rows, or of rows in another order, have an adjusted Rand index of about 0.
+SAME_ROWS_AGREEMENT = 0.1
 
 
 def labels_for(X: Any, source: Any) -> Any:
     """The labels that a fitted clusterer gives X; or `source` itself, if it is labels."""
     if hasattr(source, "predict"):
-        return source.predict(X)
+        return _within_size_limits(source.predict(X), steps_of(source)[-1])
     if hasattr(source, "fit"):
         clusterer = steps_of(source)[-1]
         check_is_fitted(clusterer, "labels_")
@@ -27,6 +30,18 @@ def labels_for(X: Any, source: Any) -> Any:
     if is_lazy(source) and source.ndim == 1:
         return source
     return as_labels(source)
+
+
+def _within_size_limits(predicted: Any, clusterer: Any) -> Any:
+    """`predict` knows no size limits, so the rows that were fitted under some keep `labels_`."""
+    has_limits = any(getattr(clusterer, name, None) for name in ("size_min", "size_max"))
+    if not (has_limits and hasattr(clusterer, "labels_")):
+        return predicted
+    predicted, fitted = np.asarray(predicted), np.asarray(clusterer.labels_)
+    if len(predicted) != len(fitted):
+        return predicted
+    is_same_rows = adjusted_rand_score(fitted, predicted) > SAME_ROWS_AGREEMENT
+    return fitted if is_same_rows else predicted
 
 
 def refuse_model_as_table(X: Any, user: str) -> None:

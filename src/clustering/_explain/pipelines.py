@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_extraction import DictVectorizer, FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -13,7 +12,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from clustering._tables.frames import column_names, take_columns
 
 # The steps that make a table out of text. TfidfVectorizer is a CountVectorizer.
-VECTORIZERS = (CountVectorizer, HashingVectorizer, DictVectorizer, FeatureHasher)
+VECTORIZERS = (CountVectorizer, HashingVectorizer)
 
 
 class Features(NamedTuple):
@@ -30,7 +29,7 @@ def steps_of(model: Any) -> list[Any]:
     if isinstance(model, Pipeline):
         parts = [part for _, part in model.steps if part not in (None, "passthrough")]
         return [step for part in parts for step in steps_of(part)]
-    if hasattr(model, "best_estimator_") and not hasattr(model, "shape"):
+    if hasattr(model, "best_estimator_"):
         return steps_of(model.best_estimator_)
     return [model]
 

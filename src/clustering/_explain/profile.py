@@ -88,7 +88,8 @@ class Profile:
             return self._details
         traits = Traits.of_numbers(self.sizes, self.means, self.overall, self.effects)
         no_gaps = np.zeros(self.means.shape)
-        findings = Findings(self.clusters, self.sizes, self.columns, {}, traits, no_gaps)
+        no_words = np.zeros(len(self.columns), bool)
+        findings = Findings(self.clusters, self.sizes, self.columns, {}, traits, no_gaps, no_words)
         return findings, Medians.unknown(*self.means.shape)
 
 
@@ -100,6 +101,7 @@ def profile(model: Any, X: Any, *, top: int = 4) -> Profile:
     model : fitted clusterer or array-like of shape (n_samples,)
         Any clusterer or pipeline, which is asked to predict X if it can; or the rows' labels.
         To describe other columns or units than the model saw, pass ``model.labels_``.
+        Rows that were fitted under size limits keep the labels of that fit.
     X : table of shape (n_samples, n_features)
         The rows as they are: an array, a sparse matrix, or a pandas, polars, Arrow or Dask frame
         with any categories, dates and gaps. For a pipeline it is the raw input, which may be

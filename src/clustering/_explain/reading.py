@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ def groups_to_describe(model: Any, X: Any, user: str) -> list[Groups]:
     if _is_table(X, steps):
         parts.append(Groups.of(read_raw(X, schema_of(model), user), labels))
     for words, names in words_of(steps[:-1], X):
-        parts.append(Groups.of(read_raw(words, None, user), labels, names))
+        groups = Groups.of(read_raw(words, None, user), labels, names)
+        parts.append(replace(groups, is_words=True))
     return parts or [_as_clustered(steps, X, labels, user)]
 
 
