@@ -6,7 +6,6 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import calinski_harabasz_score
 from sklearn.pipeline import make_pipeline
 
 from clustering import KMeans
@@ -69,11 +68,11 @@ def test_results_are_in_the_callers_units(unit):
 
 
 @pytest.mark.parametrize(("candidates", "tried"), [("auto", range(2, 11)), ([7, 4, 2], [2, 4, 7])])
-def test_the_number_of_clusters_is_chosen_by_calinski_harabasz(candidates, tried):
+def test_the_number_of_clusters_is_the_one_of_highest_score(candidates, tried):
     X, _ = grid_of_blobs(2, 400)
     model = KMeans(candidates, random_state=0).fit(X)
     assert (model.n_clusters_, list(model.n_clusters_scores_)) == (4, list(tried))
-    assert model.n_clusters_scores_[4] == pytest.approx(calinski_harabasz_score(X, model.labels_))
+    assert model.n_clusters_scores_[4] == max(model.n_clusters_scores_.values())
 
 
 def test_text_clusters_by_topic_under_the_cosine_metric():

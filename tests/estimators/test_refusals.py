@@ -155,14 +155,6 @@ def test_sparse_input_where_it_is_not_supported(make):
         make().fit(sparse.csr_array(B))
 
 
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_a_zero_row_under_the_cosine_metric(container):
-    model = KMeans(2, metric="cosine").fit(B)
-    for method in model.fit, model.predict:
-        with refused(model, "all zero, such as row 300"):
-            method(container(np.vstack([B, [0, 0]])))
-
-
 @each(ONE_OF_EACH)
 def test_a_sentinel_too_large_to_compute_with(make):
     with pytest.raises(ValueError, match="missing data"):

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from math import ceil
 from typing import NamedTuple
 
-# Scores are ragged, so the best count is believed only once counts this much larger have lost.
-HEADROOM = 1.4
+# Scores are ragged, so the best count is believed only once some larger ones have lost: this
+# share more, but no more than MAX_HEADROOM of them.
+HEADROOM = 0.4
+MAX_HEADROOM = 5
 
 
 class Candidates(NamedTuple):
@@ -39,6 +41,7 @@ def choose_count(score: Callable[[int], float], candidates: Candidates) -> Choic
         for count in counts:
             scores[count] = score(count)
         best = max(scores, key=scores.__getitem__)
-        new_top = min(ceil(HEADROOM * best), limit)
+        headroom = min(ceil(HEADROOM * best), MAX_HEADROOM)
+        new_top = min(best + headroom, limit)
         counts = range(max(scores) + 1, new_top + 1)
     return Choice(best, scores, at_limit=best == limit)

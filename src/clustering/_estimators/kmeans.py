@@ -1,30 +1,21 @@
 """The KMeans estimator."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
-from clustering._algorithms.kmeans import seeding
-from clustering._algorithms.kmeans.fit import (
-    Settings,
-    Start,
-    from_seeder,
-    kmeans,
-    score_candidates,
-    seeding_rows,
-)
-from clustering._algorithms.kmeans.lloyd import Space
+from clustering._algorithms.kmeans import directions
+from clustering._algorithms.kmeans.counting import choose_k
+from clustering._algorithms.kmeans.fit import Result, Settings, kmeans
+from clustering._algorithms.kmeans.limited.fit import limited_kmeans
 from clustering._algorithms.kmeans.model import Centers
-from clustering._algorithms.kmeans.start import overseed_then_merge, sample_size
+from clustering._algorithms.kmeans.stream.fit import update, ward_start
 from clustering._core.blocks import RowBlocks
-from clustering._core.dense_rows import DenseRows
-from clustering._core.rows import Rows
-from clustering._core.types import ALL, Floats, Ints, Tick
+from clustering._core.sampling import census, new_seed
+from clustering._core.types import Floats, Tick
 from clustering._core.units import in_units
 from clustering._estimators import parameters
 from clustering._estimators.base import (
@@ -34,13 +25,17 @@ from clustering._estimators.base import (
     too_few_clusters,
     warn,
 )
+from clustering._estimators.counts import best_at_limit, read_candidates
+from clustering._estimators.kmeans_settings import (
+    has_default_start,
+    is_spherical,
+    read_settings,
+    refuse_too_much,
+)
+from clustering._estimators.kmeans_sizes import read_limits, refuse_breaches
+from clustering._estimators.kmeans_stream import Stream, first_stream, streamed_count
+from clustering._tables.messages import counted
 from clustering._tables.read import Reader, Table
-
-INITS = ("auto", "k-means++", "random", "tournament")
-# The centers are dense, and a fit holds about ten tables of their size.
-MAX_CENTER_ENTRIES = 2**28
-# Seeding makes one pass for each center. This many rows × centers is a matter of hours.
-MAX_SEEDING_WORK = 10**11
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
@@ -51,8 +46,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     Parameters
     ----------
     n_clusters : int, "auto" or sequence of int, default=8
-        The number of clusters. Given a sequence, the candidate with the highest
-        Calinski-Harabasz score wins; "auto" tries 2 to 10.
+        The number of clusters. Given a sequence, the count whose clusters are tightest and most
+        clearly apart wins, with a warning if it is the largest. "auto" tries 2 to 10, and goes on
+        up to 128 if there are signs of more.
     init : {"auto", "k-means++", "random", "tournament"}, array or callable, default="auto"
         Where the centers start. "auto" seeds twice too many and merges them, which beats ten
         restarts of k-means++. The other names run exactly that textbook seeder: the roulette
@@ -70,7 +66,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         Large tournaments chase outliers; about 32 does better.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" clusters directions (spherical k-means), as text and embeddings want. The
-        centers then have length 1.
+        centers then have length 1. A row of zeros has no part in them, and gets cluster 0.
+    size_min, size_max : int or float, default=None
+        Limits on the size of every cluster in `labels_`: a number of rows, or a weight if
+        `sample_weight` is given. A float below 1 is that share of the total. `predict` gives
+        each row its nearest center, whatever the limits.
     max_iter : int, default=300
         The most Lloyd iterations in one run. Reaching it gives a ``ConvergenceWarning``.
     tol : float, default=1e-5
@@ -98,7 +98,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     n_clusters_ : int
         The number of clusters, as given or chosen.
     n_clusters_scores_ : dict of int to float
-        The score of each candidate; empty if there was no choice to make.
+        The score of each count tried, highest for the chosen one, and negative where the clusters
+        are slices of one cloud. Empty if there was no choice to make.
     n_iter_ : int
         The Lloyd iterations of the winning run over all rows.
     n_features_in_ : int
@@ -120,6 +121,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     __module__ = "clustering"  # Pickles name the public module, so that files can move.
     _spherical = False  # For code that assigns `cluster_centers_` in place of fitting.
+    # The weight of each cluster after `fit`, and the summary of all rows after `partial_fit`.
+    _sizes: Floats | None = None
+    _stream: Stream | None = None
 
     def __init__(
         self,
@@ -130,6 +134,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         n_local_trials: int | None = None,
         tournament_size: float = 0.8,
         metric: str = "euclidean",
+        size_min: float | None = None,
+        size_max: float | None = None,
         max_iter: int = 300,
         tol: float = 1e-5,
         verbose: int = 0,
@@ -143,6 +149,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.n_local_trials = n_local_trials
         self.tournament_size = tournament_size
         self.metric = metric
+        self.size_min = size_min
+        self.size_max = size_max
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
@@ -167,7 +175,34 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         KMeans
             This estimator, fitted.
         """
-        self._fit_whole_or_not_at_all(X, sample_weight)
+        with self._drafting(X) as (draft, tick):
+            draft._fit_table(X, draft._read(X, sample_weight, reset=True), tick)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "KMeans":
+        """Take in one more batch of rows, in memory that does not grow.
+
+        Batches may be of any size and in any order, and may follow a `fit`. Afterward the centers
+        are those of all rows so far, while `labels_` and `inertia_` are this batch's. There are no
+        centers until `n_clusters` distinct rows have arrived.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The batch.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. A row of weight 0 only gets a label.
+
+        Returns
+        -------
+        KMeans
+            This estimator, updated; or as it was, if the call fails.
+        """
+        with self._drafting(X) as (draft, tick):
+            draft._fit_batch(X, draft._read(X, sample_weight, reset=self._schema is None))
+            tick()
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -176,7 +211,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Call `fit`, and return the `transform` of X."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        self._output_library(X)
+        with self.fit(X, sample_weight=sample_weight)._reading(X, lazy=True) as table:
+            return self._distances(table)
 
     def transform(self, X: Any) -> Any:
         """Return the distance from each row to each center.
@@ -193,9 +230,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """
         self._output_library(X)
         with self._reading(X, lazy=True) as table:
-            model = self._centers_for(table)
-            rows = self._in_metric(table.rows)
-            return rows.join(model.distances, dtype=table.dtype, width=len(model.points))
+            distances = self._distances(table)
+            self._warn_of_empty_rows(table, lazy=True)
+            return distances
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X, so that higher is better.
@@ -217,144 +254,148 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             The score.
         """
         with self._reading(X, sample_weight, lazy=False) as table:
-            model = self._centers_for(table)
-            return -self._as_inertia(self._in_metric(table.rows).sweep(model.inertia), model.unit)
+            inertia = self._inertia(table)
+            self._warn_of_empty_rows(table)
+            return -inertia
 
     def _reader(self) -> Reader:
         return Reader(type(self).__name__, takes_sparse=True)
 
-    def _fit(self, table: Table, tick: Tick) -> Ints | None:
-        candidates = parameters.cluster_counts(self.n_clusters, table.rows.n_rows)
-        self._spherical = (
-            parameters.choice("metric", self.metric, ("euclidean", "cosine")) == "cosine"
-        )
-        self._refuse_too_much(table.rows, candidates[-1])
-        rng = parameters.generator(self.random_state)
+    def _fit_table(self, X: Any, table: Table, tick: Tick) -> None:
+        """Set all fitted attributes, from nothing."""
+        candidates = read_candidates(self.n_clusters, table.rows.n_rows)
+        self._spherical = is_spherical(self)
         unit = 1.0 if self._spherical else table.unit
-        settings = self._settings(unit, table.dtype)
+        settings = read_settings(self, X, table.dtype, unit)
+        refuse_too_much(self, table.rows, candidates.counts[-1])
+        limits = read_limits(self.size_min, self.size_max, table, candidates)
+        rng = parameters.generator(self.random_state)
         rows = in_units(self._in_metric(table.rows), unit, table.weight_unit)
+        if self._spherical and not rows.sweep(census)[0]:
+            raise ValueError(
+                "Every row of X that has weight is all zero, and so has no direction for "
+                "metric='cosine'. Give some other rows, or use metric='euclidean'."
+            )
+        n_empty = self._warn_of_empty_rows(table)
 
-        scores: dict[int, float] = {}
-        if len(candidates) > 1:
-            scores = score_candidates(rows, candidates, settings, rng, tick)
-        k = max(candidates, key=lambda count: scores.get(count, 0))
-        result = kmeans(rows, k, settings, rng, tick)
+        choice = choose_k(rows, candidates, settings, rng, tick)
+        if limits is None:
+            result = kmeans(rows, choice.best, settings, rng, tick)
+        else:
+            if n_empty:  # They take up room.
+                rows = in_units(
+                    table.rows.map(lambda block: block.normalized()), unit, table.weight_unit
+                )
+            result = limited_kmeans(rows, limits, settings, has_default_start(self), rng, tick)
+            refuse_breaches(limits, result.sizes, table.weight_unit)
 
-        if result.n_filled < k:
-            warn(too_few_clusters(result.n_filled, k))
+        self._warn_about(result, settings)
+        if choice.at_limit:
+            warn(best_at_limit(choice.best), UserWarning)
+        self.cluster_centers_ = np.ascontiguousarray(result.centers * unit, table.dtype)
+        # Between points of length 1, the cosine distance is half the squared distance.
+        squares = result.inertia / 2 if self._spherical else result.inertia
+        self.inertia_ = restore_units(squares, unit, table.weight_unit)
+        self.n_clusters_, self.n_clusters_scores_ = choice.best, choice.scores
+        self.n_iter_ = result.n_iter
+        self._sizes, self._stream = result.sizes * table.weight_unit, None
+        self.labels_ = result.labels
+        if result.labels is None or (n_empty and limits is None):
+            self.labels_ = self._quiet_labels(X, table)
+
+    def _fit_batch(self, X: Any, table: Table) -> None:
+        """Bring the stream and the fitted attributes up to date."""
+        k = streamed_count(self, table.rows.n_columns)
+        stream = self._stream or first_stream(self, table)
+        if len(stream.points) and is_spherical(self) != self._spherical:
+            raise ValueError("partial_fit cannot go on under another metric. Start from a clone.")
+        self._spherical = is_spherical(self)
+        unit = 1.0 if self._spherical else stream.unit_beside(table)
+        weight_unit = stream.weight_unit_beside(table)
+        settings = read_settings(self, X, table.dtype, unit, default_start=ward_start)
+        rng = np.random.default_rng(stream.seed)
+        rows = in_units(self._in_metric(table.rows), unit, weight_unit)
+        self._warn_of_empty_rows(table)
+
+        before = getattr(self, "cluster_centers_", np.empty(0, table.dtype))
+        warm = np.divide(before, unit, dtype=np.float64) if len(before) == k else None
+        summary = stream.summary(unit, weight_unit)
+        summary, centers, n_iter = update(summary, warm, rows, k, settings, rng)
+
+        self._stream = Stream.of(summary, unit, weight_unit, new_seed(rng))
+        if centers is not None:
+            dtype = np.result_type(before, table.dtype)
+            self.cluster_centers_ = np.ascontiguousarray(centers * unit, dtype)
+            self.n_clusters_, self.n_iter_ = k, n_iter
+            self.n_clusters_scores_ = getattr(self, "n_clusters_scores_", {})
+        if self.__sklearn_is_fitted__():
+            self.labels_, self.inertia_ = self._quiet_labels(X, table), self._inertia(table)
+
+    def _warn_about(self, result: Result, settings: Settings) -> None:
+        if result.n_filled < len(result.centers):
+            warn(too_few_clusters(result.n_filled, len(result.centers)))
         if not result.converged:
             warn(not_converged(self.max_iter))
         if settings.keep_order and self.n_init not in ("auto", 1):
             message = "Explicit initial center position passed: performing only one init in KMeans"
             warn(f"{message} instead of n_init={self.n_init}.", RuntimeWarning)
-        self.cluster_centers_ = np.ascontiguousarray(result.centers * unit, table.dtype)
-        self.inertia_ = self._as_inertia(result.inertia, unit, table.weight_unit)
-        self.n_clusters_, self.n_clusters_scores_, self.n_iter_ = k, scores, result.n_iter
-        return result.labels
 
-    def _settings(self, unit: float, dtype: np.dtype[Any]) -> Settings:
-        parameters.flag("copy_x", self.copy_x)
-        parameters.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        is_array = np.ndim(self.init) > 0 or sparse.issparse(self.init)
-        if isinstance(self.n_init, str) and self.n_init == "auto":
-            n_init = 10 if callable(self.init) or (not is_array and self.init == "random") else 1
-        else:
-            n_init = parameters.integer("n_init", self.n_init, 1, "'auto' or ")
-        seeders = self._seeders()
-        if is_array or callable(self.init):
-            start: Start = partial(_given_start, self.init, unit)
-        else:
-            name = parameters.choice("init", self.init, INITS, "an array, a callable or ")
-            start = overseed_then_merge if name == "auto" else from_seeder(seeders[name])
-        return Settings(
-            start,
-            n_init=1 if is_array else n_init,
-            max_iter=parameters.integer("max_iter", self.max_iter, 1),
-            tol=parameters.number("tol", self.tol, 0, np.inf, "[)"),
-            spherical=self._spherical,
-            keep_order=is_array,
-            dtype=dtype,
-        )
-
-    def _seeders(self) -> dict[str, seeding.Seeder]:
-        trials, size = self.n_local_trials, self.tournament_size
-        if trials is not None:
-            trials = parameters.integer("n_local_trials", trials, 1, "None or ")
-        if parameters.is_integer(size):
-            size = parameters.integer("tournament_size", size, 1, "a share in (0, 1] or ")
-        else:
-            size = parameters.number("tournament_size", size, 0, 1, "(]")
-        return {
-            "random": seeding.forgy,
-            "k-means++": partial(seeding.roulette, n_trials=trials),
-            "tournament": partial(seeding.tournament, size=size),
-        }
-
-    def _refuse_too_much(self, rows: RowBlocks, k: int) -> None:
-        if k * rows.n_columns > MAX_CENTER_ENTRIES:
-            raise ValueError(
-                f"{k:,} centers of {rows.n_columns:,} columns are past the limit of "
-                f"{MAX_CENTER_ENTRIES:,} entries. Ask for fewer clusters, or reduce the columns "
-                "with sklearn.decomposition.TruncatedSVD."
+    def _warn_of_empty_rows(self, table: Table, lazy: bool = False) -> int:
+        """Count the rows that have no direction, unless that would compute a lazy result."""
+        if not self._spherical or (lazy and not table.rows.in_memory):
+            return 0
+        n_empty = table.rows.sweep(directions.count_empty)
+        if n_empty:
+            warn(
+                f"X has {counted(n_empty, 'row')} of nothing but zeros. Under metric='cosine' such "
+                "a row has no direction: it has no part in the centers, and its label means "
+                "nothing. Drop those rows if that matters.",
+                UserWarning,
             )
-        if isinstance(self.init, str) and self.init != "random":
-            is_sampled = self.init == "auto" or not rows.in_memory
-            n = min(rows.n_rows, sample_size(k)) if is_sampled else rows.n_rows
-            if k * n > MAX_SEEDING_WORK:
-                raise ValueError(
-                    f"Seeding {k:,} centers among {n:,} rows with init={self.init!r} is past the "
-                    f"limit of {MAX_SEEDING_WORK:.0e} pairs. Use init='random' with n_init=1."
-                )
+        return n_empty
 
     def _label(self, table: Table) -> Any:
+        labels = self._nearest(table)
+        self._warn_of_empty_rows(table, lazy=True)
+        return labels
+
+    def _quiet_labels(self, X: Any, table: Table) -> Any:
+        """The labels of rows whose warning has been given."""
+        return self._nearest(table) if table.rows.in_memory else self._labels_of(X, table)
+
+    def _nearest(self, table: Table) -> Any:
+        return table.rows.join(self._centers_for(table).label, dtype=np.int32)
+
+    def _distances(self, table: Table) -> Any:
         model = self._centers_for(table)
-        return self._in_metric(table.rows).join(model.label, dtype=np.int32)
+        return table.rows.join(model.distances, dtype=table.dtype, width=len(model.points))
+
+    def _inertia(self, table: Table) -> float:
+        model = self._centers_for(table)
+        return restore_units(table.rows.sweep(model.inertia), model.unit)
 
     def _in_metric(self, rows: RowBlocks) -> RowBlocks:
-        return rows.map(_on_sphere) if self._spherical else rows
+        return rows.map(directions.on_sphere) if self._spherical else rows
 
     def _centers_for(self, table: Table) -> Centers:
         """The model is made anew for each call, as code may assign `cluster_centers_`."""
-        return Centers.of(self.cluster_centers_, self._spherical, table.rows.is_sparse)
-
-    def _as_inertia(self, squares: float, unit: float, weight_unit: float = 1.0) -> float:
-        # Between points of length 1, the cosine distance is half the squared distance.
-        return restore_units(squares / 2 if self._spherical else squares, unit, weight_unit)
+        if self._stream is not None and not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"partial_fit has seen {counted(len(self._stream.points), 'distinct row')}, and "
+                f"needs n_clusters={self.n_clusters} before there are centers. Give it more rows."
+            )
+        kind = directions.Directions if self._spherical else Centers
+        return kind.of(self.cluster_centers_, self._spherical, table.rows.is_sparse)
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _given_start(
-    init: Any, unit: float, rows: RowBlocks, space: Space, k: int, rng: Generator
-) -> Floats:
-    """The caller's centers, or those that the caller's function returns."""
-    if callable(init):
-        parts = seeding_rows(rows, k, rng).sweep(lambda block: [block.subset(ALL)])
-        X = (sparse.vstack(parts) if rows.is_sparse else np.concatenate(parts)) * unit
-        init = init(X, k, random_state=np.random.RandomState(rng.integers(2**32)))
-    centers = init.toarray() if sparse.issparse(init) else init
-    centers = check_array(centers, dtype=np.float64, order="C", input_name="init")
-    shape = f"The shape of the initial centers {centers.shape} does not match the number of"
-    if len(centers) != k:
-        raise ValueError(f"{shape} clusters {k}. Give one row for each cluster.")
-    if centers.shape[1] != rows.n_columns:
-        raise ValueError(f"{shape} features of the data {rows.n_columns}. Give the columns of X.")
-    return _on_sphere(DenseRows(centers), "init").read() if space.spherical else centers / unit
-
-
-def _on_sphere(block: Rows, name: str = "X") -> Rows:
-    zero = np.flatnonzero((block.X != 0).sum(axis=1) == 0)
-    if len(zero):
-        raise ValueError(
-            f"{name} has rows that are all zero, such as row {block.start + zero[0]}, and these "
-            "have no direction for metric='cosine'. Drop them, or use metric='euclidean'."
-        )
-    return block.normalized()

@@ -1,15 +1,12 @@
 """Checks of parameters, with errors that give the allowed range."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from sklearn.utils import check_random_state
-
-# What n_clusters="auto" tries.
-AUTO_CANDIDATES = range(2, 11)
 
 
 class ParameterError(ValueError, TypeError):
@@ -64,22 +61,3 @@ def generator(random_state: Any) -> Generator:
         return random_state
     others = "None, a RandomState, a Generator or "
     return np.random.default_rng(integer("random_state", random_state, 0, others))
-
-
-def cluster_counts(n_clusters: Any, n_rows: int) -> list[int]:
-    """The numbers of clusters to try, rising."""
-    if isinstance(n_clusters, str) and n_clusters == "auto":
-        return [k for k in AUTO_CANDIDATES if k < n_rows] or [n_rows]
-    if is_integer(n_clusters):
-        counts, least = [n_clusters], 1
-    else:
-        counts, least = list(n_clusters) if isinstance(n_clusters, Iterable) else [], 2
-    if not counts or not all(is_integer(k) and k >= least for k in counts):
-        allowed = "an integer >= 1, 'auto', or a sequence of integers >= 2"
-        raise ParameterError("n_clusters", n_clusters, allowed)
-    if max(counts) > n_rows:
-        raise ValueError(
-            f"n_samples={n_rows} should be >= n_clusters={max(counts)}. "
-            "Ask for fewer clusters, or give more rows."
-        )
-    return sorted({int(k) for k in counts})

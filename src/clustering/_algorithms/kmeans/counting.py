@@ -1,0 +1,125 @@
+"""How many clusters k-means should look for.
+
+A count scores Calinski and Harabasz's (1974) ratio of the variance between clusters to that within
+them, times √k, times how far its clusters are really apart. The ratio alone keeps rising when a
+cloud is only sliced finer, but slices are not apart, and their score is negative.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from math import ceil
+
+import numpy as np
+from numpy.random import Generator
+
+from clustering._algorithms.choosing import Candidates, Choice, choose_count
+from clustering._algorithms.kmeans.assignment import Space
+from clustering._algorithms.kmeans.fit import Settings, kmeans
+from clustering._algorithms.kmeans.lloyd import lloyd
+from clustering._algorithms.kmeans.seeding import roulette
+from clustering._algorithms.kmeans.start import sample_size
+from clustering._algorithms.kmeans.valleys import valley_depths
+from clustering._algorithms.kmeans.ward import ward_merge
+from clustering._core.blocks import ArrayBlocks, RowBlocks
+from clustering._core.dense_rows import DenseRows
+from clustering._core.rows import Rows
+from clustering._core.sampling import census, sample
+from clustering._core.sparse_rows import SparseRows
+from clustering._core.statistics import calinski_harabasz, inertia, mean_and_scatter
+from clustering._core.types import Floats, Tick
+
+# Counts are compared on a sample of at least this many rows.
+MIN_ROWS = 10_000
+# A mean valley as shallow as this counts for nothing, and one this much deeper counts for 3/4.
+NO_VALLEY = 0.1
+CLEAR_VALLEY = 0.3
+
+# The scout tries counts that grow by this factor, while clusters have this many rows on average.
+SCOUT_FACTOR = 1.3
+SCOUT_ROWS = 15
+SCOUT_ITERATIONS = 3
+# Full fits follow for the counts within this many of the scout's best.
+SCOUT_ERROR = 2
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores centers on one sample, which is a single block."""
+
+    block: Rows
+    # The sum of squares about one center.
+    total: float
+
+    def score(self, centers: Floats) -> float:
+        k = len(centers)
+        labels = self.block.nearest(centers).labels
+        shape = int(census(self.block)[0]), self.block.n_columns
+        ratio = calinski_harabasz(self.total, inertia(self.block, labels, centers), shape, k)
+        depth = valley_depths(self.block, labels, centers).mean()
+        return float(ratio * np.sqrt(k) * np.tanh((depth - NO_VALLEY) / CLEAR_VALLEY))
+
+
+def choose_k(
+    rows: RowBlocks, candidates: Candidates, settings: Settings, rng: Generator, tick: Tick
+) -> Choice:
+    """The best of the candidates, and of any larger counts that they may widen to."""
+    counts, limit = candidates
+    if counts[0] == limit:
+        return Choice(limit, {})
+    X, weights = sample(rows, max(MIN_ROWS, sample_size(counts[-1])), rng)
+    few = ArrayBlocks.of(X, weights)
+    space = Space.of(few, settings.spherical)
+    block = SparseRows(X, weights) if rows.is_sparse else DenseRows(X, weights)
+    judge = Judge(block, _total_squares(few, space))
+
+    @cache
+    def score(k: int) -> float:
+        return judge.score(kmeans(few, k, settings, rng, tick).centers)
+
+    choice = choose_count(score, candidates)
+    # Ten slices of fifty clusters are not apart, so the scores so far may give no hint of them.
+    top, widest = max(choice.scores), min(limit, len(weights) // SCOUT_ROWS)
+    if top < widest:
+        rough_score = _scout(space.prepare(few), space, judge, widest, rng)
+        hint = _peak(rough_score, top, widest)
+        if rough_score(hint) > max(choice.scores[choice.best], 0):
+            near = range(hint - SCOUT_ERROR, min(hint + SCOUT_ERROR, limit) + 1)
+            choice = choose_count(score, Candidates(sorted({*choice.scores, *near}), limit))
+    return choice
+
+
+def _total_squares(rows: RowBlocks, space: Space) -> float:
+    mean, total, weight = mean_and_scatter(rows, space.anchor)
+    if space.spherical:  # One spherical cluster has its center on the sphere, not at the mean.
+        total += weight * (1 - float(np.linalg.norm(mean))) ** 2
+    return total
+
+
+def _scout(
+    rows: RowBlocks, space: Space, judge: Judge, widest: int, rng: Generator
+) -> Callable[[int], float]:
+    """A quick score for any count up to `widest`, by merging one set of twice as many centers."""
+    seeds = rows.take(roulette(rows, 2 * widest, rng, n_trials=1))
+    many = lloyd(rows, space, seeds, SCOUT_ITERATIONS).assignment
+
+    @cache
+    def rough_score(k: int) -> float:
+        merged = ward_merge(many.centers, many.totals.weight, k)
+        run = lloyd(rows, space, space.project(merged, merged), SCOUT_ITERATIONS)
+        return judge.score(run.assignment.centers)
+
+    return rough_score
+
+
+def _peak(score: Callable[[int], float], low: int, high: int) -> int:
+    """A count of high score in (low, high]: the best on a ladder, refined by halving steps."""
+    ladder = [low]
+    while ladder[-1] < high:
+        ladder.append(min(ceil(SCOUT_FACTOR * ladder[-1]), high))
+    best = max(ladder[1:], key=score)
+    step = int((SCOUT_FACTOR - 1) * best)
+    while step > SCOUT_ERROR and score(best) > 0:
+        step = ceil(step / 2)
+        best = max((k for k in (best, best - step, best + step) if low < k <= high), key=score)
+    return best

@@ -1,0 +1,1 @@
+"""K-means with limits on the sizes of the clusters. Start at fit.py."""

@@ -1,0 +1,157 @@
+"""The default start under limits: anneal on a sample, and try centers in other places.
+
+Limits can call for several centers where plain k-means has one, and Lloyd's iteration cannot carry
+them there. So one center at a time is moved from where rows must be lured in to where they are
+turned away, as in random swap (Fränti 2018), and the move is kept if it pays. After each move the
+centers settle by deterministic annealing (Rose 1998), which is quicker than exact steps.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from clustering._algorithms.kmeans.assignment import Space
+from clustering._algorithms.kmeans.limited.limits import Limits
+from clustering._algorithms.kmeans.limited.smoothed import Smoothed
+from clustering._algorithms.kmeans.limited.transport import transport
+from clustering._algorithms.kmeans.seeding import spin
+from clustering._core.blocks import ArrayBlocks, RowBlocks
+from clustering._core.distances import squared_norms
+from clustering._core.sampling import sample
+from clustering._core.types import Floats, Ints, Tick
+
+ROWS_PER_CLUSTER = 50
+# The sample is taken evenly from the cells around this many random rows for each cluster, out of
+# a pool that is this many times its size. It then has each region's share of the rows right.
+CELLS_PER_CLUSTER = 4
+POOL = 20
+
+# The search ends after this many swaps that gain less than MIN_GAIN of the cost.
+MAX_FAILURES = 6
+MIN_GAIN = 0.005
+# A swap draws the jth lowest and the jth highest price with a chance in proportion to this ** j.
+RANK_DECAY = 0.6
+
+# Annealing starts at this share of the median margin, and each step keeps this share of the heat.
+FIRST_HEAT = 0.25
+COOLING = 0.6
+# After a swap it starts this much colder, to leave the other centers where they are.
+SWAP_HEAT = 0.3
+# It is cold once the average row has this share in one cluster.
+COLD = 0.93
+# The share of the rows that may be misplaced during annealing, and at its end.
+LOOSE = 0.03
+TIGHT = 0.005
+MAX_STEPS = 50
+# Centers that have run together are shaken apart by this share of √temperature.
+JITTER = 0.05
+# Annealing ends once it is cold and a step gains less than this share of the cost.
+SETTLED = 1e-3
+# The exact step starts from the prices at this share of the last temperature.
+LAST_HEAT = 0.25
+
+
+class Trial(NamedTuple):
+    """Centers; and the prices, labels and cost of the sample's best plan for them."""
+
+    centers: Floats
+    prices: Floats
+    labels: Ints
+    cost: float
+
+
+class Sample(NamedTuple):
+    """Rows of weight 1 that stand for all, and the limits that they must meet."""
+
+    X: Any
+    blocks: RowBlocks
+    limits: Limits
+    space: Space
+
+    def costs(self, centers: Floats) -> Floats:
+        """The (k, rows) table of squared distances."""
+        parts = self.blocks.sweep(lambda block: [block.distances(centers)])
+        return np.ascontiguousarray(np.hstack(parts))
+
+    def means(self, shares: Floats, centers: Floats) -> Floats:
+        """The mean of each cluster's shares of the rows, or its center if it has none."""
+        sizes = shares.sum(axis=1, keepdims=True)
+        means = np.divide(shares @ self.X, sizes, out=centers.copy(), where=sizes > 0)
+        return self.space.project(means, centers)
+
+
+def swap_and_anneal(
+    rows: RowBlocks, space: Space, centers: Floats, shares: Limits, rng: Generator, tick: Tick
+) -> tuple[Floats, Floats]:
+    """From good centers without limits, good ones with limits, and their prices.
+
+    `shares` are the limits as shares of the total weight.
+    """
+    X = _even_sample(rows, len(centers), rng)
+    sample = Sample(X, ArrayBlocks.of(X), shares.scaled(X.shape[0]), space)
+    least, next_least = np.partition(sample.costs(centers), 1, axis=0)[:2]
+    heat = FIRST_HEAT * float(np.median(next_least - least))
+    no_prices = np.zeros(len(centers))
+    if not heat:
+        return centers, no_prices
+
+    best = _anneal(sample, centers, no_prices, heat, rng)
+    failures = 0
+    # Limits cannot lower the cost, so there is no gain to be had below the cost without them.
+    while failures < MAX_FAILURES and (1 - 2 * MIN_GAIN) * best.cost > least.sum():
+        trial = _anneal(sample, *_swapped(sample, best, rng), heat * SWAP_HEAT, rng)
+        failures += trial.cost > (1 - MIN_GAIN) * best.cost
+        if trial.cost < best.cost:
+            best = trial
+        tick()
+    return best.centers, best.prices
+
+
+def _even_sample(rows: RowBlocks, k: int, rng: Generator) -> Any:
+    """Rows drawn by weight at even steps along a list in which neighbors stand together."""
+    X, weights = sample(rows, POOL * ROWS_PER_CLUSTER * k, rng)
+    size = ROWS_PER_CLUSTER * k
+    if len(weights) <= size and np.ptp(weights) == 0:
+        return X
+    pool = ArrayBlocks.of(X)
+    sites = pool.take(spin(weights, rng.random(CELLS_PER_CLUSTER * k)))
+    cells = pool.join(lambda block: block.nearest(sites).labels, dtype=np.intp)
+    order = cells.argsort(kind="stable")
+    steps = (np.arange(size) + rng.random()) / size
+    return X[order[spin(weights[order], steps)]]
+
+
+def _swapped(sample: Sample, trial: Trial, rng: Generator) -> tuple[Floats, Floats]:
+    """The centers and prices, with a cheap cluster's center moved to a row of a dear one."""
+    by_price = trial.prices.argsort(kind="stable")
+    ranks = spin(RANK_DECAY ** np.arange(len(by_price)), rng.random(2))
+    cheap, dear = by_price[ranks[0]], by_price[-1 - ranks[1]]
+    row = spin((trial.labels == dear).astype(float), rng.random(1))
+    centers, prices = trial.centers.copy(), trial.prices.copy()
+    centers[cheap], prices[cheap] = sample.blocks.take(row)[0], prices[dear]
+    return centers, prices
+
+
+def _anneal(
+    sample: Sample, centers: Floats, prices: Floats, temperature: float, rng: Generator
+) -> Trial:
+    """Lloyd's iteration with shared rows, ever colder; and then one exact step."""
+    weights = np.ones(sample.X.shape[0])
+    for _ in range(MAX_STEPS):
+        costs = sample.costs(centers)
+        problem = Smoothed(costs, weights, temperature * weights, sample.limits)
+        prices, shares, sizes, _ = problem.solve(prices, LOOSE * len(weights))
+        before, centers = centers, sample.means(shares, centers)
+        gain = sizes @ squared_norms(centers - before)
+        if shares.max(axis=0).mean() < COLD:
+            temperature *= COOLING
+            shake = JITTER * np.sqrt(temperature / centers.shape[1])
+            centers = centers + shake * rng.standard_normal(centers.shape)
+        elif gain <= SETTLED * np.vdot(shares, costs):
+            break
+    costs = sample.costs(centers)
+    problem = Smoothed(costs, weights, LAST_HEAT * temperature * weights, sample.limits)
+    prices = problem.solve(prices, TIGHT * len(weights)).prices
+    flow, prices = transport(costs, weights, sample.limits, prices)
+    return Trial(centers, prices, flow.argmax(axis=0), float(np.vdot(flow, costs)))

@@ -1,0 +1,101 @@
+"""What KMeans keeps between calls of `partial_fit`."""
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clustering._algorithms.kmeans.stream.summary import Summary, room_for
+from clustering._core.model import Record
+from clustering._core.sampling import census, new_seed
+from clustering._core.statistics import Box
+from clustering._core.types import Floats
+from clustering._core.units import unit_for
+from clustering._estimators import parameters
+from clustering._estimators.counts import read_candidates
+from clustering._tables.read import Table
+
+if TYPE_CHECKING:
+    from clustering._estimators.kmeans import KMeans
+
+# The micro-clusters are dense, and a batch holds about five tables of their size.
+MAX_SUMMARY_ENTRIES = 2**27
+# Merging them takes time in proportion to the square of their number.
+MAX_CLUSTERS = 4_096
+
+
+@dataclass(frozen=True, eq=False)
+class Stream(Record, tag="stream"):
+    """The summary of all rows so far, in the caller's units, since each batch picks its own."""
+
+    points: Floats
+    weights: Floats
+    # The root of the mean squared error, which stays in range where a sum of squares may not.
+    spread: float
+    # Where the next batch's randomness starts.
+    seed: int
+
+    @classmethod
+    def of(cls, summary: Summary, unit: float, weight_unit: float, seed: int) -> "Stream":
+        """From a summary in these units."""
+        spread = np.sqrt(summary.error / summary.weights.sum()) if summary.error else 0
+        points = summary.points if unit == 1 else summary.points * unit
+        return cls(points, summary.weights * weight_unit, float(spread * unit), seed)
+
+    def summary(self, unit: float, weight_unit: float) -> Summary:
+        """The inverse of `of`."""
+        weights = self.weights / weight_unit
+        points = self.points if unit == 1 else self.points / unit
+        return Summary(points, weights, float((self.spread / unit) ** 2 * weights.sum()))
+
+    def unit_beside(self, table: Table) -> float:
+        """A unit of length that suits both the summary and the batch."""
+        batch_unit = table.unit  # It refuses a batch that no unit suits.
+        if not len(self.points):
+            return batch_unit
+        box = Box.around(self.points)
+        magnitude = max(box.high.max(), -box.low.min(), table.survey.magnitude)
+        return unit_for(box + table.survey.box, magnitude)
+
+    def weight_unit_beside(self, table: Table) -> float:
+        """A unit of weight that suits both."""
+        heaviest = max(self.weights.max(initial=0), table.weight_unit)
+        return float(2.0 ** (np.frexp(heaviest)[1] - 1))
+
+
+def first_stream(model: "KMeans", table: Table) -> Stream:
+    """The stream before its first batch: empty, or a fitted model's centers at their sizes."""
+    seed = new_seed(parameters.generator(model.random_state))
+    if not hasattr(model, "cluster_centers_"):
+        return Stream(np.empty((0, table.rows.n_columns)), np.empty(0), 0.0, seed)
+    centers = np.asarray(model.cluster_centers_, np.float64)
+    sizes, labels = model._sizes, getattr(model, "labels_", None)
+    if sizes is None and labels is not None:  # Release 1.0 kept no sizes.
+        sizes = np.bincount(labels, minlength=len(centers)).astype(np.float64)
+    if sizes is None or len(sizes) != len(centers):  # Then the past counts as much as this batch.
+        sizes = np.full(len(centers), table.rows.sweep(census)[1] / len(centers))
+    return Stream(centers[sizes > 0], sizes[sizes > 0], 0.0, seed)
+
+
+def streamed_count(model: "KMeans", n_columns: int) -> int:
+    """The number of clusters for `partial_fit`, which cannot choose it or limit their sizes."""
+    if model.size_min is not None or model.size_max is not None:
+        raise ValueError(
+            "partial_fit does not take size_min or size_max, since the labels of earlier "
+            "batches are gone. Set both to None, or call fit on all rows."
+        )
+    counts, limit = read_candidates(model.n_clusters, n_rows=sys.maxsize)
+    if counts[0] < limit and not hasattr(model, "n_clusters_"):
+        raise ValueError(
+            "partial_fit cannot choose among numbers of clusters. Give one number as "
+            "n_clusters, or call fit on a first sample and go on from there."
+        )
+    k = model.n_clusters_ if counts[0] < limit else limit
+    if k > MAX_CLUSTERS or room_for(k) * n_columns > MAX_SUMMARY_ENTRIES:
+        raise ValueError(
+            f"partial_fit keeps {room_for(k):,} dense points of {n_columns:,} columns for {k:,} "
+            f"clusters. The limits are {MAX_CLUSTERS:,} clusters and {MAX_SUMMARY_ENTRIES:,} "
+            "entries. Use fewer clusters or columns, as with HashingVectorizer(n_features=2**16)."
+        )
+    return k

@@ -1,0 +1,105 @@
+"""KMeans choosing its number of clusters, and its other parameters at their limits."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_blobs
+
+from clustering import KMeans
+from clustering._algorithms.kmeans.valleys import valley_depths
+from clustering._core.dense_rows import DenseRows
+from tests.support import B, means_of, planted
+
+
+def chosen(X, n_clusters="auto", **options):
+    model = KMeans(n_clusters, random_state=0, **options).fit(X)
+    scores = model.n_clusters_scores_
+    assert model.n_clusters_ == max(scores, key=scores.get) == len(model.cluster_centers_)
+    assert list(scores) == sorted(scores)
+    return model.n_clusters_
+
+
+@pytest.mark.parametrize(("k", "columns"), [(2, 2), (7, 3), (10, 20), (14, 5), (27, 4)])
+def test_planted_clusters_are_counted(k, columns):
+    assert chosen(planted(50 * k, k, columns, 0)[0]) == k
+
+
+def test_a_grid_is_found_though_its_first_ten_slices_are_not_apart():
+    grid = 6 * np.indices((6, 6)).reshape(2, -1).T
+    assert chosen(make_blobs(1800, centers=grid, random_state=0)[0]) == 36
+
+
+def test_small_clusters_beside_large_ones_are_counted():
+    places = [[0, 0], [10, 0], [60, 0], [70, 0], [65, 9]]
+    assert chosen(make_blobs([500, 500, 40, 40, 40], centers=places, random_state=0)[0]) == 5
+
+
+def test_a_skewed_column_beside_its_logarithm_is_not_sliced_finely():
+    x = np.random.default_rng(0).lognormal(size=600)
+    model = KMeans("auto", random_state=0).fit(np.column_stack([x, np.log(x)]))
+    assert model.n_clusters_ <= 3
+    assert max(model.n_clusters_scores_.values()) < 0
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sparse_rows_are_counted(metric):
+    X = np.eye(4).repeat(30, axis=0) + 0.2 * np.random.default_rng(0).random((120, 4))
+    assert chosen(sparse.csr_array(X), range(2, 7), metric=metric) == 4
+
+
+def test_a_few_distinct_rows_are_that_many_clusters():
+    assert chosen(B[:4].repeat(50, axis=0)) == 4
+
+
+def test_the_top_of_the_callers_range_warns():
+    X, _ = planted(400, 8, 4, 0)
+    with pytest.warns(UserWarning, match=r"6, is the largest that was tried.*range\(6, 13\)"):
+        assert chosen(X, range(2, 7)) == 6
+
+
+def depths(X, labels):
+    return valley_depths(DenseRows(X), labels, means_of(X, labels))
+
+
+def test_a_gap_is_a_deep_valley_and_a_cut_through_a_cloud_is_none():
+    X = np.random.default_rng(0).normal(size=(2000, 2))
+    labels = (X[:, 0] > 0).astype(int)
+    labels[:1000], X[:1000] = 2, X[:1000] + 20
+    first_half, second_half, far = depths(X, labels)
+    assert first_half == second_half < 0
+    assert far > 0.9
+
+
+def test_many_columns_do_not_make_a_gap_between_random_halves():
+    X = np.random.default_rng(0).normal(size=(60, 2000))
+    assert depths(X, np.arange(60) % 2).max() < 0
+
+
+def test_a_handful_of_rows_cannot_show_a_deep_valley():
+    assert depths(np.array([[0.0], [0.1], [9], [9.1]]), np.array([0, 0, 1, 1])).max() < 0.35
+
+
+@pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_matrix, sparse.coo_array])
+def test_a_callable_init_is_given_the_kind_of_matrix_that_the_caller_has(container):
+    seen = []
+
+    def init(X, k, random_state):
+        seen.append((type(X), X.dtype))
+        return X[:k].toarray()
+
+    X = container(B.astype(np.float32))
+    KMeans(3, init=init, n_init=1).fit(X)
+    assert seen == [(type(X.tocsr()), np.float32)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_clusters": range(2, 10**9)}, "limit of 1,000 counts"),
+        ({"init": "k-means++", "n_local_trials": 10**6}, "n_local_trials must be"),
+        ({"init": "k-means++", "n_local_trials": 1000}, "trials × rows"),
+    ],
+)
+def test_endless_work_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        KMeans(**options).fit(np.zeros((300_000, 1)))
