@@ -130,7 +130,7 @@ def take_rows(collection: Any, indices: Ints) -> Any:
         return stacked(taken, shapes, collection.dtype)
     import dask.dataframe as dd
 
-    return dd.from_delayed(taken, meta=empty_like(collection), verify_meta=False)
+    return dd.from_delayed(taken, meta=empty_like(collection))
 
 
 def _take(part: Any, positions: Ints) -> Any:
