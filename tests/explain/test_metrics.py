@@ -157,6 +157,12 @@ def test_a_category_scores_as_one_column_whatever_its_levels():
     assert 0.5 < score(six, pd.DataFrame({"a": six.astype(str)})) < 0.75
 
 
+def test_a_mean_put_in_for_a_gap_does_not_make_a_binary_column_finer():
+    y = np.arange(600) % 2
+    imputed = np.r_[0.03, y[1:]]
+    assert score(y, imputed[:, None]) == pytest.approx(0.75, abs=0.02)
+
+
 def test_neither_gaps_nor_ids_score():
     y = np.arange(400) % 2
     X = pd.DataFrame(

@@ -36,7 +36,7 @@ def model():
 
 
 def drawn_points(ax):
-    return np.vstack([dots.get_offsets() for dots in ax.collections])
+    return np.vstack([np.asarray(dots.get_offsets()) for dots in ax.collections])
 
 
 def share_nearest_to_own_mean(ax):
@@ -74,6 +74,31 @@ def test_columns_may_be_named_or_numbered():
 def test_a_projection_is_used_where_no_pair_will_do():
     X, y = planted(300, 3, 40, 0, separation=0.8)
     assert "component" in plot.clusters(y, X).get_xlabel()
+
+
+def test_neither_two_valued_columns_nor_those_of_mostly_gaps_make_the_pair():
+    X = pd.DataFrame(B).add_prefix("whole ").assign(first=B_LABELS == 0, second=B_LABELS == 1)
+    ax = plot.clusters(B_LABELS, X.iloc[:, ::-1])
+    assert {ax.get_xlabel(), ax.get_ylabel()} == {"whole 0", "whole 1"}
+    # The middle cluster is all gaps in the column that tells most.
+    y, noise = np.arange(300) % 3, np.random.default_rng(0).normal(size=(300, 3))
+    X = np.c_[np.where(y == 1, np.nan, 50 * y), 3 * y, 3 * y] + noise
+    assert len(drawn_points(plot.clusters(y, X))) == 300
+
+
+def test_a_projection_leaves_out_a_strong_factor_that_tells_nothing():
+    X, y = planted(300, 2, 12, 60, separation=1.5)
+    factors = np.random.default_rng(1).normal(size=(300, 2))
+    X[:, 12:] += 3 * factors.repeat(30, axis=1)
+    assert share_nearest_to_own_mean(plot.clusters(y, X)) > 0.96
+
+
+def test_a_wild_row_does_not_take_the_projection():
+    X, y = planted(600, 3, 40, 0, separation=0.8)
+    X[0, :20] = 15
+    points = drawn_points(plot.clusters(y, X))
+    bulk = np.ptp(np.quantile(points, [0.01, 0.99], axis=0), axis=0)
+    assert (bulk > 0.4 * np.ptp(points, axis=0)).all()
 
 
 def test_fifteen_clusters_of_a_wide_table_are_seen_apart():
@@ -183,8 +208,9 @@ def test_each_of_fifteen_clusters_has_its_own_column_and_legible_numbers():
 
 
 def test_numbers_shrink_to_fit_the_callers_axes():
-    _, ax = plt.subplots(figsize=(3.5, 3))
+    _, ax = plt.subplots(figsize=(2.8, 3))
     plot.profile(np.arange(300) % 6, B, ax=ax).figure.draw_without_rendering()
+    assert 5 < ax.texts[0].get_fontsize() < 8
     boxes = [text.get_window_extent() for text in ax.texts]
     assert max(box.count_overlaps(boxes) for box in boxes) == 1
 

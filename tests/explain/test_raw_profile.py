@@ -99,6 +99,10 @@ def test_a_cluster_is_told_by_the_level_that_it_has():
 def test_an_ordered_category_is_told_by_level():
     size = pd.Categorical(list("XSXS") + list("MLML"), list("XSML"), ordered=True)
     assert lines_of([0] * 4 + [1] * 4, size=size)[1].startswith("size >= M 100% 50% +1.00")
+    # Here the mean rank has a stronger effect than any level or cut.
+    size = pd.Categorical.from_codes([0, 1, 2, 3, 0, 1, 2, 3], list("abcd"), ordered=True)
+    ranks = pd.Series(size).repeat([8, 6, 4, 2, 2, 4, 6, 8])
+    assert ">=" in lines_of(np.repeat([0, 1], 20), size=ranks)[1]
 
 
 def test_gaps_are_told_where_they_gather():

@@ -2,6 +2,7 @@ import pickle
 import sys
 
 import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
@@ -162,6 +163,7 @@ def test_distances_are_resampled_on_both_sides():
         B.tolist(),
         sparse.coo_matrix(B),
         da.from_array(B, 170),
+        dd.from_pandas(FRAME, 2, sort=False),
     ],
     ids=lambda X: type(X).__module__,
 )

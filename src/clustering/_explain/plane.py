@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clustering._core.dense_rows import DenseRows
+from clustering._core.statistics import means_and_shares
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.findings import Findings
 from clustering._explain.groups import Groups
@@ -20,6 +21,8 @@ MAX_POINTS = 20_000
 PROJECTED, PAIRED = 200, 10
 # A plane that is harder to read must place this share more of the rows, to be chosen.
 MARGIN = 0.05
+# A value is far at this many standard deviations.
+FAR = 3
 # A projection's axis is named after this many traits, each in this many characters.
 NAMED_TRAITS, MAX_TITLE_LENGTH = 2, 26
 
@@ -62,8 +65,8 @@ def best_plane(groups: Groups) -> Plane:
     traits, told = traits[telling], told[telling]
     cells, codes, _ = groups.sample(traits.column, MAX_POINTS)
     # Each trait counts for as much as it tells.
-    points = traits.standardized(traits.measure(cells)) * np.sqrt(told)
-    centers = traits.effects * np.sqrt(told)
+    points = _held_in(traits.standardized(traits.measure(cells)), traits) * np.sqrt(told)
+    centers, _ = means_and_shares(points, codes, len(groups.clusters))
 
     def placed_by_pair(pair: list[int]) -> float:
         is_drawn = ~np.isnan(cells[:, pair]).any(axis=1)
@@ -84,6 +87,13 @@ def best_plane(groups: Groups) -> Plane:
     if best_directions is not None:
         return _projected(groups, traits, points, best_directions, codes)
     return along(groups, traits.column[pair] if pair else _first_two_columns(traits, columns))
+
+
+def _held_in(effects: Floats, traits: Traits) -> Floats:
+    """Clip far values, or a few rows would take the whole picture. No cluster's mean is far."""
+    low = np.minimum(traits.effects.min(axis=0) - FAR / 2, -FAR)
+    high = np.maximum(traits.effects.max(axis=0) + FAR / 2, FAR)
+    return np.clip(effects, low, high)
 
 
 def _is_placed(points: Floats, centers: Floats, codes: Ints) -> Bools:

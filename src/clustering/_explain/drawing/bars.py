@@ -32,7 +32,7 @@ def draw_importances(
             ax.barh(places, importances[shown[places]], color=color, label=label)
     ax.set(xlabel="importance", title=f"{support.sum():,} of {len(support):,} columns selected")
     if len(shown):
-        ax.legend(loc="lower right")
+        ax.legend(loc="best")
     return ax
 
 
