@@ -167,8 +167,13 @@ def test_one_yes_or_no_may_be_a_cut_through_a_cloud(rng):
     assert screened([X[:, :3], X[:, 3] > 0]).verdict is Verdict.CLOUD
 
 
-def test_two_related_categories_are_not_clusters(rng):
-    assert not screened([], [noisy_copies(rng.integers(4, size=N), 2, rng)]).has_structure
+def test_a_code_beside_its_name_with_many_slips_is_not_clusters(rng):
+    code, name = noisy_copies(rng.integers(5, size=N), 2, rng, fidelity=0.95).T
+    assert not screened([code], [name * 2 % 5]).has_structure
+
+
+def test_two_columns_that_exclude_each_other_are_not_clusters(rng):
+    assert not screened([np.eye(3)[rng.integers(3, size=N), 1:]]).has_structure
 
 
 def test_columns_that_are_missing_together_are_independent(rng):
@@ -191,6 +196,12 @@ RESTATEMENTS = {
     "a few slips": lambda x, city: ([], [(city + (x > 2.6)) % 5, city], 1),
     "the city's size": lambda x, city: ([np.sin(city // 2)], [city], 1),
     "one-hot": lambda x, city: ([np.eye(4)[city.clip(max=19) % 4]], [], None),
+    "one-hot with many levels": lambda x, city: (
+        [np.eye(20)[city % 20] * (-1) ** np.arange(20)],
+        [],
+        None,
+    ),
+    "one-hot with blanks": lambda x, city: ([np.eye(2)[city % 2] * (x < 2)[:, None]], [], None),
     "one-hot less one": lambda x, city: ([np.eye(4)[city % 4, 1:]], [], None),
 }
 
@@ -225,6 +236,17 @@ def test_of_one_hot_columns_the_most_telling_is_kept(rng):
 def test_items_that_only_one_cluster_has_are_not_one_hot(rng):
     has_item = (rng.integers(3, size=(N, 1)) == np.arange(9) % 3) & (rng.random((N, 9)) < 0.7)
     assert as_sets(screened([has_item]).groups) == [set(range(9))]
+
+
+def test_rare_items_that_never_meet_by_chance_are_not_one_hot(rng):
+    result = screened([rng.random((200, 400)) < 0.02])
+    assert (result.restates != np.arange(400)).mean() < 0.02
+
+
+def test_a_column_may_vary_only_in_rows_that_a_wide_table_does_not_rank(rng):
+    X = rng.normal(size=(1100, 320))
+    X[:-1, 0] = 0
+    assert screened([X]).verdict is Verdict.INDEPENDENT
 
 
 def test_order_and_units_change_nothing(rng):

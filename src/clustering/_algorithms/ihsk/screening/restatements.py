@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from clustering._algorithms.ihsk.screening.dependence import Dependence, linked_sets
+from clustering._algorithms.ihsk.screening.dependence import Dependence
+from clustering._algorithms.ihsk.screening.one_hot import one_hot_blocks
 from clustering._algorithms.ihsk.screening.ranks import Ranks
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Floats, Ints
 
 # A column is compared with this many of the columns that it depends on most.
 CANDIDATES = 3
@@ -14,17 +15,16 @@ MIN_COVERAGE = 0.5
 SAME_ORDER = 0.998
 # A lookup may make this share of the errors that guessing the most common value makes.
 LOOKUP_ERRORS = 0.02
-# Two columns may exclude each other as a plain matter of fact. This many are a coding.
-MIN_ONE_HOT = 3
 
 
 def without_restatements(ranks: Ranks, dependence: Dependence) -> tuple[Ints, Dependence]:
     """For each column, the one that it restates or else itself; and the dependence that is left."""
     positions = np.arange(len(ranks.below))
     original = _sources(ranks, dependence)
-    dependence = dependence.among(original == positions)
-    for block in _one_hot_blocks(ranks, dependence.links):
-        outward = np.delete(dependence.strength[block], block, axis=1).sum(axis=1)
+    kept = np.flatnonzero(original == positions)
+    for members in one_hot_blocks(ranks.only(kept), dependence.links[np.ix_(kept, kept)]):
+        block = kept[members]
+        outward = dependence.strength[np.ix_(block, np.setdiff1d(kept, block))].sum(axis=1)
         original[np.isin(original, block)] = block[outward.argmax()]
     return original, dependence.among(original == positions)
 
@@ -46,25 +46,6 @@ def _sources(ranks: Ranks, dependence: Dependence) -> Ints:
                 break
         is_kept[column] = original[column] == column
     return original
-
-
-def _exclusive_pairs(ranks: Ranks) -> Bools:
-    """The pairs of two-valued columns of which some combination never occurs."""
-    binary = np.flatnonzero(ranks.n_distinct == 2)
-    is_high = ranks.below[binary] > 0
-    is_low = ranks.is_known[binary] & ~is_high
-    sides = np.vstack([is_low, is_high]).astype(np.float32)
-    never = (sides @ sides.T == 0).reshape(2, len(binary), 2, len(binary))
-    pairs = np.zeros((len(ranks.below),) * 2, bool)
-    pairs[np.ix_(binary, binary)] = never.any(axis=(0, 2))
-    return pairs
-
-
-def _one_hot_blocks(ranks: Ranks, links: Bools) -> list[Ints]:
-    """The sets of linked columns that all exclude one another, as the levels of a category do."""
-    exclusive = _exclusive_pairs(ranks)
-    sets = [members for members in linked_sets(exclusive & links) if len(members) >= MIN_ONE_HOT]
-    return [members for members in sets if exclusive[np.ix_(members, members)].all()]
 
 
 def _is_function_of(ranks: Ranks, column: int, source: int) -> bool:

@@ -27,8 +27,8 @@ from clustering._core.types import Bools, Floats, Ints
 LEVEL = 0.01
 # A wide table is ranked on as many rows as make this many products of pairs, or on the minimum.
 PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
-# Pairs are tested among the most promising columns, as many as have this many contrasts.
-PAIR_CONTRASTS = 4_000
+# Pairs are tested among the most promising columns: this many, or fewer if they have many levels.
+PAIR_COLUMNS, PAIR_CONTRASTS = 1_000, 4_000
 # The search takes this many columns at most. Its clusters then select among all columns.
 SEARCH_COLUMNS = 256
 # This many sets of columns are compared with clouds, each in at most this many of its columns.
@@ -83,17 +83,17 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     codes, of which the negative ones are unknown.
     """
     restates = np.arange(values.shape[1])
-    names, columns = _varying_columns(values, n_levels)
+    n_ranked = max(PAIR_PRODUCTS // max(values.shape[1], 1) ** 2, MIN_ROWS)
+    names, columns = _varying_columns(values, n_levels, n_ranked)
     d = len(names)
     if d == 0:
         return Screen(names, np.zeros((0, 0)), [], [], restates)
 
     # 1. Rank the values, and put the most promising columns first. Only those are paired.
-    columns_to_rank = columns[:, : max(PAIR_PRODUCTS // d**2, MIN_ROWS)]
-    all_ranks = Ranks.of(columns_to_rank, n_levels[names] > 0)
+    all_ranks = Ranks.of(columns[:, :n_ranked], n_levels[names] > 0)
     order = _most_promising_first(all_ranks, columns)
     names, all_ranks = names[order], all_ranks.only(order)
-    paired = np.flatnonzero(count_contrasts(all_ranks).cumsum() <= PAIR_CONTRASTS)
+    paired = np.flatnonzero(count_contrasts(all_ranks).cumsum() <= PAIR_CONTRASTS)[:PAIR_COLUMNS]
     ranks = all_ranks.only(paired)
 
     # 2. Link the columns that depend on each other, leaving out those that restate another.
@@ -119,13 +119,14 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     )
 
 
-def _varying_columns(values: Floats, n_levels: Ints) -> tuple[Ints, Floats]:
-    """The columns that vary by more than rounding, and their values as (d, n), NaN if unknown."""
+def _varying_columns(values: Floats, n_levels: Ints, n_rows: int) -> tuple[Ints, Floats]:
+    """The columns that vary in the first rows, and all their values as (d, n), NaN if unknown."""
     columns = np.array(values.T, np.float64, order="C")
     columns[(n_levels > 0)[:, None] & (columns < 0)] = np.nan
     size = np.fmax.reduce(np.abs(columns), axis=1, keepdims=True)
     columns = np.ldexp(columns, -np.frexp(size)[1])  # Sizes near 1, exactly, so nothing overflows.
-    extent = np.fmax.reduce(columns, axis=1) - np.fmin.reduce(columns, axis=1)
+    first_rows = columns[:, :n_rows]
+    extent = np.fmax.reduce(first_rows, axis=1) - np.fmin.reduce(first_rows, axis=1)
     varying = np.flatnonzero(extent > ROUNDING)
     return varying, columns[varying]
 
@@ -149,24 +150,24 @@ def _groups_and_clouds(
     groups: list[Ints] = []
     clouds: list[Ints] = []
     for place, members in enumerate(sets, start=1):
-        leaders = ranks.only(members[:CLOUD_COLUMNS])
-        level = LEVEL / place**2  # These add up to less than twice `LEVEL`.
-        has_clusters = (
-            has_valley[members].any()
-            or _has_kinds(ranks.only(members))
-            or (place <= CLOUD_TESTS and cloud_chance(leaders) < level)
-        )
+        if has_valley[members].any():
+            has_clusters = True
+        elif _has_kinds(ranks.only(members)):
+            has_clusters = len(members) >= MIN_MIXED_COLUMNS
+        else:
+            level = LEVEL / place**2  # These add up to less than twice `LEVEL`.
+            leaders = ranks.only(members[:CLOUD_COLUMNS])
+            has_clusters = place <= CLOUD_TESTS and cloud_chance(leaders) < level
         (groups if has_clusters else clouds).append(members)
     return groups, clouds
 
 
 def _has_kinds(ranks: Ranks) -> bool:
-    """Whether dependent columns include categories that name three or more kinds of rows.
+    """Whether the columns include categories that name three or more kinds of rows.
 
     Nothing lies between two levels, so those kinds are no slices of a cloud. One yes or no may be.
     """
-    n_binary = np.count_nonzero(ranks.n_distinct == 2)
-    return len(ranks.below) >= MIN_MIXED_COLUMNS and bool(ranks.is_nominal.any() or n_binary > 1)
+    return bool(ranks.is_nominal.any() or np.count_nonzero(ranks.n_distinct == 2) > 1)
 
 
 def _worth_searching(
