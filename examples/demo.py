@@ -1,27 +1,32 @@
-"""All three estimators on real data that ships with scikit-learn. Run it with `make demo`."""
+"""IHSK on a raw table, and all three estimators on numbers. Run it with `make demo`."""
 
 import time
 
 import numpy as np
-from sklearn.datasets import load_wine
+import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
-from clustering import IHSK, KMeans, MeanShift
+from clustering import IHSK, KMeans, MeanShift, profile
 
-wine = load_wine()
-measured = scale(wine.data)
-cluttered = np.hstack([measured, np.random.default_rng(0).normal(size=(len(measured), 500))])
-names = np.array([*wine.feature_names, *(f"noise_{j}" for j in range(500))])
+table = pd.read_csv("examples/penguins.csv")
+species = table.pop("species")
+n_gaps = table.isna().sum().sum()
+print(f"{len(table)} penguins, with two columns of text and {n_gaps} gaps:\n\n{table.head()}\n")
 
-for title, X in ("13 measurements", measured), ("the same among 500 noise columns", cluttered):
-    print(f"\n178 wines of 3 cultivars: {title}")
-    print(f"  {'':10}{'agreement (ARI)':>16}{'time':>9}  cluster sizes")
-    for model in KMeans(3, random_state=0), MeanShift(), IHSK(3, random_state=0):
-        start = time.perf_counter()
-        labels = model.fit_predict(X)
-        seconds, agreement = time.perf_counter() - start, adjusted_rand_score(wine.target, labels)
-        print(
-            f"  {type(model).__name__:10}{agreement:16.2f}{seconds:7.2f} s  {np.bincount(labels)}"
-        )
-    print("  IHSK chose:", ", ".join(names[model.get_support(indices=True)]))
+model = IHSK(random_state=0).fit(table)
+print(f"IHSK() finds {model.n_clusters_} clusters, in {', '.join(model.get_feature_names_out())}.")
+print(f"\n{profile(model, table)}\n")
+print(
+    f"It was not shown the species:\n\n{pd.crosstab(species, model.labels_, colnames=['cluster'])}"
+)
+
+print("\nKMeans and MeanShift take complete numbers, here the four measurements, scaled.\n")
+measured = table.filter(regex="_(mm|g)$").dropna()
+print(f"{'':10}{'agreement (ARI)':>16}{'time':>9}  cluster sizes")
+for model in KMeans(3, random_state=0), MeanShift(), IHSK(3, random_state=0):
+    start = time.perf_counter()
+    labels = model.fit_predict(scale(measured))
+    seconds = time.perf_counter() - start
+    agreement = adjusted_rand_score(species[measured.index], labels)
+    print(f"{type(model).__name__:10}{agreement:16.2f}{seconds:7.2f} s  {np.bincount(labels)}")

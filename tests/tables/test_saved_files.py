@@ -81,6 +81,7 @@ MISREAD = {
     "decimal comma": ("spend", CLEAN.spend.astype(str).str.replace(".", ","), "Numbers.*decimal"),
     "dollars": ("spend", CLEAN.spend.map("${:,.0f}".format), r"Numbers.*'\$.*to_numeric"),
     "percent": ("visits", CLEAN.visits.map("{}%".format), "Numbers.*%"),
+    "units": ("spend", CLEAN.spend.map("{} kg".format), "Numbers.*kg"),
     "iso": ("joined", DAYS.astype(str), "Dates.*to_datetime"),
     "slashes": ("joined", DAYS.dt.strftime("%d/%m/%Y %H:%M"), "Dates"),
     "dots": ("joined", DAYS.dt.strftime("%d.%m.%Y"), "Dates"),

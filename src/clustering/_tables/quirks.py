@@ -13,8 +13,9 @@ DAY = (
     rf"|(\d{{1,2}}[ -])?{MONTH}\.?[ -](\d{{1,2}},? )?\d{{2,4}}"
 )
 DATE = re.compile(rf"({DAY})([t ]{CLOCK})?|{CLOCK}", re.IGNORECASE)
-# As in "-1.5e3", "1,5", "$1,200", "(40)", "1 200 €" and "12%".
-NUMBER = re.compile(r"[-+−($€£¥\s]*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%$€£¥\s]*", re.IGNORECASE)
+# As in "-1.5e3", "1,5", "$1,200", "(40)", "1 200 €", "12%" and "39.1 mm".
+DIGITS = r"[.,]?\d[\d.,'\s]*(e[-+]?\d+)?"
+NUMBER = re.compile(rf"[-+−($€£¥\s]*{DIGITS}([-)%$€£¥\s]*|\s[a-z°]{{1,3}})", re.IGNORECASE)
 # What people type for a missing value, and no one means as a level.
 PLACEHOLDERS = {"?", "n/a", "#n/a", "nan", "null"}
 
