@@ -16,7 +16,8 @@ from clustering._explain.groups import Groups
 from clustering._explain.labels import as_labels, most_paired, overlaps, refuse_model_as_table
 from clustering._explain.pipelines import steps_of, transformed
 from clustering._explain.reading import groups_of_numbers, read_raw, schema_of
-from clustering._explain.stability import Stability, assess
+from clustering._explain.stability import assess
+from clustering._explain.verdicts import Stability
 
 __all__ = ["cluster_scorer", "error_percentage", "relevance", "stability", "trace_criterion"]
 

@@ -15,7 +15,7 @@ from clustering._explain.findings import Findings
 from clustering._explain.pipelines import names_after, steps_of
 from clustering._explain.plane import along, best_plane
 from clustering._explain.reading import groups_in_columns, groups_to_describe, groups_to_draw
-from clustering._explain.stability import Stability
+from clustering._explain.verdicts import Stability
 
 try:
     from matplotlib.axes import Axes

@@ -56,6 +56,13 @@ def test_any_clusterer_is_profiled_in_the_units_of_x(model):
     assert_allclose(sorted(found.tolist()), sorted(means_of(B, B_LABELS).tolist()))
 
 
+def test_only_the_rows_that_were_fitted_keep_their_size_limits():
+    model = KMeans(2, size_max=150, random_state=0).fit(B)
+    assert profile(model, B).sizes.tolist() == [150, 150]
+    for other in B[::-1], B[1:]:
+        assert_allclose(profile(model, other).means, means_of(other, model.predict(other)))
+
+
 def test_the_frame_ranks_each_clusters_columns():
     X = pl.DataFrame({"weak": [0, 2, 1, 3], "strong": [0, 0, 1, 1]})
     frame = profile(["a", "a", "b", "b"], X).to_frame()

@@ -24,6 +24,7 @@ from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans
 from clustering._explain import stability as module
+from clustering._explain.verdicts import verdict
 from clustering.metrics import stability
 from tests.explain.customers import CUSTOMERS
 from tests.support import B_LABELS, QUICK, B, seeds
@@ -74,7 +75,7 @@ def test_a_real_cluster_is_stable_and_slices_of_a_cloud_are_not():
     assert (result.jaccard[:3] < 0.7).all()
     assert_allclose(result.jaccard, result.by_resample.mean(axis=0))
     frame = result.to_frame()
-    assert frame.verdict.tolist() == [module.verdict(jaccard) for jaccard in result.jaccard]
+    assert frame.verdict.tolist() == [verdict(jaccard) for jaccard in result.jaccard]
     assert_allclose(frame.dissolved, (result.by_resample <= 0.5).mean(axis=0))
     assert str(result).splitlines()[4].split() == ["3", "40", "1.00", "0%", "highly", "stable"]
     assert "highly stable</td>" in result._repr_html_()
@@ -82,7 +83,7 @@ def test_a_real_cluster_is_stable_and_slices_of_a_cloud_are_not():
 
 
 def test_a_verdict_agrees_with_the_printed_number():
-    words = [module.verdict(jaccard) for jaccard in (0.59, 0.597, 0.75, 0.849, np.nan)]
+    words = [verdict(jaccard) for jaccard in (0.59, 0.597, 0.75, 0.849, np.nan)]
     assert words == ["unstable", "doubtful", "stable", "highly stable", "never drawn"]
 
 
@@ -98,6 +99,11 @@ def test_refits_are_silent_and_seeded_with_limits_to_their_scale():
     assert len({p["random_state"] for p in parameters}) == 3
     _, parameters = spied(size_min=0.4, random_state=7)
     assert {(p["size_min"], p["random_state"]) for p in parameters} == {(0.4, 7)}
+
+
+def test_clusters_under_size_limits_are_assessed_as_they_were_fitted():
+    model = KMeans(2, size_min=150, size_max=150, random_state=0).fit(CLOUD)
+    assert stability(model, CLOUD, n_resamples=1, random_state=0).sizes.tolist() == [150, 150]
 
 
 def test_a_fitted_model_keeps_its_clusters_and_their_numbers():

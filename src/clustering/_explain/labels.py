@@ -3,20 +3,19 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.validation import check_is_fitted
 
-from clustering._core.types import Bools
+from clustering._core.types import Bools, Ints
 from clustering._explain.pipelines import steps_of
 from clustering._tables.frames import is_lazy
 
 MISSING_LABELS = "The labels have missing values or mixed types. Give each row a label."
 # Pairing takes time in proportion to classes × clusters, and cannot be interrupted.
 MAX_PAIRS = 10**10
-# Labels of other rows, or of rows in another order, have an adjusted Rand index of about 0.
-SAME_ROWS_AGREEMENT = 0.1
+# Labels are taken to be of the same rows if chance would let them agree so well this seldom.
+SAME_ROWS_CHANCE = 1e-3
 
 
 def labels_for(X: Any, source: Any) -> Any:
@@ -38,10 +37,18 @@ def _within_size_limits(predicted: Any, clusterer: Any) -> Any:
     if not (has_limits and hasattr(clusterer, "labels_")):
         return predicted
     predicted, fitted = np.asarray(predicted), np.asarray(clusterer.labels_)
-    if len(predicted) != len(fitted):
-        return predicted
-    is_same_rows = adjusted_rand_score(fitted, predicted) > SAME_ROWS_AGREEMENT
-    return fitted if is_same_rows else predicted
+    return fitted if _are_of_same_rows(predicted, fitted) else predicted
+
+
+def _are_of_same_rows(first: Ints, second: Ints) -> bool:
+    """Whether two labelings agree more than those of other rows, or another order, would."""
+    n = len(first)
+    if len(second) != n:
+        return False
+    k = max(first.max(), second.max()) + 1
+    by_chance = np.bincount(first, minlength=k) @ np.bincount(second, minlength=k) / n**2
+    n_agreeing = np.count_nonzero(first == second)
+    return bool(stats.binom.sf(n_agreeing - 1, n, by_chance) < SAME_ROWS_CHANCE)
 
 
 def refuse_model_as_table(X: Any, user: str) -> None:

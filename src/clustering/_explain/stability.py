@@ -7,7 +7,6 @@ import math
 import sys
 import warnings
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,81 +21,22 @@ from tqdm import tqdm
 from clustering._core.blocks import refuse_other_length
 from clustering._core.types import Floats, Ints
 from clustering._estimators.parameters import is_integer
-from clustering._explain.formats import percent
 from clustering._explain.labels import (
     as_labels,
-    cluster_name,
     distinct,
     is_noise,
     labels_for,
     overlaps,
 )
 from clustering._explain.pipelines import steps_of, thawed
-from clustering._explain.printing import MAX_LISTED_CLUSTERS, Printout, data_frame
+from clustering._explain.verdicts import Stability, mean_of_known
 from clustering._tables.frames import is_lazy, take_rows
 
 # A resample has as many rows as a bootstrap sample has distinct ones. It repeats none, since
 # repeated rows would look like peaks.
 RESAMPLED_SHARE = 1 - 1 / math.e
-# The least mean Jaccard index that earns each verdict, falling.
-VERDICTS = {0.85: "highly stable", 0.75: "stable", 0.6: "doubtful", 0.0: "unstable"}
-# At this Jaccard index or less, a cluster has dissolved.
-DISSOLVED = 0.5
 # A run that ends within this many seconds shows no progress bar.
 QUIET_SECONDS = 1
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Stability:
-    """The result of `metrics.stability`, which describes its attributes."""
-
-    clusters: Any
-    sizes: Ints
-    jaccard: Floats
-    by_resample: Floats
-    n_noise: int
-    warnings: dict[str, int]
-
-    def to_frame(self) -> Any:
-        """Return the printed table as a pandas DataFrame."""
-        return data_frame(self._columns())
-
-    def __repr__(self) -> str:
-        return self._printout().text()
-
-    def _repr_html_(self) -> str:
-        return self._printout().html()
-
-    def _columns(self) -> dict[str, Any]:
-        was_drawn = ~np.isnan(self.by_resample)
-        dissolved = np.where(was_drawn, self.by_resample <= DISSOLVED, np.nan)
-        return {
-            "cluster": self.clusters,
-            "size": self.sizes,
-            "jaccard": self.jaccard,
-            "dissolved": _mean_of_known(dissolved),
-            "verdict": [verdict(jaccard) for jaccard in self.jaccard],
-        }
-
-    def _printout(self) -> Printout:
-        columns = self._columns()
-        lines = [
-            (cluster_name(label), f"{size:,}", f"{jaccard:.2f}", percent(dissolved), word)
-            for label, size, jaccard, dissolved, word in zip(*columns.values(), strict=True)
-        ]
-        n_resamples = len(self.by_resample)
-        notes = [
-            f"jaccard: mean overlap with the most similar cluster in {n_resamples} refits",
-            f"dissolved: refits in which that overlap was {DISSOLVED} or less",
-        ]
-        if self.n_noise:
-            notes.append(f"rows of noise, in no cluster: {self.n_noise:,}")
-        for message, count in self.warnings.items():
-            notes.append(f"{count} of {n_resamples} refits gave {message}")
-        n_hidden = len(lines) - MAX_LISTED_CLUSTERS
-        if n_hidden > 0:
-            notes.append(f"see to_frame() for {n_hidden:,} more clusters")
-        return Printout(list(columns), lines[:MAX_LISTED_CLUSTERS], notes, words={"verdict"})
 
 
 class Refit(NamedTuple):
@@ -122,7 +62,7 @@ def assess(model: Any, X: Any, n_resamples: int, rng: Generator, n_jobs: int | N
     return Stability(
         clusters=clusters[is_real],
         sizes=sizes[is_real],
-        jaccard=_mean_of_known(by_resample),
+        jaccard=mean_of_known(by_resample),
         by_resample=by_resample,
         n_noise=int(sizes[~is_real].sum()),
         warnings=_count_warnings(refits),
@@ -146,12 +86,6 @@ def best_jaccard(codes: Ints, labels: Any, k: int) -> Floats:
     jaccard = np.full(k, np.nan)
     jaccard[distinct(codes)] = best
     return jaccard
-
-
-def verdict(jaccard: float) -> str:
-    """A mean Jaccard index in words. It is judged as it prints."""
-    earned = (word for least, word in VERDICTS.items() if round(jaccard, 2) >= least)
-    return next(earned, "never drawn")
 
 
 def _own_labels(model: Any, X: Any, rng: Generator) -> Any:
@@ -248,8 +182,3 @@ def _count_warnings(refits: list[Refit]) -> dict[str, int]:
     counts = Counter(category for refit in refits for category in refit.warnings)
     examples = {category: text for refit in refits for category, text in refit.warnings.items()}
     return {f"{category}: {examples[category]}": count for category, count in counts.items()}
-
-
-def _mean_of_known(values: Floats) -> Floats:
-    """The mean of each column's values other than NaN; NaN where it has none."""
-    return np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
