@@ -82,9 +82,9 @@ class RowBlocks(ABC):
     def split(self, values: Any) -> PerBlock:
         """Cut one value for each row where the blocks are cut."""
 
+    @abstractmethod
     def cache(self, task: Callable[[Rows], Rows]) -> "RowBlocks":
-        """`map`, for a task that only speeds up later passes. Skipped where nothing is kept."""
-        return self.map(task) if self.in_memory else self
+        """`map`, for a task that only speeds up later passes. Skipped if there is no room."""
 
     def gathered(self) -> "RowBlocks":
         """The same rows, where a pass is cheap enough for a search to make thousands."""
@@ -163,6 +163,9 @@ class ArrayBlocks(RowBlocks):
             lambda i: task(self._blocks[i], *PerBlock.pick(arguments, i)),
             range(len(self._blocks)),
         )
+
+    def cache(self, task: Callable[[Rows], Rows]) -> "ArrayBlocks":
+        return self.map(task)
 
     def gathered(self) -> "ArrayBlocks":
         return self

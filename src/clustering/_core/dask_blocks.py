@@ -1,8 +1,9 @@
 """Blocks that are the partitions of a Dask collection.
 
-X is never stored by us: each pass computes its partitions anew, from files or from wherever the
-caller persisted them. Only per-row state is persisted. Kernels are pure, so the scheduler can
-rebuild whatever a lost worker held, and releases it all once nothing refers to it.
+Each pass computes the partitions anew, from files or from wherever the caller persisted them,
+unless `cache` has found room to keep them. Per-row state always stays on the workers. Tasks are
+pure, so the scheduler can rebuild whatever a lost worker held, and releases it all once nothing
+refers to it.
 """
 
 import operator
@@ -14,8 +15,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from dask.array.core import from_array
-from dask.base import compute, is_dask_collection, persist
+from dask.base import compute, get_scheduler, is_dask_collection, persist
 from dask.delayed import Delayed, delayed
+from dask.sizeof import sizeof
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock, RowBlocks, refuse_other_length
@@ -28,8 +30,13 @@ Summary = TypeVar("Summary")
 # Turns a partition, as its collection holds it, into checked floats.
 Convert = Callable[[Any], Floats]
 
-# Summaries are added this many at a time on the workers, so the driver receives just one.
+# Summaries are added this many at a time on the workers, and the driver receives no more.
 FAN_IN = 32
+# Blocks are kept if X in float64 is under this share of the workers' memory. That leaves room for
+# a float32 copy, per-row state and the caller's own X, before a worker starts to spill at 60%.
+KEPT_SHARE = 0.2
+# The memory that is assumed of a worker without a limit, and of Dask's local schedulers.
+ASSUMED_MEMORY = 2**30
 
 
 class Partition(NamedTuple):
@@ -44,19 +51,20 @@ class Partition(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A kernel, and its arguments after the block."""
+    """A task, and its arguments after the block."""
 
-    kernel: Callable[..., Any]
+    task: Callable[..., Any]
     arguments: Sequence[Any]
 
 
 @dataclass
 class DaskBlocks(RowBlocks):
-    """Blocks whose kernels run on Dask's active scheduler: one task for each, in each pass."""
+    """Blocks whose tasks run on Dask's active scheduler: one task for each, in each pass."""
 
     partitions: Sequence[Partition]
     n_columns: int
-    convert: Convert
+    # None if the partitions are finished blocks.
+    convert: Convert | None
     # What `map` was given, to be applied within each pass's own task.
     steps: tuple[Step, ...] = ()
     in_memory: bool = False
@@ -80,7 +88,7 @@ class DaskBlocks(RowBlocks):
 
         Returns the blocks that have rows, and the task's summary of each.
         """
-        look = delayed(partial(_first_look, self.convert, task), traverse=False)
+        look = delayed(partial(_first_look, self.convert or np.asarray, task), traverse=False)
         seen = compute(*(delayed(_call)(look, partition.rows) for partition in self.partitions))
         partitions, summaries, start = [], [], 0
         for partition, (size, fingerprint, summary) in zip(self.partitions, seen, strict=True):
@@ -95,16 +103,30 @@ class DaskBlocks(RowBlocks):
         pairs = zip(self.partitions, weights, strict=True)
         return replace(self, partitions=[each._replace(weights=own) for each, own in pairs])
 
-    def _tasks(self, kernel: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
-        # What all blocks share is one node of the graph, which Dask does not look into.
+    def _tasks(self, task: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
         shared = [PerBlock() if isinstance(value, PerBlock) else value for value in arguments]
-        run = delayed(partial(_run, self.convert, self.steps, Step(kernel, shared)), traverse=False)
         own = [value for value in arguments if isinstance(value, PerBlock)]
-        call = delayed(_call)
+        # Dask does not look into what all blocks share.
+        run = delayed(partial(_run, self.convert, self.steps, Step(task, shared)), traverse=False)
+        # As a node of the graph, that is sent once to each worker, but must be waited for.
+        call = run if self._are_few else partial(delayed(_call), run)
         return [
-            call(run, *partition[:-1], *values)
+            call(*partition[:-1], *values)
             for partition, *values in zip(self.partitions, *own, strict=True)
         ]
+
+    @property
+    def _are_few(self) -> bool:
+        """Whether a pass is so short that each round trip to the scheduler counts."""
+        return len(self.partitions) <= FAN_IN
+
+    def cache(self, task: Callable[[Rows], Rows]) -> "DaskBlocks":
+        size = self.n_rows * self.n_columns * np.dtype(np.float64).itemsize
+        if size > KEPT_SHARE * _memory_of_workers():
+            return self
+        kept = zip(self.partitions, persist(*self._tasks(task, ())), strict=True)
+        partitions = [each._replace(rows=block, weights=None) for each, block in kept]
+        return DaskBlocks(partitions, self.n_columns, convert=None)
 
     def split(self, values: Any, name: str = "labels") -> PerBlock:
         refuse_other_length(len(values), self.n_rows, name)
@@ -112,24 +134,25 @@ class DaskBlocks(RowBlocks):
         array = values if is_dask_collection(values) else from_array(np.asarray(values), chunks)
         return PerBlock(chunks_of(array.rechunk(chunks)))
 
-    def map(self, kernel: Callable[..., Rows], *arguments: Any, width: int = 0) -> "DaskBlocks":
-        steps = *self.steps, Step(kernel, arguments)
+    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> "DaskBlocks":
+        steps = *self.steps, Step(task, arguments)
         return replace(self, n_columns=width or self.n_columns, steps=steps)
 
-    def sweep(self, kernel: Callable[..., Summary], *arguments: Any) -> Summary:
-        return _total(self._tasks(kernel, arguments)).compute()
+    def sweep(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
+        return _add(*compute(*_partial_sums(self._tasks(task, arguments))))
 
     def advance(
-        self, kernel: Callable[..., tuple[Any, Summary]], *arguments: Any
+        self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
     ) -> tuple[PerBlock, Summary]:
-        tasks = self._tasks(kernel, arguments)
-        total, *states = persist(_total([task[1] for task in tasks]), *(task[0] for task in tasks))
-        return PerBlock(states), total.compute()
+        tasks = self._tasks(task, arguments)
+        sums = _partial_sums([task[1] for task in tasks])
+        states, sums = persist([task[0] for task in tasks], sums)
+        return PerBlock(states), _add(*compute(*sums))
 
     def join(
-        self, kernel: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
+        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
-        tasks = self._tasks(partial(_cast, kernel, dtype), arguments)
+        tasks = self._tasks(partial(_cast, task, dtype), arguments)
         sizes = [partition.size for partition in self.partitions]
         return stacked(tasks, [(size, width) if width else (size,) for size in sizes], dtype)
 
@@ -155,30 +178,46 @@ def _as_rows(
     return DenseRows(X, None if weights is None else np.asarray(weights, np.float64), start)
 
 
-def _run(convert: Convert, steps: Sequence[Step], last: Step, *inputs: Any) -> Any:
+def _run(convert: Convert | None, steps: Sequence[Step], last: Step, *inputs: Any) -> Any:
     """Make a block from the first inputs, and put the others where `last` has a `PerBlock`."""
-    block, own = _as_rows(convert, *inputs[:4]), iter(inputs[4:])
-    for kernel, arguments in steps:
-        block = kernel(block, *arguments)
-    return last.kernel(
-        block, *(next(own) if isinstance(a, PerBlock) else a for a in last.arguments)
-    )
+    block = inputs[0] if convert is None else _as_rows(convert, *inputs[:4])
+    own = iter(inputs[4:])
+    for task, arguments in steps:
+        block = task(block, *arguments)
+    return last.task(block, *(next(own) if isinstance(a, PerBlock) else a for a in last.arguments))
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def _cast(kernel: Callable[..., Any], dtype: DTypeLike, *arguments: Any) -> Any:
-    return kernel(*arguments).astype(dtype, copy=False)
+def _cast(task: Callable[..., Any], dtype: DTypeLike, *arguments: Any) -> Any:
+    return task(*arguments).astype(dtype, copy=False)
 
 
 def _add(*summaries: Any) -> Any:
     return reduce(operator.add, summaries)
 
 
-def _total(summaries: list[Delayed]) -> Delayed:
-    while len(summaries) > 1:
+def _partial_sums(summaries: list[Delayed]) -> list[Delayed]:
+    while len(summaries) > FAN_IN:
         groups = range(0, len(summaries), FAN_IN)
         summaries = [delayed(_add)(*summaries[i : i + FAN_IN]) for i in groups]
-    return summaries[0]
+    return summaries
+
+
+def _memory_of_workers() -> int:
+    client: Any = getattr(get_scheduler(), "__self__", None)
+    if not hasattr(client, "scheduler_info"):
+        return ASSUMED_MEMORY
+    # A large cluster reports on only a few of its workers.
+    limits = [worker["memory_limit"] for worker in client.scheduler_info()["workers"].values()]
+    return (min(limits, default=0) or ASSUMED_MEMORY) * len(client.nthreads())
+
+
+def _size_of_block(block: Rows) -> int:
+    """What a worker counts against its limit, and may spill to disk."""
+    return sum(sizeof(value) for value in vars(block).values())
+
+
+sizeof.register(Rows, _size_of_block)

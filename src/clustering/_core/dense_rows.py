@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csc_array
 
-from clustering._core.distances import accurate_distances, squared_norms, tiles
+from clustering._core.distances import accurate_distances, pick_rows, squared_norms, tiles
 from clustering._core.frame import NARROW, Encoded, Frame
-from clustering._core.rows import Rows, pick_rows
+from clustering._core.rows import Rows
 from clustering._core.types import ALL, Floats, Index, Ints
 
 # A float32 copy of float32 rows doubles their memory, which is let pass below this many entries.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Bools, Floats, Index, Ints
 
 # A float32 table of this many entries stays in cache, yet keeps NumPy off the GIL for a while.
 TILE_ENTRIES = 2**19
@@ -35,6 +35,15 @@ def tiles(n_rows: int, width: int, entries: int = TILE_ENTRIES) -> list[slice]:
     if size % MIN_TILE_ROWS == 0:  # A stride of a power of two can halve the speed of a product.
         size += 16
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def pick_rows(X: Any, index: Index) -> Any:
+    """`X[index]` for an array or a CSR array, by the quickest way."""
+    if isinstance(index, slice):
+        return X if index.indices(X.shape[0]) == (0, X.shape[0], 1) else X[index]
+    # `take` would copy all of an array that is not contiguous.
+    is_contiguous = isinstance(X, np.ndarray) and X.flags.c_contiguous
+    return X.take(index, axis=0) if is_contiguous else X[index]
 
 
 def squared_norms(points: Floats) -> Floats:
@@ -121,10 +130,10 @@ def locate_minimum(table: Floats) -> Ints:
 def own_and_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
     """Each column's entry at its label, and its least other entry. Overwrites `table`."""
     n_columns = table.shape[1]
-    places = np.multiply(labels, n_columns, dtype=np.intp)
-    places += np.arange(n_columns)
+    places = np.arange(n_columns)
+    places += np.multiply(labels, n_columns, dtype=np.intp)
     entries = table.reshape(-1)
-    own = entries.take(places)
+    own = entries.take(places, mode="clip")
     entries[places] = np.inf
     return own, np.minimum.reduce(table, axis=0)
 

@@ -135,26 +135,37 @@ class Probe(NamedTuple):
             norms = np.full(len(centers), np.nan)
         return cls(centers, squares, frame, slopes, norms.astype(np.float32))
 
-    def tables(self, points: Any, rounding: float) -> Iterator[tuple[slice, Floats]]:
-        """For each tile of the points, the (centers, tile) table of (1 − rounding)·|c|² − 2·z·c.
 
-        Add (1 − rounding)·|z|² to an entry, and it is no more than the squared distance. Add
-        2·rounding·(|z|² + |c|²) to that, and it is no less. Each table overwrites the last.
-        """
-        (k, d), n = self.slopes.shape, points.shape[0]
-        offsets = self.norms[:, None] * (1 - rounding)
-        is_sparse, has_ones = not isinstance(points, np.ndarray), points.shape[1] > d
-        transposes = is_sparse or (d >= COLUMNS_TO_TRANSPOSE * k and not has_ones)
-        matrix = np.concatenate([self.slopes, offsets], axis=1) if has_ones else self.slopes
-        products = points @ np.ascontiguousarray(matrix.T) if transposes else None
-        parts = tiles(n, k, TABLE_ENTRIES)
-        room = np.empty(k * parts[0].stop, np.float32)
+class Multiplier:
+    """Makes tables of (1 − rounding)·|c|² − 2·z·c, with the centers c along the first axis.
+
+    Add (1 − rounding)·|z|² to an entry, and it is no more than the squared distance. Add
+    2·rounding·(|z|² + |c|²) to that, and it is no less.
+    """
+
+    def __init__(self, probe: Probe, rounding: float) -> None:
+        self._slopes = probe.slopes
+        self._offsets = probe.norms[:, None] * (1 - rounding)
+        # Each table overwrites the last. New memory would come a page at a time, which is slow.
+        self._room = np.empty(0, np.float32)
+
+    def tables(self, points: Any) -> Iterator[tuple[slice, Floats]]:
+        """Each tile of the encoded points, with its table."""
+        k, d = self._slopes.shape
+        parts = tiles(points.shape[0], k, TABLE_ENTRIES)
+        if self._room.size < k * parts[0].stop:
+            self._room = np.empty(k * parts[0].stop, np.float32)
+        has_ones = points.shape[1] > d
+        matrix = np.concatenate([self._slopes, self._offsets], 1) if has_ones else self._slopes
+        by_row = None
+        if not isinstance(points, np.ndarray) or d >= max(COLUMNS_TO_TRANSPOSE * k, NARROW + 1):
+            by_row = points @ np.ascontiguousarray(matrix.T)
         for tile in parts:
-            table = room[: k * (tile.stop - tile.start)].reshape(k, -1)
-            if products is None:
+            table = self._room[: k * (tile.stop - tile.start)].reshape(k, -1)
+            if by_row is None:
                 np.matmul(matrix, points[tile].T, out=table)
             else:
-                table[:] = products[tile].T
+                table[:] = by_row[tile].T
             if not has_ones:
-                table += offsets
+                table += self._offsets
             yield tile, table

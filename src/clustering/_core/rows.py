@@ -63,13 +63,6 @@ class Rows(ABC):
         frame = frame_around(centers, self.is_sparse) if self.encoding is None else self.encoding[0]
         return Nearest(nearest_labels(self, Probe.of(centers, frame)).astype(np.intp))
 
-    def in_frame(self, frame: Frame, index: Index) -> Encoded:
-        """The indexed rows in float32: from the block's own copy, if it keeps one."""
-        if self.encoding is None or not self.encoding[0].matches(frame):
-            return frame.encode(self.subset(index))
-        points, norms = self.encoding[1]
-        return Encoded(pick_rows(points, index), pick_rows(norms, index))
-
     @abstractmethod
     def encoded(self, frame: Frame) -> "Rows":
         """The same rows, with their float32 form kept if that pays over many passes."""
@@ -109,12 +102,3 @@ class Rows(ABC):
         `clusters` and `weights` are (sides, rows): a row counts once on each side, so it can join
         one cluster and leave another. `anchor` is one point, or one for each cluster.
         """
-
-
-def pick_rows(X: Any, index: Index) -> Any:
-    """`X[index]` for an array or a CSR array, by the quickest way."""
-    if isinstance(index, slice):
-        return X if index.indices(X.shape[0]) == (0, X.shape[0], 1) else X[index]
-    # `take` would copy all of an array that is not contiguous.
-    is_contiguous = isinstance(X, np.ndarray) and X.flags.c_contiguous
-    return X.take(index, axis=0) if is_contiguous else X[index]

@@ -13,11 +13,12 @@ import numpy as np
 from clustering._core.distances import (
     locate_minimum,
     own_and_other,
+    pick_rows,
     sparse_distances,
     squared_distances,
     tiles,
 )
-from clustering._core.frame import FLOAT32_REACH, Probe, rounding_of
+from clustering._core.frame import FLOAT32_REACH, Multiplier, Probe, rounding_of
 from clustering._core.types import Floats, Ints
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def is_tiny(block: "Rows", n_rows: int, k: int) -> bool:
 def nearest_labels(block: "Rows", probe: Probe) -> Ints:
     """The nearest center to each row. Ties go to the lowest index."""
     k, rounding = len(probe.centers), rounding_of(block.n_terms)
-    labels = np.empty(len(block), np.int32)
+    labels, multiplier = np.empty(len(block), np.int32), Multiplier(probe, rounding)
     with np.errstate(over="ignore", invalid="ignore"):
         for run, points, norms in _runs(block, probe, None):
             # The winner is no farther than the shortest center c₀, so its |c| ≤ 2·|z| + |c₀|.
@@ -60,7 +61,7 @@ def nearest_labels(block: "Rows", probe: Probe) -> Ints:
             margins = 3 * rounding * (norms + winner_norms) + UNDERFLOW
             winners, n_close = np.empty((2, len(norms)), np.min_scalar_type(k))
             numbers = np.arange(k, dtype=winners.dtype)[:, None]
-            for tile, table in probe.tables(points, rounding):
+            for tile, table in multiplier.tables(points):
                 is_close = (table <= table.min(axis=0) + margins[tile]).view(np.uint8)
                 is_close.sum(axis=0, dtype=n_close.dtype, out=n_close[tile])
                 (is_close * numbers).max(axis=0, out=winners[tile])
@@ -100,7 +101,7 @@ def rough_distances(block: "Rows", centers: Floats) -> Floats:
     probe, rounding = Probe.of(centers, frame), rounding_of(block.n_terms)
     squares = np.empty((len(centers), len(block)))
     with np.errstate(over="ignore", invalid="ignore"):
-        for tile, table in probe.tables(points, rounding):
+        for tile, table in Multiplier(probe, rounding).tables(points):
             np.add(table, norms[tile], out=squares[:, tile])
         # By |c| ≤ |z| + |z − c|, a small entry is off by at most 6·rounding·|z|².
         is_accurate = squares.min(axis=0) > 600 * rounding * norms + UNDERFLOW
@@ -117,18 +118,25 @@ def _estimate(block: "Rows", probe: Probe, index: Ints | None, guess: Ints | Non
     rounding = rounding_of(block.n_terms)
     labels = np.empty(count, np.int32) if guess is None else guess.copy()
     upper, lower = np.empty((2, count), np.float32)
+    center_errors = 2 * rounding * probe.norms + UNDERFLOW
+    multiplier = Multiplier(probe, rounding)
     with np.errstate(over="ignore", invalid="ignore"):
         for run, points, norms in _runs(block, probe, index):
             chosen, own, other = labels[run], upper[run], lower[run]
-            for tile, table in probe.tables(points, rounding):
+            for tile, table in multiplier.tables(points):
                 if guess is None:
                     chosen[tile] = locate_minimum(table)
                 own[tile], other[tile] = own_and_other(table, chosen[tile])
             # The tables leave out |z|², which is the same for all centers.
-            own += norms * (1 + rounding) + (2 * rounding * probe.norms + UNDERFLOW).take(chosen)
-            other += norms * (1 - rounding) - UNDERFLOW
+            term = center_errors.take(chosen, mode="clip")
+            own += term
+            own += np.multiply(norms, 1 + rounding, out=term)
+            other += np.multiply(norms, 1 - rounding, out=term)
+            other -= UNDERFLOW
+            np.minimum(other, FLOAT32_REACH, out=other)  # It may have overflowed.
+            np.maximum(other, 0, out=other)
             np.sqrt(own, out=own)
-            np.sqrt(np.maximum(np.minimum(other, FLOAT32_REACH), 0), out=other)
+            np.sqrt(other, out=other)
     return Bounded(labels, upper, lower)
 
 
@@ -136,8 +144,22 @@ def _runs(block: "Rows", probe: Probe, index: Ints | None) -> Iterator[tuple[sli
     """For each run of the indexed rows: its place among them, its points z, and their |z|²."""
     count = len(block) if index is None else len(index)
     width = len(probe.centers) if block.is_sparse else block.n_columns
-    for run in tiles(count, width + ROW_ENTRIES, RUN_ENTRIES):
-        yield run, *block.in_frame(probe.frame, run if index is None else index[run])
+    runs = tiles(count, width + ROW_ENTRIES, RUN_ENTRIES)
+    if block.encoding is None or not block.encoding[0].matches(probe.frame):
+        for run in runs:
+            yield run, *probe.frame.encode(block.subset(run if index is None else index[run]))
+        return
+    points, norms = block.encoding[1]
+    if index is None or block.is_sparse:
+        for run in runs:
+            rows = run if index is None else index[run]
+            yield run, pick_rows(points, rows), norms[rows]
+        return
+    room = np.empty((runs[0].stop, points.shape[1]), np.float32)
+    for run in runs:
+        rows = index[run]
+        picked = points.take(rows, axis=0, out=room[: len(rows)], mode="clip")
+        yield run, picked, norms.take(rows, mode="clip")
 
 
 def _without_bounds(labels: Ints) -> Bounded:

@@ -1,7 +1,6 @@
 """A block of sparse rows, which is never made dense."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from clustering._core.distances import (
     CANCELED,
+    pick_rows,
     sparse_distances,
     sparse_norms,
     squared_norms,
@@ -16,7 +16,7 @@ from clustering._core.distances import (
     with_values,
 )
 from clustering._core.frame import Frame
-from clustering._core.rows import Rows, pick_rows
+from clustering._core.rows import Rows
 from clustering._core.types import ALL, Floats, Index, Ints
 
 
@@ -49,7 +49,7 @@ class SparseRows(Rows):
 
     is_sparse: ClassVar[bool] = True
 
-    @cached_property
+    @property
     def n_terms(self) -> int:
         return int(np.diff(self.X.indptr).max(initial=0))
 

@@ -77,9 +77,15 @@ def means_and_shares(points: Floats, labels: Ints, k: int) -> tuple[Floats, Floa
     return totals.sums / np.maximum(totals.weight, 1)[:, None], totals.weight / len(points)
 
 
+def weighted_errors(block: Rows, labels: Ints, centers: Floats) -> Floats:
+    """Each row's weight times its squared distance to its own center."""
+    errors = block.errors(centers, labels)
+    return errors if block.weights is None else errors * block.weights
+
+
 def inertia(block: Rows, labels: Ints, centers: Floats) -> float:
     """The weighted sum of squared distances from the rows to their own centers."""
-    return float(block.weights_of() @ block.errors(centers, labels))
+    return float(weighted_errors(block, labels, centers).sum())
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The thread pool, which takes over the threads that BLAS is allowed."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -14,39 +15,89 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# What limits a BLAS that threadpoolctl cannot see, such as Apple's. joblib sets both in workers.
+LIMIT_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
 # The helpers and their number. They see the default here, so nested maps run serially.
 _helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
-# Makes reading BLAS's setting and lowering it one step.
+# Makes reading BLAS's setting and changing it one step.
 _setting = threading.Lock()
+# The limits that open pools have put on BLAS, each with its thread.
+_limits: dict[Any, int] = {}
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)
+
+
+def _thread_counts(api: str) -> list[int]:
+    return [library.num_threads for library in _libraries(api).lib_controllers]
 
 
 def allowed_threads() -> int:
-    """The number of threads that BLAS may use now."""
-    return min([library.num_threads for library in _blas().lib_controllers] or [cpu_count()])
+    """The number of threads that BLAS may use now; if it cannot be asked, that OpenMP may."""
+    if counts := _thread_counts("blas"):
+        return min(counts)
+    # A variable may hold a list, with a number for each level of nesting.
+    settings = [os.environ.get(name, "").partition(",")[0].strip() for name in LIMIT_VARIABLES]
+    limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting)]
+    return min([cpu_count(), *_thread_counts("openmp"), *limits])
 
 
 @contextmanager
 def thread_pool(limit: int | None = None) -> Iterator[None]:
-    """Let `parallel_map` use as many threads as BLAS may, up to `limit`, and BLAS itself one.
+    """Let `parallel_map` use as many threads as BLAS may, up to `limit`, and BLAS itself one."""
+    with ExitStack() as stack:
+        allowed = stack.enter_context(_threads_of_blas())
+        if count := min(allowed, limit or allowed) - 1:
+            # Some BLAS builds have a setting for each thread, so each helper lowers its own.
+            lower = partial(_libraries("blas").limit, limits=1)
+            executor = stack.enter_context(ThreadPoolExecutor(count, initializer=lower))
+            stack.callback(_helpers.reset, _helpers.set((executor, count)))
+        yield
+
+
+@contextmanager
+def _threads_of_blas() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield the number of threads that are ours in return.
 
     Some BLAS builds have one setting for the process. A call that overlaps another then finds it
     at 1, runs serially and leaves it alone: to restore that 1 later would make it last for good.
-    Others have a setting for each thread, which is why each helper lowers its own.
+    threadpoolctl may also ignore us, because another thread has set a limit. BLAS then keeps its
+    threads, and we add none.
     """
     with ExitStack() as stack:
         with _setting:
             allowed = allowed_threads()
             if allowed > 1:
-                stack.enter_context(_blas().limit(limits=1))
-        if count := min(allowed, limit or allowed) - 1:
-            executor = ThreadPoolExecutor(count, initializer=partial(_blas().limit, limits=1))
-            stack.callback(_helpers.reset, _helpers.set((stack.enter_context(executor), count)))
-        yield
+                limit = _libraries("blas").limit(limits=1)
+                _limits[limit] = threading.get_ident()
+                stack.callback(_lift, limit)
+                if max(_thread_counts("blas"), default=1) > 1:
+                    allowed = 1
+        yield allowed
+
+
+def _lift(limit: Any) -> None:
+    # Leaving the limit's context restores BLAS, and lets other threads set it again.
+    with _setting, limit:
+        del _limits[limit]
+
+
+def _after_fork() -> None:
+    """In a child, lift the limits of the threads that did not come along."""
+    _setting.release()
+    _helpers.set(None)
+    for limit, thread in list(_limits.items()):
+        if thread != threading.get_ident():
+            _lift(limit)
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(
+        before=_setting.acquire, after_in_parent=_setting.release, after_in_child=_after_fork
+    )
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

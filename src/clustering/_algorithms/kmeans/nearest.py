@@ -21,8 +21,8 @@ from clustering._core.types import Floats, Ints
 
 # A running sum that has shrunk to this share of itself is mostly rounding error.
 WORN = 1e-6
-# Past this share of a block, looking at every row costs less than picking out the doubtful ones.
-MOST = 0.7
+# To pick a row out of a block costs as much as to measure it against this many centers.
+PICKING_COST = 12
 # Gaps are float32. This share of a length is more than the few roundings that it goes through.
 ROUNDING = 2.0**-21
 
@@ -100,7 +100,8 @@ def _reassign(
     gaps = gaps * np.float32(1 - ROUNDING)
     gaps -= used.take(before, mode="clip")
     doubtful = (gaps <= 0).nonzero()[0]
-    if len(doubtful) > MOST * len(block):
+    k = len(used)
+    if len(doubtful) * (k + PICKING_COST) > len(block) * k:
         found = nearest_with_bounds(block, step.probe, None, before)
         labels, gaps = found.labels, step.gaps(found)
         moved = (labels != before).nonzero()[0]
@@ -111,5 +112,5 @@ def _reassign(
         changed = (found.labels != guess).nonzero()[0]
         labels, moved = before.copy(), doubtful.take(changed)
         labels[moved] = found.labels.take(changed)
-    change = tally(block, labels.take(moved), len(used), step.anchor, moved, before.take(moved))
+    change = tally(block, labels.take(moved), k, step.anchor, moved, before.take(moved))
     return (labels, gaps), change
