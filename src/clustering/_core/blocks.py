@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from clustering._core.dense_rows import DenseRows
+from clustering._core.distances import tiles
 from clustering._core.rows import Rows
 from clustering._core.sparse_rows import SparseRows, cut
 from clustering._core.threads import parallel_map
@@ -77,6 +78,10 @@ class RowBlocks(ABC):
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
         """Stack `task`'s results: one value for each row, or `width` values."""
+
+    @abstractmethod
+    def revise(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
+        """`function` of each block's own state. That takes no pass over the rows."""
 
     @abstractmethod
     def split(self, values: Any) -> PerBlock:
@@ -167,6 +172,9 @@ class ArrayBlocks(RowBlocks):
     def cache(self, task: Callable[[Rows], Rows]) -> "ArrayBlocks":
         return self.map(task)
 
+    def revise(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
+        return PerBlock(function(own, *arguments) for own in state)
+
     def gathered(self) -> "ArrayBlocks":
         return self
 
@@ -195,10 +203,20 @@ class ArrayBlocks(RowBlocks):
     ) -> Any:
         if not width:
             return np.concatenate(self._run(task, arguments), dtype=dtype)
-        table = np.empty((self.n_rows, width), dtype)  # Filled in place, so it is held only once.
+        table = np.empty((self.n_rows, width), dtype)
+        has_state = any(isinstance(value, PerBlock) for value in arguments)
 
         def fill(block: Rows, *own: Any) -> None:
-            table[block.start : block.start + len(block)] = task(block, *own)
+            # Filled in place and by tiles, the table is held only once.
+            results = table[block.start : block.start + len(block)]
+            parts = tiles(len(block), width if block.is_sparse else 4 * max(width, block.n_columns))
+            if has_state or len(parts) == 1:
+                results[:] = task(block, *own)
+                return
+            for tile in parts:
+                weights = None if block.weights is None else block.weights[tile]
+                part = type(block)(block.subset(tile), weights, block.start + tile.start)
+                results[tile] = task(part, *own)
 
         self._run(fill, arguments)
         return table

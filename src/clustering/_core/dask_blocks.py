@@ -138,6 +138,9 @@ class DaskBlocks(RowBlocks):
         steps = *self.steps, Step(task, arguments)
         return replace(self, n_columns=width or self.n_columns, steps=steps)
 
+    def revise(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
+        return PerBlock(delayed(function)(own, *arguments) for own in state)
+
     def sweep(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
         return _add(*compute(*_partial_sums(self._tasks(task, arguments))))
 

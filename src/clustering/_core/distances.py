@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 from clustering._core.types import Bools, Floats, Index, Ints
@@ -83,7 +84,12 @@ def sparse_norms(X: Any) -> Floats:
 def sparse_distances(X: Any, centers: Floats, center_norms: Floats) -> Floats:
     """The (rows, centers) table for a CSR array, to about ten digits."""
     size = sparse_norms(X)[:, None] + center_norms
-    table = size - 2 * (X @ centers.T)
+    if centers.flags.f_contiguous or X.nnz > X.shape[1]:
+        products = X @ centers.T
+    else:  # That would copy all of the centers, and these rows meet few of their columns.
+        packed = csr_array((X.data, np.arange(X.nnz), X.indptr), (X.shape[0], max(X.nnz, 1)))
+        products = packed @ centers.T[X.indices if X.nnz else [0]]
+    table = size - 2 * products
     rows, near = np.nonzero(table < CANCELED * size)
     for tile in tiles(len(rows), 8 * X.shape[1]) if len(rows) else ():
         i, j = rows[tile], near[tile]

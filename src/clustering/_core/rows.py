@@ -59,6 +59,8 @@ class Rows(ABC):
     def nearest(self, centers: Floats) -> Nearest:
         """The nearest center to each row, by float64. Ties go to the lowest index."""
         if is_tiny(self, len(self), len(centers)):
+            if self.is_sparse:
+                return Nearest(self.distances(centers).argmin(axis=0))
             return Nearest(squared_distances(self.read(), centers).argmin(axis=1))
         frame = frame_around(centers, self.is_sparse) if self.encoding is None else self.encoding[0]
         return Nearest(nearest_labels(self, Probe.of(centers, frame)).astype(np.intp))

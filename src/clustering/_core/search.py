@@ -47,7 +47,9 @@ class Bounded(NamedTuple):
 
 def is_tiny(block: "Rows", n_rows: int, k: int) -> bool:
     """Whether exact distances are the quickest way."""
-    return not block.is_sparse and n_rows * k * (block.n_columns + PAIR_COLUMNS) < TINY_JOB
+    if block.is_sparse:  # One row is cheap beside the conversion of the centers.
+        return len(block) == 1
+    return n_rows * k * (block.n_columns + PAIR_COLUMNS) < TINY_JOB
 
 
 def nearest_labels(block: "Rows", probe: Probe) -> Ints:
@@ -134,9 +136,8 @@ def _estimate(block: "Rows", probe: Probe, index: Ints | None, guess: Ints | Non
             other += np.multiply(norms, 1 - rounding, out=term)
             other -= UNDERFLOW
             np.minimum(other, FLOAT32_REACH, out=other)  # It may have overflowed.
-            np.maximum(other, 0, out=other)
             np.sqrt(own, out=own)
-            np.sqrt(other, out=other)
+            np.sqrt(other, out=other)  # The root of a negative bound is NaN, which proves nothing.
     return Bounded(labels, upper, lower)
 
 

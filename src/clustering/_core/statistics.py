@@ -8,7 +8,7 @@ from scipy import sparse
 
 from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.dense_rows import DenseRows
-from clustering._core.distances import tiles
+from clustering._core.distances import squared_norms, tiles
 from clustering._core.rows import Rows
 from clustering._core.sparse_rows import SparseSums
 from clustering._core.types import ALL, Floats, Index, Ints
@@ -149,14 +149,32 @@ def anchor_of(rows: RowBlocks) -> Floats:
 
 def mean_and_scatter(rows: RowBlocks, anchor: Floats) -> tuple[Floats, float, float]:
     """The mean row, the weighted sum of squared distances from it, and the total weight."""
-    labels, totals = rows.advance(_one_cluster, anchor)
-    mean = totals.means(anchor, anchor)
-    return mean[0], rows.sweep(inertia, labels, mean), float(totals.weight[0])
+    whole = rows.sweep(_Scatter.of, anchor)
+    return anchor + whole.offset, whole.scatter, whole.weight
 
 
-def _one_cluster(block: Rows, anchor: Floats) -> tuple[Ints, Totals]:
-    labels = np.zeros(len(block), np.intp)
-    return labels, tally(block, labels, 1, anchor)
+@dataclass(frozen=True)
+class _Scatter:
+    """Some rows' mean less the anchor, their weighted squares about that mean, and their weight."""
+
+    offset: Floats
+    scatter: float
+    weight: float
+
+    @classmethod
+    def of(cls, block: Rows, anchor: Floats) -> "_Scatter":
+        labels = np.zeros(len(block), np.int32)
+        totals = tally(block, labels, 1, anchor).dense()
+        weight = float(totals.weight[0])
+        offset = totals.sums / (weight or 1)
+        return cls(offset[0], inertia(block, labels, anchor + offset), weight)
+
+    def __add__(self, other: "_Scatter") -> "_Scatter":
+        weight = self.weight + other.weight
+        share = other.weight / (weight or 1)
+        apart = other.offset - self.offset
+        between = self.weight * share * float(squared_norms(apart))
+        return _Scatter(self.offset + share * apart, self.scatter + other.scatter + between, weight)
 
 
 def calinski_harabasz(total: float, within: float, shape: tuple[int, int], k: int) -> float:

@@ -80,7 +80,7 @@ class Assignment(ABC):
 
     def renumbered(self, order: Ints) -> "Assignment":
         """The same clusters, with center `order[j]` as center j."""
-        labels, _ = self.rows.advance(_renumber, self.labels, np.argsort(order))
+        labels = self.rows.revise(self.labels, _renumber, np.argsort(order))
         return replace(self, centers=self.centers[order], labels=labels, totals=self.totals[order])
 
 
@@ -97,5 +97,5 @@ def _typical_value(block: Rows) -> list[float]:
     return [float(np.median(values)) if len(values) else 0.0]
 
 
-def _renumber(block: Rows, labels: Ints, number: Ints) -> tuple[Ints, int]:
-    return number.astype(labels.dtype).take(labels), 0
+def _renumber(labels: Ints, number: Ints) -> Ints:
+    return number.astype(labels.dtype).take(labels)

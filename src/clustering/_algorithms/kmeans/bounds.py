@@ -17,12 +17,15 @@ from clustering._core.types import Floats
 NEIGHBORS = 8
 # With more columns, a row is too far from its own center for H − 2r to be positive.
 MAX_COLUMNS = 4
+# Each step measures all pairs of centers, which must be little beside the rows' own work.
+MIN_ROWS_EACH = 100
+MAX_CENTERS = 2048
 
 
 def first_horizons(rows: RowBlocks, centers: Floats) -> Floats | None:
     """The horizons, or None where they would cost more than they save."""
     k, d = centers.shape
-    if d > MAX_COLUMNS or k < 4 * NEIGHBORS or k * k > min(rows.n_rows, 2**22):
+    if d > MAX_COLUMNS or k < 4 * NEIGHBORS or k > min(rows.n_rows / MIN_ROWS_EACH, MAX_CENTERS):
         return None
     return _reach(np.sqrt(squared_distances(centers, centers)))
 

@@ -1,33 +1,26 @@
 """A whole k-means fit: starts, Lloyd's iteration, and the choice among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import DTypeLike
 
-from clustering._algorithms.kmeans.assignment import Assigner, Assignment, Space
-from clustering._algorithms.kmeans.lloyd import Tolerance, lloyd
-from clustering._algorithms.kmeans.nearest import NearestCenter
+from clustering._algorithms.kmeans.assignment import Assignment, Space
+from clustering._algorithms.kmeans.lloyd import lloyd, tolerance_for
 from clustering._algorithms.kmeans.seeding import Seeder
-from clustering._algorithms.kmeans.start import sample_size
+from clustering._algorithms.kmeans.start import overseed_then_merge, sample_size
 from clustering._core.blocks import RowBlocks
 from clustering._core.duplicates import merge_duplicates, unmerge
-from clustering._core.sampling import census, sampled
+from clustering._core.sampling import sampled
 from clustering._core.statistics import (
-    anchor_of,
     by_falling_size,
-    calinski_harabasz,
-    mean_and_scatter,
 )
 from clustering._core.types import Floats, Ints, Tick, silent
 
 # Returns k first centers.
 Start = Callable[[RowBlocks, Space, int, Generator], Floats]
-
-# Numbers of clusters are compared on a sample of at least this many rows.
-MIN_COMPARISON_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,6 @@ class Settings:
     keep_order: bool = False
     # The type that the centers will be stored in.
     dtype: DTypeLike = np.float64
-    assign: Assigner = NearestCenter.to
 
 
 @dataclass(frozen=True)
@@ -79,10 +71,13 @@ def kmeans(
     rows: RowBlocks, k: int, settings: Settings, rng: Generator, tick: Tick = silent
 ) -> Result:
     """Run Lloyd's iteration from `n_init` starts, and return the run of least inertia."""
+    rows = rows.cache(lambda block: block)  # Where they must be read, read them once.
     space = Space.of(rows, settings.spherical)
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
     compact = space.prepare(rows.cache(merge_duplicates))
     tolerance = tolerance_for(compact, space, settings.tol)
+    # The other starts promise the very steps of the textbook.
+    coasting = settings.start is overseed_then_merge
 
     def run(centers: Floats) -> Result:
         assignment, n_iter, converged = lloyd(
@@ -93,7 +88,7 @@ def kmeans(
             tolerance,
             settings.dtype,
             tick,
-            settings.assign,
+            coasting=coasting,
         )
         if not settings.keep_order:
             assignment = numbered_by_size(assignment)
@@ -103,29 +98,6 @@ def kmeans(
         return Result(centers, labels, inertia, n_filled, n_iter, converged, totals.weight)
 
     return min(map(run, starts), key=lambda result: result.inertia)
-
-
-def tolerance_for(rows: RowBlocks, space: Space, tol: float) -> Tolerance:
-    """scikit-learn's `tol`, which is relative to the variance of the rows."""
-    if not tol:
-        return Tolerance()
-    _, scatter, weight = mean_and_scatter(rows, space.anchor)
-    return Tolerance(tol, scatter / weight / rows.n_columns)
-
-
-def score_candidates(
-    rows: RowBlocks, candidates: Sequence[int], settings: Settings, rng: Generator, tick: Tick
-) -> dict[int, float]:
-    """The Calinski-Harabasz score of a fit with each number of clusters, on one sample."""
-    sample = sampled(rows, max(MIN_COMPARISON_ROWS, sample_size(max(candidates))), rng)
-    mean, total, weight = mean_and_scatter(sample, anchor_of(sample))
-    if settings.spherical:  # One spherical cluster has its center on the sphere, not at the mean.
-        total += weight * (1 - np.linalg.norm(mean)) ** 2
-    shape = int(sample.sweep(census)[0]), rows.n_columns
-    return {
-        k: calinski_harabasz(total, kmeans(sample, k, settings, rng, tick).inertia, shape, k)
-        for k in candidates
-    }
 
 
 def numbered_by_size(assignment: Assignment) -> Assignment:

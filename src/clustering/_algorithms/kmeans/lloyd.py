@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clustering._algorithms.kmeans.assignment import Assigner, Assignment, Space
+from clustering._algorithms.kmeans.momentum import Momentum
 from clustering._algorithms.kmeans.nearest import NearestCenter
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_distances, squared_norms, tiles
-from clustering._core.statistics import cluster_means
+from clustering._core.statistics import cluster_means, mean_and_scatter
 from clustering._core.types import Floats, Tick, silent
 
 __all__ = ["Assignment", "Run", "Space", "Tolerance", "lloyd"]
@@ -41,6 +42,14 @@ class Tolerance(NamedTuple):
 EXACT = Tolerance()
 
 
+def tolerance_for(rows: RowBlocks, space: Space, tol: float) -> Tolerance:
+    """scikit-learn's `tol`, which is relative to the variance of the rows."""
+    if not tol:
+        return Tolerance()
+    _, scatter, weight = mean_and_scatter(rows, space.anchor)
+    return Tolerance(tol, scatter / weight / rows.n_columns)
+
+
 class Run(NamedTuple):
     """Where Lloyd's iteration ended."""
 
@@ -58,21 +67,28 @@ def lloyd(
     polish: DTypeLike | None = None,
     tick: Tick = silent,
     assign: Assigner = NearestCenter.to,
+    coasting: bool = False,
 ) -> Run:
     """Move each center to the mean of its rows and reassign the rows, until little moves.
 
     With `polish`, the last means are summed afresh and rounded to that type before the last
-    assignment, so the labels are those of the very centers that the caller will keep.
+    assignment, so the labels are those of the very centers that the caller will keep. With
+    `coasting`, the centers go past the means in all steps but the last: see `Momentum`.
     """
     assignment = assign(rows, space, centers)
+    momentum = Momentum()
     n_iter, converged = 0, False
     while n_iter < max_iter and not converged:
         n_iter += 1
         centers = assignment.means()
         squared_moves = squared_norms(centers - assignment.centers)
         converged = tolerance.is_met(centers, squared_moves)
-        if polish is not None and (converged or n_iter == max_iter):
+        is_last = converged or n_iter == max_iter
+        if is_last and polish is not None:
             centers = _polished(assignment, centers, polish)
+            squared_moves = squared_norms(centers - assignment.centers)
+        elif coasting and not is_last:
+            centers = momentum.beyond(centers, assignment)
             squared_moves = squared_norms(centers - assignment.centers)
         if squared_moves.any():
             assignment = assignment.moved_to(centers, squared_moves)

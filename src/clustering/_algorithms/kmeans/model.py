@@ -1,7 +1,6 @@
 """A fitted k-means: its centers, and what they say of new rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -25,9 +24,9 @@ class Centers(Model, tag="centers"):
     spherical: bool
 
     @classmethod
-    def of(cls, centers: Floats, spherical: bool, for_sparse: bool) -> "Centers":
-        """From centers in the caller's units."""
-        points = np.asarray(centers, np.float64, "F" if for_sparse else "C")
+    def of(cls, centers: Floats, spherical: bool, by_column: bool) -> "Centers":
+        """From centers in the caller's units. Many sparse rows want them stored `by_column`."""
+        points = np.asarray(centers, np.float64, "F" if by_column else "C")
         unit = unit_for_points(points)
         return cls(points if unit == 1 else points / unit, unit, spherical)
 
@@ -44,21 +43,23 @@ class Centers(Model, tag="centers"):
         """The (rows, centers) table of Euclidean or cosine distances, in the caller's units."""
         block = self._in_unit(block)
         table = np.empty((len(block), len(self.points)))
-        for tile in tiles(len(block), 4 * len(self.points)):
+        for tile in tiles(len(block), len(self.points) * (1 if block.is_sparse else 4)):
             squares = block.distances(self.points, tile).T
-            table[tile] = squares / 2 if self.spherical else np.sqrt(squares) * self.unit
+            if self.spherical:
+                np.divide(squares, 2, out=table[tile])
+            else:
+                np.sqrt(squares, out=table[tile])
+        if self.unit != 1 and not self.spherical:
+            table *= self.unit
         return table
 
-    def _probe(self, for_sparse_rows: bool) -> Probe:
-        if for_sparse_rows not in self._probes:
-            frame = frame_around(self.points, for_sparse_rows)
-            self._probes[for_sparse_rows] = Probe.of(self.points, frame)
-        return self._probes[for_sparse_rows]
-
-    @cached_property
-    def _probes(self) -> dict[bool, Probe]:
-        """Made once for all blocks: with many columns, that costs as much as a block."""
-        return {}
+    def _probe(self, for_sparse: bool) -> Probe:
+        """Made once for all blocks, as with many columns it costs as much as a block."""
+        # `cached_property` would hold a lock, which a forked child could inherit.
+        made: dict[bool, Probe] = vars(self).setdefault("_probes", {})
+        if for_sparse not in made:
+            made[for_sparse] = Probe.of(self.points, frame_around(self.points, for_sparse))
+        return made[for_sparse]
 
     def _in_unit(self, block: Rows) -> Rows:
         return block if self.unit == 1 else block.divided(self.unit)

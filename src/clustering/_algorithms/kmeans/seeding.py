@@ -3,6 +3,7 @@
 If fewer than k distinct rows have weight, positions repeat.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ from clustering._core.search import rough_distances
 from clustering._core.types import Floats, Ints
 
 Seeder = Callable[[RowBlocks, int, Generator], Ints]
+
+# A round of spins adds this share to the seeds.
+ROUND_SHARE = 0.3
 
 
 def forgy(rows: RowBlocks, k: int, rng: Generator) -> Ints:
@@ -30,19 +34,42 @@ def roulette(rows: RowBlocks, k: int, rng: Generator, n_trials: int | None = Non
     With several trials it is greedy, and keeps the draw that lowers the sum of squares most.
     """
     n_trials = n_trials or 2 + int(np.log(k))
-    chosen = spin(_weights(rows), rng.random(1)).tolist()
-    tables, _ = rows.advance(_try, rows.take(np.array(chosen)), None, 0)
+    first = spin(_weights(rows), rng.random(1))
+    chosen = first.tolist()
+    tables, _ = rows.advance(_try, rows.take(first), None, 0)
     best = 0
     while len(chosen) < k:
+        # Each block spins its own wheel for every trial, and a wheel of blocks picks among them.
         draws = rows.sweep(_spin_block, tables, best, rng.random(n_trials))
-        if not draws:
+        if not draws:  # Every row is a center already.
             break
-        winners = spin(np.array([draw.mass for draw in draws]), rng.random(n_trials))
-        candidates = np.array([draws[block].rows[i] for i, block in enumerate(winners)])
+        block_masses = np.array([draw.mass for draw in draws])
+        winners = [draws[block] for block in spin(block_masses, rng.random(n_trials))]
+        candidates = np.array([winner.rows[trial] for trial, winner in enumerate(winners)])
         tables, sums_of_squares = rows.advance(_try, candidates, tables, best)
         best = int(sums_of_squares.argmin())
-        chosen.append(draws[winners[best]].positions[best])
+        chosen.append(winners[best].positions[best])
     return np.resize(chosen, k)
+
+
+def roulette_in_rounds(rows: RowBlocks, k: int, rng: Generator) -> Floats:
+    """k-means++ that spins for many rows at once, and so makes about log k passes, not k.
+
+    Rows of one round may land in the same cluster, which matters little if there are spares.
+    Returns the rows themselves.
+    """
+    weights = _weights(rows)
+    seeds = new = rows.take(spin(weights, rng.random(1)))
+    errors = np.full(len(weights), np.inf)
+    while len(seeds) < k:
+        errors = np.minimum(errors, rows.join(_to_nearest, new, dtype=np.float64))
+        mass = weights * errors
+        if not mass.any():  # Every row is a seed already.
+            break
+        count = min(math.ceil(ROUND_SHARE * len(seeds)), k - len(seeds))
+        new = rows.take(np.unique(spin(mass, rng.random(count))))
+        seeds = np.vstack([seeds, new])
+    return seeds[np.arange(k) % len(seeds)]
 
 
 def tournament(rows: RowBlocks, k: int, rng: Generator, size: float = 0.8) -> Ints:
@@ -99,7 +126,13 @@ def _try(
     table = rough_distances(block, candidates)
     if before is not None:
         np.minimum(table, before[best], out=table)
-    return table, table @ block.weights_of()
+    if block.weights is None:
+        return table, table.sum(axis=1)
+    return table, np.einsum("ij,j->i", table, block.weights)  # BLAS's sum varies with its threads.
+
+
+def _to_nearest(block: Rows, centers: Floats) -> Floats:
+    return block.errors(centers, block.nearest(centers).labels)
 
 
 def _weights(rows: RowBlocks) -> Floats:

@@ -13,12 +13,12 @@ from numpy.random import Generator
 
 from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.directions import without_empty
-from clustering._algorithms.kmeans.fit import Result, Settings, tolerance_for
+from clustering._algorithms.kmeans.fit import Result, Settings
 from clustering._algorithms.kmeans.limited.cheapest import CheapestCenter
 from clustering._algorithms.kmeans.limited.limits import Limits
 from clustering._algorithms.kmeans.limited.packing import packed
 from clustering._algorithms.kmeans.limited.start import swap_and_anneal
-from clustering._algorithms.kmeans.lloyd import Tolerance, lloyd
+from clustering._algorithms.kmeans.lloyd import Tolerance, lloyd, tolerance_for
 from clustering._core.blocks import RowBlocks
 from clustering._core.rows import Rows
 from clustering._core.sampling import census, sampled

@@ -1,0 +1,59 @@
+"""Weighted samples that stand for all the rows, rare clusters included.
+
+A uniform sample misses rare clusters. These are drawn half by error, which finds the clusters
+that have no center yet, and half evenly over the centers, which keeps those that have one.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from clustering._core.blocks import ArrayBlocks, RowBlocks
+from clustering._core.rows import Rows
+from clustering._core.sampling import draw
+from clustering._core.statistics import weighted_errors
+from clustering._core.types import Floats
+
+# Each sample is this many times as large as the one before, and all rows as the last.
+GROWTH = 6
+
+
+def growing_samples(
+    rows: RowBlocks, pilot: RowBlocks, centers: Floats, size: int, rng: Generator
+) -> list[RowBlocks]:
+    """Samples from `size` rows upward. Each is drawn from the next, so one pass sees all rows.
+
+    `pilot` is any fair sample, which tells roughly how weight and error are spread.
+    """
+    sizes = [min(rows.n_rows / GROWTH, rows.max_gathered)]
+    while sizes[-1] > 4 * size:
+        sizes.append(sizes[-1] / GROWTH)
+    sizes[-1] = size
+    samples: list[RowBlocks] = []
+    for wanted in sizes:
+        summary = pilot.sweep(_weights_and_error, centers)
+        cluster_weights, error = summary[:-1], summary[-1]
+        rows = pilot = ArrayBlocks.of(
+            *draw(rows, rng, _chances, centers, cluster_weights, error, wanted)
+        )
+        samples.append(rows)
+    return samples[::-1]
+
+
+def _weights_and_error(block: Rows, centers: Floats) -> Floats:
+    """Each cluster's weight, followed by the sum of squares."""
+    labels = block.nearest(centers).labels
+    weights = np.bincount(labels, block.weights, len(centers))
+    return np.append(weights, weighted_errors(block, labels, centers).sum())
+
+
+def _chances(
+    block: Rows, centers: Floats, cluster_weights: Floats, error: float, size: float
+) -> Floats:
+    labels = block.nearest(centers).labels
+    # A cluster that the pilot missed is rare, and so is any error if it saw none.
+    lightest = cluster_weights[cluster_weights > 0].min()
+    even_share = 1 / (len(centers) * np.maximum(cluster_weights, lightest))
+    by_cluster = block.weights_of() * even_share.take(labels)
+    errors = weighted_errors(block, labels, centers)
+    by_error = errors / error if error else np.sign(errors)
+    return size * (by_cluster + by_error) / 2
