@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import DTypeLike
 
 from clustering._algorithms.kmeans.assignment import Assignment, Space
-from clustering._algorithms.kmeans.lloyd import lloyd, tolerance_for
+from clustering._algorithms.kmeans.lloyd import Tolerance, lloyd, tolerance_for
 from clustering._algorithms.kmeans.seeding import Seeder
 from clustering._algorithms.kmeans.start import overseed_then_merge, sample_size
 from clustering._core.blocks import RowBlocks
@@ -74,30 +74,40 @@ def kmeans(
     rows = rows.cache(lambda block: block)  # Where they must be read, read them once.
     space = Space.of(rows, settings.spherical)
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
-    compact = space.prepare(rows.cache(merge_duplicates))
-    tolerance = tolerance_for(compact, space, settings.tol)
+    rows = space.prepare(rows.cache(merge_duplicates))
+    tolerance = tolerance_for(rows, space, settings.tol)
+    best = _run(rows, space, starts[0], tolerance, settings, tick)
+    for centers in starts[1:]:
+        result = _run(rows, space, centers, tolerance, settings, tick)
+        if result.inertia < best.inertia:
+            best = result
+    return best
+
+
+def _run(
+    rows: RowBlocks,
+    space: Space,
+    centers: Floats,
+    tolerance: Tolerance,
+    settings: Settings,
+    tick: Tick,
+) -> Result:
     # The other starts promise the very steps of the textbook.
     coasting = settings.start is overseed_then_merge
-
-    def run(centers: Floats) -> Result:
-        assignment, n_iter, converged = lloyd(
-            compact,
-            space,
-            centers,
-            settings.max_iter,
-            tolerance,
-            settings.dtype,
-            tick,
-            coasting=coasting,
-        )
-        if not settings.keep_order:
-            assignment = numbered_by_size(assignment)
-        labels = compact.join_now(unmerge, assignment.labels, dtype=np.int32)
-        centers, totals = assignment.centers, assignment.totals
-        n_filled, inertia = int(np.count_nonzero(totals.count)), assignment.inertia()
-        return Result(centers, labels, inertia, n_filled, n_iter, converged, totals.weight)
-
-    return min(map(run, starts), key=lambda result: result.inertia)
+    assignment, n_iter, converged = lloyd(
+        rows, space, centers, settings.max_iter, tolerance, settings.dtype, tick, coasting=coasting
+    )
+    if not settings.keep_order:
+        assignment = numbered_by_size(assignment)
+    return Result(
+        centers=assignment.centers,
+        inertia=assignment.inertia(),
+        labels=rows.join_now(unmerge, assignment.labels, dtype=np.int32),
+        n_filled=int(np.count_nonzero(assignment.totals.count)),
+        n_iter=n_iter,
+        converged=converged,
+        sizes=assignment.totals.weight,
+    )
 
 
 def numbered_by_size(assignment: Assignment) -> Assignment:
