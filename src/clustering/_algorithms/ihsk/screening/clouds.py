@@ -13,6 +13,10 @@ from scipy import special, stats
 from clustering._algorithms.ihsk.screening.ranks import Ranks
 from clustering._core.types import Bools, Floats, Ints
 
+# Categories count as clusters in a set of this many columns, since two are only a cross table.
+MIN_MIXED_COLUMNS = 3
+# This many sets of columns are compared with clouds, each in at most this many of its columns.
+CLOUD_TESTS, CLOUD_COLUMNS = 8, 32
 # Splits are tried in the space of this many principal axes.
 N_AXES = 3
 # This many clouds are drawn, after this many that only tune the correlations.
@@ -21,6 +25,33 @@ N_CLOUDS, N_TUNINGS = 24, 4
 MAX_ROWS = 1_000
 # A spread or a length under this is only rounding.
 TINY = 1e-6
+
+
+def groups_and_clouds(
+    sets: list[Ints], ranks: Ranks, has_valley: Bools, level: float
+) -> tuple[list[Ints], list[Ints]]:
+    """Sort sets of dependent columns into those that hold clusters and those that do not."""
+    groups: list[Ints] = []
+    clouds: list[Ints] = []
+    for place, members in enumerate(sets, start=1):
+        if has_valley[members].any():
+            has_clusters = True
+        elif _has_kinds(ranks.only(members)):
+            has_clusters = len(members) >= MIN_MIXED_COLUMNS
+        else:
+            own_level = level / place**2  # These add up to less than twice the level.
+            leaders = ranks.only(members[:CLOUD_COLUMNS])
+            has_clusters = place <= CLOUD_TESTS and cloud_chance(leaders) < own_level
+        (groups if has_clusters else clouds).append(members)
+    return groups, clouds
+
+
+def _has_kinds(ranks: Ranks) -> bool:
+    """Whether the columns include categories that name three or more kinds of rows.
+
+    Nothing lies between two levels, so those kinds are no slices of a cloud. One yes or no may be.
+    """
+    return bool(ranks.is_nominal.any() or np.count_nonzero(ranks.n_distinct == 2) > 1)
 
 
 def cloud_chance(ranks: Ranks) -> float:

@@ -2,7 +2,7 @@
 
 Each column becomes a few uncorrelated *contrasts* with a mean of 0 and a variance of at most 1.
 If two columns are independent, n times the sum of the squared correlations between their
-contrasts is at most χ² (Lancaster 1969). A contrast is 0 at a gap, and n counts the rows that have
+contrasts is at most χ². A contrast is 0 at a gap, and n counts the rows that have
 both columns, so columns that are only missing together do not depend.
 """
 

@@ -70,7 +70,7 @@ def _valley_depth(bins: _Bins, width: int) -> Floats:
     highest_to_come = np.maximum.accumulate(heights[:, ::-1], axis=1)[:, ::-1]
     lower_peak = np.minimum(highest_so_far[:, : -2 * width], highest_to_come[:, 2 * width :])
     valley = _window_sums(bins.counts, width)[:, width:-width]
-    # The root of a count has a variance of 1/4 (Anscombe 1948). Two peaks' mean has half of that.
+    # Anscombe's root of a count has a variance of 1/4. The mean of two peaks has half of that.
     drop = np.sqrt(lower_peak + 3 / 8) - np.sqrt(valley + 3 / 8)
     return drop.max(axis=1) / np.sqrt(1 / 4 + 1 / 8)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering._algorithms.ihsk.screening.clouds import cloud_chance
+from clustering._algorithms.ihsk.screening.clouds import groups_and_clouds
 from clustering._algorithms.ihsk.screening.dependence import (
     count_contrasts,
     pairwise,
@@ -31,12 +31,8 @@ PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
 PAIR_COLUMNS, PAIR_CONTRASTS = 1_000, 4_000
 # The search takes this many columns at most. Its clusters then select among all columns.
 SEARCH_COLUMNS = 256
-# This many sets of columns are compared with clouds, each in at most this many of its columns.
-CLOUD_TESTS, CLOUD_COLUMNS = 8, 32
 # Beside clouds, this many other columns are searched, as a valley may be too shallow to prove.
 CLOUD_RIVALS = 4
-# Categories count as clusters in a set of this many columns, since two are only a cross table.
-MIN_MIXED_COLUMNS = 3
 # A range under this share of the values' size is a few hundred of float64's last digits.
 ROUNDING = 2.0**-44
 # Merits that agree to this many decimals are equal, whatever order they were summed in.
@@ -106,7 +102,7 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     # 3. Tell the sets that hold clusters from those that are one cloud.
     has_valley = valley_chance(columns[order[paired]]) < LEVEL / d
     has_valley &= is_original & ~ranks.is_nominal
-    groups, clouds = _groups_and_clouds(sets, ranks, has_valley)
+    groups, clouds = groups_and_clouds(sets, ranks, has_valley, LEVEL)
     loners = np.flatnonzero(has_valley & ~_in_any(sets, len(paired)))
 
     searched = _worth_searching(groups, clouds, loners, is_original)[:SEARCH_COLUMNS]
@@ -141,33 +137,6 @@ def _most_promising_first(ranks: Ranks, columns: Floats) -> Ints:
     place_by_correlation = np.lexsort((-flat, -correlation)).argsort()
     place_by_flatness = np.lexsort((-correlation, -flat)).argsort()
     return np.minimum(place_by_correlation, place_by_flatness + 0.5).argsort()
-
-
-def _groups_and_clouds(
-    sets: list[Ints], ranks: Ranks, has_valley: Bools
-) -> tuple[list[Ints], list[Ints]]:
-    """Sort sets of dependent columns into those that hold clusters and those that do not."""
-    groups: list[Ints] = []
-    clouds: list[Ints] = []
-    for place, members in enumerate(sets, start=1):
-        if has_valley[members].any():
-            has_clusters = True
-        elif _has_kinds(ranks.only(members)):
-            has_clusters = len(members) >= MIN_MIXED_COLUMNS
-        else:
-            level = LEVEL / place**2  # These add up to less than twice `LEVEL`.
-            leaders = ranks.only(members[:CLOUD_COLUMNS])
-            has_clusters = place <= CLOUD_TESTS and cloud_chance(leaders) < level
-        (groups if has_clusters else clouds).append(members)
-    return groups, clouds
-
-
-def _has_kinds(ranks: Ranks) -> bool:
-    """Whether the columns include categories that name three or more kinds of rows.
-
-    Nothing lies between two levels, so those kinds are no slices of a cloud. One yes or no may be.
-    """
-    return bool(ranks.is_nominal.any() or np.count_nonzero(ranks.n_distinct == 2) > 1)
 
 
 def _worth_searching(
