@@ -49,11 +49,6 @@ def raw_public(data):
     return _by_condition(mixed.public(data))
 
 
-def raw_generated(data):
-    """The same on the generated tables that it was designed with."""
-    return _by_condition(mixed.generated())
-
-
 def raw_held_out(data):
     """The same on generated tables that it was not designed with."""
     return _by_condition(held_out())
@@ -98,4 +93,4 @@ def raw_speed(data):
 
 
 if __name__ == "__main__":
-    main(raw_public, raw_generated, raw_held_out, raw_each, raw_speed)
+    main(raw_public, raw_held_out, raw_each, raw_speed)

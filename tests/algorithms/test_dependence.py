@@ -89,11 +89,11 @@ def test_the_chance_of_a_cloud_is_about_uniform_for_a_coarse_one(rng):
     assert 0.3 < np.mean(chances) < 0.7
 
 
-def test_clusters_across_the_main_axis_and_between_the_others_are_no_cloud(rng):
-    axes = np.linalg.qr(np.c_[np.ones(12), rng.normal(size=(12, 2))])[0].T
-    sides = rng.choice([-1.0, 1.0], 600)
-    spread = np.c_[12 * rng.normal(size=600), 2.5 * sides, 2.7 * rng.normal(size=600)]
-    assert cloud_chance(ranks_of(spread @ axes + rng.normal(size=(600, 12)))) < 1e-3
+def test_clusters_that_lie_between_the_principal_axes_are_no_cloud(rng):
+    across, along = 1.7 * rng.choice([-1, 1], 600), 1.7 * rng.normal(size=600)
+    factors = np.c_[1.5 * (along + across), along - across]
+    X = factors.repeat(6, axis=1) + rng.normal(size=(600, 12))
+    assert cloud_chance(ranks_of(X)) < 1e-3
 
 
 ONE_PEAK = {

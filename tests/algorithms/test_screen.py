@@ -52,6 +52,11 @@ def test_two_columns_are_found_among_more_than_can_be_paired():
     }
 
 
+def test_correlated_columns_are_paired_although_the_others_are_flatter(rng):
+    result = screened([rng.random((100, 1500)), planted(100, 2, 10, 0, separation=2)[0] ** 3])
+    assert set(range(1500, 1510)) <= set(result.columns)
+
+
 def test_the_search_gets_no_more_columns_than_it_takes():
     result = screened([planted(100, 2, 400, 20)[0]])
     assert len(result.columns) == len(result.dependence) == SEARCH_COLUMNS
@@ -225,6 +230,11 @@ def test_a_column_is_not_given_up_for_one_that_is_mostly_missing(rng):
     x = rng.normal(size=N)
     result = screened([np.where(rng.random(N) < 0.8, np.nan, x), x.round()])
     assert_array_equal(result.restates, [0, 1])
+
+
+def test_a_few_repeated_values_are_no_lookup(rng):
+    X = rng.normal(size=(N, 2)) + rng.normal(size=(N, 1))
+    assert_array_equal(screened([np.vstack([X, X[:20]])]).restates, [0, 1])
 
 
 def test_of_one_hot_columns_the_most_telling_is_kept(rng):
