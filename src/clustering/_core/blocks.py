@@ -4,6 +4,7 @@ Every pass over all rows is a task: a pure function `task(block, *arguments)` of
 The algorithms are written against `RowBlocks`, so they run on threads and on Dask alike.
 """
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -27,9 +28,15 @@ Result = TypeVar("Result")
 
 # A block needs about this many entries for threads to gain more than they lose waiting for the
 # GIL. A row's own bookkeeping counts as ROW_ENTRIES of them, and a sparse value as SPARSE_COST.
-BLOCK_ENTRIES = 2**21
+BLOCK_ENTRIES = 3 * 2**18
 ROW_ENTRIES = 16
 SPARSE_COST = 8
+MIN_BLOCK_ROWS = 256
+# Past FEW_BLOCKS, blocks grow as fast as their number does, up to MAX_GROWTH times that size.
+FEW_BLOCKS = 2
+MAX_GROWTH = 8
+# Under this many, the number of blocks is a power of two, to divide evenly among cores.
+MANY_BLOCKS = 64
 
 
 class PerBlock(tuple[Any, ...]):
@@ -123,6 +130,16 @@ def _take(block: Rows, indices: Ints) -> list[tuple[Ints, Floats]]:
     return [(places, block.read(indices[places] - block.start))]
 
 
+def _block_count(n_rows: int, n_values: int) -> int:
+    entries = n_values + ROW_ENTRIES * n_rows
+    count = entries // BLOCK_ENTRIES
+    # Threads wait for one another in a block's many short calls, so blocks grow with the table.
+    if count > FEW_BLOCKS:
+        count = max(math.isqrt(count * FEW_BLOCKS), count // MAX_GROWTH)
+    count = max(min(count, n_rows // MIN_BLOCK_ROWS), 1)
+    return count if count >= MANY_BLOCKS else 2 ** (count.bit_length() - 1)
+
+
 class ArrayBlocks(RowBlocks):
     """Blocks in this process, whose tasks run on the thread pool."""
 
@@ -144,14 +161,11 @@ class ArrayBlocks(RowBlocks):
 
         The edges depend on X alone, so sums add in the same order on any number of threads.
         """
-        n = X.shape[0]
         is_sparse = sparse.issparse(X)
         X = X.tocsr() if is_sparse else X
-        entries = X.size * (SPARSE_COST if is_sparse else 1) + ROW_ENTRIES * n
-        wanted = max(min(entries // BLOCK_ENTRIES, n // 256), 1)
-        if wanted < 64:
-            wanted = 2 ** (wanted.bit_length() - 1)  # These divide evenly among cores.
-        edges = [n * position // wanted for position in range(wanted + 1)]
+        n_rows = X.shape[0]
+        count = _block_count(n_rows, X.size * SPARSE_COST if is_sparse else X.size)
+        edges = [n_rows * position // count for position in range(count + 1)]
         blocks: list[Rows] = []
         for start, stop in pairwise(edges):
             own_weights = None if weights is None else weights[start:stop]

@@ -115,7 +115,7 @@ def frame_around(centers: Floats, for_sparse_rows: bool) -> Frame:
 class Probe(NamedTuple):
     """Centers, ready to be multiplied with the rows of a frame."""
 
-    # The centers and their squared lengths, as given.
+    # The centers as given, and their squared distances from the origin of the frame.
     centers: Floats
     squares: Floats
     frame: Frame
@@ -129,7 +129,7 @@ class Probe(NamedTuple):
         with np.errstate(over="ignore"):
             points = frame.of(centers)
             norms = squared_norms(points)
-            squares = norms if points is centers else squared_norms(centers)
+            squares = norms * frame.scale**2
             slopes = np.multiply(points, -2, dtype=np.float32)
         if not norms.max() < FLOAT32_REACH:
             norms = np.full(len(centers), np.nan)

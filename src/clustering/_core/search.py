@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from clustering._core.rows import Rows
 
 # Below this many multiplications, exact distances cost less than the calls that prove a label.
-TINY_JOB = 2**18
+TINY_JOB = 2**17
 # In exact distances, a pair's own bookkeeping costs as much as this many columns.
 PAIR_COLUMNS = 2
 # Rows are encoded and bounded in long runs, since threads wait for one another in short calls.

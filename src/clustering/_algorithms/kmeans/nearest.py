@@ -22,7 +22,7 @@ from clustering._core.types import Floats, Ints
 # A running sum that has shrunk to this share of itself is mostly rounding error.
 WORN = 1e-6
 # To pick a row out of a block costs as much as to measure it against this many centers.
-PICKING_COST = 12
+PICKING_COST = 16
 # Gaps are float32. This share of a length is more than the few roundings that it goes through.
 ROUNDING = 2.0**-21
 
