@@ -15,8 +15,6 @@ from clustering._core.types import Floats
 
 # Rows of at most this many columns are stored by column, as NumPy is slow along a short axis.
 NARROW = 8
-# A float32 table of this many entries stays in the L2 cache.
-TABLE_ENTRIES = 2**18
 # Past this squared length, float32 sums could overflow; under its inverse, they could underflow.
 FLOAT32_REACH = 1e30
 # Spreads within 2**±PLAIN_EXPONENT need no scaling.
@@ -152,7 +150,7 @@ class Multiplier:
     def tables(self, points: Any) -> Iterator[tuple[slice, Floats]]:
         """Each tile of the encoded points, with its table."""
         k, d = self._slopes.shape
-        parts = tiles(points.shape[0], k, TABLE_ENTRIES)
+        parts = tiles(points.shape[0], k)
         if self._room.size < k * parts[0].stop:
             self._room = np.empty(k * parts[0].stop, np.float32)
         has_ones = points.shape[1] > d
