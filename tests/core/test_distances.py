@@ -11,7 +11,6 @@ from clustering._core.duplicates import distinct_rows, group_duplicates
 from clustering._core.frame import Probe, frame_around
 from clustering._core.search import nearest_with_bounds, rough_distances
 from clustering._core.sparse_rows import SparseRows
-from tests import oracles
 from tests.support import seeds, tables
 
 offsets = st.sampled_from([0, 1e3, 1e9])
@@ -53,7 +52,7 @@ def test_nearest_is_float64s_and_its_gaps_are_true(X, offset, scale, guessing, s
     labels, upper, lower = nearest_with_bounds(block, Probe.of(centers, frame), guess=guess)
     table = distances.squared_distances(X, centers)
     assert_array_equal(labels, table.argmin(axis=1))
-    assert_array_equal(block.nearest(centers).labels, labels)
+    assert_array_equal(block.nearest(centers), labels)
     best, second = np.sqrt(np.sort(table, axis=1)[:, :2].T) / frame.scale
     assert (best <= upper).all()
     assert (lower <= second).all()
@@ -64,7 +63,7 @@ def test_nearest_sees_a_difference_that_float32_cannot():
     sides = np.random.default_rng(1).integers(2, size=2000)
     centers[1] = centers[0] + 0.1
     X = centers[0] + np.where(sides, 0.05 + 1e-10, 0.05 - 1e-10)[:, None]
-    assert_array_equal(DenseRows(X).nearest(centers).labels, sides)
+    assert_array_equal(DenseRows(X).nearest(centers), sides)
 
 
 @given(tables(min_rows=300), offsets)
@@ -79,17 +78,6 @@ def test_sparse_rows_measure_as_dense_ones_do(X, offset):
     X = np.where(X > 0, X + offset, 0)
     table = SparseRows(sparse.csr_array(X)).distances(X[:5])
     assert_allclose(table, plain_table(X[:5], X), rtol=1e-9)
-
-
-@given(tables(), seeds)
-def test_a_batch_measures_as_each_set_would(X, seed):
-    rng = np.random.default_rng(seed)
-    centers, weights = rng.normal(size=(4, 3, X.shape[1])), rng.random((4, X.shape[1]))
-    labels = distances.nearest_in_batch(X, centers, weights)
-    to_rows = distances.distances_in_batch(X, weights)(np.arange(4))
-    for i, root in enumerate(np.sqrt(weights)):
-        assert_array_equal(labels[i], oracles.nearest(X * root, centers[i] * root))
-        assert_allclose(to_rows[i], plain_table(X[[i]] * root, X * root)[0], atol=1e-8)
 
 
 @pytest.mark.parametrize("k", [3, 256, 257, 300])

@@ -28,25 +28,10 @@ class DenseRows(Rows):
     def read(self, index: Index = ALL) -> Floats:
         return np.ascontiguousarray(self.subset(index), dtype=np.float64)
 
-    def magnitude(self) -> float:
-        parts = (self.X[tile] for tile in tiles(len(self), 4 * self.n_columns))
-        return float(np.max([(part.max(initial=0), -part.min(initial=0)) for part in parts]))
-
-    def divided(self, unit: float) -> "DenseRows":
-        divisors = np.broadcast_to(unit, len(self))
+    def divided(self, divisors: float | Floats) -> "DenseRows":
         if self.divisors is not None:
             divisors = divisors * self.divisors
-        return replace(self, divisors=divisors, encoding=None)
-
-    def normalized(self) -> "DenseRows":
-        lengths = np.empty(len(self))
-        for tile in tiles(len(self), 4 * self.n_columns):
-            rows = self.X[tile].astype(np.float64, copy=False)
-            largest = np.abs(rows).max(axis=1)  # Dividing by it keeps the squares in range.
-            largest[largest == 0] = 1
-            lengths[tile] = largest * np.sqrt(squared_norms(rows / largest[:, None]))
-        lengths[lengths == 0] = 1
-        return replace(self, divisors=lengths, encoding=None)
+        return replace(self, divisors=np.broadcast_to(divisors, len(self)), encoding=None)
 
     def encoded(self, frame: Frame) -> "DenseRows":
         is_done = self.encoding is not None and self.encoding[0].matches(frame)

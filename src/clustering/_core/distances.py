@@ -6,7 +6,6 @@ each other and far from the origin. Whatever that leaves in doubt is settled fro
 
 import copy
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -142,30 +141,3 @@ def own_and_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
     own = entries.take(places, mode="clip")
     entries[places] = np.inf
     return own, np.minimum.reduce(table, axis=0)
-
-
-def nearest_in_batch(points: Floats, centers: Floats, weights: Floats) -> Ints:
-    """Each point's nearest center in each of many sets, each set with its own column weights.
-
-    points is (n, d), centered and of moderate size; centers is (sets, k, d); weights is
-    (sets, d). The result is (sets, n).
-    """
-    sets, k, d = centers.shape
-    weighted = centers * weights[:, None]
-    table = (weighted.reshape(sets * k, d) @ points.T).reshape(sets, k, len(points))
-    np.subtract((weighted * centers).sum(axis=2, keepdims=True) / 2, table, out=table)
-    return locate_minimum(table)
-
-
-def distances_in_batch(points: Floats, weights: Floats) -> Callable[[Ints], Floats]:
-    """A function from one point's position for each set to that point's distances, (sets, n).
-
-    The arguments are as for `nearest_in_batch`.
-    """
-    norms = weights @ np.square(points).T
-
-    def distances_to(positions: Ints) -> Floats:
-        own = norms[np.arange(len(weights)), positions, None]
-        return np.maximum(norms + own - 2 * (points[positions] * weights) @ points.T, 0)
-
-    return distances_to

@@ -55,7 +55,7 @@ class Landmarks(Model, tag="landmarks"):
 
     def _nearest(self, seen: Rows) -> Ints:
         if len(self.points) <= MANY_LANDMARKS:
-            return self.labels.take(seen.nearest(self.points).labels)
+            return self.labels.take(seen.nearest(self.points))
         _, nearest = self._tree.query(seen.read())
         # The tree answers one past the end for a row so far away that its distance overflows.
         return self.labels.take(nearest, mode="clip")

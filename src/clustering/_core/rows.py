@@ -1,23 +1,14 @@
 """One block of rows, and what a task may ask of it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 
-from clustering._core.distances import squared_distances
-from clustering._core.frame import Encoded, Frame, Probe, frame_around
-from clustering._core.search import is_tiny, nearest_labels
+from clustering._core.frame import Encoded, Frame
+from clustering._core.search import nearest
 from clustering._core.types import ALL, Floats, Index, Ints
-
-AnyRows = TypeVar("AnyRows", bound="Rows")
-
-
-class Nearest(NamedTuple):
-    """Each row's nearest center."""
-
-    labels: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,29 +32,16 @@ class Rows(ABC):
     def n_columns(self) -> int:
         return self.X.shape[1]
 
-    @property
-    def n_terms(self) -> int:
-        """The most values that a row stores."""
-        return self.n_columns
-
     def weights_of(self, index: Index = ALL) -> Floats:
         """The weights of the indexed rows."""
         if self.weights is not None:
             return self.weights[index]
-        return np.ones(len(range(len(self))[index]) if isinstance(index, slice) else len(index))
+        positions = range(len(self))[index] if isinstance(index, slice) else index
+        return np.ones(len(positions))
 
-    def reweighted(self: AnyRows, weights: Floats | None) -> AnyRows:
-        """The same rows under other weights."""
-        return replace(self, weights=weights)
-
-    def nearest(self, centers: Floats) -> Nearest:
+    def nearest(self, centers: Floats) -> Ints:
         """The nearest center to each row, by float64. Ties go to the lowest index."""
-        if is_tiny(self, len(self), len(centers)):
-            if self.is_sparse:
-                return Nearest(self.distances(centers).argmin(axis=0))
-            return Nearest(squared_distances(self.read(), centers).argmin(axis=1))
-        frame = frame_around(centers, self.is_sparse) if self.encoding is None else self.encoding[0]
-        return Nearest(nearest_labels(self, Probe.of(centers, frame)).astype(np.intp))
+        return nearest(self, centers)
 
     @abstractmethod
     def encoded(self, frame: Frame) -> "Rows":
@@ -78,16 +56,8 @@ class Rows(ABC):
         """The indexed rows as a float array or a sparse matrix, whichever X is."""
 
     @abstractmethod
-    def magnitude(self) -> float:
-        """The largest absolute value in X; not finite if some value is not."""
-
-    @abstractmethod
-    def divided(self, unit: float) -> "Rows":
-        """The rows in another unit."""
-
-    @abstractmethod
-    def normalized(self) -> "Rows":
-        """The rows at length 1, but for those that are zero."""
+    def divided(self, divisors: float | Floats) -> "Rows":
+        """The rows divided by one number, or each by its own."""
 
     @abstractmethod
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:

@@ -18,7 +18,7 @@ from clustering._core.distances import (
     squared_distances,
     tiles,
 )
-from clustering._core.frame import FLOAT32_REACH, Multiplier, Probe, rounding_of
+from clustering._core.frame import FLOAT32_REACH, Multiplier, Probe, frame_around, rounding_of
 from clustering._core.types import Floats, Ints
 
 if TYPE_CHECKING:
@@ -52,9 +52,26 @@ def is_tiny(block: "Rows", n_rows: int, k: int) -> bool:
     return n_rows * k * (block.n_columns + PAIR_COLUMNS) < TINY_JOB
 
 
+def rounding_for(block: "Rows") -> float:
+    """`rounding_of` the block's longest row."""
+    n_terms = np.diff(block.X.indptr).max(initial=0) if block.is_sparse else block.n_columns
+    return rounding_of(int(n_terms))
+
+
+def nearest(block: "Rows", centers: Floats) -> Ints:
+    """`nearest_labels`, for centers that are used only once."""
+    if not is_tiny(block, len(block), len(centers)):
+        kept = block.encoding
+        frame = frame_around(centers, block.is_sparse) if kept is None else kept[0]
+        return nearest_labels(block, Probe.of(centers, frame)).astype(np.intp)
+    if block.is_sparse:
+        return block.distances(centers).argmin(axis=0)
+    return squared_distances(block.read(), centers).argmin(axis=1)
+
+
 def nearest_labels(block: "Rows", probe: Probe) -> Ints:
     """The nearest center to each row. Ties go to the lowest index."""
-    k, rounding = len(probe.centers), rounding_of(block.n_terms)
+    k, rounding = len(probe.centers), rounding_for(block)
     labels, multiplier = np.empty(len(block), np.int32), Multiplier(probe, rounding)
     with np.errstate(over="ignore", invalid="ignore"):
         for run, points, norms in _runs(block, probe, None):
@@ -83,7 +100,7 @@ def nearest_with_bounds(
     count = len(block) if index is None else len(index)
     if is_tiny(block, count, len(probe.centers)):
         return _without_bounds(_settle(block, probe, np.arange(count) if index is None else index))
-    found = _estimate(block, probe, index, guess)
+    found = estimate(block, probe, index, guess)
     doubtful = (~(found.upper < found.lower)).nonzero()[0]
     if len(doubtful):
         rows = doubtful if index is None else index.take(doubtful)
@@ -100,7 +117,7 @@ def rough_distances(block: "Rows", centers: Floats) -> Floats:
     if block.encoding is None or block.is_sparse or is_tiny(block, len(block), len(centers)):
         return block.distances(centers)
     frame, (points, norms) = block.encoding
-    probe, rounding = Probe.of(centers, frame), rounding_of(block.n_terms)
+    probe, rounding = Probe.of(centers, frame), rounding_for(block)
     squares = np.empty((len(centers), len(block)))
     with np.errstate(over="ignore", invalid="ignore"):
         for tile, table in Multiplier(probe, rounding).tables(points):
@@ -114,10 +131,10 @@ def rough_distances(block: "Rows", centers: Floats) -> Floats:
     return squares
 
 
-def _estimate(block: "Rows", probe: Probe, index: Ints | None, guess: Ints | None) -> Bounded:
+def estimate(block: "Rows", probe: Probe, index: Ints | None, guess: Ints | None) -> Bounded:
     """The guess, or else the labels by float32; and true bounds for those labels."""
     count = len(block) if index is None else len(index)
-    rounding = rounding_of(block.n_terms)
+    rounding = rounding_for(block)
     labels = np.empty(count, np.int32) if guess is None else guess.copy()
     upper, lower = np.empty((2, count), np.float32)
     center_errors = 2 * rounding * probe.norms + UNDERFLOW
@@ -171,7 +188,10 @@ def _without_bounds(labels: Ints) -> Bounded:
 def _settle(block: "Rows", probe: Probe, index: Ints) -> Ints:
     """The labels of the indexed rows, from float64 distances."""
     labels = np.empty(len(index), np.int32)
-    for tile in tiles(len(index), max(len(probe.centers), block.n_terms)) if len(index) else ():
+    if not len(index):
+        return labels
+    width = len(probe.centers) + (0 if block.is_sparse else block.n_columns)
+    for tile in tiles(len(index), width):
         if block.is_sparse:
             table = sparse_distances(block.subset(index[tile]), probe.centers, probe.squares)
         else:

@@ -49,33 +49,15 @@ class SparseRows(Rows):
 
     is_sparse: ClassVar[bool] = True
 
-    @property
-    def n_terms(self) -> int:
-        return int(np.diff(self.X.indptr).max(initial=0))
-
     def subset(self, index: Index) -> Any:
         return pick_rows(self.X, index)
 
     def read(self, index: Index = ALL) -> Floats:
         return self.subset(index).toarray()
 
-    def magnitude(self) -> float:
-        return float(np.maximum(self.X.data.max(initial=0), -self.X.data.min(initial=0)))
-
-    def divided(self, unit: float) -> "SparseRows":
-        return replace(self, X=with_values(self.X, self.X.data / unit), encoding=None)
-
-    def normalized(self) -> "SparseRows":
-        counts = np.diff(self.X.indptr)
-        largest = np.zeros(len(self))
-        largest[counts > 0] = np.maximum.reduceat(
-            np.abs(self.X.data), self.X.indptr[:-1][counts > 0]
-        )
-        largest[largest == 0] = 1
-        X = with_values(self.X, self.X.data / largest.repeat(counts))  # Squares stay in range.
-        lengths = np.sqrt(sparse_norms(X))
-        X.data /= np.where(lengths > 0, lengths, 1).repeat(counts)
-        return replace(self, X=X, encoding=None)
+    def divided(self, divisors: float | Floats) -> "SparseRows":
+        for_each_value = np.broadcast_to(divisors, len(self)).repeat(np.diff(self.X.indptr))
+        return replace(self, X=with_values(self.X, self.X.data / for_each_value), encoding=None)
 
     def encoded(self, frame: Frame) -> "SparseRows":
         with np.errstate(over="ignore"):

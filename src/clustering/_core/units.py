@@ -1,8 +1,12 @@
 """Units in which squares of the data neither overflow nor vanish."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from clustering._core.blocks import RowBlocks
+from clustering._core.distances import tiles
+from clustering._core.rows import Rows
 from clustering._core.statistics import Box
 from clustering._core.types import Floats
 
@@ -40,5 +44,18 @@ def in_units(rows: RowBlocks, unit: float, weight_unit: float = 1.0) -> RowBlock
     if unit != 1:
         rows = rows.map(lambda block: block.divided(unit))
     if weight_unit != 1:
-        rows = rows.map(lambda block: block.reweighted(block.weights_of() / weight_unit))
+        rows = rows.map(lambda block: replace(block, weights=block.weights_of() / weight_unit))
     return rows
+
+
+def normalized(block: Rows) -> Rows:
+    """The rows at length 1, but for those that are zero."""
+    if block.is_sparse:
+        largest = abs(block.X).max(axis=1).toarray().ravel()
+    else:
+        parts = tiles(len(block), 4 * block.n_columns)
+        largest = np.concatenate([np.abs(block.read(tile)).max(axis=1) for tile in parts])
+    moderate = block.divided(np.where(largest > 0, largest, 1))  # Its squares are in range.
+    origin = np.zeros((1, block.n_columns))
+    lengths = np.sqrt(moderate.errors(origin, np.zeros(len(block), np.int32)))
+    return moderate.divided(np.where(lengths > 0, lengths, 1))

@@ -16,7 +16,7 @@ from clustering._algorithms.kmeans.stream.fit import update, ward_start
 from clustering._core.blocks import RowBlocks
 from clustering._core.sampling import census, new_seed
 from clustering._core.types import Floats, Tick
-from clustering._core.units import in_units
+from clustering._core.units import in_units, normalized
 from clustering._estimators import parameters
 from clustering._estimators.base import (
     Clusterer,
@@ -283,9 +283,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             result = kmeans(rows, choice.best, settings, rng, tick)
         else:
             if n_empty:  # They take up room.
-                rows = in_units(
-                    table.rows.map(lambda block: block.normalized()), unit, table.weight_unit
-                )
+                rows = in_units(table.rows.map(normalized), unit, table.weight_unit)
             result = limited_kmeans(rows, limits, settings, has_default_start(self), rng, tick)
             refuse_breaches(limits, result.sizes, table.weight_unit)
 

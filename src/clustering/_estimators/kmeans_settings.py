@@ -15,6 +15,7 @@ from clustering._algorithms.kmeans.start import overseed_then_merge, sample_size
 from clustering._core.blocks import RowBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.types import ALL, Floats
+from clustering._core.units import normalized
 from clustering._estimators import parameters
 
 if TYPE_CHECKING:
@@ -153,4 +154,4 @@ def _given_start(
             f"init has rows that are all zero, such as row {empty[0]}, and these have no direction "
             "for metric='cosine'. Give other centers, or use metric='euclidean'."
         )
-    return DenseRows(centers).normalized().read()
+    return normalized(DenseRows(centers)).read()

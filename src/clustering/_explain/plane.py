@@ -98,7 +98,7 @@ def _held_in(effects: Floats, traits: Traits) -> Floats:
 
 def _is_placed(points: Floats, centers: Floats, codes: Ints) -> Bools:
     """Which rows are nearest to their own cluster's center."""
-    return DenseRows(points).nearest(centers).labels == codes
+    return DenseRows(points).nearest(centers) == codes
 
 
 def _has_many_values(cells: Floats) -> Bools:

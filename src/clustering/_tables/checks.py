@@ -33,7 +33,8 @@ class Survey:
 
     @classmethod
     def of(cls, block: Rows) -> "Survey":
-        magnitude = block.magnitude()
+        ends = [(part.max(initial=0), -part.min(initial=0)) for part in _parts(block)]
+        magnitude = float(np.max(ends))
         has_gaps = bool(np.isnan(magnitude))
         if has_gaps:
             largest = (np.fmax.reduce(np.abs(part), None, initial=0) for part in _parts(block))

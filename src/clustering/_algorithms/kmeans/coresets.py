@@ -41,7 +41,7 @@ def growing_samples(
 
 def _weights_and_error(block: Rows, centers: Floats) -> Floats:
     """Each cluster's weight, followed by the sum of squares."""
-    labels = block.nearest(centers).labels
+    labels = block.nearest(centers)
     weights = np.bincount(labels, block.weights, len(centers))
     return np.append(weights, weighted_errors(block, labels, centers).sum())
 
@@ -49,7 +49,7 @@ def _weights_and_error(block: Rows, centers: Floats) -> Floats:
 def _chances(
     block: Rows, centers: Floats, cluster_weights: Floats, error: float, size: float
 ) -> Floats:
-    labels = block.nearest(centers).labels
+    labels = block.nearest(centers)
     # A cluster that the pilot missed is rare, and so is any error if it saw none.
     lightest = cluster_weights[cluster_weights > 0].min()
     even_share = 1 / (len(centers) * np.maximum(cluster_weights, lightest))

@@ -53,7 +53,7 @@ class Judge:
 
     def score(self, centers: Floats) -> float:
         k = len(centers)
-        labels = self.block.nearest(centers).labels
+        labels = self.block.nearest(centers)
         shape = int(census(self.block)[0]), self.block.n_columns
         ratio = calinski_harabasz(self.total, inertia(self.block, labels, centers), shape, k)
         depth = valley_depths(self.block, labels, centers).mean()

@@ -5,7 +5,7 @@ no part in the centers or the inertia. Its cosine distance to every center is 1,
 to cluster 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from clustering._algorithms.kmeans.model import Centers
 from clustering._core.rows import Rows
 from clustering._core.statistics import inertia
 from clustering._core.types import Bools, Floats, Ints
+from clustering._core.units import normalized
 
 
 def are_empty(block: Rows) -> Bools:
@@ -27,12 +28,12 @@ def count_empty(block: Rows) -> int:
 def without_empty(block: Rows) -> Rows:
     """The same rows, with no weight on those that are all zero."""
     empty = are_empty(block)
-    return block.reweighted(np.where(empty, 0, block.weights_of())) if empty.any() else block
+    return replace(block, weights=np.where(empty, 0, block.weights_of())) if empty.any() else block
 
 
 def on_sphere(block: Rows) -> Rows:
     """The rows at length 1."""
-    return without_empty(block).normalized()
+    return normalized(without_empty(block))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Directions(Centers, tag="directions"):
     """Centers of length 1, for rows of any length."""
 
     def label(self, block: Rows) -> Ints:
-        return np.where(are_empty(block), 0, super().label(block.normalized()))
+        return np.where(are_empty(block), 0, super().label(normalized(block)))
 
     def inertia(self, block: Rows) -> float:
         """The weighted cosine distances, which on the sphere are half the squares."""
@@ -48,6 +49,6 @@ class Directions(Centers, tag="directions"):
         return inertia(block, super().label(block), self.points) / 2
 
     def distances(self, block: Rows) -> Floats:
-        table = super().distances(block.normalized())
+        table = super().distances(normalized(block))
         table[are_empty(block)] = 1
         return table

@@ -32,7 +32,7 @@ class Centers(Model, tag="centers"):
 
     def label(self, block: Rows) -> Ints:
         if is_tiny(block, len(block), len(self.points)):
-            return self._in_unit(block).nearest(self.points).labels
+            return self._in_unit(block).nearest(self.points)
         return nearest_labels(self._in_unit(block), self._probe(block.is_sparse))
 
     def inertia(self, block: Rows) -> float:

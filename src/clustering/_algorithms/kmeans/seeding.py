@@ -132,7 +132,7 @@ def _try(
 
 
 def _to_nearest(block: Rows, centers: Floats) -> Floats:
-    return block.errors(centers, block.nearest(centers).labels)
+    return block.errors(centers, block.nearest(centers))
 
 
 def _weights(rows: RowBlocks) -> Floats:

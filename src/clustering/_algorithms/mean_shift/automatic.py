@@ -86,7 +86,7 @@ class Search:
             last = levels[-1]
             return Choice(last.bandwidth, landmarks, None, counts, last.n_iter, last.converged)
         landmarks = Landmarks(points, level.labels, view)
-        agree = DenseRows(points).nearest(level.centers).labels == level.labels
+        agree = DenseRows(points).nearest(level.centers) == level.labels
         if weights @ agree >= AGREEMENT * weights.sum():
             landmarks = Landmarks.at_centers(level.centers, view)
         centers = level.centers + origin if axes is None else None

@@ -67,7 +67,7 @@ def ladder(
         owner, z = real_peaks(modes[candidates], windows, bandwidth)
         survivors, cluster_of_candidate = np.unique(owner, return_inverse=True)
         centers = modes[candidates[survivors]]
-        cluster = DenseRows(modes).nearest(centers).labels
+        cluster = DenseRows(modes).nearest(centers)
         cluster[candidates] = cluster_of_candidate
         convincing = z > _chance_level(len(candidates), n, points.shape[1])
         yield Level(

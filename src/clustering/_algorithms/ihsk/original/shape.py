@@ -25,7 +25,7 @@ def learn_shape(points: Floats, labels: Ints) -> tuple[Floats, Floats]:
     for _ in range(MAX_ROUNDS):
         means, shares = means_and_shares(white, labels, k)
         axes = _unit_within(means, shares)
-        moved = DenseRows(white @ axes).nearest(means @ axes).labels
+        moved = DenseRows(white @ axes).nearest(means @ axes)
         if np.array_equal(moved, labels) or not np.bincount(moved, minlength=k).all():
             break
         labels = moved

@@ -108,6 +108,4 @@ def _within_limits(assignment: CheapestCenter, settings: Settings) -> CheapestCe
 def _final_labels(block: Rows, labels: Ints, centers: Floats) -> Ints:
     """A row of no weight takes up no room, so it goes to its nearest center."""
     weightless = block.weights_of() == 0
-    return (
-        np.where(weightless, block.nearest(centers).labels, labels) if weightless.any() else labels
-    )
+    return np.where(weightless, block.nearest(centers), labels) if weightless.any() else labels

@@ -116,7 +116,7 @@ def _even_sample(rows: RowBlocks, k: int, rng: Generator) -> Any:
         return X
     pool = ArrayBlocks.of(X)
     sites = pool.take(spin(weights, rng.random(CELLS_PER_CLUSTER * k)))
-    cells = pool.join(lambda block: block.nearest(sites).labels, dtype=np.intp)
+    cells = pool.join(lambda block: block.nearest(sites), dtype=np.intp)
     order = cells.argsort(kind="stable")
     steps = (np.arange(size) + rng.random()) / size
     return X[order[spin(weights[order], steps)]]

@@ -112,7 +112,7 @@ def _folded(
 
 
 def _serve(block: Rows, sites: Floats) -> tuple[Served, float]:
-    labels = block.nearest(sites).labels
+    labels = block.nearest(sites)
     errors = block.weights_of() * block.errors(sites, labels)
     return Served(labels, errors), float(errors.sum())
 
