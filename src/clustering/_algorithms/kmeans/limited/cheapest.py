@@ -12,11 +12,10 @@ import numpy as np
 
 from clustering._algorithms.kmeans.assignment import Assignment, Space
 from clustering._algorithms.kmeans.limited.limits import Limits
-from clustering._algorithms.kmeans.limited.offers import Border, Market, Offers, margins_used
+from clustering._algorithms.kmeans.limited.offers import Border, Market, Offers
 from clustering._algorithms.kmeans.limited.prices import nearly_cleared
 from clustering._algorithms.kmeans.limited.transport import transport
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.distances import tiles
 from clustering._core.rows import Rows
 from clustering._core.statistics import tally
 from clustering._core.types import Bools, Floats, Ints
@@ -25,8 +24,6 @@ from clustering._core.types import Bools, Floats, Ints
 BORDER_ROWS = 40
 # A border that cannot meet the limits is made this many times as wide.
 WIDENING = 4
-# Squared distances are good to about this share of themselves, so a smaller gain tempts no row.
-PRECISION = 1e-9
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class CheapestCenter(Assignment):
         cls, limits: Limits, prices: Floats, rows: RowBlocks, space: Space, centers: Floats
     ) -> "CheapestCenter":
         """Assign every row, starting from a guess at the prices."""
-        market = nearly_cleared(Market.at(rows, centers, prices), limits)
+        market = nearly_cleared(Market.at(rows, space.frame, centers, prices), limits)
         labels, prices, has_split_rows = _cleared(market, limits)
         totals = rows.sweep(tally, labels, len(centers), space.anchor).dense()
         return cls(rows, space, centers, labels, totals, limits, prices, has_split_rows)
@@ -61,20 +58,18 @@ class CheapestCenter(Assignment):
 
 def _cleared(market: Market, limits: Limits) -> tuple[PerBlock, Floats, bool]:
     """The best labels for all rows, prices that prove it, and whether any row was split."""
-    rows, offers, centers, prices = market.rows, market.offers, market.centers, market.prices
-    if not limits.misplaced(market.sizes, prices):
-        return offers.field(0), prices, False
+    rows, offers, centers = market.rows, market.offers, market.centers
+    if not limits.misplaced(market.sizes, market.prices):
+        return offers.field(0), market.prices, False
     border, room = _wide_enough_border(market, limits)
     while True:
-        flow, prices = transport(border.costs, border.weights, room, prices)
-        used = margins_used(market.prices, prices)
-        parts = rows.sweep(_tempted, offers, used, border.positions, centers, prices)
-        tempted = Border.joined(parts)
+        flow, prices = transport(border.costs, border.weights, room, market.prices)
+        renewed = market.repriced(prices).offers
+        tempted = Border.joined(rows.sweep(_tempted, offers, renewed, border.positions, centers))
         if not len(tempted.positions):
             labels = relabeled(rows, offers.field(0), border.positions, flow.argmax(axis=0))
             return labels, prices, bool(np.count_nonzero(flow) > len(border.positions))
         border, room = Border.joined([border, tempted]), room.less(-tempted.sizes)
-        prices = market.prices
 
 
 def _wide_enough_border(market: Market, limits: Limits) -> tuple[Border, Limits]:
@@ -113,20 +108,11 @@ def _least(members: Ints, margins: Floats, share: float) -> Ints:
     return members[margins[members].argpartition(count - 1)[:count]] if count else members
 
 
-def _tempted(
-    block: Rows, offers: Offers, used: Floats, border: Ints, centers: Floats, prices: Floats
-) -> list[Border]:
-    """The rows outside the border whose cluster is not their cheapest at these prices."""
-    in_doubt = (offers.margins < used.take(offers.labels)) & (block.weights_of() > 0)
-    in_doubt[border[_are_in(block, border)] - block.start] = False
-    doubtful = np.flatnonzero(in_doubt)
-    is_tempted = np.empty(len(doubtful), bool)
-    for tile in tiles(len(doubtful), 8 * len(centers)):
-        index = doubtful[tile]
-        paid = block.distances(centers, index) + prices[:, None]
-        own = paid[offers.labels[index], np.arange(len(index))]
-        is_tempted[tile] = own - paid.min(axis=0) > PRECISION * np.abs(own)
-    return [Border.within(block, doubtful[is_tempted], offers.labels, centers)]
+def _tempted(block: Rows, old: Offers, new: Offers, border: Ints, centers: Floats) -> list[Border]:
+    """The rows outside the border that take another offer at the new prices."""
+    is_tempted = (new.labels != old.labels) & (block.weights_of() > 0)
+    is_tempted[border[_are_in(block, border)] - block.start] = False
+    return [Border.within(block, np.flatnonzero(is_tempted), old.labels, centers)]
 
 
 def _relabeled(block: Rows, labels: Ints, positions: Ints, new_labels: Ints) -> tuple[Ints, int]:

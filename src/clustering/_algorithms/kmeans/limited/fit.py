@@ -4,7 +4,7 @@ It is Lloyd's iteration with another assignment step: each row goes to its cheap
 every cluster has a price that keeps its size within the limits.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
@@ -17,7 +17,7 @@ from clustering._algorithms.kmeans.fit import Result, Settings
 from clustering._algorithms.kmeans.limited.cheapest import CheapestCenter
 from clustering._algorithms.kmeans.limited.limits import Limits
 from clustering._algorithms.kmeans.limited.packing import packed
-from clustering._algorithms.kmeans.limited.start import swap_and_anneal
+from clustering._algorithms.kmeans.limited.start import Start, swap_and_anneal
 from clustering._algorithms.kmeans.lloyd import Tolerance, lloyd, tolerance_for
 from clustering._core.blocks import RowBlocks
 from clustering._core.rows import Rows
@@ -25,11 +25,33 @@ from clustering._core.sampling import census, sampled
 from clustering._core.statistics import by_falling_size, inertia
 from clustering._core.types import Floats, Ints, Tick
 
-# On a large table the default start goes on with samples: first this many rows for each cluster,
-# and then GROWTH times as many, for as long as the table is that much larger still.
-FIRST_SAMPLE_ROWS = 400
-GROWTH = 6
-SAMPLE_ITERATIONS = 20
+# On a table with LARGE_TABLE rows for each cluster, the default start goes on with a sample.
+LARGE_TABLE = 2_500
+SAMPLE_ROWS = 600
+SAMPLE_ITERATIONS = 30
+# After the default start, iterations end once one gains less than this many times `tol`. On a
+# large table the sample has done the fine work, and a pass costs far more.
+GAIN_PER_TOL = 10
+GAIN_PER_TOL_IF_LARGE = 100
+
+
+@dataclass(frozen=True)
+class SmallGain:
+    """Stop when the average cluster's error falls by less than a share of itself.
+
+    Clusters that limits have cut out of one cloud can turn about it for a hundred iterations, each
+    a costly one, and gain next to nothing.
+    """
+
+    share: float
+    # The mean squared distance in each cluster. A move to the mean lowers it by the move's square.
+    errors: Floats
+
+    def is_met(self, centers: Floats, squared_moves: Floats) -> bool:
+        errors = np.maximum(self.errors, np.median(self.errors))
+        if not errors.all():
+            return not squared_moves.any()
+        return bool((squared_moves / errors).mean() <= self.share)
 
 
 def limited_kmeans(
@@ -43,18 +65,33 @@ def limited_kmeans(
     k = len(limits.low)
     directed = rows.map(without_empty) if settings.spherical else rows
     space = Space.of(rows, settings.spherical)
-    tolerance = tolerance_for(directed, space, settings.tol)
+    rows = space.prepare(rows)
 
     def run() -> Result:
         centers = settings.start(directed, space, k, rng)
         prices: Floats = np.zeros(k)
         if searches and k > 1:
             shares = limits.scaled(1 / rows.sweep(census)[1])
-            centers, prices = swap_and_anneal(directed, space, centers, shares, rng, tick)
-            centers, prices = _on_samples(rows, space, centers, prices, shares, tolerance, rng)
+            start = swap_and_anneal(directed, space, centers, shares, rng, tick)
+            gain = GAIN_PER_TOL * settings.tol
+            if rows.n_rows >= LARGE_TABLE * k:
+                start = _on_sample(rows, space, start, shares, gain, rng)
+                gain = GAIN_PER_TOL_IF_LARGE * settings.tol
+            centers, prices = start.centers, start.prices
+            tolerance = cast(Tolerance, SmallGain(gain, start.errors))
+        else:
+            tolerance = tolerance_for(directed, space, settings.tol)
         assign = partial(CheapestCenter.to, limits, prices)
         last, n_iter, converged = lloyd(
-            rows, space, centers, settings.max_iter, tolerance, settings.dtype, tick, assign
+            rows,
+            space,
+            centers,
+            settings.max_iter,
+            tolerance,
+            settings.dtype,
+            tick,
+            assign,
+            coasting=searches,
         )
         best = _within_limits(cast(CheapestCenter, last), settings)
         if not settings.keep_order:
@@ -75,24 +112,18 @@ def limited_kmeans(
     return min((run() for _ in range(settings.n_init)), key=rank)
 
 
-def _on_samples(
-    rows: RowBlocks,
-    space: Space,
-    centers: Floats,
-    prices: Floats,
-    shares: Limits,
-    tolerance: Tolerance,
-    rng: Generator,
-) -> tuple[Floats, Floats]:
-    """Better centers and prices from growing samples, which spares passes over all rows."""
-    size = FIRST_SAMPLE_ROWS * len(centers)
-    while GROWTH * size <= rows.n_rows and size <= rows.max_gathered:
-        sample = sampled(rows, size, rng)
-        assign = partial(CheapestCenter.to, shares.scaled(sample.sweep(census)[1]), prices)
-        run = lloyd(sample, space, centers, SAMPLE_ITERATIONS, tolerance, assign=assign)
-        centers, prices = run.assignment.centers, cast(CheapestCenter, run.assignment).prices
-        size *= GROWTH
-    return centers, prices
+def _on_sample(
+    rows: RowBlocks, space: Space, start: Start, shares: Limits, gain: float, rng: Generator
+) -> Start:
+    """Better centers and prices from a sample, which spares passes over all rows."""
+    sample = space.prepare(sampled(rows, SAMPLE_ROWS * len(start.centers), rng))
+    assign = partial(CheapestCenter.to, shares.scaled(sample.sweep(census)[1]), start.prices)
+    tolerance = cast(Tolerance, SmallGain(gain, start.errors))
+    run = lloyd(
+        sample, space, start.centers, SAMPLE_ITERATIONS, tolerance, assign=assign, coasting=True
+    )
+    last = cast(CheapestCenter, run.assignment)
+    return Start(last.centers, last.prices, start.errors)
 
 
 def _within_limits(assignment: CheapestCenter, settings: Settings) -> CheapestCenter:

@@ -9,16 +9,21 @@ import numpy as np
 from clustering._algorithms.kmeans.limited.limits import Limits, sizes_of
 from clustering._algorithms.kmeans.limited.offers import Border, Market, Offers
 from clustering._algorithms.kmeans.limited.smoothed import Smoothed
-from clustering._core.distances import own_and_other
+from clustering._core.distances import locate_minimum, own_and_other
 from clustering._core.rows import Rows
-from clustering._core.types import Floats
+from clustering._core.types import Floats, Ints
 
 # With this many misplaced rows for each cluster, it is quicker to move them one by one.
 FEW_ROWS = 2
+# Or with this share of all rows, since a round goes over them all.
+FEW_SHARE = 5e-4
 # The rows drawn from each cluster; twice as many after each round that fails to gain.
 SAMPLE_ROWS = 100
+# From a large table up to this many times as many are drawn, and then condensed.
+MAX_OVERSAMPLING = 10
+ROWS_PER_DRAW = 4
 # Each round is at least this many times colder than the last.
-COOLING = 3
+COOLING = 2
 # A far row stands for many, so it is smoothed over this share of its own margin.
 FAR_SMOOTHING = 1 / 12
 # A round aims to leave this share of the misplaced weight. The sample is good for no less.
@@ -35,7 +40,7 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 def nearly_cleared(market: Market, limits: Limits) -> Market:
     """The market at prices that misplace only a few rows."""
     row_weight = market.sizes.sum() / market.rows.n_rows
-    few = FEW_ROWS * len(market.centers) * row_weight
+    few = max(FEW_ROWS * len(market.centers), FEW_SHARE * market.rows.n_rows) * row_weight
     misplaced = least = limits.misplaced(market.sizes, market.prices)
     temperature, failures = np.inf, 0
     while misplaced > few and failures < MAX_FAILURES:
@@ -54,13 +59,31 @@ def nearly_cleared(market: Market, limits: Limits) -> Market:
 
 def _sampled_problem(market: Market, limits: Limits, temperature: float, size: int) -> Smoothed:
     """A small problem whose sizes answer to the prices about as those of all rows do."""
-    sample = _sample_near_borders(market, temperature, size)
+    k = len(market.centers)
+    oversampling = np.clip(market.rows.n_rows // (ROWS_PER_DRAW * size * k), 1, MAX_OVERSAMPLING)
+    sample = _sample_near_borders(market, temperature, size * oversampling)
+    # Each cluster's sample is scaled to the cluster's true size.
+    weights: Floats = sample.weights * market.sizes[sample.labels] / sample.sizes[sample.labels]
     paid = sample.costs + market.prices[:, None]
     least, next_least = own_and_other(paid, sample.labels)
-    temperatures = np.maximum(temperature, FAR_SMOOTHING * (next_least - least))
-    # Each cluster's sample is scaled to the cluster's true size.
-    weights = sample.weights * market.sizes[sample.labels] / sample.sizes[sample.labels]
-    return Smoothed(sample.costs, weights, temperatures, limits)
+    costs, margins = sample.costs, next_least - least
+    if oversampling > 1:
+        borders = k * sample.labels + locate_minimum(paid)
+        kept, weights = _condensed(borders, margins, weights, size * k)
+        costs, margins = costs.take(kept, axis=1), margins[kept]
+    return Smoothed(costs, weights, np.maximum(temperature, FAR_SMOOTHING * margins), limits)
+
+
+def _condensed(borders: Ints, margins: Floats, weights: Floats, size: int) -> tuple[Ints, Floats]:
+    """About `size` of the rows, each with the weight of a run of like rows at the same border."""
+    order = np.lexsort([margins, borders])
+    _, starts, counts = np.unique(borders[order], return_index=True, return_counts=True)
+    # A border with few rows still needs several, so runs grow only as the root of its count.
+    lengths = np.ceil(np.sqrt(counts) * np.sqrt(counts).sum() / size).astype(np.intp)
+    ranks = np.arange(len(order)) - starts.repeat(counts)
+    firsts = np.flatnonzero(ranks % lengths.repeat(counts) == 0)
+    middles = (firsts + np.append(firsts[1:], len(order))) // 2
+    return order[middles], np.add.reduceat(weights[order], firsts)
 
 
 def _nth_margin(market: Market, n: int) -> float:

@@ -14,13 +14,15 @@ from clustering._core.types import Floats
 
 # A share under exp(−this) is nothing, and smaller numbers would slow the arithmetic down.
 FAINTEST = 30.0
-MAX_STEPS = 30
+MAX_STEPS = 20
 # The first step changes no price by more than this many temperatures.
 FIRST_REACH = 8.0
 # The reach grows by this factor after a step that gains, and shrinks by it after one that loses.
 REACH_FACTOR = 4.0
 # This share of the largest response is added to all, since raising all prices alike does nothing.
 RIDGE = 1e-9
+# A price is not offset on the word of less than this share of one row.
+LEAST_RESPONSE = 1e-3
 
 
 class Sharing(NamedTuple):
@@ -57,6 +59,14 @@ class Smoothed(NamedTuple):
                 reach = np.abs(trial.prices - sharing.prices).max() / REACH_FACTOR
         return sharing
 
+    def offsetting(self, sharing: Sharing, costs: Floats) -> Floats:
+        """Prices that keep the sizes of `sharing` under these other costs, to first order."""
+        rises = costs - self.costs
+        rises -= np.einsum("ji,ji->i", sharing.shares, rises)
+        gained = -(sharing.shares * rises) @ (self.weights / self.temperatures)
+        damping = LEAST_RESPONSE * self.weights.mean() / self.temperatures.min()
+        return self._shedding(sharing, gained, np.sign(sharing.prices), damping)
+
     def _sharing(self, prices: Floats) -> Sharing:
         table = self.costs + prices[:, None]
         least = table.min(axis=0)
@@ -73,14 +83,19 @@ class Smoothed(NamedTuple):
 
     def _newton_step(self, sharing: Sharing, excess: Floats, reach: float) -> Floats:
         """The next prices, damped so that none changes by more than `reach`."""
+        side = np.sign(np.where(sharing.prices != 0, sharing.prices, excess))
+        return self._shedding(sharing, excess, side, damping=np.abs(excess).max() / reach)
+
+    def _shedding(self, sharing: Sharing, excess: Floats, side: Floats, damping: float) -> Floats:
+        """The prices at which each cluster loses its excess, to first order.
+
+        `side` is 1 for a cluster held at its maximum, −1 at its minimum, and 0 for one left alone.
+        """
         # The weight that cluster i loses for each unit of rise in price j.
         mobile = sharing.shares * (self.weights / self.temperatures)
         mobility = mobile.sum(axis=1)
-        damping = np.abs(excess).max() / reach + RIDGE * mobility.max()
-        response = np.diag(mobility + damping) - mobile @ sharing.shares.T
+        response = np.diag(mobility + damping + RIDGE * mobility.max()) - mobile @ sharing.shares.T
 
-        # A cluster that has no price and is within its limits is left alone.
-        side = np.sign(np.where(sharing.prices != 0, sharing.prices, excess))
         has_room = self.limits.low < self.limits.high
         bound = np.flatnonzero((side != 0) | ~has_room)
         prices = sharing.prices.copy()

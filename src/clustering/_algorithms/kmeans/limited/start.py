@@ -17,7 +17,6 @@ from clustering._algorithms.kmeans.limited.smoothed import Smoothed
 from clustering._algorithms.kmeans.limited.transport import transport
 from clustering._algorithms.kmeans.seeding import spin
 from clustering._core.blocks import ArrayBlocks, RowBlocks
-from clustering._core.distances import squared_norms
 from clustering._core.sampling import sample
 from clustering._core.types import Floats, Ints, Tick
 
@@ -27,8 +26,8 @@ ROWS_PER_CLUSTER = 50
 CELLS_PER_CLUSTER = 4
 POOL = 20
 
-# The search ends after this many swaps that gain less than MIN_GAIN of the cost.
-MAX_FAILURES = 6
+# The search ends after k swaps, or this many, that gain less than MIN_GAIN of the cost.
+MAX_FAILURES = 8
 MIN_GAIN = 0.005
 # A swap draws the jth lowest and the jth highest price with a chance in proportion to this ** j.
 RANK_DECAY = 0.6
@@ -40,25 +39,35 @@ COOLING = 0.6
 SWAP_HEAT = 0.3
 # It is cold once the average row has this share in one cluster.
 COLD = 0.93
-# The share of the rows that may be misplaced during annealing, and at its end.
+# The share of the rows that may be misplaced during annealing.
 LOOSE = 0.03
-TIGHT = 0.005
 MAX_STEPS = 50
 # Centers that have run together are shaken apart by this share of √temperature.
 JITTER = 0.05
 # Annealing ends once it is cold and a step gains less than this share of the cost.
 SETTLED = 1e-3
-# The exact step starts from the prices at this share of the last temperature.
-LAST_HEAT = 0.25
 
 
 class Trial(NamedTuple):
-    """Centers; and the prices, labels and cost of the sample's best plan for them."""
+    """Centers; and the prices, labels and errors of the sample's best plan for them."""
 
     centers: Floats
     prices: Floats
     labels: Ints
-    cost: float
+    # The sum of squares of each cluster.
+    errors: Floats
+
+    @property
+    def cost(self) -> float:
+        return float(self.errors.sum())
+
+
+class Start(NamedTuple):
+    """First centers and prices, and the mean squared distance to expect in each cluster."""
+
+    centers: Floats
+    prices: Floats
+    errors: Floats
 
 
 class Sample(NamedTuple):
@@ -83,8 +92,8 @@ class Sample(NamedTuple):
 
 def swap_and_anneal(
     rows: RowBlocks, space: Space, centers: Floats, shares: Limits, rng: Generator, tick: Tick
-) -> tuple[Floats, Floats]:
-    """From good centers without limits, good ones with limits, and their prices.
+) -> Start:
+    """From good centers without limits, good ones with limits.
 
     `shares` are the limits as shares of the total weight.
     """
@@ -94,18 +103,18 @@ def swap_and_anneal(
     heat = FIRST_HEAT * float(np.median(next_least - least))
     no_prices = np.zeros(len(centers))
     if not heat:
-        return centers, no_prices
+        return Start(centers, no_prices, np.zeros(len(centers)))
 
     best = _anneal(sample, centers, no_prices, heat, rng)
-    failures = 0
+    failures, patience = 0, min(len(centers), MAX_FAILURES)
     # Limits cannot lower the cost, so there is no gain to be had below the cost without them.
-    while failures < MAX_FAILURES and (1 - 2 * MIN_GAIN) * best.cost > least.sum():
+    while failures < patience and (1 - 2 * MIN_GAIN) * best.cost > least.sum():
         trial = _anneal(sample, *_swapped(sample, best, rng), heat * SWAP_HEAT, rng)
         failures += trial.cost > (1 - MIN_GAIN) * best.cost
         if trial.cost < best.cost:
             best = trial
         tick()
-    return best.centers, best.prices
+    return Start(best.centers, best.prices, best.errors * len(centers) / X.shape[0])
 
 
 def _even_sample(rows: RowBlocks, k: int, rng: Generator) -> Any:
@@ -138,20 +147,21 @@ def _anneal(
 ) -> Trial:
     """Lloyd's iteration with shared rows, ever colder; and then one exact step."""
     weights = np.ones(sample.X.shape[0])
+    costs, last_cost = sample.costs(centers), np.inf
     for _ in range(MAX_STEPS):
-        costs = sample.costs(centers)
         problem = Smoothed(costs, weights, temperature * weights, sample.limits)
-        prices, shares, sizes, _ = problem.solve(prices, LOOSE * len(weights))
-        before, centers = centers, sample.means(shares, centers)
-        gain = sizes @ squared_norms(centers - before)
-        if shares.max(axis=0).mean() < COLD:
+        sharing = problem.solve(prices, LOOSE * len(weights))
+        centers = sample.means(sharing.shares, centers)
+        is_cold = sharing.shares.max(axis=0).mean() >= COLD
+        if not is_cold:
             temperature *= COOLING
             shake = JITTER * np.sqrt(temperature / centers.shape[1])
-            centers = centers + shake * rng.standard_normal(centers.shape)
-        elif gain <= SETTLED * np.vdot(shares, costs):
-            break
-    costs = sample.costs(centers)
-    problem = Smoothed(costs, weights, LAST_HEAT * temperature * weights, sample.limits)
-    prices = problem.solve(prices, TIGHT * len(weights)).prices
+            centers += shake * rng.standard_normal(centers.shape)
+        costs = sample.costs(centers)
+        prices = problem.offsetting(sharing, costs)
+        if is_cold:
+            if last_cost - sharing.dual <= SETTLED * abs(sharing.dual):
+                break
+            last_cost = sharing.dual
     flow, prices = transport(costs, weights, sample.limits, prices)
-    return Trial(centers, prices, flow.argmax(axis=0), float(np.vdot(flow, costs)))
+    return Trial(centers, prices, flow.argmax(axis=0), (flow * costs).sum(axis=1))
