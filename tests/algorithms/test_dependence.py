@@ -90,10 +90,10 @@ def test_the_chance_of_a_cloud_is_about_uniform_for_a_coarse_one(rng):
 
 
 def test_clusters_that_lie_between_the_principal_axes_are_no_cloud(rng):
-    across, along = 1.7 * rng.choice([-1, 1], 600), 1.7 * rng.normal(size=600)
-    factors = np.c_[1.5 * (along + across), along - across]
-    X = factors.repeat(6, axis=1) + rng.normal(size=(600, 12))
-    assert cloud_chance(ranks_of(X)) < 1e-3
+    noise = rng.normal(size=(600, 3))
+    factors = noise - noise.mean(axis=1, keepdims=True) + rng.choice([-1, 1], (600, 1)) / 3**0.5
+    X = 3 * factors.repeat([8, 5, 3], axis=1) + rng.normal(size=(600, 16))
+    assert cloud_chance(ranks_of(X)) < 1e-8
 
 
 ONE_PEAK = {

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import datasets
 
 from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS, Verdict, screen
-from tests.support import planted
+from tests.support import planted, seeds, tables
 
 N = 600
 
@@ -285,3 +287,22 @@ def test_constant_and_empty_columns_are_never_searched(rng):
 @pytest.mark.parametrize("n", [1, 2, 3, 5])
 def test_a_tiny_table_is_independent(n, rng):
     assert screened([rng.normal(size=(n, 8))]).verdict is Verdict.INDEPENDENT
+
+
+@given(X=tables(min_rows=2, max_rows=80), gaps=st.sampled_from([0, 0.3, 0.9]), seed=seeds)
+def test_any_table_gets_a_consistent_answer(X, gaps, seed):
+    rng = np.random.default_rng(seed)
+    codes = np.c_[np.digitize(X[:, :3], [-1, 0, 1]), rng.integers(-1, 30, len(X))]
+    values = np.c_[X, X[:, :4] > 0, codes]
+    values[rng.random(values.shape) < gaps] = np.nan
+    n_levels = np.zeros(values.shape[1], int)
+    n_levels[-codes.shape[1] :] = 30
+    result = screen(values, n_levels)
+
+    assert_array_equal(result.restates[result.restates], result.restates)
+    in_sets = [j for members in result.groups + result.clouds for j in members]
+    for columns in in_sets, result.columns.tolist():
+        assert len(set(columns)) == len(columns)
+        assert result.restates[columns].tolist() == columns
+    assert_allclose(result.dependence, result.dependence.T, atol=1e-6)
+    assert ((result.dependence >= 0) & (result.dependence <= 1)).all()
