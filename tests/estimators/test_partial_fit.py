@@ -38,7 +38,7 @@ def test_the_summary_does_not_grow_and_loses_no_weight():
     drifting = rng.normal(size=(30_000, 2)) + 1.0003 ** np.arange(30_000)[:, None]
     weights = rng.random(30_000)
     stream = streamed(drifting, 4, 500, weights)._stream
-    assert len(stream.points) <= 300
+    assert len(stream.points) <= 182
     assert stream.weights.sum() == pytest.approx(weights.sum())
     assert_allclose(stream.weights @ stream.points, weights @ drifting)
 
@@ -68,7 +68,7 @@ def test_the_attributes_describe_the_last_batch_and_clusters_fall_in_size():
     model = streamed(X, 3, 200)
     assert_allclose(model.cluster_centers_, means_of(X, y)[[1, 2, 0]])
     assert_array_equal(model.labels_, model.predict(X[400:]))
-    assert model.inertia_ == -model.score(X[400:])
+    assert model.inertia_ == pytest.approx(-model.score(X[400:]))
     assert (model.n_clusters_, model.n_clusters_scores_) == (3, {})
 
 
@@ -150,7 +150,7 @@ def test_a_failed_or_interrupted_batch_leaves_the_model_as_it_was():
     with pytest.raises(ValueError, match="feature names"):
         model.partial_fit(frame[["b", "a"]])
     with (
-        mock.patch.object(KMeans, "_inertia", side_effect=KeyboardInterrupt),
+        mock.patch.object(KMeans, "_as_inertia", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         model.partial_fit(frame[200:])

@@ -15,6 +15,7 @@ from clustering._algorithms.kmeans.model import Centers
 from clustering._algorithms.kmeans.stream.fit import update, ward_start
 from clustering._core.blocks import RowBlocks
 from clustering._core.sampling import census, new_seed
+from clustering._core.statistics import inertia
 from clustering._core.types import Floats, Tick
 from clustering._core.units import in_units, normalized
 from clustering._estimators import parameters
@@ -254,9 +255,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             The score.
         """
         with self._reading(X, sample_weight, lazy=False) as table:
-            inertia = self._inertia(table)
+            model = self._centers_for(table)
             self._warn_of_empty_rows(table)
-            return -inertia
+            return -restore_units(table.rows.sweep(model.inertia), model.unit)
 
     def _reader(self) -> Reader:
         return Reader(type(self).__name__, takes_sparse=True)
@@ -291,9 +292,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         if choice.at_limit:
             warn(best_at_limit(choice.best), UserWarning)
         self.cluster_centers_ = np.ascontiguousarray(result.centers * unit, table.dtype)
-        # Between points of length 1, the cosine distance is half the squared distance.
-        squares = result.inertia / 2 if self._spherical else result.inertia
-        self.inertia_ = restore_units(squares, unit, table.weight_unit)
+        self.inertia_ = self._as_inertia(result.inertia, unit, table.weight_unit)
         self.n_clusters_, self.n_clusters_scores_ = choice.best, choice.scores
         self.n_iter_ = result.n_iter
         self._sizes, self._stream = result.sizes * table.weight_unit, None
@@ -316,18 +315,20 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self._warn_of_empty_rows(table)
 
         before = getattr(self, "cluster_centers_", np.empty(0, table.dtype))
-        warm = np.divide(before, unit, dtype=np.float64) if len(before) == k else None
-        summary = stream.summary(unit, weight_unit)
-        summary, centers, n_iter = update(summary, warm, rows, k, settings, rng)
+        state = stream.state(before if len(before) == k else None, unit, weight_unit)
+        state, n_iter = update(state, rows, k, settings, rng)
 
-        self._stream = Stream.of(summary, unit, weight_unit, new_seed(rng))
-        if centers is not None:
+        self._stream = Stream.of(state, unit, weight_unit, new_seed(rng))
+        if state.centers is not None:
             dtype = np.result_type(before, table.dtype)
-            self.cluster_centers_ = np.ascontiguousarray(centers * unit, dtype)
+            self.cluster_centers_ = np.ascontiguousarray(state.centers * unit, dtype)
             self.n_clusters_, self.n_iter_ = k, n_iter
             self.n_clusters_scores_ = getattr(self, "n_clusters_scores_", {})
         if self.__sklearn_is_fitted__():
-            self.labels_, self.inertia_ = self._quiet_labels(X, table), self._inertia(table)
+            self.labels_ = self._quiet_labels(X, table)
+            centers = np.divide(self.cluster_centers_, unit, dtype=np.float64)
+            squares = rows.sweep(inertia, rows.split(self.labels_), centers)
+            self.inertia_ = self._as_inertia(squares, unit, weight_unit)
 
     def _warn_about(self, result: Result, settings: Settings) -> None:
         if result.n_filled < len(result.centers):
@@ -368,9 +369,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         model = self._centers_for(table)
         return table.rows.join(model.distances, dtype=table.dtype, width=len(model.points))
 
-    def _inertia(self, table: Table) -> float:
-        model = self._centers_for(table)
-        return restore_units(table.rows.sweep(model.inertia), model.unit)
+    def _as_inertia(self, squares: float, unit: float, weight_unit: float) -> float:
+        # Between points of length 1, the cosine distance is half the squared distance.
+        return restore_units(squares / 2 if self._spherical else squares, unit, weight_unit)
 
     def _in_metric(self, rows: RowBlocks) -> RowBlocks:
         return rows.map(directions.on_sphere) if self._spherical else rows

@@ -2,10 +2,12 @@
 
 import sys
 from dataclasses import dataclass
+from math import sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clustering._algorithms.kmeans.stream.fit import State
 from clustering._algorithms.kmeans.stream.summary import Summary, room_for
 from clustering._core.model import Record
 from clustering._core.sampling import census, new_seed
@@ -31,23 +33,32 @@ class Stream(Record, tag="stream"):
 
     points: Floats
     weights: Floats
-    # The root of the mean squared error, which stays in range where a sum of squares may not.
-    spread: float
     # Where the next batch's randomness starts.
     seed: int
+    # The two errors of a `State`, as roots of mean squares, which stay in range where sums may not.
+    spread: float = 0.0
+    usual_spread: float = 0.0
 
     @classmethod
-    def of(cls, summary: Summary, unit: float, weight_unit: float, seed: int) -> "Stream":
-        """From a summary in these units."""
-        spread = np.sqrt(summary.error / summary.weights.sum()) if summary.error else 0
-        points = summary.points if unit == 1 else summary.points * unit
-        return cls(points, summary.weights * weight_unit, float(spread * unit), seed)
+    def of(cls, state: State, unit: float, weight_unit: float, seed: int) -> "Stream":
+        """From a state in these units."""
+        points, weights, error = state.summary
+        return cls(
+            points=points if unit == 1 else points * unit,
+            weights=weights * weight_unit,
+            seed=seed,
+            spread=unit * sqrt(error / weights.sum()) if error else 0.0,
+            usual_spread=unit * sqrt(state.usual_error),
+        )
 
-    def summary(self, unit: float, weight_unit: float) -> Summary:
-        """The inverse of `of`."""
-        weights = self.weights / weight_unit
+    def state(self, centers: Floats | None, unit: float, weight_unit: float) -> State:
+        """The inverse of `of`, with the model's centers if it has any."""
         points = self.points if unit == 1 else self.points / unit
-        return Summary(points, weights, float((self.spread / unit) ** 2 * weights.sum()))
+        weights = self.weights / weight_unit
+        error = (self.spread / unit) ** 2 * weights.sum()
+        if centers is not None:
+            centers = np.divide(centers, unit, dtype=np.float64)
+        return State(Summary(points, weights, error), centers, (self.usual_spread / unit) ** 2)
 
     def unit_beside(self, table: Table) -> float:
         """A unit of length that suits both the summary and the batch."""
@@ -68,14 +79,14 @@ def first_stream(model: "KMeans", table: Table) -> Stream:
     """The stream before its first batch: empty, or a fitted model's centers at their sizes."""
     seed = new_seed(parameters.generator(model.random_state))
     if not hasattr(model, "cluster_centers_"):
-        return Stream(np.empty((0, table.rows.n_columns)), np.empty(0), 0.0, seed)
+        return Stream(np.empty((0, table.rows.n_columns)), np.empty(0), seed)
     centers = np.asarray(model.cluster_centers_, np.float64)
     sizes, labels = model._sizes, getattr(model, "labels_", None)
     if sizes is None and labels is not None:  # Release 1.0 kept no sizes.
         sizes = np.bincount(labels, minlength=len(centers)).astype(np.float64)
     if sizes is None or len(sizes) != len(centers):  # Then the past counts as much as this batch.
         sizes = np.full(len(centers), table.rows.sweep(census)[1] / len(centers))
-    return Stream(centers[sizes > 0], sizes[sizes > 0], 0.0, seed)
+    return Stream(centers[sizes > 0], sizes[sizes > 0], seed)
 
 
 def streamed_count(model: "KMeans", n_columns: int) -> int:

@@ -8,62 +8,69 @@ from scipy.optimize import linear_sum_assignment
 
 from clustering._algorithms.kmeans.assignment import Assignment, Space
 from clustering._algorithms.kmeans.fit import Settings
-from clustering._algorithms.kmeans.lloyd import lloyd
+from clustering._algorithms.kmeans.lloyd import Run, lloyd
+from clustering._algorithms.kmeans.nearest import NearestCenter
 from clustering._algorithms.kmeans.seeding import spin
 from clustering._algorithms.kmeans.stream.summary import Summary, absorb, thinned
 from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import ArrayBlocks, RowBlocks
 from clustering._core.distances import squared_distances
-from clustering._core.rows import Rows
 from clustering._core.sampling import census, gather
-from clustering._core.statistics import by_falling_size
-from clustering._core.types import Floats, Ints
+from clustering._core.statistics import by_falling_size, weighted_errors
+from clustering._core.types import Floats
 
-# Lloyd iterations on the summary: with spare centers, and with k.
-SPREAD_ITERATIONS = 2
-SETTLE_ITERATIONS = 5
-# Beside the new micro-clusters, this share of k spare centers is drawn where the error is.
+# Lloyd iterations on the summary after a search. Any other batch gets one.
+SETTLE_ITERATIONS = 4
+# A search for better places is due when the mean error has risen by this share. Otherwise its
+# chance is this many times the batch's share of all weight, so it grows rare in a steady stream.
+SEARCH_RISE = 0.005
+SEARCH_RATE = 2
+# Beside the new micro-clusters, it draws this share of k spare centers where the error is.
 DRAWN_SPARES = 0.25
 
 
-class Update(NamedTuple):
-    """The stream after a batch. There are no centers until k distinct rows have arrived."""
+class State(NamedTuple):
+    """A stream between batches. There are no centers until k distinct rows have arrived."""
 
     summary: Summary
-    centers: Floats | None = None
-    n_iter: int = 0
+    centers: Floats | None
+    # The least mean squared distance from the summary to the centers since the last search.
+    usual_error: float
 
 
 def update(
-    summary: Summary,
-    centers: Floats | None,
-    rows: RowBlocks,
-    k: int,
-    settings: Settings,
-    rng: Generator,
-) -> Update:
-    """Take in a batch of rows. `centers` are those of the rows so far, if there are any."""
-    n_before = len(summary.points)
-    if rows.sweep(census)[0]:
+    state: State, rows: RowBlocks, k: int, settings: Settings, rng: Generator
+) -> tuple[State, int]:
+    """The state after a batch of rows, and the Lloyd iterations that its centers took."""
+    summary, centers, usual_error = state
+    n_before, batch_weight = len(summary.points), rows.sweep(census)[1]
+    if batch_weight:
         summary = absorb(summary, rows, k, rng)
     if len(summary.points) < k:
-        return Update(summary)
+        return State(summary, None, 0.0), 0
 
     points: RowBlocks = ArrayBlocks.of(summary.points, summary.weights)
     space = Space.of(points, settings.spherical)
     points = space.prepare(points)
-    opened = summary.points[n_before:]
     if centers is None:
-        centers = settings.start(points, space, k, rng)
-    best, n_iter, _ = lloyd(points, space, centers, SETTLE_ITERATIONS)
-    if len(opened):
-        best = min(best, _with_spares(best, opened, rng), key=Assignment.inertia)
+        centers, n_before = settings.start(points, space, k, rng), len(summary.points)
+    best: Assignment = NearestCenter.to(points, space, centers)
+    weight = summary.weights.sum()
+    error, n_iter = best.inertia() / weight, 1
+    has_risen = error > (1 + SEARCH_RISE) * usual_error
+    if has_risen or rng.random() < SEARCH_RATE * batch_weight / weight:
+        trial, n_iter, _ = _search(best, n_before, rng)
+        trial_error = trial.inertia() / weight
+        if trial_error < error:
+            best, error = trial, trial_error
+        usual_error = error
+    means = best.means()
 
     if settings.keep_order:
-        order = linear_sum_assignment(squared_distances(centers, best.centers))[1]
+        order = linear_sum_assignment(squared_distances(centers, means))[1]
     else:
-        order = by_falling_size(best.totals.weight, best.centers)
-    return Update(thinned(summary, k), best.centers[order], n_iter)
+        order = by_falling_size(best.totals.weight, means)
+    return State(thinned(summary, k), means[order], min(usual_error, error)), n_iter
 
 
 def ward_start(points: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
@@ -72,19 +79,17 @@ def ward_start(points: RowBlocks, space: Space, k: int, rng: Generator) -> Float
     return space.project(merged, merged)
 
 
-def _with_spares(present: Assignment, opened: Floats, rng: Generator) -> Assignment:
+def _search(present: Assignment, first_new: int, rng: Generator) -> Run:
     """Add centers at the new micro-clusters and at ill-served ones, and merge back down to k.
 
     Lloyd's iteration alone would leave a region that the stream reaches late with too few centers.
     """
     points, space, k = present.rows, present.space, len(present.centers)
-    errors = points.join(_errors, present.labels, present.centers, dtype=np.float64)
-    drawn = points.take(np.unique(spin(errors, rng.random(2 + int(DRAWN_SPARES * k)))))
-    centers = np.vstack([present.centers, opened, drawn])
-    spread = lloyd(points, space, space.project(centers, centers), SPREAD_ITERATIONS).assignment
-    merged = ward_merge(spread.centers, spread.totals.weight, k)
-    return lloyd(points, space, space.project(merged, merged), SETTLE_ITERATIONS).assignment
-
-
-def _errors(block: Rows, labels: Ints, centers: Floats) -> Floats:
-    return block.weights_of() * block.errors(centers, labels)
+    errors = points.join(weighted_errors, present.labels, present.centers, dtype=np.float64)
+    drawn = spin(errors, rng.random(2 + int(DRAWN_SPARES * k)))
+    spares = points.take(np.union1d(drawn, np.arange(first_new, len(errors))))
+    crowd = NearestCenter.to(
+        points, space, np.vstack([present.centers, space.project(spares, spares)])
+    )
+    merged = ward_merge(crowd.totals.means(space.anchor, crowd.centers), crowd.totals.weight, k)
+    return lloyd(points, space, space.project(merged, merged), SETTLE_ITERATIONS)

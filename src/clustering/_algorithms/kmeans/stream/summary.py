@@ -18,15 +18,17 @@ from clustering._core.sampling import draw, sampled
 from clustering._core.statistics import cluster_means
 from clustering._core.types import Floats, Ints
 
-# The summary has room for this many micro-clusters for each cluster. Once they overflow, they are
-# merged down to MERGED_PER_CLUSTER, so that merging is rare.
-ROOM_PER_CLUSTER = 12
-MERGED_PER_CLUSTER = 8
-# A batch with all of the error gets this many new ones for each cluster, and others their share.
-OPENED_PER_CLUSTER = 6
-# Fewer clusters than this get as many micro-clusters, which cost little.
-MIN_CLUSTERS = 25
+# The summary has room for this many micro-clusters for each cluster, and this many times √k more.
+# So a few clusters get a finer summary, which costs little.
+ROOM_PER_CLUSTER = 3
+EXTRA_ROOM = 85
+# A batch with all of the error fills this share of the room, and other batches less in proportion.
+OPENED_SHARE = 0.5
+# An overflowing summary is merged down to this share, so that merging is rare.
+MERGED_SHARE = 0.625
+# One far region would draw all of a large round, so the first is small and the others grow.
 FIRST_ROUND = 16
+ROUND_GROWTH = 3
 
 
 class Summary(NamedTuple):
@@ -47,7 +49,7 @@ class Served(NamedTuple):
 
 def room_for(k: int) -> int:
     """The most micro-clusters that are kept between batches."""
-    return ROOM_PER_CLUSTER * max(k, MIN_CLUSTERS)
+    return int(ROOM_PER_CLUSTER * k + EXTRA_ROOM * np.sqrt(k))
 
 
 def absorb(summary: Summary, rows: RowBlocks, k: int, rng: Generator) -> Summary:
@@ -60,9 +62,8 @@ def absorb(summary: Summary, rows: RowBlocks, k: int, rng: Generator) -> Summary
     n_opened = 0
     while error:
         share = error / (summary.error + error)
-        deserved = max(OPENED_PER_CLUSTER * max(k, MIN_CLUSTERS) * share - n_opened, k - len(sites))
-        # One far region would draw all of a large round, so rounds start small and then double.
-        most = max(n_opened, FIRST_ROUND)
+        deserved = max(OPENED_SHARE * room_for(k) * share - n_opened, k - len(sites))
+        most = max(ROUND_GROWTH * n_opened, FIRST_ROUND)
         new = _drawn(rows, served, np.clip(deserved, 0, most) / error, rng)
         if len(new):
             served, error = rows.advance(_serve_better, served, new, len(sites))
@@ -77,7 +78,7 @@ def thinned(summary: Summary, k: int) -> Summary:
     """The summary, merged down if it has outgrown its room."""
     if len(summary.points) <= room_for(k):
         return summary
-    sites = ward_merge(summary.points, summary.weights, MERGED_PER_CLUSTER * max(k, MIN_CLUSTERS))
+    sites = ward_merge(summary.points, summary.weights, int(MERGED_SHARE * room_for(k)))
     rows = ArrayBlocks.of(summary.points, summary.weights)
     served, error = rows.advance(_serve, sites)
     nothing = Summary(sites[:0], np.zeros(0), summary.error)
