@@ -45,7 +45,7 @@ def verdict_tables(data):
         "numeric, design": [(name, pd.DataFrame(X)) for name, X, _ in data.each(BATTERY)],
         "raw, design": [(name, frame) for name, frame, _ in mixed.public(data)],
         "generated raw, design": [(name, frame) for name, frame, _ in mixed.generated()],
-        "numeric, unseen": [(name, pd.DataFrame(X)) for name, X, _ in data.each(UNSEEN)],
+        "numeric, other": [(name, pd.DataFrame(X)) for name, X, _ in data.each(UNSEEN)],
         "generated raw, unseen": [(name, frame) for name, frame, _ in held_out()],
     }
     for heading, tables in collections.items():
