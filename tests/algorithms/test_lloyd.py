@@ -9,8 +9,8 @@ from scipy import sparse
 
 from clustering import KMeans
 from clustering._algorithms.kmeans import nearest
+from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.bounds import decay
-from clustering._algorithms.kmeans.lloyd import Space
 from clustering._algorithms.kmeans.nearest import NearestCenter
 from clustering._core.blocks import ArrayBlocks
 from tests import oracles

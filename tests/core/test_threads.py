@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from clustering import KMeans
+from clustering._core import threads
 from clustering._core.threads import parallel_map, thread_pool
 from tests.support import ONE_OF_EACH, B, each, small_blocks
 
@@ -86,9 +87,59 @@ def fit_and_count():
     return KMeans(3, random_state=0).fit_predict(LONG), threads_at_work()
 
 
+@pytest.mark.thorough
 def test_fits_in_joblib_workers_keep_to_their_share_of_threads():
     with joblib.parallel_backend("loky", inner_max_num_threads=1):
         results = joblib.Parallel(2)(joblib.delayed(fit_and_count)() for _ in range(2))
     for labels, n_threads in results:
         assert_array_equal(labels, KMeans(3, random_state=0).fit_predict(LONG))
         assert n_threads == 1
+
+
+def in_another_thread(function):
+    with ThreadPoolExecutor(1) as other:
+        return other.submit(function).result()
+
+
+def test_a_second_thread_adds_no_threads_to_those_of_blas():
+    # This thread holds a limit, so threadpoolctl 3.8 may ignore any other.
+    def count():
+        with thread_pool():
+            of_blas = max(blas_threads())
+        return of_blas * threads_at_work()
+
+    assert in_another_thread(count) == 3
+    assert blas_threads() == {3}
+
+
+@pytest.mark.parametrize("init", ["auto", "k-means++"])
+def test_a_second_thread_gets_the_same_bits(init):
+    rng = np.random.default_rng(0)
+    X, weights = (
+        rng.normal(size=(30_000, 10)) + 9 * rng.integers(3, size=(30_000, 1)),
+        rng.random(30_000),
+    )
+
+    def fit():
+        model = KMeans(3, init=init, random_state=0).fit(X, sample_weight=weights)
+        return model.inertia_, model.cluster_centers_.tobytes()
+
+    assert in_another_thread(fit) == fit()
+
+
+@pytest.mark.parametrize(
+    ("variables", "openmp", "expected"),
+    [
+        ({}, [], 8),
+        ({}, [5], 5),
+        ({"OMP_NUM_THREADS": "3,2"}, [], 3),
+        ({"VECLIB_MAXIMUM_THREADS": "2", "OMP_NUM_THREADS": "4"}, [4], 2),
+        ({"OMP_NUM_THREADS": "0", "VECLIB_MAXIMUM_THREADS": "many"}, [], 8),
+    ],
+)
+def test_limits_hold_for_a_blas_that_cannot_be_seen(monkeypatch, variables, openmp, expected):
+    monkeypatch.setattr(threads, "_thread_counts", {"blas": [], "openmp": openmp}.get)
+    monkeypatch.setattr(threads, "cpu_count", lambda: 8)
+    for name in threads.LIMIT_VARIABLES:
+        monkeypatch.setenv(name, variables.get(name, ""))
+    assert threads.allowed_threads() == expected

@@ -12,6 +12,10 @@ from clustering._core.types import ALL, Floats, Index, Ints
 
 # A float32 copy of float32 rows doubles their memory, which is let pass below this many entries.
 SMALL_COPY = 2**20
+# A sparse array is slow to set up. Sums of few rows are quicker by a dense product, in which an
+# entry of the table of members costs as much as MEMBER_COLUMNS; or else column by column.
+SMALL_PRODUCT, MEMBER_COLUMNS = 2**20, 8
+FEW_VALUES, FEW_COLUMNS = 2**14, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +79,13 @@ class DenseRows(Rows):
 def _sum_by_cluster(rows: Floats, clusters: Ints, weights: Floats, k: int) -> Floats:
     """Σ weight·row by cluster, by whichever of three equal ways is the fastest for the shape."""
     sides, n = clusters.shape
-    if k * (rows.size + 8 * n) < 2**20:
+    if k * n * (rows.shape[1] + MEMBER_COLUMNS) < SMALL_PRODUCT:
         members = np.zeros((k, n))
         members[clusters, np.arange(n)] = weights
         return members @ rows
-    if rows.shape[1] <= 4 and n < 2**13:
-        flat = clusters.ravel()
-        return np.column_stack([np.bincount(flat, (weights * x).ravel(), k) for x in rows.T])
+    if rows.size < FEW_VALUES and rows.shape[1] <= FEW_COLUMNS:
+        sums = [np.bincount(clusters.ravel(), (weights * column).ravel(), k) for column in rows.T]
+        return np.column_stack(sums)
     starts = np.arange(0, sides * n + 1, sides)
-    return csc_array((weights.T.ravel(), clusters.T.ravel(), starts), (k, n)) @ rows
+    sparse_members = csc_array((weights.T.ravel(), clusters.T.ravel(), starts), (k, n))
+    return sparse_members @ rows

@@ -19,6 +19,9 @@ TILE_ENTRIES = 2**19
 # A product of fewer rows is inefficient, so wide tiles may be MAX_OVERRUN times too large.
 MIN_TILE_ROWS = 512
 MAX_OVERRUN = 8
+# With so few columns or points, differences cost less than a product.
+FEW_COLUMNS = 8
+FEW_POINTS = 2
 # An expanded float64 distance under this share of |x|² + |c|² has lost too many digits.
 CANCELED = 2.0**-14
 
@@ -58,7 +61,7 @@ def squared_distances(a: Floats, b: Floats) -> Floats:
 
 def accurate_distances(a: Floats, b: Floats) -> Floats:
     """`squared_distances` to about ten digits, and faster with many columns."""
-    if a.shape[1] <= 8 or len(a) <= 2 or len(b) <= 2:
+    if a.shape[1] <= FEW_COLUMNS or min(len(a), len(b)) <= FEW_POINTS:
         return squared_distances(a, b)
     table, size = _expand(a, b)
     canceled = np.flatnonzero(~(table > CANCELED * size))
@@ -99,10 +102,11 @@ def sparse_distances(X: Any, centers: Floats, center_norms: Floats) -> Floats:
 def within(a: Floats, b: Floats, radius: float) -> Bools:
     """Exactly `squared_distances(a, b) <= radius**2`, and faster with many columns."""
     limit = radius * radius
-    if a.shape[1] <= 4:
+    if a.shape[1] <= FEW_COLUMNS // 2:  # The product's table is quick to compare.
         return squared_distances(a, b) <= limit
     table, size = _expand(a, b)
-    doubt = (a.shape[1] + 4) * 2.0**-50 * size.max()
+    n_roundings = a.shape[1] + 4
+    doubt = 4 * n_roundings * np.finfo(np.float64).eps * size.max()
     inside = table <= limit - doubt
     maybe = table <= limit + doubt
     if np.count_nonzero(inside) < np.count_nonzero(maybe):
@@ -114,11 +118,14 @@ def within(a: Floats, b: Floats, radius: float) -> Bools:
 def _expand(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     """The float64 table about the middle of `a`, and the size of the terms in each column."""
     origin = a.mean(axis=0)
-    left, right = np.ones((len(a), a.shape[1] + 2)), np.ones((len(b), a.shape[1] + 2))
-    left[:, -2] = squared_norms(np.subtract(a, origin, out=left[:, :-2]))
-    right[:, -1] = squared_norms(np.subtract(b, origin, out=right[:, :-2]))
+    # [−2·a, |a|², 1] · [b, 1, |b|²] is the squared distance.
+    left, right = np.empty((len(a), a.shape[1] + 2)), np.empty((len(b), a.shape[1] + 2))
+    a_norms = squared_norms(np.subtract(a, origin, out=left[:, :-2]))
+    b_norms = squared_norms(np.subtract(b, origin, out=right[:, :-2]))
     left[:, :-2] *= -2
-    return left @ right.T, right[:, -1] + left[:, -2].max()
+    left[:, -2], left[:, -1] = a_norms, 1
+    right[:, -2], right[:, -1] = 1, b_norms
+    return left @ right.T, b_norms + a_norms.max()
 
 
 def locate_minimum(table: Floats) -> Ints:

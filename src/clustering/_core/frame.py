@@ -19,7 +19,7 @@ NARROW = 8
 FLOAT32_REACH = 1e30
 # Spreads within 2**±PLAIN_EXPONENT need no scaling.
 PLAIN_EXPONENT = 24
-# Wide rows stay where they are if zero is within this many spreads of them.
+# Wide rows stay where they are if zero is within this many times their typical distance.
 NEAR_ZERO = 2
 # With this many columns for each center, it pays to multiply rows by centers and then transpose.
 COLUMNS_TO_TRANSPOSE = 3
@@ -54,10 +54,12 @@ class Frame(NamedTuple):
         middle = len(sample) // 2
         origin = np.sort(sample, axis=0)[middle]
         with np.errstate(over="ignore"):
-            spreads = np.sort(np.abs(np.subtract(sample, origin, dtype=np.float64)).max(axis=1))
-        spread = float(spreads[middle] or spreads[-1])
-        stays = len(origin) > NARROW and np.abs(origin).max() <= NEAR_ZERO * spread
-        return cls(None if stays else origin, cls.at_zero(spread).scale)
+            offsets = np.subtract(sample, origin, dtype=np.float64)
+            spreads = np.sort(np.abs(offsets).max(axis=1))
+            scale = cls.at_zero(spreads[middle] or spreads[-1]).scale
+            typical_norm = np.sort(squared_norms(offsets / scale))[middle]
+            is_near_zero = squared_norms(origin / np.float64(scale)) <= NEAR_ZERO**2 * typical_norm
+        return cls(None if is_near_zero and len(origin) > NARROW else origin, scale)
 
     @classmethod
     def at_zero(cls, spread: float) -> "Frame":
@@ -67,9 +69,9 @@ class Frame(NamedTuple):
 
     def matches(self, other: "Frame") -> bool:
         """Whether the two are the same coordinates."""
-        if self is other:
-            return True
-        return self.scale == other.scale and np.array_equal(self.origin, other.origin)  # type: ignore[arg-type]
+        if self.origin is None or other.origin is None or self.origin is other.origin:
+            return self.origin is other.origin and self.scale == other.scale
+        return self.scale == other.scale and np.array_equal(self.origin, other.origin)
 
     def of(self, points: Floats) -> Floats:
         """The points in these coordinates, still in float64."""
@@ -154,10 +156,10 @@ class Multiplier:
         if self._room.size < k * parts[0].stop:
             self._room = np.empty(k * parts[0].stop, np.float32)
         has_ones = points.shape[1] > d
-        matrix = np.concatenate([self._slopes, self._offsets], 1) if has_ones else self._slopes
-        by_row = None
-        if not isinstance(points, np.ndarray) or d >= max(COLUMNS_TO_TRANSPOSE * k, NARROW + 1):
-            by_row = points @ np.ascontiguousarray(matrix.T)
+        matrix = np.hstack([self._slopes, self._offsets]) if has_ones else self._slopes
+        is_sparse = not isinstance(points, np.ndarray)
+        is_wide = not has_ones and d >= COLUMNS_TO_TRANSPOSE * k
+        by_row = points @ np.ascontiguousarray(matrix.T) if is_sparse or is_wide else None
         for tile in parts:
             table = self._room[: k * (tile.stop - tile.start)].reshape(k, -1)
             if by_row is None:

@@ -32,12 +32,13 @@ def first_horizons(rows: RowBlocks, centers: Floats) -> Floats | None:
 
 def decay(centers: Floats, moves: Floats, horizons: Floats | None) -> tuple[Floats, Floats | None]:
     """The most that the gaps in each cluster can have shrunk, and the new horizons."""
-    moves = moves * (1 + 1e-12)
     if horizons is None:
         return moves + moves.max(), None
     apart = np.sqrt(squared_distances(centers, centers))
     horizons = np.maximum(horizons, _reach(apart))  # To shrink one would break the old gaps.
-    return moves + (moves * (apart <= horizons[:, None])).max(axis=1), horizons
+    is_within = apart <= horizons[:, None]
+    largest_within = (moves * is_within).max(axis=1)
+    return moves + largest_within, horizons
 
 
 def _reach(apart: Floats) -> Floats:

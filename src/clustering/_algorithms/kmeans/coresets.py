@@ -15,6 +15,8 @@ from clustering._core.types import Floats
 
 # Each sample is this many times as large as the one before, and all rows as the last.
 GROWTH = 6
+# A sample that is less than this many times the first is not worth its passes.
+MIN_GROWTH = 4
 
 
 def growing_samples(
@@ -25,16 +27,17 @@ def growing_samples(
     `pilot` is any fair sample, which tells roughly how weight and error are spread.
     """
     sizes = [min(rows.n_rows / GROWTH, rows.max_gathered)]
-    while sizes[-1] > 4 * size:
+    while sizes[-1] > MIN_GROWTH * size:
         sizes.append(sizes[-1] / GROWTH)
     sizes[-1] = size
     samples: list[RowBlocks] = []
     for wanted in sizes:
         summary = pilot.sweep(_weights_and_error, centers)
         cluster_weights, error = summary[:-1], summary[-1]
-        rows = pilot = ArrayBlocks.of(
-            *draw(rows, rng, _chances, centers, cluster_weights, error, wanted)
-        )
+        # A cluster that the pilot missed weighs about as much as one of its rows, at most.
+        cluster_weights[cluster_weights == 0] = cluster_weights.sum() / pilot.n_rows
+        points, weights = draw(rows, rng, _chances, centers, cluster_weights, error, wanted)
+        rows = pilot = ArrayBlocks.of(points, weights)
         samples.append(rows)
     return samples[::-1]
 
@@ -50,10 +53,8 @@ def _chances(
     block: Rows, centers: Floats, cluster_weights: Floats, error: float, size: float
 ) -> Floats:
     labels = block.nearest(centers)
-    # A cluster that the pilot missed is rare, and so is any error if it saw none.
-    lightest = cluster_weights[cluster_weights > 0].min()
-    even_share = 1 / (len(centers) * np.maximum(cluster_weights, lightest))
+    even_share = 1 / (len(centers) * cluster_weights)
     by_cluster = block.weights_of() * even_share.take(labels)
     errors = weighted_errors(block, labels, centers)
-    by_error = errors / error if error else np.sign(errors)
+    by_error = errors / error if error else np.sign(errors)  # If the pilot saw none, it is rare.
     return size * (by_cluster + by_error) / 2

@@ -13,7 +13,7 @@ from clustering._core.distances import squared_distances, squared_norms, tiles
 from clustering._core.statistics import cluster_means, mean_and_scatter
 from clustering._core.types import Floats, Tick, silent
 
-__all__ = ["Assignment", "Run", "Space", "Tolerance", "lloyd"]
+__all__ = ["Run", "Space", "Tolerance", "lloyd", "tolerance_for"]
 
 
 class Tolerance(NamedTuple):

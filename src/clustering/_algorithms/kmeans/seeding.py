@@ -25,7 +25,8 @@ def forgy(rows: RowBlocks, k: int, rng: Generator) -> Ints:
     """Draw k different rows, in proportion to weight."""
     weights = _weights(rows)
     size = min(k, int(np.count_nonzero(weights)))
-    return np.resize(rng.choice(len(weights), size, replace=False, p=weights / weights.sum()), k)
+    chosen = rng.choice(len(weights), size, replace=False, p=weights / weights.sum())
+    return np.resize(chosen, k)
 
 
 def roulette(rows: RowBlocks, k: int, rng: Generator, n_trials: int | None = None) -> Ints:
