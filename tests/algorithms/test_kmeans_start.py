@@ -10,6 +10,7 @@ from clustering._algorithms.kmeans import start
 from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.coresets import growing_samples
 from clustering._algorithms.kmeans.lloyd import lloyd
+from clustering._algorithms.kmeans.momentum import Momentum
 from clustering._algorithms.kmeans.seeding import roulette, roulette_in_rounds
 from clustering._algorithms.textbook import kmeans as textbook
 from clustering._core.blocks import ArrayBlocks
@@ -92,3 +93,22 @@ def test_the_default_fit_ends_on_the_means_of_its_labels(metric):
     means = means_of(X, model.labels_)
     lengths = np.linalg.norm(means, axis=1, keepdims=True) if metric == "cosine" else 1
     assert_allclose(model.cluster_centers_, means / lengths)
+
+
+def test_the_default_fit_coasts(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(20_000, 2))
+
+    def n_steps():
+        return sum(KMeans(12, random_state=seed).fit(X).n_iter_ for seed in range(4))
+
+    coasting = n_steps()
+    monkeypatch.setattr(Momentum, "beyond", lambda self, means, assignment: means)
+    assert coasting < 0.85 * n_steps()
+
+
+def test_twice_too_many_seeds_find_most_clusters_before_any_spare_is_added(monkeypatch):
+    monkeypatch.setattr(start, "MAX_FAILURES", 0)
+    grid = np.array(list(np.ndindex(6, 6)))
+    X = 0.09 * CLOUD[:1800] + grid.repeat(50, axis=0)
+    found = [KMeans(36, random_state=seed).fit(X).cluster_centers_ for seed in range(5)]
+    assert np.mean([len(np.unique(centers.round(), axis=0)) for centers in found]) > 35.5

@@ -12,6 +12,7 @@ from clustering._algorithms.kmeans import nearest
 from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.bounds import decay
 from clustering._algorithms.kmeans.nearest import NearestCenter
+from clustering._algorithms.textbook import kmeans as textbook
 from clustering._core.blocks import ArrayBlocks
 from tests import oracles
 from tests.support import degenerate, means_of, seeds, small_blocks, tables
@@ -47,16 +48,19 @@ def test_labels_are_the_plain_loops(X, k, offset, scale, weighted, n_threads, se
     assert_allclose(model.cluster_centers_, expected[1], rtol=0, atol=1e-13 * np.abs(X).max())
 
 
-@pytest.mark.parametrize(("d", "k", "repeats"), [(1, 40, 1), (2, 64, 1), (3, 50, 4), (40, 12, 1)])
-def test_every_shortcut_gives_the_plain_loop_over_a_long_run(d, k, repeats):
+@pytest.mark.parametrize(
+    ("d", "k", "repeats", "scale"),
+    [(1, 40, 1, 1), (2, 64, 1, 1e-20), (3, 50, 4, 1e20), (20, 12, 1, 1)],
+)
+def test_every_shortcut_gives_the_plain_loop_over_a_long_run(d, k, repeats, scale):
     rng = np.random.default_rng(d)
-    X = np.tile(rng.random((12_000 // repeats, d)), (repeats, 1))
+    X = np.tile(rng.random((10_000 // repeats, d)), (repeats, 1)) * scale
     start = X[np.argsort(X[:600, 0])[:k]]  # Crowded to one side, so that centers travel far.
-    labels, centers = oracles.lloyd(X, start, np.ones(len(X)), 40)
+    labels, centers = textbook.lloyd(X, np.ones(len(X)), start, 40)
     model = KMeans(k, init=start, max_iter=40, tol=0).fit(X)
     assert_array_equal(model.labels_, labels)
     assert_allclose(model.cluster_centers_, centers)
-    assert model.inertia_ == pytest.approx(((X - centers[labels]) ** 2).sum())
+    assert model.inertia_ == pytest.approx(((X - centers[labels]) ** 2).sum(), abs=0, rel=1e-9)
 
 
 @given(tables(), st.integers(2, 8), seeds)

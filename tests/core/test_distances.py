@@ -95,3 +95,8 @@ def test_equal_rows_are_grouped(X):
     rows, weights, place = distinct_rows(X, np.ones(len(X)))
     assert_array_equal(rows[place], X)
     assert_array_equal(weights, counts)
+
+
+def test_zeros_of_either_sign_are_equal():
+    X = np.column_stack([np.repeat([0.0, -0.0], 50), np.tile(np.arange(50), 2)])
+    assert len(group_duplicates(X)[0]) == 50

@@ -122,7 +122,8 @@ def test_a_second_thread_gets_the_same_bits(init):
 
     def fit():
         model = KMeans(3, init=init, random_state=0).fit(X, sample_weight=weights)
-        return model.inertia_, model.cluster_centers_.tobytes()
+        scores = [model.score(X + shift, sample_weight=weights) for shift in range(8)]
+        return model.inertia_, model.cluster_centers_.tobytes(), scores
 
     assert in_another_thread(fit) == fit()
 
