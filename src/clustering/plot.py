@@ -12,10 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from clustering._core.types import Ints
 from clustering._estimators import parameters
 from clustering._explain.findings import Findings
+from clustering._explain.formats import number
 from clustering._explain.pipelines import names_after, steps_of
 from clustering._explain.plane import along, best_plane
 from clustering._explain.reading import groups_in_columns, groups_to_describe, groups_to_draw
 from clustering._explain.verdicts import Stability
+from clustering._tables.messages import counted
 
 try:
     from matplotlib.axes import Axes
@@ -23,12 +25,16 @@ try:
 
     from clustering._explain.drawing.bars import draw_importances, draw_stability
     from clustering._explain.drawing.heatmap import draw_profile
+    from clustering._explain.drawing.rulers import plain_log_ticks
     from clustering._explain.drawing.scatter import draw_clusters
     from clustering._explain.drawing.style import BLUE, RED, axes_or_new
 except ImportError as error:
     raise ImportError("clustering.plot needs matplotlib. Run: pip install matplotlib") from error
 
 __all__ = ["bandwidths", "clusters", "history", "importances", "profile", "scores", "stability"]
+
+# The first and the last step of `bandwidths` reach this factor beyond their own bandwidths.
+_END_STEP = 1.15
 
 
 def clusters(
@@ -191,10 +197,14 @@ def scores(model: Any, *, ax: Axes | None = None) -> Axes:
 def bandwidths(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the number of clusters that a `MeanShift` found at each bandwidth.
 
+    A long step is a number of clusters that lasts. To fit another step, pass a bandwidth on it
+    with ``kernel="adaptive"``; a bandwidth alone means the flat kernel, which is another method.
+
     Parameters
     ----------
     model : MeanShift
-        A model fitted with ``bandwidth=None``, or a pipeline that ends in one.
+        A model fitted with ``bandwidth=None`` or ``kernel="adaptive"``, or a pipeline that ends
+        in one.
     ax : matplotlib.axes.Axes, default=None
         Where to draw.
 
@@ -203,12 +213,22 @@ def bandwidths(model: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axes.
     """
-    model = _having("n_clusters_by_bandwidth_", model, "a MeanShift fitted with bandwidth=None")
-    tried, counts = zip(*model.n_clusters_by_bandwidth_.items(), strict=True)
+    wanted = "a MeanShift fitted with bandwidth=None or kernel='adaptive'"
+    model = _having("n_clusters_by_bandwidth_", model, wanted)
+    tried, counts = np.array(sorted(model.n_clusters_by_bandwidth_.items())).T
     ax = axes_or_new(ax)
-    ax.plot(tried, counts, color=BLUE, drawstyle="steps-mid", marker=".")
-    _mark_choice(ax, model.bandwidth_, f"chosen: {model.bandwidth_:.3g}")
-    ax.set(xscale="log", xlabel="bandwidth", ylabel="clusters", ylim=(0, 1.1 * max(counts) + 0.5))
+    ax.plot(tried, counts, "o", color=BLUE, markersize=4)
+    # A bandwidth stands for all that are nearer to it than to another, by their ratio.
+    midpoints = np.sqrt(tried[:-1]) * np.sqrt(tried[1:])
+    edges = [tried[0] / _END_STEP, *midpoints, tried[-1] * _END_STEP]
+    ax.stairs(counts, edges, baseline=None, color=BLUE, linewidth=1.5)
+    found = counted(model.n_clusters_, "cluster")
+    _mark_choice(ax, model.bandwidth_, f"chosen: {number(model.bandwidth_)} ({found})")
+
+    unit = " (km)" if getattr(model, "metric", None) == "haversine" else ""
+    title = f'bandwidth{unit}\nfor another: MeanShift(bandwidth=…, kernel="adaptive")'
+    ax.set(xscale="log", xlabel=title, ylabel="clusters", ylim=(0, 1.1 * max(counts) + 0.5))
+    plain_log_ticks(ax.xaxis, edges[0], edges[-1])
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
 

@@ -254,6 +254,11 @@ def test_bandwidths_are_the_models():
     counts, chosen = plot.bandwidths(model).lines
     assert dict(counts.get_xydata()) == model.n_clusters_by_bandwidth_
     assert chosen.get_xdata()[0] == model.bandwidth_
+    assert chosen.get_label().endswith("(3 clusters)")
+    model.n_clusters_by_bandwidth_ = {1: 3, 4: 2, 25: 1}
+    ax = plot.bandwidths(model)
+    assert_allclose(ax.patches[0].get_data().edges[1:-1], [2, 10])
+    assert {"1", "2", "5", "10", "20"} <= set(texts(ax.get_xticklabels()))
 
 
 @pytest.mark.parametrize("draw", [plot.scores, plot.history, plot.importances, plot.bandwidths])

@@ -5,13 +5,13 @@ from typing import Any
 import matplotlib.dates
 import numpy as np
 from matplotlib.axis import Axis as Ruler
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from numpy.random import Generator
 
 from clustering._core.types import Floats
 from clustering._explain.drawing.style import short
 from clustering._explain.findings import RARE_LEVELS
-from clustering._explain.formats import DURATION_UNITS, unit_of_time
+from clustering._explain.formats import DURATION_UNITS, number, unit_of_time
 from clustering._explain.plane import Axis
 from clustering._tables.schema import EPOCH, OTHER_LEVEL, Kind
 
@@ -19,6 +19,8 @@ from clustering._tables.schema import EPOCH, OTHER_LEVEL, Kind
 FEW_VALUES, JITTER = 20, 0.3
 # A ruler is logarithmic if no value is negative, and one in 100 is this many times the median.
 LONG_TAIL = 10
+# Over more decades than this, plain numbers would run together, and powers of ten stay.
+MAX_PLAIN_DECADES = 4.5
 MAX_LEVEL_TICKS = 25
 DAY = 86_400
 
@@ -52,6 +54,19 @@ def lay_out(ruler: Ruler, axis: Axis, rng: Generator) -> Floats:
     return values
 
 
+def plain_log_ticks(ruler: Ruler, low: float, high: float) -> None:
+    """Mark a logarithmic ruler with plain numbers: the more in a decade, the fewer decades."""
+    decades = np.log10(high) - np.log10(low)
+    if decades > MAX_PLAIN_DECADES:
+        return
+    if decades < 1:
+        ruler.set_major_locator(MaxNLocator(6))
+    elif decades < 3:
+        ruler.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ruler.set_major_formatter(FuncFormatter(_tick_text))
+    ruler.set_minor_formatter(NullFormatter())
+
+
 def _has_long_tail(values: Floats) -> bool:
     """Whether a few large amounts would press all others against the edge."""
     least, median, high = np.nanquantile(values, [0, 0.5, 0.99])
@@ -64,8 +79,13 @@ def _make_logarithmic(ruler: Ruler, distinct: Floats) -> None:
     set_scale = ax.set_xscale if ruler is ax.xaxis else ax.set_yscale
     if distinct[0] > 0:
         set_scale("log")
+        plain_log_ticks(ruler, distinct[0], distinct[-1])
     else:
         set_scale("symlog", linthresh=10 ** np.ceil(np.log10(distinct[1])))
+
+
+def _tick_text(value: float, _position: int) -> str:
+    return number(value)
 
 
 def _lay_out_dates(ruler: Ruler, seconds: Floats, kind: str) -> Floats:
