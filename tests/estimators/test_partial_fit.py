@@ -179,3 +179,18 @@ def test_what_a_stream_cannot_do_is_refused_by_name(options, message):
 def test_the_metric_cannot_change_in_mid_stream():
     with pytest.raises(ValueError, match="another metric"):
         streamed(B, 3, 300).set_params(metric="cosine").partial_fit(B)
+
+
+def test_a_sorted_stream_is_clustered_where_noise_is_far_larger_than_the_gaps():
+    rng = np.random.default_rng(0)
+    topics = np.arange(10).repeat(300)
+    X = rng.normal(size=(10, 300))[topics] + 2.5 * rng.normal(size=(3000, 300))
+    assert_same_partition(streamed(X, 10, 450).predict(X), topics)
+
+
+def test_a_cluster_that_first_appears_late_in_a_steady_stream_gets_a_center():
+    rng = np.random.default_rng(0)
+    places = np.array([[0, 0], [30, 0], [0, 30]])
+    steady = places[rng.integers(2, size=20_000)] + rng.normal(size=(20_000, 2))
+    model = streamed(steady, 3, 500).partial_fit(places[2] + rng.normal(size=(30, 2)))
+    assert_allclose(model.cluster_centers_[2], places[2], atol=1)

@@ -182,3 +182,11 @@ def test_limits_that_cannot_be_met_are_refused_and_leave_the_model(options, weig
 def test_too_many_clusters_are_refused():
     with pytest.raises(ValueError, match="past the limit for size_min and size_max"):
         KMeans(5000, size_max=3).fit(np.arange(10_000)[:, None])
+
+
+@pytest.mark.parametrize("size_max", [1000, 2000])
+def test_a_far_row_that_the_sample_misses_keeps_its_center(size_max):
+    X, _ = make_blobs([1100, 950, 950], cluster_std=0.3, random_state=0)
+    model = KMeans(4, size_max=size_max, random_state=0).fit(np.vstack([X, [1e9, 0]]))
+    assert np.bincount(model.labels_)[-1] == 1
+    assert model.inertia_ < 1.01 * KMeans(3, size_max=size_max, random_state=0).fit(X).inertia_

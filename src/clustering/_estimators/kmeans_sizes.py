@@ -12,7 +12,7 @@ from clustering._estimators.parameters import ParameterError, is_number
 from clustering._tables.read import Table
 
 # Each step solves a system over the clusters, and at worst holds a table of rows × clusters.
-MAX_CLUSTERS = 1_000
+MAX_CLUSTERS = 500
 MAX_PAIRS = 5 * 10**8
 
 

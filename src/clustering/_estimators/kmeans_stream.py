@@ -103,9 +103,10 @@ def streamed_count(model: "KMeans", n_columns: int) -> int:
             "n_clusters, or call fit on a first sample and go on from there."
         )
     k = model.n_clusters_ if counts[0] < limit else limit
-    if k > MAX_CLUSTERS or room_for(k) * n_columns > MAX_SUMMARY_ENTRIES:
+    room = room_for(k, n_columns)
+    if k > MAX_CLUSTERS or room * n_columns > MAX_SUMMARY_ENTRIES:
         raise ValueError(
-            f"partial_fit keeps {room_for(k):,} dense points of {n_columns:,} columns for {k:,} "
+            f"partial_fit keeps {room:,} dense points of {n_columns:,} columns for {k:,} "
             f"clusters. The limits are {MAX_CLUSTERS:,} clusters and {MAX_SUMMARY_ENTRIES:,} "
             "entries. Use fewer clusters or columns, as with HashingVectorizer(n_features=2**16)."
         )

@@ -32,7 +32,6 @@ class CheapestCenter(Assignment):
 
     limits: Limits
     prices: Floats
-    has_split_rows: bool
 
     @classmethod
     def to(
@@ -40,13 +39,14 @@ class CheapestCenter(Assignment):
     ) -> "CheapestCenter":
         """Assign every row, starting from a guess at the prices."""
         market = nearly_cleared(Market.at(rows, space.frame, centers, prices), limits)
-        labels, prices, has_split_rows = _cleared(market, limits)
+        labels, prices = _cleared(market, limits)
         totals = rows.sweep(tally, labels, len(centers), space.anchor).dense()
-        return cls(rows, space, centers, labels, totals, limits, prices, has_split_rows)
+        return cls(rows, space, centers, labels, totals, limits, prices)
 
     def moved_to(self, centers: Floats, squared_moves: Floats) -> "CheapestCenter":
         moved = self.to(self.limits, self.prices, self.rows, self.space, centers)
-        if moved.has_split_rows:  # Rounding them could go in circles, so new labels must gain.
+        if self.limits.misplaced(moved.totals.weight, moved.prices):
+            # Weighted rows were rounded, which could go in circles. So new labels must gain.
             unchanged = replace(self, centers=centers, prices=moved.prices)
             return min(unchanged, moved, key=CheapestCenter.inertia)
         return moved
@@ -56,11 +56,11 @@ class CheapestCenter(Assignment):
         return cast(CheapestCenter, Assignment.renumbered(repriced, order))
 
 
-def _cleared(market: Market, limits: Limits) -> tuple[PerBlock, Floats, bool]:
-    """The best labels for all rows, prices that prove it, and whether any row was split."""
+def _cleared(market: Market, limits: Limits) -> tuple[PerBlock, Floats]:
+    """The best labels for all rows, and prices that prove it."""
     rows, offers, centers = market.rows, market.offers, market.centers
     if not limits.misplaced(market.sizes, market.prices):
-        return offers.field(0), market.prices, False
+        return offers.field(0), market.prices
     border, room = _wide_enough_border(market, limits)
     while True:
         flow, prices = transport(border.costs, border.weights, room, market.prices)
@@ -68,7 +68,7 @@ def _cleared(market: Market, limits: Limits) -> tuple[PerBlock, Floats, bool]:
         tempted = Border.joined(rows.sweep(_tempted, offers, renewed, border.positions, centers))
         if not len(tempted.positions):
             labels = relabeled(rows, offers.field(0), border.positions, flow.argmax(axis=0))
-            return labels, prices, bool(np.count_nonzero(flow) > len(border.positions))
+            return labels, prices
         border, room = Border.joined([border, tempted]), room.less(-tempted.sizes)
 
 

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.kmeans.assignment import Space
-from clustering._algorithms.kmeans.limited.limits import Limits
+from clustering._algorithms.kmeans.limited.limits import Limits, sizes_of
+from clustering._algorithms.kmeans.limited.offers import Market
+from clustering._algorithms.kmeans.limited.prices import nearly_cleared
 from clustering._algorithms.kmeans.limited.smoothed import Smoothed
 from clustering._algorithms.kmeans.limited.transport import transport
 from clustering._algorithms.kmeans.seeding import spin
@@ -29,6 +31,8 @@ POOL = 20
 # The search ends after k swaps, or this many, that gain less than MIN_GAIN of the cost.
 MAX_FAILURES = 8
 MIN_GAIN = 0.005
+# A swap's work grows as k², and its gain falls. So failures × k² may be no more than this.
+SWAP_WORK = 10_000
 # A swap draws the jth lowest and the jth highest price with a chance in proportion to this ** j.
 RANK_DECAY = 0.6
 
@@ -42,6 +46,8 @@ COLD = 0.93
 # The share of the rows that may be misplaced during annealing.
 LOOSE = 0.03
 MAX_STEPS = 50
+# A cluster with shares of less than this in all has no rows in the sample.
+NO_ROWS = 1e-3
 # Centers that have run together are shaken apart by this share of √temperature.
 JITTER = 0.05
 # Annealing ends once it is cold and a step gains less than this share of the cost.
@@ -86,7 +92,7 @@ class Sample(NamedTuple):
     def means(self, shares: Floats, centers: Floats) -> Floats:
         """The mean of each cluster's shares of the rows, or its center if it has none."""
         sizes = shares.sum(axis=1, keepdims=True)
-        means = np.divide(shares @ self.X, sizes, out=centers.copy(), where=sizes > 0)
+        means = np.divide(shares @ self.X, sizes, out=centers.copy(), where=sizes > NO_ROWS)
         return self.space.project(means, centers)
 
 
@@ -97,16 +103,19 @@ def swap_and_anneal(
 
     `shares` are the limits as shares of the total weight.
     """
-    X = _even_sample(rows, len(centers), rng)
-    sample = Sample(X, ArrayBlocks.of(X), shares.scaled(X.shape[0]), space)
-    least, next_least = np.partition(sample.costs(centers), 1, axis=0)[:2]
+    k = len(centers)
+    X = _even_sample(rows, k, rng)
+    sample = Sample(X, ArrayBlocks.of(X), _in_whole_rows(shares, X.shape[0]), space)
+    costs = sample.costs(centers)
+    least, next_least = np.partition(costs, 1, axis=0)[:2]
     heat = FIRST_HEAT * float(np.median(next_least - least))
-    no_prices = np.zeros(len(centers))
-    if not heat:
-        return Start(centers, no_prices, np.zeros(len(centers)))
+    no_prices = np.zeros(k)
+    nearest = costs.argmin(axis=0)
+    if not heat or not sample.limits.breaches(sizes_of(nearest, np.ones(len(least)), k)).any():
+        return Start(centers, no_prices, sizes_of(nearest, least, k) * k / len(least))
 
     best = _anneal(sample, centers, no_prices, heat, rng)
-    failures, patience = 0, min(len(centers), MAX_FAILURES)
+    failures, patience = 0, min(k, MAX_FAILURES, SWAP_WORK // k**2)
     # Limits cannot lower the cost, so there is no gain to be had below the cost without them.
     while failures < patience and (1 - 2 * MIN_GAIN) * best.cost > least.sum():
         trial = _anneal(sample, *_swapped(sample, best, rng), heat * SWAP_HEAT, rng)
@@ -114,7 +123,7 @@ def swap_and_anneal(
         if trial.cost < best.cost:
             best = trial
         tick()
-    return Start(best.centers, best.prices, best.errors * len(centers) / X.shape[0])
+    return Start(best.centers, best.prices, best.errors * k / len(least))
 
 
 def _even_sample(rows: RowBlocks, k: int, rng: Generator) -> Any:
@@ -131,9 +140,18 @@ def _even_sample(rows: RowBlocks, k: int, rng: Generator) -> Any:
     return X[order[spin(weights[order], steps)]]
 
 
+def _in_whole_rows(shares: Limits, n_rows: int) -> Limits:
+    """The nearest limits that n rows can meet unsplit, which spares the exact step much work."""
+    low, high = shares.scaled(n_rows)
+    mean = n_rows / len(low)
+    return Limits(np.minimum(low.round(), np.floor(mean)), np.maximum(high.round(), np.ceil(mean)))
+
+
 def _swapped(sample: Sample, trial: Trial, rng: Generator) -> tuple[Floats, Floats]:
     """The centers and prices, with a cheap cluster's center moved to a row of a dear one."""
-    by_price = trial.prices.argsort(kind="stable")
+    # A center that no sampled row has may serve a few far rows, so it is left where it is.
+    filled = np.unique(trial.labels)
+    by_price = filled[trial.prices[filled].argsort(kind="stable")]
     ranks = spin(RANK_DECAY ** np.arange(len(by_price)), rng.random(2))
     cheap, dear = by_price[ranks[0]], by_price[-1 - ranks[1]]
     row = spin((trial.labels == dear).astype(float), rng.random(1))
@@ -163,5 +181,9 @@ def _anneal(
             if last_cost - sharing.dual <= SETTLED * abs(sharing.dual):
                 break
             last_cost = sharing.dual
-    flow, prices = transport(costs, weights, sample.limits, prices)
+    # The exact step moves rows one by one, so the prices are first brought near.
+    market = Market.at(sample.blocks, sample.space.frame, centers, prices)
+    flow, prices = transport(
+        costs, weights, sample.limits, nearly_cleared(market, sample.limits).prices
+    )
     return Trial(centers, prices, flow.argmax(axis=0), (flow * costs).sum(axis=1))

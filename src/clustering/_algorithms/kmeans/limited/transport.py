@@ -1,7 +1,8 @@
 """The cheapest way to share out rows under limits, exactly, by successive shortest paths.
 
-This is a minimum-cost flow (Ahuja, Magnanti and Orlin 1993, section 9.7) on a graph whose nodes
-are the clusters alone. The arc from a to b stands for the row of a that is cheapest to move to b.
+This is a minimum-cost flow on a graph whose nodes are the clusters alone. The arc from a to b
+stands for the row of a that is cheapest to move to b.
+
 One more node, the reserve, takes up the room between the limits: to send weight from a cluster to
 the reserve is to raise that cluster's quota.
 """
@@ -32,18 +33,15 @@ def transport(costs: Floats, weights: Floats, limits: Limits, prices: Floats) ->
     """
     network = Network(costs, weights, limits, prices)
     negligible = ROUNDING * weights.sum() / len(costs)
-    while True:
-        sources = network.excess > negligible
-        targets = np.flatnonzero(network.excess < -negligible)
-        if not (sources.any() and len(targets)):
-            return Plan(network.flow, network.prices[:-1] - network.prices[-1])
+    while (sources := network.excess > negligible).any():
         lengths, previous = shortest_paths(network.priced_arcs(), sources)
-        if np.isinf(lengths[targets]).all():  # What is left over is rounding in the limits.
-            return Plan(network.flow, network.prices[:-1] - network.prices[-1])
-        targets = targets[np.isfinite(lengths[targets])]
+        targets = np.flatnonzero((network.excess < -negligible) & np.isfinite(lengths))
+        if not len(targets):  # What is left over is rounding in the limits.
+            break
         # At these prices the moves along the paths are free, and no other move gains anything.
         network.prices -= np.minimum(lengths, lengths[targets].max())
         network.send_along([_path_to(target, previous) for target in targets.tolist()])
+    return Plan(network.flow, network.prices[:-1] - network.prices[network.reserve])
 
 
 class Network:

@@ -15,13 +15,15 @@ from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks
 from clustering._core.rows import Rows
 from clustering._core.sampling import draw, sampled
-from clustering._core.statistics import cluster_means
+from clustering._core.statistics import cluster_means, weighted_errors
 from clustering._core.types import Floats, Ints
 
 # The summary has room for this many micro-clusters for each cluster, and this many times √k more.
 # So a few clusters get a finer summary, which costs little.
 ROOM_PER_CLUSTER = 3
 EXTRA_ROOM = 85
+# The points are dense, so with very many columns the extra room ends at this many entries.
+EXTRA_ENTRIES = 2**20
 # A batch with all of the error fills this share of the room, and other batches less in proportion.
 OPENED_SHARE = 0.5
 # An overflowing summary is merged down to this share, so that merging is rare.
@@ -29,6 +31,12 @@ MERGED_SHARE = 0.625
 # One far region would draw all of a large round, so the first is small and the others grow.
 FIRST_ROUND = 16
 ROUND_GROWTH = 3
+# Two rows of one cloud are twice as far apart, in squares, as either is from its mean. Without this
+# discount, in many columns, no row would leave the mean of a wrong cluster for a seed in its own.
+SEED_DISCOUNT = 0.5
+# A new cluster hardly raises the error there either, so any batch draws a first round of seeds,
+# or one for this many rows.
+ROWS_PER_SEED = 50
 
 
 class Summary(NamedTuple):
@@ -47,9 +55,10 @@ class Served(NamedTuple):
     errors: Floats
 
 
-def room_for(k: int) -> int:
+def room_for(k: int, n_columns: int) -> int:
     """The most micro-clusters that are kept between batches."""
-    return int(ROOM_PER_CLUSTER * k + EXTRA_ROOM * np.sqrt(k))
+    extra = min(EXTRA_ROOM * np.sqrt(k), EXTRA_ENTRIES / n_columns)
+    return ROOM_PER_CLUSTER * k + int(extra)
 
 
 def absorb(summary: Summary, rows: RowBlocks, k: int, rng: Generator) -> Summary:
@@ -57,28 +66,34 @@ def absorb(summary: Summary, rows: RowBlocks, k: int, rng: Generator) -> Summary
 
     It has fewer than k points only if there have been no more distinct rows than that.
     """
-    sites = summary.points if len(summary.points) else _any_row(rows, rng)
-    served, error = rows.advance(_serve, sites)
-    n_opened = 0
+    sites = summary.points
+    if len(sites):
+        served, error = rows.advance(_serve, sites)
+    else:
+        sites = _any_row(rows, rng)
+        served, error = rows.advance(_serve, sites, SEED_DISCOUNT)
+    room, n_opened = room_for(k, rows.n_columns), 0
+    least = min(rows.n_rows / ROWS_PER_SEED, FIRST_ROUND)
     while error:
-        share = error / (summary.error + error)
-        deserved = max(OPENED_SHARE * room_for(k) * share - n_opened, k - len(sites))
+        deserved = OPENED_SHARE * room * error / (summary.error + error)
+        wanted = max(max(deserved, least) - n_opened, k - len(sites), 0)
         most = max(ROUND_GROWTH * n_opened, FIRST_ROUND)
-        new = _drawn(rows, served, np.clip(deserved, 0, most) / error, rng)
-        if len(new):
-            served, error = rows.advance(_serve_better, served, new, len(sites))
-            sites = np.vstack([sites, new])
-            n_opened += len(new)
-        if deserved <= most and len(sites) >= k:
+        seeds = _drawn(rows, served, min(wanted, most) / error, rng)
+        if len(seeds):
+            served, error = rows.advance(_serve_better, served, seeds, len(sites))
+            sites = np.vstack([sites, seeds])
+            n_opened += len(seeds)
+        if wanted <= most and len(sites) >= k:
             break
     return _folded(summary, rows, served.field(0), sites, error)
 
 
 def thinned(summary: Summary, k: int) -> Summary:
     """The summary, merged down if it has outgrown its room."""
-    if len(summary.points) <= room_for(k):
+    room = room_for(k, summary.points.shape[1])
+    if len(summary.points) <= room:
         return summary
-    sites = ward_merge(summary.points, summary.weights, int(MERGED_SHARE * room_for(k)))
+    sites = ward_merge(summary.points, summary.weights, int(MERGED_SHARE * room))
     rows = ArrayBlocks.of(summary.points, summary.weights)
     served, error = rows.advance(_serve, sites)
     nothing = Summary(sites[:0], np.zeros(0), summary.error)
@@ -112,15 +127,15 @@ def _folded(
     return Summary(points, weights[kept], old.error + error)
 
 
-def _serve(block: Rows, sites: Floats) -> tuple[Served, float]:
+def _serve(block: Rows, sites: Floats, discount: float = 1) -> tuple[Served, float]:
     labels = block.nearest(sites)
-    errors = block.weights_of() * block.errors(sites, labels)
+    errors = discount * weighted_errors(block, labels, sites)
     return Served(labels, errors), float(errors.sum())
 
 
 def _serve_better(block: Rows, before: Served, new: Floats, first: int) -> tuple[Served, float]:
     """Each row's nearest site, once the new ones, numbered from `first`, have joined."""
-    offered, _ = _serve(block, new)
+    offered, _ = _serve(block, new, SEED_DISCOUNT)
     labels = np.where(offered.errors < before.errors, first + offered.labels, before.labels)
     errors = np.minimum(offered.errors, before.errors)
     return Served(labels, errors), float(errors.sum())
