@@ -1,8 +1,9 @@
 """KMeans beside scikit-learn, faiss, scikit-learn-intelex and bkmeans."""
 
+import sysconfig
 from functools import partial
 from importlib.util import find_spec
-from unittest import mock
+from time import sleep
 
 import numpy as np
 import sklearn.cluster
@@ -37,48 +38,61 @@ def finds_every_cluster(X, y, centers):
     return all(len(set(pairwise_distances_argmin(a, b))) == len(b) for a, b in pairs)
 
 
+def workloads(data):
+    yield from data.lloyd_workloads()
+    yield "sparse", documents(), 20
+
+
+def titled(name, X, k):
+    return f"{name}, {X.shape[0]:,} × {X.shape[1]:,}, k = {k:,}"
+
+
 def lloyd(data):
     """Up to 50 iterations from the same centers: a peer's time ÷ ours (its inertia ÷ ours)."""
-    for name, X, k in [*data.lloyd_workloads(), ("sparse", documents(), 20)]:
-        start, runs = first_centers(X, k), peers.lloyds(X)
+    for name, X, k in workloads(data):
+        start = first_centers(X, k)
         n_iter = KMeans(k, init=start, max_iter=50, tol=0).fit(X).n_iter_
-        errors = {peer: inertia(X, run(X, start, n_iter, CORES)) for peer, run in runs.items()}
-        for threads in 1, CORES:
-            with threadpool_limits(threads):
-                times = race(
-                    {p: partial(run, X, start, n_iter, threads) for p, run in runs.items()}, 8
-                )
-            faster = min("lloyd", "elkan", key=times.get)
-            row = {"data": f"{name}, {X.shape[0]:,} × {X.shape[1]:,}, k = {k}", "threads": threads}
-            row["ours"] = duration(times["ours"])
-            for heading, peer in {
-                "scikit-learn": faster,
-                "faiss": "faiss",
-                "intelex": "intelex",
-            }.items():
-                row[heading] = "–"
-                if peer in times:
-                    ratios = times[peer] / times["ours"], errors[peer] / errors["ours"]
-                    row[heading] = "{:.2f} ({:.3f})".format(*ratios)
-            yield row
+        runs = {
+            peer: partial(run, X, start, n_iter, CORES) for peer, run in peers.lloyds(X).items()
+        }
+        first = {peer: timed(run) for peer, run in runs.items()}
+        errors = {peer: inertia(X, centers) for peer, (_, centers) in first.items()}
+        slower, faster = sorted(["lloyd", "elkan"], key=lambda peer: -first[peer][0])
+        if first[slower][0] > 1:  # A short first run may only have been cold.
+            del runs[slower]
+        times = race(runs, 2)
+        faster = min(faster, slower, key=lambda peer: times.get(peer, np.inf))
+        row = {"data": titled(name, X, k), "ours": duration(times["ours"])}
+        for heading, peer in {
+            "scikit-learn": faster,
+            "faiss": "faiss",
+            "intelex": "intelex",
+        }.items():
+            row[heading] = "–"
+            if peer in times:
+                ratios = times[peer] / times["ours"], errors[peer] / errors["ours"]
+                row[heading] = "{:.2f} ({:.3f})".format(*ratios)
+        yield row
 
 
 def default_fit(data):
-    """Each library's default fit on all cores, over 5 seeds."""
-    for name, X, k in data.lloyd_workloads():
-        kinds = {"ours": KMeans, "theirs": sklearn.cluster.KMeans}
-        seconds, errors = dict.fromkeys(kinds, 0), dict.fromkeys(kinds, 0)
-        for seed in range(5):
-            models = {who: kind(k, random_state=seed) for who, kind in kinds.items()}
-            for who, time in race({w: partial(m.fit, X) for w, m in models.items()}, 1).items():
-                seconds[who] += time / 5
-                errors[who] += models[who].inertia_
-        yield {
-            "data": name,
-            "ours": duration(seconds["ours"]),
-            "scikit-learn's time ÷ ours": f"{seconds['theirs'] / seconds['ours']:.2f}",
-            "our inertia ÷ its": f"{errors['ours'] / errors['theirs']:.4f}",
-        }
+    """Each library's default fit, over 3 seeds: a peer's time ÷ ours (its inertia ÷ ours)."""
+    for name, X, k in [*workloads(data), ("long", blobs(2_000_000, 3, 50, spread=6)[0], 50)]:
+        fits = peers.default_fits(X)
+        seconds, errors = dict.fromkeys(fits, 0), dict.fromkeys(fits, 0)
+        for seed in range(3):
+            for who, fit in fits.items():
+                sleep(0.05)  # OpenMP and BLAS threads spin for a while after their work.
+                time, centers = timed(partial(fit, X, k, seed))
+                seconds[who] += time
+                errors[who] += inertia(X, centers)
+        row = {"data": titled(name, X, k), "ours": duration(seconds["ours"] / 3)}
+        for peer in "scikit-learn", "faiss":
+            row[peer] = "–"
+            if peer in fits:
+                ratios = seconds[peer] / seconds["ours"], errors[peer] / errors["ours"]
+                row[peer] = "{:.2f} ({:.3f})".format(*ratios)
+        yield row
 
 
 def _trials(make, X, y, n_seeds):
@@ -89,16 +103,16 @@ def _trials(make, X, y, n_seeds):
 
 
 def quality(data):
-    """Runs that find every cluster, and their time: 50 seeds, or 10 for the slow peers."""
+    """Runs that find every cluster, and their time: 20 seeds, or 3 for the slow peers."""
     makers = {
-        "ours": (lambda k, seed: KMeans(k, random_state=seed), 50),
-        "scikit-learn": (lambda k, seed: sklearn.cluster.KMeans(k, random_state=seed), 50),
-        "with `n_init=10`": (lambda k, s: sklearn.cluster.KMeans(k, n_init=10, random_state=s), 10),
+        "ours": (lambda k, seed: KMeans(k, random_state=seed), 20),
+        "scikit-learn": (lambda k, seed: sklearn.cluster.KMeans(k, random_state=seed), 20),
+        "with `n_init=10`": (lambda k, s: sklearn.cluster.KMeans(k, n_init=10, random_state=s), 3),
     }
     if find_spec("bkmeans"):
         from bkmeans import BKMeans
 
-        makers["bkmeans"] = lambda k, seed: BKMeans(n_clusters=k, random_state=seed), 10
+        makers["bkmeans"] = lambda k, seed: BKMeans(n_clusters=k, random_state=seed), 3
     for name, X, y in data.or_blobs(QUALITY):
         results = {who: _trials(make, X, y, n_seeds) for who, (make, n_seeds) in makers.items()}
         row = {who: f"{found:.0%}, {duration(time)}" for who, (found, _, time) in results.items()}
@@ -107,7 +121,7 @@ def quality(data):
 
 
 def seeders(data):
-    """One start of each kind, 30 seeds, averaged over the quality sets; ratios are to "auto"."""
+    """One start of each kind, 10 seeds, averaged over the quality sets; ratios are to "auto"."""
     settings = {
         "auto": {},
         "k-means++": {"init": "k-means++"},
@@ -122,19 +136,11 @@ def seeders(data):
         def make(k, seed, own=own):
             return KMeans(k, random_state=seed, **own)
 
-        results = np.array([_trials(make, X, y, 30) for _, X, y in tables])
+        results = np.array([_trials(make, X, y, 10) for _, X, y in tables])
         base = results if base is None else base
         errors, time = (results[:, 1:] / base[:, 1:]).mean(axis=0)
         found = f"{results[:, 0].mean():.0%}"
         yield {"start": name, "finds all": found, "inertia": f"{errors:.2f}", "time": f"{time:.2f}"}
-
-
-def choosing_k(data):
-    """The number of clusters chosen from 2 up to twice the true number."""
-    for name, X, y in data.or_blobs(QUALITY):
-        k = count_classes(y)
-        time, model = timed(partial(KMeans(range(2, 2 * k + 1), random_state=0).fit, X))
-        yield {"data": name, "true": k, "chosen": model.n_clusters_, "time": duration(time)}
 
 
 def _on_threads(count, run):
@@ -142,64 +148,71 @@ def _on_threads(count, run):
         run()
 
 
-def _serial_share(run):
-    """The share of a one-thread run that is spent outside the passes that threads would share."""
-    shared = []
-
-    def timed_map(function, items):
-        time, results = timed(lambda: [function(item) for item in items])
-        shared.append(time)
-        return results
-
-    with mock.patch("clustering._core.blocks.parallel_map", timed_map):
-        total, _ = timed(partial(_on_threads, 1, run))
-    return 1 - sum(shared) / total
-
-
 def threads(data):
     """Two threads against one, beside what a bare matrix product gains in the same run."""
     square = np.ones((1500, 1500), np.float32)
-    for n, d in (2_000_000, 3), (2_000_000, 32), (2_000, 8):
-        X = blobs(n, d, 50, spread=6)[0]
-        lloyd = KMeans(50, init=first_centers(X, 50), max_iter=50, tol=0)
-        for name, model in ("default", KMeans(50, random_state=0)), ("50 iterations", lloyd):
-            jobs = {"fit": partial(model.fit, X), "product": lambda: square @ square}
-            runs = {(j, t): partial(_on_threads, t, run) for j, run in jobs.items() for t in (1, 2)}
-            times = race(runs, 20 if n > 10**4 else 5)
-            yield {
-                "data": f"{n:,} × {d}, k = 50",
-                "fit": name,
-                "one thread": duration(times["fit", 1]),
-                "speed-up": f"{times['fit', 1] / times['fit', 2]:.2f}",
-                "a product's": f"{times['product', 1] / times['product', 2]:.2f}",
-                "serial share": f"{_serial_share(jobs['fit']):.1%}",
-            }
-
-
-def predict(data):
-    """Our time ÷ scikit-learn's, on all cores."""
-    for name, X, k in data.lloyd_workloads():
-        models = [kind(k, random_state=0).fit(X) for kind in (KMeans, sklearn.cluster.KMeans)]
-        row = {"data": name}
-        for heading, rows in ("all rows", X), ("one row", X[:1]):
-            times = race({model: partial(model.predict, rows) for model in models}, 3)
-            row[heading] = f"{times[models[0]] / times[models[1]]:.2f}"
-        yield row
-
-
-def growth(data):
-    """Memory of a default fit beside X + 50 bytes a row + 50 MB, and time for each iteration."""
-    for n, d, k in (200_000, 32, 50), (2_000_000, 32, 50), (2_000_000, 3, 50), (500_000, 2, 1000):
-        X = blobs(n, d, k, spread=6)[0]
-        lloyd = KMeans(k, init=first_centers(X, k), max_iter=20, tol=0)
-        time = race({"fit": partial(lloyd.fit, X)}, 6)["fit"] / lloyd.n_iter_
+    long = [("long", blobs(2_000_000, d, 50, spread=6)[0], 50) for d in (3, 32)]
+    for name, X, k in [*workloads(data), *long]:
+        model = KMeans(k, init=first_centers(X, k), max_iter=20 if name == "long" else 50, tol=0)
+        jobs = {"fit": partial(model.fit, X), "product": lambda: square @ square}
+        runs = {(j, t): partial(_on_threads, t, run) for j, run in jobs.items() for t in (1, 2)}
+        times = race(runs, 1)
         yield {
-            "data": f"{n:,} × {d}, k = {k:,}",
-            "extra MB": f"{peak_megabytes(partial(KMeans(k, random_state=0).fit, X)):.0f}",
-            "allowance": f"{(X.nbytes + 50 * n) / 1e6 + 50:.0f}",
-            "an iteration": duration(time),
+            "data": titled(name, X, k),
+            "one thread": duration(times["fit", 1]),
+            "two": duration(times["fit", 2]),
+            "speed-up": f"{times['fit', 1] / times['fit', 2]:.2f}",
+            "a product's": f"{times['product', 1] / times['product', 2]:.2f}",
         }
 
 
+def free_threads(data):
+    """The same table, under a Python without the GIL."""
+    return threads(data)
+
+
+def predict(data):
+    """A peer's time ÷ ours, with the same centers. The peer is scikit-learn unless it is named."""
+    for name, X, k in workloads(data):
+        start = first_centers(X, k)
+        ours, theirs = (
+            kind(k, init=start, n_init=1, max_iter=2).fit(X)
+            for kind in (KMeans, sklearn.cluster.KMeans)
+        )
+        runs = {"ours": partial(ours.predict, X), "theirs": partial(theirs.predict, X)}
+        if find_spec("faiss") and not sparse.issparse(X):
+            runs["faiss"] = partial(peers.faiss_labels, X, ours.cluster_centers_)
+        times = race(runs, 1.5)
+        row = {"data": name, "ours": duration(times["ours"])}
+        row["all rows"] = f"{times['theirs'] / times['ours']:.2f}"
+        row["faiss"] = f"{times['faiss'] / times['ours']:.2f}" if "faiss" in times else "–"
+        for heading, method, rows in ("one row", "predict", X[:1]), ("`transform`", "transform", X):
+            times = race({m: partial(getattr(m, method), rows) for m in (ours, theirs)}, 1.1)
+            row[heading] = f"{times[theirs] / times[ours]:.2f}"
+        yield row
+
+
+def memory(data):
+    """The peak of a default fit, beyond X."""
+    shapes = (2_000_000, 3, 50), (500_000, 2, 1000), (1_000_000, 32, 50)
+    long = [("long", blobs(n, d, k, spread=6)[0], k) for n, d, k in shapes]
+    for name, X, k in [*workloads(data), *long]:
+        size = (X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes) / 1e6
+        peak = peak_megabytes(partial(KMeans(k, max_iter=10, random_state=0).fit, X))
+        yield {"data": titled(name, X, k), "X, MB": f"{size:.1f}", "extra MB": f"{peak:.1f}"}
+
+
+def growth(data):
+    """The time of a default fit as k grows tenfold."""
+    for n, d in (20_000, 16), (100_000, 8), (200_000, 2):
+        X = blobs(n, d, 100, spread=3)[0]
+        few, many = (timed(partial(KMeans(k, random_state=0).fit, X))[0] for k in (80, 800))
+        times = {"k = 80": duration(few), "k = 800": duration(many)}
+        yield {"data": f"{n:,} × {d}", **times, "ratio": f"{many / few:.1f}"}
+
+
 if __name__ == "__main__":
-    main(lloyd, default_fit, quality, seeders, choosing_k, threads, predict, growth)
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        main(free_threads)
+    else:
+        main(lloyd, default_fit, quality, seeders, threads, predict, memory, growth)

@@ -39,8 +39,8 @@ def _fit_from_files(model, folder, n_files):
 
 
 def larger_than_memory(data):
-    """Parquet files of 3 times the workers' memory, sorted by cluster."""
-    n_files, rng = 3 * 2 * WORKER_BYTES // (8 * FILE_ROWS * COLUMNS) + 1, np.random.default_rng(0)
+    """Parquet files of 1.5 times the workers' memory, sorted by cluster."""
+    n_files, rng = 3 * WORKER_BYTES // (8 * FILE_ROWS * COLUMNS) + 1, np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         for i in range(n_files):
             rows = CENTERS[i * CLUSTERS // n_files] + rng.normal(size=(FILE_ROWS, COLUMNS))
@@ -58,27 +58,40 @@ def larger_than_memory(data):
             }
 
 
-def iterations(data):
-    """A fit of 20 iterations from the same centers, ÷ 20, with the rows in the workers' memory."""
-    settings = {"n_clusters": CLUSTERS, "max_iter": 20, "tol": 0}
+def _fits(lazy, settings):
+    """The fits to race on a table in the workers' memory, and the models that they fit."""
+    X = lazy.compute()
+    models = {"ours": KMeans(**settings), "ours in memory": KMeans(**settings)}
+    if find_spec("dask_ml"):
+        import dask_ml.cluster
+
+        models["dask-ml"] = dask_ml.cluster.KMeans(**settings)
+    runs = {who: partial(m.fit, X if "memory" in who else lazy) for who, m in models.items()}
+    return runs, models
+
+
+def beside_dask_ml(data):
+    """Whole fits, with the rows in the workers' memory."""
     with _cluster():
-        for n in 1_000_000, 10_000_000:
+        for n, is_default in (1_000_000, False), (4_000_000, False), (1_000_000, True):
             noise = da.random.default_rng(0).normal(0, 16, (n, COLUMNS), chunks=(500_000, COLUMNS))
             lazy = noise.map_blocks(lambda part: part + np.resize(CENTERS, part.shape)).persist()
             wait(lazy)
-            X = lazy.compute()
-            ours = KMeans(init=X[:CLUSTERS], **settings)
-            runs = {"ours": partial(ours.fit, lazy), "ours in memory": partial(ours.fit, X)}
-            if find_spec("dask_ml"):
-                import dask_ml.cluster
-
-                runs["dask-ml"] = partial(
-                    dask_ml.cluster.KMeans(init=X[:CLUSTERS], **settings).fit, lazy
-                )
+            settings = {"n_clusters": CLUSTERS, "random_state": 0}
+            if not is_default:
+                settings |= {"init": lazy[:CLUSTERS].compute(), "max_iter": 20, "tol": 0}
+            runs, models = _fits(lazy, settings)
             times = race(runs)
-            assert ours.n_iter_ == 20
-            yield {"table": f"{n:,} × {COLUMNS}", **{w: duration(t / 20) for w, t in times.items()}}
+            assert is_default or all(model.n_iter_ == 20 for model in models.values())
+            row = {
+                "table": f"{n:,} × {COLUMNS}",
+                "fit": "default" if is_default else "20 iterations",
+            }
+            row |= {who: duration(time) for who, time in times.items()}
+            if "dask-ml" in times:
+                row["its time ÷ ours"] = f"{times['dask-ml'] / times['ours']:.2f}"
+            yield row
 
 
 if __name__ == "__main__":
-    main(larger_than_memory, iterations)
+    main(larger_than_memory, beside_dask_ml)

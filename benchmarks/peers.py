@@ -47,6 +47,34 @@ def lloyds(X: np.ndarray) -> dict[str, Lloyd]:
     return found
 
 
+def default_fits(X: np.ndarray) -> dict[str, Callable[[np.ndarray, int, int], np.ndarray]]:
+    """Every default fit that can take X. Each takes X, k and a seed, and returns the centers."""
+
+    def fit_of(kind):
+        return lambda X, k, seed: kind(k, random_state=seed).fit(X).cluster_centers_
+
+    found = {"ours": fit_of(clustering.KMeans), "scikit-learn": fit_of(sklearn.cluster.KMeans)}
+    if find_spec("faiss") and not sparse.issparse(X):
+        __import__("faiss")
+        found["faiss"] = faiss_default
+    return found
+
+
+def faiss_default(X, k, seed):
+    import faiss
+
+    model = faiss.Kmeans(X.shape[1], k, seed=seed)
+    model.train(np.ascontiguousarray(X, np.float32))
+    faiss_labels(X, model.centroids)  # It trains on a sample, and the others label every row.
+    return model.centroids
+
+
+def faiss_labels(X, centers):
+    import faiss
+
+    return faiss.knn(np.ascontiguousarray(X, np.float32), centers.astype(np.float32), 1)[1]
+
+
 def sparse_k_means(X: np.ndarray, k: int, seed: int = 0) -> np.ndarray:
     """The labels of Witten and Tibshirani's method, its L1 bound chosen by their gap statistic."""
     X = (X - X.mean(axis=0)) / np.where(X.std(axis=0) > 0, X.std(axis=0), 1)

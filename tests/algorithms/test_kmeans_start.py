@@ -8,7 +8,7 @@ from scipy import stats
 from clustering import KMeans
 from clustering._algorithms.kmeans import start
 from clustering._algorithms.kmeans.assignment import Space
-from clustering._algorithms.kmeans.coresets import growing_samples
+from clustering._algorithms.kmeans.coresets import Pilot, growing_samples
 from clustering._algorithms.kmeans.lloyd import lloyd
 from clustering._algorithms.kmeans.momentum import Momentum
 from clustering._algorithms.kmeans.seeding import roulette, roulette_in_rounds
@@ -49,7 +49,7 @@ def test_growing_samples_stand_for_all_rows_and_keep_the_rare_ones():
     served, unserved = rng.normal(size=(5, 2)) + 500, rng.normal(size=(5, 2)) - 500
     X = np.vstack([rng.normal(size=(60_000, 2)), served, unserved])
     rows, centers = ArrayBlocks.of(X), np.array([[0.0, 0], [500, 500]])
-    samples = growing_samples(rows, sampled(rows, 400, rng), centers, 400, rng)
+    samples = growing_samples(rows, Pilot.of(sampled(rows, 400, rng), centers), 400, rng)
     assert len(samples) == 3
     assert 100 < samples[0].n_rows < samples[1].n_rows < samples[2].n_rows < len(X) / 5
     for points, weights in map(gather, samples):

@@ -10,7 +10,7 @@ moved, and so only the moves within the horizon count.
 import numpy as np
 
 from clustering._core.blocks import RowBlocks
-from clustering._core.distances import squared_distances
+from clustering._core.distances import squared_distances, tiles
 from clustering._core.types import Floats
 
 # The horizon takes in at least this many other centers.
@@ -27,19 +27,21 @@ def first_horizons(rows: RowBlocks, centers: Floats) -> Floats | None:
     k, d = centers.shape
     if d > MAX_COLUMNS or k < 4 * NEIGHBORS or k > min(rows.n_rows / MIN_ROWS_EACH, MAX_CENTERS):
         return None
-    return _reach(np.sqrt(squared_distances(centers, centers)))
+    return decay(centers, np.zeros(k), np.zeros(k))[1]
 
 
 def decay(centers: Floats, moves: Floats, horizons: Floats | None) -> tuple[Floats, Floats | None]:
     """The most that the gaps in each cluster can have shrunk, and the new horizons."""
     if horizons is None:
         return moves + moves.max(), None
-    apart = np.sqrt(squared_distances(centers, centers))
-    horizons = np.maximum(horizons, _reach(apart))  # To shrink one would break the old gaps.
-    is_within = apart <= horizons[:, None]
-    largest_within = (moves * is_within).max(axis=1)
+    horizons, largest_within = horizons.copy(), np.empty_like(moves)
+    for tile in tiles(len(centers), 8 * len(centers)):
+        apart = np.sqrt(squared_distances(centers[tile], centers))
+        is_within = apart <= horizons[tile, None]
+        # A horizon grows to take in its neighbors. To shrink one would break the old gaps.
+        short = np.flatnonzero(np.count_nonzero(is_within, axis=1) <= NEIGHBORS)
+        grown = np.partition(apart[short], NEIGHBORS, axis=1)[:, NEIGHBORS]
+        horizons[tile][short] = grown
+        is_within[short] = apart[short] <= grown[:, None]
+        largest_within[tile] = (moves * is_within).max(axis=1)
     return moves + largest_within, horizons
-
-
-def _reach(apart: Floats) -> Floats:
-    return np.partition(apart, NEIGHBORS, axis=1)[:, NEIGHBORS]

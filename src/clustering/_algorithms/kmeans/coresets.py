@@ -4,6 +4,8 @@ A uniform sample misses rare clusters. These are drawn half by error, which find
 that have no center yet, and half evenly over the centers, which keeps those that have one.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 
@@ -19,26 +21,32 @@ GROWTH = 6
 MIN_GROWTH = 4
 
 
-def growing_samples(
-    rows: RowBlocks, pilot: RowBlocks, centers: Floats, size: int, rng: Generator
-) -> list[RowBlocks]:
-    """Samples from `size` rows upward. Each is drawn from the next, so one pass sees all rows.
+class Pilot(NamedTuple):
+    """What a fair sample tells of how weight and error are spread among some centers."""
 
-    `pilot` is any fair sample, which tells roughly how weight and error are spread.
-    """
-    sizes = [min(rows.n_rows / GROWTH, rows.max_gathered)]
-    while sizes[-1] > MIN_GROWTH * size:
-        sizes.append(sizes[-1] / GROWTH)
-    sizes[-1] = size
+    centers: Floats
+    cluster_weights: Floats
+    error: float
+
+    @classmethod
+    def of(cls, sample: RowBlocks, centers: Floats) -> "Pilot":
+        summary = sample.sweep(_weights_and_error, centers)
+        weights, error = summary[:-1], summary[-1]
+        # A cluster that the sample missed weighs about as much as one of its rows, at most.
+        weights[weights == 0] = weights.sum() / sample.n_rows
+        return cls(centers, weights, error)
+
+
+def growing_samples(rows: RowBlocks, pilot: Pilot, size: int, rng: Generator) -> list[RowBlocks]:
+    """Samples from `size` rows upward. Each is drawn from the next, so one pass sees all rows."""
     samples: list[RowBlocks] = []
-    for wanted in sizes:
-        summary = pilot.sweep(_weights_and_error, centers)
-        cluster_weights, error = summary[:-1], summary[-1]
-        # A cluster that the pilot missed weighs about as much as one of its rows, at most.
-        cluster_weights[cluster_weights == 0] = cluster_weights.sum() / pilot.n_rows
-        points, weights = draw(rows, rng, _chances, centers, cluster_weights, error, wanted)
-        rows = pilot = ArrayBlocks.of(points, weights)
+    wanted = min(rows.n_rows / GROWTH, rows.max_gathered)
+    while wanted > MIN_GROWTH * size:
+        rows = ArrayBlocks.of(*draw(rows, rng, _chances, pilot, wanted))
         samples.append(rows)
+        pilot = Pilot.of(rows, pilot.centers)
+        wanted /= GROWTH
+    samples.append(ArrayBlocks.of(*draw(rows, rng, _chances, pilot, size)))
     return samples[::-1]
 
 
@@ -49,9 +57,8 @@ def _weights_and_error(block: Rows, centers: Floats) -> Floats:
     return np.append(weights, weighted_errors(block, labels, centers).sum())
 
 
-def _chances(
-    block: Rows, centers: Floats, cluster_weights: Floats, error: float, size: float
-) -> Floats:
+def _chances(block: Rows, pilot: Pilot, size: float) -> Floats:
+    centers, cluster_weights, error = pilot
     labels = block.nearest(centers)
     even_share = 1 / (len(centers) * cluster_weights)
     by_cluster = block.weights_of() * even_share.take(labels)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.kmeans.assignment import Space
-from clustering._algorithms.kmeans.coresets import growing_samples
+from clustering._algorithms.kmeans.coresets import Pilot, growing_samples
 from clustering._algorithms.kmeans.lloyd import lloyd, tolerance_for
 from clustering._algorithms.kmeans.seeding import roulette_in_rounds, spin
 from clustering._algorithms.kmeans.ward import ward_merge
@@ -58,7 +58,9 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
     if rows.n_rows <= 2 * size:  # The sample is all the rows.
         return _improve(sample, space, best, rng)
 
-    smallest, *larger = growing_samples(rows, sample, best.centers, size, rng)
+    pilot = Pilot.of(sample, best.centers)
+    del sample  # It can be half the size of the table.
+    smallest, *larger = growing_samples(rows, pilot, size, rng)
     centers = improve(space.prepare(smallest), space, best.centers, rng)
     for sample in map(space.prepare, larger):
         tolerance = tolerance_for(smallest, space, SAMPLE_TOL)
