@@ -5,6 +5,7 @@ at most rounding·(|z|² + |c|²). That is small beside the distance only near t
 and centers are first moved to a frame whose origin lies among them.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ def rounding_of(n_terms: int) -> float:
     The product and |z|² each round once for every term. Twelve more roundings cover the
     conversion of the inputs, and the steps from a table's entry to a bound on a distance.
     """
-    return 2 * float(np.expm1((n_terms + 12) * 2.0**-24))
+    return 2 * math.expm1((n_terms + 12) * 2.0**-24)
 
 
 class Encoded(NamedTuple):

@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 TINY_JOB = 2**17
 # In exact distances, a pair's own bookkeeping costs as much as this many columns.
 PAIR_COLUMNS = 2
+# A wrong guess costs a second search. That is more than guesses save on a table of fewer entries,
+# or on rows so wide that the product is nearly all of the work.
+SMALL_TABLE = 2**18
+WIDE = 128
 # Rows are encoded and bounded in long runs, since threads wait for one another in short calls.
 # A row's label and bounds count as ROW_ENTRIES.
 RUN_ENTRIES = 2**20
@@ -100,6 +104,9 @@ def nearest_with_bounds(
     count = len(block) if index is None else len(index)
     if is_tiny(block, count, len(probe.centers)):
         return _without_bounds(_settle(block, probe, np.arange(count) if index is None else index))
+    is_wide = block.is_sparse or block.n_columns >= WIDE
+    if is_wide or count * len(probe.centers) < SMALL_TABLE:
+        guess = None
     found = estimate(block, probe, index, guess)
     doubtful = (~(found.upper < found.lower)).nonzero()[0]
     if len(doubtful):
