@@ -1,6 +1,7 @@
 """The steps inside a model, which may be a pipeline, a frozen model or a search, nested at will."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,9 +96,7 @@ def _branches(step: Any) -> list[tuple[str, Any, Any]]:
     return [
         (name, branch, column)
         for name, branch, column in branches
-        if np.ndim(column) == 0
-        and not isinstance(column, slice)
-        and any(map(reads_text, steps_of(branch)))
+        if isinstance(column, str | Integral | None) and any(map(reads_text, steps_of(branch)))
     ]
 
 
