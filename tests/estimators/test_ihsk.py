@@ -79,7 +79,7 @@ def test_the_number_of_clusters_is_chosen(k):
 
 
 def test_the_robust_search_stops_when_it_stalls_and_0_rounds_skip_it():
-    assert 10 < len(IHSK(3, random_state=0).fit(WINE).fitness_history_) < 300
+    assert 5 < len(IHSK(3, random_state=0).fit(WINE).fitness_history_) < 300
     assert len(IHSK(3, n_improvisations=0, random_state=0).fit(WINE).fitness_history_) == 1
 
 

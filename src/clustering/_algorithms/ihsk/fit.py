@@ -6,7 +6,7 @@ from numpy.random import Generator
 from clustering._algorithms.choosing import Candidates
 from clustering._algorithms.ihsk.harmony import Settings
 from clustering._algorithms.ihsk.model import Result, as_importances, verdict_on
-from clustering._algorithms.ihsk.ranges import min_max, sample_size, varying_columns
+from clustering._algorithms.ihsk.ranges import fences, min_max, sample_size, varying_columns
 from clustering._algorithms.ihsk.robust.count import choose
 from clustering._algorithms.ihsk.robust.euclidean import finish_by_k_means
 from clustering._algorithms.ihsk.robust.finish import (
@@ -42,10 +42,11 @@ def ihsk(
     varying = varying_columns(whole.box)
     varying = varying[(n_levels[varying] == 0) | (whole.box.high[varying] > 0)]
     values = even_sample(rows, whole, varying, sample_size(rows.n_columns), rng)
-    sample = prepare(values, n_levels, whole.box, varying, plain=not settings.mahalanobis)
+    sample = prepare(values, n_levels, whole.box, varying, linear=not settings.mahalanobis)
 
     # 2. Find the columns that are worth searching, and those that only restate others.
     screened = screen(sample.positions, sample.scaling.n_levels)
+    sample = sample.without_wild_rows(screened.columns)
     is_original = screened.restates == np.arange(len(varying))
     usable = is_original | (settings.selectivity == 0)
 
@@ -63,7 +64,9 @@ def ihsk(
     excess[columns] = excess_relevance(sample, finished.memberships)
 
     # 5. Label all rows.
-    selection = min_max(whole.box, np.flatnonzero(support & (n_levels == 0)), sample.limits)
+    selection = min_max(
+        whole.box, np.flatnonzero(support & (n_levels == 0)), fences(whole.box, values)
+    )
     mixture = Mixture(finished.components, one_cluster(sample.only(~selected)), selection)
     mixture = numbered_by_size(rows, mixture)
     centers, labels = means_and_labels(rows, mixture, whole)

@@ -1,83 +1,66 @@
-"""The number of clusters."""
+"""The number of clusters: the one with the most gain for its size.
+
+BIC alone keeps adding clusters, since real ones are not Gaussian. So its gain over one cluster is
+divided by √k. That alone would merge clusters that are plainly apart, so none of those is charged
+for: if some count has all its clusters apart, smaller counts are divided by its root too.
+"""
 
 from dataclasses import replace
 from functools import cache
-
-import numpy as np
+from math import inf, sqrt
 
 from clustering._algorithms.choosing import Candidates, Choice, choose_count
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.robust import em
-from clustering._algorithms.ihsk.robust.solve import Solution, Solver
+from clustering._algorithms.ihsk.robust.islands import count_islands
+from clustering._algorithms.ihsk.robust.solve import Solver
 
 # Counts are compared by searches of at most this size.
 N_SEARCHES, MEMORY_SIZE = 3, 12
-# Two clusters are apart if their means are this many standard deviations from each other. The
-# halves of one Gaussian are 2.7 apart, and those of a uniform cloud 3.5.
-APART = 4.0
-# Fewer rows than this may be apart by chance.
-MIN_ROWS = 8
-PROBE = 24
-POWER = 0.5
+# Many clusters may not show in the scores of few. One rough fit looks for them, with this many
+# clusters or with one for every so many rows, from this many starts.
+PROBE, ROWS_PER_CLUSTER, PROBE_STARTS = 32, 12, 4
+# For a count that no valid harmony has, such as more than there are distinct rows.
+NO_GAIN = -inf
 
 
 def choose(solver: Solver, candidates: Candidates, settings: Settings) -> Choice:
-    """The count with the best gain for its size."""
+    """Score the candidates, and more if the caller allows it and there may be more clusters."""
     quick = replace(
         settings,
         n_searches=min(settings.n_searches, N_SEARCHES),
         memory_size=min(settings.memory_size, MEMORY_SIZE),
     )
-    solve = cache(lambda k: solver.solve(k, quick))
+
+    @cache
+    def gain_and_islands(k: int) -> tuple[float, int]:
+        solution = solver.solve(k, quick)
+        return (NO_GAIN, 0) if solution is None else (solution.gain, count_islands(solution))
 
     def gain(k: int) -> float:
-        solution = solve(k)
-        return 0.0 if solution is None else solution.gain
+        return gain_and_islands(k)[0]
 
     def score(k: int) -> float:
-        return gain(k) / max(k, distinct) ** POWER
+        return gain(k) / sqrt(max(k, n_apart))
 
-    distinct = 1
+    candidates = _widened(solver, candidates, settings)
+    n_apart = 1
     while True:
         choice = choose_count(score, candidates)
-        if not choice.scores:
+        all_apart = [k for k in choice.scores if gain_and_islands(k)[1] == k]
+        best_apart = max(all_apart, key=gain, default=1)
+        if best_apart <= n_apart:
             return choice
-        clear = [k for k in choice.scores if are_apart(solve(k))]
-        most = max(clear, key=gain, default=1)
-        if most > distinct:
-            distinct = most
-        elif (
-            max(choice.scores) < PROBE <= candidates.limit
-            and candidates.limit > candidates.counts[-1]
-            and score(PROBE) > score(choice.best)
-        ):
-            candidates = candidates._replace(counts=range(2, PROBE + 1))
-        else:
-            return choice
+        n_apart = best_apart
 
 
-def are_apart(solution: Solution | None) -> bool:
-    """Whether every two clusters have a valley between them, in the selected numbers."""
-    return solution is not None and separation(solution) >= APART
-
-
-def separation(solution: Solution) -> float:
-    table, harmony = solution.table, solution.harmony
-    d, k = table.n_numbers, harmony.shares.shape[1]
-    mask, labels = harmony.masks[0, :d], solution.memberships.argmax(axis=1)
-    sizes = np.bincount(labels, minlength=k)
-    if not mask.any() or sizes.min() < MIN_ROWS:
-        return 0.0
-    covariance = em.covariances(table, harmony)[0]
-    covariance = np.diag(covariance) if covariance.ndim == 1 else covariance
-    slopes = np.linalg.solve(covariance, (harmony.centers[0, :, :d] * mask).T)
-    scores = table.features[:, :d] @ slopes
-    # Entry (a, b) is about cluster a's rows, on the line from b to a.
-    lines = scores[np.arange(len(labels)), labels, None] - scores
-    belongs = np.eye(k)[labels].T / sizes[:, None]
-    means = belongs @ lines
-    variances = belongs @ np.square(lines - means[labels])
-    variances += np.square(slopes[:, :, None] - slopes[:, None, :]).T @ table.floor
-    pairs = np.triu_indices(k, 1)
-    distances, spreads = (means + means.T)[pairs], (variances + variances.T)[pairs] / 2
-    return float((distances / np.sqrt(spreads + 1e-30)).min())
+def _widened(solver: Solver, candidates: Candidates, settings: Settings) -> Candidates:
+    """Candidates that reach past the number of islands among a great many clusters."""
+    counts, limit = candidates
+    k = min(PROBE, solver.n_rows // ROWS_PER_CLUSTER)
+    if not counts[-1] < min(k, limit):
+        return candidates
+    rough = replace(settings, n_searches=1, memory_size=PROBE_STARTS, n_improvisations=0)
+    solution = solver.solve(k, rough)
+    n_islands = 0 if solution is None else count_islands(solution)
+    top = min(max(counts[-1], n_islands + 1), limit)
+    return Candidates(range(counts[0], top + 1), limit)

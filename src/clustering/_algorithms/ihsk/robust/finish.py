@@ -6,10 +6,16 @@ import numpy as np
 from scipy.special import softmax
 
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.robust.gaussian import regularized
+from clustering._algorithms.ihsk.robust.gaussian import raised, regularized
 from clustering._algorithms.ihsk.robust.mixture import Components
 from clustering._algorithms.ihsk.robust.prepare import Sample
-from clustering._algorithms.ihsk.robust.selection import Levels, beyond_chance, chance_gain, select
+from clustering._algorithms.ihsk.robust.selection import (
+    Levels,
+    beyond_chance,
+    chance_gain,
+    freedom_of,
+    select,
+)
 from clustering._core.types import Bools, Floats, Tick
 
 # EM has converged when a step moves less than this share of the rows, all told.
@@ -18,6 +24,9 @@ TOLERANCE = 1e-3
 MAX_CORRELATED = 256
 # Columns are selected this many times at most, with a run of EM after each.
 MAX_SELECTIONS = 3
+# Correlations are shrunk by at least this share, and by more where rows are few for the columns.
+MIN_SHRINKAGE = 0.02
+# A cluster has merged with others if it is the likeliest for under this share of its members.
 MIN_KEPT = 0.5
 # Keeps the mean of no rows at 0, the table's own.
 TINY = 1e-9
@@ -57,7 +66,7 @@ def finish(
 
 
 def _select(sample: Sample, memberships: Floats, usable: Bools, selectivity: float) -> Bools:
-    excess = excess_relevance(sample.rows(slice(len(memberships))), memberships)
+    excess = excess_relevance(sample.first_rows(len(memberships)), memberships)
     selected = np.zeros_like(usable)
     selected[usable] = select(excess[usable], selectivity)
     return selected
@@ -67,7 +76,7 @@ def run_em(sample: Sample, memberships: Floats, max_iter: int, tick: Tick) -> Fi
     """Fit the clusters to the memberships and the memberships to the clusters, until they agree."""
     for n_iter in range(1, max_iter + 1):
         before = memberships
-        components = maximize(sample.rows(slice(len(before))), before)
+        components = maximize(sample.first_rows(len(before)), before)
         memberships = softmax(components.evidence(sample.cells), axis=1)
         tick()
         if len(before) == len(memberships):
@@ -85,10 +94,11 @@ def maximize(sample: Sample, memberships: Floats, *, independent: bool = False) 
     means, _ = known_means(numbers, memberships)
     precision: Floats
     if independent or numbers.shape[1] > MAX_CORRELATED:
-        precision = 1 / (_within(numbers, memberships, means, False) + sample.floor)
+        precision = 1 / raised(_within(numbers, memberships, means, False), sample.floor)
     else:
         within = _within(numbers, memberships, means, True)
-        precision = np.linalg.inv(regularized(within, sample.floor))
+        shrinkage = max(MIN_SHRINKAGE, len(within) / (n + len(within)))
+        precision = np.linalg.inv(regularized(within, sample.floor, shrinkage))
 
     counts = (indicators.T @ memberships).T
     levels = _levels(sample, counts)
@@ -127,11 +137,13 @@ def excess_relevance(sample: Sample, memberships: Floats) -> Floats:
     means, counts = known_means(numbers, memberships)
     shares = counts / (counts.sum(axis=0) + TINY)
     between = (shares * np.square(means - (shares * means).sum(axis=0))).sum(axis=0)
-    of_numbers = between / (between + _within(numbers, memberships, means, False) + sample.floor)
+    of_numbers = between / (
+        between + raised(_within(numbers, memberships, means, False), sample.floor)
+    )
     level_counts = (indicators.T @ memberships).T
     of_categories = _levels(sample, level_counts).relevance(level_counts)
 
-    freedom = np.maximum(sample.scaling.n_levels - 1, 1)
+    freedom = freedom_of(sample.scaling.n_levels)
     chance = chance_gain(max(k - 1, 1) * freedom, len(freedom))
     known = np.count_nonzero(~np.isnan(sample.positions), axis=0)
     return beyond_chance(np.concatenate([of_numbers, of_categories]), chance, known, n)

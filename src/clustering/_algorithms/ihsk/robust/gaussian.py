@@ -5,16 +5,47 @@ import numpy as np
 from clustering._core.distances import accurate_distances, tiles
 from clustering._core.types import Bools, Floats
 
-# Correlations within clusters count this much less than was measured. Real clusters are not
-# Gaussian, and an exact covariance would explain away much of what sets them apart.
-SHRINKAGE = 0.25
+# A cluster's standard deviation is at least this share of the step between its values.
+MIN_STEPS = 0.5
+# A column in which two rows tie with chance p has a floor of this times p².
+TIE_FLOOR = 2
+# No floor is above this share of the column's variance, or it could not show clusters at all.
+MAX_FLOOR = 0.5
+# This share of each column's variance is added in any case, as columns may repeat one another.
+RIDGE = 0.002
 
 
-def regularized(within: Floats, floor: Floats) -> Floats:
+def variance_floor(numbers: Floats) -> Floats:
+    """The least variance that each standardized column may have within a cluster.
+
+    A cluster cannot be narrower than the steps that its values were recorded in, nor can a heap
+    of equal values, such as zeros, be trusted to be narrow. Without a floor, the rows that gave
+    one answer to one question would make a perfect cluster.
+    """
+    floor = np.zeros(numbers.shape[1])
+    for j, column in enumerate(np.sort(numbers.T, axis=1)):
+        known = column[~np.isnan(column)]
+        steps = np.diff(known, prepend=-np.inf, append=np.inf)
+        edges = np.flatnonzero(steps)  # Where each run of equal values begins, and the last ends.
+        if len(edges) > 2:
+            runs = np.diff(edges)
+            to_nearest = np.minimum(steps[edges[:-1]], steps[edges[1:]])
+            mean_square_step = runs @ to_nearest**2 / len(known)
+            chance_of_tie = runs @ (runs - 1) / len(known) ** 2
+            floor[j] = max(MIN_STEPS**2 * mean_square_step, TIE_FLOOR * chance_of_tie**2)
+    return np.minimum(floor, MAX_FLOOR)
+
+
+def raised(variances: Floats, floor: Floats) -> Floats:
+    """The variances that the mixture goes by."""
+    return np.maximum(variances, floor) + RIDGE
+
+
+def regularized(within: Floats, floor: Floats, shrinkage: float) -> Floats:
     """The covariance, (..., d, d), with its correlations shrunk and its variances raised."""
     diagonal = np.arange(len(floor))
-    covariance = (1 - SHRINKAGE) * within
-    covariance[..., diagonal, diagonal] = within[..., diagonal, diagonal] + floor
+    covariance = (1 - shrinkage) * within
+    covariance[..., diagonal, diagonal] = raised(within[..., diagonal, diagonal], floor)
     return covariance
 
 

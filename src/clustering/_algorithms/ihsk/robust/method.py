@@ -4,137 +4,143 @@ Masks are not left to chance. They begin as groups of dependent columns, and aft
 EM they are chosen afresh from how well each column tells the clusters apart.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.ihsk.cycle import batches, members
 from clustering._algorithms.ihsk.harmony import Harmonies, Settings
 from clustering._algorithms.ihsk.robust import em
-from clustering._algorithms.ihsk.robust.first import (
-    principal_scales,
-    promising_masks,
-    rough_labels,
-)
+from clustering._algorithms.ihsk.robust.first import principal_scales, promising_masks, rough_labels
+from clustering._algorithms.ihsk.robust.fitness import gain
 from clustering._algorithms.ihsk.robust.selection import beyond_chance, chance_gain, select
 from clustering._algorithms.ihsk.robust.table import SearchTable
 from clustering._core.distances import locate_minimum
+from clustering._core.sampling import new_seed
 from clustering._core.threads import parallel_map
 from clustering._core.types import Bools, Floats
 
-# A new harmony is scored after this many steps of EM.
-STEPS = 3
-# One harmony in this many starts from principal components, and the others from a mask.
-PRINCIPAL_EVERY = 2
-# A harmony has converged when STEPS more steps change its fitness by less than this.
-TOLERANCE = 2e-4
-MAX_ROUNDS = 10
-PATIENCE = 10
+# The steps of EM before a first harmony is scored, and before an improvised one is.
+FIRST_STEPS, STEPS = 1, 4
+# The search ends after this many rounds without gain, and one more for each cluster.
+PATIENCE = 2
+# A harmony has converged when another evaluation changes its fitness by less than this. It gets
+# at most so many.
+TOLERANCE, MAX_EVALUATIONS = 2e-4, 8
+
+
+class Draft(NamedTuple):
+    """Harmonies whose centers are yet to be fitted, and the covariances to share out rows by."""
+
+    harmonies: Harmonies
+    covariances: Floats
 
 
 class Robust:
-    """The robust steps. A draft is a harmony whose fitness is not yet known, and its covariance."""
+    """The robust steps, for k clusters."""
 
     def __init__(self, table: SearchTable, k: int, settings: Settings) -> None:
         self._table, self._k, self._settings = table, k, settings
-        self._chance = chance_gain((k - 1) * table.freedom, table.n_columns)
-        self.patience = PATIENCE
+        self._chance = chance_gain((k - 1) * table.freedom, table.n_all_columns)
+        self.patience = PATIENCE + k
 
     def first_harmonies(self, count: int, rng: Generator) -> Harmonies:
-        """Partitions from k-means, on promising columns or on principal components."""
-        table, k = self._table, self._k
-        n_principal = count // PRINCIPAL_EVERY
+        """Partitions by k-means: half on promising columns, and half on principal components."""
+        table, n_principal = self._table, count // 2
         masks = promising_masks(table.dependence, table.groups, count - n_principal, rng)
-        spaces: list[tuple[Floats, Floats]] = [
-            (table.points, table.per_feature(masks).astype(float)),
-            (table.principal, principal_scales(table.principal, k, n_principal, rng)),
-        ]
-        jobs = [
-            (points, scales[part], np.random.default_rng(rng.integers(2**63)))
-            for points, scales in spaces
-            for part in self._batches(len(scales))
-        ]
+        scales = principal_scales(table.principal, self._k, n_principal, rng)
+        on_columns = self._started(table.points, table.per_feature(masks).astype(float), rng)
+        on_components = self._started(table.principal, scales, rng)
+        return Harmonies.joined(on_columns + on_components).pick(rng.permutation(count))
 
-        def start(job: tuple[Floats, Floats, Generator]) -> Harmonies:
-            points, scales, own_rng = job
-            labels = rough_labels(points, k, scales, own_rng)
-            return self._fit(members(labels, k, points.dtype))
+    def _started(self, points: Floats, scales: Floats, rng: Generator) -> list[Harmonies]:
+        seed = new_seed(rng)
 
-        return Harmonies.joined(parallel_map(start, jobs)).pick(rng.permutation(count))
+        def start(part: slice) -> Harmonies:
+            own_rng = np.random.default_rng([seed, part.start])
+            labels = rough_labels(points, self._k, scales[part], own_rng)
+            return self._fitted(members(labels, self._k, points.dtype), FIRST_STEPS)
 
-    def improvise(self, memory: Harmonies, rng: Generator) -> tuple[Harmonies, Floats]:
-        """Cross a good harmony with another; perhaps move a center to a row, or flip a column."""
+        return parallel_map(start, self._batches(len(scales)))
+
+    def improvise(self, memory: Harmonies, rng: Generator) -> Draft:
+        """Cross each search's best with another; perhaps move a center, or flip a column."""
         table, settings = self._table, self._settings
         n_searches, size, k = memory.shares.shape
         searches = np.arange(n_searches)
-        mother = memory.pick((searches, np.argmax(memory.fitness, axis=1)))
-        father = memory.pick((searches, rng.integers(size, size=n_searches)))
-        is_fathers = rng.random((n_searches, k)) < 0.5
-        centers = np.where(is_fathers[..., None], father.centers, mother.centers)
-        shares = np.where(is_fathers, father.shares, mother.shares)
+        best = memory.pick((searches, memory.fitness.argmax(axis=1)))
+        other = memory.pick((searches, rng.integers(size, size=n_searches)))
 
+        # Recall each cluster whole, from either harmony.
+        is_others = rng.random((n_searches, k)) < 0.5
+        centers = np.where(is_others[..., None], other.centers, best.centers)
+        shares = np.where(is_others, other.shares, best.shares)
+
+        # Or begin it afresh, at a random row.
         is_fresh = rng.random((n_searches, k)) >= settings.memory_rate
-        centers[is_fresh] = table.center_at(rng.integers(table.n_rows, size=is_fresh.sum()))
+        centers[is_fresh] = table.centers_at(rng.integers(table.n_rows, size=is_fresh.sum()))
         shares[is_fresh] = 1 / k
 
-        masks = table.per_column(mother.masks)
+        # Adjust the pitch: add or drop one column, but never the last.
+        masks = table.per_column(best.masks)
         column = rng.integers(masks.shape[1], size=n_searches)
         masks[searches, column] ^= rng.random(n_searches) < settings.pitch_rate
         masks[searches, column] |= ~masks.any(axis=1)
-        mother = mother._replace(masks=table.per_feature(masks))
-        return mother._replace(centers=centers, shares=shares), em.covariances(table, mother)
 
-    def evaluate(self, draft: tuple[Harmonies, Floats]) -> Harmonies:
-        """Share the rows out among the draft's clusters, and go on from there."""
-        harmonies, covariances = draft
+        adjusted = best._replace(masks=table.per_feature(masks))
+        covariances = em.covariances(table, adjusted)
+        return Draft(adjusted._replace(centers=centers, shares=shares), covariances)
+
+    def evaluate(self, draft: Draft) -> Harmonies:
+        """Share the rows out among the draft's clusters, and run EM from there."""
 
         def run(part: slice) -> Harmonies:
-            return self._fit(em.expect(self._table, harmonies.pick(part), covariances[part])[0])
+            harmonies, covariances = draft.harmonies.pick(part), draft.covariances[part]
+            memberships, _ = em.expect(self._table, harmonies, covariances)
+            return self._fitted(memberships, STEPS)
 
-        return Harmonies.joined(parallel_map(run, self._batches(len(covariances))))
+        return Harmonies.joined(parallel_map(run, self._batches(len(draft.covariances))))
 
     def converge(self, harmonies: Harmonies) -> Harmonies:
-        """Evaluate each harmony again and again, until its fitness stays put."""
-        harmonies = Harmonies.joined([harmonies])
+        """Evaluate each harmony again and again, until its fitness stays put. Works in place."""
         moving = np.flatnonzero(np.isfinite(harmonies.fitness))
-        for _ in range(MAX_ROUNDS):
+        for _ in range(MAX_EVALUATIONS):
             if not len(moving):
                 break
             old = harmonies.pick(moving)
-            new = self.evaluate((old, em.covariances(self._table, old)))
+            new = self.evaluate(Draft(old, em.covariances(self._table, old)))
             is_valid = np.isfinite(new.fitness)
             for field, new_field in zip(harmonies, new, strict=True):
                 field[moving[is_valid]] = new_field[is_valid]
             moving = moving[is_valid & (np.abs(new.fitness - old.fitness) > TOLERANCE)]
         return harmonies
 
-    def memberships(self, harmonies: Harmonies) -> Floats:
-        """How far each row belongs to each cluster: (batch, k, n)."""
-        return em.expect(self._table, harmonies, em.covariances(self._table, harmonies))[0]
-
     def bic_gain(self, harmony: Harmonies) -> float:
-        """The gain of one harmony over a single cluster by BIC, for each row."""
-        table, selected = self._table, self._table.per_column(harmony.masks[0])
-        n_parameters = (self._k - 1) * (1 + table.freedom @ selected)
-        price = n_parameters * np.log(table.n_rows) / 2 - self._chance @ selected
-        return float(harmony.fitness[0] - price / table.n_rows)
-
-    def _fit(self, memberships: Floats) -> Harmonies:
-        """A few steps of EM. The fitness is the gain for each row, less what chance would give."""
+        """The fitness of a batch of one, with BIC's price for its parameters, not chance's."""
         table = self._table
-        for _ in range(STEPS):
+        selected = table.per_column(harmony.masks[0])
+        n_parameters = (self._k - 1) * (1 + table.freedom @ selected)
+        surcharge = n_parameters * np.log(table.n_rows) / 2 - self._chance @ selected
+        return float(harmony.fitness[0] - surcharge / table.n_rows)
+
+    def _fitted(self, memberships: Floats, n_steps: int) -> Harmonies:
+        """Run EM. The fitness is the `gain`, less what chance would give the selected columns."""
+        table, unscored = self._table, np.zeros(len(memberships))
+        for _ in range(n_steps):
             centers, shares = em.maximize(table, memberships)
             selected = self._select(centers, shares)
-            harmonies = Harmonies(centers, shares, table.per_feature(selected), np.zeros(0))
+            harmonies = Harmonies(centers, shares, table.per_feature(selected), unscored)
             covariances = em.covariances(table, harmonies)
-            memberships, normalizer = em.expect(table, harmonies, covariances)
-        gain = em.gain(table, harmonies, covariances, normalizer)
-        fitness = gain - selected @ self._chance / table.n_rows
+            memberships, linear_part = em.expect(table, harmonies, covariances)
+        by_chance = selected @ self._chance / table.n_rows
+        fitness = gain(table, harmonies, covariances, linear_part) - by_chance
         return harmonies._replace(fitness=np.where(_fills_all(memberships), fitness, -np.inf))
 
     def _select(self, centers: Floats, shares: Floats) -> Bools:
         table = self._table
         relevances = em.relevances(table, centers, shares)
-        excess = beyond_chance(relevances, self._chance, table.known, table.n_rows)
+        excess = beyond_chance(relevances, self._chance, table.n_known, table.n_rows)
         return select(excess, self._settings.selectivity)
 
     def _batches(self, count: int) -> list[slice]:
@@ -146,4 +152,5 @@ def _fills_all(memberships: Floats) -> Bools:
     """Whether each cluster is the likeliest for some row."""
     labels = locate_minimum(-memberships)
     clusters = np.arange(memberships.shape[1], dtype=labels.dtype)
-    return (labels[:, None] == clusters[:, None]).any(axis=2).all(axis=1)
+    is_member = labels[:, None, :] == clusters[:, None]
+    return is_member.any(axis=2).all(axis=1)

@@ -28,10 +28,6 @@ class Components(Record, tag="ihsk.components"):
     # (k, levels): the logarithms of the probabilities.
     log_levels: Floats
 
-    def read(self, values: Floats, *, fenced: bool = True) -> Cells:
-        """The cells of rows that have all the caller's columns."""
-        return self.scaling.cells(self.scaling.positions(values), fenced=fenced)
-
     def evidence(self, cells: Cells) -> Floats:
         """The log-probability of each row with each cluster, (n, k), up to a row's constant."""
         evidence = mahalanobis(cells.numbers, self.means, self.precision) / -2
@@ -41,7 +37,7 @@ class Components(Record, tag="ihsk.components"):
 
     def strangeness(self, values: Floats, labels: Ints) -> Floats:
         """How far each row is from what its cluster expects, as a `standard_score`."""
-        cells, own = self.read(values, fenced=False), (np.arange(len(values)), labels)
+        cells, own = self.scaling.read_unbounded(values), (np.arange(len(values)), labels)
         n_known = np.count_nonzero(~np.isnan(cells.numbers), axis=1)
         deviance = mahalanobis(cells.numbers, self.means, self.precision)[own]
         mean, variance = n_known.astype(float), 2.0 * n_known
@@ -115,7 +111,7 @@ class Mixture(Judge, tag="ihsk.mixture"):
             total += np.nansum(
                 np.square(self.selection.of(part) - self.selection.of(centers)[labels])
             )
-            total += (self.clusters.read(part).levels @ mismatches.T)[
+            total += (self.clusters.scaling.read(part).levels @ mismatches.T)[
                 np.arange(len(part)), labels
             ].sum()
         return float(total)
@@ -124,13 +120,13 @@ class Mixture(Judge, tag="ihsk.mixture"):
         """The rows in each cluster, leaving out those with nothing known."""
         sizes = np.zeros(len(self.clusters.shares), np.intp)
         for part in self._parts(block):
-            cells = self.clusters.read(part)
+            cells = self.clusters.scaling.read(part)
             labels = self.clusters.evidence(cells).argmax(axis=1)
             sizes += np.bincount(labels[~is_blank(cells)], minlength=len(sizes))
         return sizes
 
     def _evidence(self, values: Floats) -> Floats:
-        cells = self.clusters.read(values)
+        cells = self.clusters.scaling.read(values)
         evidence = self.clusters.evidence(cells)
         # Cluster 0 has the most rows, which a close rival's share could otherwise overrule.
         evidence[is_blank(cells)] = np.log(np.sort(self.clusters.shares)[::-1])

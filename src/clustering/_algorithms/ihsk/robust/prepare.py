@@ -5,116 +5,116 @@ from typing import NamedTuple
 import numpy as np
 
 from clustering._algorithms.ihsk.ranges import fences, min_max, rounded
-from clustering._algorithms.ihsk.robust.sample import canonical_order
-from clustering._algorithms.ihsk.robust.scaling import (
-    Cells,
-    Scaling,
-    draw_in,
-    long_tails,
-    moments,
-    recording_variance,
-)
-from clustering._algorithms.ihsk.robust.wild import isolated
+from clustering._algorithms.ihsk.robust.gaussian import variance_floor
+from clustering._algorithms.ihsk.robust.neighbors import wild_rows
+from clustering._algorithms.ihsk.robust.sample import box_of, canonical_order
+from clustering._algorithms.ihsk.robust.scaling import Cells, Scaling
 from clustering._core.statistics import Box
 from clustering._core.types import Bools, Floats, Ints
 
-# Every cluster has at least this share of a column's variance, which limits what one tight
-# column can score.
-MIN_VARIANCE = 0.01
-STEP = 1.0
-WILD = True
+# Wild rows hide milder ones, so they are looked for this many times at most.
+WILD_ROUNDS = 2
 
 
 class Sample(NamedTuple):
-    """Rows in a well-mixed order. Columns are those of `scaling`."""
+    """Rows in a well-mixed order, in three forms. Columns are those of `scaling`."""
 
     scaling: Scaling
-    # NaN where unknown, in categories too.
+    # As the caller has them, in all the caller's columns.
+    values: Floats
+    # Rounded, so that they owe nothing to the caller's units. NaN is unknown, in categories too.
     positions: Floats
     cells: Cells
-    # What is added to each number's variance within a cluster.
+    # The least variance that each number has within a cluster.
     floor: Floats
-    # The fences of all the caller's columns.
-    limits: Floats
-    # The same rows as the caller has them.
-    values: Floats
 
-    def unrounded(self) -> "Sample":
-        """The same with the numbers to their last digit."""
-        return self._replace(cells=self.scaling.cells(self.scaling.positions(self.values)))
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    def first_rows(self, count: int) -> "Sample":
+        """A smaller sample, which is as fair."""
+        if count >= self.n_rows:
+            return self
+        return self._rows(slice(count))
+
+    def without_wild_rows(self, columns: Ints) -> "Sample":
+        """The same without the rows that are wild in these columns, which many others can hide."""
+        numbers = columns[columns < self.scaling.n_numbers]
+        if len(numbers) > self.scaling.n_numbers / 2:
+            return self
+        is_wild = wild_rows(self.cells.numbers[:, numbers])
+        return self._rows(np.flatnonzero(~is_wild)) if is_wild.any() else self
+
+    def _rows(self, index: Ints | slice) -> "Sample":
+        cells = Cells(self.cells.numbers[index], self.cells.levels[index])
+        return Sample(self.scaling, self.values[index], self.positions[index], cells, self.floor)
+
+    def only(self, mask: Bools) -> "Sample":
+        """The same for some of the columns."""
+        if mask.all():
+            return self
+        scaling, positions = self.scaling.only(mask), self.positions.compress(mask, axis=1)
+        floor = self.floor[mask[: len(self.floor)]]
+        return Sample(scaling, self.values, positions, scaling.cells(positions), floor)
 
     def mask_of(self, part: Scaling) -> Bools:
         """Which of the columns the other scaling has."""
         return np.isin(self.scaling.columns, part.columns)
 
-    def only(self, mask: Bools) -> "Sample":
-        """The same for some of the columns."""
-        scaling, positions = self.scaling.only(mask), self.positions.compress(mask, axis=1)
-        floor = self.floor[mask[: len(self.floor)]]
-        return Sample(scaling, positions, scaling.cells(positions), floor, self.limits, self.values)
-
-    def rows(self, index: Ints | slice) -> "Sample":
-        """The same for some of the rows."""
-        return self._replace(
-            positions=self.positions[index], cells=self.cells.rows(index), values=self.values[index]
-        )
+    def unrounded(self) -> "Sample":
+        """The same with cells that keep every digit."""
+        return self._replace(cells=self.scaling.read(self.values))
 
 
-def prepare(values: Floats, n_levels: Ints, box: Box, varying: Ints, plain: bool) -> Sample:
-    """Scale the sample, and scale it again without any wild rows, which distort the scales."""
-    sample, order = _scaled(values, n_levels, box, varying, plain)
-    is_wild = isolated(sample.cells.numbers)
-    if WILD and is_wild.any():
-        sample, _ = _scaled(values[order[~is_wild]], n_levels, box, varying, plain)
+def prepare(values: Floats, n_levels: Ints, box: Box, varying: Ints, *, linear: bool) -> Sample:
+    """Scale the sample, and scale it again without any wild rows, which distort the scales.
+
+    `box` holds all rows. With `linear`, distances are to be the caller's own at a range of 1:
+    long tails stay as they are, and two-valued numbers stay numbers.
+    """
+    sample = _scaled(values, n_levels, box, varying, linear)
+    for _ in range(WILD_ROUNDS):
+        is_wild = wild_rows(sample.cells.numbers)
+        if not is_wild.any():
+            break
+        sample = _scaled(sample.values[~is_wild], n_levels, box, varying, linear)
     return sample
 
 
-def _scaled(
-    values: Floats, n_levels: Ints, box: Box, varying: Ints, plain: bool
-) -> tuple[Sample, Ints]:
-    """The sample, and which of the values' rows it holds in turn."""
-    limits = fences(box, values)
-    view = min_max(box, varying, np.where(n_levels > 0, [[-np.inf], [np.inf]], limits))
+def _scaled(values: Floats, n_levels: Ints, box: Box, varying: Ints, linear: bool) -> Sample:
+    is_coded = n_levels > 0
+    limits = np.where(is_coded, [[-np.inf], [np.inf]], fences(box, values))
+    if not linear:
+        box = _narrowed(box, box_of(values))
+        has_middle = ((values > box.low) & (values < box.high)).any(axis=0)
+        n_levels = np.where(is_coded | has_middle, n_levels, 2)
+
+    # 1. Bring every column to a range of 1 about 0, and find the canonical order from that.
+    view = min_max(box, varying, limits)
     assert view.origin is not None
     assert view.scale is not None
     centered = rounded(view.of(values))
     order = canonical_order(centered)
 
-    is_coded = n_levels[varying] > 0
-    is_binary = (
-        ~is_coded
-        & ~((values > box.low) & (values < box.high))[:, varying].any(axis=0)
-        & (not plain)
-    )
-    own_levels = np.where(is_binary, 2, n_levels[varying])
+    # 2. Positions run from 0 to 1, in the canonical direction. Codes stay as they are.
+    is_coded, n_levels = is_coded[varying], n_levels[varying]
     scales = np.where(is_coded, 1, order.signs * view.scale)
     origins = np.where(is_coded, 0, view.origin - scales / 2)
-    # A number may lie a whole range outside those that were seen.
-    lowest = np.where(is_binary, 0, -1)
-    highest = np.where(own_levels > 0, own_levels - 1, 2)
+    positions = centered * order.signs + 0.5
+    codes = values[:, varying[is_coded]]
+    positions[:, is_coded] = np.where(codes >= 0, codes, np.nan)
 
-    numbers_first = order.columns[np.argsort(own_levels[order.columns] > 0, kind="stable")]
-    positions = np.where(is_coded, values[:, varying], 0.5 + order.signs * centered)
-    positions = positions[np.ix_(order.rows, numbers_first)]
-    positions[positions < 0] = np.nan
-
-    d = np.count_nonzero(own_levels == 0)
-    feet, knees, means, deviations = np.zeros((4, len(varying)))
-    if not plain:
-        feet[:d], knees[:d] = long_tails(positions[:, :d])
-    means[:d], deviations[:d] = moments(draw_in(positions[:, :d].copy(), feet[:d], knees[:d]))
-    scaling = Scaling(
-        columns=varying[numbers_first],
-        n_levels=own_levels[numbers_first],
-        origins=origins[numbers_first],
-        scales=scales[numbers_first],
-        lowest=lowest[numbers_first],
-        highest=highest[numbers_first],
-        feet=feet,
-        knees=knees,
-        means=means,
-        deviations=deviations,
-    )
+    # 3. Put the numbers first, and learn their tails, means and deviations.
+    columns = order.columns[np.argsort(n_levels[order.columns] > 0, kind="stable")]
+    positions = positions.take(order.rows, axis=0).take(columns, axis=1)
+    scaling = Scaling.unlearned(varying, n_levels, origins, scales).only(columns)
+    scaling = scaling.learned(positions, with_tails=not linear)
     cells = scaling.cells(positions)
-    floor = STEP * recording_variance(cells.numbers) + MIN_VARIANCE
-    return Sample(scaling, positions, cells, floor, limits, values[order.rows]), order.rows
+    return Sample(scaling, values[order.rows], positions, cells, variance_floor(cells.numbers))
+
+
+def _narrowed(whole: Box, own: Box) -> Box:
+    """The sample's own box, in the columns in which the sample varies."""
+    varies = own.high > own.low
+    return Box(np.where(varies, own.low, whole.low), np.where(varies, own.high, whole.high))

@@ -1,6 +1,6 @@
 """From the caller's columns to standardized numbers and codes of levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,10 @@ LONG_TAIL_RATIO = 2.0
 KNEE = 0.4
 # The short end of a column is taken at this quantile.
 END = 0.005
-# A new row may lie this many ranges away. Any more could overflow when squared.
+# A new row counts as at most this many ranges outside those that were seen, so that one sentinel
+# cannot outvote its other columns.
+MARGIN = 1
+# Where that is not wanted, as at most this many. Any more could overflow when squared.
 REACH = 1e6
 
 
@@ -31,16 +34,12 @@ class Cells(NamedTuple):
     # (n, levels of all categories), sparse: a 1 for each known level.
     levels: sparse.csr_array
 
-    def rows(self, index: Ints | slice) -> "Cells":
-        """Some of the rows."""
-        return Cells(self.numbers[index], self.levels[index])
-
 
 @dataclass(frozen=True, eq=False)
 class Scaling(Record, tag="ihsk.scaling"):
     """How each column is read. Every field has an entry for each column, numbers first.
 
-    A value x has the position (x − origin) / scale. A number's positions have a range of 1, and a
+    A value x has the position (x − origin) / scale. A number's positions run from 0 to 1, and a
     category's are its codes.
     """
 
@@ -50,9 +49,6 @@ class Scaling(Record, tag="ihsk.scaling"):
     n_levels: Ints
     origins: Floats
     scales: Floats
-    # The positions at the fences.
-    lowest: Floats
-    highest: Floats
     # A long tail is drawn in by arcsinh((position − foot) / knee). Other columns have no knee: 0.
     feet: Floats
     knees: Floats
@@ -60,37 +56,68 @@ class Scaling(Record, tag="ihsk.scaling"):
     means: Floats
     deviations: Floats
 
+    @classmethod
+    def unlearned(cls, columns: Ints, n_levels: Ints, origins: Floats, scales: Floats) -> "Scaling":
+        """A scaling that leaves the positions as they are."""
+        zeros = np.zeros(len(columns))
+        return cls(columns, n_levels, origins, scales, zeros, zeros, zeros, zeros + 1)
+
+    def learned(self, positions: Floats, *, with_tails: bool) -> "Scaling":
+        """The scaling that standardizes the numbers among these positions."""
+        d = self.n_numbers
+        feet, knees, means, deviations = np.zeros((4, len(self.columns)))
+        if with_tails:
+            feet[:d], knees[:d] = long_tails(positions[:, :d])
+        means[:d], deviations[:d] = moments(draw_in(positions[:, :d].copy(), feet, knees))
+        return replace(self, feet=feet, knees=knees, means=means, deviations=deviations)
+
     @property
     def n_numbers(self) -> int:
         return int(np.count_nonzero(self.n_levels == 0))
 
     def only(self, index: Ints | Bools) -> "Scaling":
-        """The same for some of the columns, in the same order."""
+        """The same for some of the columns."""
         return Scaling(**{name: values[index] for name, values in vars(self).items()})
 
-    def positions(self, values: Floats) -> Floats:
-        """The positions of rows that have all the caller's columns."""
+    def read(self, values: Floats) -> Cells:
+        """The cells of rows that have all the caller's columns."""
+        return self.cells(self._positions(values))
+
+    def read_unbounded(self, values: Floats) -> Cells:
+        """`read`, but outside the range that was seen a number goes on in a straight line."""
+        positions, d = self._positions(values), self.n_numbers
+        inside = positions[:, :d].clip(0, 1)
+        outside = (positions[:, :d] - inside).clip(-REACH, REACH)
+        low, high = self._standardized(np.array([np.zeros(d), np.ones(d)]))
+        numbers = self._standardized(inside) + outside * (high - low)
+        return Cells(numbers, self._levels(positions))
+
+    def cells(self, positions: Floats) -> Cells:
+        """Standardize the numbers, and spell out the categories."""
+        bounded = positions[:, : self.n_numbers].clip(-MARGIN, 1 + MARGIN)
+        return Cells(self._standardized(bounded), self._levels(positions))
+
+    def _positions(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return View(self.columns, self.origins, self.scales).of(values)
 
-    def cells(self, positions: Floats, *, fenced: bool = True) -> Cells:
-        """Standardize the numbers, and spell out the categories."""
-        d = self.n_numbers
-        low, high = (self.lowest[:d], self.highest[:d]) if fenced else (-REACH, REACH)
-        numbers = draw_in(np.clip(positions[:, :d], low, high), self.feet[:d], self.knees[:d])
+    def _standardized(self, positions: Floats) -> Floats:
+        """Overwrites the positions."""
+        numbers, d = draw_in(positions, self.feet, self.knees), self.n_numbers
         numbers -= self.means[:d]
         numbers /= self.deviations[:d]
-        codes = np.rint(np.clip(positions[:, d:], self.lowest[d:], self.highest[d:]))
-        return Cells(numbers, _indicators(codes, self.n_levels[d:]))
+        return numbers
 
-
-def _indicators(codes: Floats, n_levels: Ints) -> sparse.csr_array:
-    n, d = codes.shape
-    is_known = codes >= 0
-    first_level = n_levels.cumsum() - n_levels
-    level = first_level + np.where(is_known, codes, 0).astype(np.intp)
-    contents = is_known.ravel().astype(float), level.ravel(), d * np.arange(n + 1)
-    return sparse.csr_array(contents, shape=(n, n_levels.sum()))
+    def _levels(self, positions: Floats) -> sparse.csr_array:
+        """A position that is near none of a column's codes is unknown."""
+        d = self.n_numbers
+        codes, n_levels = np.rint(positions[:, d:]), self.n_levels[d:]
+        is_known = (codes >= 0) & (codes < n_levels)
+        first_level = n_levels.cumsum() - n_levels
+        level = first_level + np.where(is_known, codes, 0).astype(np.intp)
+        row_starts = len(n_levels) * np.arange(len(codes) + 1)
+        contents = is_known.ravel().astype(float), level.ravel(), row_starts
+        return sparse.csr_array(contents, shape=(len(codes), n_levels.sum()))
 
 
 def draw_in(positions: Floats, feet: Floats, knees: Floats) -> Floats:
@@ -124,19 +151,3 @@ def moments(values: Floats) -> tuple[Floats, Floats]:
     means = np.sum(values, axis=0, where=is_known) / counts
     variances = np.sum(np.square(values - means), axis=0, where=is_known) / counts
     return means, np.where(variances > 0, np.sqrt(variances), 1)
-
-
-def recording_variance(numbers: Floats) -> Floats:
-    """For each column, the mean square of the step from a value to the nearest other value.
-
-    A cluster cannot be narrower than the steps that it was recorded in. Without that floor,
-    the rows that gave one answer to one question would make a perfect cluster.
-    """
-    variances = np.zeros(numbers.shape[1])
-    for j, column in enumerate(np.sort(numbers.T, axis=1)):
-        steps = np.diff(column[~np.isnan(column)], prepend=-np.inf, append=np.inf)
-        edges = np.flatnonzero(steps)  # Where each run of equal values begins, and the last ends.
-        if len(edges) > 2:
-            nearest = np.minimum(steps[edges[:-1]], steps[edges[1:]])
-            variances[j] = np.diff(edges) @ nearest**2 / edges[-1]
-    return variances

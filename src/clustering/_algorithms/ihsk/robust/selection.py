@@ -43,13 +43,18 @@ class Levels:
         return -np.expm1(-2 * information / np.maximum(known, 1))
 
 
-def chance_gain(freedom: Floats, n_columns: int) -> Floats:
+def freedom_of(n_levels: Ints) -> Ints:
+    """The free parameters that each column has in a cluster: a mean, or all shares but one."""
+    return np.maximum(n_levels - 1, 1)
+
+
+def chance_gain(freedom: Ints, n_columns: int) -> Floats:
     """The gain in log-likelihood that the best of so many irrelevant columns rarely passes."""
     distinct, place = np.unique(freedom, return_inverse=True)
     return chdtri(distinct, LEVEL / max(n_columns, 1))[place] / 2
 
 
-def beyond_chance(relevances: Floats, chance: Floats, known: Floats, n: int) -> Floats:
+def beyond_chance(relevances: Floats, chance: Floats, known: Ints, n: int) -> Floats:
     """Relevance less what `chance_gain` amounts to. A column known in half the rows counts half."""
     by_chance = -np.expm1(-2 * chance / np.maximum(known, 1))
     return (relevances - by_chance) * np.maximum(known, 1) / n

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.ihsk.harmony import Harmonies, Settings, search
+from clustering._algorithms.ihsk.robust import em
 from clustering._algorithms.ihsk.robust.method import Robust
 from clustering._algorithms.ihsk.robust.prepare import Sample
 from clustering._algorithms.ihsk.robust.table import SearchTable
@@ -21,10 +22,12 @@ class Solution(NamedTuple):
     """The fittest harmony, once converged."""
 
     table: SearchTable
+    # A batch of one.
     harmony: Harmonies
     # (search rows, k)
     memberships: Floats
     history: Floats
+    # Over one cluster, by BIC, for each row.
     gain: float
 
 
@@ -33,12 +36,13 @@ class Solver:
 
     def __init__(self, sample: Sample, screened: Screen, rng: Generator, tick: Tick) -> None:
         self._sample, self._screened, self._tick = sample, screened, tick
+        self.n_rows = sample.n_rows
         self._seed = new_seed(rng)
         self._tables: dict[int, SearchTable] = {}
 
     def solve(self, k: int, settings: Settings) -> Solution | None:
         """Search, converge each search's best, and take the fittest. None if none is valid."""
-        if not 1 < k <= len(self._sample.positions) or not len(self._screened.columns):
+        if not 1 < k <= self.n_rows or not len(self._screened.columns):
             return None
         table, rng = self._table(k), np.random.default_rng([self._seed, k])
         method = Robust(table, k, settings)
@@ -47,12 +51,12 @@ class Solver:
         best = finalists.pick(finalists.fitness.argmax(axis=0, keepdims=True))
         if not np.isfinite(best.fitness[0]):
             return None
-        memberships = method.memberships(best)[0].T.astype(float)
-        return Solution(table, best, memberships, history, method.bic_gain(best))
+        memberships, _ = em.expect(table, best, em.covariances(table, best))
+        return Solution(table, best, memberships[0].T.astype(float), history, method.bic_gain(best))
 
     def _table(self, k: int) -> SearchTable:
         n_rows = SEARCH_ROWS * -(-ROWS_PER_CLUSTER * k // SEARCH_ROWS)
         if n_rows not in self._tables:
             rng = np.random.default_rng(self._seed)
-            self._tables[n_rows] = SearchTable(self._sample, self._screened, n_rows, rng)
+            self._tables[n_rows] = SearchTable(self._sample.first_rows(n_rows), self._screened, rng)
         return self._tables[n_rows]

@@ -1,0 +1,45 @@
+"""Islands: sets of clusters that a valley in the numbers parts from all the others."""
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from clustering._algorithms.ihsk.robust import em
+from clustering._algorithms.ihsk.robust.solve import Solution
+from clustering._core.statistics import means_and_shares
+from clustering._core.types import Floats, Ints
+
+# Two clusters are apart if their means are this many standard deviations from each other. The
+# halves of one Gaussian are 2.7 apart, and those of a uniform cloud 3.5.
+APART = 4.0
+# A cluster of fewer rows may be apart by chance, and is not counted.
+MIN_ROWS = 8
+
+
+def count_islands(solution: Solution) -> int:
+    """The number of islands. It is k if every two clusters are apart."""
+    labels, k = solution.memberships.argmax(axis=1), solution.memberships.shape[1]
+    is_large = np.bincount(labels, minlength=k) >= MIN_ROWS
+    touch = separations(solution, labels) < APART
+    n_islands, _ = connected_components(touch[np.ix_(is_large, is_large)], directed=False)
+    return int(n_islands)
+
+
+def separations(solution: Solution, labels: Ints) -> Floats:
+    """(k, k): how far apart two clusters are on the line that parts them, in their own spread."""
+    table, harmony = solution.table, solution.harmony
+    d, k = table.n_numbers, harmony.shares.shape[1]
+    slopes, _ = em.linear_evidence(table, harmony, em.covariances(table, harmony))
+    slopes = slopes[0, :, :d].astype(float)
+
+    # The line from cluster b to cluster a has the direction slopes[a] − slopes[b].
+    scores = table.features[:, :d] @ slopes.T
+    own_scores = scores[np.arange(len(labels)), labels]
+    along = own_scores[:, None] - scores
+    # Entry (a, b) of each is about the rows of a, along the line from b.
+    means, _ = means_and_shares(along, labels, k)
+    variances, _ = means_and_shares(np.square(along - means[labels]), labels, k)
+    floors = np.square(slopes[:, None] - slopes[None, :]) @ table.floor
+
+    distances = means + means.T
+    spreads = np.sqrt((variances + variances.T) / 2 + floors)
+    return np.divide(distances, spreads, out=np.zeros((k, k)), where=spreads > 0)
