@@ -26,8 +26,10 @@ MIN_ROWS_EACH = 40
 # Lloyd iterations before and after a merge.
 SPREAD_ITERATIONS = 4
 SETTLE_ITERATIONS = 10
-# A round that gains less than this share of the sum of squares has failed.
+# A round that gains less than this share of the sum of squares has failed. With many centers,
+# rounds are costly and always find a little in the sample's noise, so each center adds a demand.
 MIN_GAIN = 1e-3
+MIN_GAIN_EACH = 1e-5
 MAX_FAILURES = 2
 # When Lloyd's iteration leaves one of the growing samples for the next.
 SAMPLE_ITERATIONS = 100
@@ -81,7 +83,7 @@ def _improve(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Fl
         drawn = np.unique(spin(best.errors, rng.random(n_spare)))
         trial = _squeeze(sample, space, np.vstack([best.centers, sample.take(drawn)]), k)
         gain = 1 - trial.errors.sum() / best.errors.sum()
-        if gain < MIN_GAIN:
+        if gain < max(MIN_GAIN, MIN_GAIN_EACH * k):
             n_spare, failures = max(1, n_spare // 2), failures + 1
         if gain > 0:
             best = trial
