@@ -6,7 +6,7 @@ from scipy import stats
 
 from clustering._algorithms.ihsk.screening.clouds import cloud_chance
 from clustering._algorithms.ihsk.screening.dependence import pairwise, total_correlation
-from clustering._algorithms.ihsk.screening.modality import flatness, has_valley, valley_chance
+from clustering._algorithms.ihsk.screening.modality import flatness, valley_chance
 from clustering._algorithms.ihsk.screening.ranks import Ranks
 
 
@@ -128,8 +128,6 @@ def test_several_peaks_have_a_valley_despite_rounding_gaps_and_a_sentinel(shares
     lines = (apart * peak + rng.normal(size=(50, n))).round(1)
     lines[:, :20], lines[:, 20:30] = np.nan, 9999
     assert (valley_chance(lines) < 0.01).mean() >= 0.95
-    assert has_valley(lines[0])
-    assert not has_valley(lines[0, peak[0] == 0])
 
 
 def test_flatness_is_squared_skewness_less_kurtosis_of_the_known_values(rng):

@@ -169,6 +169,13 @@ def test_clusters_that_overlap_are_more_than_a_cloud(load):
     assert screened([load().data]).verdict is Verdict.CLUSTERS
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_three_clusters_in_a_small_table_are_more_than_a_cloud(seed):
+    rng = np.random.default_rng(seed)
+    X = np.array([[0, 6], [3, 0], [6, 3]])[rng.integers(3, size=200)] + rng.normal(size=(200, 2))
+    assert screened([X]).has_structure
+
+
 def test_one_yes_or_no_may_be_a_cut_through_a_cloud(rng):
     X = rng.normal(size=(N, 4)) + rng.normal(size=(N, 1))
     assert screened([X[:, :3], X[:, 3] > 0]).verdict is Verdict.CLOUD
@@ -194,11 +201,11 @@ def test_columns_that_are_missing_together_are_independent(rng):
 
 # Each gives the numbers and the categories, and the one of them to keep if that is settled.
 RESTATEMENTS = {
-    "logarithm": lambda x, city: ([np.exp(x), x], [], 1),
+    "logarithm": lambda x, city: ([np.exp(x), x.round(2)], [], 1),
     "rounded": lambda x, city: ([(-3 * x).round(), x], [], 1),
     "flag": lambda x, city: ([x > 1, x], [], 1),
     "named bands": lambda x, city: ([x], [np.array([2, 0, 3, 1])[np.digitize(x, [-1, 0, 1])]], 0),
-    "code and name": lambda x, city: ([city * 7 % 40], [city], None),
+    "code and name": lambda x, city: ([city * 7 % 40], [city], 1),
     "city and region": lambda x, city: ([], [city % 5, city], 1),
     "a few slips": lambda x, city: ([], [(city + (x > 2.6)) % 5, city], 1),
     "the city's size": lambda x, city: ([np.sin(city // 2)], [city], 1),

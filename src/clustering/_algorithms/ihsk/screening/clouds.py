@@ -2,7 +2,7 @@
 
 A *cloud* is a correlated Gaussian whose columns were each bent, rounded or cut in any way that
 keeps their order: a Gaussian copula. The columns are compared with generated clouds that have
-the same values, gaps and correlations. Clusters split in two better than those do.
+the same values, gaps and correlations. Clusters split better than those do.
 """
 
 from itertools import product
@@ -19,6 +19,8 @@ MIN_MIXED_COLUMNS = 3
 CLOUD_TESTS, CLOUD_COLUMNS = 8, 32
 # Splits are tried in the space of this many principal axes.
 N_AXES = 3
+# A line may be cut at this many places, with equally many rows between them.
+N_CUTS = 40
 # This many clouds are drawn, after this many that only tune the correlations.
 N_CLOUDS, N_TUNINGS = 24, 4
 # No real table is exactly a cloud. A difference that this many rows cannot show does not count.
@@ -56,15 +58,16 @@ def _has_kinds(ranks: Ranks) -> bool:
 
 def cloud_chance(ranks: Ranks) -> float:
     """The chance that a cloud would split as well as these columns do."""
-    scores = special.ndtri((ranks.middles().astype(float) + 1) / 2)
+    quantiles = (ranks.middles().astype(float) + 1) / 2
+    scores = special.ndtri(quantiles)  # What a Gaussian has at the same ranks.
     clouds = _Clouds(np.where(ranks.is_known, scores, np.nan))
-    drawn = np.array([_best_split(clouds.draw()) for _ in range(N_CLOUDS)])
+    drawn = np.array([_lumpiness(clouds.draw()) for _ in range(N_CLOUDS)])
 
     # The best of several splits has about Gumbel's distribution, which is fitted by its moments.
     scale = max(drawn.std(ddof=1), TINY) * 6**0.5 / np.pi
     mode = drawn.mean() - np.euler_gamma * scale
     with np.errstate(over="ignore"):  # Far below the mode, the chance is simply 1.
-        return float(stats.gumbel_r.sf(_best_split(scores), mode, scale))
+        return float(stats.gumbel_r.sf(_lumpiness(scores), mode, scale))
 
 
 class _Clouds:
@@ -100,22 +103,30 @@ class _Clouds:
         return cloud
 
 
-def _best_split(columns: Floats) -> float:
-    """The greatest share of a line's variance that one cut explains: 2/π for a Gaussian.
+def _lumpiness(columns: Floats) -> float:
+    """How much of the variance vanishes when the best of some lines is cut in two, and in three."""
+    lines = np.sort(_lines(columns), axis=1)
+    n = lines.shape[1]
+    # A line has a sum of 0 and a sum of squares of 1. A part of it explains its sum² / its size.
+    cuts = np.unique(_evenly(N_CUTS, n - 1)) + 1
+    sums = lines.cumsum(axis=1)[:, cuts - 1]
+    left, right = sums**2 / cuts, sums**2 / (n - cuts)
+    first, second = np.triu_indices(len(cuts), 1)
+    middle = (sums[:, second] - sums[:, first]) ** 2 / (cuts[second] - cuts[first])
 
-    The lines are the leading principal axes and the diagonals between them.
-    """
+    within_two = 1 - (left + right).max(axis=1)
+    within_three = 1 - (left[:, first] + middle + right[:, second]).max(axis=1)
+    return -float(np.log(max((within_two * within_three).min(), TINY)))
+
+
+def _lines(columns: Floats) -> Floats:
+    """The rows' places along the leading principal axes, and the diagonals between them."""
     centered = columns - columns.mean(axis=1, keepdims=True)
     axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, -N_AXES:]
     along_axes = _unit(axes.T @ centered)
     directions = np.array(list(product((-1, 0, 1), repeat=len(along_axes))))
     directions = directions[: len(directions) // 2]  # The others are 0, and the opposites.
-    lines = np.sort(_unit(directions @ along_axes), axis=1)
-
-    n = lines.shape[1]
-    n_left, sum_left = np.arange(1, n), lines.cumsum(axis=1)[:, :-1]
-    between = np.square(sum_left) * n / (n_left * (n - n_left))
-    return float(between.max())
+    return _unit(directions @ along_axes)
 
 
 def _sample_of_gaps(columns: Floats) -> Bools:

@@ -22,11 +22,6 @@ MIN_STEPS = 12
 MIN_VALUES = 6
 
 
-def has_valley(line: Floats, level: float = 0.01) -> bool:
-    """Whether one line has a real valley. One peak passes with a chance under `level`."""
-    return bool(valley_chance(line[None])[0] < level)
-
-
 def valley_chance(lines: Floats) -> Floats:
     """For each line, the chance that a single peak would show so deep a valley.
 

@@ -17,10 +17,20 @@ SAME_ORDER = 0.998
 LOOKUP_ERRORS = 0.02
 
 
-def without_restatements(ranks: Ranks, dependence: Dependence) -> tuple[Ints, Dependence]:
+def without_restatements(
+    ranks: Ranks, flatness: Floats, dependence: Dependence
+) -> tuple[Ints, Dependence]:
     """For each column, the one that it restates or else itself; and the dependence that is left."""
     positions = np.arange(len(ranks.below))
     original = _sources(ranks, dependence)
+
+    # Of columns that tell each other, a name is better than a code, and a hump than a long tail.
+    merit = np.where(ranks.is_nominal, np.inf, flatness)
+    for column in np.flatnonzero(original != positions):
+        source = original[column]
+        if merit[column] > merit[source] and _is_function_of(ranks, source, column):
+            original[original == source] = column
+
     kept = np.flatnonzero(original == positions)
     for members in one_hot_blocks(ranks.only(kept), dependence.links[np.ix_(kept, kept)]):
         block = kept[members]

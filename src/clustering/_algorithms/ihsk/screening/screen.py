@@ -87,14 +87,16 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
 
     # 1. Rank the values, and put the most promising columns first. Only those are paired.
     all_ranks = Ranks.of(columns[:, :n_ranked], n_levels[names] > 0)
-    order = _most_promising_first(all_ranks, columns)
-    names, all_ranks = names[order], all_ranks.only(order)
+    flat = flatness(columns.T).round(DECIMALS)
+    order = _most_promising_first(total_correlation(all_ranks).round(DECIMALS), flat)
+    names, flat, all_ranks = names[order], flat[order], all_ranks.only(order)
     paired = np.flatnonzero(count_contrasts(all_ranks).cumsum() <= PAIR_CONTRASTS)[:PAIR_COLUMNS]
     ranks = all_ranks.only(paired)
 
     # 2. Link the columns that depend on each other, leaving out those that restate another.
     n_pairs = max(d * (d - 1) / 2, 1)
-    original, dependence = without_restatements(ranks, pairwise(ranks, LEVEL / n_pairs))
+    dependence = pairwise(ranks, LEVEL / n_pairs)
+    original, dependence = without_restatements(ranks, flat[paired], dependence)
     restates[names[paired]] = names[original]
     is_original = original == paired
     sets = dependent_sets(trend(all_ranks), all_ranks.is_known, is_original, dependence, LEVEL)
@@ -127,13 +129,11 @@ def _varying_columns(values: Floats, n_levels: Ints, n_rows: int) -> tuple[Ints,
     return varying, columns[varying]
 
 
-def _most_promising_first(ranks: Ranks, columns: Floats) -> Ints:
+def _most_promising_first(correlation: Floats, flat: Floats) -> Ints:
     """An order that takes turns between the most correlated columns and the flattest.
 
     It owes nothing to the caller's order, so neither does anything that follows it.
     """
-    correlation = total_correlation(ranks).round(DECIMALS)
-    flat = flatness(columns.T).round(DECIMALS)
     place_by_correlation = np.lexsort((-flat, -correlation)).argsort()
     place_by_flatness = np.lexsort((-correlation, -flat)).argsort()
     return np.minimum(place_by_correlation, place_by_flatness + 0.5).argsort()
