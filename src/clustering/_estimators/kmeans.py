@@ -32,6 +32,7 @@ from clustering._estimators.kmeans_settings import (
     is_spherical,
     read_settings,
     refuse_too_much,
+    widest_auto,
 )
 from clustering._estimators.kmeans_sizes import read_limits, refuse_breaches
 from clustering._estimators.kmeans_stream import Stream, first_stream, streamed_count
@@ -77,7 +78,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     tol : float, default=1e-5
         Stop when the centers' squared moves add up to at most `tol` times the mean variance of
         the columns, and each is at most `tol` times the squared distance to the next center.
-        0 runs until no row changes cluster.
+        0 runs until no row changes cluster. With size limits and the default start, stop when an
+        iteration gains less than 10 × `tol` of the inertia, or 100 × on a large table.
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState or Generator, default=None
@@ -264,7 +266,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _fit_table(self, X: Any, table: Table, tick: Tick) -> None:
         """Set all fitted attributes, from nothing."""
-        candidates = read_candidates(self.n_clusters, table.rows.n_rows)
+        candidates = read_candidates(self.n_clusters, table.rows.n_rows, widest_auto(table.rows))
         self._spherical = is_spherical(self)
         unit = 1.0 if self._spherical else table.unit
         settings = read_settings(self, X, table.dtype, unit)

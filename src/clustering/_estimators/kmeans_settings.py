@@ -17,6 +17,7 @@ from clustering._core.dense_rows import DenseRows
 from clustering._core.types import ALL, Floats
 from clustering._core.units import normalized
 from clustering._estimators import parameters
+from clustering._estimators.counts import AUTO_LIMIT
 
 if TYPE_CHECKING:
     from clustering._estimators.kmeans import KMeans
@@ -73,6 +74,11 @@ def read_settings(
         keep_order=is_array,
         dtype=dtype,
     )
+
+
+def widest_auto(rows: RowBlocks) -> int:
+    """The most clusters that "auto" may widen to."""
+    return min(AUTO_LIMIT, MAX_CENTER_ENTRIES // rows.n_columns)
 
 
 def refuse_too_much(model: "KMeans", rows: RowBlocks, k: int) -> None:

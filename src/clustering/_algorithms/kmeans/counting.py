@@ -12,6 +12,7 @@ from math import ceil
 
 import numpy as np
 from numpy.random import Generator
+from scipy.sparse import csr_array
 
 from clustering._algorithms.choosing import Candidates, Choice, choose_count
 from clustering._algorithms.kmeans.assignment import Space
@@ -21,12 +22,12 @@ from clustering._algorithms.kmeans.seeding import roulette
 from clustering._algorithms.kmeans.start import sample_size
 from clustering._algorithms.kmeans.valleys import valley_depths
 from clustering._algorithms.kmeans.ward import ward_merge
-from clustering._core.blocks import ArrayBlocks, RowBlocks
+from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.rows import Rows
 from clustering._core.sampling import census, sample
 from clustering._core.sparse_rows import SparseRows
-from clustering._core.statistics import calinski_harabasz, inertia, mean_and_scatter
+from clustering._core.statistics import calinski_harabasz, cluster_means, inertia, mean_and_scatter
 from clustering._core.types import Floats, Tick
 
 # Counts are compared on a sample of at least this many rows.
@@ -39,6 +40,8 @@ CLEAR_VALLEY = 0.3
 SCOUT_FACTOR = 1.3
 SCOUT_ROWS = 15
 SCOUT_ITERATIONS = 3
+# Its centers are dense, so it stays within this many counts × columns.
+SCOUT_ENTRIES = 2**19
 # Full fits follow for the counts within this many of the scout's best.
 SCOUT_ERROR = 2
 
@@ -48,15 +51,16 @@ class Judge:
     """Scores centers on one sample, which is a single block."""
 
     block: Rows
-    # The sum of squares about one center.
+    # The sum of squares about the mean.
     total: float
 
     def score(self, centers: Floats) -> float:
-        k = len(centers)
-        labels = self.block.nearest(centers)
+        k, labels = len(centers), self.block.nearest(centers)
+        # Under the cosine metric the centers lie on the sphere, and may be far from their rows.
+        means, _ = cluster_means(ArrayBlocks([self.block]), PerBlock([labels]), centers)
         shape = int(census(self.block)[0]), self.block.n_columns
-        ratio = calinski_harabasz(self.total, inertia(self.block, labels, centers), shape, k)
-        depth = valley_depths(self.block, labels, centers).mean()
+        ratio = calinski_harabasz(self.total, inertia(self.block, labels, means), shape, k)
+        depth = valley_depths(self.block, labels, means).mean()
         return float(ratio * np.sqrt(k) * np.tanh((depth - NO_VALLEY) / CLEAR_VALLEY))
 
 
@@ -70,8 +74,9 @@ def choose_k(
     X, weights = sample(rows, max(MIN_ROWS, sample_size(counts[-1])), rng)
     few = ArrayBlocks.of(X, weights)
     space = Space.of(few, settings.spherical)
-    block = SparseRows(X, weights) if rows.is_sparse else DenseRows(X, weights)
-    judge = Judge(block, _total_squares(few, space))
+    block = SparseRows(csr_array(X), weights) if rows.is_sparse else DenseRows(X, weights)
+    _, total, _ = mean_and_scatter(few, space.anchor)
+    judge = Judge(block, total)
 
     @cache
     def score(k: int) -> float:
@@ -79,7 +84,8 @@ def choose_k(
 
     choice = choose_count(score, candidates)
     # Ten slices of fifty clusters are not apart, so the scores so far may give no hint of them.
-    top, widest = max(choice.scores), min(limit, len(weights) // SCOUT_ROWS)
+    top = max(choice.scores)
+    widest = min(limit, len(weights) // SCOUT_ROWS, SCOUT_ENTRIES // rows.n_columns)
     if top < widest:
         rough_score = _scout(space.prepare(few), space, judge, widest, rng)
         hint = _peak(rough_score, top, widest)
@@ -87,13 +93,6 @@ def choose_k(
             near = range(hint - SCOUT_ERROR, min(hint + SCOUT_ERROR, limit) + 1)
             choice = choose_count(score, Candidates(sorted({*choice.scores, *near}), limit))
     return choice
-
-
-def _total_squares(rows: RowBlocks, space: Space) -> float:
-    mean, total, weight = mean_and_scatter(rows, space.anchor)
-    if space.spherical:  # One spherical cluster has its center on the sphere, not at the mean.
-        total += weight * (1 - float(np.linalg.norm(mean))) ** 2
-    return total
 
 
 def _scout(

@@ -1,4 +1,4 @@
-"""A whole fit under limits on size (Bradley, Bennett and Demiriz 2000).
+"""A whole fit under limits on size, after Bradley, Bennett and Demiriz (2000).
 
 It is Lloyd's iteration with another assignment step: each row goes to its cheapest center, where
 every cluster has a price that keeps its size within the limits.
@@ -55,11 +55,16 @@ class SmallGain:
 
 
 def limited_kmeans(
-    rows: RowBlocks, limits: Limits, settings: Settings, searches: bool, rng: Generator, tick: Tick
+    rows: RowBlocks,
+    limits: Limits,
+    settings: Settings,
+    adapts_start: bool,
+    rng: Generator,
+    tick: Tick,
 ) -> Result:
     """Return the best of `n_init` runs. With weights, its sizes may yet miss the limits.
 
-    If it `searches`, each start is first adapted to the limits. Under the cosine metric, rows of
+    A start that the caller chose is not adapted to the limits. Under the cosine metric, rows of
     zeros cost the same anywhere and add nothing to a direction, so they count only toward sizes.
     """
     k = len(limits.low)
@@ -70,29 +75,19 @@ def limited_kmeans(
     def run() -> Result:
         centers = settings.start(directed, space, k, rng)
         prices: Floats = np.zeros(k)
-        if searches and k > 1:
+        if adapts_start and k > 1:
             shares = limits.scaled(1 / rows.sweep(census)[1])
             start = swap_and_anneal(directed, space, centers, shares, rng, tick)
-            gain = GAIN_PER_TOL * settings.tol
-            if rows.n_rows >= LARGE_TABLE * k:
-                start = _on_sample(rows, space, start, shares, gain, rng)
-                gain = GAIN_PER_TOL_IF_LARGE * settings.tol
-            centers, prices = start.centers, start.prices
-            tolerance = cast(Tolerance, SmallGain(gain, start.errors))
+            centers, prices, tolerance = _refined(start, rows, space, shares, settings.tol, rng)
         else:
             tolerance = tolerance_for(directed, space, settings.tol)
+
+        iterate = partial(lloyd, polish=settings.dtype, tick=tick, coasting=adapts_start)
         assign = partial(CheapestCenter.to, limits, prices)
-        last, n_iter, converged = lloyd(
-            rows,
-            space,
-            centers,
-            settings.max_iter,
-            tolerance,
-            settings.dtype,
-            tick,
-            assign,
-            coasting=searches,
+        last, n_iter, converged = iterate(
+            rows, space, centers, settings.max_iter, tolerance, assign=assign
         )
+
         best = _within_limits(cast(CheapestCenter, last), settings)
         if not settings.keep_order:
             best = best.renumbered(by_falling_size(best.totals.weight, best.centers))
@@ -112,18 +107,20 @@ def limited_kmeans(
     return min((run() for _ in range(settings.n_init)), key=rank)
 
 
-def _on_sample(
-    rows: RowBlocks, space: Space, start: Start, shares: Limits, gain: float, rng: Generator
-) -> Start:
-    """Better centers and prices from a sample, which spares passes over all rows."""
-    sample = space.prepare(sampled(rows, SAMPLE_ROWS * len(start.centers), rng))
-    assign = partial(CheapestCenter.to, shares.scaled(sample.sweep(census)[1]), start.prices)
-    tolerance = cast(Tolerance, SmallGain(gain, start.errors))
-    run = lloyd(
-        sample, space, start.centers, SAMPLE_ITERATIONS, tolerance, assign=assign, coasting=True
-    )
+def _refined(
+    start: Start, rows: RowBlocks, space: Space, shares: Limits, tol: float, rng: Generator
+) -> tuple[Floats, Floats, Tolerance]:
+    """The centers, prices and tolerance for all rows. A large table is first met by a sample."""
+    centers, prices, errors = start
+    fine = cast(Tolerance, SmallGain(GAIN_PER_TOL * tol, errors))
+    if rows.n_rows < LARGE_TABLE * len(centers):
+        return centers, prices, fine
+    sample = space.prepare(sampled(rows, SAMPLE_ROWS * len(centers), rng))
+    assign = partial(CheapestCenter.to, shares.scaled(sample.sweep(census)[1]), prices)
+    run = lloyd(sample, space, centers, SAMPLE_ITERATIONS, fine, assign=assign, coasting=True)
     last = cast(CheapestCenter, run.assignment)
-    return Start(last.centers, last.prices, start.errors)
+    coarse = cast(Tolerance, SmallGain(GAIN_PER_TOL_IF_LARGE * tol, errors))
+    return last.centers, last.prices, coarse
 
 
 def _within_limits(assignment: CheapestCenter, settings: Settings) -> CheapestCenter:
