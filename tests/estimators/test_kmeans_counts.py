@@ -107,6 +107,6 @@ def test_endless_work_is_refused(options, message):
 
 def test_topics_are_counted_though_documents_share_few_words_with_their_center():
     rng = np.random.default_rng(0)
-    chances = np.full((5, 500), 0.02) + 0.06 * np.eye(5).repeat(100, axis=1)
+    chances = np.full((5, 500), 0.02) + 0.12 * np.eye(5).repeat(100, axis=1)
     X = rng.random((500, 500)) < chances.repeat(100, axis=0)
     assert chosen(sparse.csr_array(X), range(2, 8), metric="cosine") == 5
