@@ -5,6 +5,8 @@ import numpy as np
 from clustering._core.distances import accurate_distances, tiles
 from clustering._core.types import Bools, Floats
 
+# A column has a floor if more than this share of its values repeat another.
+MIN_REPEATS = 0.1
 # A cluster's standard deviation is at least this share of the step between its values.
 MIN_STEPS = 0.5
 # A column in which two rows tie with chance p has a floor of this times p².
@@ -23,16 +25,17 @@ def variance_floor(numbers: Floats) -> Floats:
     one answer to one question would make a perfect cluster.
     """
     floor = np.zeros(numbers.shape[1])
-    for j, column in enumerate(np.sort(numbers.T, axis=1)):
-        known = column[~np.isnan(column)]
-        steps = np.diff(known, prepend=-np.inf, append=np.inf)
+    ordered = np.sort(numbers.T, axis=1)
+    n_repeats = np.count_nonzero(ordered[:, 1:] == ordered[:, :-1], axis=1)
+    n_known = np.count_nonzero(~np.isnan(ordered), axis=1)
+    for j in np.flatnonzero(n_repeats > MIN_REPEATS * n_known):
+        steps = np.diff(ordered[j, : n_known[j]], prepend=-np.inf, append=np.inf)
         edges = np.flatnonzero(steps)  # Where each run of equal values begins, and the last ends.
-        if len(edges) > 2:
-            runs = np.diff(edges)
-            to_nearest = np.minimum(steps[edges[:-1]], steps[edges[1:]])
-            mean_square_step = runs @ to_nearest**2 / len(known)
-            chance_of_tie = runs @ (runs - 1) / len(known) ** 2
-            floor[j] = max(MIN_STEPS**2 * mean_square_step, TIE_FLOOR * chance_of_tie**2)
+        runs = np.diff(edges)
+        to_nearest = np.minimum(steps[edges[:-1]], steps[edges[1:]])
+        mean_square_step = runs @ to_nearest**2 / n_known[j]
+        chance_of_tie = runs @ (runs - 1) / n_known[j] ** 2
+        floor[j] = max(MIN_STEPS**2 * mean_square_step, TIE_FLOOR * chance_of_tie**2)
     return np.minimum(floor, MAX_FLOOR)
 
 

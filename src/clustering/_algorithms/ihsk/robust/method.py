@@ -117,12 +117,18 @@ class Robust:
         return harmonies
 
     def bic_gain(self, harmony: Harmonies) -> float:
-        """The fitness of a batch of one, with BIC's price for its parameters, not chance's."""
+        """The fitness of a batch of one, as it is fair to compare with other counts of clusters.
+
+        Its parameters have BIC's price in place of chance's. Its shares are not evened, as that
+        would pay a large cluster for splitting.
+        """
         table = self._table
         selected = table.per_column(harmony.masks[0])
         n_parameters = (self._k - 1) * (1 + table.freedom @ selected)
         surcharge = n_parameters * np.log(table.n_rows) / 2 - self._chance @ selected
-        return float(harmony.fitness[0] - surcharge / table.n_rows)
+        shares = harmony.shares[0]
+        refund = shares @ np.log(shares / em.evened(shares))
+        return float(harmony.fitness[0] + refund - surcharge / table.n_rows)
 
     def _fitted(self, memberships: Floats, n_steps: int) -> Harmonies:
         """Run EM. The fitness is the `gain`, less what chance would give the selected columns."""

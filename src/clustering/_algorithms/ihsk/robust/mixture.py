@@ -1,5 +1,6 @@
 """The default method's model: a mixture over the selected columns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,7 +50,7 @@ class Components(Record, tag="ihsk.components"):
         )
 
     def _level_tables(self) -> tuple[Floats, Floats, Floats]:
-        """Each level's deviance from its category's likeliest, and that's mean and variance."""
+        """Each level's deviance, and the mean and the variance of that over its category."""
         n_levels = self.scaling.n_levels[self.scaling.n_numbers :]
         first, probabilities = n_levels.cumsum() - n_levels, np.exp(self.log_levels)
 
@@ -101,19 +102,17 @@ class Mixture(Judge, tag="ihsk.mixture"):
         return np.nan_to_num(np.concatenate(scores))
 
     def inertia(self, block: Rows, centers: Floats) -> float:
-        """A gap adds nothing, and a level the chance that its cluster's rows have another."""
-        scaling, total = self.clusters.scaling, 0.0
-        assert self.selection.columns is not None
-        is_named = ~np.isin(scaling.columns, self.selection.columns).repeat(scaling.n_levels)
-        mismatches = is_named * (1 - np.exp(self.clusters.log_levels))
+        """A level adds the chance that a row of its cluster has another, and a gap nothing."""
+        scaling, selection = self.clusters.scaling, self.selection
+        assert selection.columns is not None
+        is_category = ~np.isin(scaling.columns, selection.columns)
+        mismatches = is_category.repeat(scaling.n_levels) * -np.expm1(self.clusters.log_levels)
+        total, scaled_centers = 0.0, selection.of(centers)
         for part in self._parts(block):
             labels = self._evidence(part).argmax(axis=1)
-            total += np.nansum(
-                np.square(self.selection.of(part) - self.selection.of(centers)[labels])
-            )
-            total += (self.clusters.scaling.read(part).levels @ mismatches.T)[
-                np.arange(len(part)), labels
-            ].sum()
+            total += np.nansum(np.square(selection.of(part) - scaled_centers[labels]))
+            by_cluster = scaling.read(part).levels @ mismatches.T
+            total += by_cluster[np.arange(len(part)), labels].sum()
         return float(total)
 
     def sizes(self, block: Rows) -> Ints:
@@ -132,8 +131,7 @@ class Mixture(Judge, tag="ihsk.mixture"):
         evidence[is_blank(cells)] = np.log(np.sort(self.clusters.shares)[::-1])
         return evidence
 
-    def _parts(self, block: Rows) -> list[Floats]:
-        width = block.n_columns + 4 * (
-            len(self.clusters.scaling.columns) + len(self.clusters.shares)
-        )
-        return [block.subset(tile) for tile in tiles(len(block), width)]
+    def _parts(self, block: Rows) -> Iterator[Floats]:
+        """Runs of rows whose tables stay in cache."""
+        width = block.n_columns + len(self.clusters.shares)
+        return (block.subset(tile) for tile in tiles(len(block), 2 * width))

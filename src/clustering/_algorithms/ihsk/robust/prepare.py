@@ -1,8 +1,9 @@
 """The sample that a fit works on: in canonical order, scaled, and without its wild rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clustering._algorithms.ihsk.ranges import fences, min_max, rounded
 from clustering._algorithms.ihsk.robust.gaussian import variance_floor
@@ -62,6 +63,12 @@ class Sample(NamedTuple):
         """Which of the columns the other scaling has."""
         return np.isin(self.scaling.columns, part.columns)
 
+    def in_callers_columns(self, per_column: NDArray[Any]) -> NDArray[Any]:
+        """A value for each of these columns, as one for each of the caller's; 0 for the rest."""
+        spread = np.zeros(self.values.shape[1], per_column.dtype)
+        spread[self.scaling.columns] = per_column
+        return spread
+
     def unrounded(self) -> "Sample":
         """The same with cells that keep every digit."""
         return self._replace(cells=self.scaling.read(self.values))
@@ -94,20 +101,22 @@ def _scaled(values: Floats, n_levels: Ints, box: Box, varying: Ints, linear: boo
     view = min_max(box, varying, limits)
     assert view.origin is not None
     assert view.scale is not None
-    centered = rounded(view.of(values))
-    order = canonical_order(centered)
+    positions = rounded(view.of(values))
+    order = canonical_order(positions)
 
     # 2. Positions run from 0 to 1, in the canonical direction. Codes stay as they are.
     is_coded, n_levels = is_coded[varying], n_levels[varying]
     scales = np.where(is_coded, 1, order.signs * view.scale)
     origins = np.where(is_coded, 0, view.origin - scales / 2)
-    positions = centered * order.signs + 0.5
+    positions *= order.signs
+    positions += 0.5
     codes = values[:, varying[is_coded]]
     positions[:, is_coded] = np.where(codes >= 0, codes, np.nan)
 
     # 3. Put the numbers first, and learn their tails, means and deviations.
     columns = order.columns[np.argsort(n_levels[order.columns] > 0, kind="stable")]
-    positions = positions.take(order.rows, axis=0).take(columns, axis=1)
+    positions = positions.take(order.rows, axis=0)
+    positions = positions.take(columns, axis=1)
     scaling = Scaling.unlearned(varying, n_levels, origins, scales).only(columns)
     scaling = scaling.learned(positions, with_tails=not linear)
     cells = scaling.cells(positions)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from clustering._algorithms.ihsk.ranges import sample_size, varying_columns
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
@@ -17,6 +18,8 @@ from clustering._core.sampling import sample
 from clustering._core.statistics import Box
 from clustering._core.types import Floats, Ints
 
+# A fit holds several copies of its sample, so a very wide table gives fewer rows, down to these.
+MAX_ENTRIES, MIN_ROWS = 2**23, 300
 # Sorting gathers a number for each row. Longer tables are sampled at random instead.
 MAX_SORTED_ROWS = 2**22
 # The sine of a number times this looks random, yet rounding errors hardly change it.
@@ -35,6 +38,11 @@ class Overview:
 
     def __add__(self, other: "Overview") -> "Overview":
         return Overview(self.box + other.box, self.sums + other.sums, self.counts + other.counts)
+
+    def varying(self, n_levels: Ints) -> Ints:
+        """The columns that are not constant. A category needs two levels: −1 is unknown."""
+        columns = varying_columns(self.box)
+        return columns[(n_levels[columns] == 0) | (self.box.high[columns] > 0)]
 
 
 def overview(block: Rows) -> Overview:
@@ -56,10 +64,12 @@ def box_of(values: Floats) -> Box:
     return Box(np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf))
 
 
-def even_sample(
-    rows: RowBlocks, whole: Overview, varying: Ints, size: int, rng: Generator
-) -> Floats:
-    """`size` rows at even intervals in the order of their fingerprints, or all if no more."""
+def even_sample(rows: RowBlocks, whole: Overview, varying: Ints, rng: Generator) -> Floats:
+    """Rows at even intervals in the order of their fingerprints, or all if they are few.
+
+    Rows in which nothing is known are left out.
+    """
+    size = min(sample_size(rows.n_columns), max(MAX_ENTRIES // rows.n_columns, MIN_ROWS))
     if not len(varying):
         return rows.take(np.arange(1))
     if rows.n_rows <= size:

@@ -6,19 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from clustering._algorithms.ihsk.ranges import RESOLUTION
 from clustering._core.model import Record
 from clustering._core.types import Bools, Floats, Ints
 from clustering._core.views import View
 
-# A tail is long if the column's skewness passes the first of these, and the outer tenth begins
-# the second times as far from the median on that side as on the other. A small, far cluster
-# has the skewness alone.
-LONG_TAIL_SKEWNESS = 2.0
-LONG_TAIL_RATIO = 2.0
-# A long tail is linear up to this share of the median, and logarithmic beyond it.
+# A column has a long tail on one side if its skewness passes this, and its other side is blunt.
+LONG_TAIL_SKEWNESS = 0.8
+# Quantiles from the blunt side: its very end, and three that tell whether it is blunt.
+END, OUTER, INNER, MEDIAN = 0.005, 0.02, 0.2, 0.5
+# A long tail is linear up to this share of the way to the median, and logarithmic beyond it.
 KNEE = 0.4
-# The short end of a column is taken at this quantile.
-END = 0.005
 # A new row counts as at most this many ranges outside those that were seen, so that one sentinel
 # cannot outvote its other columns.
 MARGIN = 1
@@ -128,26 +126,45 @@ def draw_in(positions: Floats, feet: Floats, knees: Floats) -> Floats:
 
 
 def long_tails(positions: Floats) -> tuple[Floats, Floats]:
-    """The foot and the knee of each column with a long tail on either side; 0 for the others."""
-    means, deviations = moments(positions)
-    standard = (positions - means) / deviations
-    skewness, _ = moments(standard * standard * standard)
+    """The foot and the knee of each column with a long tail on either side; 0 for the others.
+
+    Small clusters beside a Gaussian one skew a column too, and a logarithm would squash them. But
+    they leave the Gaussian's other side tapering, where incomes or counts end bluntly.
+    """
+    skewness = _skewness(positions)
     feet, knees = np.zeros((2, positions.shape[1]))
     for j in np.flatnonzero(np.abs(skewness) > LONG_TAIL_SKEWNESS):
-        side = np.sign(skewness[j])
-        rising = np.sort(side * positions[~np.isnan(positions[:, j]), j])
-        places = (len(rising) * np.array([END, 0.1, 0.5, 0.9])).astype(int)
-        foot, low, median, high = rising[places]
+        side, column = np.sign(skewness[j]), positions[:, j]
+        rising = np.sort(side * column[~np.isnan(column)])
+        places = len(rising) * np.array([END, OUTER, INNER, MEDIAN])
+        foot, outer, inner, median = rising[places.astype(int)]
+        is_blunt = inner - outer <= median - inner + 2 / RESOLUTION or inner == median
         beyond = rising[rising > foot]
-        if high - median >= LONG_TAIL_RATIO * (median - low) and len(beyond):
+        if is_blunt and len(beyond):
             feet[j], knees[j] = side * foot, KNEE * (beyond[len(beyond) // 2] - foot)
     return feet, knees
 
 
+def _skewness(values: Floats) -> Floats:
+    means, deviations = moments(values)
+    standard, counts = _centered(values, means)
+    standard /= deviations
+    return np.einsum("nd,nd,nd->d", standard, standard, standard) / counts
+
+
 def moments(values: Floats) -> tuple[Floats, Floats]:
     """The mean and the standard deviation of each column's known values; 1 in place of 0."""
-    is_known = ~np.isnan(values)
-    counts = np.maximum(is_known.sum(axis=0), 1)
-    means = np.sum(values, axis=0, where=is_known) / counts
-    variances = np.sum(np.square(values - means), axis=0, where=is_known) / counts
-    return means, np.where(variances > 0, np.sqrt(variances), 1)
+    filled, counts = _centered(values, np.zeros(1))
+    means = filled.sum(axis=0) / counts
+    del filled
+    offsets, _ = _centered(values, means)
+    deviations = np.sqrt(np.einsum("nd,nd->d", offsets, offsets) / counts)
+    return means, np.where(deviations > RESOLUTION**-2, deviations, 1)
+
+
+def _centered(values: Floats, centers: Floats) -> tuple[Floats, Ints]:
+    """The offsets from the centers, with 0 for a gap; and how many are known, at least 1."""
+    offsets = values - centers
+    is_gap = np.isnan(offsets)
+    offsets[is_gap] = 0
+    return offsets, np.maximum(len(values) - np.count_nonzero(is_gap, axis=0), 1)
