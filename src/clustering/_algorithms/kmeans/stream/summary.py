@@ -2,7 +2,7 @@
 
 Rows fold into their nearest micro-cluster. New ones open at rows drawn by squared distance, as in
 online facility location (Meyerson 2001), so a batch from a new region gets many and a familiar one
-gets next to none. When there are too many, those that Ward's cost finds cheapest are merged.
+gets few. When there are too many, those that Ward's cost finds cheapest are merged.
 """
 
 from typing import NamedTuple
