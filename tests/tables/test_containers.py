@@ -6,6 +6,7 @@ import sys
 import warnings
 from decimal import Decimal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -152,6 +153,7 @@ def test_an_xarray_in_memory_or_on_dask(is_lazy):
     assert_same_partition(KMeans(3, random_state=0).fit_predict(X), B_LABELS)
 
 
+@pytest.mark.skipif(dask.__version__.startswith("2025.1."), reason="that Dask has no planning")
 def test_dask_arrays_with_query_planning_on():
     code = (
         "import dask.array as da, numpy as np; from clustering import KMeans\n"

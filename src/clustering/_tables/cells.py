@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from clustering._core.types import Floats
-from clustering._tables.frames import converts_whole
+from clustering._tables.frames import converts_whole, is_frame
 from clustering._tables.labels import CodedLabels, Labels, SeriesLabels, as_level
 from clustering._tables.schema import EPOCH, Kind, Level
 
@@ -60,7 +60,7 @@ class Cells:
 
 def cells_of(X: Any, user: str) -> Cells:
     """Read a dense array, a list of rows, or an eager frame."""
-    if nw.dependencies.is_into_dataframe(X):
+    if is_frame(X):
         return _frame_cells(nw.from_native(X, eager_only=True), user)
     array = np.asanyarray(X)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):

@@ -6,6 +6,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies
 from scipy import sparse
 
 from clustering._core.types import Ints
@@ -14,13 +15,13 @@ from clustering._tables.messages import listed
 
 def is_lazy(X: object) -> bool:
     """Whether X is a Dask collection. If Dask was never imported, it is not."""
-    dask = nw.dependencies.get_dask()
+    dask = dependencies.get_dask()
     return dask is not None and not isinstance(X, np.ndarray) and dask.is_dask_collection(X)
 
 
 def is_frame(X: object) -> bool:
     """Whether X is a frame in memory, of pandas, polars, Arrow or the like."""
-    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
+    return not isinstance(X, np.ndarray) and dependencies.is_into_dataframe(X)
 
 
 def is_one_row(X: Any) -> bool:
@@ -34,9 +35,9 @@ def header_of(X: Any) -> Any:
     """A frame in memory with the columns of X; None if X is no frame."""
     if isinstance(X, np.ndarray):
         return None
-    if nw.dependencies.is_polars_lazyframe(X):
+    if dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a polars LazyFrame. Call X.collect() first.")
-    if nw.dependencies.is_dask_dataframe(X):
+    if dependencies.is_dask_dataframe(X):
         from clustering._tables.lazy import empty_like
 
         return empty_like(X)
@@ -49,7 +50,7 @@ def column_names(X: Any) -> list[Any] | None:
     if header is None:
         return None
     # narwhals refuses repeated names in its own words, so they are read without it.
-    is_arrow = nw.dependencies.is_pyarrow_table(header)
+    is_arrow = dependencies.is_pyarrow_table(header)
     names = list(header.column_names if is_arrow else header.columns)
     repeated = [repr(name) for name, count in Counter(names).items() if count > 1]
     if repeated:
@@ -61,7 +62,7 @@ def column_names(X: Any) -> list[Any] | None:
 
 def as_sparse(X: Any, from_frame: bool) -> Any:
     """X if it is a sparse matrix; with `from_frame`, a pandas frame of sparse columns as one."""
-    if from_frame and nw.dependencies.is_pandas_dataframe(X):
+    if from_frame and dependencies.is_pandas_dataframe(X):
         is_sparse = X.shape[1] and all(str(dtype).startswith("Sparse") for dtype in X.dtypes)
         return X.sparse.to_coo() if is_sparse else None
     return X if sparse.issparse(X) else None
@@ -93,7 +94,7 @@ def as_vector(values: Any) -> Any:
 
 def assignable(labels: Any, X: Any, predict: Callable[[Any], Any]) -> Any:
     """The labels of X, fit to become a column of it. `predict` labels rows in memory."""
-    if nw.dependencies.is_dask_dataframe(X):
+    if dependencies.is_dask_dataframe(X):
         from clustering._tables import lazy
 
         return lazy.assignable(labels, X, predict)
@@ -106,7 +107,7 @@ def take_rows(X: Any, indices: Ints) -> Any:
         from clustering._tables import lazy
 
         return lazy.take_rows(X, indices)
-    if is_frame(X) or nw.dependencies.is_into_series(X):
+    if is_frame(X) or dependencies.is_into_series(X):
         return nw.from_native(X, allow_series=True)[indices].to_native()
     if isinstance(X, list | tuple):
         return [X[i] for i in indices]
@@ -115,7 +116,7 @@ def take_rows(X: Any, indices: Ints) -> Any:
 
 def take_columns(X: Any, positions: Ints) -> Any:
     """The columns at these positions, in the kind of container that X is."""
-    if nw.dependencies.is_dask_dataframe(X):
+    if dependencies.is_dask_dataframe(X):
         return X[list(X.columns[positions])]
     if is_frame(X):
         return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
