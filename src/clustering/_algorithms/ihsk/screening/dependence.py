@@ -87,30 +87,31 @@ def _summed_squared_products(ranks: Ranks) -> Floats:
     """For each pair of columns, the sum over their contrasts of the squared inner product."""
     contrasts, starts = _contrasts(ranks)
     d = len(ranks.below)
+    # Multiplying by this adds up the contrasts of each column.
+    ones = np.ones(len(contrasts), np.float32)
+    owners = sparse.csr_matrix((ones, np.arange(len(contrasts)), starts))
     sums = np.zeros((d, d), np.float32)
     for first in range(0, d, COLUMNS_AT_ONCE):  # The upper triangle, a strip at a time.
         last = min(first + COLUMNS_AT_ONCE, d)
-        rest = contrasts[starts[first] :]
-        strip = contrasts[starts[first] : starts[last]]
-        offsets = starts[first:d] - starts[first]
-        squares = np.square(strip @ rest.T)
-        by_column = np.add.reduceat(squares, offsets[: last - first], axis=0)
-        sums[first:last, first:] = np.add.reduceat(by_column, offsets, axis=1)
+        strip, rest = slice(starts[first], starts[last]), slice(starts[first], None)
+        squares = np.square(contrasts[strip] @ contrasts[rest].T)
+        by_column = owners[first:last, strip] @ squares
+        sums[first:last, first:] = by_column @ owners[first:, rest].T
     return np.triu(sums) + np.triu(sums, 1).T
 
 
 def _contrasts(ranks: Ranks) -> tuple[Floats, Ints]:
     """All contrasts, one to a row, and the row at which those of each column start."""
-    starts = np.append(0, count_contrasts(ranks).cumsum())
+    counts, is_known = count_contrasts(ranks), ranks.is_known
+    starts = np.append(0, counts.cumsum())
     contrasts = np.empty((starts[-1], ranks.below.shape[1]), np.float32)
-    middles, half_spans = ranks.middles(), ranks.half_spans()
-    for j, is_known in enumerate(ranks.is_known):
-        own = contrasts[starts[j] : starts[j + 1]]
-        if ranks.is_nominal[j]:
-            own[:] = _indicators(ranks.below[j], is_known)
-        else:
-            own[:] = _polynomials(middles[j], half_spans[j])[: len(own)]
-        own *= is_known
+    for place, polynomial in enumerate(_polynomials(ranks.middles(), ranks.half_spans())):
+        numbers = np.flatnonzero(~ranks.is_nominal & (counts > place))
+        contrasts[starts[numbers] + place] = (polynomial * is_known)[numbers]
+    for j in np.flatnonzero(ranks.is_nominal):
+        contrasts[starts[j] : starts[j + 1]] = (
+            _indicators(ranks.below[j], is_known[j]) * is_known[j]
+        )
     return contrasts, starts
 
 

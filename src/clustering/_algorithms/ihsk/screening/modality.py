@@ -28,7 +28,8 @@ def valley_chance(lines: Floats) -> Floats:
     A valley is a window with fewer rows than an equally wide window on each side. Those two are
     judged by their `_sure_heights`, so heaps of zeros or of round numbers are not peaks.
     """
-    bins = _Bins(*np.stack([_histogram(line) for line in lines], axis=1))
+    histograms = np.reshape([_histogram(line) for line in lines], (-1, 3, N_BINS))
+    bins = _Bins(*histograms.swapaxes(0, 1))
     depths = np.max([_valley_depth(bins, width) for width in WINDOWS], axis=0)
     return np.minimum(TRIES * special.ndtr(-depths), 1)
 

@@ -26,7 +26,7 @@ def without_restatements(
 
     # Of columns that tell each other, a name is better than a code, and a hump than a long tail.
     merit = np.where(ranks.is_nominal, np.inf, flatness)
-    for column in np.flatnonzero(original != positions):
+    for column in np.flatnonzero(original != positions).tolist():
         source = original[column]
         if merit[column] > merit[source] and _is_function_of(ranks, source, column):
             original[original == source] = column
@@ -47,7 +47,8 @@ def _sources(ranks: Ranks, dependence: Dependence) -> Ints:
     original = np.arange(len(ranks.below))
     is_kept = np.zeros(len(original), bool)
     finest_first = np.lexsort((-ranks.n_known, -ranks.n_distinct))
-    for column in finest_first:
+    is_linked = dependence.links.sum(axis=1) > 0
+    for column in finest_first[is_linked[finest_first]]:
         sources = np.flatnonzero(dependence.links[column] & is_kept)
         strongest_first = np.argsort(-dependence.strength[column, sources], kind="stable")
         for source in sources[strongest_first[:CANDIDATES]]:

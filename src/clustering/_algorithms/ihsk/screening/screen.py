@@ -29,6 +29,8 @@ LEVEL = 0.01
 PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
 # Pairs are tested among the most promising columns: this many, or fewer if they have many levels.
 PAIR_COLUMNS, PAIR_CONTRASTS = 1_000, 4_000
+# Of the columns that depend on no other, this many of the most promising are tried for a valley.
+VALLEY_COLUMNS = 128
 # The search takes this many columns at most. Its clusters then select among all columns.
 SEARCH_COLUMNS = 256
 # Beside clouds, this many other columns are searched, as a valley may be too shallow to prove.
@@ -102,10 +104,12 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     sets = dependent_sets(trend(all_ranks), all_ranks.is_known, is_original, dependence, LEVEL)
 
     # 3. Tell the sets that hold clusters from those that are one cloud.
-    has_valley = valley_chance(columns[order[paired]]) < LEVEL / d
-    has_valley &= is_original & ~ranks.is_nominal
+    in_set = _in_any(sets, len(paired))
+    is_tried = (in_set | (paired < VALLEY_COLUMNS)) & is_original & ~ranks.is_nominal
+    has_valley = np.zeros(len(paired), bool)
+    has_valley[is_tried] = valley_chance(columns[order[paired[is_tried]]]) < LEVEL / d
     groups, clouds = groups_and_clouds(sets, ranks, has_valley, LEVEL)
-    loners = np.flatnonzero(has_valley & ~_in_any(sets, len(paired)))
+    loners = np.flatnonzero(has_valley & ~in_set)
 
     searched = _worth_searching(groups, clouds, loners, is_original)[:SEARCH_COLUMNS]
     return Screen(
