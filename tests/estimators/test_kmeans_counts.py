@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
 
 from clustering import KMeans
 from clustering._algorithms.kmeans.valleys import valley_depths
@@ -110,3 +110,7 @@ def test_topics_are_counted_though_documents_share_few_words_with_their_center()
     chances = np.full((5, 500), 0.02) + 0.12 * np.eye(5).repeat(100, axis=1)
     X = rng.random((500, 500)) < chances.repeat(100, axis=0)
     assert chosen(sparse.csr_array(X), range(2, 8), metric="cosine") == 5
+
+
+def test_in_many_columns_the_falling_variance_ratio_does_not_force_two_clusters():
+    assert chosen(load_digits().data, [2, 3, 10, 20]) == 10

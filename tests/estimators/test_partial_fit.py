@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 
@@ -194,3 +195,13 @@ def test_a_cluster_that_first_appears_late_in_a_steady_stream_gets_a_center():
     steady = places[rng.integers(2, size=20_000)] + rng.normal(size=(20_000, 2))
     model = streamed(steady, 3, 500).partial_fit(places[2] + rng.normal(size=(30, 2)))
     assert_allclose(model.cluster_centers_[2], places[2], atol=1)
+
+
+def test_after_a_heavy_past_a_batch_of_new_clusters_still_gets_micro_clusters():
+    rng = np.random.default_rng(0)
+    topics = rng.normal(size=(4, 200))
+    old, new = (
+        pair.repeat(300, axis=0) + 2.5 * rng.normal(size=(600, 200)) for pair in np.split(topics, 2)
+    )
+    model = KMeans(4, random_state=0).partial_fit(old, sample_weight=1000).partial_fit(new)
+    assert cdist(topics[2:], model._stream.points).min(axis=1).max() < 8
