@@ -3,7 +3,7 @@
 import sysconfig
 from functools import partial
 from importlib.util import find_spec
-from time import sleep
+from time import perf_counter, sleep
 
 import numpy as np
 import sklearn.cluster
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.data import blobs, count_classes, documents
-from benchmarks.harness import duration, main, peak_megabytes, race, timed
+from benchmarks.harness import duration, main, peak_megabytes, timed
 from clustering import KMeans
 
 QUALITY = "s1 s3 a1 a3 unbalance r15 birch1"
@@ -36,6 +36,20 @@ def finds_every_cluster(X, y, centers):
     true = np.array([X[y == label].mean(axis=0) for label in range(count_classes(y))])
     pairs = (true, centers), (centers, true)
     return all(len(set(pairwise_distances_argmin(a, b))) == len(b) for a, b in pairs)
+
+
+def in_bursts(runs, seconds=0.25):
+    """Each run's least time in three bursts of calls, with a rest before each.
+
+    Libraries' idle threads spin for a while, and would take a core from a short call of the next.
+    """
+    best = dict.fromkeys(runs, np.inf)
+    for name in [*runs] * 3:
+        sleep(0.2)
+        end = perf_counter() + seconds
+        while perf_counter() < end:
+            best[name] = min(best[name], timed(runs[name])[0])
+    return best
 
 
 def workloads(data):
@@ -60,7 +74,7 @@ def lloyd(data):
         slower, faster = sorted(["lloyd", "elkan"], key=lambda peer: -first[peer][0])
         if first[slower][0] > 1:  # A short first run may only have been cold.
             del runs[slower]
-        times = race(runs, 2)
+        times = in_bursts(runs, 0.4)
         faster = min(faster, slower, key=lambda peer: times.get(peer, np.inf))
         row = {"data": titled(name, X, k), "ours": duration(times["ours"])}
         for heading, peer in {
@@ -156,7 +170,7 @@ def threads(data):
         model = KMeans(k, init=first_centers(X, k), max_iter=20 if name == "long" else 50, tol=0)
         jobs = {"fit": partial(model.fit, X), "product": lambda: square @ square}
         runs = {(j, t): partial(_on_threads, t, run) for j, run in jobs.items() for t in (1, 2)}
-        times = race(runs, 1)
+        times = in_bursts(runs, 0.1)
         yield {
             "data": titled(name, X, k),
             "one thread": duration(times["fit", 1]),
@@ -182,12 +196,12 @@ def predict(data):
         runs = {"ours": partial(ours.predict, X), "theirs": partial(theirs.predict, X)}
         if find_spec("faiss") and not sparse.issparse(X):
             runs["faiss"] = partial(peers.faiss_labels, X, ours.cluster_centers_)
-        times = race(runs, 1.5)
+        times = in_bursts(runs)
         row = {"data": name, "ours": duration(times["ours"])}
         row["all rows"] = f"{times['theirs'] / times['ours']:.2f}"
         row["faiss"] = f"{times['faiss'] / times['ours']:.2f}" if "faiss" in times else "–"
         for heading, method, rows in ("one row", "predict", X[:1]), ("`transform`", "transform", X):
-            times = race({m: partial(getattr(m, method), rows) for m in (ours, theirs)}, 1.1)
+            times = in_bursts({m: partial(getattr(m, method), rows) for m in (ours, theirs)}, 0.1)
             row[heading] = f"{times[theirs] / times[ours]:.2f}"
         yield row
 

@@ -29,14 +29,13 @@ def unit_for(box: Box, magnitude: float) -> float:
 
 def unit_for_points(points: Floats) -> float:
     """The unit for distances to a fitted model's points."""
-    magnitude = max(points.max(), -points.min())
-    # Most models show at a glance that their spread is plain, which keeps `predict` quick.
-    if (
-        magnitude < 2.0**SAFE_EXPONENT
-        and np.abs(points[0] - points[-1]).max() > 2.0**-PLAIN_EXPONENT
-    ):
+    # Most models show at a glance that they are plain, which keeps `predict` quick.
+    values = points.ravel(order="K")
+    with np.errstate(over="ignore"):
+        is_moderate = values @ values < 4.0**SAFE_EXPONENT
+    if is_moderate and np.abs(points[0] - points[-1]).max() > 2.0**-PLAIN_EXPONENT:
         return 1.0
-    return unit_for(Box.around(points), magnitude)
+    return unit_for(Box.around(points), max(points.max(), -points.min()))
 
 
 def in_units(rows: RowBlocks, unit: float, weight_unit: float = 1.0) -> RowBlocks:
