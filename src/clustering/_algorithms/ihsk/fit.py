@@ -59,7 +59,7 @@ def ihsk(
     selected = sample.mask_of(finished.components.scaling)
     # A column that restates a selected one is selected too, though it is not counted twice.
     support = sample.in_callers_columns(selected | selected[screened.restates])
-    excess = sample.in_callers_columns(excess_relevance(sample, finished.memberships))
+    excess = sample.in_callers_columns(excess_relevance(sample, finished.memberships, selected))
 
     # 5. Label all rows.
     mixture = Mixture(
@@ -77,7 +77,7 @@ def ihsk(
         importances=as_importances(excess, support),
         choice=choice,
         verdict=verdict_on(sample.positions, screened, choice.best),
-        fitness=max(float(solution.harmony.fitness[0]), 0.0) if solution else 0.0,
+        fitness=max(solution.fitness, 0.0) if solution else 0.0,
         history=solution.history.clip(0) if solution else np.zeros(1),
         n_iter=finished.n_iter,
         converged=finished.converged,
@@ -99,7 +99,7 @@ def _finish(
         return finish_by_k_means(sample, all_in_one, k, settings.max_iter, rng)
     is_original = screened.restates == np.arange(len(screened.restates))
     usable = is_original | (settings.selectivity == 0)
-    finished = finish(sample, solution.memberships, usable, settings, tick)
+    finished = finish(sample, solution.memberships, solution.columns, usable, settings, tick)
     if settings.mahalanobis and not finished.has_merged_clusters:
         return finished
     selected = sample.only(sample.mask_of(finished.components.scaling))

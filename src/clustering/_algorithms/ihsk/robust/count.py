@@ -11,11 +11,8 @@ from math import inf, sqrt
 
 from clustering._algorithms.choosing import Candidates, Choice, choose_count
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.robust.islands import count_islands
-from clustering._algorithms.ihsk.robust.solve import Solver
+from clustering._algorithms.ihsk.robust.solve import Solver, quick
 
-# Counts are compared by searches of at most this size.
-N_SEARCHES, MEMORY_SIZE = 3, 12
 # Many clusters may not show in the scores of few. One rough fit looks for them, with this many
 # clusters or with one for every so many rows, from this many starts.
 PROBE, ROWS_PER_CLUSTER, PROBE_STARTS = 32, 12, 4
@@ -25,16 +22,11 @@ NO_GAIN = -inf
 
 def choose(solver: Solver, candidates: Candidates, settings: Settings) -> Choice:
     """Score the candidates, and more if the caller allows it and there may be more clusters."""
-    quick = replace(
-        settings,
-        n_searches=min(settings.n_searches, N_SEARCHES),
-        memory_size=min(settings.memory_size, MEMORY_SIZE),
-    )
 
     @cache
     def gain_and_islands(k: int) -> tuple[float, int]:
-        solution = solver.solve(k, quick)
-        return (NO_GAIN, 0) if solution is None else (solution.gain, count_islands(solution))
+        solution = solver.solve(k, quick(settings))
+        return (NO_GAIN, 0) if solution is None else (solution.gain, solution.n_islands)
 
     def gain(k: int) -> float:
         return gain_and_islands(k)[0]
@@ -61,6 +53,6 @@ def _widened(solver: Solver, candidates: Candidates, settings: Settings) -> Cand
         return candidates
     rough = replace(settings, n_searches=1, memory_size=PROBE_STARTS, n_improvisations=0)
     solution = solver.solve(k, rough)
-    n_islands = 0 if solution is None else count_islands(solution)
+    n_islands = 0 if solution is None else solution.n_islands
     top = min(max(counts[-1], n_islands + 1), limit)
     return Candidates(range(counts[0], top + 1), limit)

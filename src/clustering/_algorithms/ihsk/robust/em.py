@@ -14,9 +14,6 @@ from clustering._algorithms.ihsk.robust.gaussian import raised, regularized
 from clustering._algorithms.ihsk.robust.table import SearchTable
 from clustering._core.types import Floats
 
-# Correlations within clusters count this much less than was measured. With none taken off, a
-# covariance explains away the very differences that real clusters consist of.
-SHRINKAGE = 0.25
 # The clusters' shares are moved this far toward equal ones, or a tail would make a cluster.
 EVENNESS = 0.5
 # Past this many numbers, a system of equations for each harmony costs too much, and the search
@@ -107,7 +104,7 @@ def covariances(table: SearchTable, harmonies: Harmonies) -> Floats:
         return np.where(masks, raised(table.variances - between, table.floor), 1)
     means = harmonies.centers[..., :d].astype(float)
     between = (means * harmonies.shares[..., None]).swapaxes(1, 2) @ means
-    within = regularized(table.covariance - between, table.floor, SHRINKAGE)
+    within = regularized(table.covariance - between, table.floor, table.shrinkage)
     both_selected = masks[:, :, None] & masks[:, None, :]
     return np.where(both_selected, within, np.eye(d))
 

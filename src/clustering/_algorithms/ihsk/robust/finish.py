@@ -16,7 +16,7 @@ from clustering._algorithms.ihsk.robust.selection import (
     freedom_of,
     select,
 )
-from clustering._core.types import Bools, Floats, Tick
+from clustering._core.types import Bools, Floats, Ints, Tick
 
 # EM has converged when a step moves less than this share of the rows, all told.
 TOLERANCE = 1e-3
@@ -49,27 +49,32 @@ class Finished(NamedTuple):
 
 
 def finish(
-    sample: Sample, memberships: Floats, usable: Bools, settings: Settings, tick: Tick
+    sample: Sample,
+    memberships: Floats,
+    columns: Ints,
+    usable: Bools,
+    settings: Settings,
+    tick: Tick,
 ) -> Finished:
     """Select among all `usable` columns and run EM, in turn, until the selection stands.
 
-    The memberships may be those of the first rows only.
+    The memberships may be those of the first rows only. They were found in these columns.
     """
-    selected = _select(sample, memberships, usable, settings.selectivity)
+
+    def reselected(memberships: Floats, before: Bools) -> Bools:
+        excess = excess_relevance(sample.first_rows(len(memberships)), memberships, before)
+        after = np.zeros_like(usable)
+        after[usable] = select(excess[usable], settings.selectivity)
+        return after
+
+    selected = reselected(memberships, np.isin(np.arange(len(usable)), columns))
     for _ in range(MAX_SELECTIONS):
         finished = run_em(sample.only(selected), memberships, settings.max_iter, tick)
         before, memberships = selected, finished.memberships
-        selected = _select(sample, memberships, usable, settings.selectivity)
+        selected = reselected(memberships, before)
         if np.array_equal(selected, before):
             break
     return finished
-
-
-def _select(sample: Sample, memberships: Floats, usable: Bools, selectivity: float) -> Bools:
-    excess = excess_relevance(sample.first_rows(len(memberships)), memberships)
-    selected = np.zeros_like(usable)
-    selected[usable] = select(excess[usable], selectivity)
-    return selected
 
 
 def run_em(sample: Sample, memberships: Floats, max_iter: int, tick: Tick) -> Finished:
@@ -94,9 +99,11 @@ def maximize(sample: Sample, memberships: Floats, *, independent: bool = False) 
     means, _ = known_means(numbers, memberships)
     precision: Floats
     if independent or numbers.shape[1] > MAX_CORRELATED:
-        precision = 1 / raised(_within(numbers, memberships, means, False), sample.floor)
+        precision = 1 / raised(
+            _within(numbers, memberships, means, is_correlated=False), sample.floor
+        )
     else:
-        within = _within(numbers, memberships, means, True)
+        within = _within(numbers, memberships, means, is_correlated=True)
         shrinkage = max(MIN_SHRINKAGE, len(within) / (n + len(within)))
         precision = np.linalg.inv(regularized(within, sample.floor, shrinkage))
 
@@ -116,7 +123,7 @@ def known_means(numbers: Floats, memberships: Floats) -> tuple[Floats, Floats]:
     return memberships.T @ numbers / (counts + TINY), counts
 
 
-def _within(numbers: Floats, memberships: Floats, means: Floats, is_correlated: bool) -> Floats:
+def _within(numbers: Floats, memberships: Floats, means: Floats, *, is_correlated: bool) -> Floats:
     """The covariance within clusters, or its diagonal.
 
     It is that of the rows about their expected means, plus that of the means about those.
@@ -131,22 +138,39 @@ def _within(numbers: Floats, memberships: Floats, means: Floats, is_correlated: 
     return np.einsum("nd,nd->d", residuals, residuals) + (means * (doubt @ means)).sum(axis=0)
 
 
-def excess_relevance(sample: Sample, memberships: Floats) -> Floats:
+def excess_relevance(sample: Sample, memberships: Floats, selected: Bools) -> Floats:
     """Each column's relevance beyond chance, on the rows that have it."""
     (n, k), (numbers, indicators) = memberships.shape, sample.cells
     means, counts = known_means(numbers, memberships)
     shares = counts / (counts.sum(axis=0) + TINY)
-    between = (shares * np.square(means - (shares * means).sum(axis=0))).sum(axis=0)
-    of_numbers = between / (
-        between + raised(_within(numbers, memberships, means, False), sample.floor)
-    )
+    offsets = means - (shares * means).sum(axis=0)
+    between = (shares * np.square(offsets)).sum(axis=0)
+    within = raised(_within(numbers, memberships, means, is_correlated=False), sample.floor)
+    of_numbers = between / (between + within)
+
+    together = np.flatnonzero(selected[: len(within)])
+    if 1 < len(together) <= MAX_CORRELATED:
+        beside = _relevance_beside_others(maximize(sample.only(selected), memberships))
+        of_numbers[together] = np.maximum(of_numbers[together], beside)
+
     level_counts = (indicators.T @ memberships).T
     of_categories = _levels(sample, level_counts).relevance(level_counts)
 
     freedom = freedom_of(sample.scaling.n_levels)
     chance = chance_gain(max(k - 1, 1) * freedom, len(freedom))
-    known = np.count_nonzero(~np.isnan(sample.positions), axis=0)
-    return beyond_chance(np.concatenate([of_numbers, of_categories]), chance, known, n)
+    n_known = np.count_nonzero(~np.isnan(sample.positions), axis=0)
+    return beyond_chance(np.concatenate([of_numbers, of_categories]), chance, n_known, n)
+
+
+def _relevance_beside_others(clusters: Components) -> Floats:
+    """The relevance of what is left of each number, once the others have predicted it.
+
+    A number that is alike in all clusters still matters if it tells how large another should be.
+    """
+    offsets = clusters.means - clusters.shares @ clusters.means
+    slopes = offsets @ clusters.precision
+    between_over_within = clusters.shares @ np.square(slopes) / clusters.precision.diagonal()
+    return between_over_within / (1 + between_over_within)
 
 
 def _levels(sample: Sample, counts: Floats) -> Levels:

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from clustering._algorithms.ihsk.harmony import Harmonies
 from clustering._algorithms.ihsk.robust import em
-from clustering._algorithms.ihsk.robust.solve import Solution
+from clustering._algorithms.ihsk.robust.table import SearchTable
 from clustering._core.statistics import means_and_shares
 from clustering._core.types import Floats, Ints
 
@@ -15,18 +16,16 @@ APART = 4.0
 MIN_ROWS = 8
 
 
-def count_islands(solution: Solution) -> int:
+def count_islands(separations: Floats, labels: Ints) -> int:
     """The number of islands. It is k if every two clusters are apart."""
-    labels, k = solution.memberships.argmax(axis=1), solution.memberships.shape[1]
-    is_large = np.bincount(labels, minlength=k) >= MIN_ROWS
-    touch = separations(solution, labels) < APART
-    n_islands, _ = connected_components(touch[np.ix_(is_large, is_large)], directed=False)
+    is_large = np.bincount(labels, minlength=len(separations)) >= MIN_ROWS
+    touch = separations[np.ix_(is_large, is_large)] < APART
+    n_islands, _ = connected_components(touch, directed=False)
     return int(n_islands)
 
 
-def separations(solution: Solution, labels: Ints) -> Floats:
+def separations(table: SearchTable, harmony: Harmonies, labels: Ints) -> Floats:
     """(k, k): how far apart two clusters are on the line that parts them, in their own spread."""
-    table, harmony = solution.table, solution.harmony
     d, k = table.n_numbers, harmony.shares.shape[1]
     slopes, _ = em.linear_evidence(table, harmony, em.covariances(table, harmony))
     slopes = slopes[0, :, :d].astype(float)

@@ -72,7 +72,7 @@ class Components(Record, tag="ihsk.components"):
 
 def is_blank(cells: Cells) -> Bools:
     """The rows of which nothing is known."""
-    blank = np.isnan(cells.numbers[:, :1]).all(axis=1)  # One known number settles most rows.
+    blank: Bools = np.all(np.isnan(cells.numbers[:, :1]), axis=1)  # One number settles most rows.
     if blank.any():
         blank &= np.isnan(cells.numbers).all(axis=1) & (cells.levels.sum(axis=1) == 0)
     return blank

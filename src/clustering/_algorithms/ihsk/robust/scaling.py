@@ -11,12 +11,15 @@ from clustering._core.model import Record
 from clustering._core.types import Bools, Floats, Ints
 from clustering._core.views import View
 
-# A column has a long tail on one side if its skewness passes this, and its other side is blunt.
+# A column may have a long tail if its skewness passes this.
 LONG_TAIL_SKEWNESS = 0.8
-# Quantiles from the blunt side: its very end, and three that tell whether it is blunt.
-END, OUTER, INNER, MEDIAN = 0.005, 0.02, 0.2, 0.5
+# On that side, the outer tenth must begin this many times as far from the median as on the other.
+LONG_TAIL_RATIO = 1.4
+# The short side ends at this quantile.
+FOOT = 0.005
 # A long tail is linear up to this share of the way to the median, and logarithmic beyond it.
 KNEE = 0.4
+RATIO = 0
 # A new row counts as at most this many ranges outside those that were seen, so that one sentinel
 # cannot outvote its other columns.
 MARGIN = 1
@@ -126,23 +129,32 @@ def draw_in(positions: Floats, feet: Floats, knees: Floats) -> Floats:
 
 
 def long_tails(positions: Floats) -> tuple[Floats, Floats]:
-    """The foot and the knee of each column with a long tail on either side; 0 for the others.
-
-    Small clusters beside a Gaussian one skew a column too, and a logarithm would squash them. But
-    they leave the Gaussian's other side tapering, where incomes or counts end bluntly.
-    """
+    """The foot and the knee of each column with a long tail on either side; 0 for the others."""
     skewness = _skewness(positions)
     feet, knees = np.zeros((2, positions.shape[1]))
     for j in np.flatnonzero(np.abs(skewness) > LONG_TAIL_SKEWNESS):
         side, column = np.sign(skewness[j]), positions[:, j]
         rising = np.sort(side * column[~np.isnan(column)])
-        places = len(rising) * np.array([END, OUTER, INNER, MEDIAN])
-        foot, outer, inner, median = rising[places.astype(int)]
-        is_blunt = inner - outer <= median - inner + 2 / RESOLUTION or inner == median
+        foot = rising[int(FOOT * len(rising))]
         beyond = rising[rising > foot]
-        if is_blunt and len(beyond):
-            feet[j], knees[j] = side * foot, KNEE * (beyond[len(beyond) // 2] - foot)
+        if len(beyond) and _is_skewed_throughout(rising):
+            median = beyond[len(beyond) // 2]
+            feet[j], knees[j] = side * foot, KNEE * (median - foot)
     return feet, knees
+
+
+def _is_skewed_throughout(rising: Floats) -> bool:
+    """Whether the bulk of the values leans as the tail does, and ends bluntly on the other side.
+
+    Incomes and counts do. Small clusters beside a Gaussian one skew a column too, and a logarithm
+    would squash them; but they leave the Gaussian's bulk symmetric, or its far side tapering.
+    """
+    places = len(rising) * np.array([2, 10, 20, 50, 90]) // 100
+    p2, p10, p20, median, p90 = rising[places]
+    slack = 4 / RESOLUTION  # Equal steps are equal only to the resolution of the positions.
+    leans = p90 - median + slack >= LONG_TAIL_RATIO * (median - p10)
+    is_blunt = p20 - p2 <= median - p20 + slack or p20 == median
+    return bool(leans and is_blunt)
 
 
 def _skewness(values: Floats) -> Floats:

@@ -23,12 +23,13 @@ class SearchTable:
     similar row, so that one covariance serves all rows. Only the search sees borrowed values.
     """
 
-    def __init__(self, sample: Sample, screened: Screen, rng: Generator) -> None:
+    def __init__(self, sample: Sample, screened: Screen, shrinkage: float, rng: Generator) -> None:
+        self.shrinkage = shrinkage
         # Chance is reckoned for all columns, as the screened ones are the pick of them.
         self.n_all_columns = len(sample.scaling.columns)
         widths = np.maximum(sample.scaling.n_levels, 1)
         affordable = screened.columns[widths[screened.columns].cumsum() <= MAX_FEATURES]
-        columns = np.sort(affordable)
+        self.columns = columns = np.sort(affordable)
         sample = sample.only(np.isin(np.arange(self.n_all_columns), columns))
         self._widths = widths[columns]
 
