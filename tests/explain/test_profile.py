@@ -67,7 +67,7 @@ def test_the_frame_ranks_each_clusters_columns():
     X = pl.DataFrame({"weak": [0, 2, 1, 3], "strong": [0, 0, 1, 1]})
     frame = profile(["a", "a", "b", "b"], X).to_frame()
     assert frame.column.tolist() == ["strong", "weak"] * 2
-    assert frame.iloc[2, :7].tolist() == ["b", 2, 0.5, "strong", 1, 0.5, 1]
+    assert frame.iloc[2].tolist() == ["b", 2, 0.5, "strong", 1, 0.5, 1]
 
 
 def test_text_names_noise_and_shows_enough_digits():
@@ -119,7 +119,7 @@ def test_a_long_table_has_sampled_medians_and_says_so(monkeypatch):
     monkeypatch.setattr(medians, "SAMPLED_CELLS", 2_000)
     found = profile(labels, X)
     assert "medians are from a sample" in str(found)
-    frame = found.to_frame()
+    frame = found.to_frame(medians=True)
     is_whole = frame["size"] <= 5  # Each small cluster keeps 5 rows, too few for a sample.
     exact = pd.Series(X[:, 0]).groupby(labels).median()
     assert frame["median"][is_whole].tolist() == exact[frame.cluster[is_whole]].tolist() != []
@@ -142,7 +142,7 @@ def test_a_profile_pickled_by_the_first_release_still_prints():
     vars(old).update({name: value for name, value in vars(found).items() if name[0] != "_"})
     old = pickle.loads(pickle.dumps(old))
     assert str(old) == str(found)
-    assert old.to_frame().iloc[:, :7].equals(found.to_frame().iloc[:, :7])
+    assert old.to_frame().equals(found.to_frame())
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,12 @@ class Findings:
         is_word = np.hstack([np.full(len(groups.names), groups.is_words) for groups in parts])
         return cls(clusters, sizes, names, special, Traits.joined(traits), missing, is_word)
 
+    @property
+    def are_complete_numbers(self) -> bool:
+        """Whether the table has no gap, and only numbers and booleans."""
+        are_numbers = all(column.kind == Kind.BOOLEAN for column in self.special.values())
+        return are_numbers and not self.missing.any()
+
     def column(self, position: int) -> Column:
         return self.special.get(position, Column())
 

@@ -58,21 +58,28 @@ class Profile:
     # None in a profile that was built from the attributes above, or pickled by release 1.0.
     _details: tuple[Findings, Medians] | None = None
 
-    def to_frame(self) -> Any:
+    def to_frame(self, *, medians: bool = False) -> Any:
         """Return a pandas DataFrame with a row for each cluster and column, strongest first.
 
         A category has a row for each level, whose `mean` is that level's share of the rows that
         have a value. IDs and free text have none.
 
+        Parameters
+        ----------
+        medians : bool, default=False
+            Whether a table of complete numbers gets the last five columns too.
+
         Returns
         -------
         pandas.DataFrame
-            Its columns are `cluster`, `size`, `share`, `column`, `mean`, `overall`, `effect`,
-            `level`, `median`, `overall_median`, `missing` and `overall_missing`. Dates and times
-            keep their form, an ordered category's median is a level, and `missing` is the share of
-            gaps.
+            Its columns are `cluster`, `size`, `share`, `column`, `mean`, `overall` and `effect`.
+            If X has gaps, or columns that are not numbers, `level`, `median`, `overall_median`,
+            `missing` and `overall_missing` follow. Dates and times keep their form, an ordered
+            category's median is a level, and `missing` is the share of gaps.
         """
-        return data_frame(report.long_table(*self._found()))
+        findings, found_medians = self._found()
+        is_detailed = parameters.flag("medians", medians) or not findings.are_complete_numbers
+        return data_frame(report.long_table(findings, found_medians, is_detailed))
 
     def __repr__(self) -> str:
         return self._printout().text()

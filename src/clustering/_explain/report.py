@@ -44,7 +44,7 @@ def printout(findings: Findings, medians: Medians, top: int) -> Printout:
     return Printout(titles, cells, notes, words={"column"})
 
 
-def long_table(findings: Findings, medians: Medians) -> dict[str, Any]:
+def long_table(findings: Findings, medians: Medians, is_detailed: bool) -> dict[str, Any]:
     """The columns of `Profile.to_frame`: a row for each cluster, and each value or level."""
     traits, sizes = findings.traits, findings.sizes
     listed_traits = np.flatnonzero(traits.asking(VALUE, IS_LEVEL))
@@ -58,7 +58,7 @@ def long_table(findings: Findings, medians: Medians) -> dict[str, Any]:
         levels[each] = findings.level(each)
     shares = sizes / sizes.sum()
     in_own_form = partial(_in_own_form, findings, column)
-    return {
+    table = {
         "cluster": findings.clusters[cluster],
         "size": sizes[cluster],
         "share": shares[cluster],
@@ -66,6 +66,10 @@ def long_table(findings: Findings, medians: Medians) -> dict[str, Any]:
         "mean": in_own_form(traits.means[cluster, trait], TIMES),
         "overall": in_own_form(traits.overall[trait], TIMES),
         "effect": traits.effects[cluster, trait],
+    }
+    if not is_detailed:
+        return table
+    return table | {
         "level": levels[trait],
         "median": in_own_form(medians.of_clusters[cluster, column], TIMES_AND_RANKS),
         "overall_median": in_own_form(medians.overall[column], TIMES_AND_RANKS),
