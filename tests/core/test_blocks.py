@@ -16,7 +16,8 @@ from clustering import KMeans
 from clustering._core import dask_blocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.duplicates import merge_duplicates, unmerge
-from clustering._core.frame import Frame
+from clustering._core.frame import Frame, Probe
+from clustering._core.search import nearest_with_bounds
 from tests.support import degenerate
 
 pytestmark = degenerate
@@ -46,6 +47,17 @@ def test_a_fit_takes_less_memory_than_x(dtype, offset):
     X = np.random.default_rng(0).random((100_000, 64), dtype) + (offset - 0.5)
     _, peak = with_peak(lambda: KMeans(8, init=X[:8], max_iter=2).fit(X))
     assert peak < 0.8 * X.nbytes
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_few_rows_of_an_unaligned_array_are_searched_without_a_copy_of_all(dtype):
+    values = np.random.default_rng(0).normal(size=(40_000, 20)).astype(dtype)
+    X = np.frombuffer(b" " + values.tobytes(), dtype, offset=1).reshape(values.shape)
+    block, centers, some = DenseRows(X).encoded(Frame()), X[:9].astype(float), np.arange(1000)
+    probe = Probe.of(centers, Frame())
+    found, peak = with_peak(lambda: (nearest_with_bounds(block, probe, some), block.read(some)))
+    assert peak < X.nbytes / 4
+    assert_array_equal(found[0].labels, cdist(values[some], centers).argmin(axis=1))
 
 
 def test_duplicates_are_merged_only_where_they_are_many():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csc_array
 
-from clustering._core.distances import accurate_distances, pick_rows, squared_norms, tiles
+from clustering._core.distances import accurate_distances, is_plain, pick_rows, squared_norms, tiles
 from clustering._core.frame import NARROW, Encoded, Frame
 from clustering._core.rows import Rows
 from clustering._core.types import ALL, Floats, Index, Ints
@@ -30,7 +30,8 @@ class DenseRows(Rows):
         return rows if self.divisors is None else rows / self.divisors[index, None]
 
     def read(self, index: Index = ALL) -> Floats:
-        return np.ascontiguousarray(self.subset(index), dtype=np.float64)
+        rows = self.subset(index)
+        return rows.astype(np.float64, order="C", copy=not is_plain(rows))
 
     def divided(self, divisors: float | Floats) -> "DenseRows":
         if self.divisors is not None:
@@ -42,9 +43,9 @@ class DenseRows(Rows):
         if is_done or self.n_columns <= NARROW:  # Narrow rows cost no more to encode than to pick.
             return self
         is_single = self.X.dtype == np.float32
-        is_plain = frame.matches(Frame()) and self.divisors is None and self.X.flags.c_contiguous
+        is_as_given = frame.matches(Frame()) and self.divisors is None
         with np.errstate(over="ignore"):
-            if is_single and is_plain:  # X is its own float32 form.
+            if is_single and is_as_given and is_plain(self.X):  # X is its own float32 form.
                 return replace(self, encoding=(frame, frame.encode(self.X)))
             if is_single and self.X.size > SMALL_COPY:
                 return self

@@ -44,9 +44,15 @@ def pick_rows(X: Any, index: Index) -> Any:
     """`X[index]` for an array or a CSR array, by the quickest way."""
     if isinstance(index, slice):
         return X if index.indices(X.shape[0]) == (0, X.shape[0], 1) else X[index]
-    # `take` would copy all of an array that is not contiguous.
-    is_contiguous = isinstance(X, np.ndarray) and X.flags.c_contiguous
-    return X.take(index, axis=0) if is_contiguous else X[index]
+    return X.take(index, axis=0) if is_plain(X) else X[index]
+
+
+def is_plain(X: Any) -> bool:
+    """Whether X is an array in C order, and aligned: one that Dask has sent may not be.
+
+    Given any other, `take` first copies all of it.
+    """
+    return isinstance(X, np.ndarray) and X.flags.c_contiguous and X.flags.aligned
 
 
 def squared_norms(points: Floats) -> Floats:

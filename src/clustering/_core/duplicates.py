@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clustering._core.dense_rows import DenseRows
-from clustering._core.distances import tiles
+from clustering._core.distances import pick_rows, tiles
 from clustering._core.rows import Rows
 from clustering._core.types import Floats, Ints
 
@@ -60,7 +60,7 @@ def group_duplicates(X: Floats) -> tuple[Ints, Ints]:
     is_first = np.ones(len(X), bool)
     for tile in tiles(len(X) - 1, 4 * X.shape[1]):  # Equal keys prove nothing.
         pairs = order[tile.start : tile.stop + 1]
-        rows = X.take(pairs, axis=0) if X.flags.c_contiguous else X[pairs]
+        rows = pick_rows(X, pairs)
         differs = rows[1:] != rows[:-1]
         is_first[1:][tile] = differs @ np.ones(X.shape[1], bool)  # A quick `any` along short rows.
     groups: Ints = np.empty(len(X), np.int32) if len(X) < 2**31 else np.empty(len(X), np.intp)

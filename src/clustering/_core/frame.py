@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clustering._core.distances import sparse_norms, squared_norms, tiles, with_values
+from clustering._core.distances import is_plain, sparse_norms, squared_norms, tiles, with_values
 from clustering._core.types import Floats
 
 # Rows of at most this many columns are stored by column, as NumPy is slow along a short axis.
@@ -89,7 +89,7 @@ class Frame(NamedTuple):
         if rows.shape[1] <= NARROW:
             return self._encode_narrow(rows)
         if self.origin is None:
-            points = np.ascontiguousarray(rows, dtype=np.float32)
+            points = rows.astype(np.float32, order="C", copy=not is_plain(rows))
         else:
             points = np.subtract(rows, self.origin, out=np.empty(rows.shape, np.float32))
         return Encoded(points, squared_norms(points))
