@@ -1,6 +1,6 @@
 """Lloyd's iteration: move the centers to the means, assign the rows, and repeat."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +13,14 @@ from clustering._core.distances import squared_distances, squared_norms, tiles
 from clustering._core.statistics import cluster_means, mean_and_scatter
 from clustering._core.types import Floats, Tick, silent
 
-__all__ = ["Run", "Space", "Tolerance", "lloyd", "tolerance_for"]
+__all__ = ["Run", "Space", "StoppingRule", "Tolerance", "lloyd", "tolerance_for"]
+
+
+class StoppingRule(Protocol):
+    """Decides when Lloyd's iteration ends."""
+
+    def is_met(self, centers: Floats, squared_moves: Floats) -> bool:
+        """Whether to stop at these centers, which have just moved by this much."""
 
 
 class Tolerance(NamedTuple):
@@ -63,7 +70,7 @@ def lloyd(
     space: Space,
     centers: Floats,
     max_iter: int,
-    tolerance: Tolerance = EXACT,
+    tolerance: StoppingRule = EXACT,
     polish: DTypeLike | None = None,
     tick: Tick = silent,
     assign: Assigner = NearestCenter.to,

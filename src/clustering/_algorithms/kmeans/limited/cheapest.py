@@ -6,7 +6,6 @@ rows; otherwise the tempted rows join the border, and it is solved again.
 """
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
@@ -52,8 +51,14 @@ class CheapestCenter(Assignment):
         return moved
 
     def renumbered(self, order: Ints) -> "CheapestCenter":
-        repriced = replace(self, prices=self.prices[order])
-        return cast(CheapestCenter, Assignment.renumbered(repriced, order))
+        plain = Assignment.renumbered(self, order)
+        return replace(
+            self,
+            centers=plain.centers,
+            labels=plain.labels,
+            totals=plain.totals,
+            prices=self.prices[order],
+        )
 
 
 def _cleared(market: Market, limits: Limits) -> tuple[PerBlock, Floats]:

@@ -6,7 +6,6 @@ every cluster has a price that keeps its size within the limits.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 from numpy.random import Generator
@@ -18,7 +17,7 @@ from clustering._algorithms.kmeans.limited.cheapest import CheapestCenter
 from clustering._algorithms.kmeans.limited.limits import Limits
 from clustering._algorithms.kmeans.limited.packing import packed
 from clustering._algorithms.kmeans.limited.start import Start, swap_and_anneal
-from clustering._algorithms.kmeans.lloyd import Tolerance, lloyd, tolerance_for
+from clustering._algorithms.kmeans.lloyd import StoppingRule, lloyd, tolerance_for
 from clustering._core.blocks import RowBlocks
 from clustering._core.rows import Rows
 from clustering._core.sampling import census, sampled
@@ -78,17 +77,24 @@ def limited_kmeans(
         if adapts_start and k > 1:
             shares = limits.scaled(1 / rows.sweep(census)[1])
             start = swap_and_anneal(directed, space, centers, shares, rng, tick)
-            centers, prices, tolerance = _refined(start, rows, space, shares, settings.tol, rng)
+            centers, prices, rule = _refined(start, rows, space, shares, settings.tol, rng)
         else:
-            tolerance = tolerance_for(directed, space, settings.tol)
+            rule = tolerance_for(directed, space, settings.tol)
 
-        iterate = partial(lloyd, polish=settings.dtype, tick=tick, coasting=adapts_start)
-        assign = partial(CheapestCenter.to, limits, prices)
-        last, n_iter, converged = iterate(
-            rows, space, centers, settings.max_iter, tolerance, assign=assign
+        last, n_iter, converged = lloyd(
+            rows,
+            space,
+            centers,
+            settings.max_iter,
+            rule,
+            polish=settings.dtype,
+            tick=tick,
+            assign=partial(CheapestCenter.to, limits, prices),
+            coasting=adapts_start,
         )
+        assert isinstance(last, CheapestCenter)  # An assignment moves to one of its own kind.
 
-        best = _within_limits(cast(CheapestCenter, last), settings)
+        best = _within_limits(last, settings)
         if not settings.keep_order:
             best = best.renumbered(by_falling_size(best.totals.weight, best.centers))
         return Result(
@@ -109,17 +115,18 @@ def limited_kmeans(
 
 def _refined(
     start: Start, rows: RowBlocks, space: Space, shares: Limits, tol: float, rng: Generator
-) -> tuple[Floats, Floats, Tolerance]:
-    """The centers, prices and tolerance for all rows. A large table is first met by a sample."""
+) -> tuple[Floats, Floats, StoppingRule]:
+    """The centers, prices and stopping rule for all rows. A large table begins with a sample."""
     centers, prices, errors = start
-    fine = cast(Tolerance, SmallGain(GAIN_PER_TOL * tol, errors))
+    fine = SmallGain(GAIN_PER_TOL * tol, errors)
     if rows.n_rows < LARGE_TABLE * len(centers):
         return centers, prices, fine
     sample = space.prepare(sampled(rows, SAMPLE_ROWS * len(centers), rng))
     assign = partial(CheapestCenter.to, shares.scaled(sample.sweep(census)[1]), prices)
     run = lloyd(sample, space, centers, SAMPLE_ITERATIONS, fine, assign=assign, coasting=True)
-    last = cast(CheapestCenter, run.assignment)
-    coarse = cast(Tolerance, SmallGain(GAIN_PER_TOL_IF_LARGE * tol, errors))
+    last = run.assignment
+    assert isinstance(last, CheapestCenter)
+    coarse = SmallGain(GAIN_PER_TOL_IF_LARGE * tol, errors)
     return last.centers, last.prices, coarse
 
 
