@@ -17,8 +17,8 @@ CONDITIONS = {
     "50 shuffled columns added": mixed.among_shuffled,
     "20% of cells removed": mixed.with_gaps,
 }
-# k-prototypes would take many minutes on all rows. Its time on these is a lower bound.
-PROTOTYPE_ROWS = 10_000
+# k-prototypes is slow, so it gets only these rows. Its time on all is longer.
+PROTOTYPE_ROWS = 50_000
 
 
 def ihsk(frame, k):
