@@ -135,7 +135,7 @@ def test_gaps_stop_at_the_horizons_which_never_shrink():
     centers, horizons = X[:40], np.full(40, 0.1)
     with mock.patch.object(nearest, "first_horizons", return_value=horizons):
         assignment = NearestCenter.to(ArrayBlocks.of(X), Space(np.zeros(1)), centers)
-    (labels,), (gaps,) = assignment.labels, assignment.gaps
+    ((labels, gaps),) = assignment.standings
     assert (gaps <= np.maximum(0.1 - 2 * np.linalg.norm(X - centers[labels], axis=1), 0)).all()
     assert_array_equal(decay(centers / 1000, np.ones(40), horizons)[1], horizons)
 

@@ -24,6 +24,8 @@ FEW_COLUMNS = 8
 FEW_POINTS = 2
 # An expanded float64 distance under this share of |x|² + |c|² has lost too many digits.
 CANCELED = 2.0**-14
+# The positions in a tile, made once.
+COUNTING = np.arange(2**16)
 
 
 def tiles(n_rows: int, width: int, entries: int = TILE_ENTRIES) -> list[slice]:
@@ -145,12 +147,17 @@ def locate_minimum(table: Floats) -> Ints:
     return (is_minimum.view(np.uint8) * position).max(axis=-2)
 
 
-def own_and_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    """Each column's entry at its label, and its least other entry. Overwrites `table`."""
+def own_and_other(
+    table: Floats, labels: Ints, own: Floats | None = None, other: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Each column's entry at its label, and its least other entry. Overwrites `table`.
+
+    The results go into `own` and `other`, if those are given.
+    """
     n_columns = table.shape[1]
-    places = np.arange(n_columns)
-    places += np.multiply(labels, n_columns, dtype=np.intp)
+    places = np.multiply(labels, n_columns, dtype=np.intp)
+    places += COUNTING[:n_columns] if n_columns <= len(COUNTING) else np.arange(n_columns)
     entries = table.reshape(-1)
-    own = entries.take(places, mode="clip")
+    own = entries.take(places, out=own, mode="clip")
     entries[places] = np.inf
-    return own, np.minimum.reduce(table, axis=0)
+    return own, np.minimum.reduce(table, axis=0, out=other)

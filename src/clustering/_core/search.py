@@ -143,7 +143,7 @@ def estimate(block: "Rows", probe: Probe, index: Ints | None, guess: Ints | None
     count = len(block) if index is None else len(index)
     rounding = rounding_for(block)
     labels = np.empty(count, np.int32) if guess is None else guess.copy()
-    upper, lower = np.empty((2, count), np.float32)
+    upper, lower = np.empty(count, np.float32), np.empty(count, np.float32)
     center_errors = 2 * rounding * probe.norms + UNDERFLOW
     multiplier = Multiplier(probe, rounding)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -152,7 +152,7 @@ def estimate(block: "Rows", probe: Probe, index: Ints | None, guess: Ints | None
             for tile, table in multiplier.tables(points):
                 if guess is None:
                     chosen[tile] = locate_minimum(table)
-                own[tile], other[tile] = own_and_other(table, chosen[tile])
+                own_and_other(table, chosen[tile], own[tile], other[tile])
             # The tables leave out |z|², which is the same for all centers.
             term = center_errors.take(chosen, mode="clip")
             own += term

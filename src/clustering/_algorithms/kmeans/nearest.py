@@ -27,11 +27,19 @@ PICKING_COST = 16
 ROUNDING = 2.0**-21
 
 
+class Standing(NamedTuple):
+    """Each row's label, and its gap in the scale of the frame."""
+
+    labels: Ints
+    gaps: Floats
+
+
 @dataclass(frozen=True)
 class NearestCenter(Assignment):
     """Each row is with its nearest center. Ties go to the lowest index."""
 
-    gaps: PerBlock
+    # For each block, a `Standing`. `labels` is a part of it.
+    standings: PerBlock
     horizons: Floats | None
 
     @classmethod
@@ -40,26 +48,29 @@ class NearestCenter(Assignment):
         if space.frame is None:
             space = space._replace(frame=frame_around(centers, rows.is_sparse))
         horizons = first_horizons(rows, centers)
-        state, totals = rows.advance(_assign, _Step.of(space, centers, horizons))
-        return cls(rows, space, centers, state.field(0), totals.dense(), state.field(1), horizons)
+        standings, totals = rows.advance(_assign, _Step.of(space, centers, horizons))
+        return cls(rows, space, centers, standings.field(0), totals.dense(), standings, horizons)
 
     def moved_to(self, centers: Floats, squared_moves: Floats) -> "NearestCenter":
         """Look only at the rows whose gap the move has used up."""
         used, horizons = decay(centers, np.sqrt(squared_moves), self.horizons)
         step = _Step.of(self.space, centers, horizons)
         used = _in_frame(used * (1 + ROUNDING), step.probe.frame)
-        state, change = self.rows.advance(_reassign, self.labels, self.gaps, used, step)
-        labels, gaps = state.field(0), state.field(1)
+        standings, change = self.rows.advance(_reassign, self.standings, used, step)
+        labels = standings.field(0)
         totals = self.totals + change
         if (totals.weight < WORN * self.totals.weight).any():
             totals = self.rows.sweep(tally, labels, len(centers), step.anchor).dense()
-        return NearestCenter(self.rows, self.space, centers, labels, totals, gaps, horizons)
+        return NearestCenter(self.rows, self.space, centers, labels, totals, standings, horizons)
 
     def renumbered(self, order: Ints) -> Assignment:
         """A tied row goes to the center whose new number is lowest."""
         horizons = None if self.horizons is None else self.horizons[order]
-        renumbered = Assignment.renumbered(replace(self, horizons=horizons), order)
-        return renumbered.moved_to(renumbered.centers, np.zeros(len(order)))
+        standings = self.rows.revise(self.standings, _renumber, np.argsort(order))
+        renumbered = replace(
+            self, totals=self.totals[order], standings=standings, horizons=horizons
+        )
+        return renumbered.moved_to(self.centers[order], np.zeros(len(order)))
 
 
 class _Step(NamedTuple):
@@ -77,28 +88,31 @@ class _Step(NamedTuple):
         return cls(Probe.of(centers, frame), horizons, space.anchor)
 
     def gaps(self, found: Bounded) -> Floats:
-        """How much farther than its own center any other counts as being, for each row."""
-        lower = found.lower
+        """How much farther than its own center any other counts as being. Reuses `found.lower`."""
+        gaps = found.lower
         if self.horizons is not None:
-            lower = np.minimum(lower, self.horizons.take(found.labels) - found.upper)
-        return lower - found.upper
+            np.minimum(gaps, self.horizons.take(found.labels) - found.upper, out=gaps)
+        gaps -= found.upper
+        return gaps
 
 
 def _in_frame(lengths: Floats, frame: Frame) -> Floats:
     return (np.minimum(lengths, FLOAT32_REACH * frame.scale) / frame.scale).astype(np.float32)
 
 
-def _assign(block: Rows, step: _Step) -> tuple[tuple[Ints, Floats], Totals]:
+def _assign(block: Rows, step: _Step) -> tuple[Standing, Totals]:
     found = nearest_with_bounds(block, step.probe)
     totals = tally(block, found.labels, len(step.probe.centers), step.anchor)
-    return (found.labels, step.gaps(found)), totals
+    return Standing(found.labels, step.gaps(found)), totals
 
 
 def _reassign(
-    block: Rows, before: Ints, gaps: Floats, used: Floats, step: _Step
-) -> tuple[tuple[Ints, Floats], Totals]:
-    gaps = gaps * np.float32(1 - ROUNDING)
-    gaps -= used.take(before, mode="clip")
+    block: Rows, standing: Standing, used: Floats, step: _Step
+) -> tuple[Standing, Totals]:
+    before = standing.labels
+    gaps = used.take(before, mode="clip")
+    np.subtract(standing.gaps, gaps, out=gaps)
+    gaps *= np.float32(1 - ROUNDING)
     doubtful = (gaps <= 0).nonzero()[0]
     k = len(used)
     if len(doubtful) * (k + PICKING_COST) > len(block) * k:
@@ -113,4 +127,8 @@ def _reassign(
         labels, moved = before.copy(), doubtful.take(changed)
         labels[moved] = found.labels.take(changed)
     change = tally(block, labels.take(moved), k, step.anchor, moved, before.take(moved))
-    return (labels, gaps), change
+    return Standing(labels, gaps), change
+
+
+def _renumber(standing: Standing, number: Ints) -> Standing:
+    return Standing(number.astype(np.int32).take(standing.labels), standing.gaps)
