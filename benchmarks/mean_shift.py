@@ -9,14 +9,14 @@ from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
+from benchmarks import shapes
 from benchmarks.data import blobs, mixture
 from benchmarks.harness import duration, main, peak_megabytes, race, timed
 from clustering import MeanShift
 
-BATTERY = (
-    "s1 s3 a1 a3 unbalance r15 aggregation flame jain hepta lsun engytime target dense fuzzyx "
-    "mk1 x1 x3 z1 z2 square hdbscan iris wdbc"
-)
+FIRST_HALF = "s1 a1 unbalance aggregation jain lsun target fuzzyx x1 z1 square iris"
+SECOND_HALF = "s3 a3 r15 flame hepta engytime dense mk1 x3 z2 hdbscan wdbc"
+RIVALS = {"ours": MeanShift(), "`HDBSCAN()`": sklearn.cluster.HDBSCAN()}
 
 
 def fixed_bandwidth(data):
@@ -50,39 +50,76 @@ def fixed_bandwidth(data):
         }
 
 
-def _shapes():
-    for seed in range(1000, 1003):
-        X, y = datasets.make_blobs(
-            1000, centers=4, cluster_std=[0.4, 0.7, 1, 1.4], random_state=seed
-        )
-        yield X, y
-        yield X @ [[0.6, -0.6], [-0.4, 0.8]], y
-        yield datasets.make_moons(1000, noise=0.07, random_state=seed)
-        yield datasets.make_circles(1000, noise=0.05, factor=0.4, random_state=seed)
+def _collections(data):
+    """Named lists of rows and labels."""
+    real = [(scale(X), y) for _, X, y in data.each("wine digits segment glass heart wdbc")]
+    return {
+        "public sets, first half (design)": [(X, y) for _, X, y in data.each(FIRST_HALF)],
+        "public sets, second half (seen once, then design)": [
+            (X, y) for _, X, y in data.each(SECOND_HALF)
+        ],
+        "real tables, standardized (design)": real,
+        **{f"{family} (unseen)": list(shapes.tables(family)) for family in shapes.FAMILIES},
+        "random mixtures (unseen)": [mixture(seed) for seed in range(3000, 3020)],
+    }
 
 
 def automatic(data):
     """Mean ARI with no arguments. Rows that the reference calls noise are not scored."""
-    collections = {
-        "public sets, used in design": [(X, y) for _, X, y in data.each(BATTERY)],
-        "random mixtures, not used": [mixture(seed) for seed in range(1000, 1030)],
-        "blobs, moons and rings, not used": list(_shapes()),
-        "real tables, standardized, not used": [
-            (scale(X), y) for _, X, y in data.each("wine digits segment glass heart")
-        ],
-    }
-    models = {
-        "ours": MeanShift(),
-        "`HDBSCAN()`": sklearn.cluster.HDBSCAN(),
-        "scikit-learn's `MeanShift`, binned": sklearn.cluster.MeanShift(bin_seeding=True),
-    }
-    for name, tables in collections.items():
+    for name, tables in _collections(data).items():
         row = {"tables": f"{len(tables)} {name}"}
-        for who, model in models.items():
-            fits = [(y, *timed(partial(model.fit_predict, X))) for X, y in tables]
-            scores = [adjusted_rand_score(y[y >= 0], labels[y >= 0]) for y, _, labels in fits]
-            row[who] = f"{np.mean(scores):.3f}, {duration(np.median([fit[1] for fit in fits]))}"
+        for who, model in RIVALS.items():
+            fits = [(y, model.fit_predict(X)) for X, y in tables]
+            scores = [adjusted_rand_score(y[y >= 0], labels[y >= 0]) for y, labels in fits]
+            row[who] = f"{np.mean(scores):.3f}"
         yield row
+
+
+def steadiness(data):
+    """Mean ARI between fits on two 80% subsamples, over the rows that they share."""
+    rng = np.random.default_rng(0)
+    for name, tables in _collections(data).items():
+        scores = {who: [] for who in RIVALS}
+        for X, _ in tables * 2:
+            one, other = rng.random((2, len(X))) < 0.8
+            for who, model in RIVALS.items():
+                first, second = model.fit_predict(X[one]), model.fit_predict(X[other])
+                scores[who].append(adjusted_rand_score(first[other[one]], second[one[other]]))
+        means = {who: f"{np.mean(values):.3f}" for who, values in scores.items()}
+        yield {"tables": f"{len(tables)} {name}", **means}
+
+
+def background(data):
+    """Shares of rows with the label -1, for four clusters among evenly strewn rows."""
+    models = {**RIVALS, "ours": MeanShift(cluster_all=False)}
+    for n in shapes.SIZES:
+        tables = [shapes.in_noise(np.random.default_rng(seed), n) for seed in range(8000, 8005)]
+        is_strewn = np.concatenate([y < 0 for _, y in tables])
+        row = {"rows": f"{n:,}"}
+        for who, model in models.items():
+            is_out = np.concatenate([model.fit_predict(X) < 0 for X, _ in tables])
+            row[f"{who}: of the strewn"] = f"{is_out[is_strewn].mean():.0%}"
+            row[f"{who}: of the clusters"] = f"{is_out[~is_strewn].mean():.0%}"
+        yield row
+
+
+def against_hdbscan(data):
+    """Time with no arguments. On the long tables HDBSCAN runs once."""
+    for n in 1000, 50_000:
+        tables = {
+            "moons": datasets.make_moons(n, noise=0.07, random_state=0)[0],
+            "10 blobs, 2 columns": blobs(n, 2, 10)[0],
+            "10 blobs, 10 columns": blobs(n, 10, 10)[0],
+        }
+        for name, X in tables.items():
+            runs = {who: partial(model.fit, X) for who, model in RIVALS.items()}
+            once = {} if n == 1000 else {"`HDBSCAN()`": timed(runs.pop("`HDBSCAN()`"))[0]}
+            ours, theirs = (race(runs, seconds=1) | once).values()
+            yield {
+                "data": f"{n:,} rows, {name}",
+                "ours": duration(ours),
+                "HDBSCAN's time ÷ ours": f"{theirs / ours:.2f}",
+            }
 
 
 def counting(data):
@@ -124,4 +161,4 @@ def long_tables(data):
 
 
 if __name__ == "__main__":
-    main(fixed_bandwidth, automatic, counting, long_tables)
+    main(fixed_bandwidth, automatic, steadiness, background, against_hdbscan, counting, long_tables)

@@ -1,22 +1,36 @@
 # %% [markdown]
 # # Mean shift without choosing a bandwidth
 #
-# `MeanShift()` climbs at every scale, and keeps the finest clusters that are real and persist.
+# `MeanShift()` lets every row climb to a peak, and joins the peaks that no real valley parts. So a
+# cluster may have any shape, and with `cluster_all=False` the thin background is left out.
 
 # %%
 import matplotlib.pyplot as plt
+import numpy as np
 import sklearn.cluster
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_moons
 
 from clustering import MeanShift, plot
 
-centers = [[0, 0], [4, 1], [2, 5], [14, 2], [17, 5], [9, 13], [20, 14]]
-sizes, spreads = [400, 150, 200, 300, 100, 600, 60], [0.8, 0.5, 0.7, 0.8, 0.5, 1.8, 0.6]
-X, _ = make_blobs(sizes, centers=centers, cluster_std=spreads, random_state=0)
-ours, theirs = MeanShift().fit(X), sklearn.cluster.MeanShift(bin_seeding=True).fit(X)
+moons, _ = make_moons(900, noise=0.06, random_state=0)
+centers, spreads = [[0, 12], [5.5, 12], [11, 11]], [1.4, 0.4, 0.7]
+blobs, _ = make_blobs([500, 200, 150], centers=centers, cluster_std=spreads, random_state=0)
+strewn = np.random.default_rng(0).uniform([-6, -4], [14, 17], (80, 2))
+X = np.vstack([5 * moons, blobs, strewn])
 
-_, axes = plt.subplots(1, 3, figsize=(11, 3.6), layout="constrained")
-plot.clusters(theirs, X, ax=axes[0]).set_title("scikit-learn's bandwidth")
+theirs = sklearn.cluster.MeanShift(bin_seeding=True).fit(X)
+ours = MeanShift(cluster_all=False).fit(X)
+
+_, axes = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
+plot.clusters(theirs, X, ax=axes[0]).set_title("scikit-learn's")
 plot.clusters(ours, X, ax=axes[1]).set_title("ours")
 plot.bandwidths(ours, ax=axes[2])
 plt.show()
+
+# %% [markdown]
+# Each point of the last plot is a level that can be asked for.
+
+# %%
+bandwidth_for = {count: bandwidth for bandwidth, count in ours.n_clusters_by_bandwidth_.items()}
+coarser = MeanShift(bandwidth=bandwidth_for[4], kernel="adaptive").fit(X)
+print(ours.n_clusters_, "clusters, or", coarser.n_clusters_)

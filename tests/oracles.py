@@ -1,7 +1,5 @@
 """Slow and obvious versions of the algorithms, to check the fast ones against."""
 
-import math
-
 import numpy as np
 
 from clustering._algorithms.textbook import kmeans as textbook_kmeans
@@ -27,24 +25,6 @@ def lloyd(X, centers, weights, n_iter):
         if step < n_iter:
             centers = origin + textbook_kmeans.lloyd(X - origin, weights, centers - origin, 1)[1]
     return labels, centers
-
-
-def kernel_weight(kernel, distance, h, n_rings=100):
-    if kernel == "flat":
-        return float(distance <= h)
-    if kernel == "gaussian":
-        return math.exp(-(distance**2) / (2 * h * h))
-    return max(n_rings - 1 - math.floor(n_rings * distance / h), 0) ** 2
-
-
-def climb(X, seed, kernel, h):
-    """Where one seed ends."""
-    for _ in range(300):
-        weights = [kernel_weight(kernel, math.dist(row, seed), h) for row in X]
-        before, seed = seed, np.average(X, 0, weights)
-        if math.dist(before, seed) <= 1e-3 * h:
-            break
-    return seed
 
 
 def relevance(X, labels):

@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,12 +11,13 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 
 from clustering import MeanShift
+from clustering._algorithms.mean_shift import fixed
 from clustering._algorithms.mean_shift.climb import absorb
-from clustering._algorithms.mean_shift.kernels import Density, Flat, Gaussian, Weighted
-from clustering._algorithms.mean_shift.summary import as_evidence, summarize
-from clustering._algorithms.mean_shift.windows import Windows
-from tests import oracles
-from tests.support import degenerate, seeds, tables
+from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Weighted
+from clustering._algorithms.mean_shift.windows import Windows, share_opened
+from clustering._algorithms.textbook import mean_shift as textbook
+from clustering._core.blocks import ArrayBlocks
+from tests.support import assert_same_partition, degenerate, seeds, tables
 
 KERNELS = {"flat": Flat, "weighted": Weighted, "gaussian": Gaussian}
 
@@ -25,7 +27,7 @@ KERNELS = {"flat": Flat, "weighted": Weighted, "gaussian": Gaussian}
 def test_pruned_windows_equal_a_sum_over_every_row(kernel, d, h):
     rng = np.random.default_rng(0)
     X, weights, points = rng.normal(size=(700, d)), rng.random(700), rng.normal(size=(120, d))
-    table = np.vectorize(oracles.kernel_weight, [float])(kernel, cdist(points, X), h) * weights
+    table = textbook.pulls(cdist(points, X), kernel, h) * weights
     totals = Windows(X, weights, np.zeros(d)).totals(KERNELS[kernel](h), points)
     assert_allclose(totals, np.c_[table.sum(axis=1), table @ X], atol=1e-8)
 
@@ -34,18 +36,17 @@ def test_pruned_windows_equal_a_sum_over_every_row(kernel, d, h):
 @given(X=tables(max_rows=40, max_columns=4, ties=False), h=st.floats(0.5, 4))
 def test_one_seed_ends_where_the_plain_loop_does(kernel, X, h):
     model = MeanShift(bandwidth=h, kernel=kernel, seeds=X[:1] + 0.01).fit(X)
-    assert_allclose(model.cluster_centers_[0], oracles.climb(X, X[0] + 0.01, kernel, h), atol=1e-9)
+    end, _ = textbook.climb(X, X[0] + 0.01, kernel, h)
+    assert_allclose(model.cluster_centers_[0], end, atol=1e-9)
 
 
 @pytest.mark.parametrize(("kernel", "h"), [("flat", 1.5), ("weighted", 3), ("gaussian", 0.8)])
 def test_all_seeds_find_the_plain_loops_modes(kernel, h):
     X, _ = make_blobs(90, centers=5, cluster_std=0.5, random_state=3)
-    ends = np.array([oracles.climb(X, row, kernel, h) for row in X])
+    labels, peaks = textbook.mean_shift(X, kernel, h, KERNELS[kernel](h).resolution)
     model = MeanShift(bandwidth=h, kernel=kernel).fit(X)
-    apart = cdist(ends, model.cluster_centers_)
-    assert apart.min(axis=0).max() < 0.01 * h
-    assert apart.min(axis=1).max() < 0.25 * h
-    assert_array_equal(model.labels_, oracles.nearest(X, model.cluster_centers_))
+    assert_same_partition(model.labels_, labels)
+    assert cdist(peaks, model.cluster_centers_).min(axis=1).max() < 0.01 * h
 
 
 @pytest.mark.parametrize("bin_seeding", [False, True])
@@ -82,20 +83,45 @@ def test_merging_keeps_the_heavier_of_close_points(X, radius):
     assert absorb(X, priority, radius)[0].tolist() == sorted(kept)
 
 
-def test_a_summary_keeps_the_weight_the_mean_and_a_lone_row():
-    X = np.vstack([np.random.default_rng(0).normal(size=(3000, 3)), [50, 0, 0]])
-    points, weights = summarize(X, np.ones(len(X)), 100)
-    assert (len(points), weights.sum(), points[:, 0].max()) == (100, 3001, 50)
-    assert_allclose(np.average(points, 0, weights), X.mean(axis=0))
+@pytest.mark.parametrize(("d", "h"), [(2, 0.5), (10, 4)])
+def test_the_cost_of_a_step_is_foreseen_within_a_small_factor(d, h):
+    X, _ = make_blobs(6000, d, centers=10, random_state=0)
+    counted = []
+
+    class Counting(Flat):
+        def between(self, seeds, rows):
+            counted.append(len(seeds) * len(rows))
+            return super().between(seeds, rows)
+
+    Windows(X, np.ones(len(X)), np.zeros(d)).totals(Counting(h), X)
+    assert 1 / 4 < share_opened(Flat(h), X, X) * len(X) ** 2 / sum(counted) < 2
 
 
-def test_counts_are_observations_and_other_weights_count_for_their_effective_size():
-    assert_allclose(as_evidence(np.array([1.0, 5, 2])), [1, 5, 2])
-    assert_allclose(as_evidence(np.array([0.25, 0.25])), [1, 1])
-    assert as_evidence(np.array([0.2, 0.3])).sum() == pytest.approx(0.25 / 0.13)
+def blobs_of_which_one_is_on_the_grid():
+    X, y = make_blobs(200, 60, centers=4, cluster_std=0.05, random_state=0)
+    X[y == 0] -= X[y == 0].mean(axis=0)
+    return X, y
 
 
-def test_the_ring_weights_follow_the_slope_of_the_density():
-    u = np.linspace(0.05, 0.95, 19)
-    slope = (Density(1).at(u + 1e-6) - Density(1).at(u - 1e-6)) / 2e-6
-    assert_allclose(-slope / u, 12 * Weighted(1, 10**6).at(u.copy()) / 1e12, rtol=1e-3)
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("max_gathered", [np.inf, 150])
+def test_rows_that_no_bin_reaches_get_seeds_of_their_own(kernel, max_gathered):
+    X, y = blobs_of_which_one_is_on_the_grid()
+    with mock.patch.object(ArrayBlocks, "max_gathered", max_gathered):
+        model = MeanShift(bandwidth=1.5, kernel=kernel, bin_seeding=True).fit(X)
+    assert_same_partition(model.labels_, y)
+
+
+def test_a_stray_row_gets_a_seed_only_if_its_bin_is_full_enough():
+    X, _ = blobs_of_which_one_is_on_the_grid()
+    X = np.vstack([X, np.full(60, 30.7)])
+    found = [MeanShift(bandwidth=1.5, bin_seeding=True, min_bin_freq=m).fit(X) for m in (1, 2)]
+    assert [model.n_clusters_ for model in found] == [5, 4]
+
+
+def test_too_many_pairs_are_refused_before_any_index_is_built_unless_rows_repeat():
+    X = np.random.default_rng(0).normal(size=(2000, 10))
+    with mock.patch.object(fixed, "MAX_PAIRS", 10**5):
+        assert MeanShift(bandwidth=9).fit(X[:20].repeat(100, axis=0)).n_clusters_ == 1
+        with mock.patch.object(fixed, "Windows", None), pytest.raises(ValueError, match="limit"):
+            MeanShift(bandwidth=4).fit(X)

@@ -213,7 +213,7 @@ def test_the_scale_of_the_weights_does_not_matter(make, weight):
 
 
 @pytest.mark.filterwarnings("ignore::clustering.NoStructureWarning")
-@each("kmeans++ automatic flat gaussian robust")
+@each("kmeans++ flat gaussian robust")
 def test_reaching_max_iter_warns_and_labels_still_agree(make):
     X = np.random.default_rng(0).normal(size=(12_000 if "IHSK" in repr(make()) else 600, 2))
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):

@@ -1,13 +1,19 @@
+import pickle
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_wine, make_blobs, make_moons
-from sklearn.metrics import adjusted_rand_score
+from sklearn import config_context
+from sklearn.datasets import load_wine, make_blobs, make_circles, make_moons
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from clustering import MeanShift
-from tests import oracles
 from tests.support import (
     B_LABELS,
     FIXED_BANDWIDTH,
@@ -55,21 +61,116 @@ def test_labels_follow_basins_where_the_nearest_center_is_wrong():
     X, y = make_blobs([1000, 300], centers=[[0, 0], [5, 8]], random_state=0)
     X[y == 0, 0] *= 8  # A long cluster runs past a round one.
     model = MeanShift().fit(X)
-    by_center = oracles.nearest(X, model.cluster_centers_)
+    by_center = pairwise_distances_argmin(X, model.cluster_centers_)
     assert adjusted_rand_score(y, model.labels_) > adjusted_rand_score(y, by_center) + 0.05
 
 
-def test_curved_clusters_are_not_mixed():
-    X, y = make_moons(800, noise=0.05, random_state=0)
-    labels = MeanShift().fit_predict(X)
-    assert sum(np.bincount(y[labels == j]).max() for j in set(labels)) > 0.98 * len(y)
+@pytest.mark.parametrize("n", [400, 1500, 25_000])
+def test_moons_and_rings_are_two_clusters_for_new_rows_too(n):
+    for make in make_moons, partial(make_circles, factor=0.5):
+        model = MeanShift().fit(make(n, noise=0.05, random_state=0)[0])
+        X, y = make(500, noise=0.04, random_state=1)
+        assert_same_partition(model.predict(X), y)
 
 
-def test_the_search_is_kept_for_the_user_to_see():
-    model = MeanShift().fit(B)
-    counts = model.n_clusters_by_bandwidth_
-    assert (counts[model.bandwidth_], counts[max(counts)]) == (3, 1)
-    assert MeanShift(bandwidth=1).fit(B).n_clusters_by_bandwidth_ == {}
+def test_the_border_between_a_wide_and_a_narrow_cluster_lies_in_the_valley():
+    cuts = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = np.append(rng.normal(0, 2, 3000), rng.normal(7, 0.3, 1500))[:, None]
+        model = MeanShift().fit(X)
+        assert_allclose(model.cluster_centers_, [[0], [7]], atol=0.3)
+        cuts.append(X[model.labels_ == 1].min())
+    assert np.median(cuts) == pytest.approx(5.8, abs=0.4)
+
+
+def test_subsamples_agree():
+    X, _ = make_blobs(1500, centers=7, cluster_std=np.linspace(0.3, 0.8, 7), random_state=4)
+    picks = np.random.default_rng(0).random((4, len(X))) < 0.8
+    first, *others = (MeanShift().fit(X[pick]).predict(X) for pick in picks)
+    assert min(adjusted_rand_score(first, labels) for labels in others) > 0.95
+
+
+def test_a_model_does_not_grow_with_the_rows():
+    X, _ = make_moons(60_000, noise=0.05, random_state=0)
+    assert len(MeanShift().fit(X)._model.points) < 200
+    assert len(MeanShift(cluster_all=False).fit(X)._model.points) <= 4000
+
+
+@pytest.mark.parametrize("scale", [1, 1e-200])
+def test_each_level_can_be_asked_for_and_joins_two_clusters_of_the_one_before(scale):
+    X = make_moons(400, noise=0.05, random_state=0)[0] * scale
+    model = MeanShift().fit(X)
+    levels = model.n_clusters_by_bandwidth_
+    assert list(levels) == sorted(levels)
+    assert list(levels.values()) == list(range(len(levels), 0, -1))
+    assert len(levels) > levels[model.bandwidth_] == 2
+
+    finer = np.arange(len(X))
+    for bandwidth, count in levels.items():
+        level = MeanShift(bandwidth=float(f"{bandwidth:.4g}"), kernel="adaptive").fit(X)
+        assert (level.n_clusters_, level.bandwidth_) == (count, bandwidth)
+        assert len(set(zip(finer, level.labels_, strict=True))) == len(set(finer))
+        finer = level.labels_
+        if count == 2:
+            assert_array_equal(level.labels_, model.labels_)
+
+
+def test_the_bandwidth_is_the_distance_within_clusters_so_a_flat_window_finds_round_ones():
+    for d in 2, 40:
+        X, y = make_blobs(300, d, centers=3, cluster_std=0.3, random_state=0)
+        bandwidth = MeanShift().fit(np.vstack([X, X[0] * 1e6])).bandwidth_
+        assert bandwidth == pytest.approx(0.3 * np.sqrt(2 * d + 2), rel=0.15)
+        flat = MeanShift(bandwidth=bandwidth).fit(X)
+        assert adjusted_rand_score(y, flat.labels_) > 0.98
+    assert flat.n_clusters_by_bandwidth_ == {}
+
+
+def test_the_adaptive_kernel_refuses_seeds():
+    with pytest.raises(ValueError, match="takes no seeds"):
+        MeanShift(kernel="adaptive", seeds=B[:3]).fit(B)
+
+
+@pytest.mark.parametrize("seed", [1, 2])  # With 2, the background is dense enough for a cluster.
+def test_thin_background_is_left_out_beside_dense_and_sparse_clusters_of_any_shape(seed):
+    rng = np.random.default_rng(seed)
+    moons, _ = make_moons(800, noise=0.05, random_state=seed)
+    clustered = np.vstack([moons, rng.normal(7, 0.7, (400, 2))])
+    X = np.vstack([clustered, rng.uniform(-8, 14, (150, 2))])
+    model = MeanShift(cluster_all=False).fit(X)
+    is_out = model.labels_ == -1
+    assert model.n_clusters_ == 3
+    assert is_out[:1200].mean() < 0.05
+    assert is_out[1200:].mean() > 0.85
+    for fitted in model, pickle.loads(pickle.dumps(model)):
+        assert_array_equal(fitted.predict(X), model.labels_)
+        assert fitted.predict([[0, 1], [0, 1.8], [99, 99]]).tolist()[1:] == [-1, -1]
+    kept, own = X[~is_out], model.cluster_centers_[model.labels_[~is_out]]
+    assert model.score(kept) == pytest.approx(-((kept - own) ** 2).sum())
+
+
+def test_copies_and_rounding_make_no_clusters():
+    rng = np.random.default_rng(0)
+    X = rng.normal(0, 3, (2000, 2))
+    for rows in X.round(), np.c_[X[:, 0], X[:, 1].round()], X[:200].repeat(20, axis=0):
+        assert MeanShift().fit(rows).n_clusters_ == 1
+    copies = rng.integers(1, 100, len(B))
+    assert_same_partition(MeanShift().fit_predict(B, sample_weight=copies), B_LABELS)
+    assert MeanShift().fit(np.append(X[:, 0], X[:, 1] + 14).round()[:, None]).n_clusters_ == 2
+
+
+def test_groups_very_far_apart_keep_their_parts_in_many_columns():
+    X, y = make_blobs(200, 40, centers=3, random_state=0)
+    assert_same_partition(MeanShift().fit_predict(np.vstack([X, X + 1e9])), [*y, *y + 3])
+
+
+def test_weights_are_routed_through_a_pipeline():
+    weights = (B_LABELS > 0) * 1.0
+    with config_context(enable_metadata_routing=True):
+        model = MeanShift().set_fit_request(sample_weight=True)
+        pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
+        assert len(set(pipeline.fit_predict(B, sample_weight=weights))) == 2
+        assert pipeline.fit(B, sample_weight=weights)[-1].n_clusters_ == 2
 
 
 @pytest.mark.parametrize("kernel", ["flat", "gaussian"])
@@ -90,9 +191,8 @@ def test_moving_and_rescaling_change_nothing(bandwidth, X, shift, scale):
     assert moved.bandwidth_ / scale == pytest.approx(plain.bandwidth_)
 
 
-@pytest.mark.parametrize("bandwidth", [None, 1.0])
-def test_far_rows_are_orphans_in_fit_and_predict(bandwidth):
-    model = MeanShift(bandwidth=bandwidth, cluster_all=False, bin_seeding=True, min_bin_freq=5)
+def test_far_rows_are_orphans_in_fit_and_predict():
+    model = MeanShift(bandwidth=1.0, cluster_all=False, bin_seeding=True, min_bin_freq=5)
     X = np.vstack([B, [9, 9]])
     model.fit(X)
     apart = np.linalg.norm(X[:, None] - model.cluster_centers_, axis=2).min(axis=1)
@@ -136,6 +236,11 @@ def test_score_is_minus_the_weighted_squares_about_the_centers():
     assert model.score(B, sample_weight=weights) == pytest.approx(-weights @ squares)
 
 
-def test_principal_components_show_clusters_that_all_columns_hide():
+def test_a_small_real_table_of_many_columns_shows_its_classes():
     X, y = load_wine(return_X_y=True)
     assert adjusted_rand_score(y, MeanShift().fit_predict(X / X.std(axis=0))) > 0.8
+
+
+def test_cutting_the_climb_to_the_centers_short_warns_and_changes_no_label():
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        assert_same_partition(MeanShift(max_iter=1).fit_predict(B), B_LABELS)

@@ -105,6 +105,7 @@ BAD_PARAMETERS = {
     MeanShift: {
         "bandwidth": [0, -1, np.inf, np.nan, "wide", True],
         "kernel": ["box"],
+        "metric": ["cosine"],
         "n_rings": [1],
         "seeds": [[[0, 0, 0]], [[np.nan, 0]]],
         "bin_seeding": ["yes"],

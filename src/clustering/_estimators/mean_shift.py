@@ -7,51 +7,66 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils import check_array
 
-from clustering._algorithms.mean_shift.automatic import Search, matching_bandwidth
-from clustering._algorithms.mean_shift.fixed import (
-    OutOfReachError,
-    Seeding,
-    mean_shift,
-    norm_bandwidth,
+from clustering._algorithms.mean_shift.fit import Fit, Settings, at_bandwidth, at_level, search
+from clustering._algorithms.mean_shift.fixed import OutOfReachError, norm_bandwidth
+from clustering._algorithms.mean_shift.kernels import kernel_named, matching_width
+from clustering._algorithms.mean_shift.levels import nearest_level
+from clustering._algorithms.mean_shift.seeds import Seeding
+from clustering._algorithms.mean_shift.spaces import (
+    Globe,
+    Places,
+    Space,
+    degrees_of,
+    on_globe,
+    points_of,
 )
-from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Kernel, Weighted
 from clustering._core.blocks import RowBlocks
-from clustering._core.labeling import Landmarks, numbered_by_size
-from clustering._core.types import Ints, Tick
+from clustering._core.labeling import Landmarks
+from clustering._core.types import Floats, Ints, Tick
 from clustering._core.units import in_units
 from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, restore_units, warn
+from clustering._estimators.degrees import checked_degrees, refuse_bad_degrees
 from clustering._estimators.parameters import ParameterError
 from clustering._tables.read import Table
 
-KERNELS = ("auto", "flat", "weighted", "gaussian")
+KERNELS = ("auto", "adaptive", "flat", "weighted", "gaussian")
+METRICS = ("euclidean", "haversine")
 
 
 class MeanShift(Clusterer):
-    """Mean shift: clusters are the peaks of the density, however many there are.
+    """Mean shift: clusters are the hills of the density, of any shape and number.
 
     Takes dense arrays, pandas and polars frames, and Dask collections.
 
     Parameters
     ----------
     bandwidth : float, None or "norm", default=None
-        The distance at which a row's weight reaches 0; for the Gaussian kernel, σ. None tries
-        every scale, and keeps the finest clusters that are significant and persist. "norm" is the
-        length of the mean row, a published rule that depends on where the origin is.
-    kernel : {"auto", "flat", "weighted", "gaussian"}, default="auto"
-        How a row's weight falls with distance. "auto" is "flat" for a numeric bandwidth, which
-        gives scikit-learn's result, and otherwise "weighted".
+        None finds the clusters that real valleys part. A number alone is the radius of
+        scikit-learn's flat window; for the Gaussian kernel it is σ. With ``kernel="adaptive"``, it
+        picks the nearest of the levels in `n_clusters_by_bandwidth_`. "norm" is the length of the
+        mean row, a published rule that depends on where the origin is.
+    kernel : {"auto", "adaptive", "flat", "weighted", "gaussian"}, default="auto"
+        How a row's pull falls with distance. "adaptive" is a window of nearest neighbors, whose
+        peaks are joined along ridges. "auto" is "adaptive" without a bandwidth, "flat" for a
+        number, and "weighted" for "norm". So to get a default fit back, or a level beside it,
+        write ``MeanShift(bandwidth=model.bandwidth_, kernel="adaptive")``.
+    metric : {"euclidean", "haversine"}, default="euclidean"
+        "haversine" is for places on Earth: X, `seeds` and the centers are latitude and longitude
+        in degrees, and bandwidths are in kilometers.
     n_rings : int, default=100
-        For the weighted kernel, the number of steps in which the weight falls.
+        For the weighted kernel, the number of steps in which the pull falls.
     seeds : array-like of shape (n_seeds, n_features), default=None
         Where to climb from. None is every row, or a grid with `bin_seeding`.
     bin_seeding : bool, default=False
         Climb only from the occupied points of a grid whose pitch is the bandwidth. Set this for
-        a given bandwidth on millions of rows. The default search has no need of it.
+        a given bandwidth on millions of rows. The adaptive kernel has no need of it.
     min_bin_freq : int, default=1
         With `bin_seeding`, the rows that a grid point needs to be a seed.
     cluster_all : bool, default=True
-        If False, a row farther than `bandwidth_` from its cluster's center gets the label -1.
+        If False, rows in the background get the label -1. With the adaptive kernel, those lie much
+        more thinly than their cluster's rows. With the others, they are farther than `bandwidth_`
+        from their cluster's center.
     max_iter : int, default=300
         The most steps in a climb. Reaching it gives a ``ConvergenceWarning``.
     n_jobs : int, default=None
@@ -59,24 +74,24 @@ class MeanShift(Clusterer):
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState, Generator or None, default=0
-        Draws the sample from which a bandwidth is chosen for a large table.
+        Draws the sample on which a large table is searched.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        The modes, largest cluster first; under the flat kernel, densest first. They are the
-        clusters' means where the search used principal components or found one cluster.
+        The peaks, largest cluster first; under the flat kernel, densest first. They are the
+        clusters' means where the adaptive kernel has one cluster, or more than 16 columns.
     labels_ : ndarray of shape (n_samples,)
         The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
     bandwidth_ : float
-        The bandwidth, as given or chosen.
+        The bandwidth, as given or chosen. That of a level is about the distance between two
+        rows of one cluster.
     n_clusters_ : int
         The number of clusters.
     n_clusters_by_bandwidth_ : dict of float to int
-        The number of significant modes at each bandwidth that the search tried; empty if there
-        was no search.
+        The levels that the adaptive kernel can give, finest first; empty if there was no search.
     n_iter_ : int
-        The steps of the longest climb at `bandwidth_`.
+        The steps of the longest climb to a center.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -91,13 +106,14 @@ class MeanShift(Clusterer):
     """
 
     __module__ = "clustering"  # Pickles name the public module, so that files can move.
-    _model: Landmarks
+    _model: Landmarks | Places
 
     def __init__(
         self,
         *,
         bandwidth: float | str | None = None,
         kernel: str = "auto",
+        metric: str = "euclidean",
         n_rings: int = 100,
         seeds: Any = None,
         bin_seeding: bool = False,
@@ -110,6 +126,7 @@ class MeanShift(Clusterer):
     ) -> None:
         self.bandwidth = bandwidth
         self.kernel = kernel
+        self.metric = metric
         self.n_rings = n_rings
         self.seeds = seeds
         self.bin_seeding = bin_seeding
@@ -164,83 +181,116 @@ class MeanShift(Clusterer):
             The score.
         """
         with self._reading(X, sample_weight, lazy=False) as table:
-            return -restore_units(table.rows.sweep(self._model.inertia), self._model.unit)
+            unit = 1.0 if isinstance(self._model, Places) else self._model.unit
+            return -restore_units(self._checked(table).sweep(self._model.inertia), unit)
 
     def _fit(self, table: Table, tick: Tick) -> Ints | None:
+        is_on_globe = parameters.choice("metric", self.metric, METRICS) == "haversine"
+        settings = Settings(
+            space=Globe() if is_on_globe else Space(),
+            cluster_all=parameters.flag("cluster_all", self.cluster_all),
+            max_iter=parameters.integer("max_iter", self.max_iter, 0),
+            tick=tick,
+        )
+        unit = 1.0 if is_on_globe else table.unit
+        rows = checked_degrees(table).map(on_globe, width=3) if is_on_globe else table.rows
+        rows = in_units(rows, unit, table.weight_unit)
+
+        fit = self._climb(rows, self._seeding(table, unit), settings, unit)
+        if not fit.converged:
+            warn(not_converged(settings.max_iter))
+
+        centers = fit.model.centers
+        assert centers is not None
+        self._model = Places(fit.model) if is_on_globe else replace(fit.model, unit=unit)
+        centers = degrees_of(centers) if is_on_globe else centers * unit
+        self.cluster_centers_ = centers.astype(table.dtype)
+        self.n_clusters_ = len(centers)
+        self.n_iter_ = fit.n_iter
+        return fit.labels
+
+    def _climb(self, rows: RowBlocks, seeding: Seeding, settings: Settings, unit: float) -> Fit:
+        """Settle on a bandwidth, record it in the caller's units, and fit with it."""
         name = self._kernel_name()
         n_rings = parameters.integer("n_rings", self.n_rings, 2)
-        max_iter = parameters.integer("max_iter", self.max_iter, 0)
-        cluster_all = parameters.flag("cluster_all", self.cluster_all)
         rng = parameters.generator(self.random_state)
-        unit = table.unit
-        seeding = self._seeding(table.rows.n_columns, unit, table.weight_unit)
-        rows = in_units(table.rows, unit, table.weight_unit)
+        given = self._given_bandwidth(rows, unit)
 
-        choice, centers = None, None
-        is_automatic = self.bandwidth is None and name == "weighted" and seeding.seeds is None
-        if self.bandwidth is None:
-            choice = Search(n_rings, max(max_iter, 1), tick).run(
-                rows, rng, allow_projection=is_automatic
-            )
-            bandwidth = matching_bandwidth(choice.bandwidth, name, rows.n_columns)
+        if given is None or name == "adaptive":
+            levels = search(rows, rng, settings.tick)
+            to_caller = matching_width(name, self.n_features_in_) * unit
+            bandwidths = {
+                count: settings.space.distance(chord) * to_caller
+                for count, chord in levels.bandwidths.items()
+            }
+            count = levels.merged.n_clusters if given is None else nearest_level(bandwidths, given)
+            self.bandwidth_ = bandwidths[count]
+            self.n_clusters_by_bandwidth_ = {width: count for count, width in bandwidths.items()}
+            if name == "adaptive":
+                return at_level(rows, levels, count, settings)
         else:
-            bandwidth = self._given_bandwidth(rows, unit)
-        if choice is not None and is_automatic:
-            landmarks, centers = choice.landmarks, choice.centers
-            self.n_iter_, converged = choice.n_iter, choice.converged
-        else:
-            try:
-                modes = mean_shift(rows, _kernel(name, bandwidth, n_rings), seeding, max_iter, tick)
-            except OutOfReachError:
-                raise ValueError(
-                    f"No point was within bandwidth={bandwidth * unit:.6g} of any seed. "
-                    "Raise the bandwidth, or pass seeds that are nearer to the rows."
-                ) from None
-            landmarks, centers = Landmarks.at_centers(modes.centers), modes.centers
-            self.n_iter_, converged = modes.n_iter, modes.converged
-        labels = None
-        if name != "flat" or centers is None:
-            landmarks, centers, labels = numbered_by_size(rows, landmarks, centers)
+            self.bandwidth_ = given
+            self.n_clusters_by_bandwidth_ = {}
 
-        if not converged:
-            warn(not_converged(max_iter))
-        reach = None if cluster_all else bandwidth
-        self._model = replace(landmarks, unit=unit, centers=centers, reach=reach)
-        self.cluster_centers_, self.n_clusters_ = (centers * unit).astype(table.dtype), len(centers)
-        is_given = parameters.is_number(self.bandwidth)
-        self.bandwidth_ = float(self.bandwidth or 0) if is_given else float(bandwidth * unit)
-        counts = choice.counts if choice else {}
-        self.n_clusters_by_bandwidth_ = {
-            float(matching_bandwidth(h, name, rows.n_columns) * unit): k for h, k in counts.items()
-        }
-        return labels if cluster_all else None
+        # Beyond these, a window holds every row or only its own, and its square would not fit.
+        bandwidth = min(max(self.bandwidth_ / unit, 1e-150), 1e150)
+        try:
+            return at_bandwidth(rows, kernel_named(name, bandwidth, n_rings), seeding, settings)
+        except OutOfReachError:
+            raise ValueError(
+                f"No point was within bandwidth={self.bandwidth_:.6g} of any seed. "
+                "Raise the bandwidth, or pass seeds that are nearer to the rows."
+            ) from None
 
     def _kernel_name(self) -> str:
-        name, bandwidth = parameters.choice("kernel", self.kernel, KERNELS), self.bandwidth
-        is_number = parameters.is_number(bandwidth) and 0 < float(bandwidth or 0) < np.inf
-        if not (
-            is_number or bandwidth is None or (isinstance(bandwidth, str) and bandwidth == "norm")
-        ):
+        name = parameters.choice("kernel", self.kernel, KERNELS)
+        if name == "adaptive" and self.seeds is not None:
+            raise ValueError(
+                "kernel='adaptive' climbs from every row, so it takes no seeds. Leave seeds out, "
+                "or choose another kernel."
+            )
+        if self.bandwidth is None and self.seeds is None and name in ("auto", "weighted"):
+            return "adaptive"
+        if name == "auto":
+            return "flat" if parameters.is_number(self.bandwidth) else "weighted"
+        return name
+
+    def _given_bandwidth(self, rows: RowBlocks, unit: float) -> float | None:
+        bandwidth = self.bandwidth
+        if bandwidth is None:
+            return None
+        if parameters.is_number(bandwidth) and 0 < float(bandwidth) < np.inf:
+            return float(bandwidth)
+        if not (isinstance(bandwidth, str) and bandwidth == "norm"):
             raise ParameterError("bandwidth", bandwidth, "None, 'norm' or a number in (0, inf)")
-        return name if name != "auto" else "flat" if is_number else "weighted"
+        if self.metric == "haversine":
+            raise ValueError(
+                "bandwidth='norm' has no meaning for metric='haversine'. Give a bandwidth in "
+                "kilometers, or None."
+            )
+        return norm_bandwidth(rows) * unit
 
-    def _given_bandwidth(self, rows: RowBlocks, unit: float) -> float:
-        if self.bandwidth == "norm":
-            return norm_bandwidth(rows)
-        # Beyond these, a window holds every row or only its own, and its square would not fit.
-        return min(max(float(self.bandwidth or 0) / unit, 1e-150), 1e150)
-
-    def _seeding(self, n_columns: int, unit: float, weight_unit: float) -> Seeding:
+    def _seeding(self, table: Table, unit: float) -> Seeding:
         on_grid = parameters.flag("bin_seeding", self.bin_seeding)
         least = parameters.integer("min_bin_freq", self.min_bin_freq, 1)
         if self.seeds is None:
-            return Seeding(None, on_grid, least / weight_unit if least > 1 else 0)
-        seeds = check_array(self.seeds, dtype=np.float64, order="C", input_name="seeds")
-        if seeds.shape[1] != n_columns:
+            return Seeding(None, on_grid, least / table.weight_unit if least > 1 else 0)
+        seeds: Floats = check_array(self.seeds, dtype=np.float64, order="C", input_name="seeds")
+        if seeds.shape[1] != table.rows.n_columns:
             raise ValueError(
-                f"seeds has {seeds.shape[1]} columns, but X has {n_columns}. Give the columns of X."
+                f"seeds has {seeds.shape[1]} columns, but X has {table.rows.n_columns}. "
+                "Give the columns of X."
             )
+        if self.metric == "haversine":
+            refuse_bad_degrees(seeds, "seeds", None)
+            return Seeding(points_of(seeds))
         return Seeding(seeds / unit)
+
+    def _label(self, table: Table) -> Any:
+        return self._checked(table).join(self._model.label, dtype=np.intp)
+
+    def _checked(self, table: Table) -> RowBlocks:
+        return checked_degrees(table) if isinstance(self._model, Places) else table.rows
 
     def _thread_limit(self) -> int | None:
         if self.n_jobs is None:
@@ -248,9 +298,3 @@ class MeanShift(Clusterer):
         if not parameters.is_integer(self.n_jobs) or not self.n_jobs:
             raise ParameterError("n_jobs", self.n_jobs, "None or an integer other than 0")
         return effective_n_jobs(self.n_jobs)
-
-
-def _kernel(name: str, bandwidth: float, n_rings: int) -> Kernel:
-    if name == "weighted":
-        return Weighted(bandwidth, n_rings)
-    return Flat(bandwidth) if name == "flat" else Gaussian(bandwidth)

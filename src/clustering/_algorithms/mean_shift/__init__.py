@@ -1,1 +1,1 @@
-"""Mean shift: kernels, climbing and the choice of bandwidth."""
+"""Mean shift. Start at `fit.py`."""

@@ -1,4 +1,4 @@
-"""The one climbing loop: seeds move to the means of their windows, and merge where they meet."""
+"""The climbing loop: seeds move to the means of their windows, and merge where they meet."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from clustering._algorithms.mean_shift.kernels import Kernel
+from clustering._algorithms.mean_shift.spaces import Space
 from clustering._core.distances import squared_norms
 from clustering._core.duplicates import distinct_rows
-from clustering._core.types import Bools, Floats, Ints, Tick, silent
+from clustering._core.types import Bools, Floats, Ints, Tick
 
 # A seed has arrived when a step is this share of the bandwidth, as in scikit-learn.
 ARRIVAL = 1e-3
@@ -19,19 +20,21 @@ ARRIVAL = 1e-3
 class Terrain:
     """What seeds climb on."""
 
-    # For each seed, Σ kernel·weight·[1, row − anchor].
+    # For each seed, Σ pull·weight·[1, row − anchor].
     totals: Callable[[Kernel, Floats], Floats]
     anchor: Floats
+    space: Space
 
     def shift(self, kernel: Kernel, seeds: Floats) -> tuple[Floats, Floats]:
-        """The weight in each seed's window, and its mean; or the seed, if it is empty."""
+        """The pull of each seed's window, and its mean; or the seed, if the window is empty."""
         totals = self.totals(kernel, seeds)
-        weights = totals[:, :1]
-        means = totals[:, 1:] / np.where(weights > 0, weights, 1) + self.anchor
+        heights, sums = totals[:, :1], totals[:, 1:]
+        has_rows = heights > 0
+        means = self.space.snapped(self.anchor + sums / np.where(has_rows, heights, 1))
         # Rounding alone must not carry a seed out of a very small window.
-        noise = 2.0**-50 * (np.abs(seeds) + np.abs(self.anchor))
-        moves = (weights > 0) & (np.abs(means - seeds) > noise)
-        return weights[:, 0], np.where(moves, means, seeds)
+        rounding = 2.0**-50 * (np.abs(seeds) + np.abs(self.anchor))
+        moves = has_rows & (np.abs(means - seeds) > rounding)
+        return heights[:, 0], np.where(moves, means, seeds)
 
 
 @dataclass(frozen=True)
@@ -40,17 +43,15 @@ class Climbers:
 
     positions: Floats
     # The weight of the first seeds that have merged into each.
-    mass: Floats
-    # The weight in each one's last window.
+    weights: Floats
+    # The whole pull of each one's last window.
     heights: Floats
     moving: Bools
-    # Which climber each of the first seeds has become.
-    basin: Ints
 
     @classmethod
-    def at(cls, seeds: Floats, mass: Floats) -> "Climbers":
+    def at(cls, seeds: Floats, weights: Floats) -> "Climbers":
         n = len(seeds)
-        return cls(seeds.copy(), mass, np.zeros(n), np.ones(n, bool), np.arange(n))
+        return cls(seeds.copy(), weights, np.zeros(n), np.ones(n, bool))
 
     def merged(self, radius: float) -> "Climbers":
         """Let the heavier climber absorb those within `radius`.
@@ -58,24 +59,19 @@ class Climbers:
         At radius 0 only climbers with the same future merge, which changes no result.
         """
         if radius:
-            kept, into = absorb(self.positions, self.mass, radius)
+            kept, into = absorb(self.positions, self.weights, radius)
         else:
-            state = np.column_stack([np.where(self.moving, -1, self.heights), self.positions])
-            distinct, _, into = distinct_rows(state, self.mass)
+            final_heights = np.where(self.moving, -1, self.heights)
+            state = np.column_stack([final_heights, self.positions])
+            distinct, _, into = distinct_rows(state, self.weights)
             kept = np.empty(len(distinct), np.intp)
             kept[into] = np.arange(len(into))
-        mass, basin = np.bincount(into, self.mass).astype(float), into[self.basin]
-        return Climbers(self.positions[kept], mass, self.heights[kept], self.moving[kept], basin)
+        weights = np.bincount(into, self.weights).astype(float)
+        return Climbers(self.positions[kept], weights, self.heights[kept], self.moving[kept])
 
 
 def climb(
-    climbers: Climbers,
-    terrain: Terrain,
-    kernel: Kernel,
-    max_steps: int,
-    merge_radius: float = 0,
-    merge_every: int = 1,
-    tick: Tick = silent,
+    climbers: Climbers, terrain: Terrain, kernel: Kernel, max_steps: int, tick: Tick
 ) -> tuple[Climbers, int]:
     """Move the climbers until all have arrived. Return what is left of them, and the steps."""
     step = 0
@@ -87,8 +83,7 @@ def climb(
         lengths = np.sqrt(squared_norms(after - before))
         climbers.moving[active] = lengths > ARRIVAL * kernel.bandwidth
         climbers.positions[active] = after
-        if step % merge_every == 0:
-            climbers = climbers.merged(merge_radius)
+        climbers = climbers.merged(kernel.merge_radius)
         tick()
     return climbers, step
 
@@ -105,7 +100,8 @@ def absorb(points: Floats, priority: Floats, radius: float) -> tuple[Ints, Ints]
         to_neighbor, _ = tree.query(points, [2], eps=1, distance_upper_bound=4 * radius)
         free = to_neighbor[:, 0] <= 2 * radius
     order = np.argsort(-priority, kind="stable")
-    for point in order[free[order]].tolist():
+    crowded = order[free[order]]
+    for point in crowded.tolist():
         if free[point]:
             close = np.array(tree.query_ball_point(points[point], radius))
             close = close[free[close]]

@@ -7,18 +7,20 @@ import numpy as np
 
 from clustering._algorithms.mean_shift.climb import Climbers, Terrain, absorb, climb
 from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Kernel
-from clustering._algorithms.mean_shift.seeds import bin_seeds
-from clustering._algorithms.mean_shift.windows import Windows
+from clustering._algorithms.mean_shift.seeds import Grid, Seeding, Seeds
+from clustering._algorithms.mean_shift.spaces import Space
+from clustering._algorithms.mean_shift.windows import Windows, share_opened
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_norms
-from clustering._core.duplicates import distinct_rows
+from clustering._core.duplicates import distinct_rows, group_duplicates
 from clustering._core.rows import Rows
 from clustering._core.sampling import gather
 from clustering._core.statistics import anchor_of, mean_and_scatter
 from clustering._core.types import Floats, Tick
 
-# One step over this many pairs takes minutes, and a climb takes dozens of steps.
-MAX_PAIRS = 10**11
+# One step over this many pairs takes minutes, and a climb takes dozens of steps. A pair costs
+# more past this many columns.
+MAX_PAIRS, CHEAP_COLUMNS = 10**11, 32
 # For more seeds than this, it pays to index a block even if it is read anew for each step.
 FEW_SEEDS = 128
 
@@ -28,42 +30,52 @@ class OutOfReachError(ValueError):
 
 
 @dataclass(frozen=True)
-class Seeding:
-    """Where to start: at the given seeds, else on a grid, else at every row."""
-
-    seeds: Floats | None = None
-    on_grid: bool = False
-    min_bin_weight: float = 0
-
-
-@dataclass(frozen=True)
 class Modes:
-    """Where the seeds ended."""
+    """Where the seeds ended, highest first."""
 
     centers: Floats
+    heights: Floats
     n_iter: int
     converged: bool
 
+    def beside(self, more: "Modes", resolution: float) -> "Modes":
+        """These modes, and those of `more` that are new."""
+        centers = np.vstack([self.centers, more.centers])
+        heights = np.append(self.heights, more.heights)
+        kept, _ = absorb(centers, _first_is_highest(len(centers)), resolution)
+        kept = kept[np.argsort(-heights[kept], kind="stable")]
+        n_iter, converged = max(self.n_iter, more.n_iter), self.converged and more.converged
+        return Modes(centers[kept], heights[kept], n_iter, converged)
 
-def mean_shift(
-    rows: RowBlocks, kernel: Kernel, seeding: Seeding, max_iter: int, tick: Tick
+
+def find_modes(
+    rows: RowBlocks, kernel: Kernel, space: Space, seeding: Seeding, max_iter: int, tick: Tick
 ) -> Modes:
     """Climb from the seeds, and return one center for each mode."""
-    seeds: tuple[Floats, Floats] | None = None
+    can_gather = rows.n_rows <= rows.max_gathered
+    grid, seeds = None, None
     if seeding.seeds is not None:
-        seeds = seeding.seeds, np.ones(len(seeding.seeds))
+        seeds = Seeds(seeding.seeds, np.ones(len(seeding.seeds)))
     elif seeding.on_grid:
-        seeds = bin_seeds(rows, kernel.bandwidth, seeding.min_bin_weight)
-    terrain, climbers = (_in_memory if rows.in_memory else _in_blocks)(rows, kernel, seeds)
-    # scikit-learn does not count the flat kernel's last step.
-    uncounted = int(isinstance(kernel, Flat))
-    steps = max(max_iter + uncounted, 1)
-    climbers, steps = climb(climbers, terrain, kernel, steps, kernel.merge_radius, tick=tick)
-    if climbers.heights.any():
-        return Modes(_one_per_mode(climbers, kernel), steps - uncounted, not climbers.moving.any())
-    if seeding.seeds is None and rows.in_memory:  # In many columns, a grid is far from all rows.
-        return mean_shift(rows, kernel, Seeding(), max_iter, tick)
-    raise OutOfReachError
+        grid = Grid.of(rows, kernel.bandwidth, seeding.min_bin_weight)
+        if len(grid.cells) == grid.n_rows and can_gather:
+            grid = None  # No two rows share a cell, so the rows are the better seeds.
+        else:
+            points, weights = grid.seeds()
+            seeds = Seeds(space.snapped(points), weights)
+
+    terrain, seeds = (_gathered if can_gather else _swept)(rows, kernel, space, seeds)
+    modes = _climb_from(seeds, terrain, kernel, max_iter, tick)
+
+    # In many columns, a grid is far from some rows, or from all.
+    if grid and not len(modes.centers) and can_gather:
+        return find_modes(rows, kernel, space, Seeding(), max_iter, tick)
+    if grid and (strays := grid.stray_seeds(rows, modes.centers)):
+        more = _climb_from(strays, terrain, kernel, max_iter, tick)
+        modes = modes.beside(more, kernel.resolution)
+    if not len(modes.centers):
+        raise OutOfReachError
+    return modes
 
 
 def norm_bandwidth(rows: RowBlocks) -> float:
@@ -78,50 +90,74 @@ def norm_bandwidth(rows: RowBlocks) -> float:
     return length
 
 
-def _one_per_mode(climbers: Climbers, kernel: Kernel) -> Floats:
-    """The climbers that found rows, highest first, less any that stalled near a higher one."""
-    found = climbers.heights > 0
-    ranked = np.column_stack([climbers.heights, climbers.positions])[found]
-    ranked = distinct_rows(ranked, climbers.mass[found])[0][::-1, 1:]
-    return ranked[absorb(ranked, -np.arange(len(ranked), dtype=np.float64), kernel.resolution)[0]]
+def _climb_from(seeds: Seeds, terrain: Terrain, kernel: Kernel, max_iter: int, tick: Tick) -> Modes:
+    """The ends of the climbs that found rows, less any that stalled near a higher one."""
+    uncounted = int(isinstance(kernel, Flat))  # scikit-learn does not count the last step.
+    max_steps = max(max_iter + uncounted, 1)
+    climbers, n_steps = climb(Climbers.at(*seeds), terrain, kernel, max_steps, tick)
+
+    # By height, and then by coordinates, as scikit-learn breaks ties.
+    ends = np.column_stack([climbers.heights, climbers.positions])
+    rising, _, _ = distinct_rows(ends, climbers.weights)
+    falling = rising[rising[:, 0] > 0][::-1]
+    heights, centers = falling[:, 0], falling[:, 1:]
+    kept, _ = absorb(centers, _first_is_highest(len(centers)), kernel.resolution)
+    return Modes(centers[kept], heights[kept], n_steps - uncounted, not climbers.moving.any())
 
 
-def _in_memory(
-    rows: RowBlocks, kernel: Kernel, seeds: tuple[Floats, Floats] | None
-) -> tuple[Terrain, Climbers]:
-    points, weights, _ = distinct_rows(*gather(rows))
+def _first_is_highest(count: int) -> Floats:
+    return -np.arange(count, dtype=np.float64)
+
+
+def _gathered(
+    rows: RowBlocks, kernel: Kernel, space: Space, seeds: Seeds | None
+) -> tuple[Terrain, Seeds]:
+    """A terrain that holds all rows in one index, and the seeds, which are the rows by default."""
+    points, weights = gather(rows)
+    if seeds is None and isinstance(kernel, Gaussian) and _fit_in_ball(points, kernel.bandwidth):
+        seeds = Seeds(points[:1], weights[:1])  # The density is log-concave, so it has one mode.
+    _refuse_too_many_pairs(points, kernel, seeds)
+    points, weights, _ = distinct_rows(points, weights)
     anchor = np.clip(0, points.min(axis=0), points.max(axis=0))
     windows = Windows(points, weights, anchor)
-    if seeds is None:
-        seeds = points, weights
-        if isinstance(kernel, Gaussian) and _fit_in_ball(points, kernel.bandwidth):
-            seeds = points[:1], weights[:1]  # The density is log-concave, so it has one mode.
-    budget = MAX_PAIRS / max(1, rows.n_columns / 32)
-    if len(seeds[0]) * len(points) > budget and windows.estimated_pairs(kernel, seeds[0]) > budget:
+    return Terrain(windows.totals, anchor, space), seeds or Seeds(points, weights)
+
+
+def _fit_in_ball(points: Floats, diameter: float) -> bool:
+    from_mean = np.sqrt(squared_norms(points - points.mean(axis=0)))
+    return bool(from_mean.max() < diameter / 2)
+
+
+def _refuse_too_many_pairs(points: Floats, kernel: Kernel, seeds: Seeds | None) -> None:
+    budget = MAX_PAIRS / max(1, points.shape[1] / CHEAP_COLUMNS)
+    if len(seeds.points if seeds else points) * len(points) <= budget:
+        return
+    one_of_each, _ = group_duplicates(points)
+    points = points[one_of_each]
+    starts = seeds.points if seeds else points
+    if len(starts) * len(points) * share_opened(kernel, starts, points) > budget:
         raise ValueError(
-            f"Climbing from {len(seeds[0]):,} seeds over {len(points):,} rows is past the limit of "
+            f"Climbing from {len(starts):,} seeds over {len(points):,} rows is past the limit of "
             f"{budget:.0e} distances in a step. Set bin_seeding=True, pass fewer seeds, or let "
             "MeanShift() choose the bandwidth."
         )
-    return Terrain(windows.totals, anchor), Climbers.at(*seeds)
 
 
-def _fit_in_ball(points: Floats, radius: float) -> bool:
-    return bool(np.sqrt(squared_norms(points - points.mean(axis=0)).max()) < radius / 2)
-
-
-def _in_blocks(
-    rows: RowBlocks, kernel: Kernel, seeds: tuple[Floats, Floats] | None
-) -> tuple[Terrain, Climbers]:
+def _swept(
+    rows: RowBlocks, kernel: Kernel, space: Space, seeds: Seeds | None
+) -> tuple[Terrain, Seeds]:
+    """A terrain that visits every block for every step, and the seeds."""
     if seeds is None:
         raise ValueError(
-            "Mean shift from every row cannot scale on Dask. Set bin_seeding=True, pass seeds, or "
-            "let MeanShift() choose the bandwidth."
+            f"Mean shift from each of more than {rows.max_gathered:,} rows cannot scale on Dask. "
+            "Set bin_seeding=True, pass seeds, or let MeanShift() choose the bandwidth."
         )
     anchor = anchor_of(rows)
-    return Terrain(partial(rows.sweep, _block_totals, anchor), anchor), Climbers.at(*seeds)
+    return Terrain(partial(rows.sweep, _block_totals, anchor), anchor, space), seeds
 
 
 def _block_totals(block: Rows, anchor: Floats, kernel: Kernel, seeds: Floats) -> Floats:
     windows = Windows(block.read(), block.weights_of(), anchor)
-    return (windows.totals if len(seeds) > FEW_SEEDS else windows.unpruned_totals)(kernel, seeds)
+    if len(seeds) <= FEW_SEEDS:
+        return windows.unpruned_totals(kernel, seeds)
+    return windows.totals(kernel, seeds)

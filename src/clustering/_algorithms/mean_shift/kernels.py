@@ -1,4 +1,4 @@
-"""How much a row counts at each distance from a seed. No weight ever rises with distance."""
+"""How hard a row pulls a seed from each distance. No pull ever rises with distance."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from clustering._core.types import Floats
 
 @dataclass(frozen=True)
 class Kernel(ABC):
-    """A weight for each distance."""
+    """A pull for each distance."""
 
     bandwidth: float
 
@@ -27,10 +27,10 @@ class Kernel(ABC):
 
     @abstractmethod
     def at(self, distances: Floats) -> Floats:
-        """The weight at each distance. May overwrite `distances`."""
+        """The pull at each distance. May overwrite `distances`."""
 
     def between(self, seeds: Floats, rows: Floats) -> Floats:
-        """The (seeds, rows) table of weights."""
+        """The (seeds, rows) table of pulls."""
         squares = accurate_distances(seeds, rows)
         return self.at(np.sqrt(squares, out=squares))
 
@@ -51,7 +51,7 @@ class Flat(Kernel):
 
 @dataclass(frozen=True)
 class Weighted(Kernel):
-    """The bandwidth is cut into R rings, and a row in ring i = 0, 1, … weighs (R − 1 − i)²."""
+    """The bandwidth is cut into R rings, and a row in ring i = 0, 1, … pulls (R − 1 − i)²."""
 
     n_rings: int = 100
 
@@ -72,7 +72,7 @@ class Weighted(Kernel):
 class Gaussian(Kernel):
     """exp(−d²/2σ²), where σ is the bandwidth."""
 
-    # At this many σ the weight is under half of float64's epsilon, and counts as 0.
+    # At this many σ the pull is under half of float64's epsilon, and counts as 0.
     REACH = 8.6
 
     def at(self, distances: Floats) -> Floats:
@@ -80,10 +80,14 @@ class Gaussian(Kernel):
         return np.exp(-0.5 * u * u) * (u < self.REACH)
 
 
-@dataclass(frozen=True)
-class Density(Kernel):
-    """(1 − u)³(1 + 3u) for u = d/bandwidth < 1: the hill that the ring weights climb."""
+def kernel_named(name: str, bandwidth: float, n_rings: int) -> Kernel:
+    """The kernel that "flat", "weighted" or "gaussian" stands for."""
+    if name == "weighted":
+        return Weighted(bandwidth, n_rings)
+    return Flat(bandwidth) if name == "flat" else Gaussian(bandwidth)
 
-    def at(self, distances: Floats) -> Floats:
-        u = np.minimum(distances / self.bandwidth, 1)
-        return (1 - u) ** 2 * (1 - u) * (1 + 3 * u)
+
+def matching_width(name: str, d: int) -> float:
+    """The bandwidth at which a kernel smooths d dimensions as much as a flat one of 1 does."""
+    weighted = ((d + 3) * (d + 4) / ((d + 1) * (d + 2))) ** 0.5  # The same mean squared radius.
+    return {"weighted": weighted, "gaussian": weighted / 3}.get(name, 1.0)

@@ -1,7 +1,7 @@
 """The weighted sum of the rows around each seed, without a seeds × rows table.
 
-Rows and seeds are both cut into k-d leaves. Where a kernel gives the same weight at the least and
-at the greatest distance between two leaves, the rows' stored sum serves; that weight is usually 0.
+Rows and seeds are both cut into k-d leaves. Where a kernel gives the same pull at the least and
+at the greatest distance between two leaves, the rows' stored sum serves; that pull is usually 0.
 Only the other leaves are opened.
 """
 
@@ -22,6 +22,8 @@ SMALL_JOB = 2**16
 BATCH = 16
 # Threads only pay for tables of at least about this many pairs.
 THREADED_TABLE = 2**15
+# The cost of a step is judged from this many seeds.
+N_PROBES = 64
 
 
 class Leaves(NamedTuple):
@@ -46,17 +48,19 @@ class Leaves(NamedTuple):
             else:
                 nodes += [node.greater, node.lesser]
         starts = np.unique(edges)
-        sizes, points = np.diff(starts, append=len(points)), points[tree.indices]
+        sizes = np.diff(starts, append=len(points))
+        points = points[tree.indices]
         centers = (np.minimum.reduceat(points, starts) + np.maximum.reduceat(points, starts)) / 2
         squares = squared_norms(points - centers.repeat(sizes, axis=0))
-        return cls(
-            tree.indices, starts, sizes, centers, np.sqrt(np.maximum.reduceat(squares, starts))
-        )
+        radii = np.sqrt(np.maximum.reduceat(squares, starts))
+        return cls(tree.indices, starts, sizes, centers, radii)
 
     def span(self, which: Ints) -> Ints:
         """The places in `order` that these leaves cover."""
         sizes = self.sizes[which]
-        return np.arange(sizes.sum()) + (self.starts[which] - sizes.cumsum() + sizes).repeat(sizes)
+        starts_in_result = sizes.cumsum() - sizes
+        shifts = self.starts[which] - starts_in_result
+        return np.arange(sizes.sum()) + shifts.repeat(sizes)
 
 
 class Index(NamedTuple):
@@ -74,72 +78,91 @@ class Windows:
     def __init__(self, rows: Floats, weights: Floats, anchor: Floats) -> None:
         self.rows = rows
         self.moments = np.column_stack([weights, weights[:, None] * (rows - anchor)])
-        self.leaf_size = 32 if rows.shape[1] <= 4 else 128
+        self.leaf_size = _leaf_size(rows.shape[1])
 
     @cached_property
     def index(self) -> Index:
         leaves = Leaves.of(self.rows, self.leaf_size)
         moments = self.moments[leaves.order]
-        return Index(
-            leaves, self.rows[leaves.order], moments, np.add.reduceat(moments, leaves.starts)
-        )
+        sums = np.add.reduceat(moments, leaves.starts)
+        return Index(leaves, self.rows[leaves.order], moments, sums)
 
     def totals(self, kernel: Kernel, seeds: Floats) -> Floats:
-        """For each seed, Σ kernel·weight·[1, row − anchor]."""
+        """For each seed, Σ pull·weight·[1, row − anchor]."""
         if len(seeds) * len(self.rows) <= SMALL_JOB:
             return self.unpruned_totals(kernel, seeds)
         groups = self._groups(seeds)
         batches = np.array_split(np.arange(len(groups.sizes)), 1 + len(groups.sizes) // BATCH)
         work = partial(self._batch_totals, kernel, seeds[groups.order], groups)
-        first, pairs = work(batches[0])
-        spread = parallel_map if pairs > THREADED_TABLE * len(batches[0]) else map
+        first, n_pairs = work(batches[0])
+        threads_pay = n_pairs > THREADED_TABLE * len(batches[0])
+        others = (parallel_map if threads_pay else map)(work, batches[1:])
         totals = np.empty((len(seeds), self.moments.shape[1]))
-        totals[groups.order] = np.vstack([first, *(part for part, _ in spread(work, batches[1:]))])
+        totals[groups.order] = np.vstack([first, *(part for part, _ in others)])
         return totals
 
     def unpruned_totals(self, kernel: Kernel, seeds: Floats) -> Floats:
         """`totals` from every pair, which spares building the index."""
-        return _weigh(kernel, seeds, self.rows, self.moments)
-
-    def estimated_pairs(self, kernel: Kernel, seeds: Floats) -> float:
-        """About how many distances `totals` would compute."""
-        groups = self._groups(seeds)
-        some = np.arange(0, len(groups.sizes), 1 + len(groups.sizes) // 64)
-        near, _, opened = self._prune(kernel, groups, some)
-        return float((opened @ self.index.leaves.sizes[near]).mean()) * len(seeds)
+        return _pulled(kernel, seeds, self.rows, self.moments)
 
     def _groups(self, seeds: Floats) -> Leaves:
         # Sparser seeds go in smaller groups, or each group would reach most of the rows.
-        return Leaves.of(
-            seeds, 1 + int(2 * self.leaf_size * min(len(seeds) / len(self.rows), 1) ** 0.4)
-        )
+        seeds_per_row = min(len(seeds) / len(self.rows), 1)
+        return Leaves.of(seeds, 1 + int(2 * self.leaf_size * seeds_per_row**0.4))
 
     def _prune(self, kernel: Kernel, groups: Leaves, batch: Ints) -> tuple[Ints, Floats, Bools]:
-        """The leaves in reach; and by group and such leaf, the one weight or the need to look."""
+        """The leaves in reach; and by group and such leaf, the one pull or the need to look."""
         leaves, centers, radii = self.index.leaves, groups.centers[batch], groups.radii[batch]
-        reach = (np.sqrt(squared_norms(centers - centers[0])) + radii).max()
-        least, _ = _distance_range(centers[:1], leaves.centers, leaves.radii + reach)
-        near = kernel.at(least[0]).nonzero()[0]
-        least, most = _distance_range(
-            centers, leaves.centers[near], leaves.radii[near] + radii[:, None]
-        )
-        weights = kernel.at(most)
-        opened = kernel.at(least) != weights
-        return near, weights * ~opened, opened
+        # One ball around the whole batch rules out most leaves at once.
+        from_first = np.sqrt(squared_norms(centers - centers[0]))
+        batch_radius = (from_first + radii).max()
+        least, _ = _distance_range(centers[:1], leaves.centers, leaves.radii + batch_radius)
+        near = np.flatnonzero(kernel.at(least[0]))
+
+        both_radii = leaves.radii[near] + radii[:, None]
+        least, most = _distance_range(centers, leaves.centers[near], both_radii)
+        strongest, weakest = kernel.at(least), kernel.at(most)
+        must_open = strongest != weakest
+        return near, np.where(must_open, 0, weakest), must_open
 
     def _batch_totals(
         self, kernel: Kernel, seeds: Floats, groups: Leaves, batch: Ints
     ) -> tuple[Floats, int]:
         """The totals for the seeds in some groups, and the number of distances computed."""
         leaves, rows, moments, sums = self.index
-        near, weights, opened = self._prune(kernel, groups, batch)
-        parts, pairs = [], 0
-        for group, whole, opens in zip(batch, weights @ sums[near], opened, strict=True):
-            own = seeds[groups.starts[group] :][: groups.sizes[group]]
-            cut = leaves.span(near[opens])
-            parts.append(whole + _weigh(kernel, own, rows.take(cut, 0), moments.take(cut, 0)))
-            pairs += len(own) * len(cut)
-        return np.vstack(parts), pairs
+        near, pulls, must_open = self._prune(kernel, groups, batch)
+        from_closed_leaves = pulls @ sums[near]
+        parts, n_pairs = [], 0
+        for group, from_closed, opens in zip(batch, from_closed_leaves, must_open, strict=True):
+            start = groups.starts[group]
+            own_seeds = seeds[start : start + groups.sizes[group]]
+            opened = leaves.span(near[opens])
+            from_opened = _pulled(kernel, own_seeds, rows.take(opened, 0), moments.take(opened, 0))
+            parts.append(from_closed + from_opened)
+            n_pairs += len(own_seeds) * len(opened)
+        return np.vstack(parts), n_pairs
+
+
+def share_opened(kernel: Kernel, seeds: Floats, rows: Floats) -> float:
+    """About what share of all distances `Windows.totals` computes, without building its index.
+
+    One row in each leaf's worth stands for the leaf, and their spacing for a leaf's radius.
+    """
+    rng = np.random.default_rng(0)
+    n_leaves = 2 + len(rows) // _leaf_size(rows.shape[1])
+    leaves = rows[rng.choice(len(rows), min(n_leaves, len(rows)), replace=False)]
+    squares = squared_distances(leaves[:N_PROBES], leaves)
+    np.fill_diagonal(squares, np.inf)
+    radius = np.sqrt(np.median(squares.min(axis=1)))
+
+    probes = seeds[rng.integers(len(seeds), size=N_PROBES)]
+    least, most = _distance_range(probes, leaves, 2 * radius)
+    return float(np.mean(kernel.at(least) != kernel.at(most)))
+
+
+def _leaf_size(n_columns: int) -> int:
+    """In many columns few leaves are ruled out, so larger ones cost less."""
+    return 32 if n_columns <= 4 else 128
 
 
 def _distance_range(a: Floats, b: Floats, radii: Floats) -> tuple[Floats, Floats]:
@@ -149,8 +172,9 @@ def _distance_range(a: Floats, b: Floats, radii: Floats) -> tuple[Floats, Floats
     return np.maximum(apart - slack, 0), apart + slack
 
 
-def _weigh(kernel: Kernel, seeds: Floats, rows: Floats, moments: Floats) -> Floats:
+def _pulled(kernel: Kernel, seeds: Floats, rows: Floats, moments: Floats) -> Floats:
     totals = np.zeros((len(seeds), moments.shape[1]))
-    for tile in tiles(len(rows), 8 * len(seeds)) if len(rows) else ():
-        totals += kernel.between(seeds, rows[tile]) @ moments[tile]
+    if len(rows):
+        for tile in tiles(len(rows), 8 * len(seeds)):
+            totals += kernel.between(seeds, rows[tile]) @ moments[tile]
     return totals

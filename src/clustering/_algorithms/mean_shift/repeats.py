@@ -1,0 +1,52 @@
+"""What repeated values mean: rows that were rounded, rows that were copied, or weights.
+
+A test of significance must know how many independent observations it has, and must not take the
+gaps that rounding leaves for valleys.
+"""
+
+import numpy as np
+
+from clustering._core.types import Floats
+
+# A column with fewer evenly spaced values than this is a category, whose gaps are real.
+FEWEST_STEPS = 6
+# Distinct rows fill a lattice if they take up at least this share of its points.
+FILLED = 0.05
+
+
+def as_observations(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Distinct points, their weights in units of one observation, and those weights' variances."""
+    steps, n_values = np.array([_rounding(column) for column in points.T]).T
+    is_even = (steps > 0) | (n_values == 1)
+    is_lattice = is_even.all() and np.log(n_values).sum() <= np.log(len(points) / FILLED)
+    if not is_lattice:
+        # Undo the rounding, or a rounded column beside an exact one would make stripes.
+        within_step = np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
+        points = points + within_step * steps * (n_values >= FEWEST_STEPS)
+    return points, *as_counts(weights, is_lattice=is_lattice)
+
+
+def as_counts(weights: Floats, *, is_lattice: bool) -> tuple[Floats, Floats]:
+    """The weights in units of one observation, and their variances.
+
+    Whole numbers count rows. On a lattice those are separate observations that were rounded alike.
+    Elsewhere they are copies, and the usual number of copies is one observation. Any other weight
+    is one observation, which came or not as a whole; together they are worth (Σw)²/Σw².
+    """
+    multiples = weights / weights.min()
+    are_whole = (weights % 1 == 0).all()
+    if are_whole or np.allclose(multiples, multiples.round(), rtol=0, atol=1e-9):
+        counts = multiples if is_lattice else weights / np.median(weights)
+        return counts, counts
+    counts = weights * (weights.sum() / (weights @ weights))
+    return counts, counts**2
+
+
+def _rounding(column: Floats) -> tuple[float, int]:
+    """The step between a column's values, or 0 if most are not one step apart; and their number."""
+    gaps = np.diff(np.unique(column))
+    if not len(gaps):
+        return 0.0, 1
+    step = gaps.min()
+    is_even = np.count_nonzero(gaps < 1.01 * step) > len(gaps) / 2
+    return step * is_even, len(gaps) + 1
