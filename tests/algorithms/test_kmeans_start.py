@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.metrics import adjusted_rand_score
 
 from clustering import KMeans
 from clustering._algorithms.kmeans import start
@@ -112,3 +113,13 @@ def test_twice_too_many_seeds_find_most_clusters_before_any_spare_is_added(monke
     X = 0.09 * CLOUD[:1800] + grid.repeat(50, axis=0)
     found = [KMeans(36, random_state=seed).fit(X).cluster_centers_ for seed in range(5)]
     assert np.mean([len(np.unique(centers.round(), axis=0)) for centers in found]) > 35.5
+
+
+def test_spares_find_small_clusters_in_many_noisy_columns():
+    n_found = 0
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = np.repeat(np.arange(6), [1500, 1500, 100, 100, 100, 100])
+        X = rng.normal(size=(6, 150))[y] + 1.4 * rng.normal(size=(len(y), 150))
+        n_found += adjusted_rand_score(y, KMeans(6, random_state=seed).fit_predict(X)) == 1
+    assert n_found >= 6

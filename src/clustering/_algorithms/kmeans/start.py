@@ -15,6 +15,7 @@ from clustering._algorithms.kmeans.lloyd import lloyd, tolerance_for
 from clustering._algorithms.kmeans.seeding import roulette_in_rounds, spin
 from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import RowBlocks
+from clustering._core.dense_rows import DenseRows
 from clustering._core.sampling import sampled
 from clustering._core.statistics import weighted_errors
 from clustering._core.types import Floats
@@ -31,6 +32,10 @@ SETTLE_ITERATIONS = 10
 MIN_GAIN = 1e-3
 MIN_GAIN_EACH = 1e-5
 MAX_FAILURES = 2
+# A spare center starts this share of the way from a center to a badly served row.
+SPARE_STEP = 0.5
+# In many columns all rows have much the same error, so a few draws would miss a small cluster.
+MIN_SPARES = 16
 # When Lloyd's iteration leaves one of the growing samples for the next.
 SAMPLE_ITERATIONS = 100
 SAMPLE_TOL = 1e-5
@@ -78,16 +83,27 @@ def improve(sample: RowBlocks, space: Space, centers: Floats, rng: Generator) ->
 
 def _improve(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Floats:
     k = len(best.centers)
-    n_spare, failures = max(2, k), 0
+    n_spare, failures = max(MIN_SPARES, k), 0
     while failures < MAX_FAILURES and best.errors.any():
         drawn = np.unique(spin(best.errors, rng.random(n_spare)))
-        trial = _squeeze(sample, space, np.vstack([best.centers, sample.take(drawn)]), k)
+        spares = _on_the_way(best.centers, sample.take(drawn), space)
+        trial = _squeeze(sample, space, np.vstack([best.centers, spares]), k)
         gain = 1 - trial.errors.sum() / best.errors.sum()
         if gain < max(MIN_GAIN, MIN_GAIN_EACH * k):
             n_spare, failures = max(1, n_spare // 2), failures + 1
         if gain > 0:
             best = trial
     return best.centers
+
+
+def _on_the_way(centers: Floats, rows: Floats, space: Space) -> Floats:
+    """Points between the rows and their centers.
+
+    In many columns, a row's own noise puts it farther from its fellows than even a wrong center
+    is, so a spare center on the row itself would attract none of them.
+    """
+    own = centers[DenseRows(rows).nearest(centers)]
+    return space.project(own + SPARE_STEP * (rows - own), rows)
 
 
 def _squeeze(sample: RowBlocks, space: Space, centers: Floats, k: int) -> Trial:
