@@ -41,7 +41,7 @@ def stability(
     Do not trust a cluster whose mean is under 0.6; from 0.85 it is highly stable.
 
     A progress bar appears after a second, or at once if the clusterer is `verbose`. The refits'
-    warnings are counted in the result, and are not repeated.
+    warnings are counted in the result, and are not repeated. The refits have no sample weights.
 
     Parameters
     ----------

@@ -21,7 +21,7 @@ from clustering._core.types import Tick, silent
 from clustering._estimators import parameters, pickles
 from clustering._tables.frames import assignable, column_names, header_of, is_lazy, is_one_row
 from clustering._tables.messages import warn_caller
-from clustering._tables.read import Reader, Table
+from clustering._tables.read import Reader, Table, refuse_other_order
 from clustering._tables.schema import Schema
 
 
@@ -84,6 +84,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         are_known = not reset and names == list(getattr(self, "feature_names_in_", ()))
         if has_names and not are_known:  # Wrong names explain more than whatever else is wrong.
             validate_data(self, header_of(X), reset=reset, skip_check_array=True)
+            if not reset and self._schema is not None:
+                refuse_other_order(names, self._schema)
         table = self._reader().read(X, sample_weight, None if reset else self._schema, lazy=lazy)
         if not has_names and (reset or hasattr(self, "feature_names_in_")):
             header = np.empty((0, table.rows.n_columns))

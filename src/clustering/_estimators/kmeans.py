@@ -34,8 +34,9 @@ from clustering._estimators.kmeans_settings import (
     refuse_too_much,
     widest_auto,
 )
-from clustering._estimators.kmeans_sizes import read_limits, refuse_breaches
+from clustering._estimators.kmeans_sizes import LimitedRows, read_limits, refuse_breaches
 from clustering._estimators.kmeans_stream import Stream, first_stream, streamed_count
+from clustering._tables.frames import assignable
 from clustering._tables.messages import counted
 from clustering._tables.read import Reader, Table
 
@@ -127,6 +128,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     # The weight of each cluster after `fit`, and the summary of all rows after `partial_fit`.
     _sizes: Floats | None = None
     _stream: Stream | None = None
+    # None unless `labels_` were made under size limits.
+    _limited_rows: LimitedRows | None = None
 
     def __init__(
         self,
@@ -179,7 +182,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             This estimator, fitted.
         """
         with self._drafting(X) as (draft, tick):
-            draft._fit_table(X, draft._read(X, sample_weight, reset=True), tick)
+            table = draft._read(X, sample_weight, reset=True)
+            draft._fit_table(X, table, tick)
+            draft._remember_limited_rows(table, is_weighted=sample_weight is not None)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "KMeans":
@@ -187,7 +192,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
         Batches may be of any size and in any order, and may follow a `fit`. Afterward the centers
         are those of all rows so far, while `labels_` and `inertia_` are this batch's. There are no
-        centers until `n_clusters` distinct rows have arrived.
+        centers until `n_clusters` distinct rows have arrived. Clusters are numbered by their sizes
+        so far, so numbers can change from batch to batch, unless `init` is an array.
 
         Parameters
         ----------
@@ -298,9 +304,27 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.n_clusters_, self.n_clusters_scores_ = choice.best, choice.scores
         self.n_iter_ = result.n_iter
         self._sizes, self._stream = result.sizes * table.weight_unit, None
-        self.labels_ = result.labels
-        if result.labels is None or (n_empty and limits is None):
+        if limits is not None:
+            self.labels_ = assignable(result.labels, X)
+        elif result.labels is None or n_empty:
             self.labels_ = self._quiet_labels(X, table)
+        else:
+            self.labels_ = result.labels
+
+    def _remember_limited_rows(self, table: Table, is_weighted: bool) -> None:
+        self._limited_rows = None
+        if self.size_min is not None or self.size_max is not None:
+            rows, centers = self._in_metric(table.rows), self.cluster_centers_
+            self._limited_rows = LimitedRows.of(rows, self.labels_, centers, is_weighted)
+
+    def _labels_under_limits(self, X: Any) -> Any:
+        """`labels_` for the very rows that were fitted under size limits; otherwise `predict`."""
+        if self._limited_rows is not None and hasattr(self, "labels_"):
+            with self._reading(X, lazy=False) as table:
+                rows = self._in_metric(table.rows)
+                if self._limited_rows.are(rows, self.labels_, self.cluster_centers_):
+                    return self.labels_
+        return self.predict(X)
 
     def _fit_batch(self, X: Any, table: Table) -> None:
         """Bring the stream and the fitted attributes up to date."""
@@ -321,6 +345,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         state, n_iter = update(state, rows, k, settings, rng)
 
         self._stream = Stream.of(state, unit, weight_unit, new_seed(rng))
+        self._limited_rows = None
         if state.centers is not None:
             dtype = np.result_type(before, table.dtype)
             self.cluster_centers_ = np.ascontiguousarray(state.centers * unit, dtype)

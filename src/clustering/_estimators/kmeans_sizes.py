@@ -1,19 +1,27 @@
 """The parameters `size_min` and `size_max`, and the arithmetic of limits that cannot be met."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from clustering._algorithms.choosing import Candidates
 from clustering._algorithms.kmeans.limited.limits import ROUNDING, Limits
+from clustering._core.blocks import RowBlocks
+from clustering._core.model import Record
 from clustering._core.rows import Rows
-from clustering._core.types import Floats
+from clustering._core.types import Floats, Ints
+from clustering._core.units import in_units, unit_for_points
 from clustering._estimators.parameters import ParameterError, is_number
 from clustering._tables.read import Table
 
 # Each step solves a system over the clusters, and at worst holds a table of rows × clusters.
 MAX_CLUSTERS = 500
 MAX_PAIRS = 5 * 10**8
+# A table is known again by this many sums,
+N_SUMS = 16
+# each to this share of itself, as a pipeline's `transform` may not round as its `fit` did.
+SAME_SUM = 1e-4
 
 
 class Load(NamedTuple):
@@ -24,6 +32,25 @@ class Load(NamedTuple):
     # Whether every weight is a whole number, as it is when rows are counted.
     is_whole: bool
     is_weighted: bool
+
+
+@dataclass(frozen=True, eq=False)
+class LimitedRows(Record, tag="limited rows"):
+    """What a model remembers of the rows that it shared out, whose labels `predict` cannot give."""
+
+    # Each adds up, over every N_SUMS-th row, the squared distance to the center of its label.
+    sums: Floats
+    is_weighted: bool
+
+    @classmethod
+    def of(cls, rows: RowBlocks, labels: Any, centers: Floats, is_weighted: bool) -> "LimitedRows":
+        return cls(_error_sums(rows, labels, centers), is_weighted)
+
+    def are(self, rows: RowBlocks, labels: Any, centers: Floats) -> bool:
+        """Whether these are the same rows, in an order that the same labels fit."""
+        if rows.n_rows != len(labels):
+            return False
+        return np.allclose(_error_sums(rows, labels, centers), self.sums, rtol=SAME_SUM, atol=0)
 
 
 def read_limits(
@@ -107,6 +134,17 @@ def _load(block: Rows) -> list[Load]:
     weights = block.weights_of()
     is_whole = bool((weights == np.floor(weights)).all())
     return [Load(weights.sum(), weights.max(initial=0), is_whole, block.weights is not None)]
+
+
+def _error_sums(rows: RowBlocks, labels: Any, centers: Floats) -> Floats:
+    points = np.asarray(centers, np.float64)
+    unit = unit_for_points(points)
+    return in_units(rows, unit, 1.0).sweep(_block_error_sums, rows.split(labels), points / unit)
+
+
+def _block_error_sums(block: Rows, labels: Ints, centers: Floats) -> Floats:
+    positions = block.start + np.arange(len(block))
+    return np.bincount(positions % N_SUMS, block.errors(centers, labels), N_SUMS).astype(np.float64)
 
 
 def _shown(amount: float) -> str:

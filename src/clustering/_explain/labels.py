@@ -3,52 +3,33 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from sklearn.utils.validation import check_is_fitted
 
-from clustering._core.types import Bools, Ints
-from clustering._explain.pipelines import steps_of
+from clustering._core.types import Bools
+from clustering._estimators.kmeans import KMeans
+from clustering._explain.pipelines import steps_of, transformed
 from clustering._tables.frames import is_lazy
 
 MISSING_LABELS = "The labels have missing values or mixed types. Give each row a label."
 # Pairing takes time in proportion to classes × clusters, and cannot be interrupted.
 MAX_PAIRS = 10**10
-# Labels are taken to be of the same rows if chance would let them agree so well this seldom.
-SAME_ROWS_CHANCE = 1e-3
 
 
 def labels_for(X: Any, source: Any) -> Any:
     """The labels that a fitted clusterer gives X; or `source` itself, if it is labels."""
+    *before, clusterer = steps_of(source)
+    if isinstance(clusterer, KMeans) and clusterer._limited_rows is not None:
+        return clusterer._labels_under_limits(transformed(before, X))
     if hasattr(source, "predict"):
-        return _within_size_limits(source.predict(X), steps_of(source)[-1])
+        return source.predict(X)
     if hasattr(source, "fit"):
-        clusterer = steps_of(source)[-1]
         check_is_fitted(clusterer, "labels_")
         return clusterer.labels_
     if is_lazy(source) and source.ndim == 1:
         return source
     return as_labels(source)
-
-
-def _within_size_limits(predicted: Any, clusterer: Any) -> Any:
-    """`predict` knows no size limits, so the rows that were fitted under some keep `labels_`."""
-    has_limits = any(getattr(clusterer, name, None) for name in ("size_min", "size_max"))
-    if not (has_limits and hasattr(clusterer, "labels_")):
-        return predicted
-    predicted, fitted = np.asarray(predicted), np.asarray(clusterer.labels_)
-    return fitted if _are_of_same_rows(predicted, fitted) else predicted
-
-
-def _are_of_same_rows(first: Ints, second: Ints) -> bool:
-    """Whether two labelings agree more than those of other rows, or another order, would."""
-    n = len(first)
-    if len(second) != n:
-        return False
-    k = max(first.max(), second.max()) + 1
-    by_chance = np.bincount(first, minlength=k) @ np.bincount(second, minlength=k) / n**2
-    n_agreeing = np.count_nonzero(first == second)
-    return bool(stats.binom.sf(n_agreeing - 1, n, by_chance) < SAME_ROWS_CHANCE)
 
 
 def refuse_model_as_table(X: Any, user: str) -> None:

@@ -93,7 +93,8 @@ def _is_table(X: Any, steps: list[Any]) -> bool:
         return True
     if isinstance(X, list | tuple) and len(X):
         return np.ndim(X[0]) == 1
-    return len(X.shape if hasattr(X, "shape") else np.shape(X)) == 2
+    # Not by `shape`, in which a polars Series of arrays hides its second dimension.
+    return bool((X.ndim if hasattr(X, "ndim") else np.ndim(X)) == 2)
 
 
 def _as_clustered(steps: list[Any], X: Any, labels: Any, user: str) -> Groups:

@@ -20,7 +20,8 @@ from tqdm import tqdm
 
 from clustering._core.blocks import refuse_other_length
 from clustering._core.types import Floats, Ints
-from clustering._estimators.parameters import is_integer
+from clustering._estimators.kmeans import KMeans
+from clustering._estimators.parameters import is_number
 from clustering._explain.labels import (
     as_labels,
     distinct,
@@ -48,6 +49,7 @@ class Refit(NamedTuple):
 
 def assess(model: Any, X: Any, n_resamples: int, rng: Generator, n_jobs: int | None) -> Stability:
     """Refit the model on resamples of X, and match each of its clusters in each refit."""
+    _refuse_limits_on_weight(steps_of(model)[-1])
     labels = _own_labels(model, X, rng)
     clusters = distinct(labels)
     codes = clusters.searchsorted(labels)
@@ -86,6 +88,15 @@ def best_jaccard(codes: Ints, labels: Any, k: int) -> Floats:
     jaccard = np.full(k, np.nan)
     jaccard[distinct(codes)] = best
     return jaccard
+
+
+def _refuse_limits_on_weight(clusterer: Any) -> None:
+    limited_rows = clusterer._limited_rows if isinstance(clusterer, KMeans) else None
+    if limited_rows is not None and limited_rows.is_weighted:
+        raise ValueError(
+            "stability refits without sample_weight, so it cannot keep size_min or size_max on "
+            "weights. Assess a model that was fitted without the weights, or without the limits."
+        )
 
 
 def _own_labels(model: Any, X: Any, rng: Generator) -> Any:
@@ -160,7 +171,7 @@ def _adapt_to_resample(model: Any, share: float) -> None:
             model.set_params(**{path: False})
     for name, outward in ("size_min", math.floor), ("size_max", math.ceil):
         for path, limit in _parameters(model, name).items():
-            if is_integer(limit) and limit > 1:
+            if is_number(limit) and 1 < limit < math.inf:
                 model.set_params(**{path: outward(limit * share)})
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies
 from sklearn.utils.validation import check_array
 
 from clustering._core.types import Floats
@@ -65,7 +66,7 @@ def cells_of(X: Any, user: str) -> Cells:
     array = np.asanyarray(X)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         array = np.asarray(X, dtype=object)  # Beside text, NumPy has made text of the numbers too.
-    if array.dtype.kind in "OUSTMm" and array.ndim == 2:
+    if array.dtype.kind in "OUSTMmV":
         return _object_cells(array)
     if np.ma.isMaskedArray(array):
         array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
@@ -74,6 +75,12 @@ def cells_of(X: Any, user: str) -> Cells:
 
 
 def _object_cells(array: Any) -> Cells:
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, but is {array.ndim}D. Reshape your data: one "
+            "row is frame.iloc[[i]] or [row], and one column is series.to_frame(). Records and "
+            "dicts become a table with pandas.DataFrame(X), and a file with pandas.read_csv."
+        )
     cells = _by_column(array.shape, map(_read_array, array.T))
     for position, arrival in cells.arrivals.items():
         if arrival.kind == NESTED:
@@ -124,22 +131,35 @@ def _read_series(series: nw.Series[Any]) -> Reading:
         kind = Kind.BOOLEAN if dtype == nw.Boolean else Kind.NUMBER
         return series.cast(nw.Float64).to_numpy(), Arrival(kind)
     if dtype in (nw.Categorical, nw.Enum):
-        # A polars Enum has an order whether or not its author means one.
-        if nw.is_ordered_categorical(series) and not series.implementation.is_polars():
-            order = tuple(map(as_level, series.cat.get_categories().to_list()))
-            return None, Arrival(Kind.ORDERED, SeriesLabels(series), order)
-        return None, Arrival(Kind.CATEGORY, SeriesLabels(series))
+        return None, _read_category(series)
     if dtype == nw.String and not len(series):
         return None, Arrival(TEXT, SeriesLabels(series))
     is_gap = series.is_null().to_numpy()
     if is_gap.all():
         return None, Arrival(EMPTY)
-    # A pandas column of Python objects passes for text if it begins with many gaps.
-    if dtype == nw.String and isinstance(nw.to_py_scalar(series[int(is_gap.argmin())]), str):
+    if dtype == nw.String and _is_all_text(series):
         return None, Arrival(TEXT, SeriesLabels(series))
     if dtype.is_nested():
         return None, Arrival(NESTED)
     return _read_array(np.ma.masked_array(series.to_numpy(), is_gap))
+
+
+def _read_category(series: nw.Series[Any]) -> Arrival:
+    if series.implementation.is_pandas() and hasattr(series.to_native().dtype, "pyarrow_dtype"):
+        # pandas can hold a dictionary of Arrow's, but cannot tell its levels.
+        series = nw.from_native(series.alias("value").to_frame().to_arrow())["value"]
+    # A polars Enum has an order whether or not its author means one.
+    if series.implementation.is_polars() or not nw.is_ordered_categorical(series):
+        return Arrival(Kind.CATEGORY, SeriesLabels(series))
+    order = tuple(map(as_level, series.cat.get_categories().to_list()))
+    return Arrival(Kind.ORDERED, SeriesLabels(series), order)
+
+
+def _is_all_text(series: nw.Series[Any]) -> bool:
+    """narwhals takes a pandas column of Python objects for text by its first rows alone."""
+    if not series.implementation.is_pandas():
+        return True
+    return bool(dependencies.get_pandas().api.types.infer_dtype(series.to_native()) == "string")
 
 
 def _read_array(column: Any) -> Reading:
@@ -182,7 +202,9 @@ def _is_gap(value: Any) -> bool:
     return is_itself is not True and is_itself is not np.True_
 
 
-def _since_epoch(date: dt.date) -> float:
+def _since_epoch(date: dt.date | np.datetime64) -> float:
+    if isinstance(date, np.datetime64):
+        return float((date - np.datetime64(0, "s")) / SECOND)
     if not isinstance(date, dt.datetime):
         date = dt.datetime.combine(date, dt.time())
     return date.timestamp() if date.tzinfo else (date - EPOCH).total_seconds()
@@ -197,6 +219,6 @@ MEASURES: tuple[tuple[str, Any, Any], ...] = (
     (Kind.BOOLEAN, bool | np.bool_, float),
     (Kind.DURATION, dt.timedelta | np.timedelta64, lambda span: np.timedelta64(span) / SECOND),
     (Kind.NUMBER, Real | Decimal | np.bool_, float),
-    (Kind.DATE, dt.date, _since_epoch),
+    (Kind.DATE, dt.date | np.datetime64, _since_epoch),
     (Kind.TIME, dt.time, _since_midnight),
 )

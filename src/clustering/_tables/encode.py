@@ -14,6 +14,9 @@ from clustering._tables.schema import OTHER_LEVEL, Column, Kind, Level, Schema
 # Columns of these kinds may stand in for one another.
 NUMERIC = (Kind.NUMBER, Kind.BOOLEAN)
 
+# Dask turns a column of booleans with gaps into text.
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+
 NUMERIC_ONLY_CURE = (
     "Use IHSK with its default method, which takes the table as it is. Or drop those columns, or "
     "encode them first: make_pipeline(make_column_transformer((make_pipeline(SimpleImputer(), "
@@ -60,6 +63,8 @@ def _encoded_column(cells: Cells, position: int, schema: Schema) -> Floats | flo
         return None
 
     def as_number(level: Level) -> float:
+        if column.kind == Kind.BOOLEAN and str(level).casefold() in TRUTH_VALUES:
+            return TRUTH_VALUES[str(level).casefold()]
         is_number = arrived in (TEXT, Kind.CATEGORY, Kind.ORDERED) and not isinstance(level, str)
         if not (is_number and column.kind in NUMERIC):
             raise _other_kind(title, column.kind, arrived, level)
@@ -85,21 +90,36 @@ def _codes(cells: Cells, position: int, column: Column, title: str) -> Floats:
     is_labels = arrived in (TEXT, Kind.CATEGORY, Kind.ORDERED)
     if unseen and was_text and not is_labels and not (codes >= 0).any():
         raise _other_kind(title, TEXT, arrived, unseen[0])
-    _warn_of_other_case(unseen, column, title)
+    _warn_of_other_spelling(unseen, column, title)
     if column.kind == Kind.ORDERED:
         codes[codes == OTHER_LEVEL] = np.nan  # It has no rank.
     return codes
 
 
-def _warn_of_other_case(unseen: list[Level], column: Column, title: str) -> None:
-    spelling = {str(level).casefold(): level for level in column.levels}
+def _warn_of_other_spelling(unseen: list[Level], column: Column, title: str) -> None:
+    if not unseen:
+        return
+    known = {_gist(level): level for level in column.levels}
     for level in unseen:
-        if known := spelling.get(str(level).casefold()):
+        if _gist(level) in known:
             warn_caller(
                 f"{title} has the level {level!r}, which counts as unknown, though it differs from "
-                f"{known!r} only in letter case. If they are the same, spell them alike."
+                f"{known[_gist(level)]!r} only in letter case or type. If they are the same, spell "
+                "or read them alike."
             )
             return
+
+
+def _gist(level: Level) -> str | float:
+    """What "Red" and "red" share; or "01234" and 1234, True and 1, or 0.1 in two precisions."""
+    text = str(level).casefold()
+    if text in TRUTH_VALUES:
+        return TRUTH_VALUES[text]
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return number if number.is_integer() else f"{number:.6g}"
 
 
 def _other_kind(title: str, expected: str, arrived: str, example: Level) -> ValueError:

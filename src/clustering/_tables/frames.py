@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -63,9 +64,15 @@ def column_names(X: Any) -> list[Any] | None:
 def as_sparse(X: Any, from_frame: bool) -> Any:
     """X if it is a sparse matrix; with `from_frame`, a pandas frame of sparse columns as one."""
     if from_frame and dependencies.is_pandas_dataframe(X):
-        is_sparse = X.shape[1] and all(str(dtype).startswith("Sparse") for dtype in X.dtypes)
+        is_sparse = X.shape[1] and all(map(_leaves_out_zeros, X.dtypes))
         return X.sparse.to_coo() if is_sparse else None
     return X if sparse.issparse(X) else None
+
+
+def _leaves_out_zeros(dtype: Any) -> bool:
+    """Whether a pandas type is sparse as a matrix is. By default it leaves out NaN instead."""
+    left_out = getattr(dtype, "fill_value", None)
+    return isinstance(left_out, Real | np.bool_) and bool(left_out == 0)
 
 
 def converts_whole(dtype: Any) -> bool:
@@ -92,13 +99,16 @@ def as_vector(values: Any) -> Any:
     return values
 
 
-def assignable(labels: Any, X: Any, predict: Callable[[Any], Any]) -> Any:
-    """The labels of X, fit to become a column of it. `predict` labels rows in memory."""
+def assignable(values: Any, X: Any, of_rows: Callable[[Any], Any] | None = None) -> Any:
+    """One value for each row of X, fit to become a column of it.
+
+    `of_rows` gives the values of any rows in memory. Without it, all values are held at once.
+    """
     if dependencies.is_dask_dataframe(X):
         from clustering._tables import lazy
 
-        return lazy.assignable(labels, X, predict)
-    return labels
+        return lazy.assignable(values, X, of_rows)
+    return values
 
 
 def take_rows(X: Any, indices: Ints) -> Any:

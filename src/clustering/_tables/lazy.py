@@ -8,6 +8,7 @@ import numpy as np
 from dask.array.core import Array
 from dask.base import compute
 from dask.delayed import Delayed, delayed
+from narwhals.dependencies import get_pandas
 
 from clustering._core.dask_arrays import chunks_of, stacked
 from clustering._core.types import Ints
@@ -76,12 +77,12 @@ def as_vector(values: Any) -> Any:
     return stacked(arrays, [(length,) for length in lengths], float)
 
 
-class AssignableLabels(Array):
-    """Lazy labels that can become a column of a frame whose partitions Dask will merge.
+class AssignableArray(Array):
+    """A lazy array that can become a column of a frame whose partitions Dask will merge.
 
     Dask merges those of a Parquet file when few columns are read, and can then line up no array
-    with the frame. But `assign` also takes a function, so these labels can be called, and then
-    give a series that is merged along with the frame.
+    with the frame. But `assign` also takes a function, so this array can be called, and then
+    gives a series that is merged along with the frame.
     """
 
     series: Any
@@ -90,19 +91,36 @@ class AssignableLabels(Array):
         return self.series
 
 
-def assignable(labels: Any, frame: Any, predict: Callable[[Any], Any]) -> Any:
-    """The labels of a Dask frame, made such that `frame.assign` takes them."""
+def assignable(values: Any, frame: Any, of_rows: Callable[[Any], Any] | None) -> Any:
+    """One value for each row of a Dask frame, made such that `frame.assign` takes them."""
     if not _will_be_merged(frame):
-        return labels
-    parts = labels.dask, labels.name, labels.chunks, labels.dtype
-    result = AssignableLabels(*parts)  # type: ignore[no-untyped-call]
-    result.series = frame.map_partitions(partial(_as_series, predict), meta=(None, labels.dtype))
+        return values
+    meta = None, values.dtype
+    if of_rows is None:
+        ones = frame.map_partitions(partial(_as_series, _ones, int), meta=(None, int))
+        whole = delayed(np.asarray)(values)
+        series = ones.cumsum().map_partitions(_by_row_number, whole, meta=meta)
+    else:
+        series = frame.map_partitions(partial(_as_series, of_rows, values.dtype), meta=meta)
+    parts = values.dask, values.name, values.chunks, values.dtype
+    result = AssignableArray(*parts)  # type: ignore[no-untyped-call]
+    result.series = series
     return result
 
 
-def _as_series(predict: Callable[[Any], Any], part: Any) -> Any:
-    labels = predict(part) if len(part) else np.empty(0, int)
-    return part.iloc[:, :0].assign(cluster=labels)["cluster"].rename(None)
+def _as_series(of_rows: Callable[[Any], Any], dtype: Any, part: Any) -> Any:
+    """The values of a partition's rows, under its index."""
+    values = of_rows(part) if len(part) else np.empty(0, dtype)
+    return get_pandas().Series(values, index=part.index)
+
+
+def _ones(part: Any) -> Ints:
+    return np.ones(len(part), int)
+
+
+def _by_row_number(numbers: Any, values: Any) -> Any:
+    """The values of the rows that have these numbers, counted from 1."""
+    return get_pandas().Series(values[numbers.to_numpy(int) - 1], index=numbers.index)
 
 
 def compute_each(function: Callable[[Any], Any], parts: Sequence[Delayed]) -> tuple[Any, ...]:

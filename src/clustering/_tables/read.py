@@ -19,6 +19,7 @@ from clustering._tables.checks import Survey, ValueCheck
 from clustering._tables.encode import encode
 from clustering._tables.frames import as_sparse, column_names, header_of, is_lazy
 from clustering._tables.learn import FROM_DTYPE, learn_schema, named_categories, plain_names
+from clustering._tables.messages import listed
 from clustering._tables.schema import Schema
 
 
@@ -163,6 +164,16 @@ class Reader:
                 f"X has {n_columns} features, but {self.user} is expecting {schema.n_columns} "
                 "features as input. Give the columns that fit saw."
             )
+
+
+def refuse_other_order(names: list[Any] | None, schema: Schema) -> None:
+    """scikit-learn compares only names that are text, so it lets years change places."""
+    given, fitted = plain_names(names) or (), schema.names or ()
+    if given != fitted and set(given) == set(fitted):
+        raise ValueError(
+            "X has the columns that fit saw, but in another order. Put them in the order "
+            f"{listed([repr(name) for name in fitted])}."
+        )
 
 
 def _census_of(named: Collection[int], user: str, part: Any) -> Census:

@@ -46,7 +46,7 @@ class Column(Record, tag="column"):
             case Kind.BOOLEAN:
                 return bool(round(number))
             case Kind.DATE:
-                return EPOCH + dt.timedelta(seconds=float(number))
+                return _date(float(number))
             case Kind.TIME:
                 return (EPOCH + dt.timedelta(seconds=float(number))).time()
             case Kind.DURATION:
@@ -54,6 +54,13 @@ class Column(Record, tag="column"):
             case Kind.ORDERED | Kind.CATEGORY:
                 return None if number == OTHER_LEVEL else self.levels[round(number)]
         return float(number)
+
+
+def _date(seconds: float) -> dt.datetime | np.datetime64:
+    try:
+        return EPOCH + dt.timedelta(seconds=seconds)
+    except OverflowError:  # Python's years end at 9999, and `datetime.max` rounds to beyond.
+        return np.datetime64(round(seconds), "s")
 
 
 @dataclass(frozen=True, eq=False)
