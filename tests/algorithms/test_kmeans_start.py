@@ -107,7 +107,7 @@ def test_the_default_fit_coasts(monkeypatch):
     assert coasting < 0.85 * n_steps()
 
 
-def test_twice_too_many_seeds_find_most_clusters_before_any_spare_is_added(monkeypatch):
+def test_too_many_seeds_find_most_clusters_before_any_spare_is_added(monkeypatch):
     monkeypatch.setattr(start, "MAX_FAILURES", 0)
     grid = np.array(list(np.ndindex(6, 6)))
     X = 0.09 * CLOUD[:1800] + grid.repeat(50, axis=0)

@@ -36,6 +36,8 @@ MAX_FAILURES = 2
 SPARE_STEP = 0.5
 # In many columns all rows have much the same error, so a few draws would miss a small cluster.
 MIN_SPARES = 16
+# Centers are dense even where rows are sparse, so more than k spares must fit in this many entries.
+SPARE_ENTRIES = 2**20
 # When Lloyd's iteration leaves one of the growing samples for the next.
 SAMPLE_ITERATIONS = 100
 SAMPLE_TOL = 1e-5
@@ -61,7 +63,8 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
     if space.frame is None:
         space = space._replace(frame=Space.of(sample).frame)
     sample = space.prepare(sample)
-    best = _squeeze(sample, space, roulette_in_rounds(sample, 2 * k, rng), k)
+    n_seeds = k + _n_spares(2 * k, k, rows.n_columns)
+    best = _squeeze(sample, space, roulette_in_rounds(sample, n_seeds, rng), k)
     if rows.n_rows <= 2 * size:  # The sample is all the rows.
         return _improve(sample, space, best, rng)
 
@@ -83,7 +86,7 @@ def improve(sample: RowBlocks, space: Space, centers: Floats, rng: Generator) ->
 
 def _improve(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Floats:
     k = len(best.centers)
-    n_spare, failures = max(MIN_SPARES, k), 0
+    n_spare, failures = _n_spares(MIN_SPARES, k, sample.n_columns), 0
     while failures < MAX_FAILURES and best.errors.any():
         drawn = np.unique(spin(best.errors, rng.random(n_spare)))
         spares = _on_the_way(best.centers, sample.take(drawn), space)
@@ -94,6 +97,11 @@ def _improve(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Fl
         if gain > 0:
             best = trial
     return best.centers
+
+
+def _n_spares(wanted: int, k: int, n_columns: int) -> int:
+    """At least k, and as many as are wanted if they take little memory."""
+    return max(k, 2, min(wanted, SPARE_ENTRIES // n_columns))
 
 
 def _on_the_way(centers: Floats, rows: Floats, space: Space) -> Floats:
