@@ -31,6 +31,12 @@ def test_an_arrow_dictionary_in_pandas_is_a_category(is_ordered):
     assert_array_equal(floats(X)[:, 0], [1, 1, np.nan, 0] if is_ordered else [0, 0, np.nan, 1])
 
 
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_arrows_views_of_text_are_a_category(dtype):
+    X = pa.table(pl.DataFrame({"plan": pl.Series(["b", "b", None, "a"], dtype=dtype)}))
+    assert_array_equal(floats(X)[:, 0], [0, 0, np.nan, 1])
+
+
 def test_lists_are_found_after_many_rows_of_text():
     assert kinds(pd.DataFrame({"tags": ["a"] * 200 + [["a", "b"]]})) == ["set aside"]
 

@@ -99,7 +99,9 @@ def _frame_cells(frame: nw.DataFrame[Any], user: str) -> Cells:
         # scikit-learn's conversion knows every type, but takes longer than labeling a few rows.
         X = frame.to_numpy() if len(frame) == 1 and set(dtypes) == {nw.Float64()} else native
         return _numeric_cells(X, booleans, user)
-    return _by_column(frame.shape, (_read_series(frame[:, j]) for j in range(len(dtypes))))
+    # Typed loosely, as narwhals names the series of another of its namespaces here.
+    columns: Iterable[Any] = frame.iter_columns()
+    return _by_column(frame.shape, map(_read_series, columns))
 
 
 def _numeric_cells(X: Any, booleans: Iterable[int], user: str) -> Cells:
@@ -126,6 +128,7 @@ def _by_column(shape: Sequence[int], readings: Iterable[Reading]) -> Cells:
 
 
 def _read_series(series: nw.Series[Any]) -> Reading:
+    series = _workable(series)
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
         kind = Kind.BOOLEAN if dtype == nw.Boolean else Kind.NUMBER
@@ -144,10 +147,24 @@ def _read_series(series: nw.Series[Any]) -> Reading:
     return _read_array(np.ma.masked_array(series.to_numpy(), is_gap))
 
 
+def _workable(series: nw.Series[Any]) -> nw.Series[Any]:
+    """The same values, out of the forms that a library can hold but cannot count or look up."""
+    library, dtype = series.implementation, series.dtype
+    if library.is_pandas() and dtype == nw.Categorical:
+        is_arrow_dictionary = hasattr(series.to_native().dtype, "pyarrow_dtype")
+        if is_arrow_dictionary:
+            return _workable(nw.from_native(series.alias("value").to_frame().to_arrow())["value"])
+    if library.is_pyarrow() and "string_view" in str(series.to_native().type):
+        pa, column = dependencies.get_pyarrow(), series.to_native()
+        if dtype == nw.String:
+            column = column.cast(pa.large_string())
+        elif dtype == nw.Categorical:
+            column = column.cast(pa.dictionary(pa.int32(), pa.large_string(), column.type.ordered))
+        series = nw.from_native(column, series_only=True)
+    return series
+
+
 def _read_category(series: nw.Series[Any]) -> Arrival:
-    if series.implementation.is_pandas() and hasattr(series.to_native().dtype, "pyarrow_dtype"):
-        # pandas can hold a dictionary of Arrow's, but cannot tell its levels.
-        series = nw.from_native(series.alias("value").to_frame().to_arrow())["value"]
     # A polars Enum has an order whether or not its author means one.
     if series.implementation.is_polars() or not nw.is_ordered_categorical(series):
         return Arrival(Kind.CATEGORY, SeriesLabels(series))
