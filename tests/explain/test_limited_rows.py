@@ -4,6 +4,7 @@ import pickle
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -63,3 +64,10 @@ def test_stability_refuses_limits_on_weight():
     model = KMeans(3, size_max=1000).fit(X, sample_weight=10)
     with pytest.raises(ValueError, match="refits without sample_weight"):
         stability(model, X)
+
+
+def test_a_table_without_the_names_warns_once():
+    model = KMeans(3, size_max=100).fit(pd.DataFrame(X, columns=["a", "b"]))
+    with pytest.warns(UserWarning, match="feature names") as caught:
+        profile(model, sorted_blobs(1))
+    assert len(caught) == 1

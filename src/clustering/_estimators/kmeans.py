@@ -319,12 +319,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _labels_under_limits(self, X: Any) -> Any:
         """`labels_` for the very rows that were fitted under size limits; otherwise `predict`."""
-        if self._limited_rows is not None and hasattr(self, "labels_"):
-            with self._reading(X, lazy=False) as table:
-                rows = self._in_metric(table.rows)
-                if self._limited_rows.are(rows, self.labels_, self.cluster_centers_):
-                    return self.labels_
-        return self.predict(X)
+        if self._limited_rows is None or not hasattr(self, "labels_"):
+            return self.predict(X)
+        with self._reading(X, lazy=False) as table:
+            rows = self._in_metric(table.rows)
+            are_same = self._limited_rows.are(rows, self.labels_, self.cluster_centers_)
+            return self.labels_ if are_same else self._label(table)
 
     def _fit_batch(self, X: Any, table: Table) -> None:
         """Bring the stream and the fitted attributes up to date."""

@@ -1,7 +1,7 @@
 """The parameters `size_min` and `size_max`, and the arithmetic of limits that cannot be met."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,14 +24,29 @@ N_SUMS = 16
 SAME_SUM = 1e-4
 
 
-class Load(NamedTuple):
-    """What a block has to share out."""
+@dataclass(frozen=True)
+class Load:
+    """What some rows have to share out."""
 
     total: float
     heaviest: float
     # Whether every weight is a whole number, as it is when rows are counted.
     is_whole: bool
     is_weighted: bool
+
+    @classmethod
+    def of(cls, block: Rows) -> "Load":
+        weights = block.weights_of()
+        is_whole = bool((weights == np.floor(weights)).all())
+        return cls(weights.sum(), weights.max(initial=0), is_whole, block.weights is not None)
+
+    def __add__(self, other: "Load") -> "Load":
+        return Load(
+            total=self.total + other.total,
+            heaviest=max(self.heaviest, other.heaviest),
+            is_whole=self.is_whole and other.is_whole,
+            is_weighted=self.is_weighted or other.is_weighted,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,32 +75,32 @@ def read_limits(
     if size_min is None and size_max is None:
         return None
     k = _one_count(candidates, table.rows.n_rows)
-    totals, heaviest, are_whole, are_weighted = zip(*table.rows.sweep(_load), strict=True)
-    total = sum(totals)
+    load = table.rows.sweep(Load.of)
+    total = load.total
     low = 0.0 if size_min is None else _amount("size_min", size_min, total)
     high = total if size_max is None else _amount("size_max", size_max, total)
-    if all(are_whole):
+    if load.is_whole:
         low, high = np.ceil(low * (1 - ROUNDING)), np.floor(high * (1 + ROUNDING))
 
-    noun = "of weight" if any(are_weighted) else "rows"
+    noun = "of weight" if load.is_weighted else "rows"
     at_least = f"at least {_shown(low)} {noun} (size_min={size_min!r})"
     at_most = f"at most {_shown(high)} {noun} (size_max={size_max!r})"
     has = f"but X has {_shown(total)} {noun}"
     if k * low > total * (1 + ROUNDING):
-        most = np.floor(total / k) if all(are_whole) else total / k
+        most = np.floor(total / k) if load.is_whole else total / k
         raise ValueError(
             f"{k} clusters of {at_least} need {k} × {_shown(low)} = {_shown(k * low)}, {has}. "
             f"Lower size_min to {_shown(most)} or less, or ask for fewer clusters."
         )
     if k * high < total * (1 - ROUNDING):
-        least = np.ceil(total / k) if all(are_whole) else total / k
+        least = np.ceil(total / k) if load.is_whole else total / k
         raise ValueError(
             f"{k} clusters of {at_most} hold {k} × {_shown(high)} = {_shown(k * high)}, {has}. "
             f"Raise size_max to {_shown(least)} or more, or ask for more clusters."
         )
-    if max(heaviest) > high * (1 + ROUNDING):
+    if load.heaviest > high * (1 + ROUNDING):
         raise ValueError(
-            f"A cluster holds {at_most}, but one row weighs {_shown(max(heaviest))}. "
+            f"A cluster holds {at_most}, but one row weighs {_shown(load.heaviest)}. "
             "Raise size_max, or split that row into lighter ones."
         )
     return Limits(np.full(k, low), np.full(k, min(high, total))).scaled(1 / table.weight_unit)
@@ -128,12 +143,6 @@ def _amount(name: str, value: Any, total: float) -> float:
         allowed = "None, a count or weight >= 1, or a share of the total in [0, 1)"
         raise ParameterError(name, value, allowed)
     return float(value) * total if value < 1 else float(value)
-
-
-def _load(block: Rows) -> list[Load]:
-    weights = block.weights_of()
-    is_whole = bool((weights == np.floor(weights)).all())
-    return [Load(weights.sum(), weights.max(initial=0), is_whole, block.weights is not None)]
 
 
 def _error_sums(rows: RowBlocks, labels: Any, centers: Floats) -> Floats:

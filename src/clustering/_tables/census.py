@@ -29,7 +29,9 @@ class ColumnCensus:
 
     def __add__(self, other: "ColumnCensus") -> "ColumnCensus":
         if self.counts is None or other.counts is None:
-            return other if self.kind == EMPTY or other.counts else self
+            # One part has no labels, as when it is all gaps. The other says more.
+            other_says_more = self.kind == EMPTY or other.counts is not None
+            return other if other_says_more else self
         examples = (self.examples + other.examples)[:N_EXAMPLES]
         order = tuple(dict.fromkeys(self.order + other.order))
         return ColumnCensus(self.kind, self.counts + other.counts, examples, order)
@@ -56,7 +58,8 @@ class NumberCensus:
             is_gap = np.isnan(values[tile])
             if is_gap.any():
                 n_known -= is_gap.sum(axis=0)
-        low, high, is_distinct = np.full(d, np.inf), np.full(d, -np.inf), n_known == 0
+        low, high = np.full(d, np.inf), np.full(d, -np.inf)
+        is_distinct = n_known == 0  # An empty partition must not clear a counter.
         # The first rows rule out nearly every column.
         could_count = _are_distinct_integers(values[:FIRST_ROWS]) & (n_known > 0)
         for position in np.flatnonzero(could_count):

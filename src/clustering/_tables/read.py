@@ -135,7 +135,8 @@ class Reader:
 
         convert = partial(_encoded_part, schema, self.user)
         # The types of the columns may be enough to refuse X, before anything is computed.
-        dtype = convert(np.empty((0, n_columns), X.dtype) if names is None else header_of(X)).dtype
+        no_rows = np.empty((0, n_columns), X.dtype) if names is None else header_of(X)
+        dtype = convert(no_rows).dtype
         rows = DaskBlocks.of(parts, sizes, convert, n_columns)
         check = ValueCheck(names, self.user, allows_gaps=schema.is_mixed)
         if lazy:
@@ -147,12 +148,10 @@ class Reader:
         survey, unit = reduce(operator.add, surveys), 1.0
         check.enforce(rows, survey)
         if sample_weight is not None:
-            is_cut = is_lazy(sample_weight)
-            weights = (
-                dask.as_vector(sample_weight)
-                if is_cut
-                else _weights_for(sample_weight, rows.n_rows)
-            )
+            if is_lazy(sample_weight):
+                weights = dask.as_vector(sample_weight)
+            else:
+                weights = _weights_for(sample_weight, rows.n_rows)
             pieces = rows.split(weights, "sample_weight")
             unit = checks.weight_unit(dask.compute_each(checks.survey_weights, pieces))
             rows = rows.weighted(pieces)

@@ -12,8 +12,9 @@ from clustering._core.types import Floats, Ints
 
 # Density is measured with a Gaussian window whose width is this share of the line's length.
 WINDOW = 0.15
-# The places on the line: a cluster's own center, the border, and the other center.
+# Where on the line density is measured, and the names of those places.
 PLACES = np.array([0, 0.5, 1])
+FIRST_CENTER, BORDER, SECOND_CENTER = range(3)
 
 
 def valley_depths(block: Rows, labels: Ints, centers: Floats) -> Floats:
@@ -49,9 +50,10 @@ def _depth(positions: Floats, weights: Floats) -> float:
     offsets = (positions - PLACES[:, None]) / WINDOW
     parts = weights * np.exp(-(offsets**2) / 2)
     density, variance = parts.sum(axis=1), (parts**2).sum(axis=1)
-    center, border = (0 if density[0] < density[2] else 2), 1
-    higher = max(density[center], density[border])
+    center = FIRST_CENTER if density[FIRST_CENTER] < density[SECOND_CENTER] else SECOND_CENTER
+    higher = max(density[center], density[BORDER])
     if not higher:
         return -1.0
-    drop = density[center] - density[border] - np.sqrt(variance[center] + variance[border])
+    standard_error = np.sqrt(variance[center] + variance[BORDER])
+    drop = density[center] - density[BORDER] - standard_error
     return float(max(drop / higher, -1))

@@ -79,10 +79,13 @@ def _condensed(borders: Ints, margins: Floats, weights: Floats, size: int) -> tu
     order = np.lexsort([margins, borders])
     _, starts, counts = np.unique(borders[order], return_index=True, return_counts=True)
     # A border with few rows still needs several, so runs grow only as the root of its count.
-    lengths = np.ceil(np.sqrt(counts) * np.sqrt(counts).sum() / size).astype(np.intp)
+    roots = np.sqrt(counts)
+    lengths = np.ceil(roots * roots.sum() / size).astype(np.intp)
+    # Each row's place among those at its border. A run's middle row stands for the run.
     ranks = np.arange(len(order)) - starts.repeat(counts)
     firsts = np.flatnonzero(ranks % lengths.repeat(counts) == 0)
-    middles = (firsts + np.append(firsts[1:], len(order))) // 2
+    ends = np.append(firsts[1:], len(order))
+    middles = (firsts + ends) // 2
     return order[middles], np.add.reduceat(weights[order], firsts)
 
 
@@ -91,9 +94,8 @@ def _nth_margin(market: Market, n: int) -> float:
     n = min(n, market.rows.n_rows // 2)
     stride = 1 + n // QUANTILE_ROWS
     rank = n // stride
-    margins = np.sort(
-        np.concatenate(market.rows.sweep(_least_margins, market.offers, stride, rank))
-    )
+    least_of_blocks = market.rows.sweep(_least_margins, market.offers, stride, rank)
+    margins = np.sort(np.concatenate(least_of_blocks))
     return float(margins[: rank + 1].max(initial=0))
 
 

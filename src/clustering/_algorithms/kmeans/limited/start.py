@@ -111,19 +111,25 @@ def swap_and_anneal(
     heat = FIRST_HEAT * float(np.median(next_least - least))
     no_prices = np.zeros(k)
     nearest = costs.argmin(axis=0)
-    if not heat or not sample.limits.breaches(sizes_of(nearest, np.ones(len(least)), k)).any():
-        return Start(centers, no_prices, sizes_of(nearest, least, k) * k / len(least))
+    n = len(nearest)
+    sizes = sizes_of(nearest, np.ones(n), k)
+    if not heat or not sample.limits.breaches(sizes).any():
+        errors = np.bincount(nearest, least, k)
+        return Start(centers, no_prices, errors * k / n)
 
     best = _anneal(sample, centers, no_prices, heat, rng)
-    failures, patience = 0, min(k, MAX_FAILURES, SWAP_WORK // k**2)
+    patience = min(k, MAX_FAILURES, SWAP_WORK // k**2)
+    failures = 0
     # Limits cannot lower the cost, so there is no gain to be had below the cost without them.
     while failures < patience and (1 - 2 * MIN_GAIN) * best.cost > least.sum():
-        trial = _anneal(sample, *_swapped(sample, best, rng), heat * SWAP_HEAT, rng)
-        failures += trial.cost > (1 - MIN_GAIN) * best.cost
+        centers, prices = _swapped(sample, best, rng)
+        trial = _anneal(sample, centers, prices, heat * SWAP_HEAT, rng)
+        if trial.cost > (1 - MIN_GAIN) * best.cost:
+            failures += 1
         if trial.cost < best.cost:
             best = trial
         tick()
-    return Start(best.centers, best.prices, best.errors * k / len(least))
+    return Start(best.centers, best.prices, best.errors * k / n)
 
 
 def _even_sample(rows: RowBlocks, k: int, rng: Generator) -> Any:
@@ -183,7 +189,6 @@ def _anneal(
             last_cost = sharing.dual
     # The exact step moves rows one by one, so the prices are first brought near.
     market = Market.at(sample.blocks, sample.space.frame, centers, prices)
-    flow, prices = transport(
-        costs, weights, sample.limits, nearly_cleared(market, sample.limits).prices
-    )
+    near_prices = nearly_cleared(market, sample.limits).prices
+    flow, prices = transport(costs, weights, sample.limits, near_prices)
     return Trial(centers, prices, flow.argmax(axis=0), (flow * costs).sum(axis=1))

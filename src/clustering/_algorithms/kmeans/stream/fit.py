@@ -67,7 +67,7 @@ def update(
     means = best.means()
 
     if settings.keep_order:
-        order = linear_sum_assignment(squared_distances(centers, means))[1]
+        _, order = linear_sum_assignment(squared_distances(centers, means))
     else:
         order = by_falling_size(best.totals.weight, means)
     return State(thinned(summary, k), means[order], min(usual_error, error)), n_iter
@@ -88,8 +88,8 @@ def _search(present: Assignment, first_new: int, rng: Generator) -> Run:
     errors = points.join(weighted_errors, present.labels, present.centers, dtype=np.float64)
     drawn = spin(errors, rng.random(2 + int(DRAWN_SPARES * k)))
     spares = points.take(np.union1d(drawn, np.arange(first_new, len(errors))))
-    crowd = NearestCenter.to(
-        points, space, np.vstack([present.centers, space.project(spares, spares)])
-    )
-    merged = ward_merge(crowd.totals.means(space.anchor, crowd.centers), crowd.totals.weight, k)
+    too_many = np.vstack([present.centers, space.project(spares, spares)])
+    crowd = NearestCenter.to(points, space, too_many)
+    means = crowd.totals.means(space.anchor, crowd.centers)
+    merged = ward_merge(means, crowd.totals.weight, k)
     return lloyd(points, space, space.project(merged, merged), SETTLE_ITERATIONS)

@@ -75,8 +75,9 @@ def absorb(summary: Summary, rows: RowBlocks, k: int, rng: Generator) -> Summary
     room, n_opened = room_for(k, rows.n_columns), 0
     least = min(rows.n_rows / ROWS_PER_SEED, FIRST_ROUND)
     while error:
-        deserved = OPENED_SHARE * room * error / (summary.error + error)
-        wanted = max(max(deserved, least) - n_opened, k - len(sites), 0)
+        # The batch's due by its share of the error; and in any case enough for k clusters.
+        deserved = max(OPENED_SHARE * room * error / (summary.error + error), least)
+        wanted = max(deserved - n_opened, k - len(sites), 0)
         most = max(ROUND_GROWTH * n_opened, FIRST_ROUND)
         seeds = _drawn(rows, served, min(wanted, most) / error, rng)
         if len(seeds):
@@ -109,6 +110,7 @@ def _drawn(rows: RowBlocks, served: PerBlock, rate: float, rng: Generator) -> Fl
     """Distinct rows, each drawn with a chance of `rate` times its error."""
     drawn, _ = draw(rows, rng, lambda _, own: rate * own.errors, served)
     drawn = np.asarray(drawn.toarray() if rows.is_sparse else drawn, np.float64)
+    # Adding 0 turns −0 into 0, so that equal rows have equal bytes.
     one_of_each = {row.tobytes(): position for position, row in enumerate(drawn + 0.0)}
     return drawn[list(one_of_each.values())]
 
