@@ -112,6 +112,12 @@ def test_rows_that_no_bin_reaches_get_seeds_of_their_own(kernel, max_gathered):
     assert_same_partition(model.labels_, y)
 
 
+def test_bins_that_are_all_out_of_reach_get_seeds_where_rows_cannot_be_gathered():
+    X, y = make_blobs(200, 60, centers=3, cluster_std=0.05, random_state=0)
+    with mock.patch.object(ArrayBlocks, "max_gathered", 150):
+        assert_same_partition(MeanShift(bandwidth=1.5, bin_seeding=True).fit_predict(X), y)
+
+
 def test_a_stray_row_gets_a_seed_only_if_its_bin_is_full_enough():
     X, _ = blobs_of_which_one_is_on_the_grid()
     X = np.vstack([X, np.full(60, 30.7)])

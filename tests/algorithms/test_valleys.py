@@ -8,13 +8,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs, make_moons
 
+from clustering._algorithms.mean_shift.background import find_thin
 from clustering._algorithms.mean_shift.basins import Graph, climb_to_peaks
 from clustering._algorithms.mean_shift.borders import find_borders
 from clustering._algorithms.mean_shift.floors import settle_borders
 from clustering._algorithms.mean_shift.landmarks import cluster_peaks, condensed, straightened
 from clustering._algorithms.mean_shift.merging import merge_basins, needed_evidence
 from clustering._algorithms.mean_shift.repeats import as_counts
-from clustering._algorithms.mean_shift.sections import BIN_CENTERS
+from clustering._algorithms.mean_shift.sections import BIN_CENTERS, cross_section
 from clustering._algorithms.mean_shift.summary import cut_into_cells, means_by_label
 from clustering._algorithms.mean_shift.valleys import deepest_dip, find_valley
 from clustering._core.dense_rows import DenseRows
@@ -97,9 +98,40 @@ def test_the_halves_of_a_ring_have_no_valley_though_its_shadow_has():
 def test_a_section_finds_the_way_between_staggered_bands():
     X = two_gaussians(300, 4.5) * [1, 15]
     X[300:, 1] += 15
-    valley = valley_between(X, np.arange(600) >= 300)
-    assert valley.evidence > needed_evidence(600)
-    assert valley.section.length < 7
+    positions = cross_section(X, np.ones(600), 300, 300).positions
+    assert np.mean((positions > 0.5) == (np.arange(600) >= 300)) > 0.97
+
+
+def test_the_narrow_tube_is_as_wide_as_a_bending_ridge_and_not_as_its_bend():
+    angles = np.outer([1, -1], np.linspace(0.001, 2, 1500)).ravel()
+    radii = np.random.default_rng(0).normal(1, 0.02, 3000)
+    X = radii[:, None] * np.c_[np.cos(angles), np.sin(angles)]
+    pulls = cross_section(X, np.ones(3000), 1500, 1500).pulls[0]
+    assert pulls[abs(angles) > 0.6].max() < 0.1
+
+
+def test_the_gaps_between_rounded_values_are_no_valley():
+    X = np.arange(6.0)[:, None]
+    sides, ends = (np.arange(3), np.arange(3, 6)), np.array([2, 3])
+    assert find_valley(graph_of(X, np.full(6, 500.0)), sides, ends, 1e9).evidence < 1
+
+
+def test_links_that_reach_across_a_gap_count_for_little():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    X[:6] += 30
+    graph = graph_of(X)
+    peaks, basins = climb_to_peaks(graph)
+    is_far = peaks < 6
+    assert 0 < find_borders(graph, peaks, basins).links[is_far][:, ~is_far].sum() < 0.1
+
+
+def test_a_sparse_cluster_is_background_only_if_it_leans_on_a_dense_one():
+    rng = np.random.default_rng(0)
+    dense, sparse = rng.normal(0, 0.3, (400, 2)), rng.uniform(-8, 8, (100, 2))
+    clusters = np.repeat([0, 1], [400, 100])
+    around, afar = (graph_of(np.vstack([dense, sparse + x])) for x in (0, 50))
+    assert find_thin(around, clusters)[400:].all()
+    assert not find_thin(afar, clusters)[400:].any()
 
 
 def test_an_empty_border_adds_evidence():
@@ -141,8 +173,8 @@ def test_borders_are_straightened_between_round_clusters_only():
     X = two_gaussians(500, 4)
     ragged = (X[:, 0] > 2 + 0.7 * np.sin(4 * X[:, 1])).astype(int)
     assert len(straightened(Landmarks(X, ragged), graph_of(X)).points) == 2
-    X, y = make_moons(500, noise=0.05, random_state=0)
-    assert len(straightened(Landmarks(X, y), graph_of(X)).points) == 500
+    X, y = make_blobs(1000, centers=[[0, 0], [7, 0]], cluster_std=[2, 0.3], random_state=0)
+    assert len(straightened(Landmarks(X, y), graph_of(X)).points) == 1000
 
 
 def test_few_landmarks_label_them_all():
@@ -165,3 +197,9 @@ def test_rounded_rows_count_in_full_copies_once_and_other_weights_for_their_effe
     assert_allclose(as_counts(np.array([1.0, 5, 2]), is_lattice=False)[0], [0.5, 2.5, 1])
     counts, variances = as_counts(np.array([0.2, 0.3]), is_lattice=False)
     assert_allclose([counts.sum(), variances.sum()], 0.25 / 0.13)
+
+
+def test_counts_of_evenly_spaced_rows_vary_less():
+    grid = np.mgrid[:20, :20].reshape(2, -1).T.astype(float)
+    assert graph_of(grid).dispersion < 0.4
+    assert graph_of(np.random.default_rng(0).random((400, 2))).dispersion == 1

@@ -24,6 +24,7 @@ from tests.support import (
     degenerate,
     each,
     means_of,
+    seeds,
     tables,
 )
 
@@ -97,7 +98,7 @@ def test_a_model_does_not_grow_with_the_rows():
     assert len(MeanShift(cluster_all=False).fit(X)._model.points) <= 4000
 
 
-@pytest.mark.parametrize("scale", [1, 1e-200])
+@pytest.mark.parametrize("scale", [1, pytest.param(1e-200, marks=pytest.mark.thorough)])
 def test_each_level_can_be_asked_for_and_joins_two_clusters_of_the_one_before(scale):
     X = make_moons(400, noise=0.05, random_state=0)[0] * scale
     model = MeanShift().fit(X)
@@ -108,7 +109,7 @@ def test_each_level_can_be_asked_for_and_joins_two_clusters_of_the_one_before(sc
 
     finer = np.arange(len(X))
     for bandwidth, count in levels.items():
-        level = MeanShift(bandwidth=float(f"{bandwidth:.4g}"), kernel="adaptive").fit(X)
+        level = MeanShift(bandwidth=float(f"{bandwidth:.3g}"), kernel="adaptive").fit(X)
         assert (level.n_clusters_, level.bandwidth_) == (count, bandwidth)
         assert len(set(zip(finer, level.labels_, strict=True))) == len(set(finer))
         finer = level.labels_
@@ -244,3 +245,17 @@ def test_a_small_real_table_of_many_columns_shows_its_classes():
 def test_cutting_the_climb_to_the_centers_short_warns_and_changes_no_label():
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         assert_same_partition(MeanShift(max_iter=1).fit_predict(B), B_LABELS)
+
+
+@degenerate
+@given(tables(min_rows=1, max_rows=150, max_columns=20), seeds, st.booleans(), st.floats(1e-3, 1e3))
+def test_any_table_at_any_level_gives_clusters_that_predict_agrees_with(X, seed, cluster_all, h):
+    rng = np.random.default_rng(seed)
+    weights = [None, rng.integers(1, 9, len(X)), rng.lognormal(0, 3, len(X))][seed % 3]
+    for settings in {}, {"bandwidth": h, "kernel": "adaptive"}:
+        model = MeanShift(cluster_all=cluster_all, **settings).fit(X, sample_weight=weights)
+        assert_array_equal(model.predict(X), model.labels_)
+        assert set(model.labels_) - {-1} == set(range(model.n_clusters_))
+        assert np.isfinite(model.cluster_centers_).all()
+        if cluster_all:
+            assert model.n_clusters_ == model.n_clusters_by_bandwidth_[model.bandwidth_]

@@ -19,6 +19,8 @@ FEWEST_LINKS, MOST_LINKS = 2, 16
 MAX_DIMENSIONS = 3
 # However evenly rows are spaced, their counts vary by this share of a standard error.
 LEAST_EVENNESS = 0.55
+# Spacing is judged from this many neighbors of at least so many landmarks, with this margin.
+NEXT_FEW, FEWEST_TO_JUDGE, NEARLY_RANDOM = 6, 50, 0.9
 # Keeps the logarithm of a distance finite where its square has underflowed.
 TINY = 1e-150
 
@@ -57,12 +59,12 @@ class Graph:
         Rows that are evenly spaced, as pixels or samples on a survey grid are, keep their nearest
         neighbor nearly as far as the next few. Among those, a small dip is no accident.
         """
-        if len(self.points) < 50 or np.ptp(self.weights) or self.lengths.shape[1] < 2:
+        if len(self.points) < FEWEST_TO_JUDGE or np.ptp(self.weights):
             return 1.0
-        lengths = self.lengths[:, :6]
+        lengths = self.lengths[:, :NEXT_FEW]
         seen = self.n_dimensions * np.log(lengths[:, -1] / lengths[:, 0]).mean()
-        at_random = np.sum(1 / np.arange(1, lengths.shape[1]))
-        return float(np.clip(seen / (0.9 * at_random), LEAST_EVENNESS, 1) ** 2)
+        at_random = np.sum(1 / np.arange(1, lengths.shape[1]))  # Its mean for a Poisson process.
+        return float(np.clip(seen / (NEARLY_RANDOM * at_random), LEAST_EVENNESS, 1) ** 2)
 
     @property
     def is_mutual(self) -> Bools:

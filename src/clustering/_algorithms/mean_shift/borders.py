@@ -10,8 +10,8 @@ from clustering._algorithms.mean_shift.basins import MAX_DIMENSIONS, TINY, Graph
 from clustering._core.distances import squared_distances
 from clustering._core.types import Floats, Ints
 
-# A link that is stretched may cross a gap. It counts as if the rows were this power of its
-# stretch farther apart at its middle, and the link itself were weaker by the square of that.
+# A stretched link may cross a gap. The rows at its middle count as sparser by this power of its
+# stretch, and the link as weaker by the square of that.
 GAP_POWER = 2
 
 

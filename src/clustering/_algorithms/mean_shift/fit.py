@@ -89,24 +89,22 @@ def search(rows: RowBlocks, rng: Generator, tick: Tick) -> Levels:
 
 def at_level(rows: RowBlocks, levels: Levels, n_clusters: int, settings: Settings) -> Fit:
     """Give each row to the cluster of its nearest landmark, at one of the levels."""
-    summary, graph = levels.summary, levels.graph
-    clusters = levels.merged.clusters(n_clusters)
-    model = Landmarks(summary.points, clusters, summary.view)
+    points, weights, view = levels.summary.points, levels.summary.weights, levels.summary.view
+    graph, clusters = levels.graph, levels.merged.clusters(n_clusters)
 
     centers, n_iter, converged = None, 1, True
-    if n_clusters > 1 and summary.view.axes is None:  # Otherwise the centers are the means.
-        max_iter = max(settings.max_iter, 1)
-        peaks, n_iter, converged = cluster_peaks(
-            summary.points, summary.weights, clusters, max_iter
-        )
-        centers = peaks + np.asarray(summary.view.origin)
+    if n_clusters > 1 and view.axes is None:  # Otherwise the centers are the means.
+        peaks, n_iter, converged = cluster_peaks(points, weights, clusters, settings.max_iter)
+        centers = peaks + np.asarray(view.origin)
 
+    model = Landmarks(points, clusters, view)
     if graph is not None:
         model = straightened(model, graph)
     if rows.n_rows > MANY_ROWS:
         model = condensed(model)
     model, centers, labels = numbered_by_size(rows, model, centers)
     model = replace(model, centers=settings.space.snapped(centers))
+
     if settings.cluster_all:
         return Fit(model, labels, n_iter, converged)
     if graph is None:
@@ -120,6 +118,5 @@ def _each_a_cluster(summary: Summary) -> Levels:
     squares = squared_distances(summary.points, summary.points)
     bandwidth = float(np.sqrt(squares[squares > 0].min()) / 2) if squares.any() else 1.0
     chain = np.column_stack([np.arange(n_points - 1), np.arange(1, n_points)])
-    return Levels(
-        summary, Merged(np.arange(n_points), chain, n_points), {n_points: bandwidth}, None
-    )
+    merged = Merged(basins=np.arange(n_points), joins=chain, n_clusters=n_points)
+    return Levels(summary, merged, {n_points: bandwidth}, graph=None)

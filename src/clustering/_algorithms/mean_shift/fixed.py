@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from clustering._algorithms.mean_shift.climb import Climbers, Terrain, absorb, climb
 from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Kernel
@@ -71,8 +72,10 @@ def find_modes(
     if grid and not len(modes.centers) and can_gather:
         return find_modes(rows, kernel, space, Seeding(), max_iter, tick)
     if grid and (strays := grid.stray_seeds(rows, modes.centers)):
-        more = _climb_from(strays, terrain, kernel, max_iter, tick)
-        modes = modes.beside(more, kernel.resolution)
+        strays = _bound_elsewhere(strays, modes.centers, terrain, kernel)
+        if len(strays.points):
+            more = _climb_from(strays, terrain, kernel, max_iter, tick)
+            modes = modes.beside(more, kernel.resolution)
     if not len(modes.centers):
         raise OutOfReachError
     return modes
@@ -103,6 +106,14 @@ def _climb_from(seeds: Seeds, terrain: Terrain, kernel: Kernel, max_iter: int, t
     heights, centers = falling[:, 0], falling[:, 1:]
     kept, _ = absorb(centers, _first_is_highest(len(centers)), kernel.resolution)
     return Modes(centers[kept], heights[kept], n_steps - uncounted, not climbers.moving.any())
+
+
+def _bound_elsewhere(seeds: Seeds, centers: Floats, terrain: Terrain, kernel: Kernel) -> Seeds:
+    """The seeds that a first step does not take to the hilltop of one of the centers."""
+    _, stepped = terrain.shift(kernel, seeds.points)
+    to_center, _ = cKDTree(centers).query(stepped)
+    is_far = to_center > kernel.resolution
+    return Seeds(seeds.points[is_far], seeds.weights[is_far])
 
 
 def _first_is_highest(count: int) -> Floats:

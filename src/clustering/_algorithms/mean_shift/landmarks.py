@@ -34,7 +34,7 @@ def cluster_peaks(
     _, firsts = np.unique(clusters[by_nearness], return_index=True)
     peaks = points[by_nearness[firsts]]
     step, is_moving = 0, np.ones(len(peaks), bool)
-    while step < max_iter and is_moving.any():
+    while step < max(max_iter, 1) and is_moving.any():
         step += 1
         offsets = points - peaks[clusters]
         pulls = Weighted(1).at(np.sqrt(squared_norms(offsets)) / widths[clusters])

@@ -11,8 +11,8 @@ from clustering._core.types import Floats
 
 # Levels are offered up to twice the chosen number of clusters, and this many more.
 EXTRA_CLUSTERS = 8
-# The next level's bandwidth is at least this much wider, so that four digits tell them apart.
-LEAST_STEP = 1.002
+# Bandwidths differ by at least this factor, so that a plot and three digits tell them apart.
+LEAST_STEP = 1.02
 
 
 def level_bandwidths(graph: Graph, merged: Merged, unseen_variance: float) -> dict[int, float]:
@@ -25,13 +25,14 @@ def level_bandwidths(graph: Graph, merged: Merged, unseen_variance: float) -> di
     is_core = ~find_thin(graph, merged.clusters(merged.n_clusters))
     variances = _variances(graph.points, graph.weights * is_core, merged) + unseen_variance
     widths = np.sqrt(2 * variances * (1 + 1 / graph.n_dimensions))
-    most = min(2 * merged.n_clusters + EXTRA_CLUSTERS, len(variances))
+    widths = np.maximum(widths, graph.lengths.min() / 2)  # Clusters of one point have none.
+    most = min(2 * merged.n_clusters + EXTRA_CLUSTERS, len(widths))
+    bandwidths = {count: float(widths[-count]) for count in range(most, 0, -1)}
 
-    bandwidths = {}
-    least = float(graph.lengths.min()) / 2
-    for n_clusters in range(most, 0, -1):
-        bandwidths[n_clusters] = max(float(widths[-n_clusters]), least)
-        least = LEAST_STEP * bandwidths[n_clusters]
+    for coarser in range(merged.n_clusters - 1, 0, -1):
+        bandwidths[coarser] = max(bandwidths[coarser], bandwidths[coarser + 1] * LEAST_STEP)
+    for finer in range(merged.n_clusters + 1, most + 1):
+        bandwidths[finer] = min(bandwidths[finer], bandwidths[finer - 1] / LEAST_STEP)
     return bandwidths
 
 

@@ -12,7 +12,7 @@ from clustering._algorithms.mean_shift.valleys import Valley, find_valley
 from clustering._core.types import Floats, Ints, Tick
 
 # The evidence that a valley needs among 1,000 rows, and the power of ln(rows) with which it grows.
-# They are set so that about 1 in 30 generated tables that hold one cluster is split.
+# They are set so that about 1 in 20 generated tables that hold one cluster is split.
 NEEDED_EVIDENCE, GROWTH = 3.5, 0.6
 # A group of fewer rows than this is no cluster, unless it is a quarter of the table.
 FEWEST_ROWS = 5
@@ -53,7 +53,7 @@ def needed_evidence(n_rows: float) -> float:
 
 
 def merge_basins(graph: Graph, basins: Ints, borders: Borders, tick: Tick) -> Merged:
-    """Take the most closely linked groups, and join them unless a real valley parts them.
+    """Take the closest pair of groups, and join them unless a real valley parts them.
 
     A group that has grown is tested against its neighbors anew.
     """

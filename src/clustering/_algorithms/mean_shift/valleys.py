@@ -28,8 +28,11 @@ FILLING = 0.7
 # thin spot. So a section of no breadth loses this much evidence, which fades over this breadth.
 CHAIN_DOUBT, BROAD = 1.5, 0.7
 # Each e-fold by which the links across a border are fewer than usual adds this much evidence,
-# between these shares of the usual. Groups of fewer rows than this are more easily cut off.
-GAP_EVIDENCE, FEW_LINKS, MANY_LINKS, SOLID_GROUP = 0.5, 0.01, 0.55, 50
+# between these shares of the usual.
+GAP_EVIDENCE = 0.5
+FEW_LINKS, MANY_LINKS = 0.01, 0.55
+# Chance cuts off a group of fewer rows than this more easily, so its gap counts for less.
+SOLID_GROUP = 50
 
 # (smoothings, stops, bins): how much each bin adds to the height at each stop.
 _HEIGHTS = np.exp(-0.5 * ((STOPS[:, None] - BIN_CENTERS) / SMOOTHING[:, None, None]) ** 2)
