@@ -40,7 +40,7 @@ def ihsk_choosing_k(X, _):
 
 
 def mean_ari(method, tables):
-    """`method` takes a table and its true number of clusters. Rows labeled as noise do not count."""
+    """`method` takes a table and its true k. Rows that are labeled as noise do not count."""
     return np.mean(
         [adjusted_rand_score(y[y >= 0], method(X, count_classes(y))[y >= 0]) for X, y in tables]
     )

@@ -52,28 +52,3 @@ def trace_criterion(X, labels):
         between += np.outer(center - mean, center - mean)
     within += 1e-4 * np.diag(np.diag(within + between))
     return np.trace(np.linalg.inv(within) @ between)
-
-
-def original_fitness(X, centers, mask, selectivity):
-    labels = nearest(X[:, mask], centers[:, mask])
-    if np.bincount(labels, minlength=len(centers)).min() < 2:
-        return -np.inf
-    return trace_criterion(X[:, mask], labels) * penalty(relevance(X, labels)[mask], selectivity)
-
-
-def robust_fitness(Z, floor, labels, chance, selectivity):
-    """The mask and the fitness, with the d × d matrices written out."""
-    (n, d), k = Z.shape, labels.max() + 1
-    shares = np.bincount(labels) / n
-    centers = np.array([Z[labels == j].mean(axis=0) for j in range(k)])
-    relevances = shares @ centers**2
-    mask, kept = np.zeros(d, bool), []
-    for column in np.argsort(-relevances):
-        kept.append(relevances[column] - chance)
-        if len(kept) > 1 and not (kept[-1] > 0 and kept[-1] >= selectivity * np.mean(kept)):
-            break
-        mask[column] = True
-    M = np.sqrt(shares)[:, None] * centers * mask * np.sqrt(np.maximum(1 - chance / relevances, 0))
-    G, total = M @ M.T, Z.T @ Z / n + np.diag(floor)
-    within = M @ total @ M.T - G @ G + 2 / k * G + 1e-4 * np.eye(k)
-    return mask, np.trace(np.linalg.inv(within) @ G @ G) * mask.sum() ** (-selectivity / 2)

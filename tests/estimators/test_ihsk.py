@@ -53,7 +53,7 @@ def test_the_original_method_matches_the_paper_on_iris():
     assert len(model.fitness_history_) == 501
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["robust", pytest.param("original", marks=pytest.mark.thorough)])
 def test_selectivity_lowers_the_number_of_columns(method):
     X, _ = datasets.load_breast_cancer(return_X_y=True)
     models = [
@@ -83,6 +83,7 @@ def test_the_robust_search_stops_when_it_stalls_and_0_rounds_skip_it():
     assert len(IHSK(3, n_improvisations=0, random_state=0).fit(WINE).fitness_history_) == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "draw",
     [
@@ -106,7 +107,7 @@ def test_a_table_without_structure_gets_a_warning(draw):
     ("X", "k"),
     [
         (datasets.load_breast_cancer().data, 2),
-        (datasets.load_digits().data, 10),
+        pytest.param(datasets.load_digits().data, 10, marks=pytest.mark.thorough),
         (planted(500, 2, 1, 50, separation=5)[0], 2),
         (planted(200, 2, 100, 1500, separation=1)[0], 2),
     ],
@@ -192,7 +193,6 @@ def test_bookkeeping_columns_do_not_take_over(kind):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@degenerate
 def test_a_cluster_of_one_row_in_a_hundred_is_found(seed):
     X = np.random.default_rng(0).normal(size=(20_000, 10))
     X[:200, :3] += 12

@@ -12,7 +12,9 @@ from clustering._algorithms.ihsk.harmony import Settings
 from clustering._algorithms.ihsk.model import Judge, Result
 from clustering._algorithms.ihsk.original.fit import original_ihsk
 from clustering._algorithms.ihsk.original.nearest import landmark_inertia
+from clustering._algorithms.ihsk.robust.em import MAX_CORRELATED
 from clustering._algorithms.ihsk.robust.mixture import Mixture
+from clustering._algorithms.ihsk.robust.table import MAX_FEATURES
 from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS, Verdict
 from clustering._core.labeling import Landmarks
 from clustering._core.types import Bools, Ints, Tick
@@ -55,23 +57,26 @@ class NoStructureWarning(UserWarning):
 class IHSK(SelectorMixin, Clusterer):
     """Harmony search and k-means: finds the clusters, and the columns that define them.
 
-    It is also a feature selector, and scales the columns itself. Takes dense arrays, pandas and
-    polars frames, and Dask collections. The search sees a sample, so a cluster with under 1% of
-    the rows may be missed.
+    It takes a table as it is: numbers in any units, categories, dates and gaps, as an array or as
+    a pandas, polars, Arrow or Dask frame. It is also a feature selector. It learns from a sample
+    of up to 5,000 rows, so a cluster with under 1% of the rows may be missed.
 
     Parameters
     ----------
     n_clusters : int, "auto" or sequence of int, default="auto"
-        The number of clusters. Given a sequence, the candidate with the highest
-        Calinski-Harabasz score wins; "auto" tries 2 to 10. Give the number if you know it.
+        The number of clusters. Given a sequence, the candidate with the highest score wins, with
+        a warning if that is the largest. "auto" tries 2 to 10, and the robust method goes on up
+        to 64 if there seem to be more. Give the number if you know it.
     method : {"robust", "original"}, default="robust"
-        "original" is the published method, which many irrelevant columns, or one binary column,
-        can defeat. Use it to reproduce the paper.
+        "robust" scores a harmony as a mixture model. "original" is the published method, for
+        complete tables of numbers; many irrelevant columns, or one binary column, can defeat it.
+        Its fitness is our reconstruction from the paper's prose, as we lacked the equations.
     selectivity : float in [0, 1), default=0.3
         Higher values select fewer columns, and 0 selects all that vary. The paper's FI.
     metric : {"auto", "euclidean", "mahalanobis"}, default="auto"
         The distance in the selected columns. "mahalanobis" allows for clusters that share a
-        stretched shape. "auto" is that for the robust method, and otherwise "euclidean".
+        stretched shape. "euclidean" is k-means with each number at a range of 1, long tails and
+        all. "auto" is the first for the robust method, and the second for the original.
     categorical_features : "from_dtype", None, mask, or list of names or positions
         The columns that are categories whatever their type, such as postal codes. The default,
         "from_dtype", takes text, category, enum and boolean columns. With any other value, a
@@ -84,14 +89,15 @@ class IHSK(SelectorMixin, Clusterer):
         The chance that a part of a new harmony is recalled, not drawn afresh. The paper's HMCR.
     pitch_rate : float in [0, 1], default=0.35
         The chance of an adjustment: of a recalled coordinate in the original method, and of
-        dropping a column in the robust one. The paper's PAR.
+        adding or dropping a column in the robust one. The paper's PAR.
     pitch_step : float, default=0.0005
         For the original method, the largest adjustment, as a share of a column's range. The
         paper's BW.
     n_improvisations : int, default=500
-        The rounds of each search. The robust method stops after 50 without gain. The paper's NI.
+        The rounds of each search. The robust method stops once they no longer pay. The
+        paper's NI.
     max_iter : int, default=300
-        The most iterations in one run of k-means. Reaching it in the last run gives a
+        The most iterations in one run of EM or k-means. Reaching it in the last run gives a
         ``ConvergenceWarning``.
     verbose : int, default=0
         If positive, show a progress bar.
@@ -103,25 +109,28 @@ class IHSK(SelectorMixin, Clusterer):
     labels_ : ndarray of shape (n_samples,)
         The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        The clusters' means in all columns, in the units of X, largest cluster first.
+        The clusters' means in all columns, in the units of X, largest cluster first. Gaps are
+        left out. Categories, and columns that were set aside, have NaN.
     support_ : ndarray of bool of shape (n_features,)
         Whether each column is selected.
     feature_importances_ : ndarray of shape (n_features,)
-        How much of each column's variance lies between the clusters, beyond chance, scaled to
-        sum to 1.
+        How well each column tells the clusters apart, beyond chance, scaled to sum to 1. For a
+        number, that is the share of its variance that lies between them.
     has_structure_ : bool
         False, after a `NoStructureWarning`, if the table has no more structure than independent
-        columns or one Gaussian would.
+        columns or one continuous cloud would.
     n_clusters_ : int
         The number of clusters, as given or chosen; fewer if there are fewer distinct rows.
     n_clusters_scores_ : dict of int to float
-        The score of each candidate; empty if there was no choice to make.
+        The score of each candidate; empty if there was no choice to make. It is the gain in BIC
+        for each row over √k, or Calinski-Harabasz for the original method.
     fitness_ : float
-        The fitness of the winning harmony once converged; 0 if there was nothing to search.
+        The fitness of the winning harmony once converged; 0 if there was nothing to search. For
+        the robust method, it is a row's gain in log-likelihood over one cluster, and at least 0.
     fitness_history_ : ndarray of shape (n_rounds + 1,)
         The best fitness in any memory, at the start and after each round.
     n_iter_ : int
-        The iterations of the last k-means, over all rows.
+        The iterations of the last run of EM or k-means.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -214,7 +223,8 @@ class IHSK(SelectorMixin, Clusterer):
     def score(self, X: Any, y: Any = None) -> float:
         """Return minus the inertia of X in the selected columns, each scaled to a range of 1.
 
-        It favors many clusters and few columns: choose those with
+        A gap adds nothing, and a category the chance that a row of the cluster has another level.
+        The score favors many clusters and few columns: choose those with
         `clustering.metrics.cluster_scorer`.
 
         Parameters
@@ -376,8 +386,10 @@ def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> 
             f"X has {d:,} columns, past the limit of {MAX_ORIGINAL_COLUMNS:,} for "
             "method='original'. Use method='robust'."
         )
-    remembered = settings.memory_size * (min(d, SEARCH_COLUMNS) if robust else d)
-    if settings.n_searches * k * max(remembered, d) > MAX_MEMORY_ENTRIES:
+    if (
+        settings.n_searches * _entries_of_one_search(table, k, settings, robust)
+        > MAX_MEMORY_ENTRIES
+    ):
         raise ValueError(
             f"The harmonies would be past the limit of {MAX_MEMORY_ENTRIES:,} entries. Lower "
             "n_init, memory_size or n_clusters."
@@ -388,3 +400,12 @@ def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> 
             f"X has a value of size {magnitude:.3g}, past the limit of {MAX_MAGNITUDE:.0e}. If it "
             "marks missing data, drop or impute those rows; otherwise rescale the column."
         )
+
+
+def _entries_of_one_search(table: Table, k: int, settings: Settings, robust: bool) -> int:
+    """The size of its memory; or of the square tables of one harmony, if those are larger."""
+    d = table.rows.n_columns
+    if not robust:
+        return settings.memory_size * k * d
+    n_features = min(min(d, SEARCH_COLUMNS) + int(table.schema.n_levels.sum()), MAX_FEATURES)
+    return max(settings.memory_size * k * n_features, min(d, MAX_CORRELATED) ** 2, k**2)

@@ -16,7 +16,7 @@ from clustering._algorithms.ihsk.robust.solve import Solver, quick
 # Many clusters may not show in the scores of few. One rough fit looks for them, with this many
 # clusters or with one for every so many rows, from this many starts.
 PROBE, ROWS_PER_CLUSTER, PROBE_STARTS = 32, 12, 4
-# For a count that no valid harmony has, such as more than there are distinct rows.
+# For a count that no harmony can fill, such as more than there are distinct rows.
 NO_GAIN = -inf
 
 

@@ -9,11 +9,12 @@ from clustering._algorithms.ihsk.harmony import Harmonies
 from clustering._algorithms.ihsk.robust import em
 from clustering._algorithms.ihsk.robust.gaussian import raised
 from clustering._algorithms.ihsk.robust.table import SearchTable
-from clustering._core.types import Bools, Floats
+from clustering._core.types import Bools, Floats, Ints
 
-# This share of what a harmony's best number gains all alone is taken back. A skewed, flat or
-# heaped column gains from any cut, and would beat clusters that many columns agree on.
-LONE_DISCOUNT = 0.8
+# A skewed, flat or heaped column gains from any cut, and would beat clusters that many columns
+# agree on. So where one number gains more alone than the others add, this share of its lead is
+# taken back. The candidates are this many numbers, with the most variance between the clusters.
+LONE_DISCOUNT, LONE_CANDIDATES = 0.8, 2
 
 
 def gain(table: SearchTable, harmonies: Harmonies, covariance: Floats, linear: Floats) -> Floats:
@@ -24,8 +25,13 @@ def gain(table: SearchTable, harmonies: Harmonies, covariance: Floats, linear: F
     between = em.between_variances(table, harmonies.centers, harmonies.shares)
     unearned = (_unearned(table.variances - between, table.floor) * masks).sum(axis=1)
     clustered = linear + _log_density(table, covariance, masks) - unearned
-    discount = LONE_DISCOUNT * _lone_gain(table, harmonies, between * masks)
-    return clustered - _as_one_cluster(table, harmonies) - discount
+    whole = clustered - _as_one_cluster(table, harmonies)
+
+    between = between * masks
+    candidates = np.argsort(-between, axis=1)[:, :LONE_CANDIDATES]
+    lone = np.max([_lone_gain(table, harmonies, between, own) for own in candidates.T], axis=0)
+    added_by_others = np.maximum(whole - lone, 0)
+    return whole - LONE_DISCOUNT * np.maximum(lone - added_by_others, 0)
 
 
 def _as_one_cluster(table: SearchTable, harmonies: Harmonies) -> Floats:
@@ -55,14 +61,14 @@ def _unearned(within: Floats, floor: Floats) -> Floats:
     return np.maximum(floor - within, 0) / raised(within, floor) / 2
 
 
-def _lone_gain(table: SearchTable, harmonies: Harmonies, between: Floats) -> Floats:
-    """The gain in the one number that has the most variance between the clusters."""
-    batch, best = np.arange(len(between)), between.argmax(axis=1)
-    total, floor = table.variances[best], table.floor[best]
-    within = total - between[batch, best]
+def _lone_gain(table: SearchTable, harmonies: Harmonies, between: Floats, column: Ints) -> Floats:
+    """The gain in one number of each harmony, all alone."""
+    batch = np.arange(len(between))
+    total, floor = table.variances[column], table.floor[column]
+    within = total - between[batch, column]
     variance, one_variance = raised(within, floor), raised(total, floor)
 
-    values, means = table.features.T[best], harmonies.centers[batch, :, best]
+    values, means = table.features.T[column], harmonies.centers[batch, :, column]
     exponents = np.square(values[:, None, :] - means[:, :, None])
     exponents *= (-0.5 / variance[:, None, None]).astype(np.float32)
     heights = np.exp(np.maximum(exponents, em.NEGLIGIBLE, out=exponents), out=exponents)
@@ -70,5 +76,5 @@ def _lone_gain(table: SearchTable, harmonies: Harmonies, between: Floats) -> Flo
     clustered = np.log(density).mean(axis=(1, 2)) - np.log(variance) / 2 - _unearned(within, floor)
     as_one = -(total / one_variance + np.log(one_variance)) / 2
 
-    counts = (between[batch, best] > 0) & ~table.is_lone_evidence[best]
+    counts = (between[batch, column] > 0) & ~table.is_lone_evidence[column]
     return np.where(counts, np.maximum(clustered - as_one, 0), 0)

@@ -16,10 +16,10 @@ from clustering._algorithms.ihsk.robust.first import principal_scales, promising
 from clustering._algorithms.ihsk.robust.fitness import gain
 from clustering._algorithms.ihsk.robust.selection import beyond_chance, chance_gain, select
 from clustering._algorithms.ihsk.robust.table import SearchTable
-from clustering._core.distances import locate_minimum
+from clustering._core.distances import accurate_distances, locate_minimum, squared_norms
 from clustering._core.sampling import new_seed
 from clustering._core.threads import parallel_map
-from clustering._core.types import Bools, Floats
+from clustering._core.types import Bools, Floats, Ints
 
 # The steps of EM before a first harmony is scored, and before an improvised one is.
 FIRST_STEPS, STEPS = 1, 4
@@ -77,9 +77,11 @@ class Robust:
         centers = np.where(is_others[..., None], other.centers, best.centers)
         shares = np.where(is_others, other.shares, best.shares)
 
-        # Or begin it afresh, at a random row.
-        is_fresh = rng.random((n_searches, k)) >= settings.memory_rate
-        centers[is_fresh] = table.centers_at(rng.integers(table.n_rows, size=is_fresh.sum()))
+        # Begin some afresh: those that can best be spared, at rows that are badly served.
+        n_fresh = rng.binomial(k, 1 - settings.memory_rate, size=(n_searches, 1))
+        is_fresh = _crowding_ranks(centers * best.masks[:, None]) < n_fresh
+        for search, cluster in zip(*is_fresh.nonzero(), strict=True):
+            centers[search, cluster] = self._far_center(centers[search], best.masks[search], rng)
         shares[is_fresh] = 1 / k
 
         # Adjust the pitch: add or drop one column, but never the last.
@@ -91,6 +93,13 @@ class Robust:
         adjusted = best._replace(masks=table.per_feature(masks))
         covariances = em.covariances(table, adjusted)
         return Draft(adjusted._replace(centers=centers, shares=shares), covariances)
+
+    def _far_center(self, centers: Floats, mask: Bools, rng: Generator) -> Floats:
+        """Of k random rows, the one that is farthest from all the centers."""
+        rows = rng.integers(self._table.n_rows, size=self._k)
+        candidates = self._table.centers_at(rows)
+        distances = accurate_distances(candidates[:, mask], centers[:, mask])
+        return candidates[distances.min(axis=1).argmax()]
 
     def evaluate(self, draft: Draft) -> Harmonies:
         """Share the rows out among the draft's clusters, and run EM from there."""
@@ -152,6 +161,15 @@ class Robust:
     def _batches(self, count: int) -> list[slice]:
         n, width = self._table.features.shape
         return batches(count, self._k * (n + width) + min(width, em.MAX_CORRELATED) ** 2)
+
+
+def _crowding_ranks(centers: Floats) -> Ints:
+    """0 for the center that is nearest to an earlier one, 1 for the next, and so on: (batch, k)."""
+    norms, k = squared_norms(centers), centers.shape[1]
+    distances = norms[:, :, None] + norms[:, None, :] - 2 * centers @ centers.swapaxes(1, 2)
+    is_earlier = np.tri(k, k, -1, bool)
+    to_nearest = np.where(is_earlier, distances, np.inf).min(axis=2)
+    return to_nearest.argsort(axis=1).argsort(axis=1)
 
 
 def _fills_all(memberships: Floats) -> Bools:
