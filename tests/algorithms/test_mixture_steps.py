@@ -12,12 +12,13 @@ from sklearn.metrics import mutual_info_score
 from clustering._algorithms.ihsk.harmony import Harmonies, Settings
 from clustering._algorithms.ihsk.ranges import fences
 from clustering._algorithms.ihsk.robust import em, fitness
-from clustering._algorithms.ihsk.robust.finish import excess_relevance, maximize
+from clustering._algorithms.ihsk.robust.estimate import maximize
 from clustering._algorithms.ihsk.robust.gaussian import RIDGE, mahalanobis, variance_floor
 from clustering._algorithms.ihsk.robust.islands import count_islands, separations
 from clustering._algorithms.ihsk.robust.method import Robust
 from clustering._algorithms.ihsk.robust.neighbors import borrow_for_gaps, wild_rows
 from clustering._algorithms.ihsk.robust.prepare import prepare
+from clustering._algorithms.ihsk.robust.relevance import excess_relevance
 from clustering._algorithms.ihsk.robust.sample import box_of, even_sample, overview
 from clustering._algorithms.ihsk.robust.scaling import long_tails
 from clustering._algorithms.ihsk.robust.selection import Levels, select

@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
@@ -271,6 +271,18 @@ def awkward_frames(draw):
     st.sampled_from([1, 2, 4, [2, 3]]),
     st.sampled_from([{}, {"metric": "euclidean"}, {"selectivity": 0}]),
 )
+@example(
+    pd.DataFrame(
+        {
+            "a": pd.Categorical(["c", None, "a", "a"]),
+            "b": [0, 0, 0, None],
+            "c": [2, 0, 0, None],
+            "d": pd.Categorical([None, "a", None, "a"]),
+        }
+    ),
+    4,
+    {"selectivity": 0},
+)
 def test_awkward_tables_leave_the_results_sound(frame, k, settings):
     model = IHSK(k, **settings, **QUICK).fit(frame)
     probabilities, sizes = model.predict_proba(frame), np.bincount(model.labels_)
@@ -280,4 +292,5 @@ def test_awkward_tables_leave_the_results_sound(frame, k, settings):
     assert sizes.all()
     assert (np.diff(sizes) <= 0).all()
     assert np.isfinite([*model.outlier_score(frame), model.score(frame), model.fitness_]).all()
+    assert np.isfinite(list(model.n_clusters_scores_.values())).all()
     assert not model.support_[frame.nunique() < 2].any()

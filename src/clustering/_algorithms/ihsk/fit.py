@@ -8,16 +8,13 @@ from clustering._algorithms.ihsk.harmony import Settings
 from clustering._algorithms.ihsk.model import Result, as_importances, verdict_on
 from clustering._algorithms.ihsk.ranges import fences, min_max
 from clustering._algorithms.ihsk.robust.count import choose
+from clustering._algorithms.ihsk.robust.estimate import one_cluster
 from clustering._algorithms.ihsk.robust.euclidean import finish_by_k_means
-from clustering._algorithms.ihsk.robust.finish import (
-    Finished,
-    excess_relevance,
-    finish,
-    one_cluster,
-)
+from clustering._algorithms.ihsk.robust.finish import Finished, finish
 from clustering._algorithms.ihsk.robust.mixture import Mixture
 from clustering._algorithms.ihsk.robust.numbering import means_and_labels, numbered_by_size
 from clustering._algorithms.ihsk.robust.prepare import Sample, prepare
+from clustering._algorithms.ihsk.robust.relevance import excess_relevance
 from clustering._algorithms.ihsk.robust.sample import even_sample, overview
 from clustering._algorithms.ihsk.robust.solve import Solution, Solver
 from clustering._algorithms.ihsk.screening.screen import Screen, screen

@@ -41,8 +41,14 @@ def choose(solver: Solver, candidates: Candidates, settings: Settings) -> Choice
         all_apart = [k for k in choice.scores if gain_and_islands(k)[1] == k]
         best_apart = max(all_apart, key=gain, default=1)
         if best_apart <= n_apart:
-            return choice
+            return choice._replace(scores=_finite(choice.scores))
         n_apart = best_apart
+
+
+def _finite(scores: dict[int, float]) -> dict[int, float]:
+    """The scores, with those of NO_GAIN level with the worst of the others."""
+    worst = min((score for score in scores.values() if score > NO_GAIN), default=0.0)
+    return {k: max(score, worst) for k, score in scores.items()}
 
 
 def _widened(solver: Solver, candidates: Candidates, settings: Settings) -> Candidates:

@@ -4,7 +4,7 @@ A harmony is read as a mixture. Its centers are the clusters' mean features: mea
 shares of levels. The covariance needs no pass over the rows, as it is the table's own less that
 of the centers. Memberships are (batch, k, n).
 
-`finish.py` has these steps a second time: for one mixture, in float64, and with gaps as they are.
+`estimate.py` and `mixture.py` have these steps again: for one mixture, with its gaps as they are.
 """
 
 import numpy as np

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from clustering._algorithms.ihsk.robust.finish import Finished, known_means, maximize
+from clustering._algorithms.ihsk.robust.estimate import known_means, maximize
+from clustering._algorithms.ihsk.robust.finish import Finished
 from clustering._algorithms.ihsk.robust.mixture import Components
 from clustering._algorithms.ihsk.robust.prepare import Sample
 from clustering._algorithms.kmeans.lloyd import Space, lloyd

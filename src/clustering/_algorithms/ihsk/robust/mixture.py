@@ -16,6 +16,9 @@ from clustering._core.rows import Rows
 from clustering._core.types import Bools, Floats, Ints
 from clustering._core.views import View
 
+# Evidence that differs by less than this may differ by rounding alone.
+TIE = 1e-9
+
 
 @dataclass(frozen=True, eq=False)
 class Components(Record, tag="ihsk.components"):
@@ -64,10 +67,12 @@ class Components(Record, tag="ihsk.components"):
 
     def only(self, clusters: Ints) -> "Components":
         """These clusters, in this order."""
-        shares, means, log_levels = (
-            a[clusters] for a in (self.shares, self.means, self.log_levels)
+        return replace(
+            self,
+            shares=self.shares[clusters] / self.shares[clusters].sum(),
+            means=self.means[clusters],
+            log_levels=self.log_levels[clusters],
         )
-        return replace(self, shares=shares / shares.sum(), means=means, log_levels=log_levels)
 
 
 def is_blank(cells: Cells) -> Bools:
@@ -119,13 +124,20 @@ class Mixture(Judge, tag="ihsk.mixture"):
         return float(total)
 
     def sizes(self, block: Rows) -> Ints:
-        """The rows in each cluster, leaving out those with nothing known."""
-        sizes = np.zeros(len(self.clusters.shares), np.intp)
+        """The rows that have each cluster as their label, and those that have it as good as tied.
+
+        The result is (2, k). Rows with nothing known are left out.
+        """
+        k = len(self.clusters.shares)
+        labeled, tied = both = np.zeros((2, k), np.intp)
         for part in self._parts(block):
             cells = self.clusters.scaling.read(part)
-            labels = self.clusters.evidence(cells).argmax(axis=1)
-            sizes += np.bincount(labels[~is_blank(cells)], minlength=len(sizes))
-        return sizes
+            evidence = self.clusters.evidence(cells)[~is_blank(cells)]
+            labels = evidence.argmax(axis=1)
+            best = np.take_along_axis(evidence, labels[:, None], axis=1)
+            labeled += np.bincount(labels, minlength=k)
+            tied += np.count_nonzero(evidence >= best - TIE, axis=0)
+        return both
 
     def _evidence(self, values: Floats) -> Floats:
         cells = self.clusters.scaling.read(values)

@@ -20,11 +20,17 @@ from clustering._core.types import Floats, Ints
 
 def numbered_by_size(rows: RowBlocks, mixture: Mixture) -> Mixture:
     """The mixture with its largest cluster first, and without any that has no rows."""
-    sizes = rows.sweep(mixture.sizes).astype(float)
-    clusters = mixture.clusters
-    order = by_falling_size(sizes, np.hstack([clusters.means, clusters.log_levels]))
-    n_filled = max(np.count_nonzero(sizes), 1)
-    return replace(mixture, clusters=clusters.only(order[:n_filled]))
+    # A tied row goes to the first of its clusters. Renumbering can move it, but only to a larger
+    # cluster, so this comes to an end.
+    for _ in mixture.clusters.shares:
+        sizes, with_ties = rows.sweep(mixture.sizes).astype(float)
+        clusters = mixture.clusters
+        order = by_falling_size(sizes, np.hstack([clusters.means, clusters.log_levels]))
+        order = order[: max(int(np.count_nonzero(sizes)), 1)]
+        mixture = replace(mixture, clusters=clusters.only(order))
+        if np.array_equal(sizes, with_ties) or np.array_equal(order, np.arange(len(sizes))):
+            break
+    return mixture
 
 
 def means_and_labels(
