@@ -13,6 +13,7 @@ from clustering._algorithms.ihsk.harmony import Harmonies, Settings
 from clustering._algorithms.ihsk.ranges import fences
 from clustering._algorithms.ihsk.robust import em, fitness
 from clustering._algorithms.ihsk.robust.estimate import maximize
+from clustering._algorithms.ihsk.robust.finish import Finished
 from clustering._algorithms.ihsk.robust.gaussian import RIDGE, mahalanobis, variance_floor
 from clustering._algorithms.ihsk.robust.islands import count_islands, separations
 from clustering._algorithms.ihsk.robust.method import Robust
@@ -87,7 +88,7 @@ def test_a_drawn_in_tail_is_nearly_gaussian():
 def test_the_floor_is_half_a_step_or_grows_with_a_heap_and_is_capped():
     fine = np.linspace(-2, 2, 1000)
     columns = [fine, (fine * 2).round() / 2, np.where(fine < -0.4, -0.4, fine), np.sign(fine) * 9]
-    assert_allclose(variance_floor(np.transpose(columns)), [0, 0.25**2, 2 * 0.4**4, 0.5], atol=2e-3)
+    assert_allclose(variance_floor(np.transpose(columns)), [0, 0.25**2, 2 * 0.4**4, 0.7], atol=2e-3)
 
 
 def test_scattered_rows_are_wild_and_a_small_far_cluster_is_not():
@@ -228,6 +229,13 @@ def test_most_of_a_lone_columns_gain_is_taken_back_unless_it_is_the_only_evidenc
     table.is_lone_evidence[:] = False
     assert whole[0] == pytest.approx(np.log(17) / 2 - np.log(2), abs=0.1)
     assert fitness.gain(table, *step) == pytest.approx(0.2 * whole, rel=1e-3)
+
+
+def test_a_cluster_that_is_seldom_the_likeliest_has_merged():
+    apart = np.array([[0.9, 0.1], [0.2, 0.8]]).repeat([90, 10], axis=0) ** 4
+    alike = np.array([[0.6, 0.4], [0.4, 0.6]]).repeat([90, 10], axis=0)
+    assert not Finished(None, apart, 1, True).has_merged_clusters
+    assert Finished(None, alike, 1, True).has_merged_clusters
 
 
 def test_an_improvisation_recalls_whole_clusters_at_its_rates():

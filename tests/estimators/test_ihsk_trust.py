@@ -123,6 +123,22 @@ def test_neither_a_long_tail_nor_a_heap_of_zeros_takes_a_cluster():
     assert adjusted_rand_score(y, labels) > 0.8
 
 
+@degenerate
+def test_a_few_rows_off_to_one_side_do_not_take_one_of_two_clusters():
+    rng = np.random.default_rng(0)
+    X, y = planted(600, 2, 4, 0, separation=1.6)
+    X[:, :2] += (rng.random((600, 1)) < 0.05) * rng.normal(4, 1, (600, 1))
+    assert adjusted_rand_score(y, IHSK(2, random_state=0).fit_predict(X)) > 0.7
+
+
+def test_a_category_said_twice_is_selected_twice_and_counted_once():
+    frame, _ = shop()
+    twice = frame.assign(farbe=frame.color.map({"red": "rot", "green": "grün", "blue": "blau"}))
+    plain, doubled = (IHSK(3, random_state=0).fit(X) for X in (frame, twice))
+    assert doubled.get_feature_names_out().tolist() == [*TELLING, "farbe"]
+    assert_allclose(doubled.predict_proba(twice), plain.predict_proba(frame), atol=0.03)
+
+
 def test_the_original_method_refuses_categories_and_gaps_by_name():
     frame, _ = shop(gaps=0.1)
     with pytest.raises(ValueError, match="'color'"):

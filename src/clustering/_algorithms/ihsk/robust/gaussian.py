@@ -12,7 +12,7 @@ MIN_STEPS = 0.5
 # A column in which two rows tie with chance p has a floor of this times p².
 TIE_FLOOR = 2
 # No floor is above this share of the column's variance, or it could not show clusters at all.
-MAX_FLOOR = 0.5
+MAX_FLOOR = 0.7
 # This share of each column's variance is added in any case, as columns may repeat one another.
 RIDGE = 0.002
 
