@@ -31,7 +31,7 @@ examples: .venv/has-dev
 	$(BIN)/python tools/run_examples.py $(ARGS)
 
 bench: .venv/has-bench
-	for name in kmeans mean_shift ihsk paper helpers on_dask; do \
+	for name in raw ihsk trust verdict paper kmeans kmeans_jobs mean_shift helpers on_dask; do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; done
 	$(BIN)/python -m benchmarks.picture
 
