@@ -25,7 +25,7 @@ def choose(solver: Solver, candidates: Candidates, settings: Settings) -> Choice
 
     @cache
     def gain_and_islands(k: int) -> tuple[float, int]:
-        solution = solver.solve(k, quick(settings))
+        solution = solver.solve(k, quick(settings, k))
         return (NO_GAIN, 0) if solution is None else (solution.gain, solution.n_islands)
 
     def gain(k: int) -> float:

@@ -57,12 +57,13 @@ class Solution(NamedTuple):
         return count_islands(self.separations, self.memberships.argmax(axis=1))
 
 
-def quick(settings: Settings) -> Settings:
-    """The settings of a smaller search."""
+def quick(settings: Settings, k: int) -> Settings:
+    """The settings of a smaller search, which improvises fewer times than it has clusters."""
     return replace(
         settings,
         n_searches=min(settings.n_searches, QUICK_SEARCHES),
         memory_size=min(settings.memory_size, QUICK_MEMORY),
+        n_improvisations=min(settings.n_improvisations, k - 1),
     )
 
 
@@ -81,7 +82,7 @@ class Solver:
             return None
         solution = self._search(self._table(k), k, settings)
         if k <= MAX_THIN and not (solution and solution.n_islands == k) and self._thin_table:
-            thin = self._search(self._thin_table, k, replace(quick(settings), selectivity=0))
+            thin = self._search(self._thin_table, k, replace(quick(settings, k), selectivity=0))
             if thin and _is_beyond_doubt(thin):
                 return thin
         return solution
