@@ -97,10 +97,10 @@ def test_the_default_fit_ends_on_the_means_of_its_labels(metric):
 
 
 def test_the_default_fit_coasts(monkeypatch):
-    X = np.random.default_rng(0).normal(size=(20_000, 2))
+    X = np.random.default_rng(0).normal(size=(15_000, 10))
 
     def n_steps():
-        return sum(KMeans(12, random_state=seed).fit(X).n_iter_ for seed in range(4))
+        return sum(KMeans(5, random_state=seed).fit(X).n_iter_ for seed in range(5))
 
     coasting = n_steps()
     monkeypatch.setattr(Momentum, "beyond", lambda self, means, assignment: means)
