@@ -14,7 +14,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -132,6 +132,8 @@ def test_labels_line_up_with_a_frame_that_dask_would_repartition(tmp_path):
         assert isinstance(labels, da.Array)
         assert_array_equal(labels.compute(), model.predict(FRAME))
         assert_array_equal(Z.assign(k=labels).compute().k, model.predict(FRAME))
+    ihsk = IHSK(3, **QUICK).fit(FRAME)
+    assert_allclose(Z.assign(odd=ihsk.outlier_score(Z)).compute().odd, ihsk.outlier_score(FRAME))
     whole = dd.read_parquet(tmp_path)
     whole["k"] = model.predict(whole[["a", "b"]])
     assert_array_equal(whole.compute().k, model.predict(FRAME))

@@ -13,8 +13,6 @@ from clustering._core.distances import squared_distances, squared_norms, tiles
 from clustering._core.statistics import cluster_means, mean_and_scatter
 from clustering._core.types import Floats, Tick, silent
 
-__all__ = ["Run", "Space", "StoppingRule", "Tolerance", "lloyd", "tolerance_for"]
-
 
 class StoppingRule(Protocol):
     """Decides when Lloyd's iteration ends."""

@@ -17,7 +17,8 @@ from clustering._algorithms.ihsk.ranges import min_max, rounded, sample_size, va
 from clustering._algorithms.ihsk.scaling import Standardized, chance_share, step_sizes
 from clustering._algorithms.ihsk.screening.screen import screen
 from clustering._algorithms.kmeans import fit as k_means
-from clustering._algorithms.kmeans.lloyd import Space, lloyd
+from clustering._algorithms.kmeans.assignment import Space
+from clustering._algorithms.kmeans.lloyd import lloyd
 from clustering._algorithms.kmeans.start import overseed_then_merge
 from clustering._core.blocks import ArrayBlocks, RowBlocks
 from clustering._core.duplicates import group_duplicates

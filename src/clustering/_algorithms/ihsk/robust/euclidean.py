@@ -13,7 +13,8 @@ from clustering._algorithms.ihsk.robust.estimate import known_means, maximize
 from clustering._algorithms.ihsk.robust.finish import Finished
 from clustering._algorithms.ihsk.robust.mixture import Components
 from clustering._algorithms.ihsk.robust.prepare import Sample
-from clustering._algorithms.kmeans.lloyd import Space, lloyd
+from clustering._algorithms.kmeans.assignment import Space
+from clustering._algorithms.kmeans.lloyd import lloyd
 from clustering._algorithms.kmeans.start import overseed_then_merge
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.statistics import means_and_shares
