@@ -159,7 +159,7 @@ FAMILIES = {
 }
 
 
-def tables(family, seed=9000):
+def tables(family, seed=9300):
     """Each of the family's shapes, at each size."""
     for number, shape in enumerate(FAMILIES[family]):
         for n in SIZES:

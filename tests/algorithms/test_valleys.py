@@ -192,11 +192,24 @@ def test_cells_keep_the_weight_the_mean_and_a_lone_row():
     assert_allclose(np.average(points, 0, weights), X.mean(axis=0))
 
 
-def test_rounded_rows_count_in_full_copies_once_and_other_weights_for_their_effective_size():
+def test_rounded_rows_count_in_full_and_other_points_once_unless_they_are_very_heavy():
     assert_allclose(as_counts(np.array([1.0, 5, 2]), is_lattice=True), [[1, 5, 2]] * 2)
-    assert_allclose(as_counts(np.array([1.0, 5, 2]), is_lattice=False)[0], [0.5, 2.5, 1])
-    counts, variances = as_counts(np.array([0.2, 0.3]), is_lattice=False)
-    assert_allclose([counts.sum(), variances.sum()], 0.25 / 0.13)
+    for weights in np.tile([1.0, 3], 100), np.tile([0.1, 0.3], 100):
+        counts, variances = as_counts(weights, is_lattice=False)
+        assert_allclose([counts[:2], variances[:2]], [[0.5, 1.5], [0.25, 2.25]])
+    counts, variances = as_counts(np.append(np.ones(750), 250), is_lattice=False)
+    assert_allclose((counts**2 / variances)[[0, -1]], [1, 25])
+
+
+def test_a_dip_pools_both_falls_and_two_smoothings():
+    def dip(before, after, least_smoothing=0):
+        counts = np.select([BIN_CENTERS < 0.4, BIN_CENTERS > 0.6], [before, after], 10.0)
+        return deepest_dip(np.array([counts] * 2), np.array([counts] * 2), least_smoothing)
+
+    assert dip(40, 80) > 1.05 * dip(40, 40)
+    assert dip(40, 8000) < 1.6 * dip(40, 40)
+    # Without the finest smoothing, the coarsest one, which hardly sees the notch, has a say.
+    assert 0 < dip(40, 40, least_smoothing=0.1) < 0.75 * dip(40, 40)
 
 
 def test_counts_of_evenly_spaced_rows_vary_less():

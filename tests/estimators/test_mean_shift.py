@@ -45,9 +45,15 @@ def test_the_norm_rule_is_the_length_of_the_mean_row_and_refuses_centered_data()
 
 @pytest.mark.parametrize(("n", "d"), [(100, 1), (400, 1), (100, 2), (3000, 2), (200, 10)])
 def test_one_gaussian_is_one_cluster_at_its_mean(n, d):
-    for seed in range(3):
+    n_draws, n_split = max(4000 // n, 3), 0
+    for seed in range(n_draws):
         X = np.random.default_rng(seed).normal(size=(n, d))
-        assert_allclose(MeanShift().fit(X).cluster_centers_, [X.mean(axis=0)])
+        model = MeanShift().fit(X)
+        if model.n_clusters_ == 1:
+            assert_allclose(model.cluster_centers_, [X.mean(axis=0)])
+        else:
+            n_split += 1
+    assert n_split <= n_draws // 10  # Chance splits a few small tables in a hundred.
 
 
 @pytest.mark.parametrize("d", [2, 10, 50, 200])
@@ -158,6 +164,17 @@ def test_copies_and_rounding_make_no_clusters():
     copies = rng.integers(1, 100, len(B))
     assert_same_partition(MeanShift().fit_predict(B, sample_weight=copies), B_LABELS)
     assert MeanShift().fit(np.append(X[:, 0], X[:, 1] + 14).round()[:, None]).n_clusters_ == 2
+
+
+def test_a_few_large_weights_make_no_clusters():
+    populations = np.ceil(np.random.default_rng(0).lognormal(6, 1.5, len(B)))
+    assert_same_partition(MeanShift().fit_predict(B, sample_weight=populations), B_LABELS)
+
+
+@pytest.mark.parametrize("n_zeros", [30, 600])
+def test_many_equal_rows_apart_from_the_rest_are_a_cluster(n_zeros):
+    X = np.vstack([np.random.default_rng(0).normal(8, 1, (300, 2)), np.zeros((n_zeros, 2))])
+    assert_same_partition(MeanShift().fit_predict(X), X.any(axis=1))
 
 
 def test_groups_very_far_apart_keep_their_parts_in_many_columns():

@@ -15,6 +15,8 @@ from clustering._core.types import Bools, Floats, Ints
 
 # The number of others that a landmark is linked to grows with the table, within these bounds.
 FEWEST_LINKS, MOST_LINKS = 2, 16
+# Fewer rows than this are no cluster, unless they are a quarter of the table.
+FEWEST_ROWS = 5
 # Rows seldom fill more dimensions than this, however many columns they have.
 MAX_DIMENSIONS = 3
 # However evenly rows are spaced, their counts vary by this share of a standard error.
@@ -108,8 +110,8 @@ def _steps(graph: Graph) -> Ints:
 
     ranks = np.argsort(np.argsort(graph.heights, kind="stable"))  # Unlike heights, these never tie.
     is_higher = ranks[graph.neighbors] > ranks[:, None]
-    # A link that is not mutual may cross a gap, so only a landmark with no other may take one.
-    is_alone = ~graph.is_mutual.any(axis=1, keepdims=True)
-    is_allowed = is_higher & (graph.is_mutual | is_alone)
+    # A link that is not mutual may cross a gap, so only a stray with no other may take one.
+    is_stray = ~graph.is_mutual.any(axis=1) & (graph.weights < FEWEST_ROWS)
+    is_allowed = is_higher & (graph.is_mutual | is_stray[:, None])
     best = np.where(is_allowed, misses, np.inf).argmin(axis=1)
     return np.where(is_allowed.any(axis=1), graph.neighbors[itself, best], itself)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering._algorithms.mean_shift.basins import Graph
+from clustering._algorithms.mean_shift.basins import FEWEST_ROWS, Graph
 from clustering._algorithms.mean_shift.borders import Borders
 from clustering._algorithms.mean_shift.floors import settle_borders
 from clustering._algorithms.mean_shift.valleys import Valley, find_valley
@@ -13,9 +13,7 @@ from clustering._core.types import Floats, Ints, Tick
 
 # The evidence that a valley needs among 1,000 rows, and the power of ln(rows) with which it grows.
 # They are set so that about 1 in 20 generated tables that hold one cluster is split.
-NEEDED_EVIDENCE, GROWTH = 3.5, 0.6
-# A group of fewer rows than this is no cluster, unless it is a quarter of the table.
-FEWEST_ROWS = 5
+NEEDED_EVIDENCE, GROWTH = 3.6, 0.6
 
 
 class Join(NamedTuple):

@@ -12,6 +12,8 @@ from clustering._core.types import Floats
 FEWEST_STEPS = 6
 # Distinct rows fill a lattice if they take up at least this share of its points.
 FILLED = 0.05
+# A point with more than this share of the weight is no accident: it is several observations.
+MOST_FOR_ONE = 0.01
 
 
 def as_observations(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -29,17 +31,21 @@ def as_observations(points: Floats, weights: Floats) -> tuple[Floats, Floats, Fl
 def as_counts(weights: Floats, *, is_lattice: bool) -> tuple[Floats, Floats]:
     """The weights in units of one observation, and their variances.
 
-    Whole numbers count rows. On a lattice those are separate observations that were rounded alike.
-    Elsewhere they are copies, and the usual number of copies is one observation. Any other weight
-    is one observation, which came or not as a whole; together they are worth (Σw)²/Σw².
+    On a lattice, whole numbers count separate observations that were rounded alike. Any other
+    point is one observation, which came or not as a whole, with all of its copies or its weight.
+    So one large town among villages is no sure sign of a peak.
     """
     multiples = weights / weights.min()
-    are_whole = (weights % 1 == 0).all()
-    if are_whole or np.allclose(multiples, multiples.round(), rtol=0, atol=1e-9):
-        counts = multiples if is_lattice else weights / np.median(weights)
-        return counts, counts
-    counts = weights * (weights.sum() / (weights @ weights))
-    return counts, counts**2
+    are_whole = (weights % 1 == 0).all() or np.allclose(
+        multiples, multiples.round(), rtol=0, atol=1e-9
+    )
+    if is_lattice and are_whole:
+        return multiples, multiples
+    heaviest = max(MOST_FOR_ONE * weights.sum(), np.median(weights))
+    observation_sizes = np.minimum(weights, heaviest)
+    unit = observation_sizes.mean()
+    counts = weights / unit
+    return counts, counts * (observation_sizes / unit)
 
 
 def _rounding(column: Floats) -> tuple[float, int]:

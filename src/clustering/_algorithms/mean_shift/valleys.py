@@ -19,6 +19,8 @@ STOPS = np.arange(-6, 19) / 12
 FLOORS = np.flatnonzero(abs(STOPS - 0.5) <= 0.25)
 # Enough rows make any ripple significant, so a dip counts only beyond this share of the height.
 RIPPLE = 0.1
+# The mean of the two falls to a floor counts for at most this many times the lesser.
+BOTH_FALLS = 1.5
 # Rows pile up in a wide tube where a ridge bends. So it may add no more than this to what the
 # narrow tube shows, which a bending ridge soon leaves.
 WIDE_BONUS = 1.0
@@ -93,9 +95,14 @@ def deepest_dip(counts: Floats, variances: Floats, least_smoothing: float) -> fl
 
     from_before = (scores * _IS_BEFORE).max(axis=2)
     from_after = (scores * _IS_AFTER).max(axis=2)
-    dips = np.minimum(from_before, from_after)
-    dips[least_smoothing > SMOOTHING] = 0
-    return float(dips.max())
+    # Both falls bear witness, but a slope has only one, so the lesser bounds what the other adds.
+    lesser = np.minimum(from_before, from_after)
+    dips = np.minimum((from_before + from_after) / 2, BOTH_FALLS * lesser)
+
+    # A real valley shows under more than one smoothing, and a dip that chance made seldom does.
+    by_smoothing = dips.max(axis=1)[least_smoothing <= SMOOTHING]
+    best_two = np.sort(by_smoothing)[-2:]
+    return float(best_two.mean()) if len(best_two) else 0.0
 
 
 def _windows(smaller_side: int) -> Iterator[int]:
@@ -113,7 +120,9 @@ def _nearest_first(points: Floats, side: Ints, middle: Floats) -> Ints:
 
 def _spacing_of_repeats(graph: Graph, landmarks: Ints) -> float:
     """The spacing of these landmarks, so far as each stands for several rows."""
-    spacings = graph.lengths[landmarks, :2].mean(axis=1)
+    # Where a link is stretched, it crosses a real gap and not one that rounding left.
+    unstretched = graph.lengths[landmarks, :2] / graph.stretch[landmarks, :2]
+    spacings = unstretched.mean(axis=1)
     n_rows = graph.weights[landmarks] ** 2 / np.maximum(graph.variances[landmarks], TINY)
     repeated_share = 1 - 1 / np.maximum(n_rows, 1)
     return float(np.mean(spacings * np.sqrt(repeated_share)))
