@@ -120,9 +120,7 @@ def _nearest_first(points: Floats, side: Ints, middle: Floats) -> Ints:
 
 def _spacing_of_repeats(graph: Graph, landmarks: Ints) -> float:
     """The spacing of these landmarks, so far as each stands for several rows."""
-    # Where a link is stretched, it crosses a real gap and not one that rounding left.
-    unstretched = graph.lengths[landmarks, :2] / graph.stretch[landmarks, :2]
-    spacings = unstretched.mean(axis=1)
+    spacings = graph.lengths[landmarks, :2].mean(axis=1)
     n_rows = graph.weights[landmarks] ** 2 / np.maximum(graph.variances[landmarks], TINY)
     repeated_share = 1 - 1 / np.maximum(n_rows, 1)
     return float(np.mean(spacings * np.sqrt(repeated_share)))
