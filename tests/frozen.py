@@ -12,6 +12,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import make_moons
 
 from clustering import IHSK, KMeans, MeanShift
@@ -19,6 +20,7 @@ from clustering._estimators.pickles import PICKLE_FORMAT
 from tests.support import QUICK, planted
 
 FOLDER = Path(__file__).with_name("pickles")
+METHODS = ["predict", "score", "transform", "predict_proba", "outlier_score"]
 
 ARRAY = planted(60, 3, 4, 4, separation=5)[0]
 TABLE = pd.DataFrame(ARRAY).add_prefix("c")
@@ -27,9 +29,36 @@ MOONS = make_moons(300, noise=0.05, random_state=0)[0]
 WITH_SENTINEL = TABLE.assign(c0=[999, *ARRAY[1:, 0]], flag=ARRAY[:, 1] > 5, constant=1.0)
 
 
+SEGMENTS = planted(60, 3, 4, 4, separation=5)[1]
+# As JSON can hold it. `typed` gives the last three columns their kinds.
+RAW = (
+    TABLE[["c0", "c1", "c7"]]
+    .round(2)
+    .assign(
+        plan=np.array(["basic", "plus", "team"])[np.where(ARRAY[:, 5] < 1, SEGMENTS, 0)],
+        paid=ARRAY[:, 2] > 5,
+        size=np.array([*"SML"])[np.where(ARRAY[:, 4] < 1, SEGMENTS, 1)],
+        joined=(100 * ARRAY[:, 3]).round(),
+    )
+    .astype(object)
+    .mask(ARRAY[:, 1:] % 1 < 0.08, None)
+)
+PLACES = np.c_[5 * ARRAY[:, 0], (175 + ARRAY[:, 1] + 180) % 360 - 180]
+
+
 class Case(NamedTuple):
     model: Any
     X: Any = TABLE
+    method: str = "fit"
+
+    def fitted(self):
+        X = typed(self.X) if self.X is RAW else self.X
+        return getattr(clone(self.model), self.method)(X)
+
+
+def typed(raw):
+    size = pd.Categorical(raw["size"], [*"SML"], ordered=True)
+    return raw.assign(size=size, joined=pd.to_datetime(raw["joined"].astype(float), unit="D"))
 
 
 CASES = {
@@ -41,6 +70,14 @@ CASES = {
     "kmeans-given": Case(KMeans(3, init=ARRAY[:3].tolist()), ARRAY),
     "kmeans-sparse": Case(KMeans(3, random_state=0), sparse.csr_array(ARRAY)),
     "kmeans-dask": Case(KMeans(3, random_state=0), da.from_array(ARRAY, 25)),
+    "kmeans-limited": Case(KMeans(3, size_min=19, random_state=0)),
+    "kmeans-stream": Case(KMeans(3, random_state=0), TABLE, "partial_fit"),
+    "mean-shift-background": Case(MeanShift(cluster_all=False), MOONS),
+    "mean-shift-level": Case(MeanShift(bandwidth=0.3, kernel="adaptive"), MOONS),
+    "mean-shift-places": Case(MeanShift(metric="haversine"), PLACES),
+    "mean-shift-places-flat": Case(MeanShift(bandwidth=900, metric="haversine"), PLACES),
+    "ihsk-raw": Case(IHSK(3, **QUICK), RAW),
+    "ihsk-raw-euclidean": Case(IHSK(3, metric="euclidean", **QUICK), RAW),
     "mean-shift": Case(MeanShift()),
     "mean-shift-flat": Case(MeanShift(bandwidth=4, cluster_all=False)),
     "mean-shift-weighted": Case(MeanShift(bandwidth=8, kernel="weighted"), ARRAY),
@@ -62,12 +99,13 @@ CASES = {
 }
 
 
-def described(model, rows):
+def described(model, rows, methods):
     """All that a user can see of a model, as JSON can hold it."""
     names = getattr(model, "feature_names_in_", None)
     X = np.array(rows) if names is None else pd.DataFrame(rows, columns=names)
+    X = typed(X) if "joined" in getattr(X, "columns", ()) else X
     seen = {name: value for name, value in vars(model).items() if name[-1] == "_"}
-    for method in "predict", "score", "transform":
+    for method in methods:
         if hasattr(model, method) and np.any(getattr(model, "support_", True)):
             seen[method] = getattr(model, method)(X)
     seen = {name: list(v.items()) if isinstance(v, dict) else v for name, v in seen.items()}
@@ -76,6 +114,8 @@ def described(model, rows):
 
 def new_rows(X):
     """Rows between and beyond those of X, so that some lie near a border."""
+    if X is RAW:
+        return RAW[:16].assign(plan=["unseen", *RAW.plan[20:35]]).to_numpy().tolist()
     X = np.asarray(X.toarray() if sparse.issparse(X) else X, float)
     shares = np.linspace(-0.2, 1.2, 16)[:, None]
     mixed = shares * X[:16] + (1 - shares) * X[-16:]
@@ -86,9 +126,10 @@ def freeze(name, case):
     path = FOLDER / f"{PICKLE_FORMAT}-{name}.pickle"
     if path.exists():
         return
-    path.write_bytes(pickle.dumps(case.model.fit(case.X), protocol=4))
+    path.write_bytes(pickle.dumps(case.fitted(), protocol=4))
     model, rows = pickle.loads(path.read_bytes()), new_rows(case.X)
-    record = {"rows": rows, "parameters": model.get_params(), **described(model, rows)}
+    methods = [method for method in METHODS if method != "transform" or case.X is not RAW]
+    record = {"rows": rows, "parameters": model.get_params(), **described(model, rows, methods)}
     path.with_suffix(".json").write_text(json.dumps(record) + "\n")
 
 

@@ -10,7 +10,8 @@ from sklearn.base import clone
 
 from clustering import KMeans
 from clustering._estimators.pickles import PICKLE_FORMAT
-from tests.frozen import CASES, FOLDER, described
+from tests.frozen import CASES, FOLDER, METHODS, TABLE, described
+from tests.support import assert_same_partition
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -21,7 +22,9 @@ def test_released_pickles_open_whole_and_predict_the_same(path):
     saved_again = pickle.loads(pickle.dumps(opened))
     for model in opened, saved_again:
         expected = json.loads(path.with_suffix(".json").read_text())
-        found = described(model, expected.pop("rows"))
+        found = described(
+            model, expected.pop("rows"), [name for name in METHODS if name in expected]
+        )
         assert expected.pop("parameters").items() <= clone(model).get_params().items()
         assert expected.pop("feature_names_in_", None) == found.get("feature_names_in_")
         for key, value in expected.items():
@@ -37,9 +40,21 @@ def test_a_pickle_names_only_numpy_and_the_public_class(name):
             modules.add("numpy" if module.startswith("numpy") else module)
             return super().find_class(module, name)
 
-    model, X = CASES[name]
-    Watcher(io.BytesIO(pickle.dumps(clone(model).fit(X)))).load()
+    Watcher(io.BytesIO(pickle.dumps(CASES[name].fitted()))).load()
     assert modules == {"clustering", "numpy"}
+
+
+def test_every_case_is_frozen_in_the_current_format():
+    assert [
+        name for name in CASES if not (FOLDER / f"{PICKLE_FORMAT}-{name}.pickle").exists()
+    ] == []
+
+
+def test_a_stream_goes_on_from_every_released_kmeans():
+    for path in sorted(FOLDER.glob("*-kmeans.pickle")) + sorted(FOLDER.glob("*-stream.pickle")):
+        model = pickle.loads(path.read_bytes())
+        before = model.predict(TABLE)
+        assert_same_partition(model.partial_fit(TABLE).predict(TABLE), before)
 
 
 def test_a_newer_format_is_refused(monkeypatch):
