@@ -177,6 +177,14 @@ def test_many_equal_rows_apart_from_the_rest_are_a_cluster(n_zeros):
     assert_same_partition(MeanShift().fit_predict(X), X.any(axis=1))
 
 
+@pytest.mark.parametrize("n_piles", [2, 3, 5])
+def test_each_of_several_piles_of_equal_rows_is_a_cluster(n_piles):
+    piles = [[10, 0], [0, 10], [10, 10], [-12, 3], [4, -15]][:n_piles]
+    X = np.vstack([np.random.default_rng(0).normal(size=(300, 2)), np.repeat(piles, 100, axis=0)])
+    expected = [0] * 300 + [1 + row // 100 for row in range(100 * n_piles)]
+    assert_same_partition(MeanShift().fit_predict(X), expected)
+
+
 def test_groups_very_far_apart_keep_their_parts_in_many_columns():
     X, y = make_blobs(200, 40, centers=3, random_state=0)
     assert_same_partition(MeanShift().fit_predict(np.vstack([X, X + 1e9])), [*y, *y + 3])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clustering._algorithms.mean_shift.basins import TINY, Graph
+from clustering._algorithms.mean_shift.repeats import MOST_FOR_ONE
 from clustering._algorithms.mean_shift.sections import BIN_CENTERS, Section, cross_section
 from clustering._core.distances import squared_norms
 from clustering._core.types import Floats, Ints
@@ -78,7 +79,8 @@ def find_valley(graph: Graph, sides: tuple[Ints, Ints], ends: Ints, links: float
             counts, variances = section.counts(weights, graph.variances[members] * graph.dispersion)
             grain = spacing / section.length
             dip = deepest_dip(counts, variances, FILLING * grain)
-            doubt = CHAIN_DOUBT * np.exp(-section.breadth / BROAD)
+            is_chain = len(members) > 2  # Two piles of equal rows have no breadth, yet are none.
+            doubt = CHAIN_DOUBT * np.exp(-section.breadth / BROAD) if is_chain else 0.0
             valleys.append(Valley(dip - doubt + gap_evidence, members, section, grain))
     return max(valleys, key=lambda valley: valley.evidence, default=None)
 
@@ -121,6 +123,11 @@ def _nearest_first(points: Floats, side: Ints, middle: Floats) -> Ints:
 def _spacing_of_repeats(graph: Graph, landmarks: Ints) -> float:
     """The spacing of these landmarks, so far as each stands for several rows."""
     spacings = graph.lengths[landmarks, :2].mean(axis=1)
+    is_pile = graph.weights[landmarks] > MOST_FOR_ONE * graph.weights.sum()
+    if is_pile.any():
+        # A pile of equal rows was rounded no more coarsely than the table, however alone it stands.
+        usual_spacing = np.median(graph.lengths[:, :2].mean(axis=1))
+        spacings = np.where(is_pile, np.minimum(spacings, usual_spacing), spacings)
     n_rows = graph.weights[landmarks] ** 2 / np.maximum(graph.variances[landmarks], TINY)
     repeated_share = 1 - 1 / np.maximum(n_rows, 1)
     return float(np.mean(spacings * np.sqrt(repeated_share)))
