@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_digits, make_blobs
+from sklearn.datasets import load_breast_cancer, load_digits, make_blobs
+from sklearn.preprocessing import scale
 
 from clustering import KMeans
 from clustering._algorithms.kmeans.valleys import valley_depths
@@ -114,3 +115,21 @@ def test_topics_are_counted_though_documents_share_few_words_with_their_center()
 
 def test_in_many_columns_the_falling_variance_ratio_does_not_force_two_clusters():
     assert chosen(load_digits().data, [2, 3, 10, 20]) == 10
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_the_steps_of_rounded_values_are_no_valleys(n_columns):
+    centers = np.array([[0, 0], [8, 3], [16, -2]])[:, :n_columns]
+    X, _ = make_blobs(900, centers=centers, random_state=0)
+    assert KMeans("auto", random_state=0).fit(X.round()).n_clusters_ == 3
+
+
+def test_one_far_row_takes_a_cluster_and_hides_no_other():
+    X, _ = make_blobs(900, centers=[[0, 0], [8, 3], [3, 9]], random_state=0)
+    model = KMeans("auto", random_state=0).fit(np.vstack([X, [1e6, 1e6]]))
+    assert np.bincount(model.labels_).tolist() == [300, 300, 300, 1]
+
+
+def test_one_long_cloud_in_many_columns_gets_few_slices():
+    X = scale(load_breast_cancer().data)
+    assert KMeans("auto", random_state=0).fit(X).n_clusters_ == 2

@@ -2,6 +2,7 @@
 
 import datetime as dt
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -102,6 +103,7 @@ def test_columns_named_by_numbers_must_keep_their_order(model):
 
 
 @pytest.mark.parametrize("first_row", [0, 160])
+@pytest.mark.skipif(dask.__version__.startswith("2025.1."), reason="that Dask cannot pass them on")
 def test_labels_under_limits_become_a_column_of_a_parquet_frame(tmp_path, first_row):
     wide = pd.DataFrame(np.tile(B, 4), columns=list("abcdefgh")).assign(row=np.arange(len(B)))
     dd.from_pandas(wide, 6).to_parquet(tmp_path)

@@ -27,8 +27,8 @@ def draw(
 ) -> tuple[Any, Floats]:
     """Keep each row with the probability that `chances` gives it, at its weight over that."""
     parts, weights = zip(*rows.sweep(_draw, new_seed(rng), chances, *arguments), strict=True)
-    stack = sparse.vstack if rows.is_sparse else np.concatenate
-    return stack(parts), np.concatenate(weights)
+    X = sparse.vstack(parts, format="csr") if rows.is_sparse else np.concatenate(parts)
+    return X, np.concatenate(weights)
 
 
 def _draw(

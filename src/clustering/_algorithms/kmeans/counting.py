@@ -24,6 +24,7 @@ from clustering._algorithms.kmeans.valleys import valley_depths
 from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks
 from clustering._core.dense_rows import DenseRows
+from clustering._core.rounding import recording_steps, unrounded
 from clustering._core.rows import Rows
 from clustering._core.sampling import census, sample
 from clustering._core.sparse_rows import SparseRows
@@ -61,7 +62,10 @@ class Judge:
         shape = int(census(self.block)[0]), self.block.n_columns
         ratio = calinski_harabasz(self.total, inertia(self.block, labels, means), shape, k)
         depth = valley_depths(self.block, labels, means).mean()
-        return float(ratio * np.sqrt(k) * np.tanh((depth - NO_VALLEY) / CLEAR_VALLEY))
+        apartness = np.tanh((depth - NO_VALLEY) / CLEAR_VALLEY)
+        # Under √k all counts of slices would score about alike, and chance would choose among them.
+        count_factor = np.sqrt(k) if apartness > 0 else k
+        return float(ratio * count_factor * apartness)
 
 
 def choose_k(
@@ -72,6 +76,8 @@ def choose_k(
     if counts[0] == limit:
         return Choice(limit, {})
     X, weights = sample(rows, max(MIN_ROWS, sample_size(counts[-1])), rng)
+    if not rows.is_sparse and not settings.spherical:
+        X = unrounded(X, *recording_steps(X))  # Or each distinct value would be a cluster apart.
     few = ArrayBlocks.of(X, weights)
     space = Space.of(few, settings.spherical)
     block = SparseRows(csr_array(X), weights) if rows.is_sparse else DenseRows(X, weights)

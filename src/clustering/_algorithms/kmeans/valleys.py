@@ -12,6 +12,8 @@ from clustering._core.types import Floats, Ints
 
 # Density is measured with a Gaussian window whose width is this share of the line's length.
 WINDOW = 0.15
+# It ends at this many widths, or a large cluster's center would fill the gap beside a small one.
+REACH = 3
 # Where on the line density is measured, and the names of those places.
 PLACES = np.array([0, 0.5, 1])
 FIRST_CENTER, BORDER, SECOND_CENTER = range(3)
@@ -48,7 +50,8 @@ def _positions(block: Rows, members: Ints, ends: Floats, squared_length: float) 
 def _depth(positions: Floats, weights: Floats) -> float:
     """The drop in density from the lower center to the border, less its standard error."""
     offsets = (positions - PLACES[:, None]) / WINDOW
-    parts = weights * np.exp(-(offsets**2) / 2)
+    window = np.exp(-(offsets**2) / 2) * (np.abs(offsets) <= REACH)
+    parts = weights * window
     density, variance = parts.sum(axis=1), (parts**2).sum(axis=1)
     center = FIRST_CENTER if density[FIRST_CENTER] < density[SECOND_CENTER] else SECOND_CENTER
     higher = max(density[center], density[BORDER])

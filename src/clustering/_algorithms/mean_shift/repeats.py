@@ -6,10 +6,9 @@ gaps that rounding leaves for valleys.
 
 import numpy as np
 
+from clustering._core.rounding import recording_steps, unrounded
 from clustering._core.types import Floats
 
-# A column with fewer evenly spaced values than this is a category, whose gaps are real.
-FEWEST_STEPS = 6
 # Distinct rows fill a lattice if they take up at least this share of its points.
 FILLED = 0.05
 # A point with more than this share of the weight is no accident: it is several observations.
@@ -18,13 +17,12 @@ MOST_FOR_ONE = 0.01
 
 def as_observations(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """Distinct points, their weights in units of one observation, and those weights' variances."""
-    steps, n_values = np.array([_rounding(column) for column in points.T]).T
+    steps, n_values = recording_steps(points)
     is_even = (steps > 0) | (n_values == 1)
     is_lattice = is_even.all() and np.log(n_values).sum() <= np.log(len(points) / FILLED)
     if not is_lattice:
         # Undo the rounding, or a rounded column beside an exact one would make stripes.
-        within_step = np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
-        points = points + within_step * steps * (n_values >= FEWEST_STEPS)
+        points = unrounded(points, steps, n_values)
     return points, *as_counts(weights, is_lattice=is_lattice)
 
 
@@ -46,13 +44,3 @@ def as_counts(weights: Floats, *, is_lattice: bool) -> tuple[Floats, Floats]:
     unit = observation_sizes.mean()
     counts = weights / unit
     return counts, counts * (observation_sizes / unit)
-
-
-def _rounding(column: Floats) -> tuple[float, int]:
-    """The step between a column's values, or 0 if most are not one step apart; and their number."""
-    gaps = np.diff(np.unique(column))
-    if not len(gaps):
-        return 0.0, 1
-    step = gaps.min()
-    is_even = np.count_nonzero(gaps < 1.01 * step) > len(gaps) / 2
-    return step * is_even, len(gaps) + 1
