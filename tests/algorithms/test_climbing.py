@@ -64,6 +64,13 @@ def test_a_flat_window_includes_its_rim():
     assert MeanShift(bandwidth=5).fit([[0, 0], [3, 4]]).cluster_centers_.tolist() == [[1.5, 2]]
 
 
+def test_repeats_do_not_decide_whether_one_gaussian_seed_is_enough():
+    X, counts = np.array([[0.0], [0.5], [0.95]]), [9, 1, 1]
+    model = MeanShift(bandwidth=1, kernel="gaussian")
+    weighted = model.fit(X, sample_weight=counts).cluster_centers_
+    assert_allclose(model.fit(X.repeat(counts, axis=0)).cluster_centers_, weighted)
+
+
 @degenerate
 @pytest.mark.parametrize("kernel", KERNELS)
 @given(X=tables(max_rows=80, max_columns=4, ties=False), h=st.floats(0.5, 4), seed=seeds)

@@ -125,8 +125,8 @@ def _gathered(
 ) -> tuple[Terrain, Seeds]:
     """A terrain that holds all rows in one index, and the seeds, which are the rows by default."""
     points, weights = gather(rows)
-    if seeds is None and isinstance(kernel, Gaussian) and _fit_in_ball(points, kernel.bandwidth):
-        seeds = Seeds(points[:1], weights[:1])  # The density is log-concave, so it has one mode.
+    if seeds is None and isinstance(kernel, Gaussian):
+        seeds = _one_seed_if_enough(points, kernel.bandwidth)
     _refuse_too_many_pairs(points, kernel, seeds)
     points, weights, _ = distinct_rows(points, weights)
     anchor = np.clip(0, points.min(axis=0), points.max(axis=0))
@@ -134,9 +134,11 @@ def _gathered(
     return Terrain(windows.totals, anchor, space), seeds or Seeds(points, weights)
 
 
-def _fit_in_ball(points: Floats, diameter: float) -> bool:
-    from_mean = np.sqrt(squared_norms(points - points.mean(axis=0)))
-    return bool(from_mean.max() < diameter / 2)
+def _one_seed_if_enough(points: Floats, sigma: float) -> Seeds | None:
+    """If the rows fit in a ball of diameter σ, their density is log-concave, and has one mode."""
+    middle = points.min(axis=0) / 2 + points.max(axis=0) / 2  # Repeats and order cannot move it.
+    radius = np.sqrt(squared_norms(points - middle).max())
+    return Seeds(middle[None], np.ones(1)) if radius < sigma / 2 else None
 
 
 def _refuse_too_many_pairs(points: Floats, kernel: Kernel, seeds: Seeds | None) -> None:
