@@ -65,7 +65,7 @@ def test_a_flat_window_includes_its_rim():
 
 
 def test_repeats_do_not_decide_whether_one_gaussian_seed_is_enough():
-    X, counts = np.array([[0.0], [0.5], [0.95]]), [9, 1, 1]
+    X, counts = np.array([[0.0], [0.5], [0.95]]), [1, 1, 9]
     model = MeanShift(bandwidth=1, kernel="gaussian")
     weighted = model.fit(X, sample_weight=counts).cluster_centers_
     assert_allclose(model.fit(X.repeat(counts, axis=0)).cluster_centers_, weighted)
