@@ -20,13 +20,14 @@ from clustering._algorithms.ihsk.robust.method import Robust
 from clustering._algorithms.ihsk.robust.neighbors import borrow_for_gaps, wild_rows
 from clustering._algorithms.ihsk.robust.prepare import prepare
 from clustering._algorithms.ihsk.robust.relevance import excess_relevance
-from clustering._algorithms.ihsk.robust.sample import box_of, even_sample, overview
+from clustering._algorithms.ihsk.robust.sample import even_sample, overview
 from clustering._algorithms.ihsk.robust.scaling import long_tails
 from clustering._algorithms.ihsk.robust.selection import Levels, select
 from clustering._algorithms.ihsk.robust.table import SearchTable
 from clustering._algorithms.ihsk.screening.screen import Screen
 from clustering._algorithms.ihsk.surprise import standard_score
 from clustering._core.blocks import ArrayBlocks
+from clustering._core.statistics import Box
 from tests.support import planted, seeds
 
 SHRINKAGE = 0.25
@@ -35,7 +36,7 @@ SHRINKAGE = 0.25
 def sample_of(X, n_levels=None):
     """The prepared sample, and which row of X each of its rows is."""
     n_levels = np.zeros(X.shape[1], int) if n_levels is None else np.array(n_levels)
-    sample = prepare(X, n_levels, box_of(X), np.arange(X.shape[1]), linear=False)
+    sample = prepare(X, n_levels, Box.around_known(X), np.arange(X.shape[1]), linear=False)
     position = {row.tobytes(): i for i, row in enumerate(X)}
     return sample, np.array([position[row.tobytes()] for row in sample.values])
 
@@ -69,7 +70,7 @@ def test_a_fence_stands_only_where_a_value_lies_a_whole_bulk_beyond_the_bulk():
     X[100, 1], X[0, 2], X[:30, 3] = 1e6, -1e6, np.nan
     X[100, 3] = 1e6
     expected = [[-np.inf, -np.inf, 1 - 98, -np.inf], [np.inf, 99 + 98, np.inf, 99 + 68]]
-    assert_allclose(fences(box_of(X), X), expected)
+    assert_allclose(fences(Box.around_known(X), X), expected)
 
 
 def test_long_tails_are_told_from_small_clusters():

@@ -88,8 +88,8 @@ class DaskBlocks(RowBlocks):
 
         Returns the blocks that have rows, and the task's summary of each.
         """
-        look = delayed(partial(_first_look, self.convert or np.asarray, task), traverse=False)
-        seen = compute(*(delayed(_call)(look, partition.rows) for partition in self.partitions))
+        look = partial(_first_look, self.convert or np.asarray, task)
+        seen = compute_each(look, [partition.rows for partition in self.partitions])
         partitions, summaries, start = [], [], 0
         for partition, (size, fingerprint, summary) in zip(self.partitions, seen, strict=True):
             if size:
@@ -158,6 +158,12 @@ class DaskBlocks(RowBlocks):
         tasks = self._tasks(partial(_cast, task, dtype), arguments)
         sizes = [partition.size for partition in self.partitions]
         return stacked(tasks, [(size, width) if width else (size,) for size in sizes], dtype)
+
+
+def compute_each(function: Callable[[Any], Any], parts: Sequence[Delayed]) -> tuple[Any, ...]:
+    """`function` of each part. It is one node of the graph, which Dask does not look into."""
+    shared = delayed(function, traverse=False)
+    return compute(*(delayed(_call)(shared, part) for part in parts))
 
 
 def _first_look(convert: Convert, task: Callable[[Rows], Any], part: Any) -> tuple[int, int, Any]:

@@ -12,6 +12,7 @@ from clustering._core.model import Model
 from clustering._core.rows import Rows
 from clustering._core.statistics import Totals, anchor_of, by_falling_size, inertia, tally
 from clustering._core.types import Floats, Ints
+from clustering._core.units import in_unit
 from clustering._core.views import View, viewed
 
 # Past this many landmarks, a k-d tree beats measuring the distance to all of them.
@@ -37,7 +38,7 @@ class Landmarks(Model, tag="landmarks"):
         return cls(centers, np.arange(len(centers)), view or View())
 
     def label(self, block: Rows) -> Ints:
-        seen = viewed(self._in_unit(block), self.view)
+        seen = viewed(in_unit(block, self.unit), self.view)
         labels = self._nearest(seen)
         if self.reach is None or self.centers is None:
             return labels
@@ -47,11 +48,8 @@ class Landmarks(Model, tag="landmarks"):
     def inertia(self, block: Rows) -> float:
         """The weighted squares from all rows to their clusters' centers, in `unit`."""
         assert self.centers is not None
-        block = self._in_unit(block)
+        block = in_unit(block, self.unit)
         return inertia(block, self._nearest(viewed(block, self.view)), self.centers)
-
-    def _in_unit(self, block: Rows) -> Rows:
-        return block if self.unit == 1 else block.divided(self.unit)
 
     def _nearest(self, seen: Rows) -> Ints:
         if len(self.points) <= MANY_LANDMARKS:

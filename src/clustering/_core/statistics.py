@@ -98,9 +98,16 @@ class Box:
     @classmethod
     def around(cls, points: Floats) -> "Box":
         """The box of some points; of none, a box that adds nothing."""
-        # Narrow tables reduce much faster along contiguous columns.
-        points = np.asfortranarray(points) if points.shape[1] < 16 else points
+        points = _quick_to_reduce(points)
         return cls(points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf))
+
+    @classmethod
+    def around_known(cls, points: Floats) -> "Box":
+        """`around`, in float64 and with NaN left out."""
+        points = _quick_to_reduce(points)
+        low = np.fmin.reduce(points, axis=0, initial=np.inf)
+        high = np.fmax.reduce(points, axis=0, initial=-np.inf)
+        return cls(low.astype(np.float64), high.astype(np.float64))
 
     def __add__(self, other: "Box") -> "Box":
         return Box(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
@@ -118,6 +125,11 @@ class Box:
         accurate than plain sums.
         """
         return np.clip(0, self.low, self.high)
+
+
+def _quick_to_reduce(points: Floats) -> Floats:
+    """Narrow tables reduce much faster along contiguous columns."""
+    return np.asfortranarray(points) if points.shape[1] < 16 else points
 
 
 def exact_box(block: Rows) -> Box:

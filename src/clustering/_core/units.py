@@ -38,10 +38,15 @@ def unit_for_points(points: Floats) -> float:
     return unit_for(Box.around(points), max(points.max(), -points.min()))
 
 
+def in_unit(block: Rows, unit: float) -> Rows:
+    """One block's rows, divided by a power of two."""
+    return block if unit == 1 else block.divided(unit)
+
+
 def in_units(rows: RowBlocks, unit: float, weight_unit: float = 1.0) -> RowBlocks:
     """The rows and their weights, divided by powers of two."""
     if unit != 1:
-        rows = rows.map(lambda block: block.divided(unit))
+        rows = rows.map(in_unit, unit)
     if weight_unit != 1:
         rows = rows.map(lambda block: replace(block, weights=block.weights_of() / weight_unit))
     return rows

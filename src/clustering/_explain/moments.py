@@ -30,13 +30,7 @@ class Moments:
 
 def known_box(block: Rows) -> Box:
     """The least and the greatest value in each column; ∞ and −∞ where there is none."""
-    if sparse.issparse(block.X):
-        return exact_box(block)
-    # Narrow tables reduce much faster along contiguous columns.
-    points = np.asfortranarray(block.X) if block.n_columns < 16 else block.X
-    low = np.fmin.reduce(points, axis=0, initial=np.inf)
-    high = np.fmax.reduce(points, axis=0, initial=-np.inf)
-    return Box(low.astype(np.float64), high.astype(np.float64))
+    return exact_box(block) if block.is_sparse else Box.around_known(block.X)
 
 
 def moments(block: Rows, codes: Ints, k: int, origin: Floats, scale: Floats) -> Moments:

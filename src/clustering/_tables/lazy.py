@@ -1,6 +1,6 @@
 """Dask's arrays and frames, as lists of partitions. Importing this needs the `dask` extra."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -121,16 +121,6 @@ def _ones(part: Any) -> Ints:
 def _by_row_number(numbers: Any, values: Any) -> Any:
     """The values of the rows that have these numbers, counted from 1."""
     return get_pandas().Series(values[numbers.to_numpy(int) - 1], index=numbers.index)
-
-
-def compute_each(function: Callable[[Any], Any], parts: Sequence[Delayed]) -> tuple[Any, ...]:
-    """`function` of each part. It is one node of the graph, which Dask does not look into."""
-    shared = delayed(function, traverse=False)
-    return compute(*(delayed(_call)(shared, part) for part in parts))
-
-
-def _call(function: Callable[[Any], Any], part: Any) -> Any:
-    return function(part)
 
 
 def take_rows(collection: Any, indices: Ints) -> Any:

@@ -120,7 +120,7 @@ class Reader:
     def _read_partitions(
         self, X: Any, sample_weight: Any, names: list[Any] | None, schema: Schema | None, lazy: bool
     ) -> Table:
-        from clustering._core.dask_blocks import DaskBlocks
+        from clustering._core.dask_blocks import DaskBlocks, compute_each
         from clustering._tables import lazy as dask
 
         X = dask.two_dimensional(X)
@@ -128,7 +128,7 @@ class Reader:
         n_columns, note = X.shape[1], ""
         if schema is None and self.takes_mixed:
             named = named_categories(self.categorical_features, names, n_columns)
-            censuses = dask.compute_each(partial(_census_of, named or (), self.user), parts)
+            censuses = compute_each(partial(_census_of, named or (), self.user), parts)
             schema, note = learn_schema(reduce(operator.add, censuses), names, named)
         schema = schema or Schema(n_columns, plain_names(names))
         self._refuse_other_width(n_columns, schema)
@@ -153,7 +153,7 @@ class Reader:
             else:
                 weights = _weights_for(sample_weight, rows.n_rows)
             pieces = rows.split(weights, "sample_weight")
-            unit = checks.weight_unit(dask.compute_each(checks.survey_weights, pieces))
+            unit = checks.weight_unit(compute_each(checks.survey_weights, pieces))
             rows = rows.weighted(pieces)
         return Table(rows, schema, dtype, names, note, unit, survey)
 

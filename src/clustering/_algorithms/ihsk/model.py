@@ -61,5 +61,5 @@ def verdict_on(points: Floats, screened: Screen, k: int) -> Verdict:
     """The screen's verdict, unless the rows are many copies of no more than k distinct ones."""
     if not points.size:
         return screened.verdict
-    distinct, _ = group_duplicates(np.nan_to_num(points, nan=-1) + 0.0)  # −0 + 0 is 0.
+    distinct, _ = group_duplicates(np.nan_to_num(points, nan=-1))
     return Verdict.CLUSTERS if len(distinct) <= min(k, len(points) / 2) else screened.verdict

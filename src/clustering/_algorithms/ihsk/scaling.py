@@ -14,13 +14,16 @@ def chance_share(n: int, k: int, d: int) -> float:
 
 
 def step_sizes(points: Floats) -> Floats:
-    """The step that each column of min-max points was recorded in: its smallest gap.
+    """The step that each column of min-max points was recorded in: its smallest jump.
 
     With three values it is the largest, as the third is often a mean put in for a missing one.
     """
-    gaps = np.diff(np.sort(points, axis=0), axis=0)
-    has_three = np.count_nonzero(gaps, axis=0) == 2
-    return np.where(has_three, gaps.max(axis=0, initial=0), gaps.min(0, where=gaps > 0, initial=1))
+    jumps = np.diff(np.sort(points, axis=0), axis=0)
+    is_jump = jumps > 0  # Not so beside NaN, which sorts last.
+    least = jumps.min(axis=0, where=is_jump, initial=1)
+    greatest = jumps.max(axis=0, where=is_jump, initial=0)
+    has_three_values = is_jump.sum(axis=0) == 2
+    return np.where(has_three_values, greatest, least)
 
 
 class Standardized(NamedTuple):

@@ -11,7 +11,7 @@ from clustering._core.rows import Rows
 from clustering._core.search import is_tiny, nearest_labels
 from clustering._core.statistics import inertia
 from clustering._core.types import Floats, Ints
-from clustering._core.units import unit_for_points
+from clustering._core.units import in_unit, unit_for_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +32,16 @@ class Centers(Model, tag="centers"):
 
     def label(self, block: Rows) -> Ints:
         if is_tiny(block, len(block), len(self.points)):
-            return self._in_unit(block).nearest(self.points)
-        return nearest_labels(self._in_unit(block), self._probe(block.is_sparse))
+            return in_unit(block, self.unit).nearest(self.points)
+        return nearest_labels(in_unit(block, self.unit), self._probe(block.is_sparse))
 
     def inertia(self, block: Rows) -> float:
         """The weighted squares from the rows to their centers, in `unit`."""
-        return inertia(self._in_unit(block), self.label(block), self.points)
+        return inertia(in_unit(block, self.unit), self.label(block), self.points)
 
     def distances(self, block: Rows) -> Floats:
         """The (rows, centers) table of Euclidean or cosine distances, in the caller's units."""
-        block = self._in_unit(block)
+        block = in_unit(block, self.unit)
         table = np.empty((len(block), len(self.points)))
         for tile in tiles(len(block), len(self.points) * (1 if block.is_sparse else 4)):
             squares = block.distances(self.points, tile).T
@@ -60,6 +60,3 @@ class Centers(Model, tag="centers"):
         if for_sparse not in made:
             made[for_sparse] = Probe.of(self.points, frame_around(self.points, for_sparse))
         return made[for_sparse]
-
-    def _in_unit(self, block: Rows) -> Rows:
-        return block if self.unit == 1 else block.divided(self.unit)

@@ -11,6 +11,7 @@ from clustering._core.labeling import Landmarks
 from clustering._core.rows import Rows
 from clustering._core.statistics import by_falling_size
 from clustering._core.types import Bools, Floats, Ints
+from clustering._core.units import in_unit
 from clustering._core.views import viewed
 
 # A small window, so that a row just outside a cluster does not borrow the cluster's density.
@@ -95,7 +96,7 @@ class Footprints(Landmarks, tag="footprints"):
         return cls(graph.points, labels, model.view, centers=centers, reaches=reaches)
 
     def label(self, block: Rows) -> Ints:
-        seen = viewed(self._in_unit(block), self.view)
+        seen = viewed(in_unit(block, self.unit), self.view)
         nearest = self._each_by_itself.label(seen)
         distances = np.sqrt(seen.errors(self.points, nearest))
         return np.where(distances <= self.reaches[nearest], self.labels[nearest], -1)

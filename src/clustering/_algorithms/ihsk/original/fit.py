@@ -58,10 +58,12 @@ def original_ihsk(
     points = min_max(box, varying).of(rng.permutation(values))
     rng.random(points.shape)  # Unused, but a seed's result is fixed, and follows these draws.
     seed = new_seed(rng)
+    canonical = _canonical(points)
 
     # 2. Search for each number of clusters, and keep the best.
     solutions = {
-        k: _solve(points, k, settings, np.random.default_rng([seed, k]), tick) for k in counts
+        k: _solve(points, canonical, k, settings, np.random.default_rng([seed, k]), tick)
+        for k in counts
     }
     scores = _compare(points, solutions) if len(counts) > 1 else {}
     k = max(counts, key=lambda count: scores.get(count, 0))
@@ -83,8 +85,8 @@ def original_ihsk(
 
     support = np.isin(np.arange(rows.n_columns), varying[best.columns])
     excess = np.zeros(rows.n_columns)
-    excess[varying] = _excess_relevance(_canonical(points), best.labels, k)
-    screened = screen(_canonical(points), np.zeros(len(varying), int))
+    excess[varying] = _excess_relevance(canonical, best.labels, k)
+    screened = screen(canonical, np.zeros(len(varying), int))
     return Result(
         model=NearestCenter(landmarks, max(end.inertia / rows.n_rows / width, MIN_VARIANCE)),
         centers=centers,
@@ -92,7 +94,7 @@ def original_ihsk(
         support=support,
         importances=as_importances(excess, support),
         choice=Choice(k, scores, at_limit=len(counts) > 1 and k == counts[-1]),
-        verdict=verdict_on(_canonical(points), screened, k),
+        verdict=verdict_on(canonical, screened, k),
         fitness=best.fitness,
         history=best.history,
         n_iter=end.n_iter,
@@ -107,12 +109,13 @@ def _one_point(point: Floats, k: int) -> Result:
     return Result(model, point[None], None, support, importances, Choice(k, {}))
 
 
-def _solve(points: Floats, k: int, settings: Settings, rng: Generator, tick: Tick) -> Solution:
+def _solve(
+    points: Floats, canonical: Floats, k: int, settings: Settings, rng: Generator, tick: Tick
+) -> Solution:
     """Search, and run k-means on the fittest harmony's columns; on all, if no harmony is valid."""
     columns, labels = np.arange(points.shape[1]), None
     fitness = 0.0
     history: Floats = np.zeros(1)
-    canonical = _canonical(points)
     distinct, _ = group_duplicates(canonical)
     if 1 < k <= len(distinct):
         centered = canonical - canonical.mean(axis=0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from clustering._algorithms.ihsk.ranges import fences, min_max, rounded
 from clustering._algorithms.ihsk.robust.gaussian import variance_floor
 from clustering._algorithms.ihsk.robust.neighbors import wild_rows
-from clustering._algorithms.ihsk.robust.sample import box_of, canonical_order
+from clustering._algorithms.ihsk.robust.sample import canonical_order
 from clustering._algorithms.ihsk.robust.scaling import Cells, Scaling
 from clustering._core.statistics import Box
 from clustering._core.types import Bools, Floats, Ints
@@ -93,7 +93,7 @@ def _scaled(values: Floats, n_levels: Ints, box: Box, varying: Ints, linear: boo
     is_coded = n_levels > 0
     limits = np.where(is_coded, [[-np.inf], [np.inf]], fences(box, values))
     if not linear:
-        box = _narrowed(box, box_of(values))
+        box = _narrowed(box, Box.around_known(values))
         has_middle = ((values > box.low) & (values < box.high)).any(axis=0)
         n_levels = np.where(is_coded | has_middle, n_levels, 2)
 

@@ -56,12 +56,9 @@ def _overview(values: Floats) -> Overview:
     if not np.isnan(sums).any():
         return Overview(Box.around(values), sums, np.full(len(sums), len(values)))
     is_known = ~np.isnan(values)
-    return Overview(box_of(values), np.where(is_known, values, 0).sum(axis=0), is_known.sum(axis=0))
-
-
-def box_of(values: Floats) -> Box:
-    """The box of the known values."""
-    return Box(np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf))
+    return Overview(
+        Box.around_known(values), np.where(is_known, values, 0).sum(axis=0), is_known.sum(axis=0)
+    )
 
 
 def even_sample(rows: RowBlocks, whole: Overview, varying: Ints, rng: Generator) -> Floats:

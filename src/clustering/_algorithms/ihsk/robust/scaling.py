@@ -19,7 +19,6 @@ LONG_TAIL_RATIO = 1.4
 FOOT = 0.005
 # A long tail is linear up to this share of the way to the median, and logarithmic beyond it.
 KNEE = 0.4
-RATIO = 0
 # A new row counts as at most this many ranges outside those that were seen, so that one sentinel
 # cannot outvote its other columns.
 MARGIN = 1

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clustering._algorithms.ihsk.ranges import ROUNDING
 from clustering._algorithms.ihsk.screening.clouds import groups_and_clouds
 from clustering._algorithms.ihsk.screening.dependence import (
     count_contrasts,
@@ -35,8 +36,6 @@ VALLEY_COLUMNS = 128
 SEARCH_COLUMNS = 256
 # Beside clouds, this many other columns are searched, as a valley may be too shallow to prove.
 CLOUD_RIVALS = 4
-# A range under this share of the values' size is a few hundred of float64's last digits.
-ROUNDING = 2.0**-44
 # Merits that agree to this many decimals are equal, whatever order they were summed in.
 DECIMALS = 4
 
