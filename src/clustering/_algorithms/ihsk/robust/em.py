@@ -67,7 +67,7 @@ def linear_evidence(
     if table.has_categories:
         lifts = table.levels.lifts(_level_counts(table, centers, shares))
         slopes[..., d:] = lifts * masks[:, None, d:]
-    half_norms = np.einsum("bkd,bkd->bk", slopes[..., :d], means) / 2
+    half_norms = (slopes[..., :d] * means).sum(axis=2) / 2
     return slopes, np.log(evened(shares)) - half_norms
 
 

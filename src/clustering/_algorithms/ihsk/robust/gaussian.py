@@ -69,8 +69,8 @@ def mahalanobis(numbers: Floats, means: Floats, precision: Floats) -> Floats:
 
     row_slopes, mean_slopes = filled @ precision, means @ precision
     distances = -2 * row_slopes @ means.T
-    distances += np.einsum("nd,nd->n", row_slopes, filled)[:, None]
-    distances += np.einsum("kd,kd->k", mean_slopes, means)
+    distances += (row_slopes * filled).sum(axis=1, keepdims=True)
+    distances += (mean_slopes * means).sum(axis=1)
     if has_gaps:
         distances -= _owed_to_gaps(is_gap, row_slopes, mean_slopes, precision)
     return distances

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from clustering._algorithms.ihsk.ranges import sample_size, varying_columns
 from clustering._core.blocks import RowBlocks
-from clustering._core.distances import tiles
+from clustering._core.distances import squared_norms, tiles
 from clustering._core.rows import Rows
 from clustering._core.sampling import sample
 from clustering._core.statistics import Box
@@ -118,12 +118,12 @@ def canonical_order(centered: Floats) -> Order:
     """
     is_gap = np.isnan(centered)
     filled = np.where(is_gap, 0, centered)
-    row_prints = np.einsum("nd,nd->n", filled, filled)
+    row_prints = squared_norms(filled)
     for _ in range(REFINEMENTS):
         # Mirroring a column changes the sign of its print, and so leaves the rows' prints alone.
         column_prints = (2 + np.cos(row_prints)) @ filled / len(filled)
         angles = SCRAMBLE * column_prints
-        row_prints = filled @ np.sin(angles) + np.einsum("nd,d->n", is_gap, np.cos(angles))
+        row_prints = filled @ np.sin(angles) + is_gap @ np.cos(angles)
     mixing = np.random.default_rng(0).permutation(len(filled))
     return Order(
         rows=np.argsort(row_prints, kind="stable")[mixing],
