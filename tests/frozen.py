@@ -97,7 +97,7 @@ CASES = {
     "ihsk-sentinel": Case(IHSK(3, **QUICK), WITH_SENTINEL),
     "ihsk-constant": Case(IHSK(1, selectivity=0, **QUICK), np.ones((20, 3))),
     "ihsk-tails": Case(IHSK(3, **QUICK), WITH_TAILS),
-    "ihsk-flags": Case(IHSK(3, **QUICK), (ARRAY > np.median(ARRAY, axis=0)).astype(float)),
+    "ihsk-flags": Case(IHSK(3, **QUICK), (np.median(ARRAY, axis=0) < ARRAY).astype(float)),
     "ihsk-wide": Case(IHSK(2, selectivity=0, **QUICK), planted(24, 2, 260, 0)[0]),
     "ihsk-dask": Case(IHSK(3, **QUICK), da.from_array(ARRAY, 25)),
 }

@@ -131,3 +131,8 @@ def test_no_extra_is_needed_until_it_is_used_and_then_it_is_named():
     )
     assert result.stdout == "[[2.]]\n"
     assert "pip install matplotlib" in result.stderr
+
+
+@pytest.mark.parametrize("name", [name for name in clustering.__all__ if name[0].isupper()])
+def test_the_source_of_a_public_class_can_be_read(name):
+    assert f"class {name}" in inspect.getsource(getattr(clustering, name))

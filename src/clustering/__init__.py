@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from clustering import metrics
+from clustering._core.public import _blank as _blank  # Pickles look for it here.
 from clustering._estimators.ihsk import IHSK, NoStructureWarning
 from clustering._estimators.kmeans import KMeans
 from clustering._estimators.mean_shift import MeanShift

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
 from clustering._core.model import Model
+from clustering._core.public import PickledByPublicName, is_public
 from clustering._core.threads import thread_pool
 from clustering._core.types import Tick, silent
 from clustering._estimators import parameters, pickles
@@ -25,7 +26,7 @@ from clustering._tables.read import Reader, Table, refuse_other_order
 from clustering._tables.schema import Schema
 
 
-class Clusterer(ClusterMixin, BaseEstimator):
+class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
     """Base of the estimators, which supply `_fit`."""
 
     verbose: int
@@ -145,10 +146,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A subclass may have a constructor of its own, so the defaults are those of our class.
-        ours = next(kind for kind in type(self).__mro__ if kind.__module__ == "clustering")
+        ours = next(kind for kind in type(self).__mro__ if is_public(kind))
         signature = inspect.signature(ours).parameters
         defaults = {name: parameter.default for name, parameter in signature.items()}
-        super().__setstate__(pickles.opened(state, defaults, type(self).__name__))
+        super().__setstate__(pickles.opened(state, defaults, ours.__name__))
 
 
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:

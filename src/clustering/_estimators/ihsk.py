@@ -53,8 +53,6 @@ NO_STRUCTURE = {
 class NoStructureWarning(UserWarning):
     """`IHSK` found no sign of clusters in the table, so its labels may mean nothing."""
 
-    __module__ = "clustering"
-
 
 class IHSK(SelectorMixin, Clusterer):
     """Harmony search and k-means: finds the clusters, and the columns that define them.
@@ -149,7 +147,6 @@ class IHSK(SelectorMixin, Clusterer):
     ([200, 100], [7, 21])
     """
 
-    __module__ = "clustering"  # Pickles name the public module, so that files can move.
     _model: Judge | Landmarks  # Landmarks come from the pickles of version 1.0.
 
     def __init__(

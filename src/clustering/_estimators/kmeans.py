@@ -123,7 +123,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     [0, 1]
     """
 
-    __module__ = "clustering"  # Pickles name the public module, so that files can move.
     _spherical = False  # For code that assigns `cluster_centers_` in place of fitting.
     # The weight of each cluster after `fit`, and the summary of all rows after `partial_fit`.
     _sizes: Floats | None = None

@@ -105,7 +105,6 @@ class MeanShift(Clusterer):
     [0, 0, 0, 1, 1, 1, 2, 2, 2]
     """
 
-    __module__ = "clustering"  # Pickles name the public module, so that files can move.
     _model: Landmarks | Places
 
     def __init__(

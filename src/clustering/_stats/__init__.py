@@ -1,0 +1,1 @@
+"""Statistics of columns that several algorithms need."""
