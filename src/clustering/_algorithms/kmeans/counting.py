@@ -24,12 +24,12 @@ from clustering._algorithms.kmeans.valleys import valley_depths
 from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks
 from clustering._core.dense_rows import DenseRows
-from clustering._core.rounding import recording_steps, unrounded
 from clustering._core.rows import Rows
 from clustering._core.sampling import census, sample
 from clustering._core.sparse_rows import SparseRows
 from clustering._core.statistics import calinski_harabasz, cluster_means, inertia, mean_and_scatter
 from clustering._core.types import Floats, Tick
+from clustering._stats.steps import recording_steps, unrounded
 
 # Counts are compared on a sample of at least this many rows.
 MIN_ROWS = 10_000
@@ -77,7 +77,7 @@ def choose_k(
         return Choice(limit, {})
     X, weights = sample(rows, max(MIN_ROWS, sample_size(counts[-1])), rng)
     if not rows.is_sparse and not settings.spherical:
-        X = unrounded(X, *recording_steps(X))  # Or each distinct value would be a cluster apart.
+        X = unrounded(X, recording_steps(X))  # Or each distinct value would be a cluster apart.
     few = ArrayBlocks.of(X, weights)
     space = Space.of(few, settings.spherical)
     block = SparseRows(csr_array(X), weights) if rows.is_sparse else DenseRows(X, weights)

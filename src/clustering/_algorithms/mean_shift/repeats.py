@@ -6,8 +6,8 @@ gaps that rounding leaves for valleys.
 
 import numpy as np
 
-from clustering._core.rounding import recording_steps, unrounded
 from clustering._core.types import Floats
+from clustering._stats.steps import recording_steps, unrounded
 
 # Distinct rows fill a lattice if they take up at least this share of its points.
 FILLED = 0.05
@@ -17,12 +17,12 @@ MOST_FOR_ONE = 0.01
 
 def as_observations(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """Distinct points, their weights in units of one observation, and those weights' variances."""
-    steps, n_values = recording_steps(points)
-    is_even = (steps > 0) | (n_values == 1)
-    is_lattice = is_even.all() and np.log(n_values).sum() <= np.log(len(points) / FILLED)
+    steps = recording_steps(points)
+    is_even = steps.is_even | (steps.n_values == 1)
+    is_lattice = is_even.all() and np.log(steps.n_values).sum() <= np.log(len(points) / FILLED)
     if not is_lattice:
         # Undo the rounding, or a rounded column beside an exact one would make stripes.
-        points = unrounded(points, steps, n_values)
+        points = unrounded(points, steps)
     return points, *as_counts(weights, is_lattice=is_lattice)
 
 
