@@ -38,6 +38,8 @@ class Table:
     # A power of two to divide the weights by.
     weight_unit: float = 1.0
     first_survey: Survey | None = None
+    # The rows of units and of totals, whose weight is 0.
+    left_out: tuple[int, ...] = ()
 
     @cached_property
     def survey(self) -> Survey:

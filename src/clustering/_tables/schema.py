@@ -1,13 +1,18 @@
-"""What each column of a table is, as `fit` found it."""
+"""How each column of a table is read, as `fit` decided it.
+
+A table is *encoded* as one float column for each of the caller's, in order, and then the columns
+that a reading has *made*: the category behind some dummies, and a yes-or-no for each tag.
+"""
 
 import datetime as dt
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from clustering._core.model import Record
-from clustering._core.types import Ints
+from clustering._core.types import Bools, Floats, Ints
 
 Level: TypeAlias = str | int | float | bool
 
@@ -18,25 +23,68 @@ class Kind:
     NUMBER = "number"
     BOOLEAN = "boolean"  # 0 or 1
     DATE = "date"  # seconds since 1970, in UTC
-    TIME = "time"  # seconds since midnight
+    TIME = "time"  # seconds since midnight, and a day more before the column's cut
     DURATION = "duration"  # seconds
     ORDERED = "ordered"  # the level's rank
     CATEGORY = "category"  # the level's code, or OTHER_LEVEL
     SET_ASIDE = "set aside"  # NaN
 
 
-# The code of a level that was rare or absent at `fit`. Like a gap, it tells an algorithm nothing.
+# The code of a level that was rare or absent at `fit`.
 OTHER_LEVEL = -1
 EPOCH = dt.datetime(1970, 1, 1)
+DAY = 86_400
+# What people and programs write for a missing value, in lower case. Words that may be a real
+# answer, such as "none" and "unknown", are not here.
+GAP_WORDS = (
+    *("?", "??", "???", "-", "--", "---", "–", "—", ".", "..", "...", "\\n"),
+    *("na", "n/a", "n.a.", "n.a", "<na>", "nan", "nat", "null", "(null)", "missing", "(blank)"),
+    *("#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Column(Record, tag="column"):
-    """One column. The levels of a category are in order of falling frequency."""
+    """How one column is read."""
 
     kind: str = Kind.NUMBER
+    # By falling frequency, each in its most frequent spelling; or from the lowest, if ordered.
     levels: tuple[Level, ...] = ()
     name: Any = None
+    # Why it is set aside.
+    reason: str = ""
+
+    # Levels. Outer spaces never count, and with `ignores_case` neither do capitals.
+    ignores_case: bool = False
+    # The code of each further spelling that `fit` saw.
+    spellings: dict[str, int] = field(default_factory=dict)
+    # The share of new rows that may be expected to have none of the levels.
+    unseen_share: float = 0.0
+    # Whether its levels or its tag were dropped after the fit. It then reads as gaps.
+    is_forgotten: bool = False
+
+    # Gaps, besides the schema's `gap_words`: this column's own words, and numbers such as -999.
+    gap_words: tuple[str, ...] = ()
+    missing_codes: tuple[float, ...] = ()
+
+    # Whether `fit` was given text, and parsed it.
+    is_parsed: bool = False
+    # How a number is written: its decimal mark, and what stands beside it, such as "$" or "mm".
+    decimal: str = "."
+    unit: str = ""
+    # How a date or a time is written, for `strptime`; empty for ISO 8601. A column that has this
+    # but was not parsed holds whole numbers, such as 20220314.
+    date_format: str = ""
+    # A date's time zone, by name or as in "+0900". Empty if it has none, and None if not known.
+    zone: str | None = None
+    # The second of the day at which the circle of times is cut open.
+    cut: float = 0.0
+
+    # For a made column, the caller's columns that it comes from. The levels of a category begin
+    # with one for each of these dummies, and may end with one for the rows that have none of them.
+    sources: tuple[int, ...] = ()
+    # For a yes-or-no that is made from lists, what they must hold.
+    tag: Level | None = None
 
     def value(self, number: float) -> Any:
         """The caller's form of one of this column's floats; None for a gap or a rare level."""
@@ -46,7 +94,7 @@ class Column(Record, tag="column"):
             case Kind.BOOLEAN:
                 return bool(round(number))
             case Kind.DATE:
-                return _date(float(number))
+                return self._date(float(number))
             case Kind.TIME:
                 return (EPOCH + dt.timedelta(seconds=float(number))).time()
             case Kind.DURATION:
@@ -55,41 +103,146 @@ class Column(Record, tag="column"):
                 return None if number == OTHER_LEVEL else self.levels[round(number)]
         return float(number)
 
+    @property
+    def tzinfo(self) -> dt.tzinfo | None:
+        """The time zone, if the column has one."""
+        if not self.zone:
+            return None
+        is_offset = self.zone[0] in "+-"
+        return dt.datetime.strptime(self.zone, "%z").tzinfo if is_offset else ZoneInfo(self.zone)
 
-def _date(seconds: float) -> dt.datetime | np.datetime64:
-    try:
-        return EPOCH + dt.timedelta(seconds=seconds)
-    except OverflowError:  # Python's years end at 9999, and `datetime.max` rounds to beyond.
-        return np.datetime64(round(seconds), "s")
+    def _date(self, seconds: float) -> dt.datetime | np.datetime64:
+        try:
+            date = EPOCH + dt.timedelta(seconds=seconds)
+            if self.zone:
+                return date.replace(tzinfo=dt.timezone.utc).astimezone(self.tzinfo)
+        except OverflowError:  # Python's years end at 9999, and `datetime.max` rounds to beyond.
+            return np.datetime64(round(seconds), "s")
+        return date
 
 
 @dataclass(frozen=True, eq=False)
 class Schema(Record, tag="schema"):
-    """Each column's name and kind. Every later table is read through it."""
+    """The reading of every column. Each later table is read through it."""
 
+    # The number and the names of the caller's columns.
     n_columns: int
     names: tuple[Level, ...] | None = None
     # Whether gaps, and columns that are not numbers, are allowed.
     is_mixed: bool = False
-    # The columns that are not plain numbers, by position. A wide table has few, or none.
+    # The caller's columns that are not plain numbers, by position. A wide table has few, or none.
     special: dict[int, Column] = field(default_factory=dict)
+    # The columns that follow the caller's. A column of lists is itself set aside for its tags.
+    made: tuple[Column, ...] = ()
+    # The words that are a gap, in any case, wherever they are not a level.
+    gap_words: tuple[str, ...] = GAP_WORDS
+    # Whether the first row gave the units, and the last the totals. Such rows get a weight of 0.
+    has_units_row: bool = False
+    has_totals_row: bool = False
+
+    @property
+    def n_encoded(self) -> int:
+        return self.n_columns + len(self.made)
+
+    @property
+    def readings(self) -> dict[int, Column]:
+        """The encoded columns that are not plain numbers, by position."""
+        return self.special | dict(enumerate(self.made, self.n_columns))
 
     def column(self, position: int) -> Column:
-        """The column at a position. Without names, columns are called "x0", "x1", ..."""
+        """An encoded column, with its name. Without names, columns are called "x0", "x1", ..."""
+        if position >= self.n_columns:
+            return self.made[position - self.n_columns]
         name = f"x{position}" if self.names is None else self.names[position]
         return replace(self.special.get(position, Column()), name=name)
 
     def positions(self, *kinds: str) -> Ints:
-        """The columns that are of any of these kinds."""
-        is_wanted = np.full(self.n_columns, Kind.NUMBER in kinds)
-        for position, column in self.special.items():
+        """The encoded columns that are of any of these kinds."""
+        is_wanted = np.full(self.n_encoded, Kind.NUMBER in kinds)
+        for position, column in self.readings.items():
             is_wanted[position] = column.kind in kinds
         return np.flatnonzero(is_wanted)
 
     @property
     def n_levels(self) -> Ints:
-        """The number of levels of each category, and 0 for every other column."""
-        counts = np.zeros(self.n_columns, np.intp)
-        for position in self.positions(Kind.CATEGORY).tolist():
-            counts[position] = len(self.special[position].levels)
+        """For each encoded column, the number of its levels if it is a category, or else 0."""
+        counts = np.zeros(self.n_encoded, np.intp)
+        for position, column in self.readings.items():
+            if column.kind == Kind.CATEGORY:
+                counts[position] = len(column.levels)
         return counts
+
+    @property
+    def may_cluster(self) -> Bools:
+        """The encoded columns that may form clusters. Dummies leave that to their category."""
+        is_allowed = np.ones(self.n_encoded, bool)
+        is_allowed[self.positions(Kind.SET_ASIDE)] = False
+        for column in self.made:
+            is_allowed[list(column.sources)] = False
+        return is_allowed
+
+    def sources(self, position: int) -> tuple[int, ...]:
+        """The caller's columns that an encoded column stands for."""
+        return (position,) if position < self.n_columns else self.column(position).sources
+
+    def folded(self, values: Floats | Bools) -> Any:
+        """From a mask or an amount for each encoded column, to one for each of the caller's.
+
+        The sources of a made column are in a mask if it is, and share its amount evenly.
+        """
+        own = np.where(self.may_cluster, values, False)[: self.n_columns]
+        for column, value in zip(self.made, values[self.n_columns :], strict=True):
+            own[list(column.sources)] += value if own.dtype == bool else value / len(column.sources)
+        return own
+
+    def unfolded(self, values: Floats | Bools) -> Any:
+        """From a value for each of the caller's columns: a made one gets its sources' largest."""
+        of_made = [np.fmax.reduce(values[list(column.sources)]) for column in self.made]
+        return np.append(values, np.array(of_made, values.dtype))
+
+    def folded_centers(self, centers: Floats) -> Floats:
+        """From centers in the encoded columns to the caller's, with times back within one day."""
+        own = centers[:, : self.n_columns].copy()
+        own[:, self.positions(Kind.TIME)] %= DAY
+        return own
+
+    def with_columns(self, changed: dict[int, Column]) -> "Schema":
+        """The schema with other readings for some encoded columns."""
+        own = {j: column for j, column in changed.items() if j < self.n_columns}
+        made = (changed.get(j, column) for j, column in enumerate(self.made, self.n_columns))
+        return replace(self, special=dict(sorted((self.special | own).items())), made=tuple(made))
+
+    def forgetting(self, is_needed: Bools) -> "Schema":
+        """The schema without the levels and tags of the encoded columns that are not needed."""
+        forgotten = {}
+        for position, column in self.readings.items():
+            if is_needed[position]:
+                continue
+            if column.tag is not None:
+                forgotten[position] = Column(Kind.BOOLEAN, sources=column.sources)
+            elif column.kind == Kind.CATEGORY and not column.sources:
+                forgotten[position] = Column(Kind.CATEGORY, ignores_case=column.ignores_case)
+        return self.with_columns({j: replace(c, is_forgotten=True) for j, c in forgotten.items()})
+
+    def narrowed(self, wanted: Ints) -> tuple["Schema", Ints, Ints]:
+        """A schema for no more of the caller's columns than some encoded ones need.
+
+        Also returns those columns of the caller's, and where it encodes each of the wanted.
+        """
+        needed = sorted({source for j in wanted.tolist() for source in self.sources(j)})
+        wanted_made = sorted({j for j in wanted.tolist() if j >= self.n_columns})
+        place_of = {j: place for place, j in enumerate(needed + wanted_made)}
+        narrow = replace(
+            self,
+            n_columns=len(needed),
+            names=self.names and tuple(self.names[j] for j in needed),
+            special={place_of[j]: self.special[j] for j in needed if j in self.special},
+            made=tuple(
+                replace(column, sources=tuple(place_of[j] for j in column.sources))
+                for column in map(self.column, wanted_made)
+            ),
+            has_units_row=False,
+            has_totals_row=False,
+        )
+        places = [place_of[j] for j in wanted.tolist()]
+        return narrow, np.array(needed, np.intp), np.array(places, np.intp)
