@@ -8,9 +8,19 @@ from clustering._core.public import _blank as _blank  # Pickles look for it here
 from clustering._estimators.ihsk import IHSK, NoStructureWarning
 from clustering._estimators.kmeans import KMeans
 from clustering._estimators.mean_shift import MeanShift
-from clustering._explain.profile import Profile, profile
+from clustering._explain.profile.result import Profile, profile
+from clustering._explain.stability.result import Stability
 
-__all__ = ["IHSK", "KMeans", "MeanShift", "NoStructureWarning", "Profile", "metrics", "profile"]
+__all__ = [
+    "IHSK",
+    "KMeans",
+    "MeanShift",
+    "NoStructureWarning",
+    "Profile",
+    "Stability",
+    "metrics",
+    "profile",
+]
 __version__ = "1.1.0"
 
 

@@ -13,11 +13,18 @@ from clustering._core.types import Floats
 from clustering._estimators import parameters
 from clustering._explain import scorer
 from clustering._explain.groups import Groups
-from clustering._explain.labels import as_labels, most_paired, overlaps, refuse_model_as_table
+from clustering._explain.labels import (
+    as_labels,
+    labels_for,
+    most_paired,
+    overlaps,
+    refuse_model_as_table,
+)
 from clustering._explain.pipelines import steps_of, transformed
-from clustering._explain.reading import groups_of_numbers, read_raw, schema_of
-from clustering._explain.stability import assess
-from clustering._explain.verdicts import Stability
+from clustering._explain.reading import read_raw, schema_of
+from clustering._explain.stability.refits import assess
+from clustering._explain.stability.result import Stability
+from clustering._tables.read import Reader
 
 __all__ = ["cluster_scorer", "error_percentage", "relevance", "stability", "trace_criterion"]
 
@@ -118,7 +125,7 @@ def trace_criterion(X: Any, labels: Any) -> float:
     >>> round(trace_criterion([[0], [2], [4], [6]], [0, 0, 1, 1]), 2)
     4.0
     """
-    groups = groups_of_numbers(X, labels, "trace_criterion")
+    groups = _groups_of_numbers(X, labels, "trace_criterion")
     if len(groups.names) > _MAX_TRACE_COLUMNS:
         raise ValueError(
             f"X has {len(groups.names):,} columns, past the limit of {_MAX_TRACE_COLUMNS:,} for "
@@ -152,7 +159,7 @@ def relevance(X: Any, labels: Any) -> Floats:
     >>> relevance([[0, 1], [2, 5], [4, 1], [6, 5]], [0, 0, 1, 1]).round(2)
     array([0.7, 0. ])
     """
-    groups = groups_of_numbers(X, labels, "relevance")
+    groups = _groups_of_numbers(X, labels, "relevance")
     large = groups.sizes > 1
     if not large.any():
         raise ValueError("Every cluster has one row, so none has a variance. Use fewer clusters.")
@@ -227,3 +234,10 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     labels = clusterer.predict(X)
     table = read_raw(X, schema_of(clusterer), "cluster_scorer")
     return scorer.score(Groups.of(table, labels))
+
+
+def _groups_of_numbers(X: Any, labels: Any, user: str) -> Groups:
+    """For the measures that are defined only on numbers without gaps."""
+    refuse_model_as_table(X, user)
+    table = Reader(user, takes_sparse=True).read(X)
+    return Groups.of(table, labels_for(X, labels))

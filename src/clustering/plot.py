@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from clustering._core.types import Ints
 from clustering._estimators import parameters
-from clustering._explain.findings import Findings
-from clustering._explain.formats import number
+from clustering._explain.drawing.plane import along, best_plane, groups_in_columns, groups_to_draw
 from clustering._explain.pipelines import names_after, steps_of
-from clustering._explain.plane import along, best_plane
-from clustering._explain.reading import groups_in_columns, groups_to_describe, groups_to_draw
-from clustering._explain.verdicts import Stability
+from clustering._explain.profile.findings import Findings
+from clustering._explain.reading import Labeled
+from clustering._explain.stability.result import Stability
+from clustering._printing.numbers import number
 from clustering._tables.messages import counted
 
 try:
@@ -62,11 +62,12 @@ def clusters(
     matplotlib.axes.Axes
         The axes.
     """
+    labeled = Labeled.of(model, X, "plot.clusters")
     if columns is None:
-        groups = groups_to_draw(model, X, "plot.clusters")
+        groups = groups_to_draw(labeled)
         plane = best_plane(groups)
     else:
-        groups = groups_in_columns(model, X, columns, "plot.clusters")
+        groups = groups_in_columns(labeled, columns)
         plane = along(groups, _pair(columns, groups.names))
     ax = axes_or_new(ax)
     draw_clusters(ax, plane, groups.clusters)
@@ -95,7 +96,7 @@ def profile(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axe
         The axes.
     """
     top = parameters.integer("top", top, 1)
-    findings = Findings.of(groups_to_describe(model, X, "plot.profile"))
+    findings = Findings.of(Labeled.of(model, X, "plot.profile").descriptions())
     return draw_profile(ax, findings, top)
 
 

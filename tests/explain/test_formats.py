@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from clustering._explain.formats import digits_to_tell_apart, in_form, in_one_row, number, percent
-from clustering._explain.printing import shortened
+from clustering._explain.formats import in_form
+from clustering._printing.numbers import digits_to_tell_apart, in_one_row, number, percent
+from clustering._printing.text import shortened
 from clustering._tables.schema import Kind
 
 DAY = 86_400

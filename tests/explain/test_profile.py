@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import KMeans, Profile, profile
-from clustering._explain import medians
+from clustering._explain.profile import medians
 from tests.support import B_LABELS, B, means_of, small_blocks, tables
 
 

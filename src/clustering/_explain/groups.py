@@ -1,6 +1,6 @@
-"""A table grouped by cluster labels: what the profile, the metrics and the plots start from."""
+"""A table grouped by cluster labels: what every job in this folder starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,10 +11,11 @@ from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
 from clustering._core.sampling import uniforms
+from clustering._core.statistics import Box
 from clustering._core.threads import thread_pool
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Floats, Ints
 from clustering._core.views import View
-from clustering._explain.labels import distinct
+from clustering._explain.labels import distinct, names_of
 from clustering._explain.moments import known_box, level_counts, moments
 from clustering._tables.frames import as_vector
 from clustering._tables.read import Table
@@ -29,29 +30,45 @@ SAMPLE_SEED = 0x5A3B_1E71
 
 
 class Sample(NamedTuple):
-    """Some rows, in the caller's units, and their clusters' codes."""
+    """Some rows, in the caller's units: their clusters' codes, weights and chances to be drawn."""
 
     points: Floats
     codes: Ints
-    # False for the extra rows of small clusters. The others are a fair sample of the table.
-    is_fair: Bools
+    weights: Floats
+    chances: Floats
+    # Where the rows are in the table.
+    positions: Ints
+
+    @property
+    def stands_for(self) -> Floats:
+        """The weight in the whole table that each row stands for. Weigh any estimate by it."""
+        return self.weights / self.chances
 
 
 @dataclass(frozen=True)
 class Groups:
-    """The moments of each cluster, in coordinates in which every column has a range near 1."""
+    """A table's rows, and the cluster of each.
 
+    A row of weight 0 is in no sum, size or sample. It keeps its place in `rows`, under any code.
+    The moments are in coordinates in which every column has a range near 1.
+    """
+
+    # The weights of the rows that have any are scaled to a mean of 1, so they add up to `n`.
     rows: RowBlocks
     schema: Schema
     names: list[Any]
-    # The distinct labels, rising, and each row's position among them.
+    # The distinct labels, rising, what to call them, and each row's position among them.
     clusters: Any
+    cluster_names: list[str]
     codes: PerBlock
+    # Each cluster's number of rows, their Σ weight, and their Σ weight².
     sizes: Ints
+    weights: Floats
+    squared_weights: Floats
     origin: Floats
     scale: Floats
-    # For each cluster and column: the rows with a value, their mean (0 if there are none), and
-    # their sum of squares about it.
+    # For each cluster and column: the weight of the rows with a value, their mean (0 if there are
+    # none), and their sum of squares about it.
     known: Floats
     means: Floats
     within: Floats
@@ -59,35 +76,67 @@ class Groups:
     is_words: bool = False
 
     @classmethod
-    def of(cls, table: Table, labels: Any, names: list[Any] | None = None) -> "Groups":
-        """Group a table by one label for each row. `names` stands in for the table's own."""
+    def of(
+        cls, table: Table, labels: Any, model: Any = None, names: list[Any] | None = None
+    ) -> "Groups":
+        """Group a table by one label for each row.
+
+        The model may have names for the clusters. `names` stands in for those of the columns.
+        """
         rows, schema = table.rows, table.schema
         names = names or table.names or [f"x{j}" for j in range(rows.n_columns)]
         own_labels = rows.split(as_vector(labels))
         with thread_pool():
-            clusters = distinct(np.concatenate(rows.sweep(_distinct, own_labels)))
+            found = rows.sweep(_first_look, own_labels, table.weight_unit)
+            labels_of_blocks, counts, weights, boxes = zip(*found, strict=True)
+            clusters = distinct(np.concatenate(labels_of_blocks))
             k = len(clusters)
             _refuse_too_many(k, rows.n_columns + sum(_n_levels(schema).values()))
-            codes, sizes = rows.advance(_codes, own_labels, clusters)
-            origin, scale = _coordinates(rows)
+            rows = rows.map(_reweighted, table.weight_unit * (sum(weights) / sum(counts)))
+            codes, (sizes, weights, squared_weights) = rows.advance(_codes, own_labels, clusters)
+            origin, scale = _coordinates(sum(boxes[1:], boxes[0]))
             total = rows.sweep(moments, codes, k, origin, scale)
-        known = sizes[:, None] - total.gaps
-        means = total.sums / np.maximum(known, 1)
-        within = np.maximum(total.squares - total.sums * means, 0)
-        return cls(rows, schema, names, clusters, codes, sizes, origin, scale, known, means, within)
+        means = total.sums / or_one(total.known)
+        return cls(
+            rows=rows,
+            schema=schema,
+            names=names,
+            clusters=clusters,
+            cluster_names=names_of(clusters, model),
+            codes=codes,
+            sizes=sizes.astype(np.intp),
+            weights=weights,
+            squared_weights=squared_weights,
+            origin=origin,
+            scale=scale,
+            known=total.known,
+            means=means,
+            within=np.maximum(total.squares - total.sums * means, 0),
+        )
 
     @property
     def n(self) -> int:
         return int(self.sizes.sum())
 
     @property
+    def shares(self) -> Floats:
+        """Each cluster's share of the weight."""
+        return self.weights / self.weights.sum()
+
+    @property
     def is_all_set_aside(self) -> bool:
-        return len(self.schema.positions(Kind.SET_ASIDE)) == self.schema.n_columns
+        return len(self.schema.positions(Kind.SET_ASIDE)) == self.rows.n_columns
+
+    @cached_property
+    def missing(self) -> Floats:
+        """Each cluster's share of gaps in each column."""
+        # The two sums of weights add in other orders, so they may differ in their last digits.
+        return (1 - self.known / self.weights[:, None]).round(12) + 0
 
     @cached_property
     def n_known(self) -> Floats:
-        """The rows with a value in each column; at least 1, so that it can divide."""
-        return np.maximum(self.known.sum(axis=0), 1)
+        """The weight of the rows with a value in each column; 1 for none, so that it can divide."""
+        return or_one(self.known.sum(axis=0))
 
     @cached_property
     def mean(self) -> Floats:
@@ -110,13 +159,13 @@ class Groups:
         return points * self.scale + self.origin
 
     def scatter(self) -> Floats:
-        """The total scatter matrix of a table without gaps."""
+        """The total scatter matrix of a table without gaps or weights."""
         view = View(origin=self.in_units(self.mean), scale=self.scale)
         with thread_pool():
             return self.rows.sweep(_scatter, view)
 
-    def level_counts(self) -> dict[int, Ints]:
-        """For each column with levels, the (clusters, 1 + levels) counts. Rare levels are first."""
+    def level_counts(self) -> dict[int, Floats]:
+        """For each column with levels, the (clusters, 1 + levels) weights. Rare levels lead."""
         n_levels = _n_levels(self.schema)
         if not n_levels:
             return {}
@@ -127,12 +176,16 @@ class Groups:
 
     def sample(self, columns: Ints, size: int) -> Sample:
         """About `size` rows in some columns, or all rows if those are no more."""
-        fair_chance = size / self.n
         least_rows = SMALL_CLUSTER_SHARE * size / len(self.sizes)
-        chances = np.maximum(fair_chance, least_rows / self.sizes)
+        chances = np.maximum(size / self.n, least_rows / self.sizes)
         with thread_pool():
-            parts = self.rows.sweep(_sample, self.codes, columns, chances, fair_chance)
+            parts = self.rows.sweep(_sample, self.codes, columns, chances)
         return Sample(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def or_one(divisors: Floats) -> Floats:
+    """1 in place of 0, for a quotient whose numerator is then 0 too."""
+    return np.where(divisors > 0, divisors, 1)
 
 
 def _n_levels(schema: Schema) -> dict[int, int]:
@@ -148,9 +201,8 @@ def _refuse_too_many(k: int, width: int) -> None:
         )
 
 
-def _coordinates(rows: RowBlocks) -> tuple[Floats, Floats]:
+def _coordinates(box: Box) -> tuple[Floats, Floats]:
     """An origin and a scale for each column, with which no square overflows or loses its digits."""
-    box = rows.sweep(known_box)
     has_values = box.low <= box.high
     origin = np.where(has_values, box.anchor, 0)
     half_range = np.where(has_values, box.high / 2 - box.low / 2, 0)
@@ -159,13 +211,25 @@ def _coordinates(rows: RowBlocks) -> tuple[Floats, Floats]:
     return origin, scale
 
 
-def _distinct(_: Rows, labels: Any) -> list[Any]:
-    return [distinct(labels)]
+def _first_look(block: Rows, labels: Any, weight_unit: float) -> list[tuple[Any, int, float, Box]]:
+    """Of the rows that have weight: their distinct labels, number, weight and box."""
+    weights = block.weights_of() / weight_unit
+    labels = labels[weights > 0]
+    return [(distinct(labels), len(labels), weights.sum(), known_box(block))]
 
 
-def _codes(_: Rows, labels: Any, clusters: Any) -> tuple[Ints, Ints]:
-    codes = clusters.searchsorted(labels)
-    return codes, np.bincount(codes, minlength=len(clusters))
+def _reweighted(block: Rows, mean_weight: float) -> Rows:
+    return block if block.weights is None else replace(block, weights=block.weights / mean_weight)
+
+
+def _codes(block: Rows, labels: Any, clusters: Any) -> tuple[Ints, Floats]:
+    """Each row's code; and for each cluster, its rows, their weights and the squares of those."""
+    weights = block.weights_of()
+    counts = weights > 0
+    codes = np.zeros(len(block), np.intp)
+    codes[counts] = clusters.searchsorted(labels[counts])
+    terms = counts, weights, weights**2
+    return codes, np.array([np.bincount(codes, each, len(clusters)) for each in terms])
 
 
 def _scatter(block: Rows, view: View) -> Floats:
@@ -176,15 +240,15 @@ def _scatter(block: Rows, view: View) -> Floats:
     return scatter
 
 
-def _sample(
-    block: Rows, codes: Ints, columns: Ints, chances: Floats, fair_chance: float
-) -> list[Sample]:
-    draws = uniforms(block, SAMPLE_SEED)
-    kept = np.flatnonzero(draws < chances[codes])
+def _sample(block: Rows, codes: Ints, columns: Ints, of_clusters: Floats) -> list[Sample]:
+    # A row that is heavier than the mean is likelier by as much, so that none that matters is lost.
+    weights = block.weights_of()
+    chances = np.minimum(of_clusters[codes] * np.maximum(weights, 1), 1)
+    kept = np.flatnonzero((uniforms(block, SAMPLE_SEED) < chances) & (weights > 0))
     if sparse.issparse(block.X):
         points = block.X[kept][:, columns].toarray()
     else:
         points = np.empty((len(kept), len(columns)))
         for tile in tiles(len(kept), block.n_columns):
             points[tile] = block.X[kept[tile]].take(columns, axis=1)
-    return [Sample(points, codes[kept], draws[kept] < fair_chance)]
+    return [Sample(points, codes[kept], weights[kept], chances[kept], block.start + kept)]

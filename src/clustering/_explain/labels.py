@@ -12,6 +12,10 @@ from clustering._estimators.kmeans import KMeans
 from clustering._explain.pipelines import steps_of, transformed
 from clustering._tables.frames import is_lazy
 
+# By scikit-learn's convention, the label of a row that is in no cluster.
+NOISE = -1
+# HDBSCAN's labels for a row with an infinite value, and for one with a gap.
+UNLABELED = (-2, -3)
 MISSING_LABELS = "The labels have missing values or mixed types. Give each row a label."
 # Pairing takes time in proportion to classes × clusters, and cannot be interrupted.
 MAX_PAIRS = 10**10
@@ -62,14 +66,30 @@ def distinct(labels: Any) -> Any:
     return found
 
 
-def cluster_name(label: Any) -> str:
-    """A label as text. By scikit-learn's convention, -1 is noise."""
-    return "noise" if str(label) in ("-1", "-1.0") else str(label)
+def with_one_noise_label(labels: Any) -> Any:
+    """The labels, with NOISE for every code that stands for no cluster."""
+    if is_lazy(labels) or labels.dtype.kind not in "ifO":
+        return labels
+    is_unlabeled = np.isin(labels, UNLABELED)
+    return np.where(is_unlabeled, NOISE, labels) if is_unlabeled.any() else labels
 
 
 def is_noise(clusters: Any) -> Bools:
     """Which of these distinct labels stands for noise."""
-    return np.array([cluster_name(label) == "noise" for label in clusters], bool)
+    return np.array([name == "noise" for name in names_of(clusters)], bool)
+
+
+def names_of(clusters: Any, model: Any = None) -> list[str]:
+    """What to call each distinct label: the model's name for it, or else the label as text."""
+    own = getattr(steps_of(model)[-1], "cluster_names_", ())
+    names = {str(label): str(name) for label, name in enumerate(own)}
+    names |= dict.fromkeys([str(NOISE), str(float(NOISE))], "noise")
+    return [names.get(str(label), str(label)) for label in clusters]
+
+
+def labels_or_names(clusters: Any, names: list[str]) -> Any:
+    """A frame's `cluster` column: the labels, unless the clusters have names of their own."""
+    return clusters if names == names_of(clusters) else np.array(names, object)
 
 
 def overlaps(first: Any, second: Any) -> Any:

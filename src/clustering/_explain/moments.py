@@ -1,13 +1,15 @@
-"""The tasks that sum a block of rows by cluster. A gap adds nothing to any sum."""
+"""The tasks that sum a block of rows by cluster. Rows count by weight, and a gap adds nothing."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
-from clustering._core.statistics import Box, exact_box
+from clustering._core.sparse_rows import SparseRows
+from clustering._core.statistics import Box, exact_box, tally
 from clustering._core.types import Floats, Ints
 from clustering._tables.schema import OTHER_LEVEL
 
@@ -18,69 +20,74 @@ ROWS_PER_CLUSTER = 4
 
 @dataclass(frozen=True)
 class Moments:
-    """For each cluster and column: the number of gaps, Σ value and Σ value²."""
+    """For each cluster and column: Σ weight, Σ weight·value and Σ weight·value², without gaps."""
 
-    gaps: Floats
+    known: Floats
     sums: Floats
     squares: Floats
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(self.gaps + other.gaps, self.sums + other.sums, self.squares + other.squares)
+        return Moments(
+            self.known + other.known, self.sums + other.sums, self.squares + other.squares
+        )
 
 
 def known_box(block: Rows) -> Box:
     """The least and the greatest value in each column; ∞ and −∞ where there is none."""
-    return exact_box(block) if block.is_sparse else Box.around_known(block.X)
+    if block.is_sparse:
+        return exact_box(block)
+    return Box.around_known(block.X if block.weights is None else block.X[block.weights > 0])
 
 
 def moments(block: Rows, codes: Ints, k: int, origin: Floats, scale: Floats) -> Moments:
     """The moments of (row − origin) / scale."""
-    if sparse.issparse(block.X):
+    if block.is_sparse:
         return _sparse_moments(block, codes, k, origin, scale)
-    gaps, sums, squares = np.zeros((3, k, block.n_columns))
+    known, sums, squares = np.zeros((3, k, block.n_columns))
     in_cache = tiles(len(block), 4 * block.n_columns)[0].stop
     step = max(in_cache, ROWS_PER_CLUSTER * k)
     for start in range(0, len(block), step):
         tile = slice(start, start + step)
-        members = _members(codes[tile], k)
+        weights = block.weights_of(tile)
         points = np.subtract(block.subset(tile), origin, order="C")
+        points[weights == 0] = 0  # Such a row may lie far outside the range that `scale` is for.
         points /= scale
         is_gap = np.isnan(points)
         if is_gap.any():
             points[is_gap] = 0
-            gaps += members @ is_gap
-        sums += members @ points
-        squares += members @ np.square(points, out=points)
-    return Moments(gaps, sums, squares)
+            known += _sums(DenseRows(1.0 - is_gap, weights), codes[tile], k)
+        else:
+            known += np.bincount(codes[tile], weights, k)[:, None]
+        sums += _sums(DenseRows(points, weights), codes[tile], k)
+        squares += _sums(DenseRows(np.square(points), weights), codes[tile], k)
+    return Moments(known, sums, squares)
 
 
-def level_counts(block: Rows, codes: Ints, k: int, n_levels: dict[int, int]) -> Ints:
-    """Each cluster's rows at each level of some columns, which lie side by side in the result.
+def level_counts(block: Rows, codes: Ints, k: int, n_levels: dict[int, int]) -> Floats:
+    """Each cluster's weight at each level of some columns, which lie side by side in the result.
 
     `n_levels` has the number of levels at each position. A column's first count is of OTHER_LEVEL.
     """
-    counts = []
+    counts, weights = [], block.weights_of()
     for position, n_named in n_levels.items():
         values = block.X[:, position]
         is_known = ~np.isnan(values)
         places = values[is_known].astype(np.intp) - OTHER_LEVEL
         width = n_named + 1
         cells = codes[is_known] * width + places
-        counts.append(np.bincount(cells, minlength=k * width).reshape(k, width))
+        counts.append(np.bincount(cells, weights[is_known], k * width).reshape(k, width))
     return np.hstack(counts)
 
 
 def _sparse_moments(block: Rows, codes: Ints, k: int, origin: Floats, scale: Floats) -> Moments:
-    points = block.X.copy()
+    points: Any = block.X.copy()
     # A column that leaves out a zero has its origin there, so only stored values change.
     points.data = (points.data - origin[points.indices]) / scale[points.indices]
-    members = _members(codes, k).tocsr()
-    sums = (members @ points).toarray()
-    squares = (members @ points.power(2)).toarray()
-    return Moments(np.zeros_like(sums), sums, squares)
+    sums = _sums(SparseRows(points, block.weights), codes, k)
+    squares = _sums(SparseRows(points.power(2), block.weights), codes, k)
+    known = np.bincount(codes, block.weights_of(), k)
+    return Moments(np.broadcast_to(known[:, None], sums.shape), sums, squares)
 
 
-def _members(codes: Ints, k: int) -> sparse.csc_array:
-    """The (k, rows) table with a 1 where a row is in a cluster."""
-    n = len(codes)
-    return sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(k, n))
+def _sums(block: Rows, codes: Ints, k: int) -> Floats:
+    return tally(block, codes, k, np.zeros(1)).dense().sums

@@ -7,7 +7,7 @@ from sklearn.preprocessing import minmax_scale
 from clustering._algorithms.ihsk.scaling import Standardized, chance_share, step_sizes
 from clustering._core.types import Floats
 from clustering._explain.groups import Groups
-from clustering._explain.traits import IS_LEVEL, Traits, coordinates
+from clustering._explain.profile.traits import IS_LEVEL, Traits, coordinates
 
 # The silhouette is quadratic, so it takes about this many rows, in the most telling traits.
 SCORED_ROWS, SCORED_TRAITS = 3_000, 1_000
@@ -25,7 +25,7 @@ def score(groups: Groups) -> float:
     best = np.argsort(-explained * portions, kind="stable")[:SCORED_TRAITS]
     traits, portions, explained = traits[best], portions[best], explained[best]
 
-    cells, codes, _ = groups.sample(traits.column, SCORED_ROWS)
+    cells, codes, *_ = groups.sample(traits.column, SCORED_ROWS)
     values = traits.measure(cells)
     is_gap = np.isnan(values)
     points = minmax_scale(traits.standardized(values))

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from clustering._core.types import Bools, Floats
 from clustering._explain.drawing.style import BLUE, GRAY, ORANGE, RED, SKY, axes_or_new, short
-from clustering._explain.verdicts import VERDICTS, Stability, verdict
+from clustering._explain.stability.result import VERDICTS, Stability, verdict
 
 # The inches of a new figure: for each bar, and for all else.
 BAR_HEIGHT, REST_HEIGHT = 0.25, 1.2

@@ -10,10 +10,10 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Text
 
 from clustering._explain.drawing.style import axes_or_new, short
-from clustering._explain.findings import Findings
-from clustering._explain.formats import in_one_row, percent
-from clustering._explain.labels import cluster_name
-from clustering._explain.traits import IS_LEVEL, VALUE
+from clustering._explain.labels import names_of
+from clustering._explain.profile.findings import Findings
+from clustering._explain.profile.traits import IS_LEVEL, VALUE
+from clustering._printing.numbers import in_one_row, percent
 
 # The colors run to the strongest effect, held within these limits.
 COLOR_REACH = (0.5, 3)
@@ -125,7 +125,7 @@ def _inches_needed(titles: list[str], texts: list[list[str]]) -> tuple[float, fl
 def _name_clusters(ax: Axes, findings: Findings) -> None:
     k = len(findings.clusters)
     ticks = range(0, k, 1 if k <= MAX_NUMBERED else 1 + k // 12)
-    names = [short(cluster_name(findings.clusters[i])) for i in ticks]
+    names = [short(names_of(findings.clusters)[i]) for i in ticks]
     is_long = max(map(len, names)) * len(names) > MAX_NAME_CHARACTERS
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(ticks, names, parse_math=False, size=FONT_SIZE, **(slant if is_long else {}))

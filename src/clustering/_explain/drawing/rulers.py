@@ -9,10 +9,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from numpy.random import Generator
 
 from clustering._core.types import Floats
+from clustering._explain.drawing.plane import Axis
 from clustering._explain.drawing.style import short
-from clustering._explain.findings import RARE_LEVELS
-from clustering._explain.formats import DURATION_UNITS, number, unit_of_time
-from clustering._explain.plane import Axis
+from clustering._explain.formats import DURATION_UNITS, unit_of_time
+from clustering._explain.profile.findings import RARE_LEVELS
+from clustering._printing.numbers import number
 from clustering._tables.schema import EPOCH, OTHER_LEVEL, Kind
 
 # Values that repeat and are no more than this many are spread out, by this share of their step.

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from numpy.random import Generator
 
 from clustering._core.types import Bools, Floats, Ints
+from clustering._explain.drawing.plane import Axis, Plane
 from clustering._explain.drawing.rulers import lay_out
 from clustering._explain.drawing.style import COLORS, GRAY, MARKERS, short
-from clustering._explain.labels import cluster_name, is_noise
-from clustering._explain.plane import Axis, Plane
+from clustering._explain.labels import is_noise, names_of
 from clustering._tables.schema import Column, Kind
 
 # The dots share this area, in square points, and each has an area within the limits.
@@ -59,7 +59,7 @@ def draw_clusters(ax: Axes, plane: Plane, clusters: Any) -> None:
 
 
 def _cluster_axis(codes: Ints, clusters: Any) -> Axis:
-    levels = tuple(cluster_name(label) for label in clusters)
+    levels = tuple(names_of(clusters))
     return Axis("cluster", Column(Kind.CATEGORY, levels), codes.astype(float))
 
 

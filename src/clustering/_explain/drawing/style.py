@@ -5,7 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from clustering._explain.printing import shortened
+from clustering._printing.text import shortened
 
 # Okabe and Ito's colors for the color-blind, less the faint yellow.
 SAFE_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#333333")

@@ -7,12 +7,12 @@ import numpy as np
 
 from clustering._core.types import Floats, Ints
 from clustering._estimators import parameters
-from clustering._explain import report
-from clustering._explain.findings import Findings
-from clustering._explain.medians import Medians, medians
-from clustering._explain.printing import Printout, data_frame
-from clustering._explain.reading import groups_to_describe
-from clustering._explain.traits import IS_LEVEL, VALUE, Traits
+from clustering._explain.profile import tables
+from clustering._explain.profile.findings import Findings
+from clustering._explain.profile.medians import Medians, medians
+from clustering._explain.profile.traits import IS_LEVEL, VALUE, Traits
+from clustering._explain.reading import Labeled
+from clustering._printing.printout import Printout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,9 +77,11 @@ class Profile:
             `missing` and `overall_missing` follow. Dates and times keep their form, an ordered
             category's median is a level, and `missing` is the share of gaps.
         """
+        import pandas as pd
+
         findings, found_medians = self._found()
         is_detailed = parameters.flag("medians", medians) or not findings.are_complete_numbers
-        return data_frame(report.long_table(findings, found_medians, is_detailed))
+        return pd.DataFrame(tables.long_table(findings, found_medians, is_detailed))
 
     def __repr__(self) -> str:
         return self._printout().text()
@@ -88,7 +90,7 @@ class Profile:
         return self._printout().html()
 
     def _printout(self) -> Printout:
-        return report.printout(*self._found(), self.top)
+        return tables.printout(*self._found(), self.top)
 
     def _found(self) -> tuple[Findings, Medians]:
         if self._details is not None:
@@ -135,7 +137,7 @@ def profile(model: Any, X: Any, *, top: int = 4) -> Profile:
     effect: mean less overall, in standard deviations
     """
     top = parameters.integer("top", top, 1)
-    parts = groups_to_describe(model, X, "profile")
+    parts = Labeled.of(model, X, "profile").descriptions()
     findings = Findings.of(parts)
     means, overall, effects = _by_column(findings.traits, len(findings.names))
     return Profile(

@@ -27,10 +27,11 @@ from clustering._explain.labels import (
     distinct,
     is_noise,
     labels_for,
+    names_of,
     overlaps,
 )
 from clustering._explain.pipelines import steps_of, thawed
-from clustering._explain.verdicts import Stability, mean_of_known
+from clustering._explain.stability.result import Stability, mean_of_known
 from clustering._tables.frames import is_lazy, take_rows
 
 # A resample has as many rows as a bootstrap sample has distinct ones. It repeats none, since
@@ -63,6 +64,7 @@ def assess(model: Any, X: Any, n_resamples: int, rng: Generator, n_jobs: int | N
     sizes = np.bincount(codes)
     return Stability(
         clusters=clusters[is_real],
+        cluster_names=names_of(clusters[is_real], model),
         sizes=sizes[is_real],
         jaccard=mean_of_known(by_resample),
         by_resample=by_resample,

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from clustering._core.types import Bools, Floats, Ints
-from clustering._explain.formats import digits_to_tell_apart, in_form, percent
+from clustering._explain.formats import in_form
 from clustering._explain.groups import Groups
-from clustering._explain.printing import shortened
-from clustering._explain.traits import AT_LEAST_LEVEL, IS_LEVEL, IS_MISSING, VALUE, Traits
+from clustering._explain.profile.traits import AT_LEAST_LEVEL, IS_LEVEL, IS_MISSING, VALUE, Traits
+from clustering._printing.numbers import digits_to_tell_apart, percent
+from clustering._printing.text import shortened
 from clustering._tables.schema import OTHER_LEVEL, Column, Kind
 
 MAX_LEVEL_LENGTH = 30
@@ -47,8 +48,7 @@ class Findings:
             if len(parts) == 1 or not groups.is_all_set_aside:
                 traits.append(Traits.of(groups).shifted(start))
         clusters, sizes = parts[0].clusters, parts[0].sizes
-        known = np.hstack([groups.known for groups in parts])
-        missing = 1 - known / sizes[:, None]
+        missing = np.hstack([groups.missing for groups in parts])
         is_word = np.hstack([np.full(len(groups.names), groups.is_words) for groups in parts])
         return cls(clusters, sizes, names, special, Traits.joined(traits), missing, is_word)
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from clustering._core.types import Floats, Ints
-from clustering._explain.findings import Findings
-from clustering._explain.formats import percent
-from clustering._explain.labels import cluster_name
-from clustering._explain.medians import Medians
-from clustering._explain.printing import MAX_LISTED_CLUSTERS, Printout, shortened
-from clustering._explain.traits import IS_LEVEL, IS_MISSING, VALUE
+from clustering._explain.labels import names_of
+from clustering._explain.profile.findings import Findings
+from clustering._explain.profile.medians import Medians
+from clustering._explain.profile.traits import IS_LEVEL, IS_MISSING, VALUE
+from clustering._printing.numbers import percent
+from clustering._printing.printout import MAX_LISTED_CLUSTERS, Printout
+from clustering._printing.text import shortened
 from clustering._tables.messages import listed
 from clustering._tables.schema import Kind
 
@@ -81,7 +82,7 @@ def long_table(findings: Findings, medians: Medians, is_detailed: bool) -> dict[
 def _cluster_cells(findings: Findings, cluster: int) -> dict[str, str]:
     size = findings.sizes[cluster]
     return {
-        "cluster": cluster_name(findings.clusters[cluster]),
+        "cluster": names_of(findings.clusters)[cluster],
         "size": f"{size:,}",
         "share": percent(size / findings.sizes.sum(), decimals=1),
     }

@@ -1,19 +1,23 @@
 """The two dimensions in which a clustering is best seen."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clustering._core.dense_rows import DenseRows
 from clustering._core.statistics import means_and_shares
 from clustering._core.types import Bools, Floats, Ints
-from clustering._explain.findings import Findings
+from clustering._explain.drawing.projection import projections
 from clustering._explain.groups import Groups
-from clustering._explain.printing import one_line, shortened
-from clustering._explain.projection import projections
-from clustering._explain.traits import VALUE, Traits, coordinates
+from clustering._explain.pipelines import reads_text, steps_of
+from clustering._explain.profile.findings import Findings
+from clustering._explain.profile.traits import VALUE, Traits, coordinates
+from clustering._explain.reading import Labeled, schema_of
+from clustering._printing.text import one_line, shortened
+from clustering._tables.frames import column_names, take_columns
 from clustering._tables.schema import Column
 
 MAX_POINTS = 20_000
@@ -43,9 +47,25 @@ class Plane(NamedTuple):
     is_projection: bool = False
 
 
+def groups_to_draw(labeled: Labeled) -> Groups:
+    """The caller's own columns; or where they are text, what a pipeline makes of them."""
+    if labeled.is_table and not any(map(reads_text, steps_of(labeled.model))):
+        return labeled.own_columns()
+    return labeled.as_clustered()
+
+
+def groups_in_columns(labeled: Labeled, columns: Sequence[Any]) -> Groups:
+    """Groups that have these columns. Where they have names, no other column is read."""
+    names = column_names(labeled.X) or []
+    if schema_of(labeled.model) is None and len(columns) and set(columns) < set(names):
+        positions = np.unique([names.index(column) for column in columns])
+        return labeled.grouped(take_columns(labeled.X, positions))
+    return labeled.descriptions()[0]
+
+
 def along(groups: Groups, columns: Ints) -> Plane:
     """The plane of one or two columns, in their own units."""
-    cells, codes, _ = groups.sample(columns, MAX_POINTS)
+    cells, codes, *_ = groups.sample(columns, MAX_POINTS)
     axes = [
         Axis(one_line(str(groups.names[j])), groups.schema.column(j), values)
         for j, values in zip(columns.tolist(), cells.T, strict=True)
@@ -63,7 +83,7 @@ def best_plane(groups: Groups) -> Plane:
     told = traits.between_share(groups.n)
     telling = np.argsort(-told, kind="stable")[:PROJECTED]
     traits, told = traits[telling], told[telling]
-    cells, codes, _ = groups.sample(traits.column, MAX_POINTS)
+    cells, codes, *_ = groups.sample(traits.column, MAX_POINTS)
     # Each trait counts for as much as it tells.
     points = _held_in(traits.standardized(traits.measure(cells)), traits) * np.sqrt(told)
     centers, _ = means_and_shares(points, codes, len(groups.clusters))

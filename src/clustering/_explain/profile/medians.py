@@ -45,7 +45,8 @@ def medians(groups: Groups) -> Medians:
 
     of_clusters, overall, _ = Medians.unknown(k, d)
     size = max(SAMPLED_CELLS // len(columns), SAMPLED_ROWS)
-    points, codes, is_fair = groups.sample(columns, size)
+    points, codes, _, chances, _ = groups.sample(columns, size)
+    is_fair = chances == chances.min()
     overall[columns] = _median(points[is_fair])
 
     by_cluster = np.argsort(codes, kind="stable")

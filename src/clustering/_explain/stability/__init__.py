@@ -1,0 +1,1 @@
+"""Which clusters come back on other rows. Start at `refits.py`."""
