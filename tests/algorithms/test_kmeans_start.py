@@ -12,7 +12,7 @@ from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.coresets import Pilot, growing_samples
 from clustering._algorithms.kmeans.lloyd import lloyd
 from clustering._algorithms.kmeans.momentum import Momentum
-from clustering._algorithms.kmeans.seeding import roulette, roulette_in_rounds
+from clustering._algorithms.kmeans.seeding import roulette
 from clustering._algorithms.textbook import kmeans as textbook
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.sampling import gather, sampled
@@ -39,7 +39,7 @@ def test_rounds_seed_distinct_rows_far_ones_first_and_none_without_weight():
     X = np.vstack([CLOUD[:500], [[1e4, 0], [0, 1e4], [-1e5, 0]]])
     rows = ArrayBlocks.of(X, np.append(np.ones(502), 0))
     for seed in range(5):
-        seeds = set(map(tuple, roulette_in_rounds(rows, 30, np.random.default_rng(seed))))
+        seeds = set(map(tuple, X[roulette(rows, 30, np.random.default_rng(seed), 1, growth=0.3)]))
         assert len(seeds) == 30
         assert {(1e4, 0), (0, 1e4)} <= seeds
         assert (-1e5, 0) not in seeds

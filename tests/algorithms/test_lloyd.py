@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from clustering import KMeans
-from clustering._algorithms.kmeans import nearest
+from clustering._algorithms.kmeans import gaps
 from clustering._algorithms.kmeans.assignment import Space
-from clustering._algorithms.kmeans.bounds import decay
 from clustering._algorithms.kmeans.nearest import NearestCenter
 from clustering._algorithms.textbook import kmeans as textbook
 from clustering._core.blocks import ArrayBlocks
+from clustering._core.dense_rows import DenseRows
 from tests import oracles
 from tests.support import degenerate, means_of, seeds, small_blocks, tables
 
@@ -33,16 +33,17 @@ def distinct_start(X, k, rng):
     scale=st.sampled_from([1, 1e-40, 3e25]),
     weighted=st.booleans(),
     n_threads=st.integers(1, 4),
+    large_step=st.sampled_from([0, gaps.LARGE_STEP]),
     seed=seeds,
 )
-def test_labels_are_the_plain_loops(X, k, offset, scale, weighted, n_threads, seed):
+def test_labels_are_the_plain_loops(X, k, offset, scale, weighted, n_threads, large_step, seed):
     rng = np.random.default_rng(seed)
     X = (X + offset) * scale
     weights = rng.integers(5, size=len(X)) * 0.7 if weighted else np.ones(len(X))
     start = distinct_start(X[weights > 0], k, rng) + 0.01 * scale * rng.random((k, X.shape[1]))
     expected = oracles.lloyd(X, start, weights, 12)
     assume(expected)
-    with small_blocks(n_threads):
+    with small_blocks(n_threads), mock.patch.object(gaps, "LARGE_STEP", large_step):
         model = KMeans(k, init=start, max_iter=12, tol=0).fit(X, sample_weight=weights)
     assert_array_equal(model.labels_, expected[0])
     assert_allclose(model.cluster_centers_, expected[1], rtol=0, atol=1e-13 * np.abs(X).max())
@@ -50,7 +51,7 @@ def test_labels_are_the_plain_loops(X, k, offset, scale, weighted, n_threads, se
 
 @pytest.mark.parametrize(
     ("d", "k", "repeats", "scale"),
-    [(1, 40, 1, 1), (2, 64, 1, 1e-20), (3, 50, 4, 1e20), (20, 12, 1, 1)],
+    [(1, 40, 1, 1), (2, 64, 1, 1e-20), (3, 50, 4, 1e10), (3, 50, 1, 1e20), (20, 14, 1, 1)],
 )
 def test_every_shortcut_gives_the_plain_loop_over_a_long_run(d, k, repeats, scale):
     rng = np.random.default_rng(d)
@@ -82,14 +83,15 @@ def test_weights_equal_repeats(X, k, seed):
     assert_allclose(weighted.cluster_centers_[filled], repeated.cluster_centers_[filled], atol=1e-9)
 
 
-@given(tables(ties=False), st.integers(2, 6), seeds)
-def test_sparse_rows_give_the_plain_loop(X, k, seed):
+@given(tables(ties=False), st.integers(2, 6), st.sampled_from([0, gaps.LARGE_STEP]), seeds)
+def test_sparse_rows_give_the_plain_loop(X, k, large_step, seed):
     rng = np.random.default_rng(seed)
     X = X * (rng.random(X.shape) < 0.5)
     start = distinct_start(X, k, rng) + 0.01 * rng.normal(size=(k, X.shape[1]))
     expected = oracles.lloyd(X, start, np.ones(len(X)), 8)
     assume(expected)
-    model = KMeans(k, init=start, max_iter=8, tol=0).fit(sparse.csr_array(X))
+    with mock.patch.object(gaps, "LARGE_STEP", large_step):
+        model = KMeans(k, init=start, max_iter=8, tol=0).fit(sparse.csr_array(X))
     assert_array_equal(model.labels_, expected[0])
 
 
@@ -133,11 +135,11 @@ def test_light_rows_keep_their_mean_when_a_very_heavy_one_leaves():
 def test_gaps_stop_at_the_horizons_which_never_shrink():
     X = np.random.default_rng(0).random((5000, 2))
     centers, horizons = X[:40], np.full(40, 0.1)
-    with mock.patch.object(nearest, "first_horizons", return_value=horizons):
-        assignment = NearestCenter.to(ArrayBlocks.of(X), Space(np.zeros(1)), centers)
-    ((labels, gaps),) = assignment.standings
-    assert (gaps <= np.maximum(0.1 - 2 * np.linalg.norm(X - centers[labels], axis=1), 0)).all()
-    assert_array_equal(decay(centers / 1000, np.ones(40), horizons)[1], horizons)
+    labels = oracles.nearest(X, centers)
+    found = DenseRows(X).nearest_with_bounds(centers, labels)
+    most = np.maximum(0.1 - 2 * np.linalg.norm(X - centers[labels], axis=1), 0)
+    assert (gaps.Decay(np.zeros(40), horizons).gaps_of(found) <= most).all()
+    assert_array_equal(gaps.decay(centers / 1000, np.ones(40), horizons).horizons, horizons)
 
 
 def test_merged_duplicates_keep_their_weights():

@@ -16,8 +16,6 @@ from clustering import KMeans
 from clustering._core import dask_blocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.duplicates import merge_duplicates, unmerge
-from clustering._core.frame import Frame, Probe
-from clustering._core.search import nearest_with_bounds
 from tests.support import degenerate
 
 pytestmark = degenerate
@@ -53,11 +51,10 @@ def test_a_fit_takes_less_memory_than_x(dtype, offset):
 def test_a_few_rows_of_an_unaligned_array_are_searched_without_a_copy_of_all(dtype):
     values = np.random.default_rng(0).normal(size=(40_000, 20)).astype(dtype)
     X = np.frombuffer(b" " + values.tobytes(), dtype, offset=1).reshape(values.shape)
-    block, centers, some = DenseRows(X).encoded(Frame()), X[:9].astype(float), np.arange(1000)
-    probe = Probe.of(centers, Frame())
-    found, peak = with_peak(lambda: (nearest_with_bounds(block, probe, some), block.read(some)))
+    block, centers, some = DenseRows(X).prepared(), X[:9].astype(float), np.arange(1000)
+    found, peak = with_peak(lambda: (block.nearest(centers, some), block.read(some)))
     assert peak < X.nbytes / 4
-    assert_array_equal(found[0].labels, cdist(values[some], centers).argmin(axis=1))
+    assert_array_equal(found[0], cdist(values[some], centers).argmin(axis=1))
 
 
 def test_duplicates_are_merged_only_where_they_are_many():
@@ -97,4 +94,4 @@ def test_a_default_fit_on_dask_makes_few_passes_beside_lloyds():
 
 def test_workers_know_the_size_of_a_block():
     X = np.zeros((1000, 50))
-    assert sizeof(DenseRows(X).encoded(Frame())) == pytest.approx(1.5 * X.nbytes, rel=0.05)
+    assert sizeof(DenseRows(X).prepared()) == pytest.approx(1.5 * X.nbytes, rel=0.05)

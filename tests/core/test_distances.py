@@ -8,8 +8,6 @@ from scipy import sparse
 from clustering._core import distances
 from clustering._core.dense_rows import DenseRows
 from clustering._core.duplicates import distinct_rows, group_duplicates
-from clustering._core.frame import Probe, frame_around
-from clustering._core.search import nearest_with_bounds, rough_distances
 from clustering._core.sparse_rows import SparseRows
 from tests.support import seeds, tables
 
@@ -41,19 +39,18 @@ def test_within_decides_rows_on_the_rim_exactly(X, offset, radius):
     assert_array_equal(distances.within(X[::3], X, radius), plain_table(X[::3], X) <= radius**2)
 
 
-@given(tables(min_rows=300, max_rows=1500), offsets, scales, st.booleans(), seeds)
-def test_nearest_is_float64s_and_its_gaps_are_true(X, offset, scale, guessing, seed):
+@given(tables(min_rows=300, max_rows=1500), offsets, scales, seeds)
+def test_nearest_is_float64s_and_its_gaps_are_true(X, offset, scale, seed):
     rng = np.random.default_rng(seed)
     X = (X + offset * (rng.random((len(X), 1)) < 0.5)) * scale
     centers = X[rng.integers(len(X), size=60)]
-    guess = rng.integers(60, size=len(X)) if guessing else None
-    frame = frame_around(X, False)
-    block = DenseRows(X).encoded(frame)
-    labels, upper, lower = nearest_with_bounds(block, Probe.of(centers, frame), guess=guess)
+    block = DenseRows(X).prepared()
+    labels = block.nearest_with_bounds(centers, rng.integers(60, size=len(X))).labels
     table = distances.squared_distances(X, centers)
     assert_array_equal(labels, table.argmin(axis=1))
     assert_array_equal(block.nearest(centers), labels)
-    best, second = np.sqrt(np.sort(table, axis=1)[:, :2].T) / frame.scale
+    _, upper, lower = block.nearest_with_bounds(centers, labels)
+    best, second = np.sqrt(np.sort(table, axis=1)[:, :2].T)
     assert (best <= upper).all()
     assert (lower <= second).all()
 
@@ -69,7 +66,7 @@ def test_nearest_sees_a_difference_that_float32_cannot():
 @given(tables(min_rows=300), offsets)
 def test_rough_distances_have_two_digits_and_exact_zeros(X, offset):
     X = np.vstack([X, X + offset])
-    table = rough_distances(DenseRows(X).encoded(frame_around(X, False)), X[::10])
+    table = DenseRows(X).prepared().rough_distances(X[::10])
     assert_allclose(table, plain_table(X[::10], X), rtol=0.01)
 
 

@@ -1,19 +1,16 @@
 """The float32 search against float64, on every way that rows reach it."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from clustering._core import search
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import squared_distances
-from clustering._core.frame import Frame, Probe, frame_around
+from clustering._core.float32 import Encoded
 from clustering._core.sparse_rows import SparseRows
-from clustering._core.statistics import mean_and_scatter, rough_box, tally
+from clustering._core.statistics import mean_and_scatter, rough_box, tally, tally_moves
 from clustering._core.units import normalized
 from tests.support import small_blocks
 
@@ -46,27 +43,26 @@ def test_labels_are_float64s_and_bounds_are_true(kind, d, k, offset, scale):
     best, second = np.partition(table, 1, axis=1)[:, :2].T
     # Sparse rows are settled to ten digits, not sixteen.
     is_clear = second - best > (1e-9 * second if block.is_sparse else 0)
-    probe = Probe.of(centers, frame_around(centers, block.is_sparse))
     some = np.flatnonzero(is_clear)[::2]
-    guess = np.where(some % 3, table.argmin(axis=1)[some], 0).astype(np.int32)
-    for rows in block, block.encoded(probe.frame):
+    guess = np.where(some % 3, table.argmin(axis=1)[some], 0)
+    for rows in block, block.prepared():
         assert_array_equal(rows.nearest(centers)[is_clear], table.argmin(axis=1)[is_clear])
-        labels, upper, lower = search.nearest_with_bounds(rows, probe, some, guess)
+        assert_array_equal(rows.nearest(centers, some), table.argmin(axis=1)[some])
+        labels, own, other = rows.nearest_with_bounds(centers, guess, some)
         assert_array_equal(labels, table.argmin(axis=1)[some])
-        assert (best[some] / probe.frame.scale <= upper).all()
-        assert (second[some] / probe.frame.scale >= lower).all()
+        assert (best[some] <= own).all()
+        assert (second[some] >= other).all()
 
 
 @pytest.mark.parametrize("d", [3, 40])
-@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e9, 1), (0, 1e-90), (5, 1e90)])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e9, 1), (0, 1e-9), (5, 1e9)])
 def test_float32_proves_nearly_every_label_even_beside_a_far_center(d, offset, scale):
     X = (np.random.default_rng(0).normal(size=(4000, d)) + offset) * scale
     centers = np.vstack([X[:30], X[30] + 1e5 * scale])
-    probe = Probe.of(centers, frame_around(centers, False))
-    with mock.patch.object(search, "_settle", wraps=search._settle) as settle:
-        search.nearest_labels(DenseRows(X), probe)
-        search.nearest_with_bounds(DenseRows(X), probe)
-    assert sum(len(call.args[2]) for call in settle.call_args_list) < 80
+    labels, doubtful = Encoded.of(X).nearest(centers)
+    with np.errstate(invalid="ignore"):
+        own, other = Encoded.of(X).bounds(centers, labels)
+    assert len(doubtful) + np.count_nonzero(~(own < other)) < 80
 
 
 @pytest.mark.parametrize("far", [1e16, 1.8e19, 1e25, 1e100])
@@ -77,30 +73,23 @@ def test_rows_and_centers_beyond_float32_are_settled(far, d):
     for centers in X[8:58], X[:50]:
         expected = squared_distances(X, centers).argmin(axis=1)
         assert_array_equal(DenseRows(X).nearest(centers), expected)
-        found = search.nearest_with_bounds(DenseRows(X), Probe.of(centers, Frame()))
+        found = DenseRows(X).nearest_with_bounds(centers, np.full(3000, 7))
         assert_array_equal(found.labels, expected)
 
 
-def test_long_blocks_are_searched_in_runs_and_tiles():
+@pytest.mark.parametrize("kind", ["float64", "sparse"])
+def test_long_blocks_are_searched_in_tiles(kind):
     X, centers = near_ties(12, 200, n=7000)
-    block, expected = DenseRows(X).encoded(Frame()), squared_distances(X, centers).argmin(axis=1)
-    with mock.patch.object(search, "RUN_ENTRIES", 2**16):
+    expected, some = squared_distances(X, centers).argmin(axis=1), np.arange(9, 7000)
+    for block in KINDS[kind](X), KINDS[kind](X).prepared():
         assert_array_equal(block.nearest(centers), expected)
-        found = search.nearest_with_bounds(block, Probe.of(centers, Frame()), np.arange(9, 7000))
-    assert_array_equal(found.labels, expected[9:])
-
-
-def test_a_copy_in_another_frame_is_not_used():
-    X, centers = near_ties(12, 20)
-    block = DenseRows(X).encoded(Frame(np.full(12, 3.0)))
-    for frame in Frame(), Frame(np.full(12, 2.0)), Frame(np.full(12, 3.0), 2.0):
-        labels = search.nearest_labels(block, Probe.of(centers, frame))
-        assert_array_equal(labels, squared_distances(X, centers).argmin(axis=1))
+        found = block.nearest_with_bounds(centers, expected[9:] // 2 * 2, some)
+        assert_array_equal(found.labels, expected[9:])
 
 
 def test_float32_rows_are_their_own_copy():
     X = np.random.default_rng(0).normal(size=(100, 20)).astype(np.float32)
-    assert np.shares_memory(DenseRows(X).encoded(frame_around(X, False)).encoding[1].points, X)
+    assert np.shares_memory(DenseRows(X).prepared().encoded.points, X)
 
 
 @pytest.mark.parametrize("anchor", [0.0, 2.0])
@@ -111,8 +100,7 @@ def test_totals_follow_the_rows_that_change_cluster(container, anchor, n, d, k):
     X, weights = np.maximum(rng.normal(size=(n, d)), 0), rng.integers(3, size=n) * 0.5
     before, after = rng.integers(k, size=(2, n))
     (block,), anchor = ArrayBlocks.of(container(X), weights)._blocks, np.full(d, anchor)
-    moved = np.flatnonzero(before != after)
-    change = tally(block, after[moved], k, anchor, moved, before[moved])
+    change = tally_moves(block, before, after, k, anchor)
     totals = tally(block, before, k, anchor).dense() + change
     members = np.eye(k)[after].T
     assert_allclose(totals.sums, members * weights @ (X - anchor), atol=1e-10)

@@ -149,11 +149,12 @@ class ArrayBlocks(RowBlocks):
     def __init__(self, blocks: Sequence[Rows]) -> None:
         self._blocks = blocks
         self.n_columns = blocks[0].n_columns
-        self.is_sparse = isinstance(blocks[0], SparseRows)
+        self.is_sparse = blocks[0].is_sparse
+        self._n_rows = sum(map(len, blocks))
 
     @property
     def n_rows(self) -> int:
-        return sum(len(block) for block in self._blocks)
+        return self._n_rows
 
     @classmethod
     def of(cls, X: Any, weights: Floats | None = None) -> "ArrayBlocks":

@@ -1,21 +1,28 @@
 """A block of dense rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.sparse import csc_array
 
-from clustering._core.distances import accurate_distances, is_plain, pick_rows, squared_norms, tiles
-from clustering._core.frame import NARROW, Encoded, Frame
-from clustering._core.rows import Rows
+from clustering._core.distances import (
+    accurate_distances,
+    is_plain,
+    pick_rows,
+    squared_distances,
+    squared_norms,
+    tiles,
+)
+from clustering._core.float32 import NARROW, Encoded, serves_as_is
+from clustering._core.rows import Bounded, Rows
+from clustering._core.sums import sums_by_label
 from clustering._core.types import ALL, Floats, Index, Ints
 
-# A float32 copy of float32 rows doubles their memory, which is let pass below this many entries.
-SMALL_COPY = 2**20
-# A sparse array is slow to set up. Sums of few rows are quicker by a dense product, in which an
-# entry of the table of members costs as much as MEMBER_COLUMNS; or else column by column.
-SMALL_PRODUCT, MEMBER_COLUMNS = 2**20, 8
-FEW_VALUES, FEW_COLUMNS = 2**14, 4
+# Below this many multiplications, exact distances cost less than the calls that float32 takes.
+# A pair's own bookkeeping counts as PAIR_COLUMNS of them.
+TINY_JOB = 2**17
+PAIR_COLUMNS = 4
+# A block of fewer rows keeps a float32 copy even if that is as large as itself.
+FEW_ROWS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +31,8 @@ class DenseRows(Rows):
 
     # Rows are divided by these as they are read, which spares a copy of X.
     divisors: Floats | None = None
+    # The rows in float32, if they are kept so.
+    encoded: Encoded | None = field(default=None, kw_only=True)
 
     def subset(self, index: Index) -> Floats:
         rows = pick_rows(self.X, index)
@@ -36,26 +45,67 @@ class DenseRows(Rows):
     def divided(self, divisors: float | Floats) -> "DenseRows":
         if self.divisors is not None:
             divisors = divisors * self.divisors
-        return replace(self, divisors=np.broadcast_to(divisors, len(self)), encoding=None)
+        return replace(self, divisors=np.broadcast_to(divisors, len(self)), encoded=None)
 
-    def encoded(self, frame: Frame) -> "DenseRows":
-        is_done = self.encoding is not None and self.encoding[0].matches(frame)
-        if is_done or self.n_columns <= NARROW:  # Narrow rows cost no more to encode than to pick.
+    def prepared(self) -> "DenseRows":
+        if self.encoded is not None or not len(self) or not self._is_worth_keeping():
             return self
-        is_single = self.X.dtype == np.float32
-        is_as_given = frame.matches(Frame()) and self.divisors is None
-        with np.errstate(over="ignore"):
-            if is_single and is_as_given and is_plain(self.X):  # X is its own float32 form.
-                return replace(self, encoding=(frame, frame.encode(self.X)))
-            if is_single and self.X.size > SMALL_COPY:
-                return self
-            kept = Encoded(np.empty(self.X.shape, np.float32), np.empty(len(self), np.float32))
-            for tile in tiles(len(self), 4 * self.n_columns):
-                kept.points[tile], kept.norms[tile] = frame.encode(self.subset(tile))
-        return replace(self, encoding=(frame, kept))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return replace(self, encoded=self._encode(ALL))
+
+    def _is_worth_keeping(self) -> bool:
+        """A long block does not double its memory where to encode it anew costs little more."""
+        if len(self) < FEW_ROWS:
+            return True
+        if self.n_columns <= NARROW:
+            return False
+        return self.X.dtype == np.float64 or self.divisors is not None or serves_as_is(self.X)
+
+    def _encode(self, index: Index) -> Encoded:
+        if self.encoded is None:
+            return Encoded.of(self.subset(index))
+        return self.encoded.subset(index)
+
+    def _is_tiny(self, n_rows: int, k: int) -> bool:
+        return n_rows * k * (self.n_columns + PAIR_COLUMNS) < TINY_JOB
 
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
         return accurate_distances(centers, self.read(index))
+
+    def rough_distances(self, centers: Floats, index: Index = ALL) -> Floats:
+        if self.encoded is None or self._is_tiny(self.count(index), len(centers)):
+            return squared_distances(centers, self.read(index))
+        with np.errstate(over="ignore", invalid="ignore"):
+            rough, doubtful = self._encode(index).rough_distances(centers)
+        table = rough.astype(np.float64)
+        table[:, doubtful] = self.distances(centers, _among(index, doubtful))
+        return table
+
+    def nearest(self, centers: Floats, index: Index = ALL) -> Ints:
+        n_rows = self.count(index)
+        if self._is_tiny(n_rows, len(centers)):
+            return self._exactly_nearest(centers, index)
+        labels = np.empty(n_rows, np.intp)
+        for tile, part in self.in_tiles(index, len(centers) + self.n_columns):
+            with np.errstate(over="ignore", invalid="ignore"):
+                labels[tile], doubtful = self._encode(part).nearest(centers)
+            if len(doubtful):
+                labels[tile][doubtful] = self._exactly_nearest(centers, _among(part, doubtful))
+        return labels
+
+    def _exactly_nearest(self, centers: Floats, index: Index) -> Ints:
+        return squared_distances(self.subset(index), centers).argmin(axis=1)
+
+    def nearest_with_bounds(self, centers: Floats, guess: Ints, index: Index = ALL) -> Bounded:
+        own, other = np.empty((2, len(guess)), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for tile, part in self.in_tiles(index, len(centers) + self.n_columns):
+                own[tile], other[tile] = self._encode(part).bounds(centers, guess[tile])
+        unproved = (~(own < other)).nonzero()[0]
+        labels = guess.copy()
+        labels[unproved] = self.nearest(centers, _among(index, unproved))
+        own[unproved], other[unproved] = np.inf, 0
+        return Bounded(labels, own, other)
 
     def errors(self, centers: Floats, labels: Ints) -> Floats:
         errors = np.empty(len(self))
@@ -65,28 +115,19 @@ class DenseRows(Rows):
             errors[tile] = squared_norms(differences)
         return errors
 
-    def sums(self, index: Index, clusters: Ints, weights: Floats, k: int, anchor: Floats) -> Floats:
+    def sums(self, index: Index, labels: Ints, weights: Floats, k: int, anchor: Floats) -> Floats:
         sums = np.zeros((k, self.n_columns))
-        for tile in tiles(clusters.shape[1], 4 * self.n_columns):
-            rows = self.read(tile if isinstance(index, slice) else index[tile])
+        for tile, part in self.in_tiles(index, 4 * self.n_columns):
+            rows = self.read(part)
             if anchor.ndim == 2:
-                rows = rows - anchor.take(clusters[0, tile], axis=0)
-            elif anchor.any():
+                own = anchor.take(labels[tile], axis=0)
+                rows = np.subtract(rows, own, out=own)
+            elif np.count_nonzero(anchor):
                 rows = rows - anchor
-            sums += _sum_by_cluster(rows, clusters[:, tile], weights[:, tile], k)
+            sums += sums_by_label(rows, labels[tile], k, weights[tile])
         return sums
 
 
-def _sum_by_cluster(rows: Floats, clusters: Ints, weights: Floats, k: int) -> Floats:
-    """Σ weight·row by cluster, by whichever of three equal ways is the fastest for the shape."""
-    sides, n = clusters.shape
-    if k * n * (rows.shape[1] + MEMBER_COLUMNS) < SMALL_PRODUCT:
-        members = np.zeros((k, n))
-        members[clusters, np.arange(n)] = weights
-        return members @ rows
-    if rows.size < FEW_VALUES and rows.shape[1] <= FEW_COLUMNS:
-        sums = [np.bincount(clusters.ravel(), (weights * column).ravel(), k) for column in rows.T]
-        return np.column_stack(sums)
-    starts = np.arange(0, sides * n + 1, sides)
-    sparse_members = csc_array((weights.T.ravel(), clusters.T.ravel(), starts), (k, n))
-    return sparse_members @ rows
+def _among(index: Index, places: Ints) -> Ints:
+    """The positions in the block of the rows at these places among the indexed ones."""
+    return places + (index.start or 0) if isinstance(index, slice) else index[places]

@@ -4,15 +4,13 @@ The product expands |x − c|² into |x|² − 2·x·c + |c|², which cancels wh
 each other and far from the origin. Whatever that leaves in doubt is settled from differences.
 """
 
-import copy
 import math
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from clustering._core.types import Bools, Floats, Index, Ints
+from clustering._core.types import ALL, Bools, Floats, Index, Ints
 
 # A float32 table of this many entries stays in cache, yet keeps NumPy off the GIL for a while.
 TILE_ENTRIES = 2**19
@@ -24,8 +22,6 @@ FEW_COLUMNS = 8
 FEW_POINTS = 2
 # An expanded float64 distance under this share of |x|² + |c|² has lost too many digits.
 CANCELED = 2.0**-14
-# The positions in a tile, made once.
-COUNTING = np.arange(2**16)
 
 
 def tiles(n_rows: int, width: int, entries: int = TILE_ENTRIES) -> list[slice]:
@@ -45,8 +41,12 @@ def tiles(n_rows: int, width: int, entries: int = TILE_ENTRIES) -> list[slice]:
 def pick_rows(X: Any, index: Index) -> Any:
     """`X[index]` for an array or a CSR array, by the quickest way."""
     if isinstance(index, slice):
-        return X if index.indices(X.shape[0]) == (0, X.shape[0], 1) else X[index]
-    return X.take(index, axis=0) if is_plain(X) else X[index]
+        is_all = index is ALL or index.indices(X.shape[0]) == (0, X.shape[0], 1)
+        return X if is_all else X[index]
+    if is_plain(X):
+        return X.take(index, axis=0)
+    is_by_column = isinstance(X, np.ndarray) and is_plain(X.T)
+    return X.T.take(index, axis=1).T if is_by_column else X[index]
 
 
 def is_plain(X: Any) -> bool:
@@ -76,34 +76,6 @@ def accurate_distances(a: Floats, b: Floats) -> Floats:
     for tile in tiles(len(canceled), a.shape[1]):
         i, j = np.divmod(canceled[tile], len(b))
         table[i, j] = squared_norms(a[i] - b[j])
-    return table
-
-
-def with_values(X: Any, values: Floats) -> Any:
-    """A CSR array with other values in the same places."""
-    other = copy.copy(X)  # The constructor would check the indices, and perhaps copy them.
-    other.data = values
-    return other
-
-
-def sparse_norms(X: Any) -> Floats:
-    """Squared length of each row of a CSR array."""
-    return with_values(X, np.square(X.data)).sum(axis=1)
-
-
-def sparse_distances(X: Any, centers: Floats, center_norms: Floats) -> Floats:
-    """The (rows, centers) table for a CSR array, to about ten digits."""
-    size = sparse_norms(X)[:, None] + center_norms
-    if centers.flags.f_contiguous or X.nnz > X.shape[1]:
-        products = X @ centers.T
-    else:  # That would copy all of the centers, and these rows meet few of their columns.
-        packed = csr_array((X.data, np.arange(X.nnz), X.indptr), (X.shape[0], max(X.nnz, 1)))
-        products = packed @ centers.T[X.indices if X.nnz else [0]]
-    table = size - 2 * products
-    rows, near = np.nonzero(table < CANCELED * size)
-    for tile in tiles(len(rows), 8 * X.shape[1]) if len(rows) else ():
-        i, j = rows[tile], near[tile]
-        table[i, j] = squared_norms(X[i].toarray() - centers[j])
     return table
 
 
@@ -147,17 +119,12 @@ def locate_minimum(table: Floats) -> Ints:
     return (is_minimum.view(np.uint8) * position).max(axis=-2)
 
 
-def own_and_other(
-    table: Floats, labels: Ints, own: Floats | None = None, other: Floats | None = None
-) -> tuple[Floats, Floats]:
-    """Each column's entry at its label, and its least other entry. Overwrites `table`.
-
-    The results go into `own` and `other`, if those are given.
-    """
+def own_and_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """Each column's entry at its label, and its least other entry. Overwrites `table`."""
     n_columns = table.shape[1]
     places = np.multiply(labels, n_columns, dtype=np.intp)
-    places += COUNTING[:n_columns] if n_columns <= len(COUNTING) else np.arange(n_columns)
+    places += np.arange(n_columns)
     entries = table.reshape(-1)
-    own = entries.take(places, out=own, mode="clip")
+    own = entries.take(places)
     entries[places] = np.inf
-    return own, np.minimum.reduce(table, axis=0, out=other)
+    return own, entries.reshape(table.shape).min(axis=0)

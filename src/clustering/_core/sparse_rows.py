@@ -1,46 +1,20 @@
 """A block of sparse rows, which is never made dense."""
 
-from dataclasses import dataclass, replace
+import copy
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from clustering._core.distances import (
-    CANCELED,
-    pick_rows,
-    sparse_distances,
-    sparse_norms,
-    squared_norms,
-    tiles,
-    with_values,
-)
-from clustering._core.frame import Frame
-from clustering._core.rows import Rows
+from clustering._core.distances import CANCELED, own_and_other, pick_rows, squared_norms, tiles
+from clustering._core.float32 import REACH, UNDERFLOW
+from clustering._core.rows import Bounded, Rows
+from clustering._core.sums import places_by_column, sums_by_label
 from clustering._core.types import ALL, Floats, Index, Ints
 
-
-@dataclass(frozen=True)
-class SparseSums:
-    """A (k, d) table of sums, as lists of terms that are yet to be added up.
-
-    With many columns, a block's terms are far fewer than the entries of a table of its own.
-    """
-
-    shape: tuple[int, int]
-    # Each is the places of some terms in the table, read by columns, and their values.
-    terms: list[tuple[Ints, Floats]]
-
-    def __add__(self, other: "SparseSums") -> "SparseSums":
-        return SparseSums(self.shape, self.terms + other.terms)
-
-    def added_to(self, table: Floats | None = None) -> Floats:
-        """The sums as an array, on top of those in `table`."""
-        sums = np.zeros(self.shape, order="F") if table is None else table.copy(order="F")
-        for places, values in self.terms:
-            # Given the dtype of an unpickled array, and not the very same object, `at` is slow.
-            np.add.at(sums.T.reshape(-1), places, values.view(np.float64))
-        return sums
+# More than a distance of ten digits is off, once it is rounded to float32.
+SLACK = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +22,9 @@ class SparseRows(Rows):
     """Rows of a float64 CSR array without repeated entries."""
 
     is_sparse: ClassVar[bool] = True
+
+    # The rows' squared lengths, if they are kept.
+    norms: Floats | None = field(default=None, kw_only=True)
 
     def subset(self, index: Index) -> Any:
         return pick_rows(self.X, index)
@@ -57,36 +34,56 @@ class SparseRows(Rows):
 
     def divided(self, divisors: float | Floats) -> "SparseRows":
         for_each_value = np.broadcast_to(divisors, len(self)).repeat(np.diff(self.X.indptr))
-        return replace(self, X=with_values(self.X, self.X.data / for_each_value), encoding=None)
+        return replace(self, X=_with_values(self.X, self.X.data / for_each_value), norms=None)
 
-    def encoded(self, frame: Frame) -> "SparseRows":
-        with np.errstate(over="ignore"):
-            return replace(self, encoding=(frame, frame.encode(self.X)))
+    def prepared(self) -> "SparseRows":
+        return replace(self, norms=self._norms_of(self.X, ALL))
+
+    def _norms_of(self, X: Any, index: Index) -> Floats:
+        if self.norms is None:
+            return _with_values(X, np.square(X.data)).sum(axis=1)
+        return self.norms[index]
 
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
-        return sparse_distances(self.subset(index), centers, squared_norms(centers)).T
+        X = self.subset(index)
+        size = squared_norms(centers)[:, None] + self._norms_of(X, index)
+        table = size - 2 * _products(X, centers).T
+        near, rows = np.divmod(np.flatnonzero(table < CANCELED * size), X.shape[0])
+        table[near, rows] = _from_differences(X, rows, centers, near)
+        return table
+
+    def nearest(self, centers: Floats, index: Index = ALL) -> Ints:
+        labels = np.empty(self.count(index), np.intp)
+        for tile, part in self.in_tiles(index, len(centers)):
+            labels[tile] = self.distances(centers, part).argmin(axis=0)
+        return labels
+
+    def nearest_with_bounds(self, centers: Floats, guess: Ints, index: Index = ALL) -> Bounded:
+        labels, (own, other) = np.empty_like(guess), np.empty((2, len(guess)))
+        for tile, part in self.in_tiles(index, len(centers)):
+            table = self.distances(centers, part)
+            labels[tile] = table.argmin(axis=0)
+            own[tile], other[tile] = own_and_other(table, labels[tile])
+        own = (1 + SLACK) * np.sqrt(own) + UNDERFLOW
+        other = (1 - SLACK) * np.sqrt(other).clip(max=REACH)
+        with np.errstate(over="ignore"):
+            return Bounded(labels, own.astype(np.float32), other.astype(np.float32))
 
     def errors(self, centers: Floats, labels: Ints) -> Floats:
         X = self.X
-        beside = centers.ravel(order="F").take(_places(X, labels, len(centers)))
-        products = with_values(X, beside * X.data).sum(axis=1)
-        size = sparse_norms(X) + squared_norms(centers).take(labels)
-        errors = size - 2 * products
+        beside = centers.ravel(order="F").take(places_by_column(X, labels, len(centers)))
+        beside *= X.data
+        size = self._norms_of(X, ALL) + squared_norms(centers).take(labels)
+        errors = size - 2 * _with_values(X, beside).sum(axis=1)
         canceled = np.flatnonzero(errors < CANCELED * size)
-        for tile in tiles(len(canceled), 8 * self.n_columns):
-            rows = canceled[tile]
-            errors[rows] = squared_norms(self.read(rows) - centers[labels[rows]])
+        errors[canceled] = _from_differences(X, canceled, centers, labels[canceled])
         return errors
 
-    def sums(self, index: Index, clusters: Ints, weights: Floats, k: int, anchor: Floats) -> Any:
-        X, terms = self.subset(index), []
-        for labels, signed in zip(clusters, weights, strict=True):
-            values = X.data if (signed == 1).all() else X.data * signed.repeat(np.diff(X.indptr))
-            terms.append((_places(X, labels, k), values))
-        sums = SparseSums((k, self.n_columns), terms)
+    def sums(self, index: Index, labels: Ints, weights: Floats, k: int, anchor: Floats) -> Any:
+        sums = sums_by_label(self.subset(index), labels, k, weights)
         if not anchor.any():
             return sums
-        return sums.added_to() - np.bincount(clusters.ravel(), weights.ravel(), k)[:, None] * anchor
+        return sums.added_to() - np.bincount(labels, weights, k)[:, None] * anchor
 
 
 def cut(X: Any, start: int, stop: int) -> Any:
@@ -100,9 +97,25 @@ def cut(X: Any, start: int, stop: int) -> Any:
     return rows
 
 
-def _places(X: Any, labels: Ints, k: int) -> Ints:
-    """For each stored value, where its column meets its row's cluster in a (k, d) table."""
-    kind = np.int32 if k * X.shape[1] < 2**31 else np.int64
-    places = np.multiply(X.indices, k, dtype=kind)
-    places += labels.astype(kind).repeat(np.diff(X.indptr))
-    return places
+def _with_values(X: Any, values: Floats) -> Any:
+    """A CSR array with other values in the same places."""
+    other = copy.copy(X)  # The constructor would check the indices, and perhaps copy them.
+    other.data = values
+    return other
+
+
+def _products(X: Any, centers: Floats) -> Floats:
+    """The (rows, centers) table of dot products."""
+    if centers.flags.f_contiguous or not 0 < X.nnz <= X.shape[1]:
+        return X @ centers.T
+    # That would copy all of the centers, and these rows meet few of their columns.
+    packed = sparse.csr_array((X.data, np.arange(X.nnz), X.indptr), (X.shape[0], X.nnz))
+    return packed @ centers.T[X.indices]
+
+
+def _from_differences(X: Any, rows: Ints, centers: Floats, labels: Ints) -> Floats:
+    """The squared distance from each of these rows to one center, where the product canceled."""
+    squares = np.empty(len(rows))
+    for tile in tiles(len(rows), 64 * X.shape[1]) if len(rows) else ():
+        squares[tile] = squared_norms(X[rows[tile]].toarray() - centers[labels[tile]])
+    return squares

@@ -10,8 +10,11 @@ from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import squared_norms, tiles
 from clustering._core.rows import Rows
-from clustering._core.sparse_rows import SparseSums
+from clustering._core.sums import SparseSums
 from clustering._core.types import ALL, Floats, Index, Ints
+
+# Plain sums lose few digits while the rows lie within this many times their spread of zero.
+HARMLESS_OFFSET = 100
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Totals:
     def __getitem__(self, clusters: Ints) -> "Totals":
         return Totals(self.sums[clusters], self.weight[clusters], self.count[clusters])
 
+    @property
+    def has_empty(self) -> bool:
+        return np.count_nonzero(self.count) < len(self.count)
+
     def dense(self) -> "Totals":
         """The same, with `sums` as an array."""
         if isinstance(self.sums, SparseSums):
@@ -40,28 +47,35 @@ class Totals:
 
     def means(self, anchor: Floats, fallback: Floats) -> Floats:
         """Each cluster's mean, or its row of `fallback` if it is empty."""
-        empty = (self.count == 0) | (self.weight <= 0)
-        means = self.dense().sums / np.where(empty, 1, self.weight)[:, None]
-        if anchor.any():
+        has_empty = self.has_empty
+        weight = np.where(self.count, self.weight, 1) if has_empty else self.weight
+        means = self.dense().sums / weight[:, None]
+        if np.count_nonzero(anchor):
             means += anchor
-        if empty.any():
-            means[empty] = fallback[empty]
+        if has_empty:
+            means[self.count == 0] = fallback[self.count == 0]
         return means
 
 
-def tally(
-    block: Rows, labels: Ints, k: int, anchor: Floats, index: Index = ALL, left: Ints | None = None
+def tally(block: Rows, labels: Ints, k: int, anchor: Floats) -> Totals:
+    """The totals of the block's rows under these labels."""
+    return _tally(block, ALL, labels, block.weights_of(), k, anchor)
+
+
+def tally_moves(block: Rows, before: Ints, after: Ints, k: int, anchor: Floats) -> Totals:
+    """What the totals gain when the labels change. Each moved row counts twice, once negatively."""
+    moved = (before != after).nonzero()[0]
+    weights = block.weights_of(moved)
+    twice, labels = np.concatenate([moved, moved]), np.concatenate([after[moved], before[moved]])
+    return _tally(block, twice, labels, np.concatenate([weights, -weights]), k, anchor)
+
+
+def _tally(
+    block: Rows, index: Index, labels: Ints, weights: Floats, k: int, anchor: Floats
 ) -> Totals:
-    """The totals of the indexed rows under `labels`, less their totals under `left`."""
-    weights = block.weights_of(index)
-    if left is None:
-        clusters, signed = labels[None], weights[None]
-    else:
-        clusters, signed = np.array([labels, left]), np.array([weights, -weights])
-    weight: Any = np.bincount(clusters.ravel(), signed.ravel(), k)
-    unweighted = block.weights is None
-    count: Any = weight if unweighted else np.bincount(clusters.ravel(), np.sign(signed).ravel(), k)
-    return Totals(block.sums(index, clusters, signed, k, anchor), weight, count)
+    weight: Any = np.bincount(labels, weights, k)
+    count: Any = weight if block.weights is None else np.bincount(labels, np.sign(weights), k)
+    return Totals(block.sums(index, labels, weights, k, anchor), weight, count)
 
 
 def cluster_means(rows: RowBlocks, labels: PerBlock, near: Floats) -> tuple[Floats, Totals]:
@@ -115,7 +129,7 @@ class Box:
     @property
     def radius(self) -> float:
         """Half the longest side."""
-        return float(np.max(self.high / 2 - self.low / 2))
+        return float((self.high / 2 - self.low / 2).max())
 
     @property
     def anchor(self) -> Floats:
@@ -155,8 +169,12 @@ def rough_box(block: Rows) -> Box:
 
 
 def anchor_of(rows: RowBlocks) -> Floats:
-    """A point to sum rows about. It is zero for sparse rows, so that they stay sparse."""
-    return np.zeros(1) if rows.is_sparse else rows.sweep(rough_box).anchor
+    """A point to sum rows about: zero, unless dense rows lie so far from it as to lose digits."""
+    if rows.is_sparse:  # About zero, they stay sparse.
+        return np.zeros(1)
+    box = rows.sweep(rough_box)
+    is_far = np.abs(box.low).max() / HARMLESS_OFFSET > box.radius
+    return box.anchor if is_far else np.zeros(1)
 
 
 def mean_and_scatter(rows: RowBlocks, anchor: Floats) -> tuple[Floats, float, float]:

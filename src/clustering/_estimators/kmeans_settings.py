@@ -146,7 +146,9 @@ def _given_start(
 ) -> Floats:
     """The caller's centers, checked."""
     centers = init.toarray() if sparse.issparse(init) else init
-    centers = check_array(centers, dtype=np.float64, order="C", input_name="init")
+    centers = np.array(centers, np.float64, order="C")
+    if centers.ndim != 2 or not np.isfinite(centers).all():
+        check_array(centers, input_name="init")  # It refuses in scikit-learn's words.
     shape = f"The shape of the initial centers {centers.shape} does not match the number of"
     if len(centers) != k:
         raise ValueError(f"{shape} clusters {k}. Give one row for each cluster.")

@@ -11,13 +11,8 @@ import numpy as np
 from clustering._algorithms.kmeans.empty import refill
 from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.distances import squared_norms
-from clustering._core.frame import Frame
-from clustering._core.rows import Rows
-from clustering._core.statistics import Box, Totals, inertia
+from clustering._core.statistics import Totals, anchor_of, inertia
 from clustering._core.types import Floats, Ints
-
-# This many rows show where a table lies, and how far it spreads.
-GLIMPSE_ROWS = 32
 
 
 class Space(NamedTuple):
@@ -27,20 +22,14 @@ class Space(NamedTuple):
     anchor: Floats
     # Whether rows and centers have length 1 (spherical k-means).
     spherical: bool = False
-    # The coordinates of float32 distances; if None, they are chosen around the first centers.
-    frame: Frame | None = None
 
     @classmethod
     def of(cls, rows: RowBlocks, spherical: bool = False) -> "Space":
-        """The space that suits a glimpse of the rows."""
-        if rows.is_sparse:  # About zero, they stay sparse.
-            return cls(np.zeros(1), spherical, Frame.at_zero(max(rows.sweep(_typical_value))))
-        few = np.concatenate(rows.sweep(_glimpse, 1 + rows.n_rows // GLIMPSE_ROWS))
-        return cls(Box.around(few).anchor, spherical, Frame.around(few))
+        return cls(anchor_of(rows), spherical)
 
     def prepare(self, rows: RowBlocks) -> RowBlocks:
         """The same rows, ready for many passes."""
-        return rows if self.frame is None else rows.cache(methodcaller("encoded", self.frame))
+        return rows.cache(methodcaller("prepared"))
 
     def project(self, centers: Floats, fallback: Floats) -> Floats:
         """Put the centers on the sphere, if there is one. A zero center has no direction."""
@@ -70,7 +59,7 @@ class Assignment(ABC):
     def means(self) -> Floats:
         """The next centers."""
         totals, anchor = self.totals, self.space.anchor
-        if not totals.count.all():
+        if totals.has_empty:
             totals = refill(totals, self.rows, self.labels, self.centers, anchor)
         return self.space.project(totals.means(anchor, self.centers), self.centers)
 
@@ -86,15 +75,6 @@ class Assignment(ABC):
 
 # Makes the first assignment, from the rows and the first centers.
 Assigner = Callable[[RowBlocks, Space, Floats], Assignment]
-
-
-def _glimpse(block: Rows, stride: int) -> list[Floats]:
-    return [block.subset(slice(-block.start % stride, None, stride))]
-
-
-def _typical_value(block: Rows) -> list[float]:
-    values = np.abs(block.X.data[:: 1 + block.X.nnz // GLIMPSE_ROWS])
-    return [float(np.median(values)) if len(values) else 0.0]
 
 
 def _renumber(labels: Ints, number: Ints) -> Ints:

@@ -35,8 +35,8 @@ class Tolerance(NamedTuple):
         """
         if squared_moves.sum() > self.tol * self.variance:
             return False
-        moved = np.flatnonzero(squared_moves)
-        for tile in tiles(len(moved), len(centers)):
+        moved = squared_moves.nonzero()[0]
+        for tile in tiles(len(moved), len(centers)) if len(moved) else ():
             table = squared_distances(centers[moved[tile]], centers)
             spacing = table.min(axis=1, where=table > 0, initial=np.inf)
             if (squared_moves[moved[tile]] > self.tol * spacing).any():
@@ -95,7 +95,7 @@ def lloyd(
         elif coasting and not is_last:
             centers = momentum.beyond(centers, assignment)
             squared_moves = squared_norms(centers - assignment.centers)
-        if squared_moves.any():
+        if np.count_nonzero(squared_moves):
             assignment = assignment.moved_to(centers, squared_moves)
         tick()
     return Run(assignment, n_iter, converged)

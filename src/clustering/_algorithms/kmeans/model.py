@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from clustering._core.distances import tiles
-from clustering._core.frame import Probe, frame_around
 from clustering._core.model import Model
 from clustering._core.rows import Rows
-from clustering._core.search import is_tiny, nearest_labels
 from clustering._core.statistics import inertia
 from clustering._core.types import Floats, Ints
 from clustering._core.units import in_unit, unit_for_points
@@ -31,9 +29,7 @@ class Centers(Model, tag="centers"):
         return cls(points if unit == 1 else points / unit, unit, spherical)
 
     def label(self, block: Rows) -> Ints:
-        if is_tiny(block, len(block), len(self.points)):
-            return in_unit(block, self.unit).nearest(self.points)
-        return nearest_labels(in_unit(block, self.unit), self._probe(block.is_sparse))
+        return in_unit(block, self.unit).nearest(self.points)
 
     def inertia(self, block: Rows) -> float:
         """The weighted squares from the rows to their centers, in `unit`."""
@@ -52,11 +48,3 @@ class Centers(Model, tag="centers"):
         if self.unit != 1 and not self.spherical:
             table *= self.unit
         return table
-
-    def _probe(self, for_sparse: bool) -> Probe:
-        """Made once for all blocks, as with many columns it costs as much as a block."""
-        # `cached_property` would hold a lock, which a forked child could inherit.
-        made: dict[bool, Probe] = vars(self).setdefault("_probes", {})
-        if for_sparse not in made:
-            made[for_sparse] = Probe.of(self.points, frame_around(self.points, for_sparse))
-        return made[for_sparse]

@@ -1,134 +1,94 @@
-"""The usual assignment, each row to its nearest center, for much less than the usual work.
+"""The usual assignment: each row to its nearest center, and a tie to the lowest number.
 
-Each row keeps one bound, after Hamerly (2010): a gap, by which its own center is nearer than any
-other. When the centers move, the gap shrinks by no more than they do, and a row whose gap is
-still positive is skipped. The sums behind the means follow only the rows that change cluster.
+After the first step, the sums behind the means follow only the rows that change cluster. On a
+large table, rows that cannot have changed are not even measured: see `gaps`.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
+from clustering._algorithms.kmeans import gaps
 from clustering._algorithms.kmeans.assignment import Assignment, Space
-from clustering._algorithms.kmeans.bounds import decay, first_horizons
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.frame import FLOAT32_REACH, Frame, Probe, frame_around
 from clustering._core.rows import Rows
-from clustering._core.search import Bounded, nearest_with_bounds
-from clustering._core.statistics import Totals, tally
+from clustering._core.statistics import Totals, tally, tally_moves
 from clustering._core.types import Floats, Ints
 
 # A running sum that has shrunk to this share of itself is mostly rounding error.
 WORN = 1e-6
-# To pick a row out of a block costs as much as to measure it against this many centers.
-PICKING_COST = 16
-# Gaps are float32. This share of a length is more than the few roundings that it goes through.
-ROUNDING = 2.0**-21
-
-
-class Standing(NamedTuple):
-    """Each row's label, and its gap in the scale of the frame."""
-
-    labels: Ints
-    gaps: Floats
 
 
 @dataclass(frozen=True)
 class NearestCenter(Assignment):
-    """Each row is with its nearest center. Ties go to the lowest index."""
+    """Each row is with its nearest center."""
 
-    # For each block, a `Standing`. `labels` is a part of it.
-    standings: PerBlock
-    horizons: Floats | None
-
-    @classmethod
-    def to(cls, rows: RowBlocks, space: Space, centers: Floats) -> "NearestCenter":
+    @staticmethod
+    def to(rows: RowBlocks, space: Space, centers: Floats) -> "NearestCenter":
         """Assign every row from nothing."""
-        if space.frame is None:
-            space = space._replace(frame=frame_around(centers, rows.is_sparse))
-        horizons = first_horizons(rows, centers)
-        standings, totals = rows.advance(_assign, _Step.of(space, centers, horizons))
-        return cls(rows, space, centers, standings.field(0), totals.dense(), standings, horizons)
+        labels, totals = rows.advance(_assign, centers, space.anchor)
+        plain = NearestCenter(rows, space, centers, labels, totals.dense())
+        return SkippingRows.after(plain) if gaps.are_worth_keeping(rows, len(centers)) else plain
 
     def moved_to(self, centers: Floats, squared_moves: Floats) -> "NearestCenter":
-        """Look only at the rows whose gap the move has used up."""
-        used, horizons = decay(centers, np.sqrt(squared_moves), self.horizons)
-        step = _Step.of(self.space, centers, horizons)
-        used = _in_frame(used * (1 + ROUNDING), step.probe.frame)
-        standings, change = self.rows.advance(_reassign, self.standings, used, step)
-        labels = standings.field(0)
-        totals = self.totals + change
-        if (totals.weight < WORN * self.totals.weight).any():
-            totals = self.rows.sweep(tally, labels, len(centers), step.anchor).dense()
-        return NearestCenter(self.rows, self.space, centers, labels, totals, standings, horizons)
+        labels, change = self.rows.advance(_reassign, self.labels, centers, self.space.anchor)
+        return NearestCenter(self.rows, self.space, centers, labels, self._totals(labels, change))
 
     def renumbered(self, order: Ints) -> Assignment:
-        """A tied row goes to the center whose new number is lowest."""
-        horizons = None if self.horizons is None else self.horizons[order]
-        standings = self.rows.revise(self.standings, _renumber, np.argsort(order))
-        renumbered = replace(
-            self, totals=self.totals[order], standings=standings, horizons=horizons
-        )
-        return renumbered.moved_to(self.centers[order], np.zeros(len(order)))
+        """A move of no length follows, which gives a tied row to the lowest new number."""
+        return super().renumbered(order).moved_to(self.centers[order], np.zeros(len(order)))
+
+    def _totals(self, labels: PerBlock, change: Totals) -> Totals:
+        totals = self.totals + change
+        if np.count_nonzero(totals.weight < WORN * self.totals.weight):
+            return self.rows.sweep(tally, labels, len(self.centers), self.space.anchor).dense()
+        return totals
 
 
-class _Step(NamedTuple):
-    """What every block needs for one assignment. The horizons are in the scale of the frame."""
+def _assign(block: Rows, centers: Floats, anchor: Floats) -> tuple[Ints, Totals]:
+    labels = block.nearest(centers)
+    return labels, tally(block, labels, len(centers), anchor)
 
-    probe: Probe
+
+def _reassign(block: Rows, before: Ints, centers: Floats, anchor: Floats) -> tuple[Ints, Totals]:
+    labels = block.nearest(centers)
+    return labels, tally_moves(block, before, labels, len(centers), anchor)
+
+
+@dataclass(frozen=True)
+class SkippingRows(NearestCenter):
+    """The same labels, from a look at only the rows whose gap is used up."""
+
+    # Each row's gap, and each center's horizon.
+    row_gaps: PerBlock
     horizons: Floats | None
-    anchor: Floats
 
     @classmethod
-    def of(cls, space: Space, centers: Floats, horizons: Floats | None) -> "_Step":
-        frame = space.frame or Frame()
-        if horizons is not None:
-            horizons = _in_frame(horizons * (1 - ROUNDING), frame)
-        return cls(Probe.of(centers, frame), horizons, space.anchor)
+    def after(cls, plain: NearestCenter) -> "SkippingRows":
+        """The first moves would use up any gap, so all begin at 0."""
+        none = plain.rows.revise(plain.labels, np.zeros_like, np.float32)
+        horizons = gaps.first_horizons(plain.rows, plain.centers)
+        return cls(**vars(plain), row_gaps=none, horizons=horizons)
 
-    def gaps(self, found: Bounded) -> Floats:
-        """How much farther than its own center any other counts as being. Reuses `found.lower`."""
-        gaps = found.lower
-        if self.horizons is not None:
-            np.minimum(gaps, self.horizons.take(found.labels) - found.upper, out=gaps)
-        gaps -= found.upper
-        return gaps
+    def moved_to(self, centers: Floats, squared_moves: Floats) -> "SkippingRows":
+        decay = gaps.decay(centers, np.sqrt(squared_moves), self.horizons)
+        states, change = self.rows.advance(
+            _reassign_some, self.labels, self.row_gaps, centers, decay, self.space.anchor
+        )
+        labels, row_gaps = states.field(0), states.field(1)
+        totals = self._totals(labels, change)
+        return SkippingRows(self.rows, self.space, centers, labels, totals, row_gaps, decay.horizons)
 
-
-def _in_frame(lengths: Floats, frame: Frame) -> Floats:
-    return (np.minimum(lengths, FLOAT32_REACH * frame.scale) / frame.scale).astype(np.float32)
-
-
-def _assign(block: Rows, step: _Step) -> tuple[Standing, Totals]:
-    found = nearest_with_bounds(block, step.probe)
-    totals = tally(block, found.labels, len(step.probe.centers), step.anchor)
-    return Standing(found.labels, step.gaps(found)), totals
+    def renumbered(self, order: Ints) -> Assignment:
+        horizons = None if self.horizons is None else self.horizons[order]
+        return NearestCenter.renumbered(replace(self, horizons=horizons), order)
 
 
-def _reassign(
-    block: Rows, standing: Standing, used: Floats, step: _Step
-) -> tuple[Standing, Totals]:
-    before = standing.labels
-    gaps = used.take(before, mode="clip")
-    np.subtract(standing.gaps, gaps, out=gaps)
-    gaps *= np.float32(1 - ROUNDING)
-    doubtful = (gaps <= 0).nonzero()[0]
-    k = len(used)
-    if len(doubtful) * (k + PICKING_COST) > len(block) * k:
-        found = nearest_with_bounds(block, step.probe, None, before)
-        labels, gaps = found.labels, step.gaps(found)
-        moved = (labels != before).nonzero()[0]
-    else:
-        guess = before.take(doubtful, mode="clip")
-        found = nearest_with_bounds(block, step.probe, doubtful, guess)
-        gaps[doubtful] = step.gaps(found)
-        changed = (found.labels != guess).nonzero()[0]
-        labels, moved = before.copy(), doubtful.take(changed)
-        labels[moved] = found.labels.take(changed)
-    change = tally(block, labels.take(moved), k, step.anchor, moved, before.take(moved))
-    return Standing(labels, gaps), change
-
-
-def _renumber(standing: Standing, number: Ints) -> Standing:
-    return Standing(number.astype(np.int32).take(standing.labels), standing.gaps)
+def _reassign_some(
+    block: Rows, before: Ints, row_gaps: Floats, centers: Floats, decay: gaps.Decay, anchor: Floats
+) -> tuple[tuple[Ints, Floats], Totals]:
+    labels, row_gaps = before.copy(), decay.left_of(row_gaps, before)
+    index = gaps.used_up(row_gaps, len(centers))
+    found = block.nearest_with_bounds(centers, before[index], index)
+    labels[index], row_gaps[index] = found.labels, decay.gaps_of(found)
+    return (labels, row_gaps), tally_moves(block, before, labels, len(centers), anchor)

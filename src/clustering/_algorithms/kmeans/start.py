@@ -12,7 +12,7 @@ from numpy.random import Generator
 from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.coresets import Pilot, growing_samples
 from clustering._algorithms.kmeans.lloyd import lloyd, tolerance_for
-from clustering._algorithms.kmeans.seeding import roulette_in_rounds, spin
+from clustering._algorithms.kmeans.seeding import roulette, spin
 from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import RowBlocks
 from clustering._core.dense_rows import DenseRows
@@ -24,6 +24,7 @@ from clustering._core.types import Floats
 ROWS_EACH = 200
 MIN_ROWS, MAX_ROWS = 2048, 20_000
 MIN_ROWS_EACH = 40
+SEED_GROWTH = 0.3
 # Lloyd iterations before and after a merge.
 SPREAD_ITERATIONS = 4
 SETTLE_ITERATIONS = 10
@@ -60,11 +61,10 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
     """Return k centers that are near a good optimum."""
     size = sample_size(k)
     sample = sampled(rows, size, rng)
-    if space.frame is None:
-        space = space._replace(frame=Space.of(sample).frame)
     sample = space.prepare(sample)
     n_seeds = k + _n_spares(2 * k, k, rows.n_columns)
-    best = _squeeze(sample, space, roulette_in_rounds(sample, n_seeds, rng), k)
+    seeds = roulette(sample, n_seeds, rng, n_trials=1, growth=SEED_GROWTH)
+    best = _squeeze(sample, space, sample.take(seeds), k)
     if rows.n_rows <= 2 * size:  # The sample is all the rows.
         return _improve(sample, space, best, rng)
 

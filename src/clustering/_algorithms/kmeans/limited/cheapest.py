@@ -37,7 +37,7 @@ class CheapestCenter(Assignment):
         cls, limits: Limits, prices: Floats, rows: RowBlocks, space: Space, centers: Floats
     ) -> "CheapestCenter":
         """Assign every row, starting from a guess at the prices."""
-        market = nearly_cleared(Market.at(rows, space.frame, centers, prices), limits)
+        market = nearly_cleared(Market.at(rows, centers, prices), limits)
         labels, prices = _cleared(market, limits)
         totals = rows.sweep(tally, labels, len(centers), space.anchor).dense()
         return cls(rows, space, centers, labels, totals, limits, prices)

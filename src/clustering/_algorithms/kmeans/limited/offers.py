@@ -8,9 +8,7 @@ import numpy as np
 from clustering._algorithms.kmeans.limited.limits import sizes_of
 from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.distances import locate_minimum, own_and_other, tiles
-from clustering._core.frame import Frame, Probe
 from clustering._core.rows import Rows
-from clustering._core.search import estimate, is_tiny
 from clustering._core.types import Floats, Ints
 
 
@@ -51,25 +49,20 @@ class Market:
     """Centers with prices, the offers that all rows take, and the sizes that result."""
 
     rows: RowBlocks
-    probe: Probe
+    centers: Floats
     prices: Floats
     offers: PerBlock
     sizes: Floats
 
     @classmethod
-    def at(cls, rows: RowBlocks, frame: Frame | None, centers: Floats, prices: Floats) -> "Market":
-        probe = Probe.of(centers, frame or Frame())
-        return cls(rows, probe, prices, *rows.advance(_offers, probe, prices))
-
-    @property
-    def centers(self) -> Floats:
-        return self.probe.centers
+    def at(cls, rows: RowBlocks, centers: Floats, prices: Floats) -> "Market":
+        return cls(rows, centers, prices, *rows.advance(_offers, centers, prices))
 
     def repriced(self, prices: Floats) -> "Market":
         """The same at other prices. Only rows whose margin the change may halve are looked at."""
         rises = prices - self.prices
         used = rises - rises.min()
-        offers, sizes = self.rows.advance(_renewed_offers, self.offers, used, self.probe, prices)
+        offers, sizes = self.rows.advance(_renewed_offers, self.offers, used, self.centers, prices)
         return replace(self, prices=prices, offers=offers, sizes=sizes)
 
     def holding(self, labels: PerBlock) -> "Market":
@@ -78,18 +71,18 @@ class Market:
         return replace(self, offers=offers, sizes=sizes)
 
 
-def _offers(block: Rows, probe: Probe, prices: Floats) -> tuple[Offers, Floats]:
-    offers = _cheapest(block, None, probe, prices)
+def _offers(block: Rows, centers: Floats, prices: Floats) -> tuple[Offers, Floats]:
+    offers = _cheapest(block, None, centers, prices)
     return offers, sizes_of(offers.labels, block.weights_of(), len(prices))
 
 
 def _renewed_offers(
-    block: Rows, before: Offers, used: Floats, probe: Probe, prices: Floats
+    block: Rows, before: Offers, used: Floats, centers: Floats, prices: Floats
 ) -> tuple[Offers, Floats]:
     lost = used.take(before.labels)
     labels, margins = before.labels.copy(), before.margins - lost
     doubtful = np.flatnonzero(margins < lost)
-    labels[doubtful], margins[doubtful] = _cheapest(block, doubtful, probe, prices)
+    labels[doubtful], margins[doubtful] = _cheapest(block, doubtful, centers, prices)
     return Offers(labels, margins), sizes_of(labels, block.weights_of(), len(prices))
 
 
@@ -98,24 +91,10 @@ def _held(block: Rows, offers: Offers, labels: Ints, k: int) -> tuple[Offers, Fl
     return Offers(labels, margins), sizes_of(labels, block.weights_of(), k)
 
 
-def _cheapest(block: Rows, index: Ints | None, probe: Probe, prices: Floats) -> Offers:
-    """The offers to the indexed rows, from float32 wherever its bounds prove the label."""
+def _cheapest(block: Rows, index: Ints | None, centers: Floats, prices: Floats) -> Offers:
+    """The offers to the indexed rows."""
     positions = np.arange(len(block)) if index is None else index
-    if not len(positions) or is_tiny(block, len(positions), len(prices)):
-        return _exactly_cheapest(block, positions, probe.centers, prices)
-    # A price acts as the square of one more coordinate of its center, in which all rows are 0.
-    square_unit = probe.frame.scale**2
-    with np.errstate(over="ignore", invalid="ignore"):
-        lifts = ((prices - prices.min()) / square_unit).astype(np.float32)
-        labels, upper, lower = estimate(
-            block, probe._replace(norms=probe.norms + lifts), index, None
-        )
-        margins = np.multiply(lower - upper, lower + upper, dtype=np.float64) * square_unit
-    labels = labels.astype(np.intp)
-    doubtful = np.flatnonzero(~(margins > 0))
-    exact = _exactly_cheapest(block, positions[doubtful], probe.centers, prices)
-    labels[doubtful], margins[doubtful] = exact
-    return Offers(labels, margins)
+    return _exactly_cheapest(block, positions, centers, prices)
 
 
 def _exactly_cheapest(block: Rows, index: Ints, centers: Floats, prices: Floats) -> Offers:

@@ -55,7 +55,7 @@ def _tightened(assignment: CheapestCenter, breaches: Floats) -> Limits:
 def _exchanged(assignment: CheapestCenter) -> CheapestCenter:
     """The assignment after `exchange` among the rows near a border."""
     rows, centers, prices = assignment.rows, assignment.centers, assignment.prices
-    market = Market.at(rows, assignment.space.frame, centers, prices).holding(assignment.labels)
+    market = Market.at(rows, centers, prices).holding(assignment.labels)
     border = nearest_to_borders(market, MOVABLE_ROWS * len(centers) / rows.n_rows)
     paid = border.costs + prices[:, None]
     new = exchange(paid, border.weights, border.labels, assignment.totals.weight, assignment.limits)

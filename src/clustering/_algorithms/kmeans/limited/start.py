@@ -188,7 +188,7 @@ def _anneal(
                 break
             last_cost = sharing.dual
     # The exact step moves rows one by one, so the prices are first brought near.
-    market = Market.at(sample.blocks, sample.space.frame, centers, prices)
+    market = Market.at(sample.blocks, centers, prices)
     near_prices = nearly_cleared(market, sample.limits).prices
     flow, prices = transport(costs, weights, sample.limits, near_prices)
     return Trial(centers, prices, flow.argmax(axis=0), (flow * costs).sum(axis=1))

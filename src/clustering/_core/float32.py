@@ -1,0 +1,132 @@
+"""Squared distances from one float32 product, with a bound on their error.
+
+The product expands |z − c|² into |z|² − 2·z·c + |c|². Each term is rounded, so the sum is off by
+at most rounding·(|z|² + |c|²). That is small beside the distance only near the origin, so rows
+and centers are first moved to an origin that lies among the rows.
+
+Nothing here is ever wrong: what float32 cannot prove is returned as in doubt, for float64 to
+settle. Overflow gives infinity or NaN, which prove nothing, so callers silence its warnings.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from clustering._core.distances import is_plain, own_and_other, pick_rows, squared_norms
+from clustering._core.types import Floats, Index, Ints
+
+# Rows of at most this many columns are stored by column, as NumPy is slow along a short axis.
+NARROW = 8
+# Past this squared length, float32 sums could overflow; under its inverse, they could underflow.
+REACH = np.float32(1e30)
+UNDERFLOW = 1 / REACH
+# The origin is the median of about this many rows.
+GLIMPSE_ROWS = 16
+# Zero serves as the origin if it is within this many times the rows' typical distance from theirs.
+NEAR_ZERO = 2
+# A rough distance is this many times its error, and so has two digits.
+ROUGH_MARGIN = 100
+
+
+class Encoded(NamedTuple):
+    """Rows as float32 points z = x − origin."""
+
+    origin: Floats
+    # Unless they are the caller's own array, they end in a 1, by which the product adds |c|².
+    points: Floats
+    norms: Floats
+
+    @classmethod
+    def of(cls, rows: Floats) -> "Encoded":
+        """Encode at least one row."""
+        n, d = rows.shape
+        if serves_as_is(rows):
+            return cls(np.zeros(d), rows, squared_norms(rows))
+        origin = _middle(rows)
+        points = np.empty((n, d + 1), np.float32, "F" if d <= NARROW else "C")
+        z = np.subtract(rows, origin, out=points[:, :d], order="F" if d <= NARROW else "C")
+        points[:, d] = 1
+        return cls(origin, points, squared_norms(z))
+
+    def subset(self, index: Index) -> "Encoded":
+        return Encoded(self.origin, pick_rows(self.points, index), self.norms[index])
+
+    @property
+    def rounding(self) -> float:
+        """The error of a squared distance, over |z|² + |c|².
+
+        The product and |z|² each round once for every column. Twelve more roundings cover the
+        conversion of the inputs, and the steps from a table's entry to a bound on a distance.
+        """
+        return 2 * math.expm1((len(self.origin) + 12) * 2.0**-24)
+
+    def table(self, centers: Floats) -> tuple[Floats, Floats]:
+        """The (centers, rows) table of (1 − rounding)·|c|² − 2·z·c, and each center's |c|².
+
+        Add (1 − rounding)·|z|² to an entry, and it is no more than the squared distance. Add
+        2·rounding·(|z|² + |c|²) to that, and it is no less.
+        """
+        k, d = centers.shape
+        moved = centers - self.origin
+        center_norms = squared_norms(moved).astype(np.float32)
+        center_norms[center_norms > REACH] = np.nan
+        factors = np.empty((k, d + 1), np.float32)
+        factors[:, :d] = -2 * moved
+        factors[:, d] = (1 - self.rounding) * center_norms
+        if self.points.shape[1] > d:
+            return factors @ self.points.T, center_norms
+        table = factors[:, :d] @ self.points.T
+        table += factors[:, d:]
+        return table, center_norms
+
+    def nearest(self, centers: Floats) -> tuple[Ints, Ints]:
+        """Each row's nearest center, and the positions of the rows for which that is in doubt."""
+        table, center_norms = self.table(centers)
+        # The winner is no farther than the shortest center c₀, so its |c| ≤ 2·|z| + |c₀|.
+        winner_norms = np.minimum(8 * self.norms + 2 * center_norms.min(), center_norms.max())
+        errors = 3 * self.rounding * (self.norms + winner_norms) + UNDERFLOW
+        may_win = (table <= table.min(axis=0) + errors).view(np.uint8)
+        # This is several times faster than `argmin`, as every step runs along the long axis.
+        numbers = np.arange(len(centers), dtype=np.min_scalar_type(len(centers)))
+        labels = (may_win * numbers[:, None]).max(axis=0)
+        n_contenders = may_win.sum(axis=0, dtype=numbers.dtype)
+        return labels, (n_contenders != 1).nonzero()[0]
+
+    def bounds(self, centers: Floats, labels: Ints) -> tuple[Floats, Floats]:
+        """Each row's own center is within the first distance, and no other within the second."""
+        table, center_norms = self.table(centers)
+        own, other = own_and_other(table, labels)
+        own += (1 + self.rounding) * self.norms
+        own += (2 * self.rounding * center_norms + UNDERFLOW).take(labels)
+        other += (1 - self.rounding) * self.norms
+        other -= UNDERFLOW
+        np.minimum(other, REACH, out=other)  # It may have overflowed.
+        return np.sqrt(own), np.sqrt(other)
+
+    def rough_distances(self, centers: Floats) -> tuple[Floats, Ints]:
+        """The (centers, rows) squares, and the rows whose entries may lack two good digits."""
+        table, _ = self.table(centers)
+        table += self.norms
+        # By |c| ≤ |z| + |z − c|, a small entry is off by at most 6·rounding·|z|².
+        errors = 6 * self.rounding * self.norms + UNDERFLOW
+        is_accurate = table.min(axis=0) > ROUGH_MARGIN * errors
+        return table, (~is_accurate).nonzero()[0]
+
+
+def serves_as_is(rows: Floats) -> bool:
+    """Whether the rows are their own encoding, which spares a copy: wide, float32 and near zero."""
+    if rows.dtype != np.float32 or rows.shape[1] <= NARROW or not is_plain(rows):
+        return False
+    middle = _middle(rows).astype(np.float64)
+    typical = np.median(squared_norms(_glimpse(rows) - middle))
+    return bool(squared_norms(middle) <= NEAR_ZERO**2 * typical)
+
+
+def _glimpse(rows: Floats) -> Floats:
+    return rows[:: 1 + len(rows) // GLIMPSE_ROWS]
+
+
+def _middle(rows: Floats) -> Floats:
+    few = _glimpse(rows)
+    return np.sort(few, axis=0)[len(few) // 2]
