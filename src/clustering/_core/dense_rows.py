@@ -21,8 +21,8 @@ from clustering._core.types import ALL, Floats, Index, Ints
 # A pair's own bookkeeping counts as PAIR_COLUMNS of them.
 TINY_JOB = 2**17
 PAIR_COLUMNS = 4
-# A block of fewer rows keeps a float32 copy even if that is as large as itself.
-FEW_ROWS = 2**15
+# A block of fewer entries keeps a float32 copy even if that is as large as itself.
+SMALL_COPY = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class DenseRows(Rows):
 
     def _is_worth_keeping(self) -> bool:
         """A long block does not double its memory where to encode it anew costs little more."""
-        if len(self) < FEW_ROWS:
+        if self.X.size < SMALL_COPY:
             return True
         if self.n_columns <= NARROW:
             return False

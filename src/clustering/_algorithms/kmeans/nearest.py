@@ -77,7 +77,9 @@ class SkippingRows(NearestCenter):
         )
         labels, row_gaps = states.field(0), states.field(1)
         totals = self._totals(labels, change)
-        return SkippingRows(self.rows, self.space, centers, labels, totals, row_gaps, decay.horizons)
+        return SkippingRows(
+            self.rows, self.space, centers, labels, totals, row_gaps, decay.horizons
+        )
 
     def renumbered(self, order: Ints) -> Assignment:
         horizons = None if self.horizons is None else self.horizons[order]
