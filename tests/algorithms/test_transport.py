@@ -110,7 +110,7 @@ def test_many_blocks_give_the_cost_of_one():
 def test_sampled_prices_carry_thousands_of_rows_across_gaps_and_misplace_few():
     X, centers = lopsided(20_000)
     limits = limits_of(4, 4800, 5200)
-    market = nearly_cleared(Market.at(ArrayBlocks.of(X), None, centers, np.zeros(4)), limits)
+    market = nearly_cleared(Market.at(ArrayBlocks.of(X), centers, np.zeros(4)), limits)
     labels = (cdist(X, centers, "sqeuclidean") + market.prices).argmin(axis=1)
     assert market.sizes.tolist() == np.bincount(labels).tolist()
     assert limits.misplaced(market.sizes, market.prices) < 40
