@@ -132,8 +132,8 @@ def test_what_rests_on_one_row_does_not_lead():
 
 
 def test_levels_past_the_most_frequent_are_pooled():
-    labels = np.repeat([0, 1], [1_280, 200])
-    shop = [f"big {i % 128}" for i in range(1_280)] + [f"small {i % 50}" for i in range(200)]
+    labels = np.repeat([0, 1], [5_120, 800])
+    shop = [f"big {i % 1_024}" for i in range(5_120)] + [f"small {i % 200}" for i in range(800)]
     assert lines_of(labels, shop=shop)[1].startswith("shop = (rare levels) 100% 14%")
 
 

@@ -1,11 +1,13 @@
 """What the tests of `_tables` share."""
 
+import io
+
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 
-from clustering._core.sampling import gather
 from clustering._tables.read import Reader
 
 MIXED = Reader("IHSK", takes_mixed=True)
@@ -28,9 +30,38 @@ LIBRARIES = {
 each_library = pytest.mark.parametrize("wrap", LIBRARIES.values(), ids=LIBRARIES)
 
 
+RNG, N = np.random.default_rng(0), 300
+CLEAN = pd.DataFrame(
+    {
+        "spend": RNG.lognormal(7, 1, N).round(2),
+        "visits": RNG.integers(30, size=N),
+        "plan": RNG.choice(["Basic", "Plus", "Team"], N),
+        "paid": RNG.random(N) < 0.5,
+    }
+)
+DAYS = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(RNG.integers(900, size=N), "D"))
+
+
+def through_csv(frame, **settings):
+    return pd.read_csv(io.StringIO(frame.to_csv(**{"index": False} | settings)))
+
+
+def alone(values):
+    """A table of one column, x."""
+    return pd.DataFrame({"x": values})
+
+
+def encoded(table):
+    return np.concatenate(table.rows.sweep(lambda block: [block.read()]))
+
+
+def weights(table):
+    return np.concatenate(table.rows.sweep(lambda block: [block.weights_of()]))
+
+
 def floats(X, schema=None):
     """X as the algorithms see it."""
-    return gather(MIXED.read(X, schema=schema).rows)[0]
+    return encoded(MIXED.read(X, schema=schema))
 
 
 def kinds(X, reader=MIXED):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from clustering._core.sampling import gather
-from clustering._tables.learn import MAX_LEVELS
+from clustering._tables.levels import MAX_LEVELS
 from clustering._tables.read import Reader
 from tests.support import seeds
 from tests.tables.reading import MIXED, each_library, floats, kinds
@@ -66,7 +66,9 @@ def test_an_array_of_objects_or_a_list_reads_as_its_frame_does():
 def test_a_float_turns_back_into_the_callers_form():
     schema = MIXED.read(FRAME).schema
     first_row = [schema.column(j).value(x) for j, x in enumerate(EXPECTED[0])]
-    dates = [dt.datetime(1970, 1, 2)] * 3
+    day = dt.datetime(1970, 1, 2)
+    dates = [day, day.replace(tzinfo=dt.timezone.utc), day]
+    assert str(first_row[8]) == "1970-01-02 09:00:00+09:00"
     assert first_row == [1.5, 1, 1.5, True, *"bbb", *dates, dt.time(1), dt.timedelta(0), None, None]
 
 
@@ -149,7 +151,7 @@ def test_rare_levels_share_a_code_so_the_schema_stays_small(wrap):
     assert MIXED.read(frame).schema.n_levels[0] <= MAX_LEVELS
     codes = floats(frame)[:, 0]
     assert_array_equal(codes[:9000], np.arange(9000) % 3)
-    assert np.mean(codes[9000:] == -1) > 0.95
+    assert np.mean(codes[9000:] == -1) >= 1 - MAX_LEVELS / 3000
 
 
 @given(st.lists(st.sampled_from([*"abcde", None]), min_size=1, max_size=30), seeds)

@@ -22,7 +22,8 @@ from clustering._core.types import Tick, silent
 from clustering._estimators import parameters, pickles
 from clustering._tables.frames import assignable, column_names, header_of, is_lazy, is_one_row
 from clustering._tables.messages import warn_caller
-from clustering._tables.read import Reader, Table, refuse_other_order
+from clustering._tables.names import refuse_other_order
+from clustering._tables.read import Reader, Table
 from clustering._tables.schema import Schema
 
 

@@ -23,8 +23,8 @@ from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, too_few_clusters, warn
 from clustering._estimators.counts import best_at_limit, read_candidates
 from clustering._tables.frames import assignable
+from clustering._tables.learn import refuse_all_set_aside
 from clustering._tables.read import Reader, Table
-from clustering._tables.schema import Kind
 from clustering._tables.select import selected_columns
 
 # The search sees at most 5,000 rows, and its time grows with the square of the clusters.
@@ -320,9 +320,10 @@ class IHSK(SelectorMixin, Clusterer):
         _report_on_result(result, settings)
 
         self._model = result.model
-        self.cluster_centers_ = result.centers.astype(table.dtype)
+        self.cluster_centers_ = table.schema.folded_centers(result.centers).astype(table.dtype)
         self.n_clusters_, self.n_clusters_scores_ = len(result.centers), result.choice.scores
-        self.support_, self.feature_importances_ = result.support, result.importances
+        self.support_ = table.schema.folded(result.support)
+        self.feature_importances_ = table.schema.folded(result.importances)
         self.fitness_, self.fitness_history_ = result.fitness, result.history
         self.has_structure_ = result.verdict is Verdict.CLUSTERS
         self.n_iter_ = result.n_iter
@@ -355,8 +356,7 @@ class IHSK(SelectorMixin, Clusterer):
 
 def _report_on_columns(table: Table) -> None:
     """Say what was set aside or seems misread, and refuse a table with nothing left."""
-    if len(table.schema.positions(Kind.SET_ASIDE)) == table.schema.n_columns:
-        raise ValueError(f"X has no column to cluster by. {table.note}")
+    refuse_all_set_aside(table.schema, table.note)
     if table.note:
         warn(table.note, UserWarning)
 

@@ -112,7 +112,7 @@ def read_raw(X: Any, schema: Schema | None, user: str, sample_weight: Any = None
     """Read any table, through a fitted model's schema if there is one."""
     numbers = Reader(user, takes_sparse=True)
     if schema is not None or as_sparse(X, True) is not None:
-        return numbers.read(X, sample_weight, schema)
+        return numbers.read(X, sample_weight, schema, new_levels=True)
     mixed = Reader(user, takes_mixed=True)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "iuf":
         return mixed.read(X, sample_weight, Schema(X.shape[1], is_mixed=True))

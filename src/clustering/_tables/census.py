@@ -1,122 +1,107 @@
-"""What one look at a table shows of its columns. The censuses of its partitions add up."""
+"""One look at a table: a sample of its rows, and a count of its levels."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from clustering._core.distances import tiles
-from clustering._core.types import Bools, Floats
-from clustering._tables.cells import EMPTY, TEXT, Cells
-from clustering._tables.labels import Counts
-from clustering._tables.schema import Level
+from clustering._core.types import Bools, Ints
+from clustering._tables.cells import LISTS, Cells
+from clustering._tables.labels import MAX_EXACT_INTEGER
 
-# This many values of a text column show whether it holds numbers or dates.
-N_EXAMPLES = 100
-# Whole numbers that never repeat are an ID if measurements would have tied this often.
-MIN_EXPECTED_TIES = 10
-FIRST_ROWS = 64
-
-
-@dataclass(frozen=True)
-class ColumnCensus:
-    """A column that is not plain numbers, or that the caller named as a category."""
-
-    kind: str
-    counts: Counts | None = None
-    examples: tuple[Level, ...] = ()
-    order: tuple[Level, ...] = ()
-
-    def __add__(self, other: "ColumnCensus") -> "ColumnCensus":
-        if self.counts is None or other.counts is None:
-            # One part has no labels, as when it is all gaps. The other says more.
-            other_says_more = self.kind == EMPTY or other.counts is not None
-            return other if other_says_more else self
-        examples = (self.examples + other.examples)[:N_EXAMPLES]
-        order = tuple(dict.fromkeys(self.order + other.order))
-        return ColumnCensus(self.kind, self.counts + other.counts, examples, order)
+# Columns are judged on this many rows, or on fewer where that makes too many cells.
+SAMPLE_ROWS = 10_000
+SAMPLE_CELLS = 2**21
+MIN_SAMPLE_ROWS = 1_000
+# Titles, units and totals stand among the first or last few rows, so those are always sampled.
+END_ROWS = 8
+# A column is counted by at most this many of its most frequent values.
+MAX_COUNTED = 4_096
+# Labels that differ in this share of a sample are no category, so the other rows are not counted.
+NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
-class NumberCensus:
-    """For every column, what tells an empty one or a row counter from a measurement."""
+class Counts:
+    """How often the most frequent values of a column occur. Those of two parts can be added."""
 
-    n_known: Floats
-    # The range, where the values are distinct.
-    low: Floats
-    high: Floats
-    # Whether the values are whole, and differ from the others in their own partition.
-    is_distinct: Bools
-    # The pairs of values that share a partition, and so were compared.
-    n_pairs: Floats
+    of_value: Counter[Any]
+    # The rows that have a value.
+    n_known: int
+    # The values that were too rare to count. One that is rare in two parts is here twice.
+    n_rare: int
 
     @classmethod
-    def of(cls, values: Floats) -> "NumberCensus":
-        n, d = values.shape
-        n_known = np.full(d, float(n))
-        for tile in tiles(n, d):
-            is_gap = np.isnan(values[tile])
-            if is_gap.any():
-                n_known -= is_gap.sum(axis=0)
-        low, high = np.full(d, np.inf), np.full(d, -np.inf)
-        is_distinct = n_known == 0  # An empty partition must not clear a counter.
-        # The first rows rule out nearly every column.
-        could_count = _are_distinct_integers(values[:FIRST_ROWS]) & (n_known > 0)
-        for position in np.flatnonzero(could_count):
-            column = np.ascontiguousarray(values[:, position])
-            is_distinct[position] = _are_distinct_integers(column)
-            low[position], high[position] = np.nanmin(column), np.nanmax(column)
-        return cls(n_known, low, high, is_distinct, n_known * (n_known - 1) / 2)
+    def of(cls, counts: Counter[Any]) -> "Counts":
+        kept = Counter(dict(counts.most_common(MAX_COUNTED)))
+        return cls(kept, counts.total(), len(counts) - len(kept))
 
-    def __add__(self, other: "NumberCensus") -> "NumberCensus":
-        return NumberCensus(
-            self.n_known + other.n_known,
-            np.minimum(self.low, other.low),
-            np.maximum(self.high, other.high),
-            self.is_distinct & other.is_distinct,
-            self.n_pairs + other.n_pairs,
-        )
-
-    @property
-    def is_counter(self) -> Bools:
-        """The columns of whole numbers that never tie, though measurements so close would."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            n_possible = self.high - self.low + 1
-            expected_ties = self.n_pairs / n_possible
-        has_room = n_possible >= self.n_known
-        return self.is_distinct & has_room & (expected_ties >= MIN_EXPECTED_TIES)
-
-
-def _are_distinct_integers(values: Floats) -> Bools:
-    """Whether the known values of each column are whole, and all differ."""
-    ordered = np.sort(values, axis=0)
-    is_whole = (ordered == np.rint(ordered)) | np.isnan(ordered)
-    return is_whole.all(axis=0) & (ordered[1:] != ordered[:-1]).all(axis=0)
+    def __add__(self, other: "Counts") -> "Counts":
+        both = Counts.of(self.of_value + other.of_value)
+        n_rare = self.n_rare + other.n_rare + both.n_rare
+        return Counts(both.of_value, self.n_known + other.n_known, n_rare)
 
 
 @dataclass(frozen=True)
 class Census:
     """All that a schema is learned from."""
 
-    numbers: NumberCensus
-    columns: dict[int, ColumnCensus]
+    n_rows: int
+    sample: Cells
+    # Where the sample's rows stand in the table, rising.
+    rows: Ints
+    # For each column that may be a category.
+    counts: dict[int, Counts]
+    # Whether each column has a number in any row.
+    has_numbers: Bools
 
     @classmethod
-    def of(cls, cells: Cells, named: Collection[int]) -> "Census":
-        """Look at some cells. The `named` columns are counted by level, whatever they hold."""
-        columns = {}
-        for position in {*cells.arrivals, *named}:
-            arrival, kind = cells.arrivals.get(position), cells.kind(position)
-            columns[position] = ColumnCensus(kind)
-            if position in named or (arrival and arrival.labels):
-                labels = cells.labels(position)
-                examples = tuple(labels.examples(N_EXAMPLES)) if kind == TEXT else ()
-                order = arrival.order if arrival else ()
-                columns[position] = ColumnCensus(kind, labels.counts(), examples, order)
-        return cls(NumberCensus.of(cells.values), columns)
+    def of(cls, cells: Cells, categories: Collection[int], n_parts: int = 1) -> "Census":
+        """Look at a table, or at one of its parts. The `categories` are counted in any case."""
+        n, d = cells.values.shape
+        size = np.clip(SAMPLE_CELLS // d, MIN_SAMPLE_ROWS, SAMPLE_ROWS)
+        # Parts are uneven, so each gives twice its share.
+        rows = _rows_to_sample(n, min(size, 2 * size // n_parts))
+        sample = cells.take(rows)
 
-    def __add__(self, other: "Census") -> "Census":
-        columns = self.columns | other.columns
-        for position in self.columns.keys() & other.columns.keys():
-            columns[position] = self.columns[position] + other.columns[position]
-        return Census(self.numbers + other.numbers, columns)
+        magnitudes = np.fmax.reduce(np.abs(sample.values), axis=0, initial=np.nan)
+        labeled = {j for j, arrival in sample.arrivals.items() if arrival.content is not None}
+        huge = np.flatnonzero(magnitudes >= MAX_EXACT_INTEGER).tolist()
+        counts = {}
+        for position in {*categories, *labeled, *filter(cells.has_lost_digits, huge)}:
+            if cells.kind(position) == LISTS:
+                continue
+            found = sample.labels(position).counts()
+            is_varied = len(found) > max(NEARLY_ALL * found.total(), MIN_SAMPLE_ROWS)
+            if position in categories or not is_varied:
+                found = cells.labels(position).counts()
+            counts[position] = Counts.of(found)
+
+        has_numbers = ~np.isnan(magnitudes)
+        for position in set(np.flatnonzero(~has_numbers).tolist()) - labeled:
+            has_numbers[position] = not np.isnan(cells.values[:, position]).all()
+        return cls(n, sample, rows, counts, has_numbers)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Census"]) -> "Census":
+        """The census of a table, from those of its partitions."""
+        starts = np.cumsum([0] + [part.n_rows for part in parts])
+        rows = [start + part.rows for start, part in zip(starts, parts, strict=False)]
+        counts: dict[int, Counts] = {}
+        for part in parts:
+            for position, found in part.counts.items():
+                counts[position] = counts[position] + found if position in counts else found
+        sample = Cells.stacked([part.sample for part in parts])
+        has_numbers = np.any([part.has_numbers for part in parts], axis=0)
+        return cls(int(starts[-1]), sample, np.concatenate(rows), counts, has_numbers)
+
+
+def _rows_to_sample(n: int, size: int) -> Ints:
+    if n <= size + 2 * END_ROWS:
+        return np.arange(n)
+    # Evenly spaced rows could fall in step with a pattern. The seed is fixed, as how a table is
+    # read must not depend on `random_state`.
+    drawn = np.random.default_rng(0).choice(n, size, replace=False)
+    return np.union1d(drawn, np.r_[:END_ROWS, n - END_ROWS : n])

@@ -1,4 +1,4 @@
-"""Checks of the values and the weights, and the units that extreme ones call for."""
+"""Checks of the values, and the unit that extreme ones call for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +15,6 @@ from clustering._core.types import Floats
 from clustering._core.units import SAFE_EXPONENT, unit_for
 from clustering._tables.messages import column_title, counted, listed
 
-# Weights within 2**±PLAIN_WEIGHT_EXPONENT are used as they are.
-PLAIN_WEIGHT_EXPONENT = 64
 # So few distinct huge values are marks, not measurements.
 MAX_MARKS = 8
 
@@ -171,25 +169,3 @@ def distance_unit(rows: RowBlocks, survey: Survey) -> float:
             "data, drop or impute those rows."
         )
     return unit
-
-
-def survey_weights(weights: Any) -> tuple[int, float]:
-    """The number of some weights that are not allowed, and the heaviest."""
-    weights = np.ma.filled(np.ma.asarray(weights, dtype=np.float64), np.nan)
-    is_allowed = np.isfinite(weights) & (weights >= 0)
-    return int(np.count_nonzero(~is_allowed)), float(weights.max(initial=0))
-
-
-def weight_unit(surveys: Sequence[tuple[int, float]]) -> float:
-    """The unit to compute with weights in. Refuses bad ones."""
-    n_bad = sum(count for count, _ in surveys)
-    if n_bad:
-        raise ValueError(
-            f"sample_weight has {n_bad} negative, NaN or infinite values. "
-            "Weights must be finite and >= 0; a weight of 0 leaves a row out."
-        )
-    heaviest = max(weight for _, weight in surveys)
-    if not heaviest:
-        raise ValueError("Every sample_weight is zero. Give some row a positive weight.")
-    exponent = int(np.frexp(heaviest)[1]) - 1
-    return 2.0**exponent if abs(exponent) > PLAIN_WEIGHT_EXPONENT else 1.0

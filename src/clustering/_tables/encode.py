@@ -1,21 +1,26 @@
-"""From cells to the floats that the algorithms see, as a schema says."""
+"""From cells to the floats that the algorithms see, as a schema says. Nothing is guessed here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from clustering._core.types import Floats
-from clustering._tables.cells import EMPTY, TEXT, Cells
-from clustering._tables.messages import column_title, listed, warn_caller
-from clustering._tables.quirks import refuse_unsplit_lines
-from clustering._tables.schema import OTHER_LEVEL, Column, Kind, Level, Schema
+from clustering._tables import dummies
+from clustering._tables.cells import EMPTY, LISTS, TEXT, Cells
+from clustering._tables.labels import MAX_EXACT_INTEGER, Labels
+from clustering._tables.layout import refuse_lost_header
+from clustering._tables.levels import codes_by_key, key_of
+from clustering._tables.messages import column_title, counted, listed, warn_caller
+from clustering._tables.schema import DAY, OTHER_LEVEL, Kind, Level, Schema
+from clustering._tables.text import MAX_STRAY_SHARE, TRUTH_VALUES, parse
 
 # Columns of these kinds may stand in for one another.
 NUMERIC = (Kind.NUMBER, Kind.BOOLEAN)
-
-# Dask turns a column of booleans with gaps into text.
-TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+LABELED = (TEXT, Kind.CATEGORY, Kind.ORDERED)
+# New levels get a warning if they are in this many rows, and this share beyond what was expected.
+MANY_ROWS, MANY_SHARE = 10, 0.1
 
 NUMERIC_ONLY_CURE = (
     "Use IHSK with its default method, which takes the table as it is. Or drop those columns, or "
@@ -24,90 +29,187 @@ NUMERIC_ONLY_CURE = (
     "handle_unknown='ignore', sparse_output=False), make_column_selector(dtype_exclude='number'))"
     "), {user}())"
 )
+CONVERT_STRING = (
+    "Dask makes text of decimals and other Python objects. If it did so here, convert them with "
+    "astype(float), or make the frame after dask.config.set({'dataframe.convert-string': False}). "
+)
 
 
-def numbers_only(cells: Cells, names: Sequence[Any] | None, user: str) -> Floats:
+def numbers_only(cells: Cells, names: Sequence[Any] | None, user: str, is_dask: bool) -> Floats:
     """The floats of a table that may hold nothing but numbers."""
     others = [j for j in sorted(cells.arrivals) if cells.kind(j) not in (*NUMERIC, EMPTY)]
     if others:
-        refuse_unsplit_lines(names, is_text=cells.kind(0) == TEXT)
+        refuse_lost_header(names, cells)
         titles = [f"{column_title(names, j)} ({cells.kind(j)})" for j in others]
+        cause = CONVERT_STRING if is_dask and TEXT in map(cells.kind, others) else ""
         cure = NUMERIC_ONLY_CURE.format(user=user)
-        raise ValueError(f"X has columns that are not numbers: {listed(titles)}. {cure}")
+        raise ValueError(f"X has columns that are not numbers: {listed(titles)}. {cause}{cure}")
     return cells.values
 
 
-def encode(cells: Cells, schema: Schema, user: str) -> Floats:
-    """One float column for each of the caller's. Numbers alone are not copied."""
-    if not schema.is_mixed:
-        return numbers_only(cells, schema.names, user)
+def encode(cells: Cells, schema: Schema, warns: bool = True) -> Floats:
+    """A float column for each of the caller's, and then the made ones.
+
+    Cells that are their own copy are used up. Plain numbers alone are not copied.
+    """
     values, is_copy = cells.values, cells.is_copy
+    if schema.made:
+        values, is_copy = np.empty((len(values), schema.n_encoded), values.dtype, order="F"), True
+        values[:, : schema.n_columns] = cells.values
     for position in sorted({*schema.special, *cells.arrivals}):
-        floats = _encoded_column(cells, position, schema)
+        floats = _Reading(cells, schema, position, warns).floats()
         if floats is not None:
             if not is_copy:
                 values, is_copy = values.copy(order="F"), True
             values[:, position] = floats
+    for position, column in enumerate(schema.made, schema.n_columns):
+        if column.is_forgotten:
+            values[:, position] = np.nan
+        elif column.tag is not None:
+            values[:, position] = _Reading(cells, schema, column.sources[0], warns).has(column.tag)
+        else:
+            codes = dummies.codes_of(values[:, list(column.sources)])
+            values[:, position] = np.where(codes == len(column.levels), OTHER_LEVEL, codes)
     return values
 
 
-def _encoded_column(cells: Cells, position: int, schema: Schema) -> Floats | float | None:
-    """A column's floats; None if the cells hold them already."""
-    column, arrived = schema.column(position), cells.kind(position)
-    title = column_title(schema.names, position)
-    if column.kind == Kind.SET_ASIDE:
-        return np.nan
-    if column.kind in (Kind.CATEGORY, Kind.ORDERED):
-        return _codes(cells, position, column, title)
-    if arrived == column.kind or (arrived in NUMERIC and column.kind in NUMERIC):
-        return None
+@dataclass
+class _Reading:
+    """One of the caller's columns on its way through a schema."""
 
-    def as_number(level: Level) -> float:
-        if column.kind == Kind.BOOLEAN and str(level).casefold() in TRUTH_VALUES:
-            return TRUTH_VALUES[str(level).casefold()]
-        is_number = arrived in (TEXT, Kind.CATEGORY, Kind.ORDERED) and not isinstance(level, str)
-        if not (is_number and column.kind in NUMERIC):
-            raise _other_kind(title, column.kind, arrived, level)
-        return float(level)
+    cells: Cells
+    schema: Schema
+    position: int
+    warns: bool
 
-    # A column of nothing but gaps has no level to object to, whatever type it has taken.
-    return cells.labels(position).mapped(as_number)
+    def __post_init__(self) -> None:
+        self.column = self.schema.column(self.position)
+        self.title = column_title(self.schema.names, self.position)
+        self.arrived = self.cells.kind(self.position)
+        self.gap_words = {*self.schema.gap_words, *map(str.casefold, self.column.gap_words)}
 
+    def floats(self) -> Floats | float | None:
+        """The column's floats; None if the cells hold them already."""
+        column = self.column
+        if column.kind == Kind.SET_ASIDE or column.is_forgotten:
+            return np.nan
+        if column.kind in (Kind.CATEGORY, Kind.ORDERED):
+            return self._codes()
+        floats = own = self.cells.values[:, self.position]
+        if self.arrived == column.kind == Kind.DATE:
+            self._refuse_other_zone()
+        elif self.arrived != column.kind and not {self.arrived, column.kind} <= {*NUMERIC}:
+            floats = self._parsed()
+        if column.missing_codes and column.kind == Kind.NUMBER:
+            is_code = np.isin(floats, np.array(column.missing_codes, floats.dtype))
+            floats = np.where(is_code, np.nan, floats)
+        if column.cut:
+            floats = np.where(floats < column.cut, floats + DAY, floats)
+        return None if floats is own else floats
 
-def _codes(cells: Cells, position: int, column: Column, title: str) -> Floats:
-    """Match levels by their text, which a file keeps when it loses the type."""
-    code_of = {str(level): code for code, level in enumerate(column.levels)}
-    unseen: list[Level] = []
+    def has(self, tag: Level) -> Floats:
+        """Whether each row's list has a tag."""
+        labels = self.cells.labels(self.position)
+        if self.arrived != LISTS and (found := labels.counts()):
+            raise self._other_kind(LISTS, next(iter(found)))
+        spellings = {item for tags in labels.values for item in tags}
+        spellings = {item for item in spellings if key_of(item) == key_of(tag)}
+        return labels.mapped(lambda tags: not spellings.isdisjoint(tags))
 
-    def code(level: Level) -> float:
-        if str(level) not in code_of:
-            unseen.append(level)
-        return code_of.get(str(level), OTHER_LEVEL)
+    def _parsed(self) -> Floats:
+        """A column of nothing but gaps has no value to object to, whatever type it has taken."""
+        column, labels = self.column, self.cells.labels(self.position)
+        holds_digits = self.arrived == Kind.NUMBER and column.date_format
+        gap_words = self.gap_words | {f"{code:.15g}" for code in column.missing_codes}
+        strays: list[Level] = []
 
-    codes = cells.labels(position).mapped(code)
-    arrived = cells.kind(position)
-    was_text = all(isinstance(level, str) for level in column.levels)
-    is_labels = arrived in (TEXT, Kind.CATEGORY, Kind.ORDERED)
-    if unseen and was_text and not is_labels and not (codes >= 0).any():
-        raise _other_kind(title, TEXT, arrived, unseen[0])
-    _warn_of_other_spelling(unseen, column, title)
-    if column.kind == Kind.ORDERED:
-        codes[codes == OTHER_LEVEL] = np.nan  # It has no rank.
-    return codes
+        def to_float(value: Level) -> float:
+            if self.arrived not in LABELED and not holds_digits:
+                raise self._other_kind(column.kind, value)
+            try:
+                return np.nan if str(value).casefold() in gap_words else parse(value, column)
+            except ValueError:
+                strays.append(value)
+                return np.nan
 
-
-def _warn_of_other_spelling(unseen: list[Level], column: Column, title: str) -> None:
-    if not unseen:
-        return
-    known = {_gist(level): level for level in column.levels}
-    for level in unseen:
-        if _gist(level) in known:
-            warn_caller(
-                f"{title} has the level {level!r}, which counts as unknown, though it differs from "
-                f"{known[_gist(level)]!r} only in letter case or type. If they are the same, spell "
-                "or read them alike."
+        floats = labels.mapped(to_float)
+        if strays:
+            n_strays = _count(labels, set(strays).__contains__)
+            if n_strays > MAX_STRAY_SHARE * len(floats):
+                raise self._other_kind(column.kind, strays[0])
+            self._warn(
+                f"{self.title} has text that is no {column.kind}, such as {strays[0]!r}, in "
+                f"{counted(n_strays, 'row')}. It counts as a gap. Correct it, or make it NaN."
             )
-            return
+        return floats
+
+    def _codes(self) -> Floats:
+        column, labels = self.column, self.cells.labels(self.position)
+        code_of = codes_by_key(column)
+        unseen: list[Level] = []
+
+        def to_code(value: Level) -> float:
+            key = key_of(value, column.ignores_case)
+            if key not in code_of and isinstance(value, int) and abs(value) > MAX_EXACT_INTEGER:
+                key = str(float(value))  # The level may have been rounded before `fit` saw it.
+            if key in code_of:
+                return code_of[key]
+            if key.casefold() in self.gap_words:
+                return np.nan
+            unseen.append(value)
+            return OTHER_LEVEL
+
+        codes = labels.mapped(to_code)
+        if unseen:
+            was_text = all(isinstance(level, str) for level in column.levels)
+            is_misfit = was_text and self.arrived not in LABELED and not (codes >= 0).any()
+            if is_misfit or self.arrived == LISTS:
+                raise self._other_kind(TEXT, unseen[0])
+            self._warn_of_unseen(unseen, int(np.sum(codes == OTHER_LEVEL)), len(codes))
+        if column.kind == Kind.ORDERED:
+            codes[codes == OTHER_LEVEL] = np.nan  # It has no rank.
+        return codes
+
+    def _warn_of_unseen(self, unseen: list[Level], n_unseen: int, n_rows: int) -> None:
+        known = {_gist(level): level for level in self.column.levels}
+        twin = next((level for level in unseen if _gist(level) in known), None)
+        if twin is not None:
+            self._warn(
+                f"{self.title} has the level {twin!r}, which counts as unknown, though it differs "
+                f"from {known[_gist(twin)]!r} only in letter case or type. If they are the same, "
+                "spell or read them alike."
+            )
+        elif n_unseen >= max(MANY_ROWS, (self.column.unseen_share + MANY_SHARE) * n_rows):
+            self._warn(
+                f"{self.title} has levels that fit never saw, such as {unseen[0]!r}, in "
+                f"{n_unseen:,} of {n_rows:,} rows. They say nothing of a row's cluster. If they "
+                "are old levels under new names, rename them; otherwise fit again."
+            )
+
+    def _refuse_other_zone(self) -> None:
+        fitted, zone = self.column.zone, self.cells.arrival(self.position).zone
+        if fitted is not None and bool(fitted) != bool(zone):
+            change = f"had the time zone {fitted} at fit, but now has none"
+            if zone:
+                change = f"had no time zone at fit, but now has {zone}"
+            raise ValueError(
+                f"{self.title} {change}, which would shift its times. Make it as it was then, as "
+                "with .dt.tz_localize."
+            )
+
+    def _other_kind(self, expected: str, example: Level) -> ValueError:
+        return ValueError(
+            f"{self.title} held {expected} values at fit, but now holds {self.arrived} values, "
+            f"such as {example!r}. Read or convert it as it was then."
+        )
+
+    def _warn(self, message: str) -> None:
+        if self.warns:
+            warn_caller(message)
+
+
+def _count(labels: Labels, is_counted: Callable[[Level], bool]) -> int:
+    return int(np.nansum(labels.mapped(is_counted)))
 
 
 def _gist(level: Level) -> str | float:
@@ -120,10 +222,3 @@ def _gist(level: Level) -> str | float:
     except ValueError:
         return text
     return number if number.is_integer() else f"{number:.6g}"
-
-
-def _other_kind(title: str, expected: str, arrived: str, example: Level) -> ValueError:
-    return ValueError(
-        f"{title} held {expected} values at fit, but now holds {arrived} values, such as "
-        f"{example!r}. Read or convert it as it was then."
-    )

@@ -1,8 +1,7 @@
-"""A column whose values are names of things, in whatever form it arrived."""
+"""A column as its distinct values, so that each is looked at only once."""
 
-from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -10,21 +9,21 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from clustering._core.types import Floats, Ints
-from clustering._tables.schema import OTHER_LEVEL, Level
+from clustering._core.types import Floats, Index, Ints
+from clustering._tables.schema import Level
 
-# A column is counted by at most this many of its most frequent values.
-MAX_COUNTED = 1_024
 # Past this, a float no longer stands for one whole number.
 MAX_EXACT_INTEGER = 2**53
 
 
 def as_level(value: Any) -> Level:
     """A value as a builtin. Outer spaces, and the ".0" of a whole number, are no part of it."""
+    if isinstance(value, str):
+        return value.strip() if type(value) is str else str(value).strip()
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     if isinstance(value, Decimal):
-        value = float(value)
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
     if isinstance(value, float) and value.is_integer() and abs(value) <= MAX_EXACT_INTEGER:
         return int(value)
     if type(value) in (bool, int, float):
@@ -33,123 +32,74 @@ def as_level(value: Any) -> Level:
 
 
 @dataclass(frozen=True)
-class Counts:
-    """How often the most frequent levels occur. Counts of two parts of a column can be added."""
+class Labels:
+    """Values, and each row's place among them. The place -1 is a gap, and so is empty text."""
 
-    of_level: Counter[Level]
-    # The rows that have a value.
-    n_known: int
-    # The levels that were too rare to count. One that is rare in two parts is here twice.
-    n_rare: int
-
-    def __add__(self, other: "Counts") -> "Counts":
-        both = self.of_level + other.of_level
-        kept = Counter(dict(both.most_common(MAX_COUNTED)))
-        n_rare = self.n_rare + other.n_rare + len(both) - len(kept)
-        return Counts(kept, self.n_known + other.n_known, n_rare)
-
-    @property
-    def n_distinct(self) -> int:
-        return len(self.of_level) + self.n_rare
-
-
-class Labels(ABC):
-    """The values of one column. Text of nothing but spaces is a gap."""
-
-    @abstractmethod
-    def _frequencies(self) -> tuple[Callable[[Ints], list[Any]], Ints]:
-        """A way to fetch some of the distinct values by position, and the frequency of each."""
-
-    @abstractmethod
-    def examples(self, count: int) -> list[Level]:
-        """The values of about `count` evenly spaced rows that have one."""
-
-    @abstractmethod
-    def mapped(self, to_float: Callable[[Level], float]) -> Floats:
-        """A float for each row: NaN for a gap, and otherwise `to_float` of its level."""
-
-    def counts(self) -> Counts:
-        """Count the frequent levels. Rare ones never become Python objects, which is costly."""
-        fetch, frequencies = self._frequencies()
-        too_rare = 0
-        if len(frequencies) > MAX_COUNTED:
-            too_rare = np.partition(frequencies, -MAX_COUNTED - 1)[-MAX_COUNTED - 1]
-        frequent = np.flatnonzero(frequencies > too_rare)
-        of_level: Counter[Level] = Counter()
-        for value, frequency in zip(fetch(frequent), frequencies[frequent].tolist(), strict=True):
-            of_level[as_level(value)] += frequency
-        n_blank = of_level.pop("", 0)
-        n_rare = int(np.count_nonzero(frequencies)) - len(frequent)
-        return Counts(of_level, int(frequencies.sum()) - n_blank, n_rare)
-
-
-def _floats(values: list[Any], to_float: Callable[[Level], float]) -> Floats:
-    levels = map(as_level, values)
-    return np.array([np.nan if level == "" else to_float(level) for level in levels], float)
-
-
-@dataclass(frozen=True)
-class SeriesLabels(Labels):
-    """Text or categories that stay in their frame, whose library counts and maps them."""
-
-    series: nw.Series[Any]
-
-    def _frequencies(self) -> tuple[Callable[[Ints], list[Any]], Ints]:
-        table = self.series.drop_nulls().alias("value").value_counts(name="frequency")
-        frequencies = table["frequency"].to_numpy().astype(np.intp)
-        return lambda positions: table["value"][positions].to_list(), frequencies
-
-    def examples(self, count: int) -> list[Level]:
-        known = self.series.drop_nulls()
-        spaced = known.gather_every(1 + len(known) // count)
-        return [as_level(value) for value in spaced.to_list()]
-
-    def mapped(self, to_float: Callable[[Level], float]) -> Floats:
-        values = self.series.drop_nulls().unique().to_list()
-        floats = _floats(values, to_float)
-        named = np.flatnonzero(floats != OTHER_LEVEL)
-        result = np.full(len(self.series), float(OTHER_LEVEL))
-        if len(named):
-            old = [values[i] for i in named]
-            places = self.series.replace_strict(old, named.tolist(), default=-1)
-            # The place -1, of a value that is not named, finds the last entry.
-            result = np.append(floats, OTHER_LEVEL)[places.to_numpy().astype(np.intp)]
-        result[self.series.is_null().to_numpy()] = np.nan
-        return result
-
-
-@dataclass(frozen=True)
-class CodedLabels(Labels):
-    """Distinct values, and each row's place among them: -1 for a gap."""
-
+    # Levels; or for a column of lists, tuples of levels.
     values: list[Any]
     places: Ints
 
     @classmethod
-    def of_objects(cls, objects: list[Any]) -> "CodedLabels":
+    def of_series(cls, series: nw.Series[Any]) -> "Labels":
+        """From text or categories, which their own library tells apart."""
+        if series.implementation.is_pandas():
+            places, distinct = series.to_native().factorize()
+            return cls(list(map(as_level, distinct.tolist())), places)
+        values = series.drop_nulls().unique().to_list()
+        places = np.full(len(series), -1)
+        if values:
+            found = series.replace_strict(values, range(len(values)), default=-1)
+            places[:] = found.fill_null(-1).to_numpy()
+        return cls(list(map(as_level, values)), places)
+
+    @classmethod
+    def of_objects(cls, objects: Iterable[Any], tidy: Callable[[Any], Any] = as_level) -> "Labels":
         """From Python objects, with None for a gap."""
-        place_of: dict[Level, int] = {}
+        place_of: dict[Any, int] = {}
         places = [
-            -1 if value is None else place_of.setdefault(as_level(value), len(place_of))
+            -1 if value is None else place_of.setdefault(tidy(value), len(place_of))
             for value in objects
         ]
         return cls(list(place_of), np.array(places, np.intp))
 
     @classmethod
-    def of_numbers(cls, numbers: Floats) -> "CodedLabels":
+    def of_numbers(cls, numbers: Floats, tidy: Callable[[Any], Any] = as_level) -> "Labels":
         """From floats, with NaN for a gap."""
         is_known = ~np.isnan(numbers)
         places = np.full(len(numbers), -1)
         values, places[is_known] = np.unique(numbers[is_known], return_inverse=True)
-        return cls(values.tolist(), places)
+        return cls(list(map(tidy, values.tolist())), places)
 
-    def _frequencies(self) -> tuple[Callable[[Ints], list[Any]], Ints]:
+    @classmethod
+    def stacked(cls, parts: Sequence["Labels"]) -> "Labels":
+        """The rows of several parts, one after the other."""
+        values: list[Any] = []
+        places = [np.empty(0, np.intp)]
+        for part in parts:
+            places.append(np.where(part.places < 0, -1, part.places + len(values)))
+            values += part.values
+        return cls(values, np.concatenate(places))
+
+    def take(self, rows: Index) -> "Labels":
+        """Some rows, with no more values than they have."""
+        used, places = np.unique(self.places[rows], return_inverse=True)
+        return Labels(["" if place < 0 else self.values[place] for place in used.tolist()], places)
+
+    def at(self, row: int) -> Any:
+        """The value of one row; None for a gap."""
+        place = self.places[row]
+        return None if place < 0 or self.values[place] == "" else self.values[place]
+
+    def counts(self) -> Counter[Any]:
+        """The number of rows that have each value."""
         frequencies = np.bincount(self.places[self.places >= 0], minlength=len(self.values))
-        return lambda positions: [self.values[i] for i in positions], frequencies
+        counts: Counter[Any] = Counter()
+        for value, frequency in zip(self.values, frequencies.tolist(), strict=True):
+            counts[value] += frequency
+        del counts[""]
+        return +counts  # Without the values that no row has.
 
-    def examples(self, count: int) -> list[Level]:
-        known = self.places[self.places >= 0]
-        return [as_level(self.values[i]) for i in known[:: 1 + len(known) // count]]
-
-    def mapped(self, to_float: Callable[[Level], float]) -> Floats:
-        return np.append(_floats(self.values, to_float), np.nan)[self.places]
+    def mapped(self, to_float: Callable[[Any], float]) -> Floats:
+        """A float for each row: NaN for a gap, and otherwise `to_float` of its value."""
+        floats = [np.nan if value == "" else to_float(value) for value in self.values]
+        return np.array([*floats, np.nan], float)[self.places]

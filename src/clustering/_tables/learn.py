@@ -1,131 +1,245 @@
-"""From a census to a schema: what each column is, and what the caller should know of it."""
+"""From a census to a schema: the one place that decides how each column is read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from clustering._tables.cells import EMPTY, NESTED, TEXT
-from clustering._tables.census import Census, ColumnCensus
-from clustering._tables.labels import Counts, as_level
-from clustering._tables.messages import column_title, counted, listed
-from clustering._tables.quirks import DATES, HINTS, NUMBERS, Quirk, quirk_of, refuse_unsplit_lines
-from clustering._tables.schema import Column, Kind, Level, Schema
+from clustering._core.types import Floats
+from clustering._tables import dummies, layout, levels, numbers, text, times
+from clustering._tables.cells import LISTS, NESTED, TEXT
+from clustering._tables.census import Census, Counts
+from clustering._tables.encode import encode
+from clustering._tables.messages import column_title, listed
+from clustering._tables.names import plain_names
+from clustering._tables.schema import GAP_WORDS, Column, Kind, Level, Schema
 
-# A category keeps this many of its most frequent levels. The others share one code.
-MAX_LEVELS = 128
-# Labels are an ID or free text when there are more distinct ones than this share of the rows,
-MAX_DISTINCT_SHARE = 0.5
-# unless they are so few that a short table could have that many real levels.
-FEW_LEVELS = 12
-
-FROM_DTYPE = "from_dtype"
-
-
-def named_categories(value: Any, names: Sequence[Any] | None, n_columns: int) -> set[int] | None:
-    """The positions that `categorical_features` names; None if it leaves that to the types."""
-    if isinstance(value, str) and value == FROM_DTYPE:
-        return None
-    if value is None:
-        return set()
-    items: list[Any] = list(value) if np.ndim(value) == 1 else [None]
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != n_columns:
-            raise ValueError(
-                f"categorical_features is a mask of {len(items)} entries, but X has "
-                f"{counted(n_columns, 'column')}. Give one for each."
-            )
-        return set(np.flatnonzero(items).tolist())
-    if all(isinstance(item, int | np.integer) and 0 <= item < n_columns for item in items):
-        return {int(item) for item in items}
-    if all(isinstance(item, str) for item in items):
-        absent = [repr(str(item)) for item in items if item not in (names or ())]
-        if absent:
-            raise ValueError(
-                f"categorical_features names columns that X does not have: {listed(absent)}. "
-                "Give names of the frame's columns, or positions."
-            )
-        return {list(names or ()).index(item) for item in items}
-    raise ValueError(
-        f"categorical_features must be {FROM_DTYPE!r}, None, a mask, or a list of column names or "
-        f"of positions from 0 to {n_columns - 1}; got {value!r}."
-    )
-
-
-def plain_names(names: Sequence[Any] | None) -> tuple[Level, ...] | None:
-    """Column names as builtins."""
-    if names is None:
-        return None
-    return tuple(str(name) if isinstance(name, str) else as_level(name) for name in names)
+STRAY_TEXT = (
+    "Text among numbers or dates was read as a gap in {}. If it means something, replace it with a "
+    "value, or name the column in categorical_features."
+)
+UNPACK = "Nested values were set aside in {}. Unpack them into columns, or drop them."
 
 
 def learn_schema(
     census: Census, names: Sequence[Any] | None, named: Collection[int] | None
 ) -> tuple[Schema, str]:
-    """The schema, and a note on what was set aside or seems misread; empty if all is well."""
-    n_columns = len(census.numbers.n_known)
-    refuse_unsplit_lines(names, is_text=0 in census.columns and census.columns[0].kind == TEXT)
-    quirks = {
-        position: quirk
-        for position, found in sorted(census.columns.items())
-        if found.kind == TEXT and position not in (named or ()) and (quirk := quirk_of(found))
-    }
-    special: dict[int, Column] = {}
-    # Why each column is set aside. One of labels has no numbers, but is not empty for that.
-    reasons = dict.fromkeys(np.flatnonzero(census.numbers.n_known == 0).tolist(), EMPTY)
-    for position, found in census.columns.items():
-        is_named = position in (named or ())
-        if found.kind == NESTED:
-            reasons[position] = f"{NESTED} values"
-        elif found.counts is None or not found.counts.n_known:
-            special[position] = Column(found.kind)
-        elif reason := _why_useless(found.kind, found.counts, is_named, quirks.get(position)):
-            reasons[position] = reason
-        else:
-            reasons.pop(position, None)
-            special[position] = _labeled_column(found, found.counts, is_named, named is None)
+    """The schema, and a note on whatever could fairly be read in another way.
 
-    counters = [j for j in np.flatnonzero(census.numbers.is_counter).tolist() if j not in special]
-    if len(reasons) + len(counters) < n_columns:  # Alone, a counter is all there is to cluster.
-        reasons |= dict.fromkeys(counters, "an ID or a row counter")
-    special |= dict.fromkeys(reasons, Column(Kind.SET_ASIDE))
-    special = {j: special[j] for j in sorted(special) if special[j].kind != Kind.NUMBER}
+    `named` are the caller's categories, which are taken as they are; None leaves that to the types.
+    """
+    layout.refuse_lost_header(names, census.sample)
+    learner = _Learner(census, names, named)
+    schema = learner.read_types()
+    schema = replace(schema, has_units_row=_begins_with_units(census, schema), has_totals_row=True)
+    units, totals = rows_around_the_data(census, schema)
+    if units or totals:  # The words in those rows are neither levels nor a reason for doubt.
+        learner = _Learner(census, names, named, left_out=units + totals)
+        schema = learner.read_types()
+    schema = replace(schema, has_units_row=bool(units), has_totals_row=bool(totals))
 
-    sentences = _hints(quirks, names)
-    if reasons:
-        titles = [f"{column_title(names, j)} ({reasons[j]})" for j in sorted(reasons)]
-        aside = f"Set aside {counted(len(titles), 'column')}: {listed(titles)}."
-        cure = "Drop them to silence this, or name one in categorical_features to use it."
-        sentences.insert(0, f"{aside} {cure}")
-    return Schema(n_columns, plain_names(names), True, special), "\n".join(sentences)
+    sample = encode(census.sample, schema, warns=False)
+    sample = np.delete(sample, units + totals, axis=0) if units or totals else sample
+    schema = learner.read_numbers(schema, sample)
+    return learner.make_columns(schema, sample), learner.note()
 
 
-def _why_useless(kind: str, counts: Counts, is_named: bool, quirk: Quirk | None) -> str:
-    """Why a column of labels can be no category; empty if it can."""
-    may_be_doubted = not is_named and kind != Kind.ORDERED and counts.n_distinct > FEW_LEVELS
-    if may_be_doubted and quirk and quirk.hint in (NUMBERS, DATES):
-        return f"{quirk.hint} as text"
-    if may_be_doubted and counts.n_distinct > MAX_DISTINCT_SHARE * counts.n_known:
-        return "an ID or free text"
-    return "" if counts.of_level else "no level is frequent"
+def refuse_all_set_aside(schema: Schema, note: str) -> None:
+    """Refuse a table in which no column is left to form clusters."""
+    if not schema.may_cluster.any():
+        titles = [
+            f"{column_title(schema.names, j)} ({c.reason})" for j, c in schema.special.items()
+        ]
+        raise ValueError(
+            f"X has no column to cluster by, as all were set aside: {listed(titles)}. To use one "
+            f"as a category, name it in categorical_features. {note}"
+        )
 
 
-def _labeled_column(found: ColumnCensus, counts: Counts, is_named: bool, by_type: bool) -> Column:
-    if found.kind == Kind.ORDERED and not is_named:
-        return Column(Kind.ORDERED, found.order)
-    holds_numbers = not any(isinstance(level, str) for level in counts.of_level)
-    if holds_numbers and not is_named and not by_type:
-        return Column(Kind.NUMBER)
-    # Ties go by the text, so that the order of the rows cannot change a code.
-    ranked = sorted(counts.of_level.items(), key=lambda item: (-item[1], str(item[0])))
-    by_text = {str(level): level for level, _ in ranked[:MAX_LEVELS]}
-    return Column(Kind.CATEGORY, tuple(by_text.values()))
+def rows_around_the_data(census: Census, schema: Schema) -> tuple[list[int], list[int]]:
+    """Where a sample has the row of units, and the row of totals, that a schema expects."""
+    measures = schema.positions(Kind.NUMBER, Kind.BOOLEAN, Kind.DATE, Kind.TIME)
+    # A spreadsheet adds up the codes for a gap too.
+    as_typed = {j: replace(schema.column(j), missing_codes=()) for j in _with_codes(schema)}
+    sample = encode(census.sample, schema.with_columns(as_typed), warns=False)
+    has_units = schema.has_units_row and np.isnan(sample[0, measures]).all()
+    amounts = schema.positions(Kind.NUMBER)
+    sample = sample if len(amounts) == schema.n_encoded else sample[:, amounts]
+    totals = layout.totals_row(sample, census) if schema.has_totals_row else None
+    return [0] if has_units else [], [] if totals is None else [totals]
 
 
-def _hints(quirks: dict[int, Quirk], names: Sequence[Any] | None) -> list[str]:
-    """A sentence for each way in which columns of text seem to have been misread."""
-    titles = defaultdict(list)
-    for position, quirk in quirks.items():
-        titles[quirk.hint].append(f"{column_title(names, position)} (such as {quirk.evidence})")
-    return [HINTS[hint].format(listed(columns)) for hint, columns in titles.items()]
+def _with_codes(schema: Schema) -> list[int]:
+    return [j for j, c in schema.special.items() if c.missing_codes and c.kind == Kind.NUMBER]
+
+
+def _begins_with_units(census: Census, schema: Schema) -> bool:
+    """Whether some column that was parsed has a word in its first row, and nowhere else."""
+    for position, column in schema.special.items():
+        if column.is_parsed and column.gap_words:
+            labels = census.sample.labels(position)
+            if labels.at(0) in column.gap_words and labels.counts()[labels.at(0)] == 1:
+                return True
+    return False
+
+
+def with_new_levels(schema: Schema, census: Census) -> Schema:
+    """The schema with the levels that it lacks or has forgotten, and its forgotten tags."""
+    changed = {}
+    for position in categories_of(schema):
+        column, counts = schema.special[position], census.counts[position]
+        gaps = levels.gap_words_among([*counts.of_value, *column.levels], schema.gap_words)
+        gaps |= counts.of_value.keys() & column.gap_words
+        changed[position] = levels.with_levels(column, counts, gaps)
+
+    vacant, kept = defaultdict(list), set()
+    for position, column in enumerate(schema.made, schema.n_columns):
+        if column.is_forgotten:
+            vacant[column.sources[0]].append(position)
+        elif column.tag is not None:
+            kept.add((column.sources[0], levels.key_of(column.tag)))
+    for source, positions in vacant.items():
+        is_lists = census.sample.kind(source) == LISTS
+        common = levels.common_tags(census.sample.labels(source).counts()) if is_lists else []
+        tags = [tag for tag in common if (source, levels.key_of(tag)) not in kept]
+        for position, tag in zip(positions, tags, strict=False):
+            changed[position] = levels.tag_column(tag, source, schema.column(source).name)
+    return schema.with_columns(changed)
+
+
+def categories_of(schema: Schema) -> list[int]:
+    """The caller's columns that are categories."""
+    return [j for j, column in schema.special.items() if column.kind == Kind.CATEGORY]
+
+
+@dataclass
+class _Learner:
+    """The steps of `learn_schema`, and the doubts that they leave."""
+
+    census: Census
+    names: Sequence[Any] | None
+    named: Collection[int] | None
+    # The sample's rows of units and totals.
+    left_out: Sequence[int] = ()
+    # For each message, the columns that it is about.
+    doubts: dict[str, list[str]] = field(default_factory=dict)
+
+    def read_types(self) -> Schema:
+        """Read each column by its type, and text by what it says."""
+        census = self.census
+        empty = np.flatnonzero(~census.has_numbers).tolist()
+        positions = sorted({*census.sample.arrivals, *census.counts, *empty})
+        columns = {position: self._read_type(position) for position in positions}
+        special = {j: c for j, c in columns.items() if c.kind != Kind.NUMBER or c.is_parsed}
+        return Schema(len(census.has_numbers), plain_names(self.names), True, special)
+
+    def read_numbers(self, schema: Schema, sample: Floats) -> Schema:
+        """Look among the numbers for codes, dates and counters, and cut the times of day."""
+        changed = {}
+        for position in numbers.may_be_special(sample):
+            column = schema.special.get(position, Column())
+            if column.kind == Kind.NUMBER:
+                found, doubted = numbers.learn_numbers(
+                    column, sample[:, position], self.census.n_rows
+                )
+                if found.kind != Kind.NUMBER or found.missing_codes:
+                    changed[position] = found
+                if doubted is not None:
+                    self._doubt(numbers.POSSIBLE_CODE, position, f"{doubted:.15g}")
+        for position in schema.positions(Kind.TIME).tolist():
+            cut = times.emptiest_hour(sample[:, position])
+            changed[position] = replace(schema.special[position], cut=cut)
+        read = schema.with_columns(changed)
+        return read if read.may_cluster.any() else schema  # A counter may be all there is.
+
+    def make_columns(self, schema: Schema, sample: Floats) -> Schema:
+        """Add the categories behind dummies, and the tags in lists."""
+        is_flag = np.isin(range(schema.n_columns), schema.positions(Kind.NUMBER, Kind.BOOLEAN))
+        made = dummies.categories_behind(sample, is_flag, schema)
+        for position in schema.special:
+            if self.census.sample.kind(position) == LISTS:
+                tags = levels.common_tags(self.census.sample.labels(position).counts())
+                name = schema.column(position).name
+                made += [levels.tag_column(tag, position, name) for tag in tags]
+        return replace(schema, made=tuple(made))
+
+    def note(self) -> str:
+        return "\n".join(doubt.format(listed(titles)) for doubt, titles in self.doubts.items())
+
+    def _read_type(self, position: int) -> Column:
+        arrival, counts = self.census.sample.arrival(position), self.census.counts.get(position)
+        if arrival.kind == LISTS:
+            return _set_aside("lists")
+        if arrival.kind == NESTED:
+            self._doubt(UNPACK, position)
+            return _set_aside(f"{NESTED} values")
+        if not (counts.n_known if counts else self.census.has_numbers[position]):
+            return _set_aside("empty")
+        if counts is None:
+            return Column(arrival.kind, zone=arrival.zone if arrival.kind == Kind.DATE else None)
+        if position in (self.named or ()):
+            return self._category(position, counts, ignores_case=False, gaps=set())
+        if arrival.kind == Kind.ORDERED:
+            return Column(Kind.ORDERED, arrival.order)
+        if self._counts_as_numbers(arrival.kind, counts):
+            return Column()
+        gaps = levels.gap_words_among(counts.of_value, GAP_WORDS)
+        if len(gaps) == len(counts.of_value):
+            return _set_aside("empty")
+        parsed = self._read_text(position) if arrival.kind == TEXT else None
+        return parsed or self._read_labels(position, counts, gaps)
+
+    def _counts_as_numbers(self, kind: str, counts: Counts) -> bool:
+        if kind == Kind.NUMBER:  # Long integers are codes if floats would confuse them.
+            return len(set(map(float, counts.of_value))) == len(counts.of_value)
+        return self.named is not None and not any(isinstance(v, str) for v in counts.of_value)
+
+    def _read_text(self, position: int) -> Column | None:
+        """How text is parsed; None if it is labels."""
+        counts = self.census.sample.labels(position).counts()
+        fringe = self._fringe(position, counts)
+        for value in levels.gap_words_among(counts, GAP_WORDS) | fringe:
+            del counts[value]
+        column, doubt = text.learn_writing(counts)
+        if doubt:
+            self._doubt(doubt, position, repr(counts.most_common(1)[0][0]))
+        if column is None:
+            return None
+        if column.gap_words:
+            self._doubt(STRAY_TEXT, position, repr(column.gap_words[0]))
+        words = [str(value) for value in fringe if not text.can_parse(value, column)]
+        return replace(column, gap_words=column.gap_words + tuple(sorted(words)))
+
+    def _read_labels(self, position: int, counts: Counts, gaps: set[Level]) -> Column:
+        if levels.are_delimited(counts.of_value):
+            self._doubt(levels.DELIMITED, position, repr(counts.of_value.most_common(1)[0][0]))
+        if levels.is_identifier(counts):
+            return _set_aside("an ID or free text")
+        keeps_case = levels.case_may_matter(counts.of_value.keys() - gaps)
+        if keeps_case:
+            self._doubt(levels.LETTER_CASE, position)
+        return self._category(position, counts, not keeps_case, gaps)
+
+    def _category(
+        self, position: int, counts: Counts, ignores_case: bool, gaps: set[Level]
+    ) -> Column:
+        fringe = self._fringe(position, counts.of_value)
+        words = tuple(sorted(map(str, fringe)))
+        blank = Column(Kind.CATEGORY, ignores_case=ignores_case, gap_words=words)
+        column = levels.with_levels(blank, counts, gaps | fringe)
+        return column if column.levels else _set_aside("no level is frequent")
+
+    def _fringe(self, position: int, counts: Counter[Level]) -> set[Level]:
+        """The values that a column has only in the rows of units and totals."""
+        values = map(self.census.sample.labels(position).at, self.left_out)
+        return {value for value in values if counts[value] == 1}
+
+    def _doubt(self, message: str, position: int, example: str = "") -> None:
+        title = column_title(self.names, position) + (f" (such as {example})" if example else "")
+        self.doubts.setdefault(message, []).append(title)
+
+
+def _set_aside(reason: str) -> Column:
+    return Column(Kind.SET_ASIDE, reason=reason)

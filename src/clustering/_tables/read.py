@@ -1,10 +1,9 @@
 """The way in: from whatever the caller passed, through a schema, to checked blocks of rows."""
 
 import operator
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,22 @@ from sklearn.utils.validation import check_array
 
 from clustering._core.blocks import ArrayBlocks, RowBlocks
 from clustering._core.types import Floats
-from clustering._tables import checks
-from clustering._tables.cells import FLOATS, cells_of
+from clustering._tables import checks, learn
+from clustering._tables.cells import Cells
 from clustering._tables.census import Census
 from clustering._tables.checks import Survey, ValueCheck
-from clustering._tables.encode import encode
+from clustering._tables.dtypes import FLOATS, cells_of
+from clustering._tables.encode import encode, numbers_only
 from clustering._tables.frames import as_sparse, column_names, header_of, is_lazy
-from clustering._tables.learn import FROM_DTYPE, learn_schema, named_categories, plain_names
-from clustering._tables.messages import listed
+from clustering._tables.layout import refuse_columns_in_index
+from clustering._tables.names import FROM_DTYPE, named_categories, plain_names
 from clustering._tables.schema import Schema
+from clustering._tables.weights import leaving_out, survey_weights, weight_unit, weights_for
 
 
 @dataclass(frozen=True)
 class Table:
-    """The caller's X, as one checked float column for each of its own."""
+    """The caller's X, as checked float columns: one for each of its own, then the made ones."""
 
     rows: RowBlocks
     schema: Schema
@@ -33,7 +34,7 @@ class Table:
     dtype: np.dtype[Any]
     # The columns' names as the caller has them, if they have any.
     names: list[Any] | None
-    # What learning the schema has set aside, or found misread.
+    # What learning the schema has left in doubt.
     note: str = ""
     # A power of two to divide the weights by.
     weight_unit: float = 1.0
@@ -62,102 +63,48 @@ class Reader:
     # Whether a table may have gaps, and columns that are not numbers.
     takes_mixed: bool = False
     categorical_features: Any = FROM_DTYPE
+    # Whether to warn of cells that a schema does not know.
+    warns: bool = True
+    # Whether a table that may have gaps has one for infinity, which is otherwise refused.
+    infinity_is_gap: bool = False
 
     def read(
-        self, X: Any, sample_weight: Any = None, schema: Schema | None = None, *, lazy: bool = False
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        schema: Schema | None = None,
+        *,
+        lazy: bool = False,
+        new_levels: bool = False,
     ) -> Table:
         """Read X through a schema, or learn one from it.
 
         With `lazy`, the rows are only to be labeled: nothing on Dask is computed, and its values
-        are checked when they are.
+        are checked when they are. With `new_levels`, the table's schema gains the levels of X that
+        the given one lacks or has forgotten, after its own.
         """
         names = column_names(X)
-        if is_lazy(X):
-            return self._read_partitions(X, sample_weight, names, schema, lazy)
         matrix = as_sparse(X, self.takes_sparse)
-        if matrix is None:
-            values, schema, note = self._dense(X, names, schema)
+        source = _Partitions(X, names, self) if is_lazy(X) else _InMemory(X, matrix, names, self)
+        note = ""
+        if schema is not None:
+            self._refuse_other_width(source.n_columns, schema)
+            if new_levels and (schema.made or learn.categories_of(schema)):
+                schema = learn.with_new_levels(schema, source.census(learn.categories_of(schema)))
+        elif self.takes_mixed and matrix is None:
+            named = named_categories(self.categorical_features, names, source.n_columns)
+            schema, note = learn.learn_schema(source.census(named or ()), names, named)
         else:
-            values, note = self._sparse(matrix), ""
-            schema = schema or Schema(values.shape[1], plain_names(names), self.takes_mixed)
+            schema = Schema(source.n_columns, plain_names(names), self.takes_mixed)
 
-        weights = _weights_for(sample_weight, values.shape[0])
-        unit = 1.0 if weights is None else checks.weight_unit([checks.survey_weights(weights)])
-        rows = ArrayBlocks.of(values, weights)
-        check = ValueCheck(names, self.user, allows_gaps=schema.is_mixed)
-        survey = None
-        if lazy:
-            check.enforce_quickly(rows)
-        else:
-            survey = rows.sweep(Survey.of)
-            check.enforce(rows, survey)
-        return Table(rows, schema, values.dtype, names, note, unit, survey)
-
-    def _dense(
-        self, X: Any, names: list[Any] | None, schema: Schema | None
-    ) -> tuple[Floats, Schema, str]:
-        cells, note = cells_of(X, self.user), ""
-        n_rows, n_columns = cells.values.shape
-        if not n_rows or not n_columns:
-            check_array(cells.values, estimator=self.user)  # It refuses in scikit-learn's words.
-        if schema is None and self.takes_mixed:
-            named = named_categories(self.categorical_features, names, n_columns)
-            schema, note = learn_schema(Census.of(cells, named or ()), names, named)
-        schema = schema or Schema(n_columns, plain_names(names))
-        self._refuse_other_width(n_columns, schema)
-        return encode(cells, schema, self.user), schema, note
-
-    def _sparse(self, X: Any) -> Any:
-        if not self.takes_sparse:
-            raise TypeError(
-                f"{self.user} does not take sparse input. Pass X.toarray(), reduce X with "
-                "sklearn.decomposition.TruncatedSVD, or use KMeans."
-            )
-        X = check_array(X, "csr", dtype=FLOATS, ensure_all_finite=False, estimator=self.user)
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-        return X
-
-    def _read_partitions(
-        self, X: Any, sample_weight: Any, names: list[Any] | None, schema: Schema | None, lazy: bool
-    ) -> Table:
-        from clustering._core.dask_blocks import DaskBlocks, compute_each
-        from clustering._tables import lazy as dask
-
-        X = dask.two_dimensional(X)
-        parts, sizes = dask.partitions_of(X)
-        n_columns, note = X.shape[1], ""
-        if schema is None and self.takes_mixed:
-            named = named_categories(self.categorical_features, names, n_columns)
-            censuses = compute_each(partial(_census_of, named or (), self.user), parts)
-            schema, note = learn_schema(reduce(operator.add, censuses), names, named)
-        schema = schema or Schema(n_columns, plain_names(names))
-        self._refuse_other_width(n_columns, schema)
-
-        convert = partial(_encoded_part, schema, self.user)
-        # The types of the columns may be enough to refuse X, before anything is computed.
-        no_rows = np.empty((0, n_columns), X.dtype) if names is None else header_of(X)
-        dtype = convert(no_rows).dtype
-        rows = DaskBlocks.of(parts, sizes, convert, n_columns)
-        check = ValueCheck(names, self.user, allows_gaps=schema.is_mixed)
-        if lazy:
-            return Table(rows.map(check.passed), schema, dtype, names, note)
-
-        rows, surveys = rows.first_look(Survey.of)
-        if not surveys:
-            raise ValueError(f"X has no rows, but {self.user} needs at least 1.")
-        survey, unit = reduce(operator.add, surveys), 1.0
-        check.enforce(rows, survey)
-        if sample_weight is not None:
-            if is_lazy(sample_weight):
-                weights = dask.as_vector(sample_weight)
-            else:
-                weights = _weights_for(sample_weight, rows.n_rows)
-            pieces = rows.split(weights, "sample_weight")
-            unit = checks.weight_unit(compute_each(checks.survey_weights, pieces))
-            rows = rows.weighted(pieces)
-        return Table(rows, schema, dtype, names, note, unit, survey)
+        left_out: tuple[int, ...] = ()
+        if not lazy and (schema.has_units_row or schema.has_totals_row):
+            census = source.census(())
+            units, totals = learn.rows_around_the_data(census, schema)
+            left_out = tuple(census.rows[units + totals].tolist())
+        table = source.table(schema, sample_weight, lazy)
+        rows = table.rows.map(leaving_out, left_out) if left_out else table.rows
+        return replace(table, rows=rows, note=note, left_out=left_out)
 
     def _refuse_other_width(self, n_columns: int, schema: Schema) -> None:
         if n_columns != schema.n_columns:
@@ -166,43 +113,124 @@ class Reader:
                 "features as input. Give the columns that fit saw."
             )
 
+    def encoded(self, cells: Cells, schema: Schema, is_dask: bool = False) -> Floats:
+        """The floats of a table in memory, or of a partition."""
+        if not schema.is_mixed:
+            return numbers_only(cells, schema.names, self.user, is_dask)
+        values = encode(cells, schema, self.warns)
+        if self.infinity_is_gap and (is_infinite := np.isinf(values)).any():
+            return np.where(is_infinite, np.nan, values)
+        return values
 
-def refuse_other_order(names: list[Any] | None, schema: Schema) -> None:
-    """scikit-learn compares only names that are text, so it lets years change places."""
-    given, fitted = plain_names(names) or (), schema.names or ()
-    if given != fitted and set(given) == set(fitted):
-        raise ValueError(
-            "X has the columns that fit saw, but in another order. Put them in the order "
-            f"{listed([repr(name) for name in fitted])}."
+
+class _InMemory:
+    """An array, a frame or a sparse matrix in this process."""
+
+    def __init__(self, X: Any, matrix: Any, names: list[Any] | None, reader: Reader) -> None:
+        self.X, self.names, self.reader = X, names, reader
+        self.matrix: Any = None if matrix is None else _canonical(matrix, reader)
+        self.n_columns = (self.cells.values if matrix is None else matrix).shape[1]
+
+    @cached_property
+    def cells(self) -> Cells:
+        if self.matrix is not None:
+            return Cells(self.matrix.toarray())
+        refuse_columns_in_index(self.X, self.names)
+        cells = cells_of(self.X, self.reader.user)
+        if not cells.values.size:
+            check_array(cells.values, estimator=self.reader.user)  # It refuses in its own words.
+        return cells
+
+    def census(self, categories: Collection[int]) -> Census:
+        return Census.of(self.cells, categories)
+
+    def table(self, schema: Schema, sample_weight: Any, lazy: bool) -> Table:
+        stays_sparse = self.matrix is not None and not schema.readings
+        values = self.matrix if stays_sparse else self.reader.encoded(self.cells, schema)
+        weights = weights_for(sample_weight, values.shape[0])
+        unit = 1.0 if weights is None else weight_unit([survey_weights(weights)])
+        rows = ArrayBlocks.of(values, weights)
+        check = ValueCheck(self.names, self.reader.user, allows_gaps=schema.is_mixed)
+        survey = None
+        if lazy:
+            check.enforce_quickly(rows)
+        else:
+            survey = rows.sweep(Survey.of)
+            check.enforce(rows, survey)
+        return Table(rows, schema, values.dtype, self.names, weight_unit=unit, first_survey=survey)
+
+
+def _canonical(matrix: Any, reader: Reader) -> Any:
+    """A sparse matrix as CSR, with each entry stored once."""
+    if not reader.takes_sparse:
+        raise TypeError(
+            f"{reader.user} does not take sparse input. Pass X.toarray(), reduce X with "
+            "sklearn.decomposition.TruncatedSVD, or use KMeans."
         )
+    X = check_array(matrix, "csr", dtype=FLOATS, ensure_all_finite=False, estimator=reader.user)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
 
 
-def _census_of(named: Collection[int], user: str, part: Any) -> Census:
-    return Census.of(cells_of(_dense_part(part), user), named)
+class _Partitions:
+    """A Dask array or frame. Dask is imported only when one arrives."""
+
+    def __init__(self, X: Any, names: list[Any] | None, reader: Reader) -> None:
+        from clustering._tables import lazy as dask
+
+        self.X, self.names, self.reader = dask.two_dimensional(X), names, reader
+        self.parts, self.sizes = dask.partitions_of(self.X)
+        self.n_columns = self.X.shape[1]
+
+    def census(self, categories: Collection[int]) -> Census:
+        from clustering._core.dask_blocks import compute_each
+
+        look = partial(Census.of, categories=categories, n_parts=len(self.parts))
+        census = Census.joined(compute_each(partial(_on_cells, look, self.reader.user), self.parts))
+        self._refuse_if_empty(census.n_rows)
+        return census
+
+    def table(self, schema: Schema, sample_weight: Any, lazy: bool) -> Table:
+        from clustering._core.dask_blocks import DaskBlocks, compute_each
+        from clustering._tables import lazy as dask
+
+        X, names, user = self.X, self.names, self.reader.user
+        encoded = partial(self.reader.encoded, schema=schema, is_dask=names is not None)
+        convert = partial(_on_cells, encoded, user)
+        # The types of the columns may be enough to refuse X, before anything is computed.
+        no_rows = np.empty((0, self.n_columns), X.dtype) if names is None else header_of(X)
+        dtype = convert(no_rows).dtype
+        rows = DaskBlocks.of(self.parts, self.sizes, convert, schema.n_encoded)
+        check = ValueCheck(names, user, allows_gaps=schema.is_mixed)
+        if lazy:
+            return Table(rows.map(check.passed), schema, dtype, names)
+
+        rows, surveys = rows.first_look(Survey.of)
+        self._refuse_if_empty(len(surveys))
+        survey, unit = reduce(operator.add, surveys), 1.0
+        check.enforce(rows, survey)
+        if sample_weight is not None:
+            if is_lazy(sample_weight):
+                weights = dask.as_vector(sample_weight)
+            else:
+                weights = weights_for(sample_weight, rows.n_rows)
+            pieces = rows.split(weights, "sample_weight")
+            unit = weight_unit(compute_each(survey_weights, pieces))
+            rows = rows.weighted(pieces)
+        return Table(rows, schema, dtype, names, weight_unit=unit, first_survey=survey)
+
+    def _refuse_if_empty(self, count: int) -> None:
+        if not count:
+            raise ValueError(f"X has no rows, but {self.reader.user} needs at least 1.")
 
 
-def _encoded_part(schema: Schema, user: str, part: Any) -> Floats:
-    return encode(cells_of(_dense_part(part), user), schema, user)
-
-
-def _dense_part(part: Any) -> Any:
+def _on_cells(function: Callable[[Cells], Any], user: str, part: Any) -> Any:
+    """`function` of a partition's cells."""
     if not isinstance(part, np.ndarray) and header_of(part) is None:
         raise TypeError(
             f"The chunks of X are {type(part).__name__} objects, but must be dense NumPy arrays. "
             "Convert them with X.map_blocks, or pass a SciPy sparse matrix in memory to KMeans."
         )
-    return part
-
-
-def _weights_for(sample_weight: Any, n_rows: int) -> Floats | None:
-    if sample_weight is None:
-        return None
-    if isinstance(sample_weight, Real):
-        return np.full(n_rows, float(sample_weight))
-    weights = np.ma.filled(np.ma.asarray(sample_weight, dtype=np.float64), np.nan)
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
-            "Give one weight for each row of X."
-        )
-    return np.ascontiguousarray(weights)
+    return function(cells_of(part, user))

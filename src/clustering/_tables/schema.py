@@ -58,7 +58,7 @@ class Column(Record, tag="column"):
     ignores_case: bool = False
     # The code of each further spelling that `fit` saw.
     spellings: dict[str, int] = field(default_factory=dict)
-    # The share of new rows that may be expected to have none of the levels.
+    # The share of new rows that may well have none of the levels; 1 if rare ones were left out.
     unseen_share: float = 0.0
     # Whether its levels or its tag were dropped after the fit. It then reads as gaps.
     is_forgotten: bool = False

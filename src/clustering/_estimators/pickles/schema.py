@@ -2,8 +2,17 @@
 
 from typing import Any
 
+# A category with this many levels may have had any number of rows in the rarer ones.
+MAX_LEVELS_IN_2 = 128
+
 
 def from_2(plain: dict[str, Any]) -> None:
-    """In format 2 no word was a gap. Every other new field reads as format 2 did by default."""
-    if plain.get("_schema") is not None:
-        plain["_schema"] = plain["_schema"] | {"gap_words": ()}
+    """In format 2 no word was a gap. The defaults of the other new fields read as it did."""
+    schema = plain.get("_schema")
+    if schema is None:
+        return
+    special = {
+        position: column | {"unseen_share": float(len(column["levels"]) == MAX_LEVELS_IN_2)}
+        for position, column in schema["special"].items()
+    }
+    plain["_schema"] = schema | {"gap_words": (), "special": special}

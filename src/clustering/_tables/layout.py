@@ -1,0 +1,94 @@
+"""What a spreadsheet puts around its data: a title, more headers, units and totals."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clustering._core.types import Floats
+from clustering._tables.cells import TEXT, Cells
+from clustering._tables.census import END_ROWS, Census
+from clustering._tables.messages import listed
+
+# What pandas and polars call a column whose heading is blank, or repeats another's.
+MADE_UP_NAME = re.compile(r"|Unnamed: \d+|.*_duplicated_\d+|(?P<repeated>.+)\.\d+")
+# With this share of its columns headed from a row below, a table has lost its header.
+MIN_HEADLESS_SHARE = 1 / 4
+# A total may differ from the sum by this share: for rounding, and if the sum is from a sample.
+ROUNDING, SAMPLING = 1e-3, 0.25
+# Fewer terms could add up to the last one by chance.
+MIN_TERMS = 8
+
+
+def refuse_lost_header(names: Sequence[Any] | None, cells: Cells) -> None:
+    """Refuse a table whose column names are not the ones that its file has."""
+    if names is None:
+        return
+    first = str(names[0])
+    if hint := re.match(r"sep=(.?)$", first):
+        raise ValueError(
+            f"X has a column named {first!r}, which is a hint for Excel and no header. Read the "
+            f"file with skiprows=1 and sep={hint[1] or ','!r}."
+        )
+    # With decimal commas, the last piece of a whole line is a number.
+    for separator in ";\t|," if cells.kind(0) == TEXT else ";\t":
+        if len(names) == 1 and separator in first:
+            raise ValueError(
+                f"X has one column, {first!r}, which seems to hold whole lines of a file. Read "
+                f"the file with sep={separator!r}; or if that is a title, with skiprows."
+            )
+    headings = [
+        heading
+        for position in range(1, len(names))  # A saved index has no name.
+        if cells.kind(position) == TEXT and _is_made_up(names[position], names)
+        if (heading := _heading_in(cells, position))
+    ]
+    if headings and len(headings) >= MIN_HEADLESS_SHARE * len(names):
+        raise ValueError(
+            f"X seems to have the names of its columns in a row, such as {listed(headings)}. If "
+            "the file has a title above its header, read it with skiprows. If it has a header of "
+            "two rows, read it with header=1."
+        )
+
+
+def refuse_columns_in_index(X: Any, names: Sequence[Any] | None) -> None:
+    """Under a title of one cell, pandas makes an index of all columns but the last."""
+    index: Any = getattr(X, "index", None)
+    if names is None or len(names) != 1 or not hasattr(index, "nlevels") or len(X) < 2:
+        return
+    if index.nlevels > 1 and not any(index.names) and isinstance(X.iloc[0, 0], str):
+        raise ValueError(
+            f"X has one column, {names[0]!r}, and seems to have the others in its index. If that "
+            "is a title above the file's header, read the file with skiprows."
+        )
+
+
+def _is_made_up(name: Any, names: Sequence[Any]) -> bool:
+    found = MADE_UP_NAME.fullmatch(str(name))
+    return found is not None and (found["repeated"] is None or found["repeated"] in names)
+
+
+def _heading_in(cells: Cells, position: int) -> str:
+    """A column's first value, if it stands near the top of a full column and never comes again."""
+    labels = cells.labels(position)
+    counts = labels.counts()
+    first = next(filter(None, map(labels.at, range(min(END_ROWS, len(labels.places))))), None)
+    is_full = 2 * counts.total() > len(labels.places)
+    return repr(first) if is_full and counts[first] == 1 else ""
+
+
+def totals_row(numbers: Floats, census: Census) -> int | None:
+    """The last row of a sample that has numbers, if one of them is the sum of its column."""
+    filled = [row for row in range(len(numbers))[-END_ROWS:] if not np.isnan(numbers[row]).all()]
+    if not filled:
+        return None
+    last = filled[-1]
+    largest = np.fmax.reduce(np.abs(numbers[:last]), axis=0, initial=0)
+    stands_out = np.abs(numbers[last]) / 2 > largest
+    totals, terms = numbers[last, stands_out], np.nan_to_num(numbers[:last, stands_out])
+    n_above = census.rows[last]
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = terms.sum(axis=0, dtype=float) * (n_above / max(last, 1))
+        is_sum = np.abs(sums / totals - 1) <= (ROUNDING if n_above == last else SAMPLING)
+    return last if (is_sum & (np.count_nonzero(terms, axis=0) >= MIN_TERMS)).any() else None

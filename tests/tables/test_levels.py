@@ -1,0 +1,148 @@
+"""The levels of a category, the category behind dummies, and tags."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from clustering._tables.read import Reader
+from tests.tables.reading import CLEAN, MIXED, N, alone, each_library, encoded, floats
+
+RNG = np.random.default_rng(4)
+REGIONS = pd.Series(RNG.choice(["east", "north", "south_west", "west"], N))
+GENRES = ["jazz", "soul", "rock", "punk", "folk", "ska"]
+LISTS = pd.Series([RNG.choice(GENRES, RNG.integers(4), replace=False).tolist() for _ in range(N)])
+
+
+def levels(values):
+    return MIXED.read(alone(values)).schema.column(0).levels
+
+
+@each_library
+def test_spellings_are_one_level_in_the_most_frequent_of_them(wrap):
+    untidy = CLEAN.plan.mask(CLEAN.visits < 9, CLEAN.plan.str.upper() + " ")
+    table = MIXED.read(wrap(alone(untidy)))
+    column = table.schema.column(0)
+    assert (column.levels, table.note) == (levels(CLEAN.plan), "")
+    assert column.spellings == {level.upper(): code for code, level in enumerate(column.levels)}
+    assert_array_equal(encoded(table), floats(alone(CLEAN.plan)))
+
+
+@pytest.mark.parametrize("kept", [["A", "B", "a", "b"], ["AA", "Aa", "aa"]])
+def test_grades_that_differ_in_case_stay_apart_and_are_named(kept):
+    table = MIXED.read(alone(kept * 9))
+    assert list(table.schema.column(0).levels) == kept
+    assert "'x'" in table.note
+
+
+@pytest.mark.parametrize(
+    ("kept", "gaps"),
+    [
+        (["often", "none", "unknown"], ["?", "n/a", "NA", "-", "NULL"]),
+        (["YES", "NO"], ["NA"]),
+        (["DE", "FR", "NA"], ["?", "n/a"]),
+        (["Cl", "K", "Na"], ["null"]),
+        (["+", "-"], ["?"]),
+    ],
+)
+def test_a_word_for_a_gap_is_a_level_only_among_its_like(kept, gaps):
+    values = (kept + gaps) * 5
+    assert sorted(levels(values)) == sorted(kept)
+    assert np.isnan(floats(alone(values))[:, 0]).tolist() == [value in gaps for value in values]
+
+
+@each_library
+def test_all_of_hundreds_of_levels_arrive(wrap):
+    shops = RNG.integers(700, size=4_000)
+    codes = floats(wrap(alone([f"shop {shop}" for shop in shops])))[:, 0]
+    assert_array_equal(pd.factorize(codes)[0], pd.factorize(shops)[0])
+
+
+@each_library
+@pytest.mark.parametrize("named", ["from_dtype", ["x"]])
+def test_long_integers_stay_distinct(wrap, named):
+    table = Reader("IHSK", takes_mixed=True, categorical_features=named).read(
+        wrap(alone(2**60 + np.arange(30) % 3))
+    )
+    assert table.schema.column(0).levels == (2**60, 2**60 + 1, 2**60 + 2)
+    assert_array_equal(encoded(table)[:, 0], np.arange(30) % 3)
+
+
+def test_long_integers_that_floats_tell_apart_are_numbers():
+    assert levels(2**60 + RNG.integers(10**15, size=N)) == ()
+
+
+@each_library
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_dummies_give_the_category_that_they_came_from(wrap, drop_first):
+    plain = CLEAN.assign(sales_region=REGIONS)
+    table = MIXED.read(wrap(pd.get_dummies(plain, drop_first=drop_first)))
+    schema, values = table.schema, encoded(table)
+    assert [column.name for column in schema.made] == ["plan", "sales_region"]
+    assert schema.may_cluster.tolist() == [True] * 3 + [False] * (7 - 2 * drop_first) + [True] * 2
+    regions = [schema.made[1].value(code) for code in values[:, -1]]
+    assert regions == REGIONS.replace("east", "(other)" if drop_first else "east").tolist()
+
+
+def test_dummies_are_found_without_names_and_with_gaps():
+    X = pd.get_dummies(CLEAN.assign(region=REGIONS), drop_first=True).to_numpy(float)
+    X[0, -3:] = np.nan
+    table = MIXED.read(X)
+    assert [column.sources for column in table.schema.made] == [(3, 4), (5, 6, 7)]
+    assert np.isnan(encoded(table)[:, -1]).tolist() == [True] + [False] * (N - 1)
+
+
+def test_flags_that_overlap_or_are_too_rare_to_meet_are_no_dummies():
+    flags = pd.DataFrame(RNG.random((N, 40)) < np.repeat([0.3, 0.01], 20)).add_prefix("has_")
+    assert MIXED.read(flags).schema.made == ()
+
+
+def test_results_fold_back_to_the_callers_columns():
+    schema = MIXED.read(pd.get_dummies(CLEAN[["spend", "plan"]])).schema
+    assert schema.folded(np.array([False] * 4 + [True])).tolist() == [False, True, True, True]
+    assert_allclose(schema.folded(np.array([0.4, 9, 9, 9, 0.6])), [0.4, 0.2, 0.2, 0.2])
+    assert schema.unfolded(np.array([1.0, 0, 2, 0])).tolist() == [1, 0, 2, 0, 2]
+
+
+@each_library
+def test_lists_give_a_yes_or_no_for_each_common_tag(wrap):
+    lists = pd.Series([None, ["JAZZ", "polka"], *LISTS])
+    table = MIXED.read(wrap(alone(lists)))
+    tags = [column.tag for column in table.schema.made]
+    assert sorted(tags) == sorted(GENRES)
+    expected = [[np.nan] * 6, *([tag in row for tag in tags] for row in [["jazz"], *LISTS])]
+    assert_array_equal(encoded(table)[:, 1:], expected)
+
+
+def test_delimited_tags_are_named_and_places_are_not():
+    assert ".str.split" in MIXED.read(alone(LISTS.str.join(";"))).note
+    assert ".str.split" in MIXED.read(alone(LISTS.map(str))).note
+    assert MIXED.read(alone(REGIONS + ", " + CLEAN.visits.map("zone {}".format))).note == ""
+
+
+@each_library
+def test_what_was_forgotten_is_learned_afresh(wrap):
+    frame = wrap(CLEAN.assign(genres=LISTS))
+    table = MIXED.read(frame)
+    is_needed = np.arange(table.schema.n_encoded) == 7
+    schema = table.schema.forgetting(is_needed)
+    kept = [word for word in [*GENRES, "Plus"] if word in repr(schema)]
+    assert kept == [table.schema.column(7).tag]
+    assert_array_equal(floats(frame, schema)[:, 7], encoded(table)[:, 7])
+    assert_array_equal(encoded(MIXED.read(frame, schema=schema, new_levels=True)), encoded(table))
+
+
+def test_new_levels_follow_the_old_ones():
+    schema = MIXED.read(alone([*"bba"])).schema
+    table = MIXED.read(alone([*"cccA?"]), schema=schema, new_levels=True)
+    assert table.schema.column(0).levels == ("b", "a", "c")
+    assert_array_equal(encoded(table)[:, 0], [2, 2, 2, 1, np.nan])
+
+
+def test_a_narrowed_schema_reads_only_what_it_needs():
+    frame = pd.get_dummies(CLEAN).assign(genres=LISTS, fee=CLEAN.visits.map("${}".format))
+    table = MIXED.read(frame)
+    wanted = np.array([10, 7, 8])
+    narrow, needed, places = table.schema.narrowed(wanted)
+    assert narrow.names == ("plan_Basic", "plan_Plus", "plan_Team", "genres", "fee")
+    assert_array_equal(floats(frame.iloc[:, needed], narrow)[:, places], encoded(table)[:, wanted])
