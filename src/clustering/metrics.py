@@ -39,6 +39,7 @@ def stability(
     n_resamples: int = 30,
     random_state: Any = None,
     n_jobs: int | None = None,
+    sample_weight: Any = None,
 ) -> Stability:
     """Refit a clusterer on resamples of X, and measure how well each cluster comes back.
 
@@ -48,14 +49,14 @@ def stability(
     Do not trust a cluster whose mean is under 0.6; from 0.85 it is highly stable.
 
     A progress bar appears after a second, or at once if the clusterer is `verbose`. The refits'
-    warnings are counted in the result, and are not repeated. The refits have no sample weights.
+    warnings are counted in the result, and are not repeated.
 
     Parameters
     ----------
     estimator : clusterer or pipeline
         Any that scikit-learn can clone, with or without `predict`. It is left as it is. If it is
         fitted, its own clusters are assessed, under their own labels. If not, a copy is first
-        fitted on all of X. The label -1 is noise, and no cluster.
+        fitted on all of X. The labels -1, -2 and -3 are noise, and no cluster.
     X : table of shape (n_samples, n_features)
         Whatever the estimator takes, such as a raw frame, a list of text or a Dask collection.
     n_resamples : int, default=30
@@ -65,14 +66,14 @@ def stability(
     n_jobs : int, default=None
         The refits to run at once, as in joblib; -1 uses every core. The result does not depend
         on it. On Dask, the refits run one after another on its scheduler.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights that the model was fitted with. Rows count by them in the index, and the refits
+        get them if the clusterer takes any. A row of weight 0 is left out.
 
     Returns
     -------
     Stability
         It prints as a table, which ``to_frame()`` returns for pandas, and `plot.stability` draws.
-        `clusters`, `sizes` and `jaccard` are arrays with one entry for each cluster.
-        `by_resample` has a row of indices for each refit, with NaN where a cluster had no row in
-        the resample.
 
     Examples
     --------
@@ -98,7 +99,8 @@ def stability(
     n_resamples = parameters.integer("n_resamples", n_resamples, 1)
     if n_jobs is not None and not (parameters.is_integer(n_jobs) and n_jobs != 0):
         raise parameters.ParameterError("n_jobs", n_jobs, "None or an integer other than 0")
-    return assess(estimator, X, n_resamples, parameters.generator(random_state), n_jobs)
+    rng = parameters.generator(random_state)
+    return assess(estimator, X, sample_weight, n_resamples, rng, n_jobs)
 
 
 def trace_criterion(X: Any, labels: Any) -> float:

@@ -38,12 +38,17 @@ _END_STEP = 1.15
 
 
 def clusters(
-    model: Any, X: Any, *, columns: Sequence[Any] | None = None, ax: Axes | None = None
+    model: Any,
+    X: Any,
+    *,
+    columns: Sequence[Any] | None = None,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw the rows by cluster, with each cluster's label at its mean.
+    """Draw the rows by cluster, with each cluster's name at its mean.
 
     Categories, and numbers with few values, are spread a little so that rows do not hide one
-    another. A row with a gap on either axis is not drawn.
+    another. A row with a gap on either axis is not drawn, and a note says how many are not.
 
     Parameters
     ----------
@@ -54,6 +59,9 @@ def clusters(
     columns : pair of names or positions, default=None
         The axes, which may be categories or dates. None takes the two numbers that keep the
         clusters apart best, or a projection of the telling columns if that does clearly better.
+        Places are then drawn as on a map.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Each row's weight, which sizes its dot. A row of weight 0 is left out.
     ax : matplotlib.axes.Axes, default=None
         Where to draw.
 
@@ -62,22 +70,25 @@ def clusters(
     matplotlib.axes.Axes
         The axes.
     """
-    labeled = Labeled.of(model, X, "plot.clusters")
+    labeled = Labeled.of(model, X, "plot.clusters", sample_weight)
     if columns is None:
         groups = groups_to_draw(labeled)
-        plane = best_plane(groups)
+        plane = best_plane(groups, model)
     else:
         groups = groups_in_columns(labeled, columns)
         plane = along(groups, _pair(columns, groups.names))
     ax = axes_or_new(ax)
-    draw_clusters(ax, plane, groups.clusters)
+    draw_clusters(ax, plane, groups)
     return ax
 
 
-def profile(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axes:
+def profile(
+    model: Any, X: Any, *, top: int = 15, sample_weight: Any = None, ax: Axes | None = None
+) -> Axes:
     """Draw what sets each cluster apart: its means and shares, colored by their effects.
 
     The rows are each cluster's own strongest column or level, then each one's second, and so on.
+    Any other columns that the model selected follow, and a note counts those that are left out.
 
     Parameters
     ----------
@@ -87,6 +98,8 @@ def profile(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axe
         The rows, as for `clustering.profile`.
     top : int, default=15
         The most rows to show. With many clusters, raise it to about twice their number.
+    sample_weight : array-like of shape (n_samples,), default=None
+        As for `clustering.profile`.
     ax : matplotlib.axes.Axes, default=None
         Where to draw.
 
@@ -96,8 +109,8 @@ def profile(model: Any, X: Any, *, top: int = 15, ax: Axes | None = None) -> Axe
         The axes.
     """
     top = parameters.integer("top", top, 1)
-    findings = Findings.of(Labeled.of(model, X, "plot.profile").descriptions())
-    return draw_profile(ax, findings, top)
+    labeled = Labeled.of(model, X, "plot.profile", sample_weight)
+    return draw_profile(ax, Findings.of_seen(labeled), top, labeled.support)
 
 
 def stability(result: Stability, *, ax: Axes | None = None) -> Axes:

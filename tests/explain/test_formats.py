@@ -4,7 +4,7 @@ import pytest
 from clustering._explain.formats import in_form
 from clustering._printing.numbers import digits_to_tell_apart, in_one_row, number, percent
 from clustering._printing.text import shortened
-from clustering._tables.schema import Kind
+from clustering._tables.schema import Column, Kind
 
 DAY = 86_400
 
@@ -56,7 +56,7 @@ def test_numbers_in_a_row_share_their_decimals():
     ],
 )
 def test_values_are_in_their_columns_form(value, kind, spread, text):
-    assert in_form(value, kind, spread) == text
+    assert in_form(value, Column(kind), spread) == text
 
 
 def test_a_long_name_keeps_its_end():

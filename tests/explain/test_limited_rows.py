@@ -60,10 +60,16 @@ def test_a_count_given_as_a_float_shrinks_with_the_resample():
     assert_array_equal(as_int.jaccard, as_float.jaccard)
 
 
-def test_stability_refuses_limits_on_weight():
-    model = KMeans(3, size_max=1000).fit(X, sample_weight=10)
-    with pytest.raises(ValueError, match="refits without sample_weight"):
+def test_stability_keeps_limits_in_the_units_of_the_fit():
+    weights = np.where(np.arange(300) % 2, 5, 15)
+    model = KMeans(3, size_max=1050, random_state=0).fit(X, sample_weight=weights)
+    result = stability(model, X, sample_weight=weights, n_resamples=2, random_state=0)
+    assert_array_equal(result.sizes, np.bincount(model.labels_))
+    assert result.jaccard.min() > 0.6  # Without limits, one cluster would take in two.
+    with pytest.raises(ValueError, match="Pass the same sample_weight"):
         stability(model, X)
+    with pytest.raises(ValueError, match="Pass no sample_weight"):
+        stability(KMeans(3, size_max=100).fit(X), X, sample_weight=weights)
 
 
 def test_a_table_without_the_names_warns_once():

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import check_grad
 from scipy.spatial.distance import cdist, pdist
+from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import VarianceThreshold
@@ -217,10 +218,11 @@ def test_numbers_shrink_to_fit_the_callers_axes():
 
 def test_the_profile_has_means_and_shares_in_their_own_form():
     X = pd.DataFrame({"born": [1961] * 498 + [1999] * 2, "club": ["no"] * 498 + ["yes"] * 2})
+    X["born"] += np.tile([-0.25, 0.25], 250)
     ax = plot.profile(X.club, X)
-    assert texts(ax.get_yticklabels()) == ["born", "club = no"]
-    assert texts(ax.texts)[:6] == ["1961", "1999", "100%", "0%", "99.6%", "0.4%"]
-    assert texts(ax.child_axes[0].get_yticklabels()) == ["1961", "99.6%"]
+    assert texts(ax.get_yticklabels()) == ["club = no", "born"]
+    assert texts(ax.texts)[:6] == ["100%", "0%", "1961", "1999", "99.6%", "0.4%"]
+    assert texts(ax.child_axes[0].get_yticklabels()) == ["99.6%", "1961"]
 
 
 def test_stability_has_a_bar_for_each_cluster_and_a_dot_for_each_refit():
@@ -265,3 +267,45 @@ def test_bandwidths_are_the_models():
 def test_a_model_with_nothing_to_draw_is_refused(draw):
     with pytest.raises(ValueError, match=r"KMeans has no .* Pass a"):
         draw(KMeans(3).fit(B))
+
+
+@pytest.mark.parametrize("n_shared", [0, 5])
+def test_columns_with_few_rows_in_common_are_not_paired(n_shared):
+    X = pd.DataFrame({"early": B[:, 0], "late": B[:, 1]})
+    X.loc[100 + n_shared :, "early"] = X.loc[:99, "late"] = np.nan
+    ax = plot.clusters(B_LABELS, X)
+    assert (ax.get_xlabel(), ax.get_ylabel(), len(drawn_points(ax))) == ("late", "cluster", 200)
+    assert "33% of the rows" in ax.get_title("left")
+
+
+def test_places_are_drawn_as_on_a_map():
+    places = np.array([[51.5, 0.3], [48.9, 2.3], [35.7, 139.7]])[B_LABELS] + B / 1000
+    named = pd.DataFrame(places, columns=["pickup_lat", "Longitude"])
+    on_sphere = DBSCAN(0.01, metric="haversine").fit(np.radians(places))
+    for model, X in (
+        (MeanShift(metric="haversine").fit(places), places),
+        (on_sphere, places),
+        (B_LABELS, named),
+        (B_LABELS, named.assign(noise=np.arange(300) % 7)),
+    ):
+        ax = plot.clusters(model, X)
+        assert_allclose(drawn_points(ax).mean(axis=0), places.mean(axis=0)[::-1])
+        assert ax.get_xscale() == "linear"
+    assert plot.clusters(B_LABELS, named, columns=[0, 1]).get_xlabel() == "pickup_lat"
+
+
+def test_a_column_that_the_model_never_saw_can_be_an_axis(model):
+    ax = plot.clusters(model, FRAME.assign(value=B[:, 0]), columns=["value", "noise 3"])
+    assert_allclose(np.sort(drawn_points(ax)[:, 0]), np.sort(B[:, 0]))
+
+
+def test_the_profile_shows_weak_selected_columns_or_counts_them():
+    y = np.arange(600) % 2
+    X = np.random.default_rng(0).normal(size=(600, 12)) + np.outer(y, [8] * 3 + [0.4] * 9)
+    selector = KMeans(2, random_state=0).fit(X)
+    assert plot.profile(selector, X).get_title("left") == "the 3 most telling of 12 columns"
+    selector.support_ = np.arange(12) < 10
+    ax = plot.profile(selector, X)
+    assert sorted(texts(ax.get_yticklabels())) == [f"x{j}" for j in range(10)]
+    assert not ax.get_title("left")
+    assert "5 most telling of 10 selected" in plot.profile(selector, X, top=5).get_title("left")

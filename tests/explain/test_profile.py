@@ -1,4 +1,3 @@
-import pickle
 import sys
 
 import numpy as np
@@ -14,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from clustering import KMeans, Profile, profile
-from clustering._explain.profile import medians
+from clustering import KMeans, profile
+from clustering._explain.profile import findings
 from tests.support import B_LABELS, B, means_of, small_blocks, tables
 
 
@@ -67,19 +66,20 @@ def test_the_frame_ranks_each_clusters_columns():
     X = pl.DataFrame({"weak": [0, 2, 1, 3], "strong": [0, 0, 1, 1]})
     frame = profile(["a", "a", "b", "b"], X).to_frame()
     assert frame.column.tolist() == ["strong", "weak"] * 2
-    assert frame.iloc[2].tolist() == ["b", 2, 0.5, "strong", 1, 0.5, 1]
+    assert frame.iloc[2, :7].tolist() == ["b", 2, 0.5, "strong", 1, 0.5, 1]
 
 
 def test_text_names_noise_and_shows_enough_digits():
     X = pd.DataFrame({"latitude": [48.85001, 48.85001, 48.85005, 48.85005]})
     assert str(profile([-1, -1, 0, 0], X)).splitlines()[1].split() == [
-        *["noise", "2", "50.0%", "latitude", "48.85001", "48.85003", "-1.00"]
+        *["noise", "2", "50.0%", "latitude", "48.85001", "48.85003", "-1.00", "48.85001"]
     ]
 
 
 def test_a_long_profile_is_cut_short_and_says_so():
     text = str(profile(np.arange(300), B, top=1))
-    assert len(text.splitlines()) == 63
+    assert text.splitlines()[60].split()[0] == "59"
+    assert text.splitlines()[61].startswith("effect:")
     assert "240 more clusters" in text
 
 
@@ -116,10 +116,10 @@ def test_a_long_table_has_sampled_medians_and_says_so(monkeypatch):
     labels = np.where(rng.random(20_000) < 0.99, 0, np.arange(20_000) % 40)
     X = rng.exponential(size=(20_000, 1)) + 100 * (labels > 0)[:, None]
     assert "sample" not in str(profile(labels, X))
-    monkeypatch.setattr(medians, "SAMPLED_CELLS", 2_000)
+    monkeypatch.setattr(findings, "SAMPLED_CELLS", 2_000)
     found = profile(labels, X)
     assert "medians are from a sample" in str(found)
-    frame = found.to_frame(medians=True)
+    frame = found.to_frame()
     is_whole = frame["size"] <= 5  # Each small cluster keeps 5 rows, too few for a sample.
     exact = pd.Series(X[:, 0]).groupby(labels).median()
     assert frame["median"][is_whole].tolist() == exact[frame.cluster[is_whole]].tolist() != []
@@ -133,16 +133,6 @@ def test_a_counter_among_plain_numbers_keeps_its_means():
     X = pd.DataFrame({"year": np.arange(1811, 2111), "b": B[:, 0]})
     found = profile(np.arange(300) // 100, X)
     assert found.means[:, 0].tolist() == [1860.5, 1960.5, 2060.5]
-
-
-def test_a_profile_pickled_by_the_first_release_still_prints():
-    X = pd.DataFrame({"a": [0, 2, 6, 8]})
-    found = profile([0, 0, 1, 1], X)
-    old = Profile.__new__(Profile)
-    vars(old).update({name: value for name, value in vars(found).items() if name[0] != "_"})
-    old = pickle.loads(pickle.dumps(old))
-    assert str(old) == str(found)
-    assert old.to_frame().equals(found.to_frame())
 
 
 @pytest.mark.parametrize(
@@ -159,14 +149,14 @@ def test_duplicate_names_are_named(X):
 
 def test_line_breaks_and_wide_characters_stay_aligned():
     names = ["total\n(USD)", "価格", "e\u0301te\u0301", "a\tb\x1b"]
-    X = pd.DataFrame(dict.fromkeys(names, (0, 1)))
+    X = pd.DataFrame(dict.fromkeys(names, (0, 2)))
     lines = str(profile(["x", "y"], X)).splitlines()
     assert lines[:5] == [
-        "cluster  size  share  column       mean  overall  effect",
-        "      x     1  50.0%  total (USD)     0      0.5   -1.00",
-        "                      価格            0      0.5   -1.00",
-        "                      e\u0301te\u0301             0      0.5   -1.00",
-        "                      a b             0      0.5   -1.00",
+        "cluster  size  share  column       mean  overall  effect  typical",
+        "      x     1  50.0%  total (USD)     0        1   -1.00  0",
+        "                      価格            0        1   -1.00  0",
+        "                      e\u0301te\u0301             0        1   -1.00  0",
+        "                      a b             0        1   -1.00  0",
     ]
 
 

@@ -1,5 +1,6 @@
 """Profiles of raw tables, and of pipelines with their raw input."""
 
+import io
 import pickle
 
 import dask.dataframe as dd
@@ -17,6 +18,7 @@ from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from clustering import IHSK, KMeans, profile
+from clustering.metrics import stability
 from tests.explain.customers import CUSTOMERS, SEGMENTS, TOPICS
 from tests.support import QUICK, small_blocks
 
@@ -35,7 +37,8 @@ def rows_of(found, column):
 
 def lines_of(labels, top=4, **columns):
     """The printed lines about traits, from the column on."""
-    head, *lines, _ = str(profile(labels, pd.DataFrame(columns), top=top)).splitlines()
+    table, _ = str(profile(labels, pd.DataFrame(columns), top=top)).split("\neffect:")
+    head, *lines = table.splitlines()
     return [" ".join(line[head.index("column") :].split()) for line in lines]
 
 
@@ -108,9 +111,9 @@ def test_an_ordered_category_is_told_by_level():
 def test_gaps_are_told_where_they_gather():
     labels, x = [0] * 4 + [1] * 4, [np.nan, np.nan, np.nan, np.nan, 1, 2, 3, np.nan]
     assert lines_of(labels, x=x, z=labels) == [
-        "z 0 0.5 -1.00",
+        "z 0% 50% -1.00",
         "x is missing 100% 62% +0.77",
-        "z 1 0.5 +1.00",
+        "z 100% 50% +1.00",
     ]
     found = profile(labels, np.c_[x])
     assert_allclose([found.means[:, 0], found.effects[:, 0]], [[np.nan, 2], [0, 0]])
@@ -118,7 +121,7 @@ def test_gaps_are_told_where_they_gather():
 
 def test_a_median_and_a_share_of_gaps_are_printed_beside_the_mean():
     lines = lines_of([0] * 4 + [1] * 4, x=[1, 2, 9, np.nan, 50, 60, 70, 80])
-    assert lines[0] == "x 4 38.9 -1.11 2 50 25%"
+    assert lines[0] == "x 4 38.9 -1.11 1 to 9 2 50 25%"
 
 
 def test_what_rests_on_one_row_does_not_lead():
@@ -159,7 +162,8 @@ def test_blocks_add_up(found):
 
 def test_a_profile_pickles_without_the_rows(found):
     assert str(pickle.loads(pickle.dumps(found))) == str(found)
-    assert len(pickle.dumps(found)) < 6_000
+    twice = profile(np.tile(SEGMENTS, 2), pd.concat([CUSTOMERS.iloc[:, 1:-1]] * 2))
+    assert len(pickle.dumps(twice)) < len(pickle.dumps(found)) < 10_000
 
 
 def test_a_fitted_ihsk_lends_its_schema():
@@ -233,3 +237,54 @@ def test_other_input_is_described_by_what_reaches_the_clusterer():
     assert (found.columns, found.means.tolist()) == (["length"], [[1], [8]])
     with pytest.raises(ValueError, match="pass the pipeline"):
         profile([0, 0, 1, 1], texts)
+
+
+@pytest.fixture(scope="module")
+def as_saved():
+    """A table as a spreadsheet holds it, and the same when it is clean."""
+    rng = np.random.default_rng(0)
+    clean = pd.DataFrame(
+        {
+            "spend": np.round(1_000 + 900 * SEGMENTS + rng.normal(0, 99, len(SEGMENTS))),
+            "visits": rng.poisson(5 + 20 * SEGMENTS).astype(float),
+            "shop": np.array(["east", "north", "west"])[(SEGMENTS + rng.binomial(1, 0.1, 240)) % 3],
+        }
+    )
+    units = pd.DataFrame({"spend": ["USD"], "visits": ["per year"], "shop": [None]})
+    totals = pd.DataFrame({"spend": [clean.spend.sum()], "visits": [clean.visits.sum()]})
+    saved = pd.concat([units, clean, totals.assign(shop="Total")], ignore_index=True)
+    return pd.read_csv(io.StringIO(saved.to_csv(index=False))), clean
+
+
+def test_rows_of_units_and_totals_are_in_no_cluster(as_saved):
+    saved, clean = as_saved
+    assert str(profile([0, *SEGMENTS, 7], saved)) == str(profile(SEGMENTS, clean))
+    model = IHSK(3, **QUICK).fit(saved)
+    assert profile(model, saved).sizes.tolist() == [120, 80, 40]
+    assert stability(model, saved, n_resamples=1).sizes.tolist() == [120, 80, 40]
+    narrower = IHSK(3, **QUICK).fit(saved[["spend", "shop"]])
+    assert_allclose(profile(narrower, saved).overall[2], clean.visits.mean())
+
+
+def test_dummies_are_told_as_their_category(as_saved):
+    _, clean = as_saved
+    text = str(profile(SEGMENTS, pd.get_dummies(clean)))
+    assert "shop = east" in text
+    assert "shop_" not in text
+
+
+def test_lists_are_told_by_their_tags():
+    likes = [[["jazz", "soul"], ["rock"], []][segment] for segment in SEGMENTS]
+    found = profile(SEGMENTS, pd.DataFrame({"likes": likes, "born": CUSTOMERS.born}))
+    rock = [name for name in found.columns if "rock" in name]
+    assert found.means[:, found.columns.index(rock[0])].tolist() == [0, 1, 0]
+    assert f"{rock[0]} 100% 33%" in " ".join(str(found).split())
+    assert "left out" not in str(found)
+
+
+def test_a_cluster_may_lie_across_midnight():
+    minutes = np.r_[np.arange(-60, 61, 2), 720 + np.arange(-60, 61, 2)]
+    times = pd.DataFrame({"at": pd.to_datetime(minutes, unit="m").time})
+    found = profile(np.repeat([0, 1], 61), times)
+    assert "23:12 to 00:48" in str(found)
+    assert_allclose(found.means[:, 0], [0, 12 * 3600], atol=1e-6)

@@ -1,28 +1,30 @@
 """A column's floats as text, in the column's own form: a date as a date, a flag as a share."""
 
+import datetime as dt
 from collections.abc import Mapping
 
 import numpy as np
 
 from clustering._printing.numbers import LEAST_DIGITS, number, percent
-from clustering._tables.schema import Kind
+from clustering._tables.schema import DAY, Column, Kind
 
 # Units of time, falling, and their seconds: for a duration, and by NumPy's codes for a date.
-DURATION_UNITS = {"days": 86_400, "h": 3_600, "min": 60, "s": 1}
-DATE_UNITS = {"D": 86_400, "m": 60, "s": 1, "ms": 1e-3}
+DURATION_UNITS = {"days": DAY, "h": 3_600, "min": 60, "s": 1}
+DATE_UNITS = {"D": DAY, "m": 60, "s": 1, "ms": 1e-3}
 # A time is given in the largest unit of which it, or its column's spread, has this many.
 LEAST_UNITS = 2
 
 
-def in_form(value: float, kind: str, spread: float, digits: int = LEAST_DIGITS) -> str:
-    """A mean or a median, in the form of a column of this kind and standard deviation."""
+def in_form(value: float, column: Column, spread: float, digits: int = LEAST_DIGITS) -> str:
+    """A mean or a value, in the form of a column that has this standard deviation."""
     if np.isnan(value):
         return ""
-    match kind:
+    match column.kind:
         case Kind.BOOLEAN:
             return percent(value)
         case Kind.DATE:
-            return _date(value, _date_unit(value, spread))
+            local = value + _ahead_of_utc(value, column)
+            return _date(local, _date_unit(local, spread))
         case Kind.TIME:
             unit = _date_unit(value, spread)
             return _date(value, "m" if unit == "D" else unit).partition(" ")[2]
@@ -40,11 +42,18 @@ def unit_of_time(seconds: float, units: Mapping[str, float]) -> str:
     return name
 
 
+def _ahead_of_utc(seconds: float, column: Column) -> float:
+    """By how many seconds the clocks of the column's zone were ahead at that moment."""
+    moment = column.value(seconds)
+    offset = moment.utcoffset() if isinstance(moment, dt.datetime) else None
+    return offset.total_seconds() if offset else 0
+
+
 def _date_unit(seconds: float, spread: float) -> str:
     """Fine enough for the column's spread; if it has none, for the value itself."""
     if spread > 0:
         return unit_of_time(spread, DATE_UNITS)
-    return "D" if seconds % DATE_UNITS["D"] == 0 else "s"
+    return "D" if seconds % DAY == 0 else "s"
 
 
 def _date(seconds: float, unit: str) -> str:

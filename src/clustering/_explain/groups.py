@@ -65,6 +65,8 @@ class Groups:
     sizes: Ints
     weights: Floats
     squared_weights: Floats
+    # The least and the greatest values, in the units of X.
+    box: Box
     origin: Floats
     scale: Floats
     # For each cluster and column: the weight of the rows with a value, their mean (0 if there are
@@ -84,7 +86,8 @@ class Groups:
         The model may have names for the clusters. `names` stands in for those of the columns.
         """
         rows, schema = table.rows, table.schema
-        names = names or table.names or [f"x{j}" for j in range(rows.n_columns)]
+        names = names or table.names or [f"x{j}" for j in range(schema.n_columns)]
+        names = names + [column.name for column in schema.made]
         own_labels = rows.split(as_vector(labels))
         with thread_pool():
             found = rows.sweep(_first_look, own_labels, table.weight_unit)
@@ -94,7 +97,8 @@ class Groups:
             _refuse_too_many(k, rows.n_columns + sum(_n_levels(schema).values()))
             rows = rows.map(_reweighted, table.weight_unit * (sum(weights) / sum(counts)))
             codes, (sizes, weights, squared_weights) = rows.advance(_codes, own_labels, clusters)
-            origin, scale = _coordinates(sum(boxes[1:], boxes[0]))
+            box = sum(boxes[1:], boxes[0])
+            origin, scale = _coordinates(box)
             total = rows.sweep(moments, codes, k, origin, scale)
         means = total.sums / or_one(total.known)
         return cls(
@@ -107,6 +111,7 @@ class Groups:
             sizes=sizes.astype(np.intp),
             weights=weights,
             squared_weights=squared_weights,
+            box=box,
             origin=origin,
             scale=scale,
             known=total.known,
@@ -122,10 +127,6 @@ class Groups:
     def shares(self) -> Floats:
         """Each cluster's share of the weight."""
         return self.weights / self.weights.sum()
-
-    @property
-    def is_all_set_aside(self) -> bool:
-        return len(self.schema.positions(Kind.SET_ASIDE)) == self.rows.n_columns
 
     @cached_property
     def missing(self) -> Floats:

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from sklearn.utils.validation import check_is_fitted
 
-from clustering._core.types import Bools
+from clustering._core.types import Bools, Floats
 from clustering._estimators.kmeans import KMeans
 from clustering._explain.pipelines import steps_of, transformed
 from clustering._tables.frames import is_lazy
@@ -92,11 +92,11 @@ def labels_or_names(clusters: Any, names: list[str]) -> Any:
     return clusters if names == names_of(clusters) else np.array(names, object)
 
 
-def overlaps(first: Any, second: Any) -> Any:
-    """The sparse table of how many rows have each pair of distinct labels."""
+def overlaps(first: Any, second: Any, weights: Floats | None = None) -> Any:
+    """The sparse table of how many rows, or how much weight, have each pair of distinct labels."""
     rows = distinct(first).searchsorted(first)
     columns = distinct(second).searchsorted(second)
-    return sparse.csr_array((np.ones(len(rows)), (rows, columns)))
+    return sparse.csr_array((np.ones(len(rows)) if weights is None else weights, (rows, columns)))
 
 
 def most_paired(overlaps: Any) -> int:

@@ -1,15 +1,13 @@
 """The tasks that sum a block of rows by cluster. Rows count by weight, and a gap adds nothing."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
-from clustering._core.sparse_rows import SparseRows
-from clustering._core.statistics import Box, exact_box, tally
+from clustering._core.statistics import Box, exact_box
+from clustering._core.sums import sums_by_label
 from clustering._core.types import Floats, Ints
 from clustering._tables.schema import OTHER_LEVEL
 
@@ -55,11 +53,11 @@ def moments(block: Rows, codes: Ints, k: int, origin: Floats, scale: Floats) -> 
         is_gap = np.isnan(points)
         if is_gap.any():
             points[is_gap] = 0
-            known += _sums(DenseRows(1.0 - is_gap, weights), codes[tile], k)
+            known += sums_by_label(1.0 - is_gap, codes[tile], k, weights)
         else:
             known += np.bincount(codes[tile], weights, k)[:, None]
-        sums += _sums(DenseRows(points, weights), codes[tile], k)
-        squares += _sums(DenseRows(np.square(points), weights), codes[tile], k)
+        sums += sums_by_label(points, codes[tile], k, weights)
+        squares += sums_by_label(np.square(points, out=points), codes[tile], k, weights)
     return Moments(known, sums, squares)
 
 
@@ -80,14 +78,10 @@ def level_counts(block: Rows, codes: Ints, k: int, n_levels: dict[int, int]) -> 
 
 
 def _sparse_moments(block: Rows, codes: Ints, k: int, origin: Floats, scale: Floats) -> Moments:
-    points: Any = block.X.copy()
+    points = block.X.copy()
     # A column that leaves out a zero has its origin there, so only stored values change.
     points.data = (points.data - origin[points.indices]) / scale[points.indices]
-    sums = _sums(SparseRows(points, block.weights), codes, k)
-    squares = _sums(SparseRows(points.power(2), block.weights), codes, k)
+    sums = sums_by_label(points, codes, k, block.weights).added_to()
+    squares = sums_by_label(points.power(2), codes, k, block.weights).added_to()
     known = np.bincount(codes, block.weights_of(), k)
     return Moments(np.broadcast_to(known[:, None], sums.shape), sums, squares)
-
-
-def _sums(block: Rows, codes: Ints, k: int) -> Floats:
-    return tally(block, codes, k, np.zeros(1)).dense().sums

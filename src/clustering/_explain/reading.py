@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from clustering._core.dense_rows import DenseRows
+from clustering._core.rows import Rows
+from clustering._core.types import Bools
 from clustering._estimators.base import Clusterer
 from clustering._explain.groups import Groups
 from clustering._explain.labels import labels_for, refuse_model_as_table, with_one_noise_label
@@ -24,9 +27,9 @@ class Labeled:
     """The caller's rows with the model's label for each, and the ways to group them."""
 
     model: Any
-    # The columns that the model saw, and the others; None if there are no others.
+    # All that the caller gave, and the part of it that the model saw.
+    whole: Any
     X: Any
-    unseen: Any
     labels: Any
     sample_weight: Any
     # Who is asking, for error messages.
@@ -36,9 +39,20 @@ class Labeled:
     def of(cls, model: Any, X: Any, user: str, sample_weight: Any = None) -> "Labeled":
         """Ask the model for the labels."""
         refuse_model_as_table(X, user)
-        X, unseen = seen_and_unseen(model, X)
-        labels = with_one_noise_label(labels_for(X, model))
-        return cls(model, X, unseen, labels, sample_weight, user)
+        seen = seen_columns(model, X)
+        labels = with_one_noise_label(labels_for(seen, model))
+        return cls(model, X, seen, labels, sample_weight, user)
+
+    @property
+    def support(self) -> Bools | None:
+        """Which of the columns that it saw the model has selected; None if it cannot tell."""
+        *before, clusterer = steps_of(self.model)
+        support = getattr(clusterer, "support_", None)
+        if support is None or not before:
+            return support
+        names, reaching = column_names(self.X), names_after(before)
+        keeps_columns = reaching == (names or [f"x{j}" for j in range(len(support))])
+        return support if keeps_columns else None
 
     @property
     def is_table(self) -> bool:
@@ -62,6 +76,23 @@ class Labeled:
                 "to profile."
             )
         return self.grouped(self.X, schema or schema_of(self.model))
+
+    def unseen_columns(self) -> Groups | None:
+        """The caller's other columns; None if there are none."""
+        if self.whole is self.X:
+            return None
+        # Only beside the others can a column be told for a counter, or a row for one of totals.
+        table = _mixed_reader(self.user).read(self.whole, self.sample_weight)
+        names, seen = table.names or [], set(column_names(self.X) or [])
+        unseen = [
+            position
+            for position in range(table.schema.n_encoded)
+            if seen.isdisjoint(names[j] for j in table.schema.sources(position))
+        ]
+        schema, own, _ = table.schema.narrowed(np.array(unseen))
+        rows = table.rows.map(_only, unseen, width=len(unseen))
+        table = replace(table, rows=rows, schema=schema, names=[names[j] for j in own])
+        return Groups.of(table, self.labels, self.model)
 
     def words(self) -> Iterator[Groups]:
         """The words of each text that a pipeline reads."""
@@ -89,17 +120,15 @@ class Labeled:
         return Groups.of(table, self.labels, self.model, names)
 
 
-def seen_and_unseen(model: Any, X: Any) -> tuple[Any, Any]:
-    """A frame's columns that the model was fitted on, in that order, and the others or None."""
+def seen_columns(model: Any, X: Any) -> Any:
+    """Of a frame that has more columns, those that the model was fitted on, in that order."""
     first = steps_of(model)[0]
     own = first._schema.names if isinstance(first, Clusterer) and first._schema else None
     seen = list(getattr(first, "feature_names_in_", own or ()))
-    names = column_names(X) or []
-    if not seen or not set(seen) < set(names):
-        return X, None  # If X lacks a column, the model says so itself.
-    position_of = {name: position for position, name in enumerate(names)}
-    positions = np.array([position_of.pop(name) for name in seen])
-    return take_columns(X, positions), take_columns(X, np.array(list(position_of.values())))
+    position_of = {name: position for position, name in enumerate(column_names(X) or [])}
+    if not seen or not set(seen) < position_of.keys():
+        return X  # If X lacks a column, the model says so itself.
+    return take_columns(X, np.array([position_of[name] for name in seen]))
 
 
 def schema_of(model: Any) -> Schema | None:
@@ -113,12 +142,21 @@ def read_raw(X: Any, schema: Schema | None, user: str, sample_weight: Any = None
     numbers = Reader(user, takes_sparse=True)
     if schema is not None or as_sparse(X, True) is not None:
         return numbers.read(X, sample_weight, schema, new_levels=True)
-    mixed = Reader(user, takes_mixed=True)
+    mixed = _mixed_reader(user)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "iuf":
         return mixed.read(X, sample_weight, Schema(X.shape[1], is_mixed=True))
     table = mixed.read(X, sample_weight)
-    if len(table.schema.positions(Kind.SET_ASIDE)):
+    if len(table.schema.positions(Kind.SET_ASIDE)) and not table.left_out:
         # Any clusterer takes a table of nothing but numbers whole, even what looks like a counter.
         with suppress(ValueError):
             return numbers.read(X, sample_weight)
     return table
+
+
+def _mixed_reader(user: str) -> Reader:
+    """A row with an infinite value is noise to HDBSCAN, and its other values are still told."""
+    return Reader(user, takes_mixed=True, infinity_is_gap=True)
+
+
+def _only(block: Rows, positions: list[int]) -> Rows:
+    return DenseRows(block.X[:, positions], block.weights, block.start)

@@ -31,7 +31,7 @@ class Printout:
         lines = [[one_line(cell) for cell in line] for line in (self.headings, *self.lines)]
         widths = [max(map(width_of, column)) for column in zip(*lines, strict=True)]
         title = [one_line(self.title)] if self.title else []
-        table = [self._text_line(line, widths) for line in lines]
+        table = [self._text_line(line, widths) for line in lines if line]
         notes = [one_line(note) for note in self.notes]
         return "\n".join(title + table + notes)
 

@@ -38,8 +38,8 @@ def draw_importances(
 
 def draw_stability(ax: Axes | None, result: Stability) -> Axes:
     """A bar in the color of each cluster's verdict, under a dot for each refit."""
-    labels_and_sizes = zip(result.clusters, result.sizes, strict=True)
-    ax = _named_bars(ax, [f"{short(label)} ({size:,})" for label, size in labels_and_sizes])
+    names_and_sizes = zip(result.cluster_names, result.sizes, strict=True)
+    ax = _named_bars(ax, [f"{short(name)} ({size:,})" for name, size in names_and_sizes])
     verdicts = np.array([verdict(jaccard) for jaccard in result.jaccard])
     for word, color in VERDICT_COLORS.items():
         places = np.flatnonzero(verdicts == word)

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Text
 
-from clustering._explain.drawing.style import axes_or_new, short
-from clustering._explain.labels import names_of
+from clustering._core.types import Bools
+from clustering._explain.drawing.style import add_note, axes_or_new, short
 from clustering._explain.profile.findings import Findings
 from clustering._explain.profile.traits import IS_LEVEL, VALUE
+from clustering._explain.profile.wording import title, worded
 from clustering._printing.numbers import in_one_row, percent
 
 # The colors run to the strongest effect, held within these limits.
@@ -48,11 +49,16 @@ class CellText(Text):
             super().draw(renderer)
 
 
-def draw_profile(ax: Axes | None, findings: Findings, top: int) -> Axes:
-    """Color each cell by its effect, and write the cluster's mean or share in it."""
+def draw_profile(ax: Axes | None, findings: Findings, top: int, support: Bools | None) -> Axes:
+    """Color each cell by its effect, and write the cluster's mean or share in it.
+
+    `support` has the columns that the model selected, if it selects any.
+    """
     traits, k = findings.traits, len(findings.clusters)
     shown = own_top_traits(findings, top)
-    titles = [short(findings.title(trait)) for trait in shown]
+    if support is not None:
+        shown += _of_other_selected_columns(findings, shown, support)[: top - len(shown)]
+    titles = [short(title(findings, trait)) for trait in shown]
     n_numbered = k if k <= MAX_NUMBERED else 0
     texts = [_numbers(findings, trait, n_numbered) for trait in shown]
     ax = axes_or_new(ax, *_inches_needed(titles, texts))
@@ -79,6 +85,7 @@ def draw_profile(ax: Axes | None, findings: Findings, top: int) -> Axes:
         "size": FONT_SIZE,
     }
     ax.annotate("overall", (1, 1), (3, 3), style="italic", **above)
+    _note_hidden_columns(ax, findings, shown, support)
     ax.figure.colorbar(image, ax=ax, label="mean less overall, in standard deviations")
     return ax
 
@@ -88,7 +95,7 @@ def own_top_traits(findings: Findings, top: int) -> list[int]:
 
     They are returned cluster by cluster, so that the strong cells run down the diagonal.
     """
-    largest_first = np.argsort(-findings.sizes, kind="stable")[:MAX_NUMBERED].tolist()
+    largest_first = np.argsort(-findings.shares, kind="stable")[:MAX_NUMBERED].tolist()
     rankings = [findings.worth_telling(cluster)[:top].tolist() for cluster in largest_first]
     owner_of: dict[int, int] = {}
     for one_of_each in zip_longest(*rankings):
@@ -96,6 +103,32 @@ def own_top_traits(findings: Findings, top: int) -> list[int]:
             if trait is not None and len(owner_of) < top and _is_new(findings, trait, owner_of):
                 owner_of[trait] = cluster
     return sorted(owner_of, key=owner_of.__getitem__)
+
+
+def _of_other_selected_columns(findings: Findings, shown: list[int], support: Bools) -> list[int]:
+    """The strongest trait of each selected column that is not shown yet, strongest first."""
+    strengths = findings.strengths.max(axis=0)
+    ranked = findings.traits.strongest_of_each(0, strengths, findings.traits.column).tolist()
+    hidden = set(np.flatnonzero(support)) - _columns_behind(findings, shown)
+    return [j for j in ranked if strengths[j] >= 0 and hidden & _columns_behind(findings, [j])]
+
+
+def _note_hidden_columns(
+    ax: Axes, findings: Findings, shown: list[int], support: Bools | None
+) -> None:
+    if support is None:
+        wanted, kind = _columns_behind(findings, range(len(findings.traits))), "columns"
+    else:
+        wanted, kind = set(np.flatnonzero(support)), "selected columns"
+    n_shown = len(wanted & _columns_behind(findings, shown))
+    if n_shown < len(wanted):
+        add_note(ax, f"the {n_shown:,} most telling of {len(wanted):,} {kind}")
+
+
+def _columns_behind(findings: Findings, traits: Collection[int]) -> set[int]:
+    """The caller's columns that some traits are about."""
+    positions = findings.traits.column[list(traits)].tolist()
+    return {source for j in positions for source in findings.column(j).sources or [j]}
 
 
 def _is_new(findings: Findings, trait: int, shown: Collection[int]) -> bool:
@@ -111,7 +144,7 @@ def _numbers(findings: Findings, trait: int, n_clusters: int) -> list[str]:
     traits = findings.traits
     means = [traits.overall[trait], *traits.means[:n_clusters, trait]]
     is_plain = traits.question[trait] == VALUE and traits.column[trait] not in findings.special
-    return in_one_row(means) if is_plain else findings.worded(trait, means)
+    return in_one_row(means) if is_plain else worded(findings, trait, means)
 
 
 def _inches_needed(titles: list[str], texts: list[list[str]]) -> tuple[float, float]:
@@ -125,7 +158,7 @@ def _inches_needed(titles: list[str], texts: list[list[str]]) -> tuple[float, fl
 def _name_clusters(ax: Axes, findings: Findings) -> None:
     k = len(findings.clusters)
     ticks = range(0, k, 1 if k <= MAX_NUMBERED else 1 + k // 12)
-    names = [short(names_of(findings.clusters)[i]) for i in ticks]
+    names = [short(findings.cluster_names[i]) for i in ticks]
     is_long = max(map(len, names)) * len(names) > MAX_NAME_CHARACTERS
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(ticks, names, parse_math=False, size=FONT_SIZE, **(slant if is_long else {}))
@@ -134,7 +167,7 @@ def _name_clusters(ax: Axes, findings: Findings) -> None:
 
 def _add_shares(ax: Axes, findings: Findings, row: int) -> None:
     """A last row, without color, for the clusters' shares of the table."""
-    shares = [percent(share) for share in findings.sizes / findings.sizes.sum()]
+    shares = [percent(share) for share in findings.shares]
     longest = max(map(len, shares))
     for column, share in enumerate(shares):
         ax.add_artist(CellText(column, row, share, longest, "black"))

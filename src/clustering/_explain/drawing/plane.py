@@ -1,7 +1,7 @@
 """The two dimensions in which a clustering is best seen."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -11,10 +11,10 @@ from clustering._core.dense_rows import DenseRows
 from clustering._core.statistics import means_and_shares
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.drawing.projection import projections
-from clustering._explain.groups import Groups
+from clustering._explain.groups import Groups, Sample
 from clustering._explain.pipelines import reads_text, steps_of
-from clustering._explain.profile.findings import Findings
 from clustering._explain.profile.traits import VALUE, Traits, coordinates
+from clustering._explain.profile.wording import title_of
 from clustering._explain.reading import Labeled, schema_of
 from clustering._printing.text import one_line, shortened
 from clustering._tables.frames import column_names, take_columns
@@ -25,10 +25,15 @@ MAX_POINTS = 20_000
 PROJECTED, PAIRED = 200, 10
 # A plane that is harder to read must place this share more of the rows, to be chosen.
 MARGIN = 0.05
+# A second column is drawn only if it has a value in this share of the rows that the first has.
+LEAST_SHARED = 0.5
 # A value is far at this many standard deviations.
 FAR = 3
 # A projection's axis is named after this many traits, each in this many characters.
 NAMED_TRAITS, MAX_TITLE_LENGTH = 2, 26
+# The names of a place's two columns, as in "lat" or "pickup_longitude".
+LATITUDE = re.compile(r"latitude|(?<![a-z])lat(?![a-z])", re.IGNORECASE)
+LONGITUDE = re.compile(r"longitude|(?<![a-z])(lon|long|lng)(?![a-z])", re.IGNORECASE)
 
 
 class Axis(NamedTuple):
@@ -40,11 +45,13 @@ class Axis(NamedTuple):
 
 
 class Plane(NamedTuple):
-    """Sampled rows on one or two axes, and their clusters' codes."""
+    """Sampled rows on one or two axes, with their clusters' codes and their weights."""
 
     axes: list[Axis]
     codes: Ints
+    weights: Floats
     is_projection: bool = False
+    is_map: bool = False
 
 
 def groups_to_draw(labeled: Labeled) -> Groups:
@@ -55,35 +62,39 @@ def groups_to_draw(labeled: Labeled) -> Groups:
 
 
 def groups_in_columns(labeled: Labeled, columns: Sequence[Any]) -> Groups:
-    """Groups that have these columns. Where they have names, no other column is read."""
-    names = column_names(labeled.X) or []
-    if schema_of(labeled.model) is None and len(columns) and set(columns) < set(names):
+    """Groups that have these columns, which the model need not have seen."""
+    names = column_names(labeled.whole) or []
+    are_named = len(columns) and set(columns) <= set(names)
+    are_seen = set(columns) <= set(column_names(labeled.X) or [])
+    if are_named and not (are_seen and schema_of(labeled.model)):
         positions = np.unique([names.index(column) for column in columns])
-        return labeled.grouped(take_columns(labeled.X, positions))
+        return labeled.grouped(take_columns(labeled.whole, positions))
     return labeled.descriptions()[0]
 
 
 def along(groups: Groups, columns: Ints) -> Plane:
     """The plane of one or two columns, in their own units."""
-    cells, codes, *_ = groups.sample(columns, MAX_POINTS)
+    sample = groups.sample(columns, MAX_POINTS)
     axes = [
         Axis(one_line(str(groups.names[j])), groups.schema.column(j), values)
-        for j, values in zip(columns.tolist(), cells.T, strict=True)
+        for j, values in zip(columns.tolist(), sample.points.T, strict=True)
     ]
-    return Plane(axes, codes)
+    return Plane(axes, sample.codes, sample.weights)
 
 
-def best_plane(groups: Groups) -> Plane:
+def best_plane(groups: Groups, model: Any) -> Plane:
     """The pair of columns that keeps the clusters apart best, or a projection that beats it."""
     traits = coordinates(groups)
     columns = np.unique(traits.column)
     if len(columns) <= 2:
-        return along(groups, columns)
+        is_place = str(getattr(steps_of(model)[-1], "metric", "")) == "haversine"
+        return _readable(along(groups, columns), is_place)
 
     told = traits.between_share(groups.n)
     telling = np.argsort(-told, kind="stable")[:PROJECTED]
     traits, told = traits[telling], told[telling]
-    cells, codes, *_ = groups.sample(traits.column, MAX_POINTS)
+    sample = groups.sample(traits.column, MAX_POINTS)
+    cells, codes = sample.points, sample.codes
     # Each trait counts for as much as it tells.
     points = _held_in(traits.standardized(traits.measure(cells)), traits) * np.sqrt(told)
     centers, _ = means_and_shares(points, codes, len(groups.clusters))
@@ -105,8 +116,26 @@ def best_plane(groups: Groups) -> Plane:
             best_directions, to_beat = directions, placed + MARGIN
 
     if best_directions is not None:
-        return _projected(groups, traits, points, best_directions, codes)
-    return along(groups, traits.column[pair] if pair else _first_two_columns(traits, columns))
+        return _projected(groups, traits, points, best_directions, sample)
+    chosen = traits.column[pair] if pair else _first_two_columns(traits, columns)
+    return _readable(along(groups, chosen), is_place=False)
+
+
+def _readable(plane: Plane, is_place: bool) -> Plane:
+    """Places as on a map; and the fuller column alone, where the two have few rows in common.
+
+    With `is_place`, the plane is known to be of latitude and longitude, whatever their names.
+    """
+    if len(plane.axes) < 2:
+        return plane
+    is_known = ~np.isnan([axis.values for axis in plane.axes])
+    n_known = is_known.sum(axis=1)
+    if is_known.all(axis=0).sum() < LEAST_SHARED * n_known.max():
+        return plane._replace(axes=[plane.axes[n_known.argmax()]])
+    for up, across in plane.axes, plane.axes[::-1]:
+        if is_place or (LATITUDE.search(up.title) and LONGITUDE.search(across.title)):
+            return plane._replace(axes=[across, up], is_map=True)
+    return plane
 
 
 def _held_in(effects: Floats, traits: Traits) -> Floats:
@@ -134,16 +163,20 @@ def _first_two_columns(traits: Traits, others: Ints) -> Ints:
 
 
 def _projected(
-    groups: Groups, traits: Traits, points: Floats, directions: Floats, codes: Ints
+    groups: Groups, traits: Traits, points: Floats, directions: Floats, sample: Sample
 ) -> Plane:
     """Name each axis after the traits that rise most along it."""
-    findings = replace(Findings.of([groups]), traits=traits)
+
+    def title(trait: int) -> str:
+        position = traits.column[trait]
+        name, column = groups.names[position], groups.schema.column(position)
+        whole = title_of(name, column, traits.question[trait], traits.level[trait])
+        return shortened(whole, MAX_TITLE_LENGTH)
+
     axes = []
     for i, loadings in enumerate(directions.T):
         sign = np.sign(loadings[np.abs(loadings).argmax()])
         rising = np.argsort(-sign * loadings, kind="stable")[:NAMED_TRAITS]
-        rising = rising[sign * loadings[rising] > 0]
-        titles = [shortened(findings.title(trait), MAX_TITLE_LENGTH) for trait in rising]
-        title = f"component {i + 1}\n{', '.join(titles)}, …"
-        axes.append(Axis(title, Column(), sign * points @ loadings))
-    return Plane(axes, codes, is_projection=True)
+        titles = ", ".join(title(trait) for trait in rising if sign * loadings[trait] > 0)
+        axes.append(Axis(f"component {i + 1}\n{titles}, …", Column(), sign * points @ loadings))
+    return Plane(axes, sample.codes, sample.weights, is_projection=True)

@@ -12,9 +12,9 @@ from clustering._core.types import Floats
 from clustering._explain.drawing.plane import Axis
 from clustering._explain.drawing.style import short
 from clustering._explain.formats import DURATION_UNITS, unit_of_time
-from clustering._explain.profile.findings import RARE_LEVELS
+from clustering._explain.profile.wording import level_of
 from clustering._printing.numbers import number
-from clustering._tables.schema import EPOCH, OTHER_LEVEL, Kind
+from clustering._tables.schema import DAY, EPOCH, Column, Kind
 
 # Values that repeat and are no more than this many are spread out, by this share of their step.
 FEW_VALUES, JITTER = 20, 0.3
@@ -23,18 +23,19 @@ LONG_TAIL = 10
 # Over more decades than this, plain numbers would run together, and powers of ten stay.
 MAX_PLAIN_DECADES = 4.5
 MAX_LEVEL_TICKS = 25
-DAY = 86_400
 
 
-def lay_out(ruler: Ruler, axis: Axis, rng: Generator) -> Floats:
+def lay_out(ruler: Ruler, axis: Axis, is_map: bool, rng: Generator) -> Floats:
     """Mark a ruler in the column's own form, and return where each row lies along it."""
     ruler.set_label_text(axis.title, parse_math=False)
     values = axis.values
+    if is_map:  # No place is moved, and no degree is longer than another.
+        return values
     distinct = np.unique(values[~np.isnan(values)])
     kind = axis.column.kind
     if kind in (Kind.CATEGORY, Kind.ORDERED, Kind.BOOLEAN):
         ticks = distinct[:: 1 + len(distinct) // MAX_LEVEL_TICKS]
-        names = [RARE_LEVELS if x == OTHER_LEVEL else short(axis.column.value(x)) for x in ticks]
+        names = [short(level_of(axis.column, x)) for x in ticks]
         ruler.set_ticks(ticks, names, parse_math=False)
         return values + rng.uniform(-JITTER, JITTER, len(values))
     has_few_values = len(distinct) <= min(FEW_VALUES, len(values) / 4)
@@ -43,7 +44,7 @@ def lay_out(ruler: Ruler, axis: Axis, rng: Generator) -> Floats:
         values = values + step * rng.uniform(-JITTER, JITTER, len(values))
 
     if kind in (Kind.DATE, Kind.TIME):
-        return _lay_out_dates(ruler, values, kind)
+        return _lay_out_dates(ruler, values, axis.column)
     if kind == Kind.DURATION:
         unit = unit_of_time(np.abs(distinct).max(initial=0), DURATION_UNITS)
         ruler.set_label_text(f"{axis.title} ({unit})", parse_math=False)
@@ -89,12 +90,12 @@ def _tick_text(value: float, _position: int) -> str:
     return number(value)
 
 
-def _lay_out_dates(ruler: Ruler, seconds: Floats, kind: str) -> Floats:
+def _lay_out_dates(ruler: Ruler, seconds: Floats, column: Column) -> Floats:
     dates: Any = matplotlib.dates  # It has no annotations.
-    locator = dates.AutoDateLocator()
+    locator = dates.AutoDateLocator(column.tzinfo)
     ruler.set_major_locator(locator)
-    if kind == Kind.DATE:
-        ruler.set_major_formatter(dates.ConciseDateFormatter(locator))
+    if column.kind == Kind.DATE:
+        ruler.set_major_formatter(dates.ConciseDateFormatter(locator, column.tzinfo))
     else:
         ruler.set_major_formatter(dates.DateFormatter("%H:%M"))
     return dates.date2num(EPOCH) + seconds / DAY

@@ -1,7 +1,5 @@
 """Rows as dots, with each cluster's label among them."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.random import Generator
@@ -9,12 +7,16 @@ from numpy.random import Generator
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.drawing.plane import Axis, Plane
 from clustering._explain.drawing.rulers import lay_out
-from clustering._explain.drawing.style import COLORS, GRAY, MARKERS, short
-from clustering._explain.labels import is_noise, names_of
+from clustering._explain.drawing.style import COLORS, GRAY, MARKERS, add_note, short, styles_of
+from clustering._explain.groups import Groups
+from clustering._explain.labels import is_noise
+from clustering._printing.numbers import percent
 from clustering._tables.schema import Column, Kind
 
 # The dots share this area, in square points, and each has an area within the limits.
 INK, DOT_AREAS = 20_000, (2, 28)
+# A row's weight scales its dot's area, within these factors.
+WEIGHT_FACTORS = (0.2, 10)
 # Past this many clusters, their labels would hide the picture.
 MAX_LABELED = 60
 # Labels keep this share of the picture's width and height from one another.
@@ -29,13 +31,14 @@ JITTER_SEED = 0x717E_4ED5
 MAX_FLAT_NAMES = 4
 
 
-def draw_clusters(ax: Axes, plane: Plane, clusters: Any) -> None:
+def draw_clusters(ax: Axes, plane: Plane, groups: Groups) -> None:
     """Draw the plane's rows. One axis alone is drawn against the cluster."""
     rng = np.random.default_rng(JITTER_SEED)
+    names = groups.cluster_names
     across, *others = plane.axes
-    up = others[0] if others else _cluster_axis(plane.codes, clusters)
-    x = lay_out(ax.xaxis, across, rng)
-    y = lay_out(ax.yaxis, up, rng)
+    up = others[0] if others else _cluster_axis(plane.codes, names)
+    x = lay_out(ax.xaxis, across, plane.is_map, rng)
+    y = lay_out(ax.yaxis, up, plane.is_map, rng)
     points = np.column_stack([x, y])
     if plane.is_projection:
         points = _spread_equal_rows(points, rng)
@@ -52,15 +55,16 @@ def draw_clusters(ax: Axes, plane: Plane, clusters: Any) -> None:
             "and no ID or free text."
         )
     points, codes = points[is_drawn], plane.codes[is_drawn]
-    styles = _styles(clusters)
-    _draw_dots(ax, points, styles[codes])
-    if len(clusters) <= MAX_LABELED:
-        _draw_labels(ax, points, codes, clusters, styles)
+    if not is_drawn.all():
+        add_note(ax, f"not drawn: the {percent(1 - is_drawn.mean())} of the rows that have a gap")
+    styles = styles_of(is_noise(groups.clusters))
+    _draw_dots(ax, points, styles[codes], plane.weights[is_drawn])
+    if len(names) <= MAX_LABELED:
+        _draw_labels(ax, points, codes, names, styles)
 
 
-def _cluster_axis(codes: Ints, clusters: Any) -> Axis:
-    levels = tuple(names_of(clusters))
-    return Axis("cluster", Column(Kind.CATEGORY, levels), codes.astype(float))
+def _cluster_axis(codes: Ints, names: list[str]) -> Axis:
+    return Axis("cluster", Column(Kind.CATEGORY, tuple(names)), codes.astype(float))
 
 
 def _spread_equal_rows(points: Floats, rng: Generator) -> Floats:
@@ -70,24 +74,19 @@ def _spread_equal_rows(points: Floats, rng: Generator) -> Floats:
     return points + np.ptp(points, axis=0) * reach[:, None] * rng.normal(size=points.shape)
 
 
-def _styles(clusters: Any) -> Ints:
-    """A number for each cluster's color and marker, which cycle out of step; -1 for noise."""
-    noise = is_noise(clusters)
-    rank_among_real = np.cumsum(~noise) - 1
-    return np.where(noise, -1, rank_among_real % (len(COLORS) * len(MARKERS)))
-
-
-def _draw_dots(ax: Axes, points: Floats, styles: Ints) -> None:
-    area = float(np.clip(INK / len(points), *DOT_AREAS))
-    x, y = points[styles == -1].T
-    ax.scatter(x, y, s=area, c=GRAY, marker=".", linewidths=0)
+def _draw_dots(ax: Axes, points: Floats, styles: Ints, weights: Floats) -> None:
+    areas = np.clip(INK / len(points), *DOT_AREAS) * np.clip(weights, *WEIGHT_FACTORS)
+    x, y = points.T
+    own = styles == -1
+    ax.scatter(x[own], y[own], areas[own], GRAY, marker=".", linewidths=0)
     for style in range(styles.max() + 1):
-        x, y = points[styles == style].T
+        own = styles == style
         color, marker = COLORS[style % len(COLORS)], MARKERS[style % len(MARKERS)]
-        ax.scatter(x, y, s=area, c=color, marker=marker, alpha=0.75, linewidths=0, rasterized=True)
+        dots = ax.scatter(x[own], y[own], areas[own], color, marker=marker, linewidths=0)
+        dots.set(alpha=0.75, rasterized=True)
 
 
-def _draw_labels(ax: Axes, points: Floats, codes: Ints, clusters: Any, styles: Ints) -> None:
+def _draw_labels(ax: Axes, points: Floats, codes: Ints, names: list[str], styles: Ints) -> None:
     points = ax.transScale.transform(points)  # As they are seen, if a ruler is logarithmic.
     extent = np.ptp(points, axis=0)
     extent[extent == 0] = 1
@@ -101,10 +100,10 @@ def _draw_labels(ax: Axes, points: Floats, codes: Ints, clusters: Any, styles: I
         ax.text(
             x,
             y,
-            short(clusters[code]),
+            short(names[code]),
             ha="center",
             va="center",
-            fontsize=10 if len(clusters) <= len(COLORS) else 7,
+            fontsize=10 if len(names) <= len(COLORS) else 7,
             parse_math=False,
             bbox={"boxstyle": "round,pad=0.2", "fc": "white", "ec": color, "lw": 1.5, "alpha": 0.9},
         )

@@ -3,8 +3,10 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 
+from clustering._core.types import Bools, Ints
 from clustering._printing.text import shortened
 
 # Okabe and Ito's colors for the color-blind, less the faint yellow.
@@ -28,6 +30,17 @@ def axes_or_new(ax: Axes | None, width: float = 0, height: float = 0) -> Axes:
     usual_width, usual_height = plt.rcParams["figure.figsize"]
     size = max(width, usual_width), max(height, usual_height)
     return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def styles_of(is_noise: Bools) -> Ints:
+    """A number for each cluster's color and marker, which cycle out of step; -1 for noise."""
+    rank_among_real = np.cumsum(~is_noise) - 1
+    return np.where(is_noise, -1, rank_among_real % (len(COLORS) * len(MARKERS)))
+
+
+def add_note(ax: Axes, text: str) -> None:
+    """Say what a picture leaves out. The title in the middle stays free for the caller."""
+    ax.set_title(text, loc="left", fontsize="small", color="#555555", parse_math=False)
 
 
 def short(name: Any) -> str:

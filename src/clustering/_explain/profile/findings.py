@@ -1,110 +1,145 @@
-"""All that is known of each cluster, cut loose from the rows, and its wording."""
+"""All that is known of each cluster, cut loose from the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from clustering._core.model import Record
 from clustering._core.types import Bools, Floats, Ints
-from clustering._explain.formats import in_form
-from clustering._explain.groups import Groups
-from clustering._explain.profile.traits import AT_LEAST_LEVEL, IS_LEVEL, IS_MISSING, VALUE, Traits
-from clustering._printing.numbers import digits_to_tell_apart, percent
-from clustering._printing.text import shortened
-from clustering._tables.schema import OTHER_LEVEL, Column, Kind
+from clustering._explain.groups import Groups, or_one
+from clustering._explain.profile import ranking
+from clustering._explain.profile.ranges import Ranges
+from clustering._explain.profile.traits import VALUE, Traits, refusing_none
+from clustering._explain.reading import Labeled
+from clustering._tables.schema import Column, Kind
 
-MAX_LEVEL_LENGTH = 30
-RARE_LEVELS = "(rare levels)"
+# Ranges do not add up over blocks. They come from a sample of about this many cells, though of
+# this many rows at least, and so from all rows of a table that is no larger.
+SAMPLED_CELLS, SAMPLED_ROWS = 2**22, 2_000
 # A trait is worth telling if it is at least this share as strong as the cluster's strongest.
 MIN_STRENGTH_SHARE = 0.25
 
 
-@dataclass(frozen=True)
-class Findings:
+@dataclass(frozen=True, eq=False)
+class Findings(Record, tag="findings"):
     """The traits of one table, or of several that have the same rows, side by side."""
 
+    # For each cluster. Its share is of the weight.
     clusters: Any
+    cluster_names: list[str]
     sizes: Ints
+    shares: Floats
+
+    # For each column: its name, its reading unless it is of plain numbers, and the column that it
+    # restates or else itself.
     names: list[Any]
-    # The columns that are not plain numbers, by position.
     special: dict[int, Column]
-    traits: Traits
+    restates: Ints
+    ranges: Ranges
     # Each cluster's share of gaps in each column.
     missing: Floats
-    # Which columns are the words of a text.
-    is_word: Bools
+
+    # For each cluster and trait; see `ranking`. Rows of unequal weights tell as much as
+    # `n_effective` rows of equal ones would.
+    traits: Traits
+    n_effective: Floats
+    narrowness: Floats
+    strengths: Floats
+    is_beyond_chance: Bools
 
     @classmethod
     def of(cls, parts: Sequence[Groups]) -> "Findings":
-        """Find the traits of each part."""
+        """Find the traits of each part, and rank them all together."""
         names: list[Any] = []
         special: dict[int, Column] = {}
-        traits = []
+        traits_of_parts, ranges_of_parts, restates = [], [], []
         for groups in parts:
             start = len(names)
+            own_traits = Traits.of(groups)
+            own_ranges, own_restates = _from_a_sample(groups, own_traits)
             names += groups.names
-            special |= {start + j: column for j, column in groups.schema.special.items()}
-            if len(parts) == 1 or not groups.is_all_set_aside:
-                traits.append(Traits.of(groups).shifted(start))
-        clusters, sizes = parts[0].clusters, parts[0].sizes
-        missing = np.hstack([groups.missing for groups in parts])
+            special |= {start + j: column for j, column in groups.schema.readings.items()}
+            traits_of_parts.append(own_traits.shifted(start))
+            ranges_of_parts.append(own_ranges)
+            restates.append(start + own_restates)
+        traits, ranges = Traits.joined(traits_of_parts), Ranges.joined(ranges_of_parts)
         is_word = np.hstack([np.full(len(groups.names), groups.is_words) for groups in parts])
-        return cls(clusters, sizes, names, special, Traits.joined(traits), missing, is_word)
 
-    @property
-    def are_complete_numbers(self) -> bool:
-        """Whether the table has no gap, and only numbers and booleans."""
-        are_numbers = all(column.kind == Kind.BOOLEAN for column in self.special.values())
-        return are_numbers and not self.missing.any()
+        # Kish's effective size: (Σ weight)² / Σ weight².
+        n_effective = traits.known * (groups.weights / or_one(groups.squared_weights))[:, None]
+        narrowness = ranking.narrowness(traits, ranges, n_effective)
+        return cls(
+            clusters=groups.clusters,
+            cluster_names=groups.cluster_names,
+            sizes=groups.sizes,
+            shares=groups.shares,
+            names=names,
+            # A column's other spellings are the caller's text, and are not needed to word it.
+            special={j: replace(column, spellings={}) for j, column in special.items()},
+            restates=np.hstack(restates),
+            ranges=ranges,
+            missing=np.hstack([groups.missing for groups in parts]),
+            traits=traits,
+            n_effective=n_effective,
+            narrowness=narrowness,
+            strengths=ranking.strengths(traits, groups.weights, special, is_word, narrowness),
+            is_beyond_chance=ranking.is_beyond_chance(traits, n_effective) | (narrowness > 0),
+        )
+
+    @classmethod
+    def of_seen(cls, labeled: Labeled) -> "Findings":
+        """Of the columns that the model saw."""
+        findings = cls.of(labeled.descriptions())
+        refusing_none(findings.traits)
+        return findings
+
+    @classmethod
+    def of_unseen(cls, labeled: Labeled) -> "Findings | None":
+        """Of the other columns, if there are any."""
+        groups = labeled.unseen_columns()
+        return groups and cls.of([groups])
 
     def column(self, position: int) -> Column:
+        """How a column was read."""
         return self.special.get(position, Column())
 
+    @property
+    def set_aside(self) -> list[Any]:
+        """The names of the columns that describe nothing. A column of lists has its tags."""
+        sources = {j for column in self.special.values() for j in column.sources}
+        aside = [j for j, column in self.special.items() if column.kind == Kind.SET_ASIDE]
+        return [self.names[j] for j in aside if j not in sources]
+
+    def stands_out(self, cluster: int) -> bool:
+        """Whether anything sets a cluster apart beyond chance."""
+        return bool((self.is_beyond_chance[cluster] & (self.strengths[cluster] > 0)).any())
+
     def worth_telling(self, cluster: int) -> Ints:
-        """The traits that set a cluster apart, strongest first, and one at most for a column."""
-        strengths = self._strengths(cluster)
-        ranking = self.traits.strongest_of_columns(cluster, strengths)
-        return ranking[strengths[ranking] >= MIN_STRENGTH_SHARE * strengths.max()]
+        """The traits that set a cluster apart, strongest first.
 
-    def level(self, trait: int) -> Any:
-        """The level that a trait asks about."""
-        code = self.traits.level[trait]
-        if code == OTHER_LEVEL:
-            return RARE_LEVELS
-        return self.column(self.traits.column[trait]).levels[code]
+        A column has one at most, which also stands for the columns that restate it. What may be
+        chance is told only of a cluster that has nothing better.
+        """
+        strengths = self.strengths[cluster]
+        if self.stands_out(cluster):
+            strengths = np.where(self.is_beyond_chance[cluster], strengths, 0)
+        families = self.restates[self.traits.column]
+        # A number says all that its bands or its other units say, so it speaks for them always.
+        numbers = self.traits.column[self.traits.asking(VALUE) & (self.strengths[cluster] >= 0)]
+        is_echo = (families != self.traits.column) & np.isin(families, numbers)
+        strengths = np.where(is_echo, -1, strengths)
+        ranked = self.traits.strongest_of_each(cluster, strengths, families)
+        return ranked[strengths[ranked] >= MIN_STRENGTH_SHARE * strengths.max()]
 
-    def title(self, trait: int) -> str:
-        """A trait in words, such as "age", "plan = gold" or "income is missing"."""
-        name, question = self.names[self.traits.column[trait]], self.traits.question[trait]
-        if question == VALUE:
-            return str(name)
-        if question == IS_MISSING:
-            return f"{name} is missing"
-        sign = {IS_LEVEL: "=", AT_LEAST_LEVEL: ">="}[question]
-        return f"{name} {sign} {shortened(str(self.level(trait)), MAX_LEVEL_LENGTH)}"
 
-    def worded(self, trait: int, values: Sequence[float]) -> list[str]:
-        """Means of a trait as text, with the digits to tell the least from the greatest."""
-        if self.traits.question[trait] != VALUE:
-            return [percent(value) for value in values]
-        kind = self.column(self.traits.column[trait]).kind
-        digits = digits_to_tell_apart(np.fmin.reduce(values), np.fmax.reduce(values))
-        return [in_form(value, kind, self.traits.spread[trait], digits) for value in values]
-
-    def _strengths(self, cluster: int) -> Floats:
-        """The size of each trait's effect in one cluster; less if few of its rows have a value."""
-        traits = self.traits
-        effects, known = traits.effects[cluster], traits.known[cluster]
-        strengths = np.abs(effects) * np.sqrt(known / self.sizes[cluster])
-        # Lacking the gaps or the words of other clusters says nothing of this one.
-        must_be_present = traits.asking(IS_MISSING) | self.is_word[traits.column]
-        strengths[must_be_present & (effects < 0)] = 0
-        # Nor does the rare level of a single row, though its effect can be large.
-        shares = np.where(traits.asking(VALUE), 0, traits.means[cluster])
-        is_one_of_several = (np.rint(shares * known) == 1) & (known > 1)
-        strengths[is_one_of_several & (effects > 0)] = 0
-        # A mean rank is in no form that the caller knows, so the column's levels speak for it.
-        ordered = [j for j, column in self.special.items() if column.kind == Kind.ORDERED]
-        strengths[traits.asking(VALUE) & np.isin(traits.column, ordered)] = -1
-        return strengths
+def _from_a_sample(groups: Groups, traits: Traits) -> tuple[Ranges, Ints]:
+    """The columns' ranges, and the one that each restates. Words and sparse tables have neither."""
+    k, d = groups.means.shape
+    columns = np.unique(traits.column)
+    if groups.rows.is_sparse or groups.is_words or not len(columns):
+        return Ranges.unknown(k, d), np.arange(d)
+    sample = groups.sample(columns, max(SAMPLED_CELLS // len(columns), SAMPLED_ROWS))
+    restates = ranking.restated_columns(groups, traits, columns, sample)
+    return Ranges.of(groups, columns, sample), restates

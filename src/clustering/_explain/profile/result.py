@@ -1,122 +1,150 @@
 """What sets each cluster apart."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from clustering._core.types import Floats, Ints
 from clustering._estimators import parameters
-from clustering._explain.profile import tables
+from clustering._explain import pickles
+from clustering._explain.profile import printouts
 from clustering._explain.profile.findings import Findings
-from clustering._explain.profile.medians import Medians, medians
-from clustering._explain.profile.traits import IS_LEVEL, VALUE, Traits
+from clustering._explain.profile.frame import long_table
+from clustering._explain.profile.traits import IS_LEVEL, IS_TRUE, VALUE
 from clustering._explain.reading import Labeled
+from clustering._explain.result import Result
 from clustering._printing.printout import Printout
+from clustering._tables.schema import DAY, Kind
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Profile:
+class Profile(Result):
     """Each cluster's size, and what sets it apart from the whole table.
 
     `profile` makes these. One prints as a table, in a terminal or in Jupyter, and `to_frame` has
-    all of it, with levels, medians and gaps.
+    all of it.
 
     Attributes
     ----------
     clusters : ndarray of shape (n_clusters,)
-        The labels, rising.
+        The labels, rising. -1 is noise.
+    cluster_names : list of str
+        The model's names for them, or else the labels as text.
     sizes : ndarray of shape (n_clusters,)
-        The rows in each cluster.
+        The rows in each cluster, less those of weight 0.
     shares : ndarray of shape (n_clusters,)
-        The same, as shares of all rows.
+        Each cluster's share of the rows, or of their weight.
     columns : list
-        The column names; "x0", "x1", ... if X had none. The words of a pipeline's text follow.
-    means : ndarray of shape (n_clusters, n_features)
+        The names of the columns that the model saw; "x0", "x1", ... if X had none. After them come
+        any tags and categories behind dummies, the words of a pipeline's text, and the columns
+        that the model never saw.
+    means : ndarray of shape (n_clusters, n_columns)
         The clusters' means over the rows that have a value, in the units of X. Dates and
         durations are in seconds, and ordered categories are ranks. NaN where there is no mean, as
         for a category or an ID.
-    overall : ndarray of shape (n_features,)
+    overall : ndarray of shape (n_columns,)
         The means of all rows.
-    effects : ndarray of shape (n_clusters, n_features)
+    effects : ndarray of shape (n_clusters, n_columns)
         `means` less `overall`, in standard deviations of each column. A category has the effect
         of the level whose share differs most. Always finite: 0 for an ID or a constant column.
     top : int
         The most columns that are printed for a cluster.
     """
 
-    __module__ = "clustering"
-
-    clusters: Any
-    sizes: Ints
-    shares: Floats
-    columns: list[Any]
-    means: Floats
-    overall: Floats
-    effects: Floats
+    _seen: Findings
+    _unseen: Findings | None
     top: int
-    # None in a profile that was built from the attributes above, or pickled by release 1.0.
-    _details: tuple[Findings, Medians] | None = None
 
-    def to_frame(self, *, medians: bool = False) -> Any:
-        """Return a pandas DataFrame with a row for each cluster and column, strongest first.
+    @property
+    def clusters(self) -> Any:
+        return self._seen.clusters
+
+    @property
+    def cluster_names(self) -> list[str]:
+        return self._seen.cluster_names
+
+    @property
+    def sizes(self) -> Ints:
+        return self._seen.sizes
+
+    @property
+    def shares(self) -> Floats:
+        return self._seen.shares
+
+    @property
+    def columns(self) -> list[Any]:
+        return [name for findings in self._parts for name in findings.names]
+
+    @property
+    def means(self) -> Floats:
+        return self._by_column[0]
+
+    @property
+    def overall(self) -> Floats:
+        return self._by_column[1]
+
+    @property
+    def effects(self) -> Floats:
+        return self._by_column[2]
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each cluster and column, greatest effect first.
 
         A category has a row for each level, whose `mean` is that level's share of the rows that
-        have a value. IDs and free text have none.
-
-        Parameters
-        ----------
-        medians : bool, default=False
-            Whether a table of complete numbers gets the last five columns too.
+        have a value. IDs and free text have none. Dates and times keep their form.
 
         Returns
         -------
         pandas.DataFrame
-            Its columns are `cluster`, `size`, `share`, `column`, `mean`, `overall` and `effect`.
-            If X has gaps, or columns that are not numbers, `level`, `median`, `overall_median`,
-            `missing` and `overall_missing` follow. Dates and times keep their form, an ordered
-            category's median is a level, and `missing` is the share of gaps.
+            Its columns are `cluster` (the label, or the name if the model has names), `size`,
+            `share`, `column`, `mean`, `overall`, `effect`, `level`, `median`, `overall_median`,
+            `missing` and `overall_missing` (shares of gaps), `typical_low` and `typical_high`
+            (the 10th and 90th percentiles), and `seen`. The columns that the model never saw come
+            last, and have their mean's 95% interval in `interval_low` and `interval_high`.
         """
-        import pandas as pd
+        return super().to_frame()
 
-        findings, found_medians = self._found()
-        is_detailed = parameters.flag("medians", medians) or not findings.are_complete_numbers
-        return pd.DataFrame(tables.long_table(findings, found_medians, is_detailed))
+    @property
+    def _parts(self) -> list[Findings]:
+        return [self._seen] if self._unseen is None else [self._seen, self._unseen]
 
-    def __repr__(self) -> str:
-        return self._printout().text()
+    @cached_property
+    def _by_column(self) -> list[Floats]:
+        return [np.hstack(arrays) for arrays in zip(*map(_by_column, self._parts), strict=True)]
 
-    def _repr_html_(self) -> str:
-        return self._printout().html()
+    def _printouts(self) -> list[Printout]:
+        seen = printouts.of_traits(self._seen, self.top)
+        return [seen, *(printouts.of_outcomes(unseen, self.top) for unseen in self._parts[1:])]
 
-    def _printout(self) -> Printout:
-        return tables.printout(*self._found(), self.top)
+    def _frame_columns(self) -> dict[str, Any]:
+        tables = [long_table(part, was_seen=part is self._seen) for part in self._parts]
+        return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
-    def _found(self) -> tuple[Findings, Medians]:
-        if self._details is not None:
-            return self._details
-        traits = Traits.of_numbers(self.sizes, self.means, self.overall, self.effects)
-        no_gaps = np.zeros(self.means.shape)
-        no_words = np.zeros(len(self.columns), bool)
-        findings = Findings(self.clusters, self.sizes, self.columns, {}, traits, no_gaps, no_words)
-        return findings, Medians.unknown(*self.means.shape)
+    _from_unnumbered = staticmethod(pickles.profile_fields)
 
 
-def profile(model: Any, X: Any, *, top: int = 4) -> Profile:
+def profile(model: Any, X: Any, *, top: int = 4, sample_weight: Any = None) -> Profile:
     """Describe each cluster by its size and the columns that set it apart.
 
     Parameters
     ----------
     model : fitted clusterer or array-like of shape (n_samples,)
         Any clusterer or pipeline, which is asked to predict X if it can; or the rows' labels.
-        To describe other columns or units than the model saw, pass ``model.labels_``.
+        To describe the clusters in other units than the model saw, pass ``model.labels_``.
         Rows that were fitted under size limits keep the labels of that fit.
     X : table of shape (n_samples, n_features)
         The rows as they are: an array, a sparse matrix, or a pandas, polars, Arrow or Dask frame
         with any categories, dates and gaps. For a pipeline it is the raw input, which may be
-        text. Text that the pipeline vectorizes is described by its words.
+        text. Text that the pipeline vectorizes is described by its words. A frame may have
+        further columns that the model never saw, such as churn: they are described apart, with
+        95% intervals.
     top : int, default=4
         The most columns to print for a cluster.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Each row's weight in shares, means and ranges. Its scale means nothing, and a row of
+        weight 0 is left out.
 
     Returns
     -------
@@ -128,46 +156,37 @@ def profile(model: Any, X: Any, *, top: int = 4) -> Profile:
     >>> import pandas as pd
     >>> from clustering import profile
     >>> X = pd.DataFrame({"age": [20, 22, 24, 60, 64], "plan": ["a", "a", "b", "b", "b"]})
-    >>> profile([0, 0, 0, 1, 1], X)
-    cluster  size  share  column    mean  overall  effect
-          0     3  60.0%  age         22       38   -0.81
-                          plan = a   67%      40%   +0.54
-          1     2  40.0%  age         62       38   +1.22
-                          plan = b  100%      60%   +0.82
+    >>> profile([0, 0, 0, 1, 1] * 10, pd.concat([X] * 10), top=1)
+    cluster  size  share  column  mean  overall  effect  typical
+          0    30  60.0%  age       22       38   -0.81  20 to 24
+          1    20  40.0%  age       62       38   +1.22  60 to 64
     effect: mean less overall, in standard deviations
+    typical: the range of the middle 80% of the cluster
+    ...
     """
     top = parameters.integer("top", top, 1)
-    parts = Labeled.of(model, X, "profile").descriptions()
-    findings = Findings.of(parts)
-    means, overall, effects = _by_column(findings.traits, len(findings.names))
-    return Profile(
-        clusters=findings.clusters,
-        sizes=findings.sizes,
-        shares=findings.sizes / findings.sizes.sum(),
-        columns=findings.names,
-        means=means,
-        overall=overall,
-        effects=effects,
-        top=top,
-        _details=(findings, Medians.joined([medians(groups) for groups in parts])),
-    )
+    labeled = Labeled.of(model, X, "profile", sample_weight)
+    return Profile(Findings.of_seen(labeled), Findings.of_unseen(labeled), top)
 
 
-def _by_column(traits: Traits, d: int) -> tuple[Floats, Floats, Floats]:
-    """The means, the overall means and the effects, with one entry for each of d columns."""
-    is_value = traits.asking(VALUE)
-    if is_value.sum() == len(traits) == d:
-        return traits.means, traits.overall, traits.effects
-    k = len(traits.means)
+def _by_column(findings: Findings) -> tuple[Floats, Floats, Floats]:
+    """The means, the overall means and the effects, with one entry for each column."""
+    traits = findings.traits
+    k, d = findings.missing.shape
     means, overall, effects = np.full((k, d), np.nan), np.full(d, np.nan), np.zeros((k, d))
 
     levels = traits[traits.asking(IS_LEVEL)]
-    for cluster in range(k):
-        strongest = levels.strongest_of_columns(cluster, np.abs(levels.effects[cluster]))
+    for cluster in range(k if len(levels) else 0):
+        sizes = np.abs(levels.effects[cluster])
+        strongest = levels.strongest_of_each(cluster, sizes, levels.column)
         effects[cluster, levels.column[strongest]] = levels.effects[cluster, strongest]
 
-    values = traits[is_value]
+    values = traits[traits.asking(VALUE, IS_TRUE)]
     means[:, values.column] = values.means
     overall[values.column] = values.overall
     effects[:, values.column] = values.effects
+
+    times = [j for j, column in findings.special.items() if column.kind == Kind.TIME]
+    means[:, times] %= DAY
+    overall[times] %= DAY
     return means, overall, effects

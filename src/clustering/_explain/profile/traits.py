@@ -10,26 +10,29 @@ from typing import Any
 
 import numpy as np
 
+from clustering._core.model import Record
 from clustering._core.types import Bools, Floats, Ints
-from clustering._explain.groups import Groups
+from clustering._explain.groups import Groups, or_one
 from clustering._tables.schema import OTHER_LEVEL, Kind
 
-# What a trait asks of its column.
-VALUE, IS_LEVEL, AT_LEAST_LEVEL, IS_MISSING = range(4)
+# What a trait asks of its column. IS_TRUE is the value of a column of nothing but 0 and 1.
+VALUE, IS_LEVEL, AT_LEAST_LEVEL, IS_MISSING, IS_TRUE = range(5)
 # Effects that agree to this many decimals are tied.
 TIED_DECIMALS = 9
 
 
-@dataclass(frozen=True)
-class Traits:
+@dataclass(frozen=True, eq=False)
+class Traits(Record, tag="traits"):
     """Arrays of shape (traits,) or (clusters, traits)."""
 
     column: Ints
     question: Ints
     level: Ints
-    # The rows for which the trait is known, and its mean in them; NaN if there are none.
+    # The weight of the rows for which the trait is known, and its mean and standard deviation in
+    # them; NaN if there are none.
     known: Floats
     means: Floats
+    spreads: Floats
     # Its mean and its standard deviation in the whole table.
     overall: Floats
     spread: Floats
@@ -43,28 +46,7 @@ class Traits:
         for position, counts in groups.level_counts().items():
             is_ordered = groups.schema.column(position).kind == Kind.ORDERED
             parts += _levels(position, counts, is_ordered)
-        traits = cls.joined(parts)
-        if not len(traits):
-            raise ValueError(
-                "Every column of X is an ID, free text or empty, so none can describe the "
-                "clusters. For text, pass the pipeline that vectorizes it."
-            )
-        return traits
-
-    @classmethod
-    def of_numbers(cls, sizes: Ints, means: Floats, overall: Floats, effects: Floats) -> "Traits":
-        """The traits of a table of numbers without gaps, whose spread is unknown."""
-        columns = np.arange(len(overall))
-        return cls(
-            column=columns,
-            question=np.full_like(columns, VALUE),
-            level=np.zeros_like(columns),
-            known=np.broadcast_to(sizes[:, None].astype(float), means.shape),
-            means=means,
-            overall=overall,
-            spread=np.full(len(overall), np.nan),
-            effects=effects,
-        )
+        return cls.joined(parts)
 
     @classmethod
     def joined(cls, parts: Sequence["Traits"]) -> "Traits":
@@ -90,24 +72,24 @@ class Traits:
         """The share of each trait's variance that lies between clusters; less if it has gaps."""
         return (self.known * self.effects**2).sum(axis=0) / n_rows
 
-    def strongest_of_columns(self, cluster: int, strengths: Floats) -> Ints:
-        """Each column's strongest trait for one cluster, strongest first.
+    def strongest_of_each(self, cluster: int, strengths: Floats, families: Ints) -> Ints:
+        """For one cluster, the strongest trait in each family of traits, strongest first.
 
         The two levels of a column tie, and then the one that the cluster has more of wins.
         """
         is_lacking = self.effects[cluster] < 0
-        falling = np.lexsort([is_lacking, self.column, -strengths.round(TIED_DECIMALS)])
-        _, first_of_column = np.unique(self.column[falling], return_index=True)
-        return falling[np.sort(first_of_column)]
+        falling = np.lexsort([is_lacking, families, -strengths.round(TIED_DECIMALS)])
+        _, first_of_family = np.unique(families[falling], return_index=True)
+        return falling[np.sort(first_of_family)]
 
     def measure(self, cells: Floats) -> Floats:
-        """Each row's VALUE and IS_LEVEL traits, from its cell in each one's column."""
-        answers = np.where(self.question == VALUE, cells, cells == self.level)
+        """Each row's value or level traits, from its cell in each one's column."""
+        answers = np.where(self.question == IS_LEVEL, cells == self.level, cells)
         return np.where(np.isnan(cells), np.nan, answers)
 
     def standardized(self, values: Floats) -> Floats:
         """Values of the traits as effects. A gap counts as the overall mean."""
-        effects = (values - self.overall) / _or_one(self.spread)
+        effects = (values - self.overall) / or_one(self.spread)
         return np.where(np.isnan(effects), 0, effects)
 
     def _arrays(self) -> list[Any]:
@@ -119,70 +101,90 @@ def coordinates(groups: Groups) -> Traits:
     traits = Traits.of(groups)
     is_category = np.isin(traits.column, groups.schema.positions(Kind.CATEGORY))
     is_level = is_category & traits.asking(IS_LEVEL) & (traits.level != OTHER_LEVEL)
-    return traits[traits.asking(VALUE) | is_level]
+    is_wanted = traits.asking(VALUE, IS_TRUE) | is_level
+    return refusing_none(traits[is_wanted & groups.schema.may_cluster[traits.column]])
+
+
+def refusing_none(traits: Traits) -> Traits:
+    """The traits, if there are any."""
+    if not len(traits):
+        raise ValueError(
+            "Every column of X is an ID, free text or empty, so none can describe the "
+            "clusters. For text, pass the pipeline that vectorizes it."
+        )
+    return traits
 
 
 def _values(groups: Groups) -> Traits:
     """The traits of the columns that are numbers, or stand for numbers."""
-    columns = np.arange(groups.schema.n_columns)
+    columns = np.arange(groups.rows.n_columns)
+    has_rows = groups.known > 0
     spread = np.sqrt(groups.total / groups.n_known)
+    spreads = np.sqrt(groups.within / or_one(groups.known))
+    overall = np.where(has_rows.any(axis=0), groups.in_units(groups.mean), np.nan)
     traits = Traits(
         column=columns,
-        question=np.full_like(columns, VALUE),
+        question=np.where(_are_flags(groups, overall, spread), IS_TRUE, VALUE),
         level=np.zeros_like(columns),
         known=groups.known,
-        means=np.where(groups.known > 0, groups.in_units(groups.means), np.nan),
-        overall=np.where(groups.known.any(axis=0), groups.in_units(groups.mean), np.nan),
+        means=np.where(has_rows, groups.in_units(groups.means), np.nan),
+        spreads=np.where(has_rows, spreads * groups.scale, np.nan),
+        overall=overall,
         spread=spread * groups.scale,
-        effects=groups.offsets / _or_one(spread),
+        effects=groups.offsets / or_one(spread),
     )
     others = groups.schema.positions(Kind.CATEGORY, Kind.SET_ASIDE)
     return traits[np.delete(columns, others)] if len(others) else traits
 
 
+def _are_flags(groups: Groups, mean: Floats, spread: Floats) -> Bools:
+    """The columns of nothing but 0 and 1. No others in that range reach a variance of p·(1 − p)."""
+    is_flag = np.zeros(len(mean), bool)
+    numbers = groups.schema.positions(Kind.NUMBER)
+    in_range = numbers[(groups.box.low[numbers] == 0) & (groups.box.high[numbers] == 1)]
+    share, variance = mean[in_range], (spread[in_range] * groups.scale[in_range]) ** 2
+    is_flag[in_range] = np.isclose(variance, share * (1 - share), rtol=1e-9, atol=0)
+    is_flag[groups.schema.positions(Kind.BOOLEAN)] = True
+    return is_flag
+
+
 def _gaps(groups: Groups) -> Traits:
     """A trait for each column that has gaps."""
-    has_gaps = groups.known.sum(axis=0) < groups.n
+    has_gaps = groups.missing.any(axis=0)
     has_gaps[groups.schema.positions(Kind.SET_ASIDE)] = False
     columns = np.flatnonzero(has_gaps)
-    gaps = groups.sizes[:, None] - groups.known[:, columns]
-    return _shares(columns, IS_MISSING, np.zeros_like(columns), gaps, groups.sizes)
+    gaps = groups.missing[:, columns] * groups.weights[:, None]
+    return _shares(columns, IS_MISSING, np.zeros_like(columns), gaps, groups.weights)
 
 
-def _levels(position: int, counts: Ints, is_ordered: bool) -> list[Traits]:
+def _levels(position: int, counts: Floats, is_ordered: bool) -> list[Traits]:
     """A trait for each level that occurs; and if they have an order, for each cut between two."""
-    n_known = counts.sum(axis=1)
     occurs = counts.any(axis=0)
     levels = np.flatnonzero(occurs) + OTHER_LEVEL
     counts = counts[:, occurs]
+    known = counts.sum(axis=1)
     columns = np.full_like(levels, position)
-    parts = [_shares(columns, IS_LEVEL, levels, counts, n_known)]
+    parts = [_shares(columns, IS_LEVEL, levels, counts, known)]
     if is_ordered:
-        above = n_known[:, None] - counts.cumsum(axis=1)
-        parts.append(_shares(columns[1:], AT_LEAST_LEVEL, levels[1:], above[:, :-1], n_known))
+        at_least = counts[:, ::-1].cumsum(axis=1)[:, ::-1]
+        parts.append(_shares(columns[1:], AT_LEAST_LEVEL, levels[1:], at_least[:, 1:], known))
     return parts
 
 
-def _shares(
-    columns: Ints, question: int, levels: Ints, counts: Floats | Ints, known: Ints
-) -> Traits:
-    """Traits that `counts` rows of each cluster have, among its `known` rows."""
+def _shares(columns: Ints, question: int, levels: Ints, counts: Floats, known: Floats) -> Traits:
+    """Traits that rows of weight `counts` have in each cluster, among rows of weight `known`."""
     has_rows = known[:, None] > 0
-    shares = counts / np.maximum(known[:, None], 1)
-    overall = counts.sum(axis=0) / max(known.sum(), 1)
+    shares = np.where(has_rows, counts / or_one(known)[:, None], np.nan).clip(max=1)
+    overall = (counts.sum(axis=0) / (known.sum() or 1)).clip(max=1)
     spread = np.sqrt(overall * (1 - overall))
     return Traits(
         column=columns,
         question=np.full_like(columns, question),
         level=levels,
-        known=np.broadcast_to(known[:, None].astype(float), counts.shape),
-        means=np.where(has_rows, shares, np.nan),
+        known=np.broadcast_to(known[:, None], counts.shape),
+        means=shares,
+        spreads=np.sqrt(shares * (1 - shares)),
         overall=overall,
         spread=spread,
-        effects=np.where(has_rows, (shares - overall) / _or_one(spread), 0),
+        effects=np.where(has_rows, (shares - overall) / or_one(spread), 0),
     )
-
-
-def _or_one(spread: Floats) -> Floats:
-    """A constant trait has no offsets, and dividing them by 1 gives it no effect."""
-    return np.where(spread > 0, spread, 1)

@@ -21,7 +21,6 @@ from tqdm import tqdm
 from clustering._core.blocks import refuse_other_length
 from clustering._core.types import Floats, Ints
 from clustering._estimators.kmeans import KMeans
-from clustering._estimators.parameters import is_number
 from clustering._explain.labels import (
     as_labels,
     distinct,
@@ -29,10 +28,19 @@ from clustering._explain.labels import (
     labels_for,
     names_of,
     overlaps,
+    with_one_noise_label,
 )
 from clustering._explain.pipelines import steps_of, thawed
+from clustering._explain.reading import read_raw, schema_of, seen_columns
+from clustering._explain.stability.copies import (
+    adapt_to_resample,
+    fit_labels,
+    seeded_copy,
+    takes_pairs,
+)
 from clustering._explain.stability.result import Stability, mean_of_known
 from clustering._tables.frames import is_lazy, take_rows
+from clustering._tables.weights import survey_weights, weight_unit, weights_for
 
 # A resample has as many rows as a bootstrap sample has distinct ones. It repeats none, since
 # repeated rows would look like peaks.
@@ -48,23 +56,42 @@ class Refit(NamedTuple):
     warnings: dict[str, str]
 
 
-def assess(model: Any, X: Any, n_resamples: int, rng: Generator, n_jobs: int | None) -> Stability:
+class Baseline(NamedTuple):
+    """What the refits are compared with: the rows that count, and their codes and weights."""
+
+    positions: Ints
+    codes: Ints
+    # None if the caller gave none.
+    weights: Floats | None
+
+
+def assess(
+    model: Any, X: Any, sample_weight: Any, n_resamples: int, rng: Generator, n_jobs: int | None
+) -> Stability:
     """Refit the model on resamples of X, and match each of its clusters in each refit."""
-    _refuse_limits_on_weight(steps_of(model)[-1])
-    labels = _own_labels(model, X, rng)
-    clusters = distinct(labels)
-    codes = clusters.searchsorted(labels)
+    X = seen_columns(model, X)
+    n_rows = X.shape[0] if sparse.issparse(X) else len(X)
+    weights = _checked(sample_weight, n_rows)
+    _refuse_limits_in_other_units(steps_of(model)[-1], is_weighted=weights is not None)
+    fitted, labels = _fitted_and_labels(model, X, weights, rng)
+    refuse_other_length(len(labels), n_rows, "labels_")
+
+    counts = np.ones(n_rows, bool) if weights is None else weights > 0
+    counts[_rows_left_out(fitted, X)] = False
+    clusters = distinct(labels[counts])
+    codes = clusters.searchsorted(labels[counts])
     is_real = ~is_noise(clusters)
     if not is_real.any():
         raise ValueError("The model calls every row noise, so it has no cluster to assess.")
 
-    refits = _refits(model, X, codes, rng.integers(2**63, size=n_resamples), n_jobs)
+    baseline = Baseline(np.flatnonzero(counts), codes, None if weights is None else weights[counts])
+    refits = _refits(model, X, baseline, rng.integers(2**63, size=n_resamples), n_jobs)
 
     by_resample = np.array([refit.jaccard[is_real] for refit in refits])
     sizes = np.bincount(codes)
     return Stability(
         clusters=clusters[is_real],
-        cluster_names=names_of(clusters[is_real], model),
+        cluster_names=names_of(clusters[is_real], fitted),
         sizes=sizes[is_real],
         jaccard=mean_of_known(by_resample),
         by_resample=by_resample,
@@ -73,12 +100,12 @@ def assess(model: Any, X: Any, n_resamples: int, rng: Generator, n_jobs: int | N
     )
 
 
-def best_jaccard(codes: Ints, labels: Any, k: int) -> Floats:
+def best_jaccard(codes: Ints, labels: Any, k: int, weights: Floats | None = None) -> Floats:
     """For each of k clusters, the highest |A ∩ B| / |A ∪ B| with a cluster of `labels`.
 
-    Noise matches nothing. A cluster that has no row among `codes` gets NaN.
+    Rows count by weight, and noise matches nothing. A cluster with no row among `codes` gets NaN.
     """
-    table = overlaps(codes, labels).tocoo()
+    table = overlaps(codes, labels, weights).tocoo()
     own_sizes = table.sum(axis=1)
     other_sizes = table.sum(axis=0)
     shared = table.data
@@ -92,28 +119,44 @@ def best_jaccard(codes: Ints, labels: Any, k: int) -> Floats:
     return jaccard
 
 
-def _refuse_limits_on_weight(clusterer: Any) -> None:
+def _checked(sample_weight: Any, n_rows: int) -> Floats | None:
+    weights = weights_for(sample_weight, n_rows)
+    if weights is not None:
+        weight_unit([survey_weights(weights)])  # It refuses bad ones.
+    return weights
+
+
+def _refuse_limits_in_other_units(clusterer: Any, is_weighted: bool) -> None:
     limited_rows = clusterer._limited_rows if isinstance(clusterer, KMeans) else None
-    if limited_rows is not None and limited_rows.is_weighted:
+    if limited_rows is not None and limited_rows.is_weighted != is_weighted:
+        unit, cure = ("rows", "Pass no") if is_weighted else ("weight", "Pass the same")
         raise ValueError(
-            "stability refits without sample_weight, so it cannot keep size_min or size_max on "
-            "weights. Assess a model that was fitted without the weights, or without the limits."
+            f"The model was fitted with size_min or size_max on {unit}, and its refits must be "
+            f"too. {cure} sample_weight to stability."
         )
 
 
-def _own_labels(model: Any, X: Any, rng: Generator) -> Any:
-    """A fitted model's labels for X, or those of a copy fitted on all of X."""
+def _fitted_and_labels(
+    model: Any, X: Any, weights: Floats | None, rng: Generator
+) -> tuple[Any, Any]:
+    """The model if it is fitted, or else a copy that is fitted on all of X; and its labels."""
     try:
         check_is_fitted(steps_of(model)[-1])
     except NotFittedError:
-        return _fit_labels(_seeded_copy(model, rng), X)
-    labels = as_labels(labels_for(X, model))
-    if not hasattr(model, "predict"):  # Its labels are those of the rows that it was fitted on.
-        refuse_other_length(len(labels), X.shape[0] if sparse.issparse(X) else len(X), "labels_")
-    return labels
+        copy = seeded_copy(model, rng)
+        return copy, fit_labels(copy, X, weights)
+    return model, with_one_noise_label(as_labels(labels_for(X, model)))
 
 
-def _refits(model: Any, X: Any, codes: Ints, seeds: Ints, n_jobs: int | None) -> list[Refit]:
+def _rows_left_out(model: Any, X: Any) -> list[int]:
+    """The rows of units and of totals, which are no part of any resample."""
+    schema = schema_of(model)
+    if schema is None or not (schema.has_units_row or schema.has_totals_row):
+        return []
+    return list(read_raw(X, schema, "stability").left_out)
+
+
+def _refits(model: Any, X: Any, baseline: Baseline, seeds: Ints, n_jobs: int | None) -> list[Refit]:
     """One refit for each seed, behind a progress bar."""
     # On Dask each fit is parallel already, and other processes could not reach its workers.
     parallel = Parallel(n_jobs=1 if is_lazy(X) else n_jobs, return_as="generator")
@@ -121,73 +164,39 @@ def _refits(model: Any, X: Any, codes: Ints, seeds: Ints, n_jobs: int | None) ->
     is_verbose = getattr(steps_of(model)[-1], "verbose", False)
     # Refits that run in threads restore the warning filters out of order.
     with warnings.catch_warnings():
-        refits = parallel(delayed(_refit)(unfitted, X, codes, seed) for seed in seeds)
+        refits = parallel(delayed(_refit)(unfitted, X, baseline, seed) for seed in seeds)
         if sys.stderr is not None:
             delay = 0 if is_verbose else QUIET_SECONDS
             refits = tqdm(refits, "stability", len(seeds), leave=False, unit="refit", delay=delay)
         return list(refits)
 
 
-def _refit(model: Any, X: Any, codes: Ints, seed: int) -> Refit:
+def _refit(model: Any, X: Any, baseline: Baseline, seed: int) -> Refit:
     """Fit a copy of the model on one resample, and compare the clusters on its rows."""
+    positions, codes, all_weights = baseline
     rng = np.random.default_rng(seed)
     size = math.ceil(RESAMPLED_SHARE * len(codes))
     rows = np.sort(rng.choice(len(codes), size, replace=False))
-    resample = take_rows(X, rows)
-    if _takes_pairs(model):
-        resample = take_rows(resample.T, rows).T
-    copy = _seeded_copy(model, rng)
-    _adapt_to_resample(copy, size / len(codes))
+    resample = take_rows(X, positions[rows])
+    if takes_pairs(model):
+        resample = take_rows(resample.T, positions[rows]).T
+    copy = seeded_copy(model, rng)
+    weights, share = None, size / len(codes)
+    if all_weights is not None:
+        weights = all_weights[rows]
+        share = weights.sum() / all_weights.sum()
+    adapt_to_resample(copy, share)
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            labels = _fit_labels(copy, resample)
+            labels = fit_labels(copy, resample, weights)
         except ValueError as error:
             raise ValueError(
                 f"The refit on {size:,} of the {len(codes):,} rows failed: {error}"
             ) from error
     messages = {each.category.__name__: str(each.message) for each in reversed(caught)}
-    return Refit(best_jaccard(codes[rows], labels, codes.max() + 1), messages)
-
-
-def _fit_labels(model: Any, X: Any) -> Any:
-    if hasattr(model, "fit_predict"):
-        return as_labels(model.fit_predict(X))
-    return as_labels(labels_for(X, model.fit(X)))
-
-
-def _seeded_copy(model: Any, rng: Generator) -> Any:
-    """An unfitted copy of the model, with a seed wherever the caller gave none."""
-    copy = clone(thawed(model))
-    for path, value in _parameters(copy, "random_state").items():
-        if value is None:
-            copy.set_params(**{path: int(rng.integers(2**32))})
-    return copy
-
-
-def _adapt_to_resample(model: Any, share: float) -> None:
-    """Silence the model's own progress, and shrink its limits on sizes as the table has shrunk."""
-    for path, value in _parameters(model, "verbose").items():
-        if value:
-            model.set_params(**{path: False})
-    for name, outward in ("size_min", math.floor), ("size_max", math.ceil):
-        for path, limit in _parameters(model, name).items():
-            if is_number(limit) and 1 < limit < math.inf:
-                model.set_params(**{path: outward(limit * share)})
-
-
-def _parameters(model: Any, name: str) -> dict[str, Any]:
-    """The parameters of this name in all of the model's steps, by their paths."""
-    everything = model.get_params(deep=True)
-    return {path: value for path, value in everything.items() if path.split("__")[-1] == name}
-
-
-def _takes_pairs(model: Any) -> bool:
-    """Whether X holds distances or affinities, with a column for each row."""
-    first = steps_of(model)[0]
-    measures = getattr(first, "metric", None), getattr(first, "affinity", None)
-    return any(str(measure).startswith("precomputed") for measure in measures)
+    return Refit(best_jaccard(codes[rows], labels, codes.max() + 1, weights), messages)
 
 
 def _count_warnings(refits: list[Refit]) -> dict[str, int]:

@@ -1,0 +1,61 @@
+"""Profiles and stability results of released versions open whole, and tell the same."""
+
+import io
+import json
+import pickle
+
+import pytest
+
+from clustering._estimators.pickles import PICKLE_FORMAT
+from tests.explain.frozen import FOLDER, RESULTS, facts
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def with_one_gap(cells):
+    """pandas 3 has NaN in a column of text, where pandas 2 has None."""
+    return ["nan" if cell == "None" else cell for cell in cells]
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem)
+def test_released_results_print_and_hold_the_same(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    opened = pickle.loads(path.read_bytes())
+    for result in opened, pickle.loads(pickle.dumps(opened)):
+        found = facts(result)
+        for name, cells in expected["frame"].items():
+            assert with_one_gap(found["frame"][name]) == with_one_gap(cells), name
+        lines = [line.split() for line in found["lines"]]
+        assert lines == [line.split() for line in expected["lines"]]
+
+
+def test_a_released_profile_has_its_attributes():
+    old, new = (
+        pickle.loads((FOLDER / "2-profile-raw.pickle").read_bytes()),
+        RESULTS["profile-raw"](),
+    )
+    assert (old.columns, old.top) == (new.columns, new.top)
+    for name in "clusters", "sizes", "shares", "means", "overall", "effects":
+        assert getattr(old, name) == pytest.approx(getattr(new, name), nan_ok=True)
+
+
+@pytest.mark.parametrize("name", ["profile-raw", "profile-times", "profile-words", "stability"])
+def test_a_result_names_only_numpy_and_its_public_class(name):
+    modules = set()
+
+    class Watcher(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add("numpy" if module.startswith("numpy") else module)
+            return super().find_class(module, name)
+
+    result = RESULTS[name]()
+    assert facts(Watcher(io.BytesIO(pickle.dumps(result))).load()) == facts(result)
+    assert modules == {"clustering", "numpy"}
+
+
+def test_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("clustering._estimators.pickles.PICKLE_FORMAT", PICKLE_FORMAT + 1)
+        newer = pickle.dumps(RESULTS["profile-numbers"]())
+    with pytest.raises(ValueError, match=r"This Profile.*Upgrade clustering"):
+        pickle.loads(newer)
