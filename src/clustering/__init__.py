@@ -8,18 +8,26 @@ from clustering._core.public import _blank as _blank  # Pickles look for it here
 from clustering._estimators.ihsk import IHSK, NoStructureWarning
 from clustering._estimators.kmeans import KMeans
 from clustering._estimators.mean_shift import MeanShift
+from clustering._explain.drift.fit import drift
+from clustering._explain.drift.result import Drift
 from clustering._explain.profile.result import Profile, profile
+from clustering._explain.rules.fit import rules
+from clustering._explain.rules.result import Rules
 from clustering._explain.stability.result import Stability
 
 __all__ = [
     "IHSK",
+    "Drift",
     "KMeans",
     "MeanShift",
     "NoStructureWarning",
     "Profile",
+    "Rules",
     "Stability",
+    "drift",
     "metrics",
     "profile",
+    "rules",
 ]
 __version__ = "1.1.0"
 

@@ -1,0 +1,1 @@
+"""Whether a segmentation still fits: what changed between two tables, beyond chance."""

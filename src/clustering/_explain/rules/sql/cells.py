@@ -1,0 +1,178 @@
+"""How a database reads a raw column as its schema does, or why it cannot."""
+
+import datetime as dt
+import re
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NoReturn
+
+import numpy as np
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
+
+from clustering._tables.schema import DAY, EPOCH, Column, Kind, Schema
+from clustering._tables.text import CURRENCY, MAX_STRAY_WORDS
+
+# Many databases hold NaN to be greater than any number, so a range of numbers needs an upper end.
+LARGEST = 1e308
+# Besides spaces, what may pad a text: tabs, no-break spaces and the ends of lines.
+PADDING = "\t\xa0\r\n"
+# What a number may have around or between its digits, and what a cast wants in its place.
+NUMBER_MARKS = {"−": "-", "(": "-"} | dict.fromkeys(")'’ \xa0\u202f", "")
+
+
+def number(value: float) -> Any:
+    """A literal that compares with any numeric column as a float64 would.
+
+    Without an exponent, 0.7 is a decimal, which DuckDB rounds to the precision of a FLOAT column.
+    """
+    text = repr(float(value))
+    is_exact_in_float32 = abs(value) < 2**20 and (4 * value) % 1 == 0
+    if is_exact_in_float32:
+        return exp.Literal.number(text.removesuffix(".0"))
+    return exp.Literal.number(text if "e" in text else f"{text.removesuffix('.0')}e0")
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    """One of the caller's columns, in one kind of database. Each call makes new nodes."""
+
+    column: Column
+    # In lower case, the words that are a gap unless they are a level.
+    gap_words: frozenset[str]
+    dialect: Dialect
+
+    @classmethod
+    def of(cls, schema: Schema, position: int, dialect: Dialect) -> "RawColumn":
+        source = schema.column(schema.sources(position)[0])
+        words = frozenset(map(str.casefold, ("", *schema.gap_words, *source.gap_words)))
+        raw = cls(source, words, dialect)
+        if schema.column(position).tag is not None:
+            raw.refuse("holds lists")
+        return raw
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self.dialect == "sqlite"
+
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether `value` is a number, as it also is for dates such as 20220314."""
+        column = self.column
+        return column.kind == Kind.NUMBER or bool(column.date_format and not column.is_parsed)
+
+    def stored(self) -> Any:
+        return exp.column(str(self.column.name), quoted=True)
+
+    def text(self) -> Any:
+        """The text without its padding."""
+        # Dask makes text of dates and truth values, which the database may hold as they are.
+        stored = exp.cast(self.stored(), "TEXT") if self.column.is_parsed else self.stored()
+        if self.dialect == Dialect():
+            return exp.Trim(this=stored, expression=exp.convert(" " + PADDING))
+        if not any(self.dialect == name for name in ("sqlite", "duckdb", "postgres")):
+            return exp.Trim(this=stored)  # Some trim a whole string, not any of its characters.
+        characters = [exp.Chr(expressions=[exp.convert(ord(each))]) for each in PADDING]
+        joined: Any = exp.convert(" ")
+        for character in characters:
+            joined = exp.DPipe(this=joined, expression=character)
+        return exp.Trim(this=stored, expression=joined)
+
+    def value(self) -> Any:
+        """The number, date, time or duration, to compare with a `literal`."""
+        column = self.column
+        if column.is_parsed:
+            return self._parsed()
+        if self.is_sqlite and column.kind == Kind.DURATION:
+            self.refuse("holds durations, which SQLite stores in no fixed unit")
+        return _in_utc(self.stored()) if self.is_sqlite and column.zone else self.stored()
+
+    def literal(self, threshold: float) -> Any:
+        """One of the column's floats."""
+        column = self.column
+        if column.kind == Kind.NUMBER:
+            return number(threshold)
+        if column.kind == Kind.DURATION:
+            microseconds = exp.Literal.string(round(threshold * 1e6))
+            if threshold % 1:
+                return exp.Interval(this=microseconds, unit=exp.var("MICROSECOND"))
+            return exp.Interval(this=exp.Literal.string(round(threshold)), unit=exp.var("SECOND"))
+        value = column.value(threshold)
+        if column.kind == Kind.TIME:
+            return self._typed(value.isoformat(), "TIME")
+        if self.holds_numbers:
+            # The first day that is not before the threshold, in the column's own digits.
+            day_before = column.value(np.ceil(threshold / DAY) * DAY - DAY)
+            return exp.convert(int(day_before.strftime(column.date_format)) + 1)
+        if self.is_sqlite and (column.zone or column.is_parsed):
+            in_utc = EPOCH + dt.timedelta(seconds=threshold)
+            return exp.convert(in_utc.isoformat(" ", "milliseconds"))
+        if column.zone:
+            return self._typed(str(value), "TIMESTAMPTZ")
+        if threshold % DAY == 0:
+            return self._typed(str(value).removesuffix(" 00:00:00"), "DATE")
+        return self._typed(str(value), "TIMESTAMP")
+
+    def codes(self) -> list[float]:
+        """The numbers that stand for a gap, also as a float32 holds them."""
+        codes = self.column.missing_codes
+        return sorted({*codes, *np.array(codes, np.float32).tolist()})
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise ValueError(
+            f"to_sql cannot read the column {self.column.name!r} as the rules do: it {reason}. "
+            "Convert it, in X and in the database, and fit again. Or make rules without it, as "
+            "rules(model.predict(X), X.drop(columns=[...]))."
+        )
+
+    def _typed(self, text: str, sql_type: str) -> Any:
+        """SQLite has no such types. Its dates are ISO text, which sorts as the dates do."""
+        is_plain = self.is_sqlite or self.dialect == Dialect()
+        return exp.convert(text) if is_plain else exp.cast(exp.convert(text), sql_type)
+
+    def _parsed(self) -> Any:
+        """Text as a number or a date, and NULL where it is none."""
+        column = self.column
+        if len(column.gap_words) >= MAX_STRAY_WORDS:
+            self.refuse("is text, not all of which is written in one way")
+        if column.kind == Kind.NUMBER:
+            parsed = self._try_cast(self._digits(), "DOUBLE")
+        elif column.kind != Kind.DATE or column.date_format or (self.is_sqlite and column.zone):
+            self.refuse(f"is text, in a form that the database cannot cast to a {column.kind}")
+        elif self.is_sqlite:
+            parsed = _in_utc(self.text())
+        else:
+            parsed = self._try_cast(self.text(), "TIMESTAMPTZ" if column.zone else "TIMESTAMP")
+        # A cast may well read what the schema could not, such as "1,5" among "1,500" and "2,250".
+        strays = [exp.convert(word) for word in column.gap_words if re.search(r"\d", word)]
+        return exp.case().when(exp.not_(self.text().isin(*strays)), parsed) if strays else parsed
+
+    def _digits(self) -> Any:
+        """A number's text without its unit and its marks for thousands."""
+        unit, decimal = self.column.unit, self.column.decimal
+        if re.match(CURRENCY, unit) and not re.fullmatch(CURRENCY, unit):
+            self.refuse(f"is text, with {unit!r} on both sides of its numbers")
+        plural = [f"{unit}s"] if unit[-1:].isalpha() else []
+        changes = dict.fromkeys([*plural, unit] if unit else [], "") | NUMBER_MARKS
+        changes |= {",": ""} if decimal == "." else {".": "", ",": "."}
+        return reduce(lambda text, change: replaced(text, *change), changes.items(), self.text())
+
+    def _try_cast(self, text: Any, sql_type: str) -> Any:
+        cast = exp.cast(text, sql_type)
+        if self.is_sqlite:  # Its cast makes 0 of any word, but a word does not equal 0.
+            return exp.case().when(cast.eq(text), cast)
+        attempt = exp.TryCast(this=text, to=exp.DataType.build(sql_type))
+        if self.dialect == Dialect():
+            self.refuse("is text, which databases cast in different ways, and no dialect is named")
+        if attempt.sql(self.dialect) == cast.sql(self.dialect):
+            self.refuse("is text, and this dialect has no cast that gives NULL for a gap")
+        return attempt
+
+
+def replaced(text: Any, old: str, new: str) -> Any:
+    return exp.Anonymous(this="REPLACE", expressions=[text, exp.convert(old), exp.convert(new)])
+
+
+def _in_utc(date: Any) -> Any:
+    """In SQLite, a date with any offset or none, as text in one form."""
+    return exp.Anonymous(this="STRFTIME", expressions=[exp.convert("%Y-%m-%d %H:%M:%f"), date])
