@@ -13,7 +13,7 @@ from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.groups import Groups, or_one
 from clustering._explain.labels import refuse_model_as_table, with_one_noise_label
 from clustering._explain.pipelines import steps_of, transformed
-from clustering._explain.reading import Labeled, seen_and_unseen
+from clustering._explain.reading import Labeled, seen_columns
 from clustering._tables.frames import column_names
 from clustering._tables.messages import listed
 
@@ -68,12 +68,12 @@ def read_both(model: Any, X_before: Any, X_after: Any) -> tuple[Groups, Groups]:
         refuse_model_as_table(X, "drift")
     if not hasattr(model, "fit") and not hasattr(model, "predict"):
         raise TypeError("drift needs the fitted model, not its labels: it must label X_after too.")
-    X_before, X_after = (seen_and_unseen(model, X)[0] for X in (X_before, X_after))
+    X_before, X_after = (seen_columns(model, X) for X in (X_before, X_after))
     _refuse_other_columns(column_names(X_before), column_names(X_after))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* levels that fit never saw")  # The result says so.
         earlier, later = (
-            Labeled(model, X, None, with_one_noise_label(labels), None, "drift")
+            Labeled(model, X, X, with_one_noise_label(labels), None, "drift")
             for X, labels in zip(
                 (X_before, X_after), _labels(model, X_before, X_after), strict=True
             )

@@ -163,4 +163,4 @@ def _as_text(move: Move, column: Column) -> list[str]:
     if form.kind == Kind.ORDERED:
         return [str(form.value(value)) for value in values]
     change, digits = abs(move.after - move.before), digits_to_tell_apart(*values)
-    return [in_form(value, form.kind, change, digits) for value in values]
+    return [in_form(value, form, change, digits) for value in values]
