@@ -43,11 +43,11 @@ class Partition(NamedTuple):
     """Where a block's rows and weights come from. The size is NaN where it is unknown."""
 
     rows: Delayed
-    weights: Delayed | None
-    start: int
+    weights: Delayed | None = None
+    start: int = 0
     # What the rows must hash to in every pass, as state and weights go by position.
-    fingerprint: int | None
-    size: float
+    fingerprint: int | None = None
+    size: float = np.nan
 
 
 class Step(NamedTuple):
@@ -72,16 +72,6 @@ class DaskBlocks(RowBlocks):
     @property
     def n_rows(self) -> int:
         return int(sum(partition.size for partition in self.partitions))
-
-    @classmethod
-    def of(
-        cls, parts: Sequence[Delayed], sizes: Sequence[float], convert: Convert, n_columns: int
-    ) -> "DaskBlocks":
-        """Blocks for lazy results, which line up with the parts. Nothing is computed."""
-        pairs = zip(parts, sizes, strict=True)
-        return cls(
-            [Partition(part, None, 0, None, size) for part, size in pairs], n_columns, convert
-        )
 
     def first_look(self, task: Callable[[Rows], Summary]) -> tuple["DaskBlocks", list[Summary]]:
         """Make the pass that a fit begins with, which measures the partitions and runs a task.
@@ -115,6 +105,12 @@ class DaskBlocks(RowBlocks):
             for partition, *values in zip(self.partitions, *own, strict=True)
         ]
 
+    def on_any_part(self, task: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any] | None:
+        """A task as a function of any raw rows; None if it needs what only our blocks have."""
+        if self.convert is None or any(isinstance(value, PerBlock) for value in arguments):
+            return None
+        return partial(_run, self.convert, self.steps, Step(task, arguments))
+
     @property
     def _are_few(self) -> bool:
         """Whether a pass is so short that each round trip to the scheduler counts."""
@@ -126,7 +122,7 @@ class DaskBlocks(RowBlocks):
             return self
         kept = zip(self.partitions, persist(*self._tasks(task, ())), strict=True)
         partitions = [each._replace(rows=block, weights=None) for each, block in kept]
-        return DaskBlocks(partitions, self.n_columns, convert=None)
+        return replace(self, partitions=partitions, convert=None, steps=())
 
     def split(self, values: Any, name: str = "labels") -> PerBlock:
         refuse_other_length(len(values), self.n_rows, name)
@@ -176,7 +172,7 @@ def _fingerprint(X: Any) -> int:
 
 
 def _as_rows(
-    convert: Convert, part: Any, weights: Any, start: int, fingerprint: int | None
+    convert: Convert, part: Any, weights: Any = None, start: int = 0, fingerprint: int | None = None
 ) -> Rows:
     X = convert(part)
     if fingerprint is not None and fingerprint != _fingerprint(X):

@@ -1,6 +1,5 @@
 """What the three estimators share: an all-or-nothing fit, progress, and the pickle format."""
 
-import copy
 import inspect
 import sys
 import traceback
@@ -20,7 +19,7 @@ from clustering._core.public import PickledByPublicName, is_public
 from clustering._core.threads import thread_pool
 from clustering._core.types import Tick, silent
 from clustering._estimators import parameters, pickles
-from clustering._tables.frames import assignable, column_names, header_of, is_lazy, is_one_row
+from clustering._tables.frames import column_names, header_of, is_lazy, is_one_row
 from clustering._tables.messages import warn_caller
 from clustering._tables.names import refuse_other_order
 from clustering._tables.read import Reader, Table
@@ -54,7 +53,7 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
         with self._drafting(X) as (draft, tick):
             table = draft._read(X, sample_weight, reset=True)
             labels = draft._fit(table, tick)
-            draft.labels_ = draft._labels_of(X, table) if labels is None else labels
+            draft.labels_ = draft._label(table) if labels is None else labels
 
     @contextmanager
     def _drafting(self, X: Any) -> Iterator[tuple[Any, Tick]]:
@@ -96,12 +95,6 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
             self._schema = table.schema
         return table
 
-    def _labels_of(self, X: Any, table: Table) -> Any:
-        labels = self._label(table)
-        if table.rows.in_memory:
-            return labels
-        return assignable(labels, X, copy.copy(self).predict)  # A later fit must not change them.
-
     def _output_library(self, X: Any) -> str:
         """What `set_output` asks of `transform`: "default", "pandas" or "polars"."""
         own = getattr(self, "_sklearn_output_config", {})
@@ -140,7 +133,7 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
             The labels; a lazy Dask array if X is a Dask collection.
         """
         with self._reading(X, lazy=True) as table:
-            return self._labels_of(X, table)
+            return self._label(table)
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.saved(super().__getstate__())

@@ -1,6 +1,5 @@
 """The IHSK estimator."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from clustering._core.types import Bools, Ints, Tick
 from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, too_few_clusters, warn
 from clustering._estimators.counts import best_at_limit, read_candidates
-from clustering._tables.frames import assignable
 from clustering._tables.learn import refuse_all_set_aside
 from clustering._tables.read import Reader, Table
 from clustering._tables.select import selected_columns
@@ -284,8 +282,7 @@ class IHSK(SelectorMixin, Clusterer):
             The scores; a lazy Dask array if X is a Dask collection.
         """
         with self._reading(X, lazy=True) as table:
-            scores = table.rows.join(self._judge("outlier_score").strangeness, dtype=np.float64)
-        return assignable(scores, X, copy.copy(self).outlier_score)
+            return table.rows.join(self._judge("outlier_score").strangeness, dtype=np.float64)
 
     def _judge(self, method: str) -> Judge:
         if isinstance(self._model, Landmarks):

@@ -36,7 +36,6 @@ from clustering._estimators.kmeans_settings import (
 )
 from clustering._estimators.kmeans_sizes import LimitedRows, read_limits, refuse_breaches
 from clustering._estimators.kmeans_stream import Stream, first_stream, streamed_count
-from clustering._tables.frames import assignable
 from clustering._tables.messages import counted
 from clustering._tables.read import Reader, Table
 
@@ -304,9 +303,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.n_iter_ = result.n_iter
         self._sizes, self._stream = result.sizes * table.weight_unit, None
         if limits is not None:
-            self.labels_ = assignable(result.labels, X)
+            self.labels_ = result.labels
         elif result.labels is None or n_empty:
-            self.labels_ = self._quiet_labels(X, table)
+            self.labels_ = self._nearest(table)
         else:
             self.labels_ = result.labels
 
@@ -351,7 +350,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             self.n_clusters_, self.n_iter_ = k, n_iter
             self.n_clusters_scores_ = getattr(self, "n_clusters_scores_", {})
         if self.__sklearn_is_fitted__():
-            self.labels_ = self._quiet_labels(X, table)
+            self.labels_ = self._nearest(table)
             centers = np.divide(self.cluster_centers_, unit, dtype=np.float64)
             squares = rows.sweep(inertia, rows.split(self.labels_), centers)
             self.inertia_ = self._as_inertia(squares, unit, weight_unit)
@@ -383,10 +382,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         labels = self._nearest(table)
         self._warn_of_empty_rows(table, lazy=True)
         return labels
-
-    def _quiet_labels(self, X: Any, table: Table) -> Any:
-        """The labels of rows whose warning has been given."""
-        return self._nearest(table) if table.rows.in_memory else self._labels_of(X, table)
 
     def _nearest(self, table: Table) -> Any:
         return table.rows.join(self._centers_for(table).label, dtype=np.int32)

@@ -1,7 +1,7 @@
 """What can be asked of a table without reading its values."""
 
+import sys
 from collections import Counter
-from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -25,6 +25,25 @@ def is_frame(X: object) -> bool:
     return not isinstance(X, np.ndarray) and dependencies.is_into_dataframe(X)
 
 
+def in_usual_form(X: Any) -> Any:
+    """A frame that X stands for, as its library usually holds one; otherwise X."""
+    if isinstance(X, np.ndarray):
+        return X
+    X = nw.to_native(X, pass_through=True)
+    if dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a polars LazyFrame. Call X.collect() first.")
+    if dependencies.is_duckdb_relation(X):
+        raise TypeError("X is a DuckDB relation. Call X.df() first.")
+    if dependencies.is_polars_series(X) and hasattr(X.dtype, "fields"):
+        return X.struct.unnest()
+    pa = dependencies.get_pyarrow()
+    return pa.table(X) if pa is not None and isinstance(X, pa.RecordBatch) else X
+
+
+def _is_xarray(X: Any) -> bool:
+    return isinstance(X, getattr(sys.modules.get("xarray"), "DataArray", ()))
+
+
 def is_one_row(X: Any) -> bool:
     """Whether X is a single row, which is not worth waking any thread for."""
     if isinstance(X, list):
@@ -36,8 +55,11 @@ def header_of(X: Any) -> Any:
     """A frame in memory with the columns of X; None if X is no frame."""
     if isinstance(X, np.ndarray):
         return None
-    if dependencies.is_polars_lazyframe(X):
-        raise TypeError("X is a polars LazyFrame. Call X.collect() first.")
+    X = in_usual_form(X)
+    if _is_xarray(X) and X.ndim == 2:
+        names = X.get_index(X.dims[1])
+        are_names = names.inferred_type == "string"
+        return dependencies.get_pandas().DataFrame(columns=names) if are_names else None
     if dependencies.is_dask_dataframe(X):
         from clustering._tables.lazy import empty_like
 
@@ -99,38 +121,47 @@ def as_vector(values: Any) -> Any:
     return values
 
 
-def assignable(values: Any, X: Any, of_rows: Callable[[Any], Any] | None = None) -> Any:
-    """One value for each row of X, fit to become a column of it.
-
-    `of_rows` gives the values of any rows in memory. Without it, all values are held at once.
-    """
-    if dependencies.is_dask_dataframe(X):
-        from clustering._tables import lazy
-
-        return lazy.assignable(values, X, of_rows)
-    return values
-
-
 def take_rows(X: Any, indices: Ints) -> Any:
     """The rows at these rising positions, in the kind of container that X is."""
+    X = in_usual_form(X)
+    if _is_xarray(X):
+        return X[indices]
     if is_lazy(X):
         from clustering._tables import lazy
 
-        return lazy.take_rows(X, indices)
+        return lazy.take_rows(X, indices, take_rows)
     if is_frame(X) or dependencies.is_into_series(X):
-        return nw.from_native(X, allow_series=True)[indices].to_native()
+        try:
+            return nw.from_native(X, allow_series=True)[indices].to_native()
+        except NotImplementedError:
+            return _take_by_column(X, indices)
     if isinstance(X, list | tuple):
         return [X[i] for i in indices]
     return X.tocsr()[indices] if sparse.issparse(X) else np.asanyarray(X)[indices]
 
 
+def _take_by_column(X: Any, indices: Ints) -> Any:
+    """Arrow cannot take rows of its views and run-length codes, even where pandas holds them."""
+    pa, pd = dependencies.get_pyarrow(), dependencies.get_pandas()
+    if isinstance(X, pa.ChunkedArray):
+        values = X.to_pylist()
+        return pa.chunked_array([pa.array([values[i] for i in indices], X.type)])
+    if isinstance(X, pa.Table):
+        return pa.table([take_rows(column, indices) for column in X.columns], schema=X.schema)
+    if X.ndim == 1:
+        taken = pd.arrays.ArrowExtensionArray(take_rows(pa.chunked_array(X), indices))
+        return pd.Series(taken, X.index[indices], name=X.name)
+    return pd.concat([take_rows(column, indices) for _, column in X.items()], axis=1)
+
+
 def take_columns(X: Any, positions: Ints) -> Any:
     """The columns at these positions, in the kind of container that X is."""
+    X = in_usual_form(X)
     if dependencies.is_dask_dataframe(X):
         return X[list(X.columns[positions])]
     if is_frame(X):
         return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
-    if is_lazy(X) or sparse.issparse(X):
+    if is_lazy(X) or _is_xarray(X) or sparse.issparse(X):
         return X[:, positions]
     array = np.asanyarray(X)
     is_mixed_list = array.dtype.kind == "U" and not isinstance(X, np.ndarray)

@@ -17,7 +17,7 @@ from clustering._tables.census import Census
 from clustering._tables.checks import Survey, ValueCheck
 from clustering._tables.dtypes import FLOATS, cells_of
 from clustering._tables.encode import encode, numbers_only
-from clustering._tables.frames import as_sparse, column_names, header_of, is_lazy
+from clustering._tables.frames import as_sparse, column_names, header_of, in_usual_form, is_lazy
 from clustering._tables.layout import refuse_columns_in_index
 from clustering._tables.names import FROM_DTYPE, named_categories, plain_names
 from clustering._tables.schema import Schema
@@ -83,6 +83,7 @@ class Reader:
         are checked when they are. With `new_levels`, the table's schema gains the levels of X that
         the given one lacks or has forgotten, after its own.
         """
+        X = in_usual_form(X)
         names = column_names(X)
         matrix = as_sparse(X, self.takes_sparse)
         source = _Partitions(X, names, self) if is_lazy(X) else _InMemory(X, matrix, names, self)
@@ -193,16 +194,17 @@ class _Partitions:
         return census
 
     def table(self, schema: Schema, sample_weight: Any, lazy: bool) -> Table:
-        from clustering._core.dask_blocks import DaskBlocks, compute_each
+        from clustering._core.dask_blocks import compute_each
         from clustering._tables import lazy as dask
+        from clustering._tables.assigning import blocks_of
 
         X, names, user = self.X, self.names, self.reader.user
-        encoded = partial(self.reader.encoded, schema=schema, is_dask=names is not None)
+        encoded = partial(self.reader.encoded, schema=schema, is_dask=not dask.is_array(X))
         convert = partial(_on_cells, encoded, user)
         # The types of the columns may be enough to refuse X, before anything is computed.
-        no_rows = np.empty((0, self.n_columns), X.dtype) if names is None else header_of(X)
+        no_rows = np.empty((0, self.n_columns), X.dtype) if dask.is_array(X) else header_of(X)
         dtype = convert(no_rows).dtype
-        rows = DaskBlocks.of(self.parts, self.sizes, convert, schema.n_encoded)
+        rows = blocks_of(X, self.parts, self.sizes, convert, schema.n_encoded)
         check = ValueCheck(names, user, allows_gaps=schema.is_mixed)
         if lazy:
             return Table(rows.map(check.passed), schema, dtype, names)

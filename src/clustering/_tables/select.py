@@ -35,7 +35,7 @@ def selected_columns(X: Any, table: Table, positions: Ints, library: str) -> Any
     if is_frame(columns) and library != "default":
         return in_library(columns, library)
     if not are_numbers:
-        return as_objects(columns) if is_frame(columns) else columns
+        return as_objects(columns) if is_frame(columns) else np.asanyarray(columns)
     # Integers stay integers. Decimals, objects and gaps become floats.
     return np.asarray(columns) if is_plain(columns) else as_floats()
 
