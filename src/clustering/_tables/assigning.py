@@ -65,7 +65,7 @@ class AssignableArray(Array):
     def __call__(self, target: Any) -> Any:
         """The values as a column for `target`: that frame, or another with the same rows."""
         if not is_dask_dataframe(target):
-            return self.compute()
+            return np.asarray(self)
         series = self.as_series()
         if series.npartitions != target.npartitions:
             raise ValueError(

@@ -96,6 +96,8 @@ def take_rows(collection: Any, indices: Ints, take: Callable[[Any, Ints], Any]) 
         return stacked(taken, shapes, collection.dtype)
     import dask.dataframe as dd
 
-    # The rows stay as they are. Dask would make text of objects, and refuse booleans with gaps.
-    with config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(taken, meta=empty_like(collection), verify_meta=False)
+    # `from_delayed` would make text of objects, and refuse booleans with gaps.
+    whole = delayed(list)(taken)
+    keys = [part.key for part in taken]
+    unknown_divisions = (None,) * (len(keys) + 1)
+    return dd.from_graph(dict(whole.dask), empty_like(collection), unknown_divisions, keys, "taken")
