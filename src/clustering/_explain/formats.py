@@ -23,7 +23,7 @@ def in_form(value: float, column: Column, spread: float, digits: int = LEAST_DIG
         case Kind.BOOLEAN:
             return percent(value)
         case Kind.DATE:
-            local = value + _ahead_of_utc(value, column)
+            local = value + ahead_of_utc(value, column)
             return _date(local, _date_unit(local, spread))
         case Kind.TIME:
             unit = _date_unit(value, spread)
@@ -42,7 +42,7 @@ def unit_of_time(seconds: float, units: Mapping[str, float]) -> str:
     return name
 
 
-def _ahead_of_utc(seconds: float, column: Column) -> float:
+def ahead_of_utc(seconds: float, column: Column) -> float:
     """By how many seconds the clocks of the column's zone were ahead at that moment."""
     moment = column.value(seconds)
     offset = moment.utcoffset() if isinstance(moment, dt.datetime) else None

@@ -7,11 +7,10 @@ import numpy as np
 
 from clustering._core.rows import Rows
 from clustering._core.threads import thread_pool
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Bools, Ints
 from clustering._estimators import parameters
 from clustering._explain.groups import Groups, or_one
-from clustering._explain.pipelines import steps_of
-from clustering._explain.reading import Labeled, schema_of
+from clustering._explain.reading import Labeled
 from clustering._explain.rules.conditions import Rule, find_rule
 from clustering._explain.rules.making import cross_validate, make_tree
 from clustering._explain.rules.result import Rules
@@ -64,13 +63,14 @@ def rules(model: Any, X: Any, *, max_rules: int | None = None, sample_weight: An
     """
     if max_rules is not None:
         max_rules = parameters.integer("max_rules", max_rules, 1)
-    return rules_of(Labeled.of(model, X, "rules", sample_weight).own_columns(), model, max_rules)
+    labeled = Labeled.of(model, X, "rules", sample_weight)
+    return rules_of(labeled.own_columns(), labeled.support, max_rules)
 
 
-def rules_of(groups: Groups, model: Any, max_rules: int | None = None) -> Rules:
-    """The rules of a table that is read and labeled already."""
+def rules_of(groups: Groups, support: Bools | None, max_rules: int | None = None) -> Rules:
+    """The rules of a table that is read and labeled already, in the columns of any `support`."""
     _check_counts(len(groups.clusters), max_rules)
-    candidates = _candidates(groups, model)
+    candidates = _candidates(groups, support)
     columns = [groups.schema.column(position) for position in candidates.tolist()]
     sample = groups.sample(candidates, SAMPLE_ROWS)
     examples = Examples(np.asfortranarray(sample.points, float), sample.codes, sample.stands_for)
@@ -122,15 +122,14 @@ def _check_counts(n_clusters: int, max_rules: int | None) -> None:
         )
 
 
-def _candidates(groups: Groups, model: Any) -> Ints:
+def _candidates(groups: Groups, support: Bools | None) -> Ints:
     """The encoded columns that a rule may ask about."""
     schema = groups.schema
     is_candidate = groups.known.sum(axis=0) > 0
     # A database has the dummies, and not the category behind them.
     is_candidate[[j for j in schema.positions(Kind.CATEGORY) if j >= schema.n_columns]] = False
-    selected = getattr(steps_of(model)[0], "support_", None)
-    if selected is not None and schema_of(model) is not None:
-        is_candidate &= schema.unfolded(selected)
+    if support is not None:
+        is_candidate &= schema.unfolded(support)
 
     explained = 1 - groups.within.sum(axis=0) / or_one(groups.total)
     explained[groups.total == 0] = 0

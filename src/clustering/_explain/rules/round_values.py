@@ -1,11 +1,11 @@
 """The numbers, dates and times near a threshold that a person would write in its place."""
 
-import datetime as dt
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from clustering._explain.formats import ahead_of_utc
 from clustering._tables.schema import DAY, Column, Kind
 
 # A float has no more digits than this.
@@ -24,12 +24,13 @@ def round_values(target: float, column: Column) -> Iterator[float]:
 def _pairs(target: float, column: Column) -> Iterator[list[float]]:
     """For ever finer steps, the multiples of the step on either side of the target."""
     if column.kind == Kind.DATE:
-        wall_clock = np.datetime64(round(target + _offset(target, column)), "s")
+        wall_clock = np.datetime64(round(target + ahead_of_utc(target, column)), "s")
         for unit in CALENDAR_UNITS:
             start = wall_clock.astype(f"datetime64[{unit}]")
             seconds = (start + np.arange(2) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
             yield [
-                each - _offset(each - _offset(each, column), column) for each in seconds.tolist()
+                each - ahead_of_utc(each - ahead_of_utc(each, column), column)
+                for each in seconds.tolist()
             ]
     elif column.kind in (Kind.TIME, Kind.DURATION):
         for step in CLOCK_STEPS:
@@ -43,10 +44,3 @@ def _pairs(target: float, column: Column) -> Iterator[list[float]]:
             yield [
                 float(f"{step * whole(steps)}e{exponent - 1}") for whole in (math.floor, math.ceil)
             ]
-
-
-def _offset(seconds: float, column: Column) -> float:
-    """How far the column's clocks are ahead of UTC at a moment."""
-    moment = column.value(seconds)
-    offset = moment.utcoffset() if isinstance(moment, dt.datetime) else None
-    return offset.total_seconds() if offset else 0.0
