@@ -14,7 +14,7 @@ from clustering._explain.rules.conditions import Rule, find_rule
 from clustering._explain.rules.wording import Habits, phrases_of, written
 from clustering._printing.numbers import percent
 from clustering._printing.printout import Printout
-from clustering._tables.frames import as_sparse, assignable, column_names, take_columns
+from clustering._tables.frames import as_sparse, column_names, take_columns
 from clustering._tables.messages import listed
 from clustering._tables.names import plain_names
 from clustering._tables.read import Reader
@@ -94,8 +94,7 @@ class Rules(Result):
         reader = Reader("Rules.predict", takes_sparse=True, warns=False)
         rows = reader.read(needed, schema=schema, lazy=True).rows
         with thread_pool():
-            labels = rows.join(_labels, self._rules, self.clusters, dtype=self.clusters.dtype)
-        return assignable(labels, X, self.predict)
+            return rows.join(_labels, self._rules, self.clusters, dtype=self.clusters.dtype)
 
     def to_sql(self, dialect: str | None = None) -> str:
         """Return a CASE expression that labels the raw table as `predict` does.
