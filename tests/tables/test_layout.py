@@ -138,9 +138,10 @@ def test_a_lost_header_is_refused_with_its_cure(read_csv, text, cure):
     ("text", "cure"),
     [
         ("Customers 2024\n" + CSV, "skiprows"),
-        (CLEAN.to_csv(index=False, sep=";", decimal=","), "sep=';'"),
+        ("Customers 2024\n" + CLEAN[["spend", "visits"]].to_csv(index=False), "skiprows"),
+        (CLEAN.assign(tax=0.5).to_csv(index=False, sep=";", decimal=","), "sep=';'"),
     ],
-    ids=["title", "decimal commas"],
+    ids=["title", "title of two columns", "decimal commas"],
 )
 def test_columns_that_pandas_took_for_an_index_are_refused(text, cure):
     with pytest.raises(ValueError, match=cure):

@@ -28,6 +28,12 @@ def test_spellings_are_one_level_in_the_most_frequent_of_them(wrap):
     assert_array_equal(encoded(table), floats(alone(CLEAN.plan)))
 
 
+def test_accents_widths_spaces_and_a_last_period_make_no_new_level():
+    spellings = ["Café noir", "Café noir", "Cafe\u0301 noir", "\uff23afé noir", "café\xa0 noir."]
+    assert levels(spellings) == ("Café noir",)
+    assert levels([*"MMmFf"]) == ("M", "F")
+
+
 @pytest.mark.parametrize("kept", [["A", "B", "a", "b"], ["AA", "Aa", "aa"]])
 def test_grades_that_differ_in_case_stay_apart_and_are_named(kept):
     table = MIXED.read(alone(kept * 9))
@@ -130,6 +136,13 @@ def test_what_was_forgotten_is_learned_afresh(wrap):
     assert kept == [table.schema.column(7).tag]
     assert_array_equal(floats(frame, schema)[:, 7], encoded(table)[:, 7])
     assert_array_equal(encoded(MIXED.read(frame, schema=schema, new_levels=True)), encoded(table))
+
+
+def test_stray_text_is_forgotten_and_is_still_a_gap():
+    frame = alone(CLEAN.spend.astype(str).mask(CLEAN.visits < 5, "ask ann@example.org"))
+    schema = MIXED.read(frame).schema.forgetting(np.array([False]))
+    assert "ann@" not in repr(schema)
+    assert_array_equal(floats(frame, schema), floats(frame))
 
 
 def test_new_levels_follow_the_old_ones():

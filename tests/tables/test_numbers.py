@@ -1,4 +1,4 @@
-"""Codes for a gap, dates as whole numbers and times of day, beside the data that looks like them."""
+"""Codes for a gap, dates as whole numbers and times of day, and the data that looks like them."""
 
 import datetime as dt
 

@@ -22,6 +22,7 @@ from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, too_few_clusters, warn
 from clustering._estimators.counts import best_at_limit, read_candidates
 from clustering._tables.learn import refuse_all_set_aside
+from clustering._tables.overview import Overview
 from clustering._tables.read import Reader, Table
 from clustering._tables.select import selected_columns
 
@@ -284,6 +285,12 @@ class IHSK(SelectorMixin, Clusterer):
         with self._reading(X, lazy=True) as table:
             return table.rows.join(self._judge("outlier_score").strangeness, dtype=np.float64)
 
+    @property
+    def columns_(self) -> Overview:
+        """How each column was read, and what became of it."""
+        check_is_fitted(self)
+        return self._overview
+
     def _judge(self, method: str) -> Judge:
         if isinstance(self._model, Landmarks):
             raise ValueError(
@@ -324,6 +331,8 @@ class IHSK(SelectorMixin, Clusterer):
         self.fitness_, self.fitness_history_ = result.fitness, result.history
         self.has_structure_ = result.verdict is Verdict.CLUSTERS
         self.n_iter_ = result.n_iter
+        restates = np.arange(table.schema.n_encoded)
+        self._overview = Overview.of(table.schema, result.support, restates, table.gap_shares())
         return result.labels
 
     def _settings(self, robust: bool) -> Settings:

@@ -31,7 +31,8 @@ def categories_behind(sample: Floats, is_eligible: Bools, schema: Schema) -> lis
         else:
             runs.append([position])
             is_taken = is_on
-    return [_category(run, sample[:, run], schema) for run in runs if _is_coding(sample[:, run])]
+    codings = [run for run in runs if len(run) > 1 and _is_coding(sample[:, run])]
+    return [_category(run, sample[:, run], schema) for run in codings]
 
 
 def codes_of(dummies: Floats) -> Floats:

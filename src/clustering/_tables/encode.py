@@ -1,6 +1,6 @@
 """From cells to the floats that the algorithms see, as a schema says. Nothing is guessed here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from clustering._core.types import Floats
 from clustering._tables import dummies
 from clustering._tables.cells import EMPTY, LISTS, TEXT, Cells
-from clustering._tables.labels import MAX_EXACT_INTEGER, Labels
+from clustering._tables.labels import MAX_EXACT_INTEGER
 from clustering._tables.layout import refuse_lost_header
 from clustering._tables.levels import codes_by_key, key_of
 from clustering._tables.messages import column_title, counted, listed, warn_caller
@@ -121,7 +121,7 @@ class _Reading:
         column, labels = self.column, self.cells.labels(self.position)
         holds_digits = self.arrived == Kind.NUMBER and column.date_format
         gap_words = self.gap_words | {f"{code:.15g}" for code in column.missing_codes}
-        strays: list[Level] = []
+        strays: set[Level] = set()
 
         def to_float(value: Level) -> float:
             if self.arrived not in LABELED and not holds_digits:
@@ -129,16 +129,17 @@ class _Reading:
             try:
                 return np.nan if str(value).casefold() in gap_words else parse(value, column)
             except ValueError:
-                strays.append(value)
+                strays.add(value)
                 return np.nan
 
         floats = labels.mapped(to_float)
-        if strays:
-            n_strays = _count(labels, set(strays).__contains__)
+        if strays and not column.ignores_strays:
+            n_strays = sum(count for value, count in labels.counts().items() if value in strays)
+            example = min(strays, key=str)
             if n_strays > MAX_STRAY_SHARE * len(floats):
-                raise self._other_kind(column.kind, strays[0])
+                raise self._other_kind(column.kind, example)
             self._warn(
-                f"{self.title} has text that is no {column.kind}, such as {strays[0]!r}, in "
+                f"{self.title} has text that is no {column.kind}, such as {example!r}, in "
                 f"{counted(n_strays, 'row')}. It counts as a gap. Correct it, or make it NaN."
             )
         return floats
@@ -154,7 +155,7 @@ class _Reading:
                 key = str(float(value))  # The level may have been rounded before `fit` saw it.
             if key in code_of:
                 return code_of[key]
-            if key.casefold() in self.gap_words:
+            if str(value).casefold() in self.gap_words:
                 return np.nan
             unseen.append(value)
             return OTHER_LEVEL
@@ -206,10 +207,6 @@ class _Reading:
     def _warn(self, message: str) -> None:
         if self.warns:
             warn_caller(message)
-
-
-def _count(labels: Labels, is_counted: Callable[[Level], bool]) -> int:
-    return int(np.nansum(labels.mapped(is_counted)))
 
 
 def _gist(level: Level) -> str | float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from narwhals import dependencies
 
 from clustering._core.types import Floats
 from clustering._tables.cells import TEXT, Cells
@@ -25,19 +26,8 @@ def refuse_lost_header(names: Sequence[Any] | None, cells: Cells) -> None:
     """Refuse a table whose column names are not the ones that its file has."""
     if names is None:
         return
-    first = str(names[0])
-    if hint := re.match(r"sep=(.?)$", first):
-        raise ValueError(
-            f"X has a column named {first!r}, which is a hint for Excel and no header. Read the "
-            f"file with skiprows=1 and sep={hint[1] or ','!r}."
-        )
     # With decimal commas, the last piece of a whole line is a number.
-    for separator in ";\t|," if cells.kind(0) == TEXT else ";\t":
-        if len(names) == 1 and separator in first:
-            raise ValueError(
-                f"X has one column, {first!r}, which seems to hold whole lines of a file. Read "
-                f"the file with sep={separator!r}; or if that is a title, with skiprows."
-            )
+    _refuse_whole_lines(names, ";\t|," if cells.kind(0) == TEXT else ";\t")
     headings = [
         heading
         for position in range(1, len(names))  # A saved index has no name.
@@ -48,20 +38,37 @@ def refuse_lost_header(names: Sequence[Any] | None, cells: Cells) -> None:
         raise ValueError(
             f"X seems to have the names of its columns in a row, such as {listed(headings)}. If "
             "the file has a title above its header, read it with skiprows. If it has a header of "
-            "two rows, read it with header=1."
+            "two rows, read it with header=1. In polars, both take skip_rows."
         )
 
 
 def refuse_columns_in_index(X: Any, names: Sequence[Any] | None) -> None:
     """Under a title of one cell, pandas makes an index of all columns but the last."""
-    index: Any = getattr(X, "index", None)
-    if names is None or len(names) != 1 or not hasattr(index, "nlevels") or len(X) < 2:
+    if names is None or len(names) != 1 or not dependencies.is_pandas_dataframe(X) or len(X) < 2:
         return
-    if index.nlevels > 1 and not any(index.names) and isinstance(X.iloc[0, 0], str):
+    _refuse_whole_lines(names, ";\t")
+    heading = X.iloc[0, 0]
+    has_headings = isinstance(X.index[0], str | tuple) and isinstance(heading, str)
+    if has_headings and not any(X.index.names) and (X.iloc[:, 0] == heading).sum() == 1:
         raise ValueError(
             f"X has one column, {names[0]!r}, and seems to have the others in its index. If that "
             "is a title above the file's header, read the file with skiprows."
         )
+
+
+def _refuse_whole_lines(names: Sequence[Any], separators: str) -> None:
+    first = str(names[0])
+    if hint := re.fullmatch(r"sep=(.?)", first):
+        raise ValueError(
+            f"X has a column named {first!r}, which is a hint for Excel and no header. Read the "
+            f"file with skiprows=1 and sep={hint[1] or ','!r}."
+        )
+    for separator in separators:
+        if len(names) == 1 and separator in first:
+            raise ValueError(
+                f"X has one column, {first!r}, which seems to hold whole lines of a file. Read "
+                f"the file with sep={separator!r}; or if that is a title, with skiprows."
+            )
 
 
 def _is_made_up(name: Any, names: Sequence[Any]) -> bool:

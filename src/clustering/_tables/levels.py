@@ -18,6 +18,8 @@ MAX_DISTINCT_SHARE = 0.5
 MIN_TAG_ROWS = 3
 MIN_TAG_SHARE = 0.01
 MAX_TAGS = 128
+# Yes and no, true and false, male and female, or unknown: in any case, these are no grades.
+INITIALS = set("yntfmu")
 
 LETTER_CASE = (
     "Levels of one letter that differ only in case were kept apart in {}. If they are the same, "
@@ -34,7 +36,8 @@ def key_of(level: Level, ignores_case: bool = True) -> str:
     """What all spellings of a level share: text, which a file keeps when it loses the type."""
     if not ignores_case:
         return str(level)
-    return unicodedata.normalize("NFC", " ".join(str(level).casefold().split()))
+    text = unicodedata.normalize("NFKC", str(level)).casefold()
+    return " ".join(text.split()).removesuffix(".")
 
 
 def codes_by_key(column: Column) -> dict[str, int]:
@@ -58,9 +61,10 @@ def gap_words_among(values: Collection[Level], gap_words: Collection[str]) -> se
 
 def case_may_matter(values: Iterable[Level]) -> bool:
     """Whether capitals alone set some levels apart, and all are like grades or like genotypes."""
-    n_spellings = Counter(key_of(value) for value in values)
+    n_spellings = Counter(str(value).casefold() for value in values)
     shared = [key for key, count in n_spellings.items() if count > 1]
-    return bool(shared) and all(re.fullmatch(r"([a-z])\1?[-+\d]*", key) for key in shared)
+    are_letters = all(re.fullmatch(r"([a-z])\1?[-+\d]*", key) for key in shared)
+    return bool(shared) and are_letters and not n_spellings.keys() <= INITIALS
 
 
 def is_identifier(counts: Counts) -> bool:

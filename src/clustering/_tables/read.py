@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from clustering._core.blocks import ArrayBlocks, RowBlocks
-from clustering._core.types import Floats
+from clustering._core.rows import Rows
+from clustering._core.types import Floats, Ints
 from clustering._tables import checks, learn
 from clustering._tables.cells import Cells
 from clustering._tables.census import Census
@@ -51,6 +52,18 @@ class Table:
     def unit(self) -> float:
         """A power of two to divide the values by, so that their squares stay in range."""
         return checks.distance_unit(self.rows, self.survey)
+
+    def gap_shares(self) -> Floats:
+        """For each column, the share of gaps among the rows that have weight."""
+        if not self.survey.has_gaps:
+            return np.zeros(self.rows.n_columns)
+        n_rows, *n_gaps = self.rows.sweep(_count_rows_and_gaps)
+        return np.array(n_gaps) / n_rows
+
+
+def _count_rows_and_gaps(block: Rows) -> Ints:
+    has_weight = block.weights_of() > 0
+    return np.r_[has_weight.sum(), np.isnan(block.X).sum(axis=0, where=has_weight[:, None])]
 
 
 @dataclass(frozen=True)

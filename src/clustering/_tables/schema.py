@@ -54,7 +54,7 @@ class Column(Record, tag="column"):
     # Why it is set aside.
     reason: str = ""
 
-    # Levels. Outer spaces never count, and with `ignores_case` neither do capitals.
+    # Levels. Outer spaces never count, and `ignores_case` matches them by `levels.key_of`.
     ignores_case: bool = False
     # The code of each further spelling that `fit` saw.
     spellings: dict[str, int] = field(default_factory=dict)
@@ -66,6 +66,8 @@ class Column(Record, tag="column"):
     # Gaps, besides the schema's `gap_words`: this column's own words, and numbers such as -999.
     gap_words: tuple[str, ...] = ()
     missing_codes: tuple[float, ...] = ()
+    # Whether all text that cannot be parsed is a gap, as its own words were dropped after the fit.
+    ignores_strays: bool = False
 
     # Whether `fit` was given text, and parsed it.
     is_parsed: bool = False
@@ -213,16 +215,20 @@ class Schema(Record, tag="schema"):
         return replace(self, special=dict(sorted((self.special | own).items())), made=tuple(made))
 
     def forgetting(self, is_needed: Bools) -> "Schema":
-        """The schema without the levels and tags of the encoded columns that are not needed."""
-        forgotten = {}
+        """The schema without the caller's text from the encoded columns that are not needed."""
+        changed = {}
         for position, column in self.readings.items():
             if is_needed[position]:
                 continue
             if column.tag is not None:
-                forgotten[position] = Column(Kind.BOOLEAN, sources=column.sources)
+                name = self.column(column.sources[0]).name
+                changed[position] = replace(column, name=name, tag=None, is_forgotten=True)
             elif column.kind == Kind.CATEGORY and not column.sources:
-                forgotten[position] = Column(Kind.CATEGORY, ignores_case=column.ignores_case)
-        return self.with_columns({j: replace(c, is_forgotten=True) for j, c in forgotten.items()})
+                blank = Column(Kind.CATEGORY, ignores_case=column.ignores_case)
+                changed[position] = replace(blank, is_forgotten=True)
+            elif column.gap_words:
+                changed[position] = replace(column, gap_words=(), ignores_strays=True)
+        return self.with_columns(changed)
 
     def narrowed(self, wanted: Ints) -> tuple["Schema", Ints, Ints]:
         """A schema for no more of the caller's columns than some encoded ones need.

@@ -2,6 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
+from clustering._core.model import from_plain, to_plain
+from clustering._tables.overview import Overview
+
 # A category with this many levels may have had any number of rows in the rarer ones.
 MAX_LEVELS_IN_2 = 128
 
@@ -16,3 +21,11 @@ def from_2(plain: dict[str, Any]) -> None:
         for position, column in schema["special"].items()
     }
     plain["_schema"] = schema | {"gap_words": (), "special": special}
+    if "support_" in plain:
+        plain["_overview"] = to_plain(_overview(from_plain(plain["_schema"]), plain["support_"]))
+
+
+def _overview(schema: Any, support: Any) -> Overview:
+    """Format 2 kept neither the gaps nor which columns restate others."""
+    n = schema.n_columns
+    return Overview.of(schema, support, restates=np.arange(n), gap_shares=np.full(n, np.nan))

@@ -1,0 +1,68 @@
+"""`IHSK.columns_`, and what a pickle keeps of the columns."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import NotFittedError
+
+from clustering import IHSK
+
+RNG, N = np.random.default_rng(6), 300
+GROUPS = np.arange(N) % 2
+UNTIDY = pd.DataFrame(
+    {
+        "id": [f"C{row}" for row in range(N)],
+        "fee": pd.Series(RNG.normal(50 + 40 * GROUPS, 4)).map("${:.2f}".format),
+        "age": np.where(np.arange(N) < 30, -999, RNG.normal(30 + 25 * GROUPS, 3).round()),
+        "<b>plan</b>": RNG.choice(["Basic", "BASIC", "Plus"], N),
+        "genres": [RNG.choice(["jazz", "soul", "rock"], 2).tolist() for _ in range(N)],
+    }
+).join(pd.get_dummies(RNG.choice(["east", "west"], N), prefix="region"))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return IHSK(2, n_init=2, random_state=0).fit(UNTIDY)
+
+
+def test_each_column_has_a_line_with_its_reading(model):
+    frame = model.columns_.to_frame().set_index("column")
+    assert list(frame.index) == list(UNTIDY)
+    assert frame.gaps.tolist()[1:] == [0, 0.1, 0, 0, 0, 0]
+    assert frame.drop(columns="gaps").to_numpy().tolist() == [
+        ["set aside", "set aside", "an ID or free text"],
+        ["number", "selected", "from text in $"],
+        ["number", "selected", "gaps for -999"],
+        ["category", "not selected", "2 levels; 1 other spelling merged"],
+        ["tags", "not selected", "3 common tags, 0 selected"],
+        *[["dummy", "not selected", "one of 2 levels of region"]] * 2,
+    ]
+
+
+def test_it_prints_renders_and_survives_a_pickle(model):
+    assert "gaps for -999" in repr(model.columns_)
+    assert "&lt;b&gt;plan" in model.columns_._repr_html_()
+    assert repr(pickle.loads(pickle.dumps(model)).columns_) == repr(model.columns_)
+
+
+def test_a_wide_table_prints_its_selected_columns():
+    X = RNG.normal(size=(100, 200))
+    X[:50, -2:] += 9
+    lines = repr(IHSK(2, n_init=2, random_state=0).fit(X).columns_).splitlines()
+    assert lines[-2].split() == ["x199", "number", "0%", "selected"]
+    assert lines[-1] == "see to_frame() for 140 more columns"
+
+
+def test_an_unfitted_model_has_none():
+    with pytest.raises(NotFittedError):
+        IHSK().columns_  # noqa: B018
+
+
+@pytest.mark.parametrize("name", ["1-ihsk", "2-ihsk-raw"])
+def test_an_old_pickle_has_one(name):
+    with (Path(__file__).parents[1] / "pickles" / f"{name}.pickle").open("rb") as file:
+        old = pickle.load(file)
+    assert ((old.columns_.to_frame().use == "selected") == old.support_).all()
