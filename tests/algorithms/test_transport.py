@@ -14,9 +14,8 @@ from scipy.spatial.distance import cdist
 from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.limited import cheapest
 from clustering._algorithms.kmeans.limited.limits import Limits
-from clustering._algorithms.kmeans.limited.offers import Market
+from clustering._algorithms.kmeans.limited.market import Market
 from clustering._algorithms.kmeans.limited.packing import exchange
-from clustering._algorithms.kmeans.limited.prices import nearly_cleared
 from clustering._algorithms.kmeans.limited.smoothed import Smoothed
 from clustering._algorithms.kmeans.limited.transport import transport
 from clustering._core.blocks import ArrayBlocks
@@ -25,6 +24,10 @@ from tests.support import seeds, small_blocks, tables
 
 def limits_of(k, low, high):
     return Limits(np.full(k, float(low)), np.full(k, float(high)))
+
+
+def plan_from(prices, costs, weights, limits):
+    return transport(costs, weights, (costs + prices[:, None]).argmin(axis=0), prices, limits)
 
 
 def least_cost_by_seats(costs, low, high):
@@ -55,7 +58,7 @@ def test_the_plan_is_whole_and_cheapest_from_any_first_prices(X, seed, wildness)
     rng = np.random.default_rng(seed)
     _, costs, low, high = random_problem(X, rng)
     limits, guess = limits_of(len(costs), low, high), wildness * rng.normal(size=len(costs))
-    flow, prices = transport(costs, np.ones(len(X)), limits, guess)
+    flow, prices = plan_from(guess, costs, np.ones(len(X)), limits)
     assert np.isin(flow, [0, 1]).all()
     assert (flow.sum(axis=0) == 1).all()
     assert not limits.breaches(flow.sum(axis=1)).any()
@@ -70,7 +73,7 @@ def test_weighted_rows_are_split_as_the_linear_program_splits_them(X, seed, room
     _, costs, _, _ = random_problem(X, rng)
     k, weights = len(costs), rng.lognormal(size=len(X))
     low, high = weights.sum() / k * np.array([1 - room, 1 + room])
-    flow, _ = transport(costs, weights, limits_of(k, low, high), np.zeros(k))
+    flow, _ = plan_from(np.zeros(k), costs, weights, limits_of(k, low, high))
     assert_allclose(flow.sum(axis=0), weights)
     assert_allclose(flow.sum(axis=1), flow.sum(axis=1).clip(low, high))
     assert np.vdot(flow, costs) == pytest.approx(least_cost_by_simplex(costs, weights, low, high))
@@ -110,7 +113,7 @@ def test_many_blocks_give_the_cost_of_one():
 def test_sampled_prices_carry_thousands_of_rows_across_gaps_and_misplace_few():
     X, centers = lopsided(20_000)
     limits = limits_of(4, 4800, 5200)
-    market = nearly_cleared(Market.at(ArrayBlocks.of(X), centers, np.zeros(4)), limits)
+    market = cheapest.nearly_cleared(Market.at(ArrayBlocks.of(X), centers, np.zeros(4)), limits)
     labels = (cdist(X, centers, "sqeuclidean") + market.prices).argmin(axis=1)
     assert market.sizes.tolist() == np.bincount(labels).tolist()
     assert limits.misplaced(market.sizes, market.prices) < 40
@@ -121,7 +124,7 @@ def test_smoothed_prices_meet_the_limits_and_spare_a_cluster_within_them():
     costs = cdist([[0.1], [0.2], [0.9]], X, "sqeuclidean")
     problem = Smoothed(costs, np.ones(300), np.full(300, 0.002), limits_of(3, 80, 115))
     sharing = problem.solve(np.zeros(3), enough=1e-3)
-    assert_allclose(sharing.sizes, [80, 105, 115], atol=0.01)
+    assert_allclose(sharing.shares.sum(axis=1), [80, 105, 115], atol=0.01)
     assert np.sign(sharing.prices).tolist() == [-1, 0, 1]
 
 

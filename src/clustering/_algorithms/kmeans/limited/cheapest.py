@@ -1,8 +1,8 @@
 """The assignment step under limits: each row to its cheapest center, prices included.
 
-At nearly right prices, only rows near a border can be in the wrong cluster. The transport problem
-is solved for those alone. If its prices tempt no other row to move, the result is the best for all
-rows; otherwise the tempted rows join the border, and it is solved again.
+There are only k prices, however many rows there are, and they are up to the rows near a border.
+Newton's method on a sample of those brings the prices near, and the exact transport plan of the
+very nearest finishes the job.
 """
 
 from dataclasses import dataclass, replace
@@ -10,19 +10,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clustering._algorithms.kmeans.assignment import Assignment, Space
-from clustering._algorithms.kmeans.limited.limits import Limits
-from clustering._algorithms.kmeans.limited.offers import Border, Market, Offers
-from clustering._algorithms.kmeans.limited.prices import nearly_cleared
+from clustering._algorithms.kmeans.limited.limits import ROUNDING, Limits, sizes_of
+from clustering._algorithms.kmeans.limited.market import Market
+from clustering._algorithms.kmeans.limited.smoothed import Smoothed
 from clustering._algorithms.kmeans.limited.transport import transport
-from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.rows import Rows
+from clustering._core.blocks import RowBlocks
 from clustering._core.statistics import tally
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Floats
 
-# The border starts with about this many rows of each cluster.
-BORDER_ROWS = 40
-# A border that cannot meet the limits is made this many times as wide.
-WIDENING = 4
+# With this many misplaced rows for each cluster, it is quicker to move them one by one.
+FEW_ROWS = 4
+# Or with this share of all rows, since a round of Newton's method goes over them all.
+FEW_SHARE = 5e-4
+# A round draws about this many times the root of a cluster's rows from those that have to move.
+DRAWS = 1.5
+# A far row stands for many, so it is smoothed over this share of its own margin.
+FAR_SMOOTHING = 1 / 12
+# A round aims to leave this share of the misplaced weight. The sample is good for no less.
+AIM = 0.1
+# Equal rows change cluster together, so prices may never place them. Rounds end after this many
+# that leave more than half of the misplaced weight.
+MAX_FAILURES = 3
+# The exact plan starts with this many rows of each cluster.
+BORDER_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -30,102 +40,80 @@ class CheapestCenter(Assignment):
     """The labels of least inertia under the limits. A row split by weight goes with most of it."""
 
     limits: Limits
-    prices: Floats
+    market: Market
 
     @classmethod
     def to(
         cls, limits: Limits, prices: Floats, rows: RowBlocks, space: Space, centers: Floats
     ) -> "CheapestCenter":
         """Assign every row, starting from a guess at the prices."""
-        market = nearly_cleared(Market.at(rows, centers, prices), limits)
-        labels, prices = _cleared(market, limits)
+        market = Market.at(rows, centers, prices)
+        market = nearly_cleared(market, limits)
+        market = cleared(market, limits)
+        return cls.of(market, space, limits)
+
+    @classmethod
+    def of(cls, market: Market, space: Space, limits: Limits) -> "CheapestCenter":
+        rows, centers, labels = market.rows, market.centers, market.choices.field(0)
         totals = rows.sweep(tally, labels, len(centers), space.anchor).dense()
-        return cls(rows, space, centers, labels, totals, limits, prices)
+        return cls(rows, space, centers, labels, totals, limits, market)
 
     def moved_to(self, centers: Floats, squared_moves: Floats) -> "CheapestCenter":
-        moved = self.to(self.limits, self.prices, self.rows, self.space, centers)
-        if self.limits.misplaced(moved.totals.weight, moved.prices):
+        moved = self.to(self.limits, self.market.prices, self.rows, self.space, centers)
+        if self.limits.misplaced(moved.market.sizes, moved.market.prices):
             # Weighted rows were rounded, which could go in circles. So new labels must gain.
-            unchanged = replace(self, centers=centers, prices=moved.prices)
-            return min(unchanged, moved, key=CheapestCenter.inertia)
+            return min(replace(self, centers=centers), moved, key=CheapestCenter.inertia)
         return moved
 
-    def renumbered(self, order: Ints) -> "CheapestCenter":
-        plain = Assignment.renumbered(self, order)
-        return replace(
-            self,
-            centers=plain.centers,
-            labels=plain.labels,
-            totals=plain.totals,
-            prices=self.prices[order],
-        )
+
+def nearly_cleared(market: Market, limits: Limits) -> Market:
+    """The market at prices that misplace only a few rows."""
+    n_rows, total = market.rows.n_rows, market.sizes.sum()
+    few = total * max(FEW_ROWS * len(market.centers) / n_rows, FEW_SHARE)
+    misplaced, failures = limits.misplaced(market.sizes, market.prices), 0
+    while misplaced > few and failures < MAX_FAILURES:
+        # Each row that has to move is misplaced twice: where it is, and where it should be.
+        problem = _sampled_problem(market, limits, moving_share=min(misplaced / total, 1) / 2)
+        if not problem.temperatures.all():  # So many rows are tied that no price can part them.
+            break
+        market = market.repriced(problem.solve(market.prices, AIM * misplaced).prices)
+        before, misplaced = misplaced, limits.misplaced(market.sizes, market.prices)
+        failures += misplaced > before / 2
+    return market
 
 
-def _cleared(market: Market, limits: Limits) -> tuple[PerBlock, Floats]:
-    """The best labels for all rows, and prices that prove it."""
-    rows, offers, centers = market.rows, market.offers, market.centers
+def _sampled_problem(market: Market, limits: Limits, moving_share: float) -> Smoothed:
+    """A small problem whose sizes answer to the prices about as those of all rows do."""
+    cluster_rows = market.rows.n_rows / len(market.centers)
+    n_drawn, n_moving = DRAWS * cluster_rows**0.5, moving_share * cluster_rows
+    sample = market.border(lambda ranks: np.maximum(n_drawn / (ranks + n_moving), ranks == 0))
+    # Each cluster's sample is scaled to the cluster's true size.
+    weights = sample.weights * market.sizes[sample.labels] / sample.sizes[sample.labels]
+    # Smooth over about as many rows as have to move.
+    order = sample.margins.argsort()
+    last_moving = order[weights[order].cumsum().searchsorted(moving_share * weights.sum())]
+    temperatures = np.maximum(sample.margins[last_moving], FAR_SMOOTHING * sample.margins)
+    return Smoothed(np.ascontiguousarray(sample.costs), weights, temperatures, limits)
+
+
+def cleared(market: Market, limits: Limits) -> Market:
+    """The best labels for all rows, and prices that prove it.
+
+    The transport problem is solved for the rows nearest to a border. If its prices tempt other
+    rows to move, or it cannot meet the limits, then the border takes those in and widens.
+    """
     if not limits.misplaced(market.sizes, market.prices):
-        return offers.field(0), market.prices
-    border, room = _wide_enough_border(market, limits)
+        return market
+    k, rows_each = len(market.centers), BORDER_ROWS
     while True:
-        flow, prices = transport(border.costs, border.weights, room, market.prices)
-        renewed = market.repriced(prices).offers
-        tempted = Border.joined(rows.sweep(_tempted, offers, renewed, border.positions, centers))
-        if not len(tempted.positions):
-            labels = relabeled(rows, offers.field(0), border.positions, flow.argmax(axis=0))
-            return labels, prices
-        border, room = Border.joined([border, tempted]), room.less(-tempted.sizes)
-
-
-def _wide_enough_border(market: Market, limits: Limits) -> tuple[Border, Limits]:
-    """Rows near the borders whose moves can meet the limits, and the limits for these alone."""
-    share = BORDER_ROWS * len(market.centers) / market.rows.n_rows
-    while True:
-        border = nearest_to_borders(market, share)
+        border = market.border(lambda ranks, count=rows_each: ranks < count)
         room = limits.less(market.sizes - border.sizes)
-        if share >= 1 or room.can_hold(border.weights.sum()):
-            return border, room
-        share *= WIDENING
+        flow, prices = transport(border.costs, border.weights, border.labels, market.prices, room)
+        labels = flow.argmax(axis=0)
+        trial = market.repriced(prices).relabeled(border.positions, labels)
 
-
-def nearest_to_borders(market: Market, share: float) -> Border:
-    """That share of each cluster's rows which has the least margins."""
-    return Border.joined(market.rows.sweep(_nearest, market.offers, market.centers, share))
-
-
-def relabeled(rows: RowBlocks, labels: PerBlock, positions: Ints, new_labels: Ints) -> PerBlock:
-    """The labels, with new ones for the rows at these positions."""
-    return rows.advance(_relabeled, labels, positions, new_labels)[0]
-
-
-def _nearest(block: Rows, offers: Offers, centers: Floats, share: float) -> list[Border]:
-    index = np.flatnonzero(block.weights_of())
-    if share < 1:
-        labels = offers.labels[index].astype(np.min_scalar_type(len(centers)))  # Quick to sort.
-        ends = np.bincount(labels, minlength=len(centers)).cumsum()
-        clusters = np.split(index[labels.argsort(kind="stable")], ends[:-1])
-        index = np.concatenate([_least(members, offers.margins, share) for members in clusters])
-    return [Border.within(block, index, offers.labels, centers)]
-
-
-def _least(members: Ints, margins: Floats, share: float) -> Ints:
-    count = int(np.ceil(share * len(members)))
-    return members[margins[members].argpartition(count - 1)[:count]] if count else members
-
-
-def _tempted(block: Rows, old: Offers, new: Offers, border: Ints, centers: Floats) -> list[Border]:
-    """The rows outside the border that take another offer at the new prices."""
-    is_tempted = (new.labels != old.labels) & (block.weights_of() > 0)
-    is_tempted[border[_are_in(block, border)] - block.start] = False
-    return [Border.within(block, np.flatnonzero(is_tempted), old.labels, centers)]
-
-
-def _relabeled(block: Rows, labels: Ints, positions: Ints, new_labels: Ints) -> tuple[Ints, int]:
-    here = _are_in(block, positions)
-    labels = labels.copy()
-    labels[positions[here] - block.start] = new_labels[here]
-    return labels, 0
-
-
-def _are_in(block: Rows, positions: Ints) -> Bools:
-    return (positions >= block.start) & (positions < block.start + len(block))
+        split_sizes = trial.sizes - sizes_of(labels, border.weights, k) + flow.sum(axis=1)
+        is_best = limits.misplaced(split_sizes, prices) <= ROUNDING * k * market.sizes.sum()
+        if is_best or rows_each >= market.rows.n_rows:
+            return trial
+        market, rows_each = market.doubting(trial), 2 * rows_each

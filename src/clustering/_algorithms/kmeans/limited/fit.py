@@ -4,8 +4,9 @@ It is Lloyd's iteration with another assignment step: each row goes to its cheap
 every cluster has a price that keeps its size within the limits.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -16,15 +17,17 @@ from clustering._algorithms.kmeans.fit import Result, Settings
 from clustering._algorithms.kmeans.limited.cheapest import CheapestCenter
 from clustering._algorithms.kmeans.limited.limits import Limits
 from clustering._algorithms.kmeans.limited.packing import packed
-from clustering._algorithms.kmeans.limited.start import Start, swap_and_anneal
+from clustering._algorithms.kmeans.limited.start import Sample, swap_and_anneal
 from clustering._algorithms.kmeans.lloyd import StoppingRule, lloyd, tolerance_for
 from clustering._core.blocks import RowBlocks
 from clustering._core.rows import Rows
-from clustering._core.sampling import census, sampled
+from clustering._core.sampling import census
 from clustering._core.statistics import by_falling_size, inertia
 from clustering._core.types import Floats, Ints, Tick
 
-# On a table with LARGE_TABLE rows for each cluster, the default start goes on with a sample.
+# The default start searches among this many rows for each cluster.
+SEARCH_ROWS = 50
+# If the table has LARGE_TABLE rows for each, it goes on with a sample of SAMPLE_ROWS for each.
 LARGE_TABLE = 2_500
 SAMPLE_ROWS = 600
 SAMPLE_ITERATIONS = 30
@@ -34,23 +37,18 @@ GAIN_PER_TOL = 10
 GAIN_PER_TOL_IF_LARGE = 100
 
 
-@dataclass(frozen=True)
-class SmallGain:
-    """Stop when the average cluster's error falls by less than a share of itself.
+class SmallGain(NamedTuple):
+    """Stop when the rows' mean squared distance falls by little.
 
     Clusters that limits have cut out of one cloud can turn about it for a hundred iterations, each
     a costly one, and gain next to nothing.
     """
 
-    share: float
-    # The mean squared distance in each cluster. A move to the mean lowers it by the move's square.
-    errors: Floats
+    least_gain: float
 
     def is_met(self, centers: Floats, squared_moves: Floats) -> bool:
-        errors = np.maximum(self.errors, np.median(self.errors))
-        if not errors.all():
-            return not squared_moves.any()
-        return bool((squared_moves / errors).mean() <= self.share)
+        # A center's move to the mean lowers its rows' squared distances by the move's square.
+        return bool(squared_moves.mean() <= self.least_gain)
 
 
 def limited_kmeans(
@@ -67,34 +65,25 @@ def limited_kmeans(
     zeros cost the same anywhere and add nothing to a direction, so they count only toward sizes.
     """
     k = len(limits.low)
+    rows = rows.cache(lambda block: block)  # Where they must be read, read them once.
     directed = rows.map(without_empty) if settings.spherical else rows
     space = Space.of(rows, settings.spherical)
-    rows = space.prepare(rows)
+    shares = limits.scaled(1 / rows.sweep(census)[1])
 
     def run() -> Result:
         centers = settings.start(directed, space, k, rng)
-        prices: Floats = np.zeros(k)
         if adapts_start and k > 1:
-            shares = limits.scaled(1 / rows.sweep(census)[1])
-            start = swap_and_anneal(directed, space, centers, shares, rng, tick)
-            centers, prices, rule = _refined(start, rows, space, shares, settings.tol, rng)
+            centers, prices, rule = _adapted(centers, directed, space, shares, settings, rng, tick)
         else:
-            rule = tolerance_for(directed, space, settings.tol)
+            prices, rule = np.zeros(k), tolerance_for(directed, space, settings.tol)
 
-        last, n_iter, converged = lloyd(
-            rows,
-            space,
-            centers,
-            settings.max_iter,
-            rule,
-            polish=settings.dtype,
-            tick=tick,
-            assign=partial(CheapestCenter.to, limits, prices),
-            coasting=adapts_start,
+        assign = partial(CheapestCenter.to, limits, prices)
+        best, n_iter, converged = lloyd(
+            rows, space, centers, settings.max_iter, rule, settings.dtype, tick, assign
         )
-        assert isinstance(last, CheapestCenter)  # An assignment moves to one of its own kind.
-
-        best = _within_limits(last, settings)
+        assert isinstance(best, CheapestCenter)  # An assignment moves to one of its own kind.
+        if limits.breaches(best.totals.weight).any():
+            best = _repacked(best, settings)
         if not settings.keep_order:
             best = best.renumbered(by_falling_size(best.totals.weight, best.centers))
         return Result(
@@ -113,31 +102,36 @@ def limited_kmeans(
     return min((run() for _ in range(settings.n_init)), key=rank)
 
 
-def _refined(
-    start: Start, rows: RowBlocks, space: Space, shares: Limits, tol: float, rng: Generator
+def _adapted(
+    centers: Floats,
+    rows: RowBlocks,
+    space: Space,
+    shares: Limits,
+    settings: Settings,
+    rng: Generator,
+    tick: Tick,
 ) -> tuple[Floats, Floats, StoppingRule]:
-    """The centers, prices and stopping rule for all rows. A large table begins with a sample."""
-    centers, prices, errors = start
-    fine = SmallGain(GAIN_PER_TOL * tol, errors)
+    """Centers and prices that suit the limits, and the rule by which to stop from there."""
+    best = swap_and_anneal(Sample.of(rows, space, shares, SEARCH_ROWS, rng), centers, rng, tick)
+    mean_error = best.inertia() / best.rows.n_rows
+    rule = SmallGain(GAIN_PER_TOL * settings.tol * mean_error)
     if rows.n_rows < LARGE_TABLE * len(centers):
-        return centers, prices, fine
-    sample = space.prepare(sampled(rows, SAMPLE_ROWS * len(centers), rng))
-    assign = partial(CheapestCenter.to, shares.scaled(sample.sweep(census)[1]), prices)
-    run = lloyd(sample, space, centers, SAMPLE_ITERATIONS, fine, assign=assign, coasting=True)
-    last = run.assignment
+        return best.centers, best.market.prices, rule
+
+    sample = Sample.of(rows, space, shares, SAMPLE_ROWS, rng)
+    assign = partial(CheapestCenter.to, sample.limits, best.market.prices)
+    last = lloyd(sample.rows, space, best.centers, SAMPLE_ITERATIONS, rule, assign=assign)[0]
     assert isinstance(last, CheapestCenter)
-    coarse = SmallGain(GAIN_PER_TOL_IF_LARGE * tol, errors)
-    return last.centers, last.prices, coarse
+    rule = SmallGain(GAIN_PER_TOL_IF_LARGE * settings.tol * mean_error)
+    return last.centers, last.market.prices, rule
 
 
-def _within_limits(assignment: CheapestCenter, settings: Settings) -> CheapestCenter:
-    """If rounding has breached a limit: rows moved to mend that, and the centers at their means."""
-    if not assignment.limits.breaches(assignment.totals.weight).any():
-        return assignment
-    assignment = packed(assignment)
-    means = assignment.totals.means(assignment.space.anchor, assignment.centers)
-    centers = assignment.space.project(means, assignment.centers)
-    return replace(assignment, centers=centers.astype(settings.dtype).astype(np.float64))
+def _repacked(rounded: CheapestCenter, settings: Settings) -> CheapestCenter:
+    """Rows moved to mend a breach that rounding left, and the centers at their new means."""
+    space, limits = rounded.space, rounded.limits
+    whole = CheapestCenter.of(packed(rounded.market, limits), space, limits)
+    centers = space.project(whole.totals.means(space.anchor, whole.centers), whole.centers)
+    return replace(whole, centers=centers.astype(settings.dtype).astype(np.float64))
 
 
 def _final_labels(block: Rows, labels: Ints, centers: Floats) -> Ints:

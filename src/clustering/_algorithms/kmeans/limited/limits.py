@@ -26,13 +26,14 @@ class Limits(NamedTuple):
         return Limits(self.low - sizes, self.high - sizes)
 
     def scaled(self, factor: float) -> "Limits":
-        """The limits for a sample that has `factor` times the weight."""
+        """The limits for rows that have `factor` times the weight."""
         return Limits(self.low * factor, self.high * factor)
 
-    def can_hold(self, weight: float) -> bool:
-        """Whether rows of this total weight can be shared out."""
-        needed = np.maximum(self.low, 0).sum()
-        return bool((self.high >= 0).all() and needed <= weight <= self.high.sum())
+    def in_whole_rows(self, n_rows: int) -> "Limits":
+        """From shares of the total, the nearest limits that so many rows can meet unsplit."""
+        low, high = np.round(self.scaled(n_rows))
+        mean = n_rows / len(low)
+        return Limits(np.minimum(low, np.floor(mean)), np.maximum(high, np.ceil(mean)))
 
     def quotas(self, sizes: Floats, prices: Floats) -> Floats:
         """The sizes nearest to `sizes` that agree with the prices."""

@@ -1,67 +1,59 @@
 """Whole rows under limits on weight.
 
 The transport problem splits a few weighted rows between clusters. Each goes whole to one of them,
-and that can breach a limit. To mend it for certain is bin packing, which is NP-hard, so two plain
-remedies are tried: limits tightened by the breach, and then single moves and swaps.
+and that can breach a limit. To mend that is bin packing, which is NP-hard. Single moves and swaps
+nearly always do it, and where they fail on a small problem, an integer program settles it.
 """
 
-from dataclasses import replace
-
 import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, milp
 
-from clustering._algorithms.kmeans.limited.cheapest import (
-    CheapestCenter,
-    nearest_to_borders,
-    relabeled,
-)
 from clustering._algorithms.kmeans.limited.limits import Limits
-from clustering._algorithms.kmeans.limited.offers import Market
-from clustering._core.statistics import tally
+from clustering._algorithms.kmeans.limited.market import Border, Market
 from clustering._core.types import Floats, Ints
 
-MAX_TIGHTENINGS = 8
-# Moves and swaps are sought among about this many rows of each cluster.
+# Only this many rows of each cluster may move: those nearest to a border.
 MOVABLE_ROWS = 100
 # An exchange must mend this share of a squared breach, and each cluster gets this many.
 MIN_MENDING = 0.01
 MAX_EXCHANGES = 20
+# The integer program takes up to this many rows × clusters, and this many seconds.
+MAX_CHOICES = 10_000
+TIME_LIMIT = 20
+# It ends at a packing whose cost is provably within this share of the least.
+GAP = 0.5
 
 
-def packed(assignment: CheapestCenter) -> CheapestCenter:
-    """The assignment, changed as little as it takes to meet the limits; or the nearest miss."""
-    limits = assignment.limits
-    trial = assignment
-    for _ in range(MAX_TIGHTENINGS):
-        breaches = limits.breaches(trial.totals.weight)
-        if not breaches.any():
-            return replace(trial, limits=limits)
-        tighter = _tightened(trial, breaches)
-        if (tighter.low > tighter.high).any() or not tighter.can_hold(trial.totals.weight.sum()):
-            break
-        trial = CheapestCenter.to(tighter, trial.prices, trial.rows, trial.space, trial.centers)
-    return _exchanged(replace(trial, limits=limits))
+def packed(market: Market, limits: Limits) -> Market:
+    """The market with a few rows moved to meet the limits; or else the nearest miss."""
+    border = market.border(lambda ranks: ranks < MOVABLE_ROWS)
+    paid = border.costs + market.prices[:, None]
+    labels = exchange(paid, border.weights, border.labels, market.sizes, limits)
+    exchanged = market.relabeled(border.positions, labels)
+    if not limits.breaches(exchanged.sizes).any() or border.costs.size > MAX_CHOICES:
+        return exchanged
+    solution = integer_program(border, limits.less(market.sizes - border.sizes))
+    return exchanged if solution is None else market.relabeled(border.positions, solution)
 
 
-def _tightened(assignment: CheapestCenter, breaches: Floats) -> Limits:
-    """Each breached limit, moved inward by as much as rounding went past it."""
-    low, high = assignment.limits
-    sizes = assignment.totals.weight
-    return Limits(
-        np.where(breaches < 0, low + (low - sizes), low),
-        np.where(breaches > 0, high - (sizes - high), high),
+def integer_program(border: Border, limits: Limits) -> Ints | None:
+    """Labels of low cost that meet the limits; None if there are none, or time runs out."""
+    k, n = border.costs.shape
+    # The solver's tolerances are absolute, so it gets weights and costs of about 1.
+    unit = border.weights.mean()
+    weights, costs = border.weights / unit, border.costs * border.weights
+    # Variable (j, i) is 1 if row i is in cluster j.
+    one_cluster_each = LinearConstraint(sparse.kron(np.ones(k), sparse.eye(n)), 1, 1)
+    sizes = LinearConstraint(sparse.kron(sparse.eye(k), weights), *limits.scaled(1 / unit))
+    result = milp(
+        costs.ravel() / (costs.mean() or 1),
+        integrality=np.ones(k * n),
+        bounds=Bounds(0, 1),
+        constraints=[one_cluster_each, sizes],
+        options={"time_limit": TIME_LIMIT, "mip_rel_gap": GAP},
     )
-
-
-def _exchanged(assignment: CheapestCenter) -> CheapestCenter:
-    """The assignment after `exchange` among the rows near a border."""
-    rows, centers, prices = assignment.rows, assignment.centers, assignment.prices
-    market = Market.at(rows, centers, prices).holding(assignment.labels)
-    border = nearest_to_borders(market, MOVABLE_ROWS * len(centers) / rows.n_rows)
-    paid = border.costs + prices[:, None]
-    new = exchange(paid, border.weights, border.labels, assignment.totals.weight, assignment.limits)
-    labels = relabeled(rows, assignment.labels, border.positions, new)
-    totals = rows.sweep(tally, labels, len(centers), assignment.space.anchor).dense()
-    return replace(assignment, labels=labels, totals=totals)
+    return None if result.x is None else result.x.reshape(k, n).argmax(axis=0)
 
 
 def exchange(costs: Floats, weights: Floats, labels: Ints, sizes: Floats, limits: Limits) -> Ints:

@@ -1,4 +1,4 @@
-"""A smoothed transport problem, whose prices Newton's method finds in a few steps.
+"""Nearly right prices, by Newton's method on a smoothed problem.
 
 At a temperature T, a row is shared among the clusters in proportion to exp(−(cost + price) / T).
 Sizes are then smooth in the prices, and the right prices maximize a concave function, the dual of
@@ -15,14 +15,12 @@ from clustering._core.types import Floats
 # A share under exp(−this) is nothing, and smaller numbers would slow the arithmetic down.
 FAINTEST = 30.0
 MAX_STEPS = 20
-# The first step changes no price by more than this many temperatures.
+# The first step changes no price by more than this many temperatures. That reach grows by
+# REACH_FACTOR after a step that gains, and shrinks by it after one that loses.
 FIRST_REACH = 8.0
-# The reach grows by this factor after a step that gains, and shrinks by it after one that loses.
 REACH_FACTOR = 4.0
-# This share of the largest response is added to all, since raising all prices alike does nothing.
+# Raising all prices alike changes no size, so this share of the largest response damps every step.
 RIDGE = 1e-9
-# A price is not offset on the word of less than this share of one row.
-LEAST_RESPONSE = 1e-3
 
 
 class Sharing(NamedTuple):
@@ -31,7 +29,8 @@ class Sharing(NamedTuple):
     prices: Floats
     # (k, n); each row's shares add up to 1.
     shares: Floats
-    sizes: Floats
+    # By how much each size is more than its price calls for.
+    excess: Floats
     # What Newton's method raises.
     dual: float
 
@@ -49,56 +48,44 @@ class Smoothed(NamedTuple):
         sharing = self._sharing(prices)
         reach = FIRST_REACH * self.temperatures.min()
         for _ in range(MAX_STEPS):
-            excess = sharing.sizes - self.limits.quotas(sharing.sizes, sharing.prices)
-            if np.abs(excess).sum() <= enough or not reach:
+            if np.abs(sharing.excess).sum() <= enough or not reach:
                 break
-            trial = self._sharing(self._newton_step(sharing, excess, reach))
+            trial = self._sharing(self._newton_step(sharing, reach))
             if trial.dual > sharing.dual:
                 sharing, reach = trial, reach * REACH_FACTOR
             else:
                 reach = np.abs(trial.prices - sharing.prices).max() / REACH_FACTOR
         return sharing
 
-    def offsetting(self, sharing: Sharing, costs: Floats) -> Floats:
-        """Prices that keep the sizes of `sharing` under these other costs, to first order."""
-        rises = costs - self.costs
-        rises -= np.einsum("ji,ji->i", sharing.shares, rises)
-        gained = -(sharing.shares * rises) @ (self.weights / self.temperatures)
-        damping = LEAST_RESPONSE * self.weights.mean() / self.temperatures.min()
-        return self._shedding(sharing, gained, np.sign(sharing.prices), damping)
-
     def _sharing(self, prices: Floats) -> Sharing:
-        table = self.costs + prices[:, None]
-        least = table.min(axis=0)
-        # In place, the table becomes exp((least − paid) / T), and then the shares.
-        table -= least
-        np.minimum(table, FAINTEST * self.temperatures, out=table)
-        table /= -self.temperatures
-        np.exp(table, out=table)
-        total = table.sum(axis=0)
-        table /= total
-        paid = self.weights @ (least - self.temperatures * np.log(total))
-        refunded = prices @ np.where(prices > 0, self.limits.high, self.limits.low)
-        return Sharing(prices, table, table @ self.weights, float(paid - refunded))
+        paid = self.costs + prices[:, None]
+        least = paid.min(axis=0)
+        paid -= least
+        paid /= self.temperatures
+        shares = np.exp(-np.minimum(paid, FAINTEST, out=paid).astype(np.float32))
+        totals = shares.sum(axis=0)
+        shares /= totals
+        sizes = np.einsum("ji,i->j", shares, self.weights)
+        softly_paid = self.weights @ (least - self.temperatures * np.log(totals))
+        quotas = self.limits.quotas(sizes, prices)
+        return Sharing(prices, shares, sizes - quotas, dual=softly_paid - prices @ quotas)
 
-    def _newton_step(self, sharing: Sharing, excess: Floats, reach: float) -> Floats:
-        """The next prices, damped so that none changes by more than `reach`."""
-        side = np.sign(np.where(sharing.prices != 0, sharing.prices, excess))
-        return self._shedding(sharing, excess, side, damping=np.abs(excess).max() / reach)
+    def _newton_step(self, sharing: Sharing, reach: float) -> Floats:
+        """Prices that shed the excess to first order, damped so that none goes past `reach`."""
+        prices, shares, excess, _ = sharing
+        # The weight that passes between each two clusters, for a unit of difference in price.
+        mobility = self.weights / self.temperatures
+        scaled = shares * np.sqrt(mobility / mobility.max()).astype(np.float32)
+        passing = (scaled @ scaled.T).astype(np.float64) * mobility.max()
+        leaving = passing.sum(axis=1)
+        damping = np.abs(excess).max() / reach + RIDGE * leaving.max()
+        response = np.diag(leaving + damping) - passing
 
-    def _shedding(self, sharing: Sharing, excess: Floats, side: Floats, damping: float) -> Floats:
-        """The prices at which each cluster loses its excess, to first order.
-
-        `side` is 1 for a cluster held at its maximum, −1 at its minimum, and 0 for one left alone.
-        """
-        # The weight that cluster i loses for each unit of rise in price j.
-        mobile = sharing.shares * (self.weights / self.temperatures)
-        mobility = mobile.sum(axis=1)
-        response = np.diag(mobility + damping + RIDGE * mobility.max()) - mobile @ sharing.shares.T
-
+        # 1 for a cluster that is held at its maximum, −1 at its minimum, and 0 if it is free.
+        side = np.sign(np.where(prices != 0, prices, excess))
         has_room = self.limits.low < self.limits.high
-        bound = np.flatnonzero((side != 0) | ~has_room)
-        prices = sharing.prices.copy()
-        prices[bound] += np.linalg.solve(response[bound][:, bound], excess[bound])
+        held = np.flatnonzero((side != 0) | ~has_room)
+        prices = prices.copy()
+        prices[held] += np.linalg.solve(response[held][:, held], excess[held])
         # Past zero a price would answer to the other limit, so it stops there.
         return np.where((prices * side < 0) & has_room, 0, prices)

@@ -12,23 +12,20 @@ import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.kmeans.assignment import Space
-from clustering._algorithms.kmeans.limited.limits import Limits, sizes_of
-from clustering._algorithms.kmeans.limited.offers import Market
-from clustering._algorithms.kmeans.limited.prices import nearly_cleared
+from clustering._algorithms.kmeans.limited.cheapest import CheapestCenter
+from clustering._algorithms.kmeans.limited.limits import Limits
 from clustering._algorithms.kmeans.limited.smoothed import Smoothed
-from clustering._algorithms.kmeans.limited.transport import transport
 from clustering._algorithms.kmeans.seeding import spin
 from clustering._core.blocks import ArrayBlocks, RowBlocks
 from clustering._core.sampling import sample
-from clustering._core.types import Floats, Ints, Tick
+from clustering._core.types import Floats, Tick
 
-ROWS_PER_CLUSTER = 50
-# The sample is taken evenly from the cells around this many random rows for each cluster, out of
-# a pool that is this many times its size. It then has each region's share of the rows right.
-CELLS_PER_CLUSTER = 4
-POOL = 20
+# A sample is taken evenly from the cells around this many random rows for each cluster, out of a
+# pool of POOL_ROWS for each. It then has each region's share of the rows right.
+CELLS = 4
+POOL_ROWS = 1000
 
-# The search ends after k swaps, or this many, that gain less than MIN_GAIN of the cost.
+# The search ends after k swaps, or this many, that gain less than MIN_GAIN of the inertia.
 MAX_FAILURES = 8
 MIN_GAIN = 0.005
 # A swap's work grows as k², and its gain falls. So failures × k² may be no more than this.
@@ -41,52 +38,44 @@ FIRST_HEAT = 0.25
 COOLING = 0.6
 # After a swap it starts this much colder, to leave the other centers where they are.
 SWAP_HEAT = 0.3
-# It is cold once the average row has this share in one cluster.
+# It is cold once the average row has this share in one cluster, and then ends at the first step
+# that gains less than SETTLED of the cost.
 COLD = 0.93
+SETTLED = 1e-3
+MAX_STEPS = 50
 # The share of the rows that may be misplaced during annealing.
 LOOSE = 0.03
-MAX_STEPS = 50
 # A cluster with shares of less than this in all has no rows in the sample.
 NO_ROWS = 1e-3
-# Centers that have run together are shaken apart by this share of √temperature.
-JITTER = 0.05
-# Annealing ends once it is cold and a step gains less than this share of the cost.
-SETTLED = 1e-3
-
-
-class Trial(NamedTuple):
-    """Centers; and the prices, labels and errors of the sample's best plan for them."""
-
-    centers: Floats
-    prices: Floats
-    labels: Ints
-    # The sum of squares of each cluster.
-    errors: Floats
-
-    @property
-    def cost(self) -> float:
-        return float(self.errors.sum())
-
-
-class Start(NamedTuple):
-    """First centers and prices, and the mean squared distance to expect in each cluster."""
-
-    centers: Floats
-    prices: Floats
-    errors: Floats
 
 
 class Sample(NamedTuple):
     """Rows of weight 1 that stand for all, and the limits that they must meet."""
 
     X: Any
-    blocks: RowBlocks
+    rows: RowBlocks
     limits: Limits
     space: Space
 
+    @classmethod
+    def of(
+        cls, rows: RowBlocks, space: Space, shares: Limits, rows_each: int, rng: Generator
+    ) -> "Sample":
+        """Draw by weight, at even steps along a list in which neighbors stand together."""
+        k = len(shares.low)
+        X, weights = sample(rows, POOL_ROWS * k, rng)
+        size = rows_each * k
+        if len(weights) > size or np.ptp(weights):
+            pool = ArrayBlocks.of(X)
+            sites = pool.take(spin(weights, rng.random(CELLS * k)))
+            cells = pool.join(lambda block: block.nearest(sites), dtype=np.intp)
+            order = cells.argsort(kind="stable")
+            X = X[order[spin(weights[order], (np.arange(size) + rng.random()) / size)]]
+        return cls(X, ArrayBlocks.of(X), shares.in_whole_rows(X.shape[0]), space)
+
     def costs(self, centers: Floats) -> Floats:
         """The (k, rows) table of squared distances."""
-        parts = self.blocks.sweep(lambda block: [block.distances(centers)])
+        parts = self.rows.sweep(lambda block: [block.distances(centers)])
         return np.ascontiguousarray(np.hstack(parts))
 
     def means(self, shares: Floats, centers: Floats) -> Floats:
@@ -95,100 +84,54 @@ class Sample(NamedTuple):
         means = np.divide(shares @ self.X, sizes, out=centers.copy(), where=sizes > NO_ROWS)
         return self.space.project(means, centers)
 
+    def assigned(self, centers: Floats, prices: Floats) -> CheapestCenter:
+        return CheapestCenter.to(self.limits, prices, self.rows, self.space, centers)
 
-def swap_and_anneal(
-    rows: RowBlocks, space: Space, centers: Floats, shares: Limits, rng: Generator, tick: Tick
-) -> Start:
-    """From good centers without limits, good ones with limits.
 
-    `shares` are the limits as shares of the total weight.
-    """
-    k = len(centers)
-    X = _even_sample(rows, k, rng)
-    sample = Sample(X, ArrayBlocks.of(X), _in_whole_rows(shares, X.shape[0]), space)
-    costs = sample.costs(centers)
+def swap_and_anneal(sample: Sample, centers: Floats, rng: Generator, tick: Tick) -> CheapestCenter:
+    """From good centers without limits, good ones with limits."""
+    k, costs = len(centers), sample.costs(centers)
     least, next_least = np.partition(costs, 1, axis=0)[:2]
     heat = FIRST_HEAT * float(np.median(next_least - least))
-    no_prices = np.zeros(k)
-    nearest = costs.argmin(axis=0)
-    n = len(nearest)
-    sizes = sizes_of(nearest, np.ones(n), k)
-    if not heat or not sample.limits.breaches(sizes).any():
-        errors = np.bincount(nearest, least, k)
-        return Start(centers, no_prices, errors * k / n)
+    free_sizes = np.bincount(costs.argmin(axis=0), minlength=k).astype(np.float64)
+    if not heat or not sample.limits.breaches(free_sizes).any():
+        return sample.assigned(centers, np.zeros(k))
 
-    best = _anneal(sample, centers, no_prices, heat, rng)
-    patience = min(k, MAX_FAILURES, SWAP_WORK // k**2)
-    failures = 0
-    # Limits cannot lower the cost, so there is no gain to be had below the cost without them.
-    while failures < patience and (1 - 2 * MIN_GAIN) * best.cost > least.sum():
-        centers, prices = _swapped(sample, best, rng)
-        trial = _anneal(sample, centers, prices, heat * SWAP_HEAT, rng)
-        if trial.cost > (1 - MIN_GAIN) * best.cost:
-            failures += 1
-        if trial.cost < best.cost:
-            best = trial
+    best = _anneal(sample, centers, np.zeros(k), heat)
+    failures, patience = 0, min(k, MAX_FAILURES, SWAP_WORK // k**2)
+    # Limits cannot lower the inertia, so there is no gain to be had below that without them.
+    while failures < patience and (1 - 2 * MIN_GAIN) * best.inertia() > least.sum():
+        trial = _anneal(sample, *_swapped(best, rng), SWAP_HEAT * heat)
+        failures += trial.inertia() > (1 - MIN_GAIN) * best.inertia()
+        best = min(best, trial, key=CheapestCenter.inertia)
         tick()
-    return Start(best.centers, best.prices, best.errors * k / n)
+    return best
 
 
-def _even_sample(rows: RowBlocks, k: int, rng: Generator) -> Any:
-    """Rows drawn by weight at even steps along a list in which neighbors stand together."""
-    X, weights = sample(rows, POOL * ROWS_PER_CLUSTER * k, rng)
-    size = ROWS_PER_CLUSTER * k
-    if len(weights) <= size and np.ptp(weights) == 0:
-        return X
-    pool = ArrayBlocks.of(X)
-    sites = pool.take(spin(weights, rng.random(CELLS_PER_CLUSTER * k)))
-    cells = pool.join(lambda block: block.nearest(sites), dtype=np.intp)
-    order = cells.argsort(kind="stable")
-    steps = (np.arange(size) + rng.random()) / size
-    return X[order[spin(weights[order], steps)]]
-
-
-def _in_whole_rows(shares: Limits, n_rows: int) -> Limits:
-    """The nearest limits that n rows can meet unsplit, which spares the exact step much work."""
-    low, high = shares.scaled(n_rows)
-    mean = n_rows / len(low)
-    return Limits(np.minimum(low.round(), np.floor(mean)), np.maximum(high.round(), np.ceil(mean)))
-
-
-def _swapped(sample: Sample, trial: Trial, rng: Generator) -> tuple[Floats, Floats]:
+def _swapped(present: CheapestCenter, rng: Generator) -> tuple[Floats, Floats]:
     """The centers and prices, with a cheap cluster's center moved to a row of a dear one."""
+    centers, prices = present.centers.copy(), present.market.prices.copy()
     # A center that no sampled row has may serve a few far rows, so it is left where it is.
-    filled = np.unique(trial.labels)
-    by_price = filled[trial.prices[filled].argsort(kind="stable")]
+    filled = np.flatnonzero(present.totals.count)
+    by_price = filled[prices[filled].argsort(kind="stable")]
     ranks = spin(RANK_DECAY ** np.arange(len(by_price)), rng.random(2))
     cheap, dear = by_price[ranks[0]], by_price[-1 - ranks[1]]
-    row = spin((trial.labels == dear).astype(float), rng.random(1))
-    centers, prices = trial.centers.copy(), trial.prices.copy()
-    centers[cheap], prices[cheap] = sample.blocks.take(row)[0], prices[dear]
+    row = rng.choice(np.flatnonzero(np.concatenate(present.labels) == dear), 1)
+    centers[cheap], prices[cheap] = present.rows.take(row)[0], prices[dear]
     return centers, prices
 
 
-def _anneal(
-    sample: Sample, centers: Floats, prices: Floats, temperature: float, rng: Generator
-) -> Trial:
-    """Lloyd's iteration with shared rows, ever colder; and then one exact step."""
-    weights = np.ones(sample.X.shape[0])
-    costs, last_cost = sample.costs(centers), np.inf
+def _anneal(sample: Sample, centers: Floats, prices: Floats, temperature: float) -> CheapestCenter:
+    """Move the centers to the means of shared rows, ever colder; and then make one exact step."""
+    weights, last_cost = np.ones(sample.rows.n_rows), np.inf
     for _ in range(MAX_STEPS):
-        problem = Smoothed(costs, weights, temperature * weights, sample.limits)
-        sharing = problem.solve(prices, LOOSE * len(weights))
-        centers = sample.means(sharing.shares, centers)
-        is_cold = sharing.shares.max(axis=0).mean() >= COLD
-        if not is_cold:
+        problem = Smoothed(sample.costs(centers), weights, temperature * weights, sample.limits)
+        prices, shares, _, cost = problem.solve(prices, LOOSE * len(weights))
+        centers = sample.means(shares.astype(np.float64), centers)
+        if shares.max(axis=0).mean() < COLD:
             temperature *= COOLING
-            shake = JITTER * np.sqrt(temperature / centers.shape[1])
-            centers += shake * rng.standard_normal(centers.shape)
-        costs = sample.costs(centers)
-        prices = problem.offsetting(sharing, costs)
-        if is_cold:
-            if last_cost - sharing.dual <= SETTLED * abs(sharing.dual):
-                break
-            last_cost = sharing.dual
-    # The exact step moves rows one by one, so the prices are first brought near.
-    market = Market.at(sample.blocks, centers, prices)
-    near_prices = nearly_cleared(market, sample.limits).prices
-    flow, prices = transport(costs, weights, sample.limits, near_prices)
-    return Trial(centers, prices, flow.argmax(axis=0), (flow * costs).sum(axis=1))
+        elif last_cost - cost <= SETTLED * abs(cost):
+            break
+        else:
+            last_cost = cost
+    return sample.assigned(centers, prices)

@@ -2,9 +2,6 @@
 
 This is a minimum-cost flow on a graph whose nodes are the clusters alone. The arc from a to b
 stands for the row of a that is cheapest to move to b.
-
-One more node, the reserve, takes up the room between the limits: to send weight from a cluster to
-the reserve is to raise that cluster's quota.
 """
 
 from itertools import pairwise
@@ -12,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering._algorithms.kmeans.limited.limits import ROUNDING, Limits, sizes_of
+from clustering._algorithms.kmeans.limited.limits import ROUNDING, Limits
 from clustering._core.types import Bools, Floats, Ints
 
 
@@ -26,102 +23,90 @@ class Plan(NamedTuple):
     prices: Floats
 
 
-def transport(costs: Floats, weights: Floats, limits: Limits, prices: Floats) -> Plan:
+def transport(costs: Floats, weights: Floats, labels: Ints, prices: Floats, limits: Limits) -> Plan:
     """Return the plan of least cost. costs is (k, n), for one unit of weight.
 
-    Any first prices will do, but the work grows with the number of rows that they misplace.
+    It starts from `labels`, the rows' cheapest clusters at `prices`. Any prices will do, but the
+    work grows with the number of rows that they misplace. Limits that cannot be met are missed.
     """
-    network = Network(costs, weights, limits, prices)
-    negligible = ROUNDING * weights.sum() / len(costs)
-    while (sources := network.excess > negligible).any():
-        lengths, previous = shortest_paths(network.priced_arcs(), sources)
-        targets = np.flatnonzero((network.excess < -negligible) & np.isfinite(lengths))
-        if not len(targets):  # What is left over is rounding in the limits.
-            break
-        # At these prices the moves along the paths are free, and no other move gains anything.
-        network.prices -= np.minimum(lengths, lengths[targets].max())
-        network.send_along([_path_to(target, previous) for target in targets.tolist()])
-    return Plan(network.flow, network.prices[:-1] - network.prices[network.reserve])
+    k, n = costs.shape
+    quotas = limits.quotas(np.bincount(labels, weights, k), prices)
+    # Every cluster is filled to its maximum, with the help of a filler: one more row, as heavy as
+    # the room between the limits. What is not needed of it lies in one more cluster, the reserve.
+    fillers, clusters, reserve = n + np.arange(k), np.arange(k), k
+    all_costs, flow = np.full((n + k, k + 1), np.inf), np.zeros((n + k, k + 1), order="F")
+    all_costs[:n, :k] = costs.T
+    all_costs[fillers, clusters] = all_costs[fillers, reserve] = 0
+    flow[np.arange(n), labels] = weights
+    flow[fillers, clusters], flow[fillers, reserve] = limits.high - quotas, quotas - limits.low
+    excess = flow.sum(axis=0) - np.append(limits.high, weights.sum() - limits.low.sum())
+
+    prices = Network(all_costs, flow, excess).balance(np.append(prices, 0))
+    return Plan(flow[:n, :k].T, prices[:k] - prices[reserve])
 
 
 class Network:
-    """A plan that is the best for its own sizes, on its way to sizes that meet the limits."""
+    """A flow that is the cheapest for its own sizes. Both tables are (rows, clusters)."""
 
-    def __init__(self, costs: Floats, weights: Floats, limits: Limits, prices: Floats) -> None:
-        k, n = costs.shape
-        self.costs, self.limits, self.reserve = costs, limits, k
-        self.prices = np.append(prices, 0)
-        labels = (costs + prices[:, None]).argmin(axis=0)
-        self.flow = np.zeros((k, n))
-        self.flow[labels, np.arange(n)] = weights
-        sizes = sizes_of(labels, weights, k)
-        self.quotas = limits.quotas(sizes, prices)
-        # What each node must still send away, or if negative, receive.
-        self.excess = np.append(sizes - self.quotas, self.quotas.sum() - sizes.sum())
-        self.members = [np.flatnonzero(labels == cluster) for cluster in range(k)]
-        self.arcs = np.full((k + 1, k + 1), np.inf)
-        for cluster in range(k):
+    def __init__(self, costs: Floats, flow: Floats, excess: Floats) -> None:
+        self.costs, self.flow = costs, flow
+        # What each cluster must still send away, or if negative, receive.
+        self.excess = excess
+        self.arcs = np.empty((len(excess), len(excess)))
+        # For each cluster: its rows, and what it costs to move each of them to each cluster.
+        self.moves: dict[int, tuple[Ints, Floats]] = {}
+        for cluster in range(len(excess)):
             self._renew_arcs(cluster)
 
-    def priced_arcs(self) -> Floats:
-        """What it costs to move weight between nodes, prices included. None is negative."""
-        self.arcs[:-1, self.reserve] = np.where(self.quotas < self.limits.high, 0, np.inf)
-        self.arcs[self.reserve, :-1] = np.where(self.quotas > self.limits.low, 0, np.inf)
-        return np.maximum(self.arcs + self.prices - self.prices[:, None], 0)
+    def balance(self, prices: Floats) -> Floats:
+        """Send every excess along the cheapest paths, and return the prices at the end."""
+        negligible = ROUNDING * self.flow.sum() / len(prices)
+        while True:
+            priced_arcs = np.maximum(self.arcs + prices - prices[:, None], 0)
+            lengths, previous = shortest_paths(priced_arcs, sources=self.excess > negligible)
+            targets = np.flatnonzero((self.excess < -negligible) & np.isfinite(lengths))
+            if not len(targets):
+                return prices
+            # At these prices the moves along the paths are free, and no other move gains anything.
+            prices = prices - np.minimum(lengths, lengths[targets].max())
+            paths = [_path_to(target, previous) for target in targets.tolist()]
+            used = [path for path in paths if self._send_along(path)]
+            for cluster in set().union(*used):
+                self._renew_arcs(cluster)
 
-    def send_along(self, paths: list[list[int]]) -> None:
-        """Send as much along each path as its ends need and its arcs can still carry."""
-        changed: set[int] = set()
-        for path in paths:
-            amount = min(self.excess[path[0]], -self.excess[path[-1]])
-            moves = []
-            for a, b in pairwise(path):
-                if amount <= 0:
-                    break
-                rows, capacity = self._carriers(a, b)
-                moves.append((a, b, rows))
-                amount = min(amount, capacity)
-            if amount > 0:
-                for a, b, rows in moves:
-                    self._move(a, b, rows, amount)
-                self.excess[path[0]] -= amount
-                self.excess[path[-1]] += amount
-                changed.update(path)
-        for cluster in changed - {self.reserve}:
-            self._renew_arcs(cluster)
+    def _send_along(self, path: list[int]) -> bool:
+        """Send as much as the ends need and the arcs can still carry. False if that is nothing."""
+        amount = min(self.excess[path[0]], -self.excess[path[-1]])
+        steps = []
+        for a, b in pairwise(path):
+            rows, rises = self.moves[a]
+            cheapest = rows[rises[:, b] <= self.arcs[a, b]].tolist()  # Several, if rows repeat.
+            amount = min(amount, sum(self.flow[row, a] for row in cheapest))
+            if amount <= 0:
+                return False
+            steps.append((cheapest, a, b))
+        for cheapest, a, b in steps:
+            self._move(cheapest, a, b, amount)
+        self.excess[path[0]] -= amount
+        self.excess[path[-1]] += amount
+        return True
 
-    def _carriers(self, a: int, b: int) -> tuple[Ints, float]:
-        """The rows that can go from a to b at the cost of that arc, and their weight."""
-        if b == self.reserve:
-            return np.empty(0, np.intp), self.limits.high[a] - self.quotas[a]
-        if a == self.reserve:
-            return np.empty(0, np.intp), self.quotas[b] - self.limits.low[b]
-        members = self.members[a]
-        extra = self.costs[b].take(members) - self.costs[a].take(members)
-        rows = members[extra <= self.arcs[a, b]]
-        return rows, self.flow[a].take(rows).sum()
-
-    def _move(self, a: int, b: int, rows: Ints, amount: float) -> None:
-        if b == self.reserve:
-            self.quotas[a] += amount
-        elif a == self.reserve:
-            self.quotas[b] -= amount
-        else:
-            for row in rows.tolist():
-                moved = min(amount, self.flow[a, row])
-                self.flow[a, row] -= moved
-                self.flow[b, row] += moved
-                amount -= moved
-                if amount <= 0:
-                    break
+    def _move(self, rows: list[int], a: int, b: int, amount: float) -> None:
+        for row in rows:
+            moved = min(amount, self.flow[row, a])
+            self.flow[row, a] -= moved
+            self.flow[row, b] += moved
+            amount -= moved
 
     def _renew_arcs(self, cluster: int) -> None:
-        members = self.members[cluster] = self.flow[cluster].nonzero()[0]
-        costs = self.costs.take(members, axis=1)
-        self.arcs[cluster, :-1] = (costs - costs[cluster]).min(axis=1, initial=np.inf)
+        rows = self.flow[:, cluster].nonzero()[0]
+        costs = self.costs.take(rows, axis=0)
+        rises = costs - costs[:, cluster, None]
+        self.moves[cluster] = rows, rises
+        self.arcs[cluster] = rises.min(axis=0, initial=np.inf)
 
 
-def shortest_paths(arcs: Floats, sources: Bools) -> tuple[Floats, Ints]:
+def shortest_paths(arcs: Floats, sources: Bools) -> tuple[Floats, list[int]]:
     """Bellman-Ford: each node's distance from the nearest source, and the node before it or -1."""
     lengths = np.where(sources, 0, np.inf)
     previous = np.full(len(arcs), -1)
@@ -133,11 +118,11 @@ def shortest_paths(arcs: Floats, sources: Bools) -> tuple[Floats, Ints]:
         lengths[improved] = shortest[improved]
         previous[improved] = frontier[through.argmin(axis=0)[improved]]
         frontier = improved
-    return lengths, previous
+    return lengths, previous.tolist()
 
 
-def _path_to(target: int, previous: Ints) -> list[int]:
+def _path_to(target: int, previous: list[int]) -> list[int]:
     path = [target]
     while previous[path[-1]] >= 0:
-        path.append(int(previous[path[-1]]))
+        path.append(previous[path[-1]])
     return path[::-1]
