@@ -5,6 +5,11 @@ and that can breach a limit. To mend that is bin packing, which is NP-hard. Sing
 nearly always do it, and where they fail on a small problem, an integer program settles it.
 """
 
+from collections.abc import Iterator
+from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
@@ -18,6 +23,8 @@ MOVABLE_ROWS = 100
 # An exchange must mend this share of a squared breach, and each cluster gets this many.
 MIN_MENDING = 0.01
 MAX_EXCHANGES = 20
+EXCHANGE_ROWS = 14
+PARTNERS = 3
 # The integer program takes up to this many rows × clusters, and this many seconds.
 MAX_CHOICES = 10_000
 TIME_LIMIT = 20
@@ -57,50 +64,63 @@ def integer_program(border: Border, limits: Limits) -> Ints | None:
 
 
 def exchange(costs: Floats, weights: Floats, labels: Ints, sizes: Floats, limits: Limits) -> Ints:
-    """Move or swap rows for as long as that shrinks the breaches. costs is (k, n).
-
-    Each time, take the exchange that costs least for the breach that it mends. Breaches count
-    squared, so that a large one may be passed on in parts that other exchanges can mend.
-    """
-    k, n = costs.shape
-    # A move is a swap with a row of no weight, so each cluster gets one.
-    costs = np.hstack([costs, np.zeros((k, k))]) * np.append(weights, np.zeros(k))
-    weights, labels = np.append(weights, np.zeros(k)), np.append(labels, np.arange(k))
-    sizes = sizes.copy()
-    for _ in range(MAX_EXCHANGES * k):
+    """Exchange rows between two clusters at a time, for as long as that shrinks the breaches."""
+    labels, sizes = labels.copy(), sizes.copy()
+    for _ in range(MAX_EXCHANGES * len(sizes)):
         breaches = limits.breaches(sizes)
-        worst_first = np.argsort(-np.abs(breaches))[: np.count_nonzero(breaches)]
-        swaps = (_best_swap(costs, weights, labels, sizes, limits, a) for a in worst_first)
-        pair = next(filter(None, swaps), None)
-        if pair is None:
-            break
-        i, j = pair
-        sizes[labels[i]] += weights[j] - weights[i]
-        sizes[labels[j]] -= weights[j] - weights[i]
-        labels[i], labels[j] = labels[j], labels[i]
-        labels[n:] = np.arange(k)
-    return labels[:n]
+        for a in np.argsort(-np.abs(breaches))[: np.count_nonzero(breaches)]:
+            offers = _offers(a, costs, weights, labels, sizes, limits)
+            if best := min(islice(offers, PARTNERS), key=attrgetter("rate"), default=None):
+                break
+        else:
+            return labels
+        labels[best.rows] = np.where(labels[best.rows] == a, best.partner, a)
+        sizes[[a, best.partner]] += best.gained, -best.gained
+    return labels
 
 
-def _best_swap(
-    costs: Floats, weights: Floats, labels: Ints, sizes: Floats, limits: Limits, a: int
-) -> tuple[int, int] | None:
-    """A row of cluster a and a row of another, or None if no swap would help."""
-    inside, outside = np.flatnonzero(labels == a), np.flatnonzero(labels != a)
-    others = labels[outside]
-    # All tables are (inside, outside).
-    gained = weights[outside] - weights[inside, None]
-    own_limits = Limits(limits.low[a], limits.high[a])
-    other_limits = Limits(limits.low[others], limits.high[others])
-    before = limits.breaches(sizes) ** 2
-    mended_here = before[a] - own_limits.breaches(sizes[a] + gained) ** 2
-    mended_there = before[others] - other_limits.breaches(sizes[others] - gained) ** 2
-    mended = mended_here + mended_there
-    helps = mended > MIN_MENDING * before[a]
-    if not helps.any():
-        return None
-    leaving = costs[:, inside][others].T - costs[a, inside, None]
-    joining = costs[a, outside] - costs[others, outside]
-    rates = np.divide(leaving + joining, mended, out=np.full(mended.shape, np.inf), where=helps)
-    i, j = np.unravel_index(rates.argmin(), rates.shape)
-    return int(inside[i]), int(outside[j])
+class Offer(NamedTuple):
+    """Rows that would change sides between a cluster and a partner, and the weight that it gains."""
+
+    partner: int
+    rows: Ints
+    gained: float
+    # The cost for each unit of squared breach that is mended.
+    rate: float
+
+
+def _offers(
+    a: int, costs: Floats, weights: Floats, labels: Ints, sizes: Floats, limits: Limits
+) -> Iterator[Offer]:
+    """The best exchange of cluster a with each partner that can help, the nearest partner first.
+
+    Breaches count squared, so that a large one may be passed on in parts that others can mend.
+    """
+    rises = costs - costs[labels, np.arange(len(labels))]
+    nearness = rises[:, labels == a].min(axis=1, initial=np.inf)
+    for b in nearness.argsort():
+        if b == a:
+            continue
+        rows = np.flatnonzero((labels == a) | (labels == b))
+        flips = (rises[a, rows] + rises[b, rows]) * weights[rows]
+        cheapest = flips.argsort()[:EXCHANGE_ROWS]
+        rows, flips = rows[cheapest], flips[cheapest]
+        gained = _subset_sums(np.where(labels[rows] == a, -weights[rows], weights[rows]))
+        spent = _subset_sums(flips)
+        pair = Limits(limits.low[[a, b], None], limits.high[[a, b], None])
+        left = (pair.breaches(np.array([sizes[a] + gained, sizes[b] - gained])) ** 2).sum(axis=0)
+        mended = left[0] - left
+        helpful = np.flatnonzero(mended > MIN_MENDING * limits.breaches(sizes)[a] ** 2)
+        if len(helpful):
+            rates = spent[helpful] / mended[helpful]
+            subset = helpful[rates.argmin()]
+            is_in = subset >> np.arange(len(rows)) & 1 == 1
+            yield Offer(b, rows[is_in], gained[subset], rates.min())
+
+
+def _subset_sums(values: Floats) -> Floats:
+    """Entry s is the sum of the values whose bits are set in s."""
+    sums = np.zeros(1)
+    for value in values:
+        sums = np.concatenate([sums, sums + value])
+    return sums
