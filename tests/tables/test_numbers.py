@@ -17,6 +17,7 @@ CODED = {
     "below": (AGES, -999),
     "above": (AGES, 9999),
     "the only negative": (CLEAN.spend, -9),
+    "minus one": (AGES + 10, -1),
     "among negatives": (AGES - 50, -99),
     "with decimals": (AGES / 2, 999.9),
     "several": (RATINGS, RNG.choice([97, 98, 99], N)),
@@ -29,6 +30,8 @@ REAL = {
     "once": AGES.mask(AGES.index == 7, 999),
     "a price": pd.Series(RNG.choice([19, 49, 99, 199, 999], N)),
     "one of two": pd.Series(np.where(IS_HIT, 99, 0)),
+    "below zero": AGES - 19,
+    "a sign": pd.Series(RNG.integers(-1, 2, N)),
     "the end of a scale": pd.Series(RNG.integers(-9, 10, N)),
 }
 
@@ -64,7 +67,7 @@ def test_a_code_is_replayed_on_a_single_row_and_never_written_to_x():
 
 @each_library
 def test_whole_numbers_that_spell_dates_are_dates(wrap):
-    digits = DAYS.dt.strftime("%Y%m%d").astype(int).mask(IS_HIT, 0)
+    digits = DAYS.dt.strftime("%Y%m%d").astype(int).mask(IS_HIT, 99_991_231 * CLEAN.paid)
     assert_array_equal(floats(wrap(alone(digits))), floats(alone(DAYS.mask(IS_HIT))))
 
 

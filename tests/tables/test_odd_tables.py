@@ -38,6 +38,13 @@ def test_arrows_views_of_text_are_a_category(dtype):
     assert_array_equal(floats(X)[:, 0], [0, 0, np.nan, 1])
 
 
+@pytest.mark.parametrize("right", [True, False])
+def test_the_bands_of_cut_are_the_same_in_arrow(right):
+    X = pd.DataFrame({"band": pd.cut([1, 8, np.nan, 5], [0, 3, 6, 9], right=right)})
+    assert MIXED.read(pa.table(X)).schema.column(0).levels == MIXED.read(X).schema.column(0).levels
+    assert_array_equal(floats(pa.table(X))[:, 0], [0, 2, np.nan, 1])
+
+
 def test_lists_are_found_after_many_rows_of_text():
     assert kinds(pd.DataFrame({"tags": ["a"] * 200 + [["a", "b"]]})) == ["set aside"]
 

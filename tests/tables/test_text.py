@@ -26,6 +26,7 @@ NUMBERS = {
     "accounting": lambda x: f"(${-x:,.2f})" if x < 0 else f"${x:,.2f}",
     "percent": "{:.2f}%".format,
     "unit": "{:.2f} mm".format,
+    "volume": "{:.2f} m3".format,
     "degrees": "{:.2f}°C".format,
     "comma": lambda x: f"{x:.2f}".translate(GERMAN),
     "euros": lambda x: f"{x:,.2f} €".translate(GERMAN),
@@ -101,6 +102,10 @@ def test_numbers_and_words_may_share_a_column_of_objects():
     assert_array_equal(read(pd.Series([1.5, "?", 3], dtype=object))[1], [1.5, np.nan, 3])
 
 
+def test_one_number_with_a_leading_zero_makes_no_codes():
+    assert read(["007", *map(str, range(20))] * 2)[1][0] == 7
+
+
 def test_objects_that_dask_made_text_are_read_as_they_were():
     objects = pd.DataFrame({"day": DAYS.dt.date, "paid": CLEAN.paid.astype(object)})
     objects["time"] = [dt.time(hour % 12 + 6) for hour in CLEAN.visits]
@@ -110,8 +115,8 @@ def test_objects_that_dask_made_text_are_read_as_they_were():
 
 
 def test_other_words_among_numbers_are_gaps_and_are_named():
-    column, found, note = read(AMOUNTS.astype(str).mask(CLEAN.visits < 5, "refused"))
-    assert_array_equal(found, AMOUNTS.mask(CLEAN.visits < 5))
+    column, found, note = read(AMOUNTS.astype(str).mask(CLEAN.visits < 20, "refused"))
+    assert_array_equal(found, AMOUNTS.mask(CLEAN.visits < 20))
     assert column.gap_words == ("refused",)
     assert "'x' (such as 'refused')" in note
 

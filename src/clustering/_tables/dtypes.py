@@ -19,6 +19,8 @@ from clustering._tables.schema import Kind, Level
 from clustering._tables.times import SECOND, since_epoch, since_midnight, zone_of
 
 FLOATS = [np.float64, np.float32]
+# For each side on which an interval may be closed.
+BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 
 # A column's floats, if it has any, and how it arrived.
 Reading = tuple[Floats | None, Arrival]
@@ -153,13 +155,15 @@ def _read_category(series: nw.Series[Any]) -> Arrival:
 
 def _read_dictionary(column: Any) -> Arrival:
     """Arrow has no functions for some types of level, such as intervals, but has the codes."""
-    parts = [
-        Labels(
-            ["" if level is None else as_level(level) for level in chunk.dictionary.to_pylist()],
-            chunk.indices.cast("int64").fill_null(-1).to_numpy(),
-        )
-        for chunk in column.chunks
-    ]
+    closed = getattr(column.type.value_type, "closed", None)
+    parts = []
+    for chunk in column.chunks:
+        levels = chunk.dictionary.to_pylist()
+        if closed:  # The bands of `pandas.cut`, worded as pandas has them.
+            opening, closing = BRACKETS[closed][0], BRACKETS[closed][1]
+            levels = [f"{opening}{band['left']}, {band['right']}{closing}" for band in levels]
+        places = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        parts.append(Labels(["" if level is None else as_level(level) for level in levels], places))
     labels = Labels.stacked(parts)
     if column.type.ordered:
         return Arrival(Kind.ORDERED, labels, tuple(dict.fromkeys(labels.values)))

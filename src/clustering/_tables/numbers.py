@@ -13,7 +13,7 @@ from clustering._tables.text import FEW_VALUES, parse
 _NINES = 10.0 ** np.arange(2, 11) - 1
 _CODES = np.r_[_NINES, _NINES - 1, _NINES - 2, _NINES / 9 * 8, _NINES / 9 * 7]
 _CODES = np.r_[_CODES, 99.9, 999.9, 9999.9, 99.99, 999.99, 9999.99]
-MISSING_CODES = np.r_[_CODES, -_CODES, -9]
+MISSING_CODES = np.r_[_CODES, -_CODES, -9, -1]
 # A value that fewer rows have may be an outlier that happens to look like a code.
 MIN_CODE_ROWS = 3
 # A heap stands apart if this share of the other values' range lies between it and them.
@@ -22,6 +22,8 @@ APART = 1 / 4
 # The formats of dates as whole numbers, the range that they have from 1900 to 2100, and how many
 # distinct values rule out chance.
 INTEGER_DATES = (("%Y%m%d", 1900_00_00, 2100_00_00, 4), ("%Y%m", 1900_00, 2100_00, FEW_VALUES))
+# Among such dates, this and 0 mean that there is none.
+NEVER = 9999_12_31
 # Whole numbers that never repeat are an ID if measurements would have tied this often.
 MIN_EXPECTED_TIES = 10
 # The first rows rule out nearly every column as a counter.
@@ -41,6 +43,7 @@ def may_be_special(sample: Floats) -> list[int]:
     is_suspect = np.isin(low, codes) | np.isin(high, codes)
     for _, first, last, _ in INTEGER_DATES:
         is_suspect |= (high > first) & (high < last) & (high == np.rint(high))
+    is_suspect |= high == NEVER
     first_rows = np.sort(sample[:FIRST_ROWS], axis=0)
     is_whole = ((first_rows == np.rint(first_rows)) | np.isnan(first_rows)).all(axis=0)
     is_suspect |= is_whole & (first_rows[1:] != first_rows[:-1]).all(axis=0)
@@ -55,10 +58,9 @@ def learn_numbers(column: Column, sample: Floats, n_rows: int) -> tuple[Column, 
     values, counts = np.unique(known, return_counts=True)
     codes, doubted = _missing_codes(values, counts * n_rows / len(sample))
     column = replace(column, missing_codes=codes)
-    # Among dates, 0 can only mean that there is none.
-    others = values[~np.isin(values, np.array([0, *codes], values.dtype))]
-    if date_format := _date_format(others):
-        codes += (0.0,) if 0 in values else ()
+    no_dates = np.array([0, NEVER, *codes], values.dtype)
+    if date_format := _date_format(values[~np.isin(values, no_dates)]):
+        codes = tuple(np.intersect1d(values, no_dates).tolist())
         dates = replace(column, kind=Kind.DATE, date_format=date_format, zone="")
         return replace(dates, missing_codes=codes), None
     return column, doubted
@@ -87,8 +89,11 @@ def _missing_codes(values: Floats, counts: Floats) -> tuple[tuple[float, ...], f
     codes, doubted = [], None
     for code in np.unique(MISSING_CODES[matches[counts >= MIN_CODE_ROWS].any(axis=0)]).tolist():
         distance = max(low - code, code - high) / (high - low)
+        if code == -1:  # It is as often the end of a scale.
+            if low > 0 and distance > APART and len(ordinary) > FEW_VALUES:
+                codes.append(code)
         # A cap may be all nines too, but is not negative, and has values that come close to it.
-        if distance > 1 or code < 0 <= low or (code <= -99 and distance > APART):
+        elif distance > 1 or code < 0 <= low or (code <= -99 and distance > APART):
             codes.append(code)
         elif distance > APART:
             doubted = code

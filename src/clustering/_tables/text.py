@@ -16,14 +16,14 @@ from clustering._tables.times import since_epoch, since_midnight, zone_of
 FEW_VALUES = 12
 # A column of numbers or dates may have other text in this share of its rows,
 MAX_STRAY_SHARE = 0.05
-# or in up to half of them if that is only a few words, such as "refused".
+# or in any share if that is only a few words, such as "refused".
 MAX_STRAY_WORDS = 5
 # A way of writing is tried on a whole column only if it reads one of this many of its values.
 N_TRIED = 5
 
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
-CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF"
-UNIT = r"[%‰$€£¥₹₩₽]|°?[^\W\d_](?:[^\W\d_]|[/.]){0,11}|°"
+CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|kr\.?|Rs\.?"
+UNIT = r"[%‰$€£¥₹₩₽]|°?[^\W\d_](?:[^\W\d_]|[/.]){0,11}(?:(?<=m)[23])?|°"
 # For each decimal mark: as in "-1.5e3", "$1,200", "(40)", "1 200,5 €", "12%" and "39.1 mm".
 NUMBERS = {
     decimal: re.compile(
@@ -36,8 +36,8 @@ NUMBERS = {
 }
 # A number that lacks one of these units is on another scale than one that has it.
 SCALES = ("%", "‰", "k", "m", "b", "bn")
-# No one pads an amount with zeros, and a float cannot hold 16 digits.
-CODE = re.compile(r"0\d+|\d{16,}")
+# A float holds no more digits than this.
+MAX_DIGITS = 15
 
 DAY_FORMATS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d"),
@@ -45,7 +45,7 @@ DAY_FORMATS = (
     *("%b %d, %Y", "%B %d, %Y", "%b %Y", "%B %Y"),
 )
 CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
-LIKE_A_DATE = re.compile(r"\d\d:\d\d|\d:\d\d|\d[-/.]\d\d?[-/.]\d\d|[a-zA-Z][ -].*\d\d$|^\d{4}-\d\d")
+LIKE_A_DATE = re.compile(r"\d:\d\d|\d[-/.]\d\d?[-/.]\d\d|[a-zA-Z][ -].*\d\d$|^\d{4}-\d\d")
 SURELY_A_DATE = re.compile(r"(^|\s)\d\d?:\d\d|^(\d\d?|\d{4})([-/.])\d\d?\3(\d\d?|\d{4})($|[\sT])")
 
 MIXED_WRITING = (
@@ -120,7 +120,7 @@ def learn_writing(counts: Counter[Level]) -> tuple[Column | None, str]:
 
     The values that it cannot read become the column's `gap_words`.
     """
-    if any(CODE.fullmatch(str(value)) for value in counts):
+    if _are_codes([value for value in map(str, counts) if value.isdecimal()]):
         return None, ""
     readings = [(column, _readable(counts, column)) for column in _ways_to_write(counts)]
     most = max((len(floats) for _, floats in readings), default=0)
@@ -135,6 +135,14 @@ def learn_writing(counts: Counter[Level]) -> tuple[Column | None, str]:
     if all(other == floats for _, other in best) or column.unit in ("$", "£"):
         return column, ""
     return (column, DECIMAL_OR_THOUSANDS) if column.kind == Kind.NUMBER else (None, DAY_OR_MONTH)
+
+
+def _are_codes(digits: list[str]) -> bool:
+    """Whether strings of digits are padded with zeros to one length, or too long for amounts."""
+    lengths = Counter(map(len, digits))
+    padded = [len(text) for text in digits if text.startswith("0") and text != "0"]
+    is_padded = any(2 * lengths[length] > len(digits) for length in padded)
+    return is_padded or max(lengths, default=0) > MAX_DIGITS
 
 
 def _ways_to_write(counts: Counter[Level]) -> Iterator[Column]:
@@ -180,10 +188,8 @@ def _readable(values: Iterable[Level], column: Column) -> dict[Level, float]:
 def _are_strays(counts: Counter[Level], readable: dict[Level, float]) -> bool:
     """Whether the values that cannot be read are few enough to be gaps."""
     strays = [count for value, count in counts.items() if value not in readable]
-    share = sum(strays) / counts.total()
-    if len(readable) <= FEW_VALUES and max(strays, default=0) > 1:
-        return False  # As "1", "2" and "3 or more", it is a category.
-    return share <= MAX_STRAY_SHARE or (len(strays) <= MAX_STRAY_WORDS and share < 1 / 2)
+    are_few_words = len(strays) <= MAX_STRAY_WORDS and len(readable) > 2 * len(strays)
+    return are_few_words or sum(strays) <= MAX_STRAY_SHARE * counts.total()
 
 
 def _look_like_measures(counts: Counter[Level]) -> bool:

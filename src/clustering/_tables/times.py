@@ -41,5 +41,5 @@ def emptiest_hour(times: Floats) -> float:
     n_near = (apart <= HOUR).sum(axis=0)
     # Of hours that are equally empty, the one that is farthest from any time.
     best = np.lexsort((-apart.min(axis=0, initial=DAY), n_near))[0]
-    is_clear = n_near[0] - n_near[best] > 2 * np.sqrt(n_near[0] + n_near[best])
+    is_clear = n_near[0] - n_near[best] > 3 * np.sqrt(n_near[0] + n_near[best])
     return float(hours[best]) if is_clear else 0.0
