@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from clustering import KMeans
 from clustering._algorithms.kmeans import start
 from clustering._algorithms.kmeans.assignment import Space
-from clustering._algorithms.kmeans.coresets import Pilot, growing_samples
+from clustering._algorithms.kmeans.coresets import growing_samples
 from clustering._algorithms.kmeans.lloyd import lloyd
 from clustering._algorithms.kmeans.momentum import Momentum
 from clustering._algorithms.kmeans.seeding import roulette
@@ -39,7 +39,8 @@ def test_rounds_seed_distinct_rows_far_ones_first_and_none_without_weight():
     X = np.vstack([CLOUD[:500], [[1e4, 0], [0, 1e4], [-1e5, 0]]])
     rows = ArrayBlocks.of(X, np.append(np.ones(502), 0))
     for seed in range(5):
-        seeds = set(map(tuple, X[roulette(rows, 30, np.random.default_rng(seed), 1, growth=0.3)]))
+        drawn = roulette(rows, 30, np.random.default_rng(seed), n_trials=1, doubling=True)
+        seeds = set(map(tuple, X[drawn]))
         assert len(seeds) == 30
         assert {(1e4, 0), (0, 1e4)} <= seeds
         assert (-1e5, 0) not in seeds
@@ -50,7 +51,7 @@ def test_growing_samples_stand_for_all_rows_and_keep_the_rare_ones():
     served, unserved = rng.normal(size=(5, 2)) + 500, rng.normal(size=(5, 2)) - 500
     X = np.vstack([rng.normal(size=(60_000, 2)), served, unserved])
     rows, centers = ArrayBlocks.of(X), np.array([[0.0, 0], [500, 500]])
-    samples = growing_samples(rows, Pilot.of(sampled(rows, 400, rng), centers), 400, rng)
+    samples = growing_samples(rows, sampled(rows, 400, rng), centers, 400, rng)
     assert len(samples) == 3
     assert 100 < samples[0].n_rows < samples[1].n_rows < samples[2].n_rows < len(X) / 5
     for points, weights in map(gather, samples):
@@ -108,7 +109,7 @@ def test_the_default_fit_coasts(monkeypatch):
 
 
 def test_too_many_seeds_find_most_clusters_before_any_spare_is_added(monkeypatch):
-    monkeypatch.setattr(start, "MAX_FAILURES", 0)
+    monkeypatch.setattr(start, "_improve", lambda sample, space, best, rng: best.centers)
     grid = np.array(list(np.ndindex(6, 6)))
     X = 0.09 * CLOUD[:1800] + grid.repeat(50, axis=0)
     found = [KMeans(36, random_state=seed).fit(X).cluster_centers_ for seed in range(5)]

@@ -128,7 +128,7 @@ def test_rounding_does_not_choose_between_equally_far_rows():
 def test_light_rows_keep_their_mean_when_a_very_heavy_one_leaves():
     rows = ArrayBlocks.of(np.array([[0.1], [0.3], [4], [9]]), np.array([1, 1, 1e17, 1]))
     before = NearestCenter.to(rows, Space(np.zeros(1)), np.array([[3.0], [9]]))
-    after = before.moved_to(np.array([[0.0], [5]]), np.array([9.0, 16]))
+    after = before.moved_to(np.array([[0.0], [5]]))
     assert_allclose(after.means(), [[0.2], [4]])
 
 

@@ -61,7 +61,7 @@ def test_float32_proves_nearly_every_label_even_beside_a_far_center(d, offset, s
     centers = np.vstack([X[:30], X[30] + 1e5 * scale])
     labels, doubtful = Encoded.of(X).nearest(centers)
     with np.errstate(invalid="ignore"):
-        own, other = Encoded.of(X).bounds(centers, labels)
+        _, own, other = Encoded.of(X).bounds(centers, labels)
     assert len(doubtful) + np.count_nonzero(~(own < other)) < 80
 
 
@@ -88,7 +88,7 @@ def test_long_blocks_are_searched_in_tiles(kind):
 
 
 def test_float32_rows_are_their_own_copy():
-    X = np.random.default_rng(0).normal(size=(100, 20)).astype(np.float32)
+    X = np.random.default_rng(0).normal(size=(1000, 20)).astype(np.float32)
     assert np.shares_memory(DenseRows(X).prepared().encoded.points, X)
 
 

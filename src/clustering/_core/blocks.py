@@ -190,6 +190,9 @@ class ArrayBlocks(RowBlocks):
     def revise(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
         return PerBlock(function(own, *arguments) for own in state)
 
+    def take(self, indices: Ints) -> Floats:
+        return self._blocks[0].read(indices) if len(self._blocks) == 1 else super().take(indices)
+
     def gathered(self) -> "ArrayBlocks":
         return self
 

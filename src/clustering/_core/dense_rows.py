@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from clustering._core.distances import (
+    TINY_JOB,
     accurate_distances,
     is_plain,
     pick_rows,
@@ -17,10 +18,10 @@ from clustering._core.rows import Bounded, Rows
 from clustering._core.sums import sums_by_label
 from clustering._core.types import ALL, Floats, Index, Ints
 
-# Below this many multiplications, exact distances cost less than the calls that float32 takes.
-# A pair's own bookkeeping counts as PAIR_COLUMNS of them.
-TINY_JOB = 2**17
+# To find the least of a row's distances costs as much as this many more columns.
 PAIR_COLUMNS = 4
+# A block that is tiny for this many centers will hardly ever need float32.
+USUAL_CENTERS = 32
 # A block of fewer entries keeps a float32 copy even if that is as large as itself.
 SMALL_COPY = 2**19
 
@@ -48,7 +49,7 @@ class DenseRows(Rows):
         return replace(self, divisors=np.broadcast_to(divisors, len(self)), encoded=None)
 
     def prepared(self) -> "DenseRows":
-        if self.encoded is not None or not len(self) or not self._is_worth_keeping():
+        if self.encoded is not None or not self._is_worth_keeping():
             return self
         with np.errstate(over="ignore", invalid="ignore"):
             return replace(self, encoded=self._encode(ALL))
@@ -56,7 +57,7 @@ class DenseRows(Rows):
     def _is_worth_keeping(self) -> bool:
         """A long block does not double its memory where to encode it anew costs little more."""
         if self.X.size < SMALL_COPY:
-            return True
+            return not self._is_tiny(len(self), USUAL_CENTERS)
         if self.n_columns <= NARROW:
             return False
         return self.X.dtype == np.float64 or self.divisors is not None or serves_as_is(self.X)
@@ -74,7 +75,7 @@ class DenseRows(Rows):
 
     def rough_distances(self, centers: Floats, index: Index = ALL) -> Floats:
         if self.encoded is None or self._is_tiny(self.count(index), len(centers)):
-            return squared_distances(centers, self.read(index))
+            return self.distances(centers, index)
         with np.errstate(over="ignore", invalid="ignore"):
             rough, doubtful = self._encode(index).rough_distances(centers)
         table = rough.astype(np.float64)
@@ -97,14 +98,15 @@ class DenseRows(Rows):
         return squared_distances(self.subset(index), centers).argmin(axis=1)
 
     def nearest_with_bounds(self, centers: Floats, guess: Ints, index: Index = ALL) -> Bounded:
-        own, other = np.empty((2, len(guess)), np.float32)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for tile, part in self.in_tiles(index, len(centers) + self.n_columns):
-                own[tile], other[tile] = self._encode(part).bounds(centers, guess[tile])
-        unproved = (~(own < other)).nonzero()[0]
-        labels = guess.copy()
-        labels[unproved] = self.nearest(centers, _among(index, unproved))
-        own[unproved], other[unproved] = np.inf, 0
+        labels, (own, other) = np.empty_like(guess), np.empty((2, len(guess)), np.float32)
+        for tile, part in self.in_tiles(index, len(centers) + self.n_columns):
+            with np.errstate(over="ignore", invalid="ignore"):
+                found = self._encode(part).bounds(centers, guess[tile])
+            labels[tile], own[tile], other[tile] = found
+            doubtful = (~(own[tile] < other[tile])).nonzero()[0]
+            if len(doubtful):
+                labels[tile][doubtful] = self._exactly_nearest(centers, _among(part, doubtful))
+                own[tile][doubtful], other[tile][doubtful] = np.inf, 0
         return Bounded(labels, own, other)
 
     def errors(self, centers: Floats, labels: Ints) -> Floats:

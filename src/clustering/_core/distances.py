@@ -17,6 +17,8 @@ TILE_ENTRIES = 2**19
 # A product of fewer rows is inefficient, so wide tiles may be MAX_OVERRUN times too large.
 MIN_TILE_ROWS = 512
 MAX_OVERRUN = 8
+# Below this many multiplications, differences cost less than the calls that a product takes.
+TINY_JOB = 2**17
 # With so few columns or points, differences cost less than a product.
 FEW_COLUMNS = 8
 FEW_POINTS = 2
@@ -69,7 +71,8 @@ def squared_distances(a: Floats, b: Floats) -> Floats:
 
 def accurate_distances(a: Floats, b: Floats) -> Floats:
     """`squared_distances` to about ten digits, and faster with many columns."""
-    if a.shape[1] <= FEW_COLUMNS or min(len(a), len(b)) <= FEW_POINTS:
+    is_small = a.size * len(b) < TINY_JOB
+    if is_small or a.shape[1] <= FEW_COLUMNS or min(len(a), len(b)) <= FEW_POINTS:
         return squared_distances(a, b)
     table, size = _expand(a, b)
     canceled = np.flatnonzero(~(table > CANCELED * size))
@@ -128,3 +131,18 @@ def own_and_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
     own = entries.take(places)
     entries[places] = np.inf
     return own, entries.reshape(table.shape).min(axis=0)
+
+
+def two_least(table: Floats, guess: Ints) -> tuple[Ints, Floats, Floats]:
+    """Where each column's least entry lies, that entry, and the next least. Overwrites `table`.
+
+    Only the columns where the guess is wrong are searched. Among ties, any may win.
+    """
+    places, (least, next_least) = guess.copy(), own_and_other(table, guess)
+    wrong = (next_least < least).nonzero()[0]
+    rest = table.take(wrong, axis=1)
+    places[wrong] = locate_minimum(rest)
+    guessed = least[wrong]
+    least[wrong], third = own_and_other(rest, places[wrong])
+    next_least[wrong] = np.minimum(guessed, third)
+    return places, least, next_least

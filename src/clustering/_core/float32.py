@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering._core.distances import is_plain, own_and_other, pick_rows, squared_norms
+from clustering._core.distances import is_plain, pick_rows, squared_norms, two_least
 from clustering._core.types import Floats, Index, Ints
 
 # Rows of at most this many columns are stored by column, as NumPy is slow along a short axis.
@@ -93,16 +93,16 @@ class Encoded(NamedTuple):
         n_contenders = may_win.sum(axis=0, dtype=numbers.dtype)
         return labels, (n_contenders != 1).nonzero()[0]
 
-    def bounds(self, centers: Floats, labels: Ints) -> tuple[Floats, Floats]:
-        """Each row's own center is within the first distance, and no other within the second."""
+    def bounds(self, centers: Floats, guess: Ints) -> tuple[Ints, Floats, Floats]:
+        """Each row's likely center; a distance that it is within, and one that no other is."""
         table, center_norms = self.table(centers)
-        own, other = own_and_other(table, labels)
+        labels, own, other = two_least(table, guess)
         own += (1 + self.rounding) * self.norms
         own += (2 * self.rounding * center_norms + UNDERFLOW).take(labels)
         other += (1 - self.rounding) * self.norms
         other -= UNDERFLOW
         np.minimum(other, REACH, out=other)  # It may have overflowed.
-        return np.sqrt(own), np.sqrt(other)
+        return labels, np.sqrt(own), np.sqrt(other)
 
     def rough_distances(self, centers: Floats) -> tuple[Floats, Ints]:
         """The (centers, rows) squares, and the rows whose entries may lack two good digits."""

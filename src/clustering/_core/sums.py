@@ -8,10 +8,8 @@ from scipy.sparse import csc_array
 
 from clustering._core.types import Floats, Ints
 
-# A sparse array takes as long to set up as a dense product of this many multiplications. An entry
-# of the dense table of members counts as MEMBER_COLUMNS of them.
-SMALL_PRODUCT = 2**18
-MEMBER_COLUMNS = 8
+# To set up a sparse array takes as long as to add this many values one at a time.
+FEW_VALUES = 2**13
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class SparseSums:
 
 
 def sums_by_label(rows: Any, labels: Ints, k: int, weights: Floats | None = None) -> Any:
-    """The (k, columns) table of Σ weight·row over the finite rows of each label, 0 to k − 1.
+    """The (k, columns) table of Σ weight·row over the rows of each label, from 0 to k − 1.
 
     Rows in an array give an array, and rows in a CSR array give `SparseSums`.
     """
@@ -48,10 +46,9 @@ def sums_by_label(rows: Any, labels: Ints, k: int, weights: Floats | None = None
         are_ones = (weights == 1).all()
         values = rows.data if are_ones else rows.data * weights.repeat(np.diff(rows.indptr))
         return SparseSums((k, d), [(places_by_column(rows, labels, k), values)])
-    if k * n * (d + MEMBER_COLUMNS) < SMALL_PRODUCT:
-        members = np.zeros((k, n))
-        members[labels, np.arange(n)] = weights
-        return members @ rows
+    if 0 < rows.size < FEW_VALUES:
+        places = d * labels.astype(np.intp, copy=False) + np.arange(d)[:, None]
+        return np.bincount(places.ravel(), (weights * rows.T).ravel(), k * d).reshape(k, d)
     return csc_array((weights, labels, np.arange(n + 1)), (k, n)) @ rows
 
 

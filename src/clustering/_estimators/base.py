@@ -88,11 +88,11 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
             if not reset and self._schema is not None:
                 refuse_other_order(names, self._schema)
         table = self._reader().read(X, sample_weight, None if reset else self._schema, lazy=lazy)
-        if not has_names and (reset or hasattr(self, "feature_names_in_")):
-            header = np.empty((0, table.rows.n_columns))
+        if not has_names and hasattr(self, "feature_names_in_"):  # It warns, or forgets them.
+            header = np.empty((0, table.schema.n_columns))
             validate_data(self, header, reset=reset, skip_check_array=True)
         if reset:
-            self._schema = table.schema
+            self._schema, self.n_features_in_ = table.schema, table.schema.n_columns
         return table
 
     def _output_library(self, X: Any) -> str:

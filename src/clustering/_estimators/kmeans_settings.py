@@ -1,7 +1,7 @@
 """From the parameters of KMeans to the settings of a fit, refusing what cannot work."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -19,9 +19,6 @@ from clustering._core.units import normalized
 from clustering._estimators import parameters
 from clustering._estimators.counts import AUTO_LIMIT
 
-if TYPE_CHECKING:
-    from clustering._estimators.kmeans import KMeans
-
 INITS = ("auto", "k-means++", "random", "tournament")
 # The centers are dense, and a fit holds about ten tables of their size.
 MAX_CENTER_ENTRIES = 2**28
@@ -32,16 +29,30 @@ MAX_TRIALS = 1_000
 MAX_TRIAL_ENTRIES = 2**28
 
 
-def is_spherical(model: "KMeans") -> bool:
+class Parameters(Protocol):
+    """The parameters of KMeans, as the caller gave them."""
+
+    init: Any
+    n_init: int | str
+    n_local_trials: int | None
+    tournament_size: float
+    metric: str
+    max_iter: int
+    tol: float
+    copy_x: bool
+    algorithm: str
+
+
+def is_spherical(model: Parameters) -> bool:
     return parameters.choice("metric", model.metric, ("euclidean", "cosine")) == "cosine"
 
 
-def has_default_start(model: "KMeans") -> bool:
+def has_default_start(model: Parameters) -> bool:
     return isinstance(model.init, str) and model.init == "auto"
 
 
 def read_settings(
-    model: "KMeans",
+    model: Parameters,
     X: Any,
     dtype: np.dtype[Any],
     unit: float,
@@ -81,7 +92,7 @@ def widest_auto(rows: RowBlocks) -> int:
     return min(AUTO_LIMIT, MAX_CENTER_ENTRIES // rows.n_columns)
 
 
-def refuse_too_much(model: "KMeans", rows: RowBlocks, k: int) -> None:
+def refuse_too_much(model: Parameters, rows: RowBlocks, k: int) -> None:
     """Refuse a fit that could not finish, or not fit in memory."""
     if k * rows.n_columns > MAX_CENTER_ENTRIES:
         raise ValueError(
@@ -105,7 +116,7 @@ def refuse_too_much(model: "KMeans", rows: RowBlocks, k: int) -> None:
         )
 
 
-def _seeders(model: "KMeans") -> dict[str, seeding.Seeder]:
+def _seeders(model: Parameters) -> dict[str, seeding.Seeder]:
     trials, size = model.n_local_trials, model.tournament_size
     if trials is not None:
         trials = parameters.integer("n_local_trials", trials, 1, "None or ")
@@ -146,9 +157,10 @@ def _given_start(
 ) -> Floats:
     """The caller's centers, checked."""
     centers = init.toarray() if sparse.issparse(init) else init
-    centers = np.array(centers, np.float64, order="C")
-    if centers.ndim != 2 or not np.isfinite(centers).all():
-        check_array(centers, input_name="init")  # It refuses in scikit-learn's words.
+    is_plain = type(centers) is np.ndarray and centers.dtype == np.float64 and centers.ndim == 2
+    if not (is_plain and np.isfinite(centers).all()):  # The check costs a tenth of a small fit.
+        centers = check_array(centers, dtype=np.float64, input_name="init")
+    centers = np.ascontiguousarray(centers)
     shape = f"The shape of the initial centers {centers.shape} does not match the number of"
     if len(centers) != k:
         raise ValueError(f"{shape} clusters {k}. Give one row for each cluster.")

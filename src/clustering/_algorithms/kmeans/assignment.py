@@ -53,8 +53,8 @@ class Assignment(ABC):
     totals: Totals
 
     @abstractmethod
-    def moved_to(self, centers: Floats, squared_moves: Floats) -> "Assignment":
-        """Assign the rows to new centers, which lie at these squared distances from the old."""
+    def moved_to(self, centers: Floats) -> "Assignment":
+        """Assign the rows to new centers."""
 
     def means(self) -> Floats:
         """The next centers."""

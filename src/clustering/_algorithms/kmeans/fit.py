@@ -14,9 +14,7 @@ from clustering._algorithms.kmeans.start import overseed_then_merge, sample_size
 from clustering._core.blocks import RowBlocks
 from clustering._core.duplicates import merge_duplicates, unmerge
 from clustering._core.sampling import sampled
-from clustering._core.statistics import (
-    by_falling_size,
-)
+from clustering._core.statistics import by_falling_size
 from clustering._core.types import Floats, Ints, Tick, silent
 
 # Returns k first centers.
@@ -74,14 +72,11 @@ def kmeans(
     rows = rows.cache(lambda block: block)  # Where they must be read, read them once.
     space = Space.of(rows, settings.spherical)
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
+
     rows = space.prepare(rows.cache(merge_duplicates))
     tolerance = tolerance_for(rows, space, settings.tol)
-    best = _run(rows, space, starts[0], tolerance, settings, tick)
-    for centers in starts[1:]:
-        result = _run(rows, space, centers, tolerance, settings, tick)
-        if result.inertia < best.inertia:
-            best = result
-    return best
+    results = (_run(rows, space, centers, tolerance, settings, tick) for centers in starts)
+    return min(results, key=lambda result: result.inertia)
 
 
 def _run(
@@ -111,14 +106,11 @@ def _run(
 
 
 def numbered_by_size(assignment: Assignment) -> Assignment:
-    """The same clusters, the heaviest first.
-
-    Unlike `labeling.numbered_by_size`, it has the labels at hand, and looks again only at ties.
-    """
+    """The same clusters, the heaviest first."""
     # Renumbering can move tied rows, but only to larger clusters, so it comes to an end.
     for _ in assignment.centers:
         order = by_falling_size(assignment.totals.weight, assignment.centers)
-        if (np.diff(order) > 0).all():
+        if (order[:-1] < order[1:]).all():
             break
         assignment = assignment.renumbered(order)
     return assignment

@@ -15,17 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from clustering._core.blocks import RowBlocks
-from clustering._core.distances import squared_distances, tiles
+from clustering._core.distances import squared_distances
 from clustering._core.float32 import REACH
 from clustering._core.rows import Bounded
-from clustering._core.types import ALL, Floats, Index, Ints
+from clustering._core.types import Floats, Ints
 
 # Gaps pay for their bookkeeping from this many multiplications in a step, where a pair of a row
 # and a center costs PAIR_COLUMNS more than its columns.
 LARGE_STEP = 2**22
 PAIR_COLUMNS = 12
-# To pick a row out of a block costs as much as to measure it against this many centers.
-PICKING_COST = 16
 # Gaps are float32. This share of a length is more than the few roundings that it goes through.
 ROUNDING = 2.0**-21
 
@@ -35,7 +33,7 @@ NEIGHBORS = 8
 MAX_COLUMNS = 4
 # Horizons measure all pairs of centers in each step, which must be little beside the rows' work.
 MIN_ROWS_EACH = 100
-MAX_CENTERS = 2048
+MAX_CENTERS = 512
 
 
 class Decay(NamedTuple):
@@ -47,7 +45,7 @@ class Decay(NamedTuple):
 
     def left_of(self, gaps: Floats, labels: Ints) -> Floats:
         """What is left of the gaps of rows with these labels."""
-        left = gaps - _in_float32(self.used * (1 + ROUNDING)).take(labels)
+        left = gaps - _in_float32(self.used * (1 + ROUNDING)).take(labels, mode="clip")
         left *= 1 - ROUNDING
         return left
 
@@ -64,12 +62,6 @@ def are_worth_keeping(rows: RowBlocks, k: int) -> bool:
     return rows.n_rows * k * (rows.n_columns + PAIR_COLUMNS) >= LARGE_STEP
 
 
-def used_up(gaps: Floats, k: int) -> Index:
-    """The rows that have no gap left; or all, if that is quicker than to pick them out."""
-    index = (gaps <= 0).nonzero()[0]
-    return ALL if len(index) * (k + PICKING_COST) > len(gaps) * k else index
-
-
 def first_horizons(rows: RowBlocks, centers: Floats) -> Floats | None:
     """Horizons of 0, which will grow; or None where they would cost more than they save."""
     k, d = centers.shape
@@ -81,17 +73,11 @@ def decay(centers: Floats, moves: Floats, horizons: Floats | None) -> Decay:
     """The decay from moves of these lengths, which ended at these centers."""
     if horizons is None:
         return Decay(moves + moves.max(), None)
-    horizons, largest_within = horizons.copy(), np.empty_like(moves)
-    for tile in tiles(len(centers), 8 * len(centers)):
-        apart = np.sqrt(squared_distances(centers[tile], centers))
-        is_within = apart <= horizons[tile, None]
-        # A horizon grows to take in its neighbors. To shrink one would break the old gaps.
-        short = np.flatnonzero(np.count_nonzero(is_within, axis=1) <= NEIGHBORS)
-        grown = np.partition(apart[short], NEIGHBORS, axis=1)[:, NEIGHBORS]
-        horizons[tile][short] = grown
-        is_within[short] = apart[short] <= grown[:, None]
-        largest_within[tile] = (moves * is_within).max(axis=1)
-    return Decay(moves + largest_within, horizons)
+    apart = np.sqrt(squared_distances(centers, centers))
+    # A horizon grows to take in its neighbors. To shrink one would break the old gaps.
+    horizons = np.maximum(horizons, np.partition(apart, NEIGHBORS, axis=1)[:, NEIGHBORS])
+    moves_within = moves * (apart <= horizons[:, None])
+    return Decay(moves + moves_within.max(axis=1), horizons)
 
 
 def _in_float32(lengths: Floats) -> Floats:

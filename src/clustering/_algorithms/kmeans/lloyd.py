@@ -50,7 +50,7 @@ EXACT = Tolerance()
 def tolerance_for(rows: RowBlocks, space: Space, tol: float) -> Tolerance:
     """scikit-learn's `tol`, which is relative to the variance of the rows."""
     if not tol:
-        return Tolerance()
+        return EXACT
     _, scatter, weight = mean_and_scatter(rows, space.anchor)
     return Tolerance(tol, scatter / weight / rows.n_columns)
 
@@ -83,26 +83,26 @@ def lloyd(
     assignment = assign(rows, space, centers)
     momentum = Momentum()
     n_iter, converged = 0, False
-    while n_iter < max_iter and not converged:
+    while n_iter < max_iter:
         n_iter += 1
         centers = assignment.means()
-        squared_moves = squared_norms(centers - assignment.centers)
-        converged = tolerance.is_met(centers, squared_moves)
-        is_last = converged or n_iter == max_iter
-        if is_last and polish is not None:
-            centers = _polished(assignment, centers, polish)
-            squared_moves = squared_norms(centers - assignment.centers)
-        elif coasting and not is_last:
-            centers = momentum.beyond(centers, assignment)
-            squared_moves = squared_norms(centers - assignment.centers)
-        if np.count_nonzero(squared_moves):
-            assignment = assignment.moved_to(centers, squared_moves)
+        converged = tolerance.is_met(centers, squared_norms(centers - assignment.centers))
         tick()
+        if converged or n_iter == max_iter:
+            break
+        if coasting:
+            centers = momentum.beyond(centers, assignment)
+        assignment = assignment.moved_to(centers)
+
+    if polish is not None:
+        centers = _polished(assignment, centers, polish)
+    if (centers != assignment.centers).any():
+        assignment = assignment.moved_to(centers)
     return Run(assignment, n_iter, converged)
 
 
 def _polished(assignment: Assignment, centers: Floats, dtype: DTypeLike) -> Floats:
-    if assignment.totals.count.all():  # Otherwise some are not means of the present labels.
+    if not assignment.totals.has_empty:  # Otherwise some are not means of the present labels.
         means, _ = cluster_means(assignment.rows, assignment.labels, centers)
         centers = assignment.space.project(means, centers)
     return centers.astype(dtype, copy=False).astype(np.float64, copy=False)

@@ -11,6 +11,7 @@ import numpy as np
 from clustering._algorithms.kmeans import gaps
 from clustering._algorithms.kmeans.assignment import Assignment, Space
 from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.distances import squared_norms
 from clustering._core.rows import Rows
 from clustering._core.statistics import Totals, tally, tally_moves
 from clustering._core.types import Floats, Ints
@@ -30,13 +31,13 @@ class NearestCenter(Assignment):
         plain = NearestCenter(rows, space, centers, labels, totals.dense())
         return SkippingRows.after(plain) if gaps.are_worth_keeping(rows, len(centers)) else plain
 
-    def moved_to(self, centers: Floats, squared_moves: Floats) -> "NearestCenter":
+    def moved_to(self, centers: Floats) -> "NearestCenter":
         labels, change = self.rows.advance(_reassign, self.labels, centers, self.space.anchor)
         return NearestCenter(self.rows, self.space, centers, labels, self._totals(labels, change))
 
     def renumbered(self, order: Ints) -> Assignment:
         """A move of no length follows, which gives a tied row to the lowest new number."""
-        return super().renumbered(order).moved_to(self.centers[order], np.zeros(len(order)))
+        return super().renumbered(order).moved_to(self.centers[order])
 
     def _totals(self, labels: PerBlock, change: Totals) -> Totals:
         totals = self.totals + change
@@ -70,8 +71,9 @@ class SkippingRows(NearestCenter):
         horizons = gaps.first_horizons(plain.rows, plain.centers)
         return cls(**vars(plain), row_gaps=none, horizons=horizons)
 
-    def moved_to(self, centers: Floats, squared_moves: Floats) -> "SkippingRows":
-        decay = gaps.decay(centers, np.sqrt(squared_moves), self.horizons)
+    def moved_to(self, centers: Floats) -> "SkippingRows":
+        moves = np.sqrt(squared_norms(centers - self.centers))
+        decay = gaps.decay(centers, moves, self.horizons)
         states, change = self.rows.advance(
             _reassign_some, self.labels, self.row_gaps, centers, decay, self.space.anchor
         )
@@ -90,7 +92,7 @@ def _reassign_some(
     block: Rows, before: Ints, row_gaps: Floats, centers: Floats, decay: gaps.Decay, anchor: Floats
 ) -> tuple[tuple[Ints, Floats], Totals]:
     labels, row_gaps = before.copy(), decay.left_of(row_gaps, before)
-    index = gaps.used_up(row_gaps, len(centers))
+    index = (row_gaps <= 0).nonzero()[0]
     found = block.nearest_with_bounds(centers, before[index], index)
     labels[index], row_gaps[index] = found.labels, decay.gaps_of(found)
     return (labels, row_gaps), tally_moves(block, before, labels, len(centers), anchor)

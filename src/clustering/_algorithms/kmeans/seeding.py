@@ -26,13 +26,13 @@ def forgy(rows: RowBlocks, k: int, rng: Generator) -> Ints:
 
 
 def roulette(
-    rows: RowBlocks, k: int, rng: Generator, n_trials: int | None = None, growth: float = 0
+    rows: RowBlocks, k: int, rng: Generator, n_trials: int | None = None, doubling: bool = False
 ) -> Ints:
     """k-means++: draw each next row in proportion to weight × squared distance to the nearest.
 
     With several trials it is greedy, and keeps the draw that lowers the sum of squares most.
-    With `growth`, each draw adds that share to the seeds, so that it makes about log k passes and
-    not k. Rows of one draw may land in the same cluster, which matters little if there are spares.
+    With `doubling`, each draw is of as many rows as there are seeds, so that it makes log k passes
+    and not k. Rows of one draw may land in one cluster, which matters little if there are spares.
     """
     n_trials = n_trials or 2 + int(math.log(k))
     weights = _weights(rows)
@@ -48,7 +48,7 @@ def roulette(
         mass = weights * errors
         if len(chosen) == k or not mass.any():
             return _repeated(chosen, k)
-        count = min(math.ceil(growth * len(chosen)) or 1, k - len(chosen))
+        count = min(len(chosen), k - len(chosen)) if doubling else 1
         trials = spin(mass, rng.random((n_trials, count)))
 
 
@@ -74,7 +74,7 @@ def tournament(rows: RowBlocks, k: int, rng: Generator, size: float = 0.8) -> In
 
 def spin(mass: Floats, uniforms: Floats) -> Ints:
     """Where a roulette wheel stops for each uniform draw; never on an entry of zero mass."""
-    wheel = np.cumsum(mass)
+    wheel = mass.cumsum()
     return wheel.searchsorted((1 - uniforms) * wheel[-1])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.kmeans.assignment import Space
-from clustering._algorithms.kmeans.coresets import Pilot, growing_samples
+from clustering._algorithms.kmeans.coresets import growing_samples
 from clustering._algorithms.kmeans.lloyd import lloyd, tolerance_for
 from clustering._algorithms.kmeans.seeding import roulette, spin
 from clustering._algorithms.kmeans.ward import ward_merge
@@ -24,21 +24,17 @@ from clustering._core.types import Floats
 ROWS_EACH = 200
 MIN_ROWS, MAX_ROWS = 2048, 20_000
 MIN_ROWS_EACH = 40
-SEED_GROWTH = 0.3
-# Lloyd iterations before and after a merge.
-SPREAD_ITERATIONS = 4
+# Lloyd iterations after a merge. With fewer, a better trial can still look worse.
 SETTLE_ITERATIONS = 10
-# A round that gains less than this share of the sum of squares has failed. With many centers,
+# Rounds end with one that gains less than this share of the sum of squares. With many centers,
 # rounds are costly and always find a little in the sample's noise, so each center adds a demand.
 MIN_GAIN = 1e-3
 MIN_GAIN_EACH = 1e-5
-MAX_FAILURES = 2
-# A spare center starts this share of the way from a center to a badly served row.
-SPARE_STEP = 0.5
 # In many columns all rows have much the same error, so a few draws would miss a small cluster.
-MIN_SPARES = 16
-# Centers are dense even where rows are sparse, so more than k spares must fit in this many entries.
-SPARE_ENTRIES = 2**20
+# A round draws a spare center for each column up to this many, even if k is less.
+WIDE_SPARES = 16
+# Centers are dense even where rows are sparse, so spares shrink to fit in this many entries.
+SPARE_ENTRIES = 2**19
 # When Lloyd's iteration leaves one of the growing samples for the next.
 SAMPLE_ITERATIONS = 100
 SAMPLE_TOL = 1e-5
@@ -59,65 +55,60 @@ def sample_size(k: int) -> int:
 
 def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
     """Return k centers that are near a good optimum."""
-    size = sample_size(k)
-    sample = sampled(rows, size, rng)
-    sample = space.prepare(sample)
-    n_seeds = k + _n_spares(2 * k, k, rows.n_columns)
-    seeds = roulette(sample, n_seeds, rng, n_trials=1, growth=SEED_GROWTH)
+    sample = space.prepare(sampled(rows, sample_size(k), rng))
+    n_seeds = k + _affordable(2 * k, k, rows.n_columns)
+    seeds = roulette(sample, n_seeds, rng, n_trials=1, doubling=True)
     best = _squeeze(sample, space, sample.take(seeds), k)
-    if rows.n_rows <= 2 * size:  # The sample is all the rows.
+    if sample.n_rows == rows.n_rows:
         return _improve(sample, space, best, rng)
 
-    pilot = Pilot.of(sample, best.centers)
-    del sample  # It can be half the size of the table.
-    smallest, *larger = growing_samples(rows, pilot, size, rng)
-    centers = improve(space.prepare(smallest), space, best.centers, rng)
-    for sample in map(space.prepare, larger):
-        tolerance = tolerance_for(smallest, space, SAMPLE_TOL)
+    # That sample may have missed rare clusters. These are drawn so as to have them.
+    samples = growing_samples(rows, sample, best.centers, sample_size(k), rng)
+    sample = space.prepare(samples.pop(0))
+    best = _settle(sample, space, best.centers)
+    centers = _improve(sample, space, best, rng)
+    while samples:
+        sample = space.prepare(samples.pop(0))
+        tolerance = tolerance_for(sample, space, SAMPLE_TOL)
         run = lloyd(sample, space, centers, SAMPLE_ITERATIONS, tolerance, coasting=True)
         centers = run.assignment.centers
     return centers
 
 
-def improve(sample: RowBlocks, space: Space, centers: Floats, rng: Generator) -> Floats:
-    """Add spare centers where the error is and merge them away, for as long as that helps."""
-    return _improve(sample, space, _settle(sample, space, centers), rng)
-
-
 def _improve(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Floats:
-    k = len(best.centers)
-    n_spare, failures = _n_spares(MIN_SPARES, k, sample.n_columns), 0
-    while failures < MAX_FAILURES and best.errors.any():
-        drawn = np.unique(spin(best.errors, rng.random(n_spare)))
-        spares = _on_the_way(best.centers, sample.take(drawn), space)
-        trial = _squeeze(sample, space, np.vstack([best.centers, spares]), k)
-        gain = 1 - trial.errors.sum() / best.errors.sum()
-        if gain < max(MIN_GAIN, MIN_GAIN_EACH * k):
-            n_spare, failures = max(1, n_spare // 2), failures + 1
+    """Add spare centers where the error is and merge them away, for as long as that helps."""
+    k, d = best.centers.shape
+    n_spares = _affordable(max(k, min(d, WIDE_SPARES)), k, d)
+    while error := best.errors.sum():
+        drawn = sample.take(spin(best.errors, rng.random(n_spares)))
+        trial = _squeeze(sample, space, _with_spares(best.centers, drawn, space), k)
+        gain = 1 - trial.errors.sum() / error
         if gain > 0:
             best = trial
+        if gain < max(MIN_GAIN, MIN_GAIN_EACH * k):
+            break
     return best.centers
 
 
-def _n_spares(wanted: int, k: int, n_columns: int) -> int:
-    """At least k, and as many as are wanted if they take little memory."""
-    return max(k, 2, min(wanted, SPARE_ENTRIES // n_columns))
+def _affordable(n_spares: int, k: int, n_columns: int) -> int:
+    """The spares that fit in memory, but no fewer than half of k."""
+    return max(min(n_spares, SPARE_ENTRIES // n_columns), k // 2, 2)
 
 
-def _on_the_way(centers: Floats, rows: Floats, space: Space) -> Floats:
-    """Points between the rows and their centers.
+def _with_spares(centers: Floats, rows: Floats, space: Space) -> Floats:
+    """The centers, and a spare one halfway from each of these rows to its own.
 
     In many columns, a row's own noise puts it farther from its fellows than even a wrong center
     is, so a spare center on the row itself would attract none of them.
     """
-    own = centers[DenseRows(rows).nearest(centers)]
-    return space.project(own + SPARE_STEP * (rows - own), rows)
+    halfway = (rows + centers[DenseRows(rows).nearest(centers)]) / 2
+    return np.concatenate([centers, space.project(halfway, rows)])
 
 
 def _squeeze(sample: RowBlocks, space: Space, centers: Floats, k: int) -> Trial:
-    """Let too many centers spread, merge them down to k, and let those settle."""
-    spread = lloyd(sample, space, centers, SPREAD_ITERATIONS).assignment
-    merged = ward_merge(spread.centers, spread.totals.weight, k)
+    """Let too many centers take one step, merge their clusters down to k, and let those settle."""
+    totals = lloyd(sample, space, centers, max_iter=1).assignment.totals
+    merged = ward_merge(totals.means(space.anchor, centers), totals.weight, k)
     return _settle(sample, space, space.project(merged, merged))
 
 

@@ -58,7 +58,7 @@ class CheapestCenter(Assignment):
         totals = rows.sweep(tally, labels, len(centers), space.anchor).dense()
         return cls(rows, space, centers, labels, totals, limits, market)
 
-    def moved_to(self, centers: Floats, squared_moves: Floats) -> "CheapestCenter":
+    def moved_to(self, centers: Floats) -> "CheapestCenter":
         moved = self.to(self.limits, self.market.prices, self.rows, self.space, centers)
         if self.limits.misplaced(moved.market.sizes, moved.market.prices):
             # Weighted rows were rounded, which could go in circles. So new labels must gain.
