@@ -111,6 +111,11 @@ def test_a_last_row_that_is_merely_large_is_data(share):
     assert MIXED.read(pd.concat([CLEAN, large])).left_out == ()
 
 
+def test_a_row_that_says_total_need_not_add_up():
+    assert MIXED.read(parsed(CSV + "1500,14,Grand Total,\n")).left_out == (N,)
+    assert MIXED.read(parsed(CSV.replace("Plus", "Total") + "1500,14,Total,\n")).left_out == ()
+
+
 def test_a_first_row_with_a_word_and_a_number_is_data():
     assert MIXED.read(parsed(f"{HEADER}\nrefused,3,Plus,True\n{BODY}")).left_out == ()
 

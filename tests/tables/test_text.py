@@ -158,7 +158,8 @@ def test_what_has_no_one_reading_is_left_alone_and_named(values, words):
     "levels",
     [
         ["01234", "20095", "80331"],
-        ["1", "2", "3 or more"],
+        ["0", "1", "2", "3", "4+"],
+        ["true", "false", "5"],
         ["1st", "2nd", "3rd"],
         ["18-24", "25-34", "35-44"],
         ["4A", "4B", "5A"],

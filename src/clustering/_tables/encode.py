@@ -9,8 +9,8 @@ import numpy as np
 from clustering._core.types import Floats
 from clustering._tables import dummies
 from clustering._tables.cells import EMPTY, LISTS, TEXT, Cells
+from clustering._tables.headers import refuse_lost_header
 from clustering._tables.labels import MAX_EXACT_INTEGER
-from clustering._tables.layout import refuse_lost_header
 from clustering._tables.levels import codes_by_key, key_of
 from clustering._tables.messages import column_title, counted, listed, warn_caller
 from clustering._tables.schema import DAY, OTHER_LEVEL, Kind, Level, Schema

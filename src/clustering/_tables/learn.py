@@ -1,6 +1,6 @@
 """From a census to a schema: the one place that decides how each column is read."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from clustering._core.types import Floats
-from clustering._tables import dummies, layout, levels, numbers, text, times
+from clustering._tables import dummies, levels, numbers, text, times
 from clustering._tables.cells import LISTS, NESTED, TEXT
 from clustering._tables.census import Census, Counts
 from clustering._tables.encode import encode
+from clustering._tables.headers import refuse_lost_header
+from clustering._tables.margins import find_margins, may_have_units
 from clustering._tables.messages import column_title, listed
 from clustering._tables.names import plain_names
 from clustering._tables.schema import GAP_WORDS, Column, Kind, Level, Schema
@@ -30,11 +32,11 @@ def learn_schema(
 
     `named` are the caller's categories, which are taken as they are; None leaves that to the types.
     """
-    layout.refuse_lost_header(names, census.sample)
+    refuse_lost_header(names, census.sample)
     learner = _Learner(census, names, named)
     schema = learner.read_types()
-    schema = replace(schema, has_units_row=_begins_with_units(census, schema), has_totals_row=True)
-    units, totals = rows_around_the_data(census, schema)
+    expecting = replace(schema, has_units_row=may_have_units(census, schema), has_totals_row=True)
+    units, totals = find_margins(census, expecting)
     if units or totals:  # The words in those rows are neither levels nor a reason for doubt.
         learner = _Learner(census, names, named, left_out=units + totals)
         schema = learner.read_types()
@@ -56,62 +58,6 @@ def refuse_all_set_aside(schema: Schema, note: str) -> None:
             f"X has no column to cluster by, as all were set aside: {listed(titles)}. To use one "
             f"as a category, name it in categorical_features. {note}"
         )
-
-
-def rows_around_the_data(census: Census, schema: Schema) -> tuple[list[int], list[int]]:
-    """Where a sample has the row of units, and the row of totals, that a schema expects."""
-    measures = schema.positions(Kind.NUMBER, Kind.BOOLEAN, Kind.DATE, Kind.TIME)
-    # A spreadsheet adds up the codes for a gap too.
-    as_typed = {j: replace(schema.column(j), missing_codes=()) for j in _with_codes(schema)}
-    sample = encode(census.sample, schema.with_columns(as_typed), warns=False)
-    has_units = schema.has_units_row and np.isnan(sample[0, measures]).all()
-    amounts = schema.positions(Kind.NUMBER)
-    sample = sample if len(amounts) == schema.n_encoded else sample[:, amounts]
-    totals = layout.totals_row(sample, census) if schema.has_totals_row else None
-    return [0] if has_units else [], [] if totals is None else [totals]
-
-
-def _with_codes(schema: Schema) -> list[int]:
-    return [j for j, c in schema.special.items() if c.missing_codes and c.kind == Kind.NUMBER]
-
-
-def _begins_with_units(census: Census, schema: Schema) -> bool:
-    """Whether some column that was parsed has a word in its first row, and nowhere else."""
-    for position, column in schema.special.items():
-        if column.is_parsed and column.gap_words:
-            labels = census.sample.labels(position)
-            if labels.at(0) in column.gap_words and labels.counts()[labels.at(0)] == 1:
-                return True
-    return False
-
-
-def with_new_levels(schema: Schema, census: Census) -> Schema:
-    """The schema with the levels that it lacks or has forgotten, and its forgotten tags."""
-    changed = {}
-    for position in categories_of(schema):
-        column, counts = schema.special[position], census.counts[position]
-        gaps = levels.gap_words_among([*counts.of_value, *column.levels], schema.gap_words)
-        gaps |= counts.of_value.keys() & column.gap_words
-        changed[position] = levels.with_levels(column, counts, gaps)
-
-    vacant, kept = defaultdict(list), set()
-    for position, column in enumerate(schema.made, schema.n_columns):
-        if column.is_forgotten:
-            vacant[column.sources[0]].append(position)
-        elif column.tag is not None:
-            kept.add((column.sources[0], levels.key_of(column.tag)))
-    for source, positions in vacant.items():
-        is_lists = census.sample.kind(source) == LISTS
-        common = levels.common_tags(census.sample.labels(source).counts()) if is_lists else []
-        tags = [tag for tag in common if (source, levels.key_of(tag)) not in kept]
-        for position, tag in zip(positions, tags, strict=False):
-            changed[position] = levels.tag_column(tag, source, schema.column(source).name)
-    return schema.with_columns(changed)
-
-
-def categories_of(schema: Schema) -> list[int]:
-    """The caller's columns that are categories."""
-    return [j for j, column in schema.special.items() if column.kind == Kind.CATEGORY]
 
 
 @dataclass

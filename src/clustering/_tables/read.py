@@ -12,15 +12,18 @@ from sklearn.utils.validation import check_array
 from clustering._core.blocks import ArrayBlocks, RowBlocks
 from clustering._core.rows import Rows
 from clustering._core.types import Floats, Ints
-from clustering._tables import checks, learn
+from clustering._tables import checks
 from clustering._tables.cells import Cells
 from clustering._tables.census import Census
 from clustering._tables.checks import Survey, ValueCheck
 from clustering._tables.dtypes import FLOATS, cells_of
 from clustering._tables.encode import encode, numbers_only
 from clustering._tables.frames import as_sparse, column_names, header_of, in_usual_form, is_lazy
-from clustering._tables.layout import refuse_columns_in_index
+from clustering._tables.headers import refuse_columns_in_index
+from clustering._tables.learn import learn_schema
+from clustering._tables.margins import find_margins
 from clustering._tables.names import FROM_DTYPE, named_categories, plain_names
+from clustering._tables.relearn import categories_of, with_new_levels
 from clustering._tables.schema import Schema
 from clustering._tables.weights import leaving_out, survey_weights, weight_unit, weights_for
 
@@ -103,18 +106,18 @@ class Reader:
         note = ""
         if schema is not None:
             self._refuse_other_width(source.n_columns, schema)
-            if new_levels and (schema.made or learn.categories_of(schema)):
-                schema = learn.with_new_levels(schema, source.census(learn.categories_of(schema)))
+            if new_levels and (schema.made or categories_of(schema)):
+                schema = with_new_levels(schema, source.census(categories_of(schema)))
         elif self.takes_mixed and matrix is None:
             named = named_categories(self.categorical_features, names, source.n_columns)
-            schema, note = learn.learn_schema(source.census(named or ()), names, named)
+            schema, note = learn_schema(source.census(named or ()), names, named)
         else:
             schema = Schema(source.n_columns, plain_names(names), self.takes_mixed)
 
         left_out: tuple[int, ...] = ()
         if not lazy and (schema.has_units_row or schema.has_totals_row):
             census = source.census(())
-            units, totals = learn.rows_around_the_data(census, schema)
+            units, totals = find_margins(census, schema)
             left_out = tuple(census.rows[units + totals].tolist())
         table = source.table(schema, sample_weight, lazy)
         rows = table.rows.map(leaving_out, left_out) if left_out else table.rows

@@ -21,7 +21,7 @@ MAX_STRAY_WORDS = 5
 # A way of writing is tried on a whole column only if it reads one of this many of its values.
 N_TRIED = 5
 
-TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+TRUTH_VALUES = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|kr\.?|Rs\.?"
 UNIT = r"[%‰$€£¥₹₩₽]|°?[^\W\d_](?:[^\W\d_]|[/.]){0,11}(?:(?<=m)[23])?|°"
 # For each decimal mark: as in "-1.5e3", "$1,200", "(40)", "1 200,5 €", "12%" and "39.1 mm".
@@ -45,17 +45,18 @@ DAY_FORMATS = (
     *("%b %d, %Y", "%B %d, %Y", "%b %Y", "%B %Y"),
 )
 CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
+# The first spares other text the many formats. The second is strict enough to warn by.
 LIKE_A_DATE = re.compile(r"\d:\d\d|\d[-/.]\d\d?[-/.]\d\d|[a-zA-Z][ -].*\d\d$|^\d{4}-\d\d")
 SURELY_A_DATE = re.compile(r"(^|\s)\d\d?:\d\d|^(\d\d?|\d{4})([-/.])\d\d?\3(\d\d?|\d{4})($|[\sT])")
 
 MIXED_WRITING = (
-    "Numbers or dates are not all written in one way that can be read, and so count as labels, in "
-    "{}. Convert them, as with pandas.to_numeric or pandas.to_datetime. If they are codes, name "
-    "them in categorical_features."
+    "Text was not read as numbers or dates in {}, as it is not all written in one way that can be "
+    "parsed. Convert it, as with pandas.to_numeric or pandas.to_datetime. If it is codes, name the "
+    "column in categorical_features."
 )
 DAY_OR_MONTH = (
-    "The day or the month could come first, and so dates count as labels, in {}. Convert them, as "
-    "with pandas.to_datetime and its dayfirst or format."
+    "Text was not read as dates in {}, as either the day or the month could come first. Convert "
+    "it, as with pandas.to_datetime and its dayfirst or format."
 )
 DECIMAL_OR_THOUSANDS = (
     "Numbers could be read in two ways in {}. A comma was taken to set thousands apart, and a "
@@ -78,8 +79,10 @@ def parse(value: Level, column: Column) -> float:
             return since_midnight(dt.time.fromisoformat(text))
     if column.kind == Kind.BOOLEAN and text.casefold() in TRUTH_VALUES:
         return TRUTH_VALUES[text.casefold()]
-    if column.kind in (Kind.NUMBER, Kind.BOOLEAN):
-        return _number_in(value, column) if isinstance(value, str) else float(value)
+    if column.kind in (Kind.NUMBER, Kind.BOOLEAN) and not isinstance(value, str):
+        return float(value)
+    if column.kind == Kind.NUMBER:
+        return _number_in(text, column)
     raise ValueError(text)
 
 
@@ -147,13 +150,12 @@ def _are_codes(digits: list[str]) -> bool:
 
 def _ways_to_write(counts: Counter[Level]) -> Iterator[Column]:
     """The ways that could be this column's, the likelier first."""
-    if any(str(value).casefold() in TRUTH_VALUES for value in counts):
+    if any(str(value).casefold() in ("true", "false") for value in counts):
         yield Column(Kind.BOOLEAN)
         return
     texts = [str(value) for value in counts]
-    tried = list(
-        islice(filter(re.compile(r"\d").search, texts[len(texts) // 2 :] + texts), N_TRIED)
-    )
+    with_digits = [text for text in texts if re.search(r"\d", text)]
+    tried = with_digits[:: 1 + len(with_digits) // N_TRIED]
     for decimal, pattern in NUMBERS.items():
         if any(map(pattern.fullmatch, tried)):
             units = Counter(map(_unit_in, filter(None, map(pattern.fullmatch, texts))))
@@ -188,6 +190,8 @@ def _readable(values: Iterable[Level], column: Column) -> dict[Level, float]:
 def _are_strays(counts: Counter[Level], readable: dict[Level, float]) -> bool:
     """Whether the values that cannot be read are few enough to be gaps."""
     strays = [count for value, count in counts.items() if value not in readable]
+    if len(readable) <= FEW_VALUES and max(strays, default=0) > 1:
+        return False  # As "1", "2", "3" and "4 or more", it is a category.
     are_few_words = len(strays) <= MAX_STRAY_WORDS and len(readable) > 2 * len(strays)
     return are_few_words or sum(strays) <= MAX_STRAY_SHARE * counts.total()
 

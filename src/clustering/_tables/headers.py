@@ -1,25 +1,19 @@
-"""What a spreadsheet puts around its data: a title, more headers, units and totals."""
+"""Signs that a file's header was lost, under a title or to a wrong separator."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from narwhals import dependencies
 
-from clustering._core.types import Floats
 from clustering._tables.cells import TEXT, Cells
-from clustering._tables.census import END_ROWS, Census
+from clustering._tables.census import END_ROWS
 from clustering._tables.messages import listed
 
 # What pandas and polars call a column whose heading is blank, or repeats another's.
 MADE_UP_NAME = re.compile(r"|Unnamed: \d+|.*_duplicated_\d+|(?P<repeated>.+)\.\d+")
 # With this share of its columns headed from a row below, a table has lost its header.
 MIN_HEADLESS_SHARE = 1 / 4
-# A total may differ from the sum by this share: for rounding, and if the sum is from a sample.
-ROUNDING, SAMPLING = 1e-3, 0.25
-# Fewer terms could add up to the last one by chance.
-MIN_TERMS = 8
 
 
 def refuse_lost_header(names: Sequence[Any] | None, cells: Cells) -> None:
@@ -83,19 +77,3 @@ def _heading_in(cells: Cells, position: int) -> str:
     first = next(filter(None, map(labels.at, range(min(END_ROWS, len(labels.places))))), None)
     is_full = 2 * counts.total() > len(labels.places)
     return repr(first) if is_full and counts[first] == 1 else ""
-
-
-def totals_row(numbers: Floats, census: Census) -> int | None:
-    """The last row of a sample that has numbers, if one of them is the sum of its column."""
-    filled = [row for row in range(len(numbers))[-END_ROWS:] if not np.isnan(numbers[row]).all()]
-    if not filled:
-        return None
-    last = filled[-1]
-    largest = np.fmax.reduce(np.abs(numbers[:last]), axis=0, initial=0)
-    stands_out = np.abs(numbers[last]) / 2 > largest
-    totals, terms = numbers[last, stands_out], np.nan_to_num(numbers[:last, stands_out])
-    n_above = census.rows[last]
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = terms.sum(axis=0, dtype=float) * (n_above / max(last, 1))
-        is_sum = np.abs(sums / totals - 1) <= (ROUNDING if n_above == last else SAMPLING)
-    return last if (is_sum & (np.count_nonzero(terms, axis=0) >= MIN_TERMS)).any() else None
