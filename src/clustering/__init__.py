@@ -11,6 +11,7 @@ from clustering._estimators.mean_shift import MeanShift
 from clustering._explain.drift.fit import drift
 from clustering._explain.drift.result import Drift
 from clustering._explain.profile.result import Profile, profile
+from clustering._explain.report.result import Report, report
 from clustering._explain.rules.fit import rules
 from clustering._explain.rules.result import Rules
 from clustering._explain.stability.result import Stability
@@ -22,11 +23,13 @@ __all__ = [
     "MeanShift",
     "NoStructureWarning",
     "Profile",
+    "Report",
     "Rules",
     "Stability",
     "drift",
     "metrics",
     "profile",
+    "report",
     "rules",
 ]
 __version__ = "1.1.0"

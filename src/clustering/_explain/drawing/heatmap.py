@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from clustering._core.types import Bools
@@ -20,8 +21,8 @@ from clustering._printing.numbers import in_one_row, percent
 COLOR_REACH = (0.5, 3)
 # Past this share of that reach, a cell is dark enough for white text.
 DARK = 0.6
-# Past this many clusters, the cells have no numbers, and only some have names.
-MAX_NUMBERED = 30
+# Past this many clusters, the cells have no numbers, and about this many have names.
+MAX_NUMBERED, MAX_NAMED = 30, 12
 # The clusters' names are slanted if together they are longer than this.
 MAX_NAME_CHARACTERS = 60
 # Font sizes, in points, and the width of a digit as a share of the size.
@@ -49,7 +50,9 @@ class CellText(Text):
             super().draw(renderer)
 
 
-def draw_profile(ax: Axes | None, findings: Findings, top: int, support: Bools | None) -> Axes:
+def draw_profile(
+    ax: Axes | Figure | None, findings: Findings, top: int, support: Bools | None
+) -> Axes:
     """Color each cell by its effect, and write the cluster's mean or share in it.
 
     `support` has the columns that the model selected, if it selects any.
@@ -61,7 +64,9 @@ def draw_profile(ax: Axes | None, findings: Findings, top: int, support: Bools |
     titles = [short(title(findings, trait)) for trait in shown]
     n_numbered = k if k <= MAX_NUMBERED else 0
     texts = [_numbers(findings, trait, n_numbered) for trait in shown]
-    ax = axes_or_new(ax, *_inches_needed(titles, texts))
+    ticks = range(0, k, 1 if k <= MAX_NUMBERED else 1 + k // MAX_NAMED)
+    names = [short(findings.cluster_names[i]) for i in ticks]
+    ax = axes_or_new(ax, *_inches_needed(titles, texts, names))
 
     effects = traits.effects[:, shown].T
     reach = float(np.clip(np.abs(effects).max(), *COLOR_REACH))
@@ -73,7 +78,7 @@ def draw_profile(ax: Axes | None, findings: Findings, top: int, support: Bools |
             ax.add_artist(CellText(column, row, cell or NO_VALUE, max(longest, 1), color))
 
     ax.set_yticks(range(len(shown)), titles, parse_math=False)
-    _name_clusters(ax, findings)
+    _name_clusters(ax, ticks, names)
     if n_numbered:
         _add_shares(ax, findings, row=len(shown))
     margin = ax.secondary_yaxis("right")
@@ -147,21 +152,27 @@ def _numbers(findings: Findings, trait: int, n_clusters: int) -> list[str]:
     return in_one_row(means) if is_plain else worded(findings, trait, means)
 
 
-def _inches_needed(titles: list[str], texts: list[list[str]]) -> tuple[float, float]:
+def _inches_needed(
+    titles: list[str], texts: list[list[str]], names: list[str]
+) -> tuple[float, float]:
     """The width and height of a figure in which every number has its full size."""
     character = DIGIT_WIDTH * FONT_SIZE / POINTS_PER_INCH
-    cell = character * max(len("100%"), *(len(text) for row in texts for text in row))
+    longest_name = max(map(len, names))
+    flat, slanted = (0, longest_name) if _are_long(names) else (longest_name, 0)
+    cell = character * max(len("100%"), flat, *(len(text) for row in texts for text in row))
     width = character * max(map(len, titles)) + 1.1 * cell * len(texts[0]) + RIGHT_WIDTH
-    return width, ROW_HEIGHT * (len(titles) + 1) + FOOT_HEIGHT
+    return width, ROW_HEIGHT * (len(titles) + 1) + FOOT_HEIGHT + character * slanted / 2
 
 
-def _name_clusters(ax: Axes, findings: Findings) -> None:
-    k = len(findings.clusters)
-    ticks = range(0, k, 1 if k <= MAX_NUMBERED else 1 + k // 12)
-    names = [short(findings.cluster_names[i]) for i in ticks]
-    is_long = max(map(len, names)) * len(names) > MAX_NAME_CHARACTERS
+def _are_long(names: list[str]) -> bool:
+    return max(map(len, names)) * len(names) > MAX_NAME_CHARACTERS
+
+
+def _name_clusters(ax: Axes, ticks: range, names: list[str]) -> None:
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(ticks, names, parse_math=False, size=FONT_SIZE, **(slant if is_long else {}))
+    ax.set_xticks(
+        ticks, names, parse_math=False, size=FONT_SIZE, **(slant if _are_long(names) else {})
+    )
     ax.set_xlabel("cluster")
 
 

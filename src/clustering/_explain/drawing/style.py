@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from clustering._core.types import Bools, Ints
 from clustering._printing.text import shortened
@@ -23,13 +24,13 @@ GRAY = "#BBBBBB"
 MAX_NAME_LENGTH = 36
 
 
-def axes_or_new(ax: Axes | None, width: float = 0, height: float = 0) -> Axes:
-    """`ax`, or the axes of a new figure of the usual size, or of these inches if they are more."""
-    if ax is not None:
+def axes_or_new(ax: Axes | Figure | None, width: float = 0, height: float = 0) -> Axes:
+    """`ax`; or the axes of a new or an empty figure, made these inches in size if they are more."""
+    if isinstance(ax, Axes):
         return ax
-    usual_width, usual_height = plt.rcParams["figure.figsize"]
-    size = max(width, usual_width), max(height, usual_height)
-    return plt.subplots(figsize=size, layout="constrained")[1]
+    figure = plt.figure(layout="constrained") if ax is None else ax
+    figure.set_size_inches(np.maximum(figure.get_size_inches(), (width, height)))
+    return figure.subplots()
 
 
 def styles_of(is_noise: Bools) -> Ints:

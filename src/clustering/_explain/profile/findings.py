@@ -99,7 +99,7 @@ class Findings(Record, tag="findings"):
     def of_unseen(cls, labeled: Labeled) -> "Findings | None":
         """Of the other columns, if there are any."""
         groups = labeled.unseen_columns()
-        return groups and cls.of([groups])
+        return None if groups is None else cls.of([groups])
 
     def column(self, position: int) -> Column:
         """How a column was read."""

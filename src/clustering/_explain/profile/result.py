@@ -8,8 +8,7 @@ import numpy as np
 
 from clustering._core.types import Floats, Ints
 from clustering._estimators import parameters
-from clustering._explain import pickles
-from clustering._explain.profile import printouts
+from clustering._explain.profile import pickles, printouts
 from clustering._explain.profile.findings import Findings
 from clustering._explain.profile.frame import long_table
 from clustering._explain.profile.traits import IS_LEVEL, IS_TRUE, VALUE

@@ -150,9 +150,8 @@ def _are_flags(groups: Groups, mean: Floats, spread: Floats) -> Bools:
 
 def _gaps(groups: Groups) -> Traits:
     """A trait for each column that has gaps."""
-    has_gaps = groups.missing.any(axis=0)
-    has_gaps[groups.schema.positions(Kind.SET_ASIDE)] = False
-    columns = np.flatnonzero(has_gaps)
+    with_gaps = np.flatnonzero(groups.missing.any(axis=0))
+    columns = np.setdiff1d(with_gaps, groups.schema.positions(Kind.SET_ASIDE))
     gaps = groups.missing[:, columns] * groups.weights[:, None]
     return _shares(columns, IS_MISSING, np.zeros_like(columns), gaps, groups.weights)
 

@@ -1,5 +1,6 @@
 """What `metrics.stability` found, and the verdict on each cluster."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,9 @@ from clustering._printing.printout import MAX_LISTED_CLUSTERS, Printout, note_on
 VERDICTS = {0.85: "highly stable", 0.75: "stable", 0.6: "doubtful", 0.0: "unstable"}
 # At this Jaccard index or less, a cluster has dissolved.
 DISSOLVED = 0.5
+
+# Pickles that have no format number look for Stability under this name.
+sys.modules["clustering._explain.verdicts"] = sys.modules[__name__]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,4 +1,4 @@
-"""The way up for profiles and stability results that were pickled without a format number.
+"""The way up for profiles that were pickled without a format number.
 
 Those of release 1.1 name private classes, in modules that are gone. This module answers to those
 modules' names, with classes that only hold what the pickle gives them.
@@ -14,11 +14,10 @@ from clustering._core.types import Floats
 from clustering._explain.labels import names_of
 from clustering._explain.profile import findings, ranking, traits
 from clustering._explain.profile.ranges import MEDIAN, Ranges
-from clustering._explain.stability.result import Stability as Stability
 from clustering._tables.schema import Column, Kind
 
-for _gone in "findings", "medians", "traits", "verdicts":
-    sys.modules[f"{__package__}.{_gone}"] = sys.modules[__name__]
+for _gone in "findings", "medians", "traits":
+    sys.modules[f"clustering._explain.{_gone}"] = sys.modules[__name__]
 
 
 class Findings:

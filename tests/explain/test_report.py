@@ -1,0 +1,246 @@
+"""The page: what it tells, what it keeps to itself, and how it is saved."""
+
+import base64
+import os
+import pickle
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import dask.dataframe as dd
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.cluster import DBSCAN
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+
+from clustering import IHSK, KMeans, profile, report, rules
+from clustering._explain.report import evidence
+from tests.explain.customers import CUSTOMERS, SEGMENTS, N
+from tests.support import B_LABELS, QUICK, B
+
+SCRIPT = "<script>alert('{{ 1 }}')</script>"
+NAMES = ["<b>young</b>", '"><img src=x>', "old & wise"]
+FRAME = pd.DataFrame(B, columns=["a", "b"])
+
+
+class Page(HTMLParser):
+    """A report as a browser takes it: its tags, their attributes, its text and its pictures."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.pieces = [], [], []
+        self.feed(re.sub("(?s)<style>.*</style>", "", html))
+        self.text = " ".join(" ".join(self.pieces).split())
+        sources = [value.partition(",")[2] for name, value in self.attributes if name == "src"]
+        self.pictures = [base64.b64decode(source).decode() for source in sources]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.pieces.append(data)
+
+
+def page_of(model, X, **options):
+    return Page(report(model, X, **options)._html)
+
+
+@pytest.fixture(autouse=True)
+def few_refits(monkeypatch):
+    monkeypatch.setattr(evidence, "N_REFITS", 2)
+
+
+@pytest.fixture(scope="module")
+def customers():
+    rng = np.random.default_rng(1)
+    X = CUSTOMERS.rename(columns={"born": SCRIPT}).replace("Oslo", "<i>Oslo")
+    X["account"] = 10**8 + rng.choice(10**8, N, replace=False)
+    X["agent"] = [f"agent{number}@example.com" for number in rng.integers(60, size=N)]
+    model = IHSK(3, **QUICK).fit(X)
+    model.cluster_names_ = np.array(NAMES)
+    churned = np.where(rng.random(N) < 0.1 + 0.3 * SEGMENTS, "yes", "no")
+    return model, X.assign(churned=churned, referrer=rng.permutation(X.agent))
+
+
+@pytest.fixture(scope="module")
+def found(customers):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(evidence, "N_REFITS", 2)
+        return report(*customers, title="</title><u>Spring")
+
+
+def test_the_page_tells_the_verdict_and_each_cluster(found, customers):
+    page = Page(found._html)
+    assert "natural groups? Yes" in page.text
+    assert "hold up? Yes" in page.text
+    for name, size, share in zip(NAMES, (120, 80, 40), (50, 33, 17), strict=True):
+        assert f"{name} highly stable {size} rows, {share}% of all" in page.text
+    for rule in rules(*customers).to_frame().rule:
+        assert rule in page.text
+    assert page.text.count("Typical rows ") == 4  # One for each card, and the note above them.
+    assert "churned = yes" in page.text.partition("in other columns")[2]
+    assert "id set aside (an ID or free text)" in page.text
+
+
+def test_the_page_loads_nothing(found):
+    page = Page(found._html)
+    assert [value[:19] for name, value in page.attributes if name in ("src", "href")] == [
+        "data:image/svg+xml;"
+    ] * 2
+    assert not re.search(r"https?:|url\(|@import", found._html)
+    for picture in page.pictures:
+        assert not re.search(r'href="(?!#|data:)', picture)
+
+
+def test_the_users_text_stays_text(found):
+    page = Page(found._html)
+    assert not {"script", "link", "iframe"} & set(page.tags)
+    assert page.tags.count("img") == 2
+    for text in SCRIPT, "<i>Oslo", "</title><u>Spring", *NAMES:
+        assert text in page.text
+    assert not any("<script" in picture or "<b>" in picture for picture in page.pictures)
+    frame = Page(found._repr_html_())
+    assert (frame.tags, dict(frame.attributes)["srcdoc"]) == (["iframe"], found._html)
+
+
+def test_no_id_or_free_text_is_shown(found, customers):
+    page, (_, X) = Page(found._html), customers
+    everything = " ".join([page.text, *page.pictures]).replace(",", "")
+    words = set(re.split(r"[\s<>]+", page.text))
+    assert not words & set(X.id)
+    for column in "review", "account", "agent":
+        assert not [value for value in X[column] if str(value) in everything]
+
+
+def test_typical_rows_are_central_rows_with_fewer_digits():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"pay": (rng.normal(50_000, 4_000, 300) + 40_000 * B_LABELS).round(2)})
+    text = page_of(B_LABELS, X).text
+    for cluster, shown in enumerate(re.findall(r"Typical rows pay (\S+ \S+ \S+)", text)):
+        own = X.pay[cluster == B_LABELS]
+        central = own[(own - own.mean()).abs().nsmallest(3).index]
+        assert shown.split() == [f"{round(pay, -2):,.0f}" for pay in central]
+    assert cluster == 2
+
+
+def test_it_prints_as_the_profile_and_pickles(found, customers):
+    described = profile(*customers)
+    assert str(found).endswith(str(described))
+    assert found.to_frame().equals(described.to_frame())
+    assert pickle.loads(pickle.dumps(found))._repr_html_() == found._repr_html_()
+
+
+def test_slices_of_a_cloud_are_called_so():
+    X = np.random.default_rng(0).normal(size=(400, 6))
+    text = page_of(KMeans(4, random_state=0).fit(X), X).text
+    assert "natural groups? No sign of any" in text
+    assert "hold up? No" in text
+    assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("limit", ["QUICK_ROWS", "QUICK_SECONDS"])
+def test_slow_stability_is_left_to_the_reader(monkeypatch, limit):
+    monkeypatch.setattr(evidence, limit, -1)
+    text = page_of(KMeans(3).fit(B), B).text
+    assert "hold up? Not tested" in text
+    assert "clustering.metrics.stability(model, X)" in text
+
+
+def test_one_cluster_no_rows_and_noise():
+    assert "300 rows in 1 cluster." in page_of(np.zeros(300, int), FRAME).text
+    model = KMeans(3, random_state=0).fit(FRAME)
+    text = page_of(model, FRAME[model.labels_ != 1]).text
+    assert "200 rows in 2 clusters" in text
+    assert "No row of this table is in cluster 1." in text
+    X = np.vstack([B, [[50, 50], [90, 0]]])
+    text = page_of(DBSCAN(1).fit(X), X).text
+    assert "302 rows in 3 clusters" in text
+    assert "In no cluster 2 rows" in text
+    assert "in 0 clusters" in page_of(np.full(300, -1), B).text
+
+
+def test_weights_count_in_the_shares():
+    text = page_of(B_LABELS, B, sample_weight=np.array([0, 1, 3])[B_LABELS]).text
+    assert "200 rows in 2 clusters" in text
+    assert "100 rows, 75% of the weight" in text
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, lambda X: dd.from_pandas(X, 3)])
+def test_any_frame_gives_the_same_page(convert):
+    X = CUSTOMERS[["id", "born", "city", "joined"]]
+    assert report(SEGMENTS, convert(X))._html == report(SEGMENTS, X)._html
+
+
+def test_text_and_sparse_tables():
+    reviews = CUSTOMERS.review.tolist()
+    topics = make_pipeline(TfidfVectorizer(), KMeans(3, random_state=0)).fit(reviews)
+    text = page_of(topics, reviews).text
+    assert "wine higher" in text
+    assert not any(review in text for review in reviews)
+    assert "x0 higher" in page_of(B_LABELS, sparse.csr_array(B)).text
+
+
+def test_a_wide_table_of_many_clusters_keeps_the_page_short():
+    X = np.random.default_rng(0).normal(size=(700, 100))
+    page = page_of(np.arange(700) % 70, X)
+    assert page.tags.count("article") == 60
+    assert "Not shown: 10 smaller clusters" in page.text
+    assert "x39 and 60 more number 0%" in page.text
+
+
+def test_save_replaces_a_file_and_keeps_its_permissions(found, tmp_path):
+    path = tmp_path / "page.html"
+    path.write_text("old")
+    path.chmod(0o640)
+    mode = path.stat().st_mode
+    assert found.save(str(path)) == path.resolve()
+    assert (path.read_text("utf-8"), path.stat().st_mode) == (found._html, mode)
+    assert os.listdir(tmp_path) == ["page.html"]
+
+
+def test_a_failed_save_leaves_the_file_whole(found, tmp_path, monkeypatch):
+    def fill_the_disk(self, text, *_):
+        self.write_bytes(text[:100].encode())
+        raise OSError("No space left on device")
+
+    path = tmp_path / "page.html"
+    path.write_text("old")
+    monkeypatch.setattr(Path, "write_text", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        found.save(path)
+    assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["page.html"])
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        found.save(tmp_path / "absent" / "page.html")
+    with pytest.raises(IsADirectoryError, match="is a folder"):
+        found.save(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "options", "error", "message"),
+    [
+        (KMeans(3), FRAME, {}, NotFittedError, "not fitted"),
+        (KMeans(3).fit(FRAME), FRAME.add_prefix("other "), {}, ValueError, "names should match"),
+        (KMeans(3).fit(FRAME), FRAME[:0], {}, ValueError, "0 sample|no rows"),
+        (FRAME, KMeans(3), {}, TypeError, "Swap"),
+        (B_LABELS, B, {"title": 3}, ValueError, "title must be a string"),
+        (SEGMENTS, CUSTOMERS[["id"]], {}, ValueError, "Every column"),
+    ],
+)
+def test_refusals(model, X, options, error, message):
+    with pytest.raises(error, match=message):
+        report(model, X, **options)
+
+
+def test_a_missing_extra_is_named():
+    code = "import sys; sys.modules['jinja2'] = None; from clustering import *; report([0], [[1]])"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "pip install jinja2 matplotlib" in result.stderr
