@@ -5,7 +5,8 @@ from types import ModuleType
 
 from clustering import metrics
 from clustering._core.public import _blank as _blank  # Pickles look for it here.
-from clustering._estimators.ihsk import IHSK, NoStructureWarning
+from clustering._estimators.ihsk import IHSK
+from clustering._estimators.ihsk_checks import NoStructureWarning
 from clustering._estimators.kmeans import KMeans
 from clustering._estimators.mean_shift import MeanShift
 from clustering._explain.drift.fit import drift

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from clustering._algorithms.ihsk import criteria
+from clustering._algorithms.ihsk.original import criteria
 from clustering._core.types import Floats
 from clustering._estimators import parameters
 from clustering._explain import scorer

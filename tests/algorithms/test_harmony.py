@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import minmax_scale
 
 from clustering import IHSK
-from clustering._algorithms.ihsk import criteria
+from clustering._algorithms.ihsk.original import criteria
 from clustering._algorithms.ihsk.harmony import Harmonies, Memory, Settings, search
 from clustering._algorithms.ihsk.original.method import Original
 from clustering._algorithms.ihsk.original.shape import learn_shape

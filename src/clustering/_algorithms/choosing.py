@@ -18,6 +18,10 @@ class Candidates(NamedTuple):
     # The search may widen up to this count. It is the last of `counts` if the caller set them.
     limit: int
 
+    def allow(self, count: int) -> bool:
+        """Whether the caller would accept this count."""
+        return count in self.counts or self.counts[-1] < count <= self.limit
+
 
 class Choice(NamedTuple):
     """The best number of clusters, and the score of each one tried."""

@@ -78,7 +78,7 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
         with nullcontext() if is_one_row(X) else thread_pool(self._thread_limit()):
             yield self._read(X, sample_weight, reset=False, lazy=lazy)
 
-    def _read(self, X: Any, sample_weight: Any, *, reset: bool, lazy: bool = False) -> Table:
+    def _read(self, X: Any, sample_weight: Any, *, reset: bool, **how: bool) -> Table:
         """Read X through the schema; or with `reset`, learn the schema and record the columns."""
         names = column_names(X)
         has_names = names is not None
@@ -87,7 +87,7 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
             validate_data(self, header_of(X), reset=reset, skip_check_array=True)
             if not reset and self._schema is not None:
                 refuse_other_order(names, self._schema)
-        table = self._reader().read(X, sample_weight, None if reset else self._schema, lazy=lazy)
+        table = self._reader().read(X, sample_weight, None if reset else self._schema, **how)
         if not has_names and hasattr(self, "feature_names_in_"):  # It warns, or forgets them.
             header = np.empty((0, table.schema.n_columns))
             validate_data(self, header, reset=reset, skip_check_array=True)

@@ -7,50 +7,28 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from clustering._algorithms.ihsk.fit import ihsk
+from clustering._algorithms.choosing import Candidates
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.model import Judge, Result
 from clustering._algorithms.ihsk.original.fit import original_ihsk
-from clustering._algorithms.ihsk.original.nearest import landmark_inertia
-from clustering._algorithms.ihsk.robust.em import MAX_CORRELATED
-from clustering._algorithms.ihsk.robust.mixture import Mixture
-from clustering._algorithms.ihsk.robust.table import MAX_FEATURES
-from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS, Verdict
-from clustering._core.labeling import Landmarks
-from clustering._core.types import Bools, Ints, Tick
-from clustering._estimators import parameters
-from clustering._estimators.base import Clusterer, not_converged, too_few_clusters, warn
-from clustering._estimators.counts import best_at_limit, read_candidates
+from clustering._algorithms.ihsk.result import Judge, Result
+from clustering._algorithms.ihsk.robust.fit import ihsk
+from clustering._algorithms.ihsk.robust.segments import Segments
+from clustering._algorithms.ihsk.robust.steering import Steering
+from clustering._algorithms.ihsk.screening.screen import Verdict
+from clustering._core.dense_rows import DenseRows
+from clustering._core.types import Bools, Tick
+from clustering._estimators import ihsk_checks as checks
+from clustering._estimators import parameters, steering
+from clustering._estimators.base import Clusterer, warn
+from clustering._estimators.counts import read_candidates
+from clustering._estimators.steering import Examples
 from clustering._tables.learn import refuse_all_set_aside
 from clustering._tables.overview import Overview
 from clustering._tables.read import Reader, Table
 from clustering._tables.select import selected_columns
 
-# The search sees at most 5,000 rows, and its time grows with the square of the clusters.
-MAX_CLUSTERS = 256
-# The original method solves a system in its selected columns for every harmony.
-MAX_ORIGINAL_COLUMNS = 2_000
-# A search holds about five tables of this many entries.
-MAX_MEMORY_ENTRIES = 2**26
-# Sums of values past this could overflow.
-MAX_MAGNITUDE = 1e290
 # n_clusters="auto" widens no further than this.
 AUTO_LIMIT = 64
-
-NO_STRUCTURE = {
-    Verdict.INDEPENDENT: (
-        "X shows no more structure than independent columns would, so these clusters may be "
-        "chance. Try other columns, or more rows if there are few."
-    ),
-    Verdict.CLOUD: (
-        "X shows no more structure than one continuous cloud would, so these clusters are slices "
-        "of it, with no gaps between them. They may still be useful as segments."
-    ),
-}
-
-
-class NoStructureWarning(UserWarning):
-    """`IHSK` found no sign of clusters in the table, so its labels may mean nothing."""
 
 
 class IHSK(SelectorMixin, Clusterer):
@@ -146,7 +124,7 @@ class IHSK(SelectorMixin, Clusterer):
     ([200, 100], [7, 21])
     """
 
-    _model: Judge | Landmarks  # Landmarks come from the pickles of version 1.0.
+    _model: Judge
 
     def __init__(
         self,
@@ -156,6 +134,8 @@ class IHSK(SelectorMixin, Clusterer):
         selectivity: float = 0.3,
         metric: str = "auto",
         categorical_features: Any = "from_dtype",
+        feature_weights: Any = None,
+        warm_start: bool = False,
         n_init: int = 10,
         memory_size: int = 25,
         memory_rate: float = 0.95,
@@ -171,6 +151,8 @@ class IHSK(SelectorMixin, Clusterer):
         self.selectivity = selectivity
         self.metric = metric
         self.categorical_features = categorical_features
+        self.feature_weights = feature_weights
+        self.warm_start = warm_start
         self.n_init = n_init
         self.memory_size = memory_size
         self.memory_rate = memory_rate
@@ -181,7 +163,9 @@ class IHSK(SelectorMixin, Clusterer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> "IHSK":
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, examples: Any = None
+    ) -> "IHSK":
         """Find the clusters and their columns.
 
         Parameters
@@ -189,15 +173,30 @@ class IHSK(SelectorMixin, Clusterer):
         X : array-like of shape (n_samples, n_features)
             The rows to cluster, in any units.
         y : None
-            Ignored.
+            Ignored, so that a pipeline leaks no target. See `examples`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts, as from a survey or by its revenue. Their scale means
+            nothing. A row of weight 0 is only labeled.
+        examples : array-like of shape (n_samples,) or dict, default=None
+            A name for a few rows and a gap (or -1) for the rest, or a dict from each name to the
+            positions of its rows. Each name anchors one cluster, and these come first, in the
+            sorted order of the names. An example's label is the model's own opinion, and a warning
+            counts those that disagree.
 
         Returns
         -------
         IHSK
             This estimator, fitted.
         """
-        self._fit_whole_or_not_at_all(X)
+        with self._drafting(X) as (draft, tick):
+            draft._fit_steered(X, sample_weight, examples, tick)
         return self
+
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, examples: Any = None
+    ) -> Any:
+        """Fit, and return `labels_`. The parameters are those of `fit`."""
+        return self.fit(X, y, sample_weight, examples=examples).labels_
 
     def transform(self, X: Any) -> Any:
         """Return the selected columns of X.
@@ -218,7 +217,7 @@ class IHSK(SelectorMixin, Clusterer):
         with self._reading(X, lazy=True) as table:
             return selected_columns(X, table, self.get_support(indices=True), library)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X in the selected columns, each scaled to a range of 1.
 
         A gap adds nothing, and a category the chance that a row of the cluster has another level.
@@ -231,18 +230,18 @@ class IHSK(SelectorMixin, Clusterer):
             Rows with the columns that `fit` saw.
         y : None
             Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            What each row's part of the inertia is multiplied by.
 
         Returns
         -------
         float
             The score.
         """
-        with self._reading(X, lazy=False) as table:
+        with self._reading(X, sample_weight, lazy=False) as table:
             if not self.support_.any():
                 return 0.0
-            if isinstance(self._model, Landmarks):
-                return -table.rows.sweep(landmark_inertia, self._model, self.cluster_centers_)
-            return -table.rows.sweep(self._model.inertia, self.cluster_centers_)
+            return -table.rows.sweep(self._model.inertia, self._centers)
 
     def predict_proba(self, X: Any) -> Any:
         """Return the probability that each row belongs to each cluster.
@@ -262,7 +261,7 @@ class IHSK(SelectorMixin, Clusterer):
             Dask array if X is a Dask collection.
         """
         with self._reading(X, lazy=True) as table:
-            task = self._judge("predict_proba").probabilities
+            task = self._model.probabilities
             return table.rows.join(task, dtype=np.float64, width=self.n_clusters_)
 
     def outlier_score(self, X: Any) -> Any:
@@ -283,7 +282,7 @@ class IHSK(SelectorMixin, Clusterer):
             The scores; a lazy Dask array if X is a Dask collection.
         """
         with self._reading(X, lazy=True) as table:
-            return table.rows.join(self._judge("outlier_score").strangeness, dtype=np.float64)
+            return table.rows.join(self._model.strangeness, dtype=np.float64)
 
     @property
     def columns_(self) -> Overview:
@@ -291,49 +290,116 @@ class IHSK(SelectorMixin, Clusterer):
         check_is_fitted(self)
         return self._overview
 
-    def _judge(self, method: str) -> Judge:
-        if isinstance(self._model, Landmarks):
-            raise ValueError(
-                f"{method} needs the clusters' spread, which this IHSK lacks because it was "
-                "pickled by clustering 1.0. Refit it: call fit again."
-            )
-        return self._model
+    @property
+    def cluster_names_(self) -> Any:
+        """Each cluster's name."""
+        check_is_fitted(self)
+        return self._cluster_names
 
-    def _read(self, X: Any, sample_weight: Any, *, reset: bool, lazy: bool = False) -> Table:
-        if reset:
-            self.__dict__.pop("_model", None)  # From the draft, so that `method` decides below.
-        return super()._read(X, sample_weight, reset=reset, lazy=lazy)
+    @cluster_names_.setter
+    def cluster_names_(self, names: Any) -> None:
+        check_is_fitted(self)
+        self._cluster_names = steering.checked_names(names, self.n_clusters_)
 
     def _reader(self) -> Reader:
         """Only a mixture takes categories and gaps."""
         model = getattr(self, "_model", None)
-        takes_mixed = self.method != "original" if model is None else isinstance(model, Mixture)
+        takes_mixed = self.method != "original" if model is None else isinstance(model, Segments)
         return Reader(type(self).__name__, False, takes_mixed, self.categorical_features)
 
-    def _fit(self, table: Table, tick: Tick) -> Ints | None:
-        candidates = read_candidates(self.n_clusters, table.rows.n_rows, AUTO_LIMIT)
+    def _fit_steered(self, X: Any, sample_weight: Any, examples: Any, tick: Tick) -> None:
         robust = parameters.choice("method", self.method, ("robust", "original")) == "robust"
+        if not robust:
+            self._refuse_steering(examples)
         settings, rng = self._settings(robust), parameters.generator(self.random_state)
-        _refuse_too_much(table, candidates.counts[-1], settings, robust)
-        _report_on_columns(table)
+        previous = self._model_to_start_from()
+        is_warm = previous is not None
+        table = self._read(X, sample_weight, reset=not is_warm, new_levels=is_warm)
+        refuse_all_set_aside(table.schema, table.note)
+        given = steering.read_examples(examples, table.rows.n_rows)
+        given = given.of_clusters(list(self._cluster_names)) if is_warm else given
+        candidates = self._candidates(table.rows.n_rows, len(given.names), is_warm)
+        checks.refuse_too_much(table, candidates.counts[-1], settings, robust)
+        column_weights, is_named = steering.read_column_weights(self.feature_weights, table.schema)
+        if table.note:
+            warn(table.note, UserWarning)
 
         if robust:
-            result = ihsk(table.rows, table.schema.n_levels, candidates, settings, rng, tick)
+            held = given.thinned()
+            steered = Steering(column_weights, is_named, held.rows, held.labels, previous)
+            result = ihsk(
+                table.rows, table.schema.n_levels, steered, candidates, settings, rng, tick
+            )
         else:
             result = original_ihsk(table.rows, candidates.counts, settings, rng, tick)
-        _report_on_result(result, settings)
 
-        self._model = result.model
-        self.cluster_centers_ = table.schema.folded_centers(result.centers).astype(table.dtype)
-        self.n_clusters_, self.n_clusters_scores_ = len(result.centers), result.choice.scores
-        self.support_ = table.schema.folded(result.support)
-        self.feature_importances_ = table.schema.folded(result.importances)
+        checks.warn_of_result(result, settings)
+        if len(given.rows):
+            opinions = result.model.label(DenseRows(table.rows.take(given.rows)))
+            checks.warn_of_disagreement(int((opinions != given.labels).sum()), len(opinions))
+        if previous is not None and result.shares is not None:
+            checks.warn_of_emptied(given.names, previous.clusters.shares, result.shares)
+        self._adopt(result, table, given)
+
+    def _adopt(self, result: Result, table: Table, examples: Examples) -> None:
+        """Set the fitted attributes."""
+        schema, k = table.schema, len(result.centers)
+        self._model, self._centers = result.model, result.centers
+        self.labels_ = self._label(table) if result.labels is None else result.labels
+        self.cluster_centers_ = schema.folded_centers(result.centers).astype(table.dtype)
+        self.n_clusters_, self.n_clusters_scores_ = k, result.choice.scores
+        self._cluster_names = steering.default_names(examples.names, k)
+        self.support_ = schema.folded(result.support)
+        self.feature_importances_ = schema.folded(result.importances)
         self.fitness_, self.fitness_history_ = result.fitness, result.history
         self.has_structure_ = result.verdict is Verdict.CLUSTERS
         self.n_iter_ = result.n_iter
-        restates = np.arange(table.schema.n_encoded)
-        self._overview = Overview.of(table.schema, result.support, restates, table.gap_shares())
-        return result.labels
+        restates = np.arange(schema.n_encoded)
+        restates[list(result.restates)] = list(result.restates.values())
+        self._overview = Overview.of(schema, result.support, restates, table.gap_shares())
+        # People share models, so the text of a column that no label depends on is not kept.
+        self._schema = schema.forgetting(result.support)
+
+    def _model_to_start_from(self) -> Segments | None:
+        """The fitted model, for a warm start. Otherwise it goes, so that `method` reads X."""
+        model = self.__dict__.get("_model")
+        if not parameters.flag("warm_start", self.warm_start) or model is None:
+            self.__dict__.pop("_model", None)
+            return None
+        if not isinstance(model, Segments):
+            raise ValueError(
+                "warm_start needs a model that was fitted with method='robust', by clustering 1.1 "
+                "or later. Fit once with warm_start=False."
+            )
+        return model
+
+    def _candidates(self, n_rows: int, n_names: int, is_warm: bool) -> Candidates:
+        """The numbers of clusters that are asked for, and that have room for all names."""
+        is_auto = isinstance(self.n_clusters, str)
+        candidates = read_candidates(self.n_clusters, n_rows, AUTO_LIMIT)
+        if is_warm and not (is_auto or candidates.allow(n_names)):
+            raise ValueError(
+                f"warm_start keeps the {n_names} fitted clusters, but n_clusters is "
+                f"{self.n_clusters!r}. Set n_clusters={n_names}, or warm_start=False."
+            )
+        counts = [k for k in candidates.counts if k >= n_names]
+        if is_warm or (is_auto and not counts):
+            return Candidates([n_names], n_names if is_warm else max(n_names, candidates.limit))
+        if not counts:
+            raise ValueError(
+                f"examples has {n_names} names, but n_clusters is {self.n_clusters!r}. Each name "
+                f"needs a cluster: set n_clusters to {n_names} or more."
+            )
+        return Candidates(counts, candidates.limit)
+
+    def _refuse_steering(self, examples: Any) -> None:
+        given = {
+            "examples": examples is not None,
+            "feature_weights": self.feature_weights is not None,
+            "warm_start": self.warm_start,
+        }
+        for name in filter(given.get, given):
+            raise ValueError(f"method='original' cannot honor {name}. Use method='robust'.")
 
     def _settings(self, robust: bool) -> Settings:
         metric = parameters.choice("metric", self.metric, ("auto", "euclidean", "mahalanobis"))
@@ -358,60 +424,3 @@ class IHSK(SelectorMixin, Clusterer):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.allow_nan = self.method != "original"
         return tags
-
-
-def _report_on_columns(table: Table) -> None:
-    """Say what was set aside or seems misread, and refuse a table with nothing left."""
-    refuse_all_set_aside(table.schema, table.note)
-    if table.note:
-        warn(table.note, UserWarning)
-
-
-def _report_on_result(result: Result, settings: Settings) -> None:
-    """Warn of whatever should lower the caller's trust in the clusters."""
-    found, wanted = len(result.centers), result.choice.best
-    if found < wanted:
-        warn(too_few_clusters(found, wanted))
-    elif wanted > 1 and result.verdict is not Verdict.CLUSTERS:
-        warn(NO_STRUCTURE[result.verdict], NoStructureWarning)
-    elif result.choice.at_limit:
-        warn(best_at_limit(wanted), UserWarning)
-    if not result.converged:
-        warn(not_converged(settings.max_iter))
-
-
-def _refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> None:
-    d = table.rows.n_columns
-    if k > MAX_CLUSTERS:
-        raise ValueError(
-            f"n_clusters={k} is past IHSK's limit of {MAX_CLUSTERS}. Select columns with fewer "
-            "clusters, and pass the result of transform to KMeans."
-        )
-    if not robust and d > MAX_ORIGINAL_COLUMNS:
-        raise ValueError(
-            f"X has {d:,} columns, past the limit of {MAX_ORIGINAL_COLUMNS:,} for "
-            "method='original'. Use method='robust'."
-        )
-    if (
-        settings.n_searches * _entries_of_one_search(table, k, settings, robust)
-        > MAX_MEMORY_ENTRIES
-    ):
-        raise ValueError(
-            f"The harmonies would be past the limit of {MAX_MEMORY_ENTRIES:,} entries. Lower "
-            "n_init, memory_size or n_clusters."
-        )
-    magnitude = table.survey.magnitude
-    if magnitude > MAX_MAGNITUDE:
-        raise ValueError(
-            f"X has a value of size {magnitude:.3g}, past the limit of {MAX_MAGNITUDE:.0e}. If it "
-            "marks missing data, drop or impute those rows; otherwise rescale the column."
-        )
-
-
-def _entries_of_one_search(table: Table, k: int, settings: Settings, robust: bool) -> int:
-    """The size of its memory; or of the square tables of one harmony, if those are larger."""
-    d = table.rows.n_columns
-    if not robust:
-        return settings.memory_size * k * d
-    n_features = min(min(d, SEARCH_COLUMNS) + int(table.schema.n_levels.sum()), MAX_FEATURES)
-    return max(settings.memory_size * k * n_features, min(d, MAX_CORRELATED) ** 2, k**2)

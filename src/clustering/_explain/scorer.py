@@ -4,10 +4,11 @@ import numpy as np
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import minmax_scale
 
-from clustering._algorithms.ihsk.scaling import Standardized, chance_share, step_sizes
 from clustering._core.types import Floats
 from clustering._explain.groups import Groups
 from clustering._explain.profile.traits import IS_LEVEL, Traits, coordinates
+from clustering._stats.relevance import by_chance
+from clustering._stats.steps import recording_steps
 
 # The silhouette is quadratic, so it takes about this many rows, in the most telling traits.
 SCORED_ROWS, SCORED_TRAITS = 3_000, 1_000
@@ -19,7 +20,7 @@ def score(groups: Groups) -> float:
     if not 1 < k < groups.n:
         return 0.0
     traits = coordinates(groups)
-    chance = chance_share(groups.n, k, len(traits))
+    chance = by_chance(k - 1, groups.n, max(len(traits), 1))
     portions = _portions_of_columns(traits)
     explained = traits.between_share(groups.n)
     best = np.argsort(-explained * portions, kind="stable")[:SCORED_TRAITS]
@@ -30,9 +31,9 @@ def score(groups: Groups) -> float:
     is_gap = np.isnan(values)
     points = minmax_scale(traits.standardized(values))
 
-    # Without the floor, a split along one binary column would explain all of it.
-    steps = step_sizes(np.where(is_gap, np.nan, points))
-    explained = explained * (1 - Standardized.of(points, steps).floor)
+    seen = points.var(axis=0)
+    hidden = recording_steps(np.where(is_gap, np.nan, points)).hidden_variances
+    explained = explained * np.divide(seen, seen + hidden, out=np.zeros_like(seen), where=seen > 0)
     told = portions * np.maximum(explained - chance, 0)
     if not told.any() or not 1 < len(np.unique(codes)) < len(codes):
         return 0.0

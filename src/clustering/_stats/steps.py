@@ -28,6 +28,11 @@ class Steps(NamedTuple):
     # Whether most jumps are of just that size, as on a scale.
     is_even: Bools
 
+    @property
+    def hidden_variances(self) -> Floats:
+        """What rounding has hidden. Without it, a cut along a yes-or-no would explain all of it."""
+        return self.sizes**2 / 12
+
 
 def recording_steps(values: Floats) -> Steps:
     """The steps of (n, d) values, with NaN for a gap."""

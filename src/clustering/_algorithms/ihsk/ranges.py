@@ -30,30 +30,26 @@ def varying_columns(box: Box) -> Ints:
     return np.flatnonzero((box.high - box.low > ROUNDING * size) & (box.high > box.low))
 
 
-def fences(box: Box, sample: Floats) -> Floats:
-    """For each column, the least and the greatest value that is not a gross outlier, or ±∞.
+def bulk(values: Floats, typical: Floats) -> Box:
+    """The box of the values that are no gross outliers among some `typical` rows.
 
-    One sentinel would otherwise set a column's range, and flatten all else in it. A fence stands
-    as far from the bulk of the values as that is wide, and only where some value lies beyond it.
+    One sentinel would otherwise set a column's range, and flatten all else in it. An outlier is
+    farther from the bulk of the values than that is wide.
     """
-    ordered = np.sort(sample, axis=0)  # Gaps come last.
+    ordered = np.sort(typical, axis=0)  # Gaps come last.
     counts = np.count_nonzero(~np.isnan(ordered), axis=0)
     trimmed = (counts >= MIN_TRIMMED) + counts // ROWS_PER_OUTLIER
-    columns = np.arange(sample.shape[1])
+    columns = np.arange(typical.shape[1])
     low, high = ordered[trimmed, columns], ordered[counts - 1 - trimmed, columns]
-    width = np.where(high > low, high - low, np.inf)
-    lower = np.where(box.low < low - width, low - width, -np.inf)
-    upper = np.where(box.high > high + width, high + width, np.inf)
-    return np.array([lower, upper])
+    width = np.where(high - low > ROUNDING * np.abs(high), high - low, np.inf)
+    is_outlier = (values < low - width) | (values > high + width)
+    return Box.around_known(np.where(is_outlier, np.nan, values))
 
 
-def min_max(box: Box, columns: Ints, limits: Floats | None = None) -> View:
-    """These columns, held within any `fences`, with a range of 1 about 0."""
+def min_max(box: Box, columns: Ints) -> View:
+    """These columns, with a range of 1 about 0."""
     low, high = box.low[columns], box.high[columns]
-    if limits is not None:
-        limits = limits[:, columns]
-        low, high = np.maximum(low, limits[0]), np.minimum(high, limits[1])
-    return View(columns, origin=low / 2 + high / 2, scale=high - low, limits=limits)
+    return View(columns, origin=low / 2 + high / 2, scale=high - low)
 
 
 def rounded(points: Floats) -> Floats:

@@ -1,7 +1,83 @@
-"""From format 2 to format 3, for an IHSK."""
+"""From format 2 to format 3, for an IHSK.
 
-from typing import Any
+Format 2's clusters were Gaussians with one covariance. That is a t distribution of infinite
+freedom, in which all clusters have the same variances.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from clustering._algorithms.ihsk.original.nearest import NearestCenter
+from clustering._algorithms.ihsk.robust.segments import Segments
+from clustering._algorithms.mixture.categories import Categories
+from clustering._algorithms.mixture.model import Mixture
+from clustering._algorithms.mixture.numbers import GAUSSIAN, Numbers
+from clustering._algorithms.mixture.part import Part
+from clustering._algorithms.mixture.scaling import Scaling
+from clustering._core.model import TAG, from_plain, to_plain
+from clustering._core.rows import Rows
+from clustering._core.types import Floats
+from clustering._core.views import View
+from clustering._estimators.steering import default_names
 
 
 def from_2(plain: dict[str, Any]) -> None:
     """Convert the plain state in place."""
+    model = plain.get("_model")
+    if model is None:
+        return
+    if model[TAG] == "landmarks":
+        plain["_model"] = to_plain(CentersWithoutSpread(from_plain(model), np.nan))
+    elif model[TAG] == "ihsk.mixture":
+        plain["_model"] = to_plain(_segments(model))
+    plain["_centers"] = plain["cluster_centers_"]
+    plain["_cluster_names"] = default_names([], plain["n_clusters_"])
+
+
+@dataclass(frozen=True, eq=False)
+class CentersWithoutSpread(NearestCenter, tag="ihsk.centers_without_spread"):
+    """All that format 1 kept."""
+
+    def _deviances(self, block: Rows) -> NoReturn:
+        raise ValueError(
+            "Probabilities and outlier scores need the clusters' spread, which this IHSK lacks "
+            "because it was pickled by clustering 1.0. Refit it: call fit again."
+        )
+
+
+def _segments(model: dict[str, Any]) -> Segments:
+    view, clusters = _mixture(model["clusters"])
+    other_view, others = _mixture(model["others"])
+    blank_shares = np.sort(clusters.shares)[::-1]
+    selection = from_plain(model["selection"])
+    return Segments(view, clusters, blank_shares, other_view, others, selection, unseen_cost=0.0)
+
+
+def _mixture(components: dict[str, Any]) -> tuple[View, Mixture]:
+    """Format 2 had one scaling for all columns, with the numbers first."""
+    old, means = components["scaling"], components["means"]
+    places, (k, d) = np.arange(len(old["columns"])), means.shape
+    no_heaps = np.full(len(places), np.nan)
+    parts: list[Part] = []
+    if d:
+        steps = (old[name][:d] for name in ("feet", "knees", "means", "deviations"))
+        scaling = Scaling(places[:d], no_heaps[:d], *steps, floors=np.zeros(d))  # type: ignore[misc]
+        variances, loadings = _variances_and_loadings(components["precision"])
+        parts.append(Numbers(scaling, 1.0, means, np.tile(variances, (k, 1)), loadings, GAUSSIAN))
+    if d < len(places):
+        log_chances = components["log_levels"]
+        parts.append(Categories(places[d:], old["n_levels"][d:], no_heaps[d:], 1.0, log_chances))
+    view = View(old["columns"], old["origins"], old["scales"])
+    return view, Mixture(components["shares"], tuple(parts))
+
+
+def _variances_and_loadings(precision: Floats) -> tuple[Floats, Floats]:
+    """Any correlation is its least eigenvalue on the diagonal, plus axes for all the rest."""
+    if precision.ndim == 1:
+        return 1 / precision, np.zeros((len(precision), 0))
+    covariance = np.linalg.inv(precision)
+    deviations = np.sqrt(covariance.diagonal())
+    spreads, axes = np.linalg.eigh(covariance / np.outer(deviations, deviations))
+    return deviations**2, axes[:, 1:] * np.sqrt(spreads[1:] - spreads[0])

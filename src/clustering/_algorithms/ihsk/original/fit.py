@@ -7,14 +7,14 @@ import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.choosing import Choice
-from clustering._algorithms.ihsk.cycle import assign
+from clustering._algorithms.ihsk.drawing import Overview, repeated_by_weight
 from clustering._algorithms.ihsk.harmony import Settings, search
-from clustering._algorithms.ihsk.model import Result, as_importances, verdict_on
+from clustering._algorithms.ihsk.original.cycle import assign
 from clustering._algorithms.ihsk.original.method import Original
 from clustering._algorithms.ihsk.original.nearest import NearestCenter
 from clustering._algorithms.ihsk.original.shape import learn_shape
 from clustering._algorithms.ihsk.ranges import min_max, rounded, sample_size, varying_columns
-from clustering._algorithms.ihsk.scaling import Standardized, chance_share, step_sizes
+from clustering._algorithms.ihsk.result import Result, as_importances, verdict_on
 from clustering._algorithms.ihsk.screening.screen import screen
 from clustering._algorithms.kmeans import fit as k_means
 from clustering._algorithms.kmeans.assignment import Space
@@ -24,9 +24,12 @@ from clustering._core.blocks import ArrayBlocks, RowBlocks
 from clustering._core.duplicates import group_duplicates
 from clustering._core.labeling import Landmarks, numbered_by_size
 from clustering._core.sampling import new_seed, sample
-from clustering._core.statistics import calinski_harabasz, exact_box, means_and_shares
+from clustering._core.statistics import calinski_harabasz, means_and_shares
+from clustering._core.sums import sums_by_label
 from clustering._core.types import Floats, Ints, Tick
 from clustering._core.views import viewed
+from clustering._stats import relevance
+from clustering._stats.steps import recording_steps
 
 # The finishing k-means stops as `KMeans` does by default.
 TOLERANCE = 1e-5
@@ -50,13 +53,13 @@ def original_ihsk(
 ) -> Result:
     """Find the best of the counts of clusters, the clusters, and their columns."""
     # 1. Scale a sample to a range of 1, and drop the constant columns.
-    box = rows.sweep(exact_box)
+    whole = rows.sweep(Overview.of)
+    box = whole.box
     varying = varying_columns(box)
     if not len(varying):
         return _one_point(box.low, counts[0])
-    values, _ = sample(rows, sample_size(rows.n_columns), rng)
-    points = min_max(box, varying).of(rng.permutation(values))
-    rng.random(points.shape)  # Unused, but a seed's result is fixed, and follows these draws.
+    values, weights = sample(rows, sample_size(rows.n_columns), rng)
+    points = min_max(box, varying).of(rng.permutation(values[repeated_by_weight(weights)]))
     seed = new_seed(rng)
     canonical = _canonical(points)
 
@@ -88,7 +91,7 @@ def original_ihsk(
     excess[varying] = _excess_relevance(canonical, best.labels, k)
     screened = screen(canonical, np.zeros(len(varying), int))
     return Result(
-        model=NearestCenter(landmarks, max(end.inertia / rows.n_rows / width, MIN_VARIANCE)),
+        model=NearestCenter(landmarks, max(end.inertia / whole.weight / width, MIN_VARIANCE)),
         centers=centers,
         labels=labels,
         support=support,
@@ -120,8 +123,9 @@ def _solve(
     if 1 < k <= len(distinct):
         centered = canonical - canonical.mean(axis=0)
         method = Original(centered, k, settings)
-        finalists, history = search(method, settings, rng, tick)
-        finalists = method.converge(finalists)
+        memories = method.first_memories(rng)
+        history = search(method, memories, settings.n_improvisations, rng, tick)
+        finalists = method.converge(memories.best())
         best = finalists.fitness.argmax()
         if np.isfinite(finalists.fitness[best]):
             columns, fitness = columns[finalists.masks[best]], float(finalists.fitness[best])
@@ -162,5 +166,6 @@ def _excess_relevance(points: Floats, labels: Ints, k: int) -> Floats:
     n, d = points.shape
     if k == 1:
         return np.zeros(d)
-    means, shares = means_and_shares(Standardized.of(points, step_sizes(points)).points, labels, k)
-    return shares @ np.square(means) - chance_share(n, k, d)
+    counts, sums = np.bincount(labels, minlength=k)[:, None], sums_by_label(points, labels, k)
+    variances = points.var(axis=0) + recording_steps(points).hidden_variances
+    return relevance.of_numbers(counts, sums, variances) - relevance.by_chance(k - 1, n, d)

@@ -3,9 +3,15 @@
 import numpy as np
 from numpy.random import Generator
 
-from clustering._algorithms.ihsk.criteria import penalty, relevance, trace_criterion, with_ridge
-from clustering._algorithms.ihsk.cycle import cycle
-from clustering._algorithms.ihsk.harmony import Harmonies, Settings
+from clustering._algorithms.ihsk.harmony import Settings
+from clustering._algorithms.ihsk.original.criteria import (
+    penalty,
+    relevance,
+    trace_criterion,
+    with_ridge,
+)
+from clustering._algorithms.ihsk.original.cycle import cycle
+from clustering._algorithms.ihsk.original.memories import Harmonies, Memories
 from clustering._core.types import Bools, Floats
 
 
@@ -22,17 +28,19 @@ class Original:
         self._variances = points.var(axis=0, ddof=1)
         self.patience = settings.n_improvisations
 
-    def first_harmonies(self, count: int, rng: Generator) -> Harmonies:
+    def first_memories(self, rng: Generator) -> Memories:
         """Random rows as centers (Forgy), and from 1 to d random columns."""
-        n, d = self._points.shape
+        (n, d), n_searches = self._points.shape, self._settings.n_searches
+        count = n_searches * self._settings.memory_size
         rows = [rng.choice(n, self._k, replace=False) for _ in range(count)]
         ranks = rng.permuted(np.tile(np.arange(d), (count, 1)), axis=1)
         last_rank = rng.integers(d, size=(count, 1))
-        return self.evaluate((self._points[rows], ranks <= last_rank))
+        return Memories(self.evaluate((self._points[rows], ranks <= last_rank)), n_searches)
 
-    def improvise(self, memory: Harmonies, rng: Generator) -> tuple[Floats, Bools]:
+    def improvise(self, memories: Memories, rng: Generator) -> tuple[Floats, Bools]:
         """Recall each coordinate and each bit of the mask, or draw it afresh."""
-        return self._new_centers(memory.centers, rng), self._new_masks(memory.masks, rng)
+        centers, masks, _ = memories.harmonies
+        return self._new_centers(centers, rng), self._new_masks(masks, rng)
 
     def _new_centers(self, remembered: Floats, rng: Generator) -> Floats:
         settings = self._settings
@@ -84,7 +92,6 @@ class Original:
         is_valid = sizes.min(axis=1) >= 2  # A smaller cluster has no variance to measure.
         return Harmonies(
             centers=np.where(counts > 0, means, centers),
-            shares=sizes / len(self._points),
             masks=masks,
             fitness=np.where(is_valid, fitness, -np.inf),
         )

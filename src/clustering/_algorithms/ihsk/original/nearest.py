@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from scipy.special import softmax
 
-from clustering._algorithms.ihsk.model import Judge
-from clustering._algorithms.ihsk.surprise import standard_score
+from clustering._algorithms.ihsk.result import Judge
+from clustering._algorithms.mixture.surprise import standard_score
 from clustering._core.distances import squared_distances
 from clustering._core.labeling import Landmarks
 from clustering._core.rows import Rows
@@ -36,15 +36,10 @@ class NearestCenter(Judge, tag="ihsk.nearest_center"):
         return standard_score(self._deviances(block).min(axis=1), d, 2 * d)
 
     def inertia(self, block: Rows, centers: Floats) -> float:
-        return landmark_inertia(block, self.landmarks, centers)
+        selection = replace(self.landmarks.view, axes=None)
+        return inertia(viewed(block, selection), self.label(block), selection.of(centers))
 
     def _deviances(self, block: Rows) -> Floats:
         points = viewed(block, self.landmarks.view).read().clip(-REACH, REACH)
         centers = self.landmarks.points[self.landmarks.labels.argsort()]
         return squared_distances(points, centers) / self.variance
-
-
-def landmark_inertia(block: Rows, landmarks: Landmarks, centers: Floats) -> float:
-    """`Judge.inertia` for bare landmarks, which are all that version 1.0 pickled."""
-    selection = replace(landmarks.view, axes=None)
-    return inertia(viewed(block, selection), landmarks.label(block), selection.of(centers))

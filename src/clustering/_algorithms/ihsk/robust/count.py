@@ -1,64 +1,47 @@
 """The number of clusters: the one with the most gain for its size.
 
 BIC alone keeps adding clusters, since real ones are not Gaussian. So its gain over one cluster is
-divided by √k. That alone would merge clusters that are plainly apart, so none of those is charged
-for: if some count has all its clusters apart, smaller counts are divided by its root too.
+divided by √k, which is an empirical rule.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from math import inf, sqrt
+from math import inf, log, sqrt
 
 from clustering._algorithms.choosing import Candidates, Choice, choose_count
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.robust.solve import Solver, quick
+from clustering._algorithms.ihsk.robust.method import Solution
 
-# Many clusters may not show in the scores of few. One rough fit looks for them, with this many
-# clusters or with one for every so many rows, from this many starts.
-PROBE, ROWS_PER_CLUSTER, PROBE_STARTS = 32, 12, 4
-# For a count that no harmony can fill, such as more than there are distinct rows.
-NO_GAIN = -inf
+# Counts are compared by searches with this many harmonies, of which only the best is converged.
+QUICK_MEMORY = 6
 
 
-def choose(solver: Solver, candidates: Candidates, settings: Settings) -> Choice:
+def choose(
+    solve: Callable[[int, Settings], Solution | None],
+    candidates: Candidates,
+    settings: Settings,
+    n_rows: int,
+) -> Choice:
     """Score the candidates, and more if the caller allows it and there may be more clusters."""
 
-    @cache
-    def gain_and_islands(k: int) -> tuple[float, int]:
-        solution = solver.solve(k, quick(settings, k))
-        return (NO_GAIN, 0) if solution is None else (solution.gain, solution.n_islands)
-
-    def gain(k: int) -> float:
-        return gain_and_islands(k)[0]
-
     def score(k: int) -> float:
-        return gain(k) / sqrt(max(k, n_apart))
+        quick = replace(
+            settings,
+            n_searches=1,
+            memory_size=min(settings.memory_size, QUICK_MEMORY),
+            n_improvisations=min(settings.n_improvisations, k),
+        )
+        solution = solve(k, quick)
+        if solution is None:
+            return -inf
+        price = (k - 1) * solution.fit.mixture.n_parameters * log(n_rows) / 2 / n_rows
+        return (solution.fit.score - price) / sqrt(k)
 
-    candidates = _widened(solver, candidates, settings)
-    n_apart = 1
-    while True:
-        choice = choose_count(score, candidates)
-        all_apart = [k for k in choice.scores if gain_and_islands(k)[1] == k]
-        best_apart = max(all_apart, key=gain, default=1)
-        if best_apart <= n_apart:
-            return choice._replace(scores=_finite(choice.scores))
-        n_apart = best_apart
+    choice = choose_count(score, candidates)
+    return choice._replace(scores=_finite(choice.scores))
 
 
 def _finite(scores: dict[int, float]) -> dict[int, float]:
-    """The scores, with those of NO_GAIN level with the worst of the others."""
-    worst = min((score for score in scores.values() if score > NO_GAIN), default=0.0)
+    """The scores, with those of counts that no harmony could fill level with the worst."""
+    worst = min((score for score in scores.values() if score > -inf), default=0.0)
     return {k: max(score, worst) for k, score in scores.items()}
-
-
-def _widened(solver: Solver, candidates: Candidates, settings: Settings) -> Candidates:
-    """Candidates that reach past the number of islands among a great many clusters."""
-    counts, limit = candidates
-    k = min(PROBE, solver.n_rows // ROWS_PER_CLUSTER)
-    if not counts[-1] < min(k, limit):
-        return candidates
-    rough = replace(settings, n_searches=1, memory_size=PROBE_STARTS, n_improvisations=0)
-    solution = solver.solve(k, rough)
-    n_islands = 0 if solution is None else solution.n_islands
-    top = min(max(counts[-1], n_islands + 1), limit)
-    return Candidates(range(counts[0], top + 1), limit)

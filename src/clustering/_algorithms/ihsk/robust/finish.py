@@ -1,82 +1,59 @@
-"""From the best harmony to a mixture: EM on the whole sample, with its gaps as they are."""
+"""From the best harmony to the clusters: select among all columns, and run EM on the whole sample."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from clustering._algorithms.ihsk.harmony import Settings
-from clustering._algorithms.ihsk.robust.estimate import maximize
-from clustering._algorithms.ihsk.robust.mixture import Components
-from clustering._algorithms.ihsk.robust.prepare import Sample
-from clustering._algorithms.ihsk.robust.relevance import excess_relevance
-from clustering._algorithms.ihsk.robust.selection import (
-    select,
-)
-from clustering._core.types import Bools, Floats, Ints, Tick
+from clustering._algorithms.ihsk.robust.sample import Sample
+from clustering._algorithms.mixture.em import Fit, em, fit_to
+from clustering._core.types import Bools, Floats, Tick
 
-# EM has converged when a step moves less than this share of the rows, all told.
-TOLERANCE = 1e-3
+# EM has converged when a step gains less than this for each row.
+TOLERANCE = 3e-4
 # Columns are selected this many times at most, with a run of EM after each.
 MAX_SELECTIONS = 3
-# A cluster has merged with others if it is the likeliest for under this share of its members.
-MIN_KEPT = 0.5
 
 
-class Finished(NamedTuple):
-    """The clusters; each sampled row's memberships, (n, k); and how EM ended."""
+class Clusters(NamedTuple):
+    """The selected columns, and a fit to the sample in them."""
 
-    components: Components
-    memberships: Floats
-    n_iter: int
-    converged: bool
-
-    @property
-    def has_merged_clusters(self) -> bool:
-        """Whether some cluster is the likeliest for far fewer rows than its share amounts to."""
-        k = self.memberships.shape[1]
-        sizes = np.bincount(self.memberships.argmax(axis=1), minlength=k)
-        return bool((sizes <= MIN_KEPT * self.memberships.sum(axis=0)).any())
+    selected: Bools
+    fit: Fit
 
 
 def finish(
     sample: Sample,
     memberships: Floats,
-    columns: Ints,
-    usable: Bools,
+    allowed: Bools,
+    required: Bools,
     settings: Settings,
     tick: Tick,
-) -> Finished:
-    """Select among all `usable` columns and run EM, in turn, until the selection stands.
+) -> Clusters:
+    """Select columns and run EM, in turn, until the selection stands."""
+    cells, d = sample.unfitted.read(sample.positions), len(sample.columns)
 
-    The memberships may be those of the first rows only. They were found in these columns.
-    """
+    def reselected(memberships: Floats) -> Bools:
+        relevance = sample.unfitted.relevance(cells, memberships * sample.weights, d)
+        return required | select(relevance, allowed, settings.selectivity)
 
-    def reselected(memberships: Floats, before: Bools) -> Bools:
-        excess = excess_relevance(sample.first_rows(len(memberships)), memberships, before)
-        after = np.zeros_like(usable)
-        after[usable] = select(excess[usable], settings.selectivity)
-        return after
-
-    selected = reselected(memberships, np.isin(np.arange(len(usable)), columns))
+    selected = reselected(memberships)
     for _ in range(MAX_SELECTIONS):
-        finished = run_em(sample.only(selected), memberships, settings.max_iter, tick)
-        before, memberships = selected, finished.memberships
-        selected = reselected(memberships, before)
-        if np.array_equal(selected, before):
+        problem = sample.problem(selected)
+        fit = em(problem, fit_to(problem, memberships), settings.max_iter, TOLERANCE, tick)
+        clusters, memberships = Clusters(selected, fit), fit.memberships
+        selected = reselected(memberships)
+        if np.array_equal(selected, clusters.selected):
             break
-    return finished
+    return clusters
 
 
-def run_em(sample: Sample, memberships: Floats, max_iter: int, tick: Tick) -> Finished:
-    """Fit the clusters to the memberships and the memberships to the clusters, until they agree."""
-    for n_iter in range(1, max_iter + 1):
-        before = memberships
-        components = maximize(sample.first_rows(len(before)), before)
-        memberships = softmax(components.evidence(sample.cells), axis=1)
-        tick()
-        if len(before) == len(memberships):
-            moved = np.abs(memberships - before).sum(axis=1).mean() / 2
-            if moved < TOLERANCE:
-                return Finished(components, memberships, n_iter, converged=True)
-    return Finished(components, memberships, max_iter, converged=False)
+def select(relevance: Floats, allowed: Bools, selectivity: float) -> Bools:
+    """The best of the allowed columns, and those whose relevance holds up beside its.
+
+    Relevance is a squared correlation, so `selectivity` is squared too.
+    """
+    if selectivity == 0 or not allowed.any():
+        return allowed
+    best = relevance[allowed].max()
+    return allowed & (relevance >= min(selectivity**2 * best, best))

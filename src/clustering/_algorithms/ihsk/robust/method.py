@@ -1,180 +1,161 @@
-"""The robust method's harmonies: mixtures, scored by how much likelier they make the rows.
+"""The robust method's harmonies: mixtures, whose fitness is the mixture's score.
 
-Masks are not left to chance. They begin as groups of dependent columns, and after every step of
-EM they are chosen afresh from how well each column tells the clusters apart.
+A draft is a label for each row. Where the paper evaluates one with a cycle of k-means, this runs a
+few steps of EM.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy.optimize import linear_sum_assignment
 
-from clustering._algorithms.ihsk.cycle import batches, members
-from clustering._algorithms.ihsk.harmony import Harmonies, Settings
-from clustering._algorithms.ihsk.robust import em
-from clustering._algorithms.ihsk.robust.first import principal_scales, promising_masks, rough_labels
-from clustering._algorithms.ihsk.robust.fitness import gain
-from clustering._algorithms.ihsk.robust.selection import beyond_chance, chance_gain, select
-from clustering._algorithms.ihsk.robust.table import SearchTable
-from clustering._core.distances import accurate_distances, locate_minimum, squared_norms
-from clustering._core.sampling import new_seed
-from clustering._core.threads import parallel_map
-from clustering._core.types import Bools, Floats, Ints
+from clustering._algorithms.ihsk.harmony import Settings, search
+from clustering._algorithms.kmeans.arrays import lloyd_steps, seed_rows
+from clustering._algorithms.mixture.em import Fit, Problem, as_memberships, em, fit_to
+from clustering._core.distances import squared_norms
+from clustering._core.sums import sums_by_label
+from clustering._core.types import Floats, Ints, Tick
+from clustering._core.views import principal_axes
 
-# The steps of EM before a first harmony is scored, and before an improvised one is.
-FIRST_STEPS, STEPS = 1, 4
+# For k-means, two levels are as far apart as two standard deviations of a number.
+LEVEL_SCALE = 2**0.5
+# A first draft has had this many steps of k-means, and an evaluation takes this many of EM.
+LLOYD_STEPS, EM_STEPS = 5, 4
+# The best harmonies then get up to this many more. EM stops once a step gains less than this.
+FINAL_STEPS, TOLERANCE = 20, 1e-3
 # The search ends after this many rounds without gain, and one more for each cluster.
-PATIENCE = 2
-# A harmony has converged when another evaluation changes its fitness by less than this. It gets
-# at most so many.
-TOLERANCE, MAX_EVALUATIONS = 2e-4, 8
+PATIENCE = 5
+POWER = 0.5
 
 
-class Draft(NamedTuple):
-    """Harmonies whose centers are yet to be fitted, and the covariances to share out rows by."""
+class Space(NamedTuple):
+    """The rows for EM; and as points for k-means, as they are and on their principal axes."""
 
-    harmonies: Harmonies
-    covariances: Floats
+    problem: Problem
+    points: Floats
+    principal: Floats
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Space":
+        points = problem.whole.points(problem.cells, len(problem.weights), LEVEL_SCALE)
+        axes = principal_axes(points, problem.weights, points.shape[1])
+        return cls(problem, points, points @ axes)
+
+
+class Solution(NamedTuple):
+    """The fittest harmony once converged, and the best fitness after each round."""
+
+    fit: Fit
+    history: Floats
+
+
+def solve(space: Space, k: int, settings: Settings, rng: Generator, tick: Tick) -> Solution | None:
+    """Search, converge the best harmonies, and take the fittest. None if none fills k clusters."""
+    method = Robust(space, k, settings)
+    memory = method.first_memory(rng)
+    history = search(method, memory, settings.n_improvisations, rng, tick)
+    finalists = memory.harmonies[: settings.n_searches]
+    best = max((em(space.problem, fit, FINAL_STEPS, TOLERANCE) for fit in finalists), key=fitness)
+    return Solution(best, history) if best.fills_all else None
+
+
+def fitness(harmony: Fit) -> float:
+    """The score if the shares were halfway to equal, or a tail would become a cluster."""
+    if not harmony.fills_all:
+        return -np.inf
+    shares = harmony.mixture.shares
+    evened = shares**POWER / (shares**POWER).sum()
+    return float(harmony.score + shares @ np.log(evened / shares))
+
+
+class Memory:
+    """Different harmonies, the fittest first."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self.harmonies: list[Fit] = []
+
+    @property
+    def record(self) -> float:
+        return fitness(self.harmonies[0])
+
+    def replace_worst(self, new: Fit | None) -> None:
+        if new is not None:
+            self.harmonies = sorted([*self.harmonies, new], key=fitness, reverse=True)[: self._size]
 
 
 class Robust:
     """The robust steps, for k clusters."""
 
-    def __init__(self, table: SearchTable, k: int, settings: Settings) -> None:
-        self._table, self._k, self._settings = table, k, settings
-        self._chance = chance_gain((k - 1) * table.freedom, table.n_all_columns)
+    def __init__(self, space: Space, k: int, settings: Settings) -> None:
+        self._space, self._k, self._settings = space, k, settings
+        self._tried: set[bytes] = set()
         self.patience = PATIENCE + k
 
-    def first_harmonies(self, count: int, rng: Generator) -> Harmonies:
-        """Partitions by k-means: half on promising columns, and half on principal components."""
-        table, n_principal = self._table, count // 2
-        masks = promising_masks(table.dependence, table.groups, count - n_principal, rng)
-        scales = principal_scales(table.principal, self._k, n_principal, rng)
-        on_columns = self._started(table.points, table.per_feature(masks).astype(float), rng)
-        on_components = self._started(table.principal, scales, rng)
-        return Harmonies.joined(on_columns + on_components).pick(rng.permutation(count))
+    def first_memory(self, rng: Generator) -> Memory:
+        """Drafts by k-means, on from k − 1 to 2k principal axes, or on all.
 
-    def _started(self, points: Floats, scales: Floats, rng: Generator) -> list[Harmonies]:
-        seed = new_seed(rng)
-
-        def start(part: slice) -> Harmonies:
-            own_rng = np.random.default_rng([seed, part.start])
-            labels = rough_labels(points, self._k, scales[part], own_rng)
-            return self._fitted(members(labels, self._k, points.dtype), FIRST_STEPS)
-
-        return parallel_map(start, self._batches(len(scales)))
-
-    def improvise(self, memory: Harmonies, rng: Generator) -> Draft:
-        """Cross each search's best with another; perhaps move a center, or flip a column."""
-        table, settings = self._table, self._settings
-        n_searches, size, k = memory.shares.shape
-        searches = np.arange(n_searches)
-        best = memory.pick((searches, memory.fitness.argmax(axis=1)))
-        other = memory.pick((searches, rng.integers(size, size=n_searches)))
-
-        # Recall each cluster whole, from either harmony.
-        is_others = rng.random((n_searches, k)) < 0.5
-        centers = np.where(is_others[..., None], other.centers, best.centers)
-        shares = np.where(is_others, other.shares, best.shares)
-
-        # Begin some afresh: those that can best be spared, at rows that are badly served.
-        n_fresh = rng.binomial(k, 1 - settings.memory_rate, size=(n_searches, 1))
-        is_fresh = _crowding_ranks(centers * best.masks[:, None]) < n_fresh
-        for search, cluster in zip(*is_fresh.nonzero(), strict=True):
-            centers[search, cluster] = self._far_center(centers[search], best.masks[search], rng)
-        shares[is_fresh] = 1 / k
-
-        # Adjust the pitch: add or drop one column, but never the last.
-        masks = table.per_column(best.masks)
-        column = rng.integers(masks.shape[1], size=n_searches)
-        masks[searches, column] ^= rng.random(n_searches) < settings.pitch_rate
-        masks[searches, column] |= ~masks.any(axis=1)
-
-        adjusted = best._replace(masks=table.per_feature(masks))
-        covariances = em.covariances(table, adjusted)
-        return Draft(adjusted._replace(centers=centers, shares=shares), covariances)
-
-    def _far_center(self, centers: Floats, mask: Bools, rng: Generator) -> Floats:
-        """Of k random rows, the one that is farthest from all the centers."""
-        rows = rng.integers(self._table.n_rows, size=self._k)
-        candidates = self._table.centers_at(rows)
-        distances = accurate_distances(candidates[:, mask], centers[:, mask])
-        return candidates[distances.min(axis=1).argmax()]
-
-    def evaluate(self, draft: Draft) -> Harmonies:
-        """Share the rows out among the draft's clusters, and run EM from there."""
-
-        def run(part: slice) -> Harmonies:
-            harmonies, covariances = draft.harmonies.pick(part), draft.covariances[part]
-            memberships, _ = em.expect(self._table, harmonies, covariances)
-            return self._fitted(memberships, STEPS)
-
-        return Harmonies.joined(parallel_map(run, self._batches(len(draft.covariances))))
-
-    def converge(self, harmonies: Harmonies) -> Harmonies:
-        """Evaluate each harmony again and again, until its fitness stays put. Works in place."""
-        moving = np.flatnonzero(np.isfinite(harmonies.fitness))
-        for _ in range(MAX_EVALUATIONS):
-            if not len(moving):
-                break
-            old = harmonies.pick(moving)
-            new = self.evaluate(Draft(old, em.covariances(self._table, old)))
-            is_valid = np.isfinite(new.fitness)
-            for field, new_field in zip(harmonies, new, strict=True):
-                field[moving[is_valid]] = new_field[is_valid]
-            moving = moving[is_valid & (np.abs(new.fitness - old.fitness) > TOLERANCE)]
-        return harmonies
-
-    def bic_gain(self, harmony: Harmonies) -> float:
-        """The fitness of a batch of one, as it is fair to compare with other counts of clusters.
-
-        Its parameters have BIC's price in place of chance's. Its shares are not evened, as that
-        would pay a large cluster for splitting.
+        Some have the axes whitened, which shows clusters that lie side by side along a cloud.
         """
-        table = self._table
-        selected = table.per_column(harmony.masks[0])
-        n_parameters = (self._k - 1) * (1 + table.freedom @ selected)
-        surcharge = n_parameters * np.log(table.n_rows) / 2 - self._chance @ selected
-        shares = harmony.shares[0]
-        refund = shares @ np.log(shares / em.evened(shares))
-        return float(harmony.fitness[0] + refund - surcharge / table.n_rows)
+        problem, _, principal = self._space
+        memory, k = Memory(self._settings.memory_size), self._k
+        for turn in range(self._settings.memory_size):
+            points = principal if turn % 4 == 0 else principal[:, : rng.integers(k - 1, 2 * k + 1)]
+            points = points / points.std(axis=0) if turn % 4 == 2 else points
+            seeds = seed_rows(points, problem.weights, k, rng, n_trials=None)
+            _, labels = lloyd_steps(points, problem.weights, points[seeds], LLOYD_STEPS)
+            memory.replace_worst(self.evaluate(labels))
+        return memory
 
-    def _fitted(self, memberships: Floats, n_steps: int) -> Harmonies:
-        """Run EM. The fitness is the `gain`, less what chance would give the selected columns."""
-        table, unscored = self._table, np.zeros(len(memberships))
-        for _ in range(n_steps):
-            centers, shares = em.maximize(table, memberships)
-            selected = self._select(centers, shares)
-            harmonies = Harmonies(centers, shares, table.per_feature(selected), unscored)
-            covariances = em.covariances(table, harmonies)
-            memberships, linear_part = em.expect(table, harmonies, covariances)
-        by_chance = selected @ self._chance / table.n_rows
-        fitness = gain(table, harmonies, covariances, linear_part) - by_chance
-        return harmonies._replace(fitness=np.where(_fills_all(memberships), fitness, -np.inf))
+    def improvise(self, memory: Memory, rng: Generator) -> Ints:
+        """Recall each cluster from the best harmony or from another, or start it afresh."""
+        settings, k = self._settings, self._k
+        best, other = memory.harmonies[0], memory.harmonies[rng.integers(len(memory.harmonies))]
 
-    def _select(self, centers: Floats, shares: Floats) -> Bools:
-        table = self._table
-        relevances = em.relevances(table, centers, shares)
-        excess = beyond_chance(relevances, self._chance, table.n_known, table.n_rows)
-        return select(excess, self._settings.selectivity)
+        _, partners = linear_sum_assignment(best.memberships @ other.memberships.T, maximize=True)
+        is_others = rng.random((k, 1)) < 0.5
+        evidence = np.where(is_others, other.evidence[partners], best.evidence)
 
-    def _batches(self, count: int) -> list[slice]:
-        n, width = self._table.features.shape
-        return batches(count, self._k * (n + width) + min(width, em.MAX_CORRELATED) ** 2)
+        n_fresh = rng.binomial(k, 1 - settings.memory_rate) + (rng.random() < settings.pitch_rate)
+        fresh = most_dispensable(evidence, self._space.problem.weights)[: min(n_fresh, k - 1)]
+        evidence[fresh] = -np.inf
+        labels = evidence.argmax(axis=0)
+        for cluster in fresh:
+            labels[self._around_a_far_row(labels, rng)] = cluster
+        return labels
+
+    def _around_a_far_row(self, labels: Ints, rng: Generator) -> Ints:
+        """Draw a row as k-means++ does, and return those that are nearer to it than to their own."""
+        points, weights, k = self._space.points, self._space.problem.weights, self._k
+        sizes = np.bincount(labels, weights, k)[labels, None]
+        errors = squared_norms(points - sums_by_label(points, labels, k, weights)[labels] / sizes)
+        wheel = (weights * errors).cumsum()
+        row = np.searchsorted(wheel, rng.random() * wheel[-1])
+        return np.flatnonzero(squared_norms(points - points[row]) < errors)
+
+    def evaluate(self, labels: Ints) -> Fit | None:
+        """A few steps of EM; None if these clusters were tried before, under whatever numbers."""
+        _, first_rows, clusters = np.unique(labels, return_index=True, return_inverse=True)
+        partition = first_rows[clusters].tobytes()
+        if partition in self._tried:
+            return None
+        self._tried.add(partition)
+        problem = self._space.problem
+        memberships = _numbered_by_examples(as_memberships(labels, self._k), problem.held)
+        return em(problem, fit_to(problem, memberships), EM_STEPS, TOLERANCE)
 
 
-def _crowding_ranks(centers: Floats) -> Ints:
-    """0 for the center that is nearest to an earlier one, 1 for the next, and so on: (batch, k)."""
-    norms, k = squared_norms(centers), centers.shape[1]
-    distances = norms[:, :, None] + norms[:, None, :] - 2 * centers @ centers.swapaxes(1, 2)
-    is_earlier = np.tri(k, k, -1, bool)
-    to_nearest = np.where(is_earlier, distances, np.inf).min(axis=2)
-    return to_nearest.argsort(axis=1).argsort(axis=1)
+def most_dispensable(evidence: Floats, weights: Floats) -> Ints:
+    """The clusters, by how much evidence their rows would lose in the next best."""
+    second, first = np.partition(evidence, -2, axis=0)[-2:]
+    losses = np.bincount(evidence.argmax(axis=0), weights * (first - second), len(evidence))
+    return losses.argsort(kind="stable")
 
 
-def _fills_all(memberships: Floats) -> Bools:
-    """Whether each cluster is the likeliest for some row."""
-    labels = locate_minimum(-memberships)
-    clusters = np.arange(memberships.shape[1], dtype=labels.dtype)
-    is_member = labels[:, None, :] == clusters[:, None]
-    return is_member.any(axis=2).all(axis=1)
+def _numbered_by_examples(memberships: Floats, held: Ints) -> Floats:
+    """The clusters in the order that agrees best with the examples."""
+    if not len(held):
+        return memberships
+    agreement = as_memberships(held, len(memberships)) @ memberships[:, : len(held)].T
+    return memberships[linear_sum_assignment(agreement, maximize=True)[1]]

@@ -1,132 +1,151 @@
-"""A sample that depends on what the table holds, and not on the order of its rows or columns.
+"""The rows that a fit learns from: in an order and in units that owe nothing to the caller's."""
 
-Rows and columns are both sorted by fingerprints of their content. A fingerprint is a smooth
-function of the values, not a hash of their bits, so a change of unit leaves the order alone too.
-"""
-
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from clustering._algorithms.ihsk.ranges import sample_size, varying_columns
+from clustering._algorithms.ihsk.drawing import (
+    canonical_order,
+    even_sample,
+    evenly_drawn,
+    repeated_by_weight,
+)
+from clustering._algorithms.ihsk.ranges import bulk, rounded, sample_size, varying_columns
+from clustering._algorithms.ihsk.robust.repeats import observations
+from clustering._algorithms.ihsk.robust.steering import Steering
+from clustering._algorithms.mixture.em import Problem
+from clustering._algorithms.mixture.model import Mixture
 from clustering._core.blocks import RowBlocks
-from clustering._core.distances import squared_norms, tiles
-from clustering._core.rows import Rows
-from clustering._core.sampling import sample
 from clustering._core.statistics import Box
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Bools, Floats, Ints
+from clustering._core.views import View
 
 # A fit holds several copies of its sample, so a very wide table gives fewer rows, down to these.
 MAX_ENTRIES, MIN_ROWS = 2**23, 300
-# Sorting gathers a number for each row. Longer tables are sampled at random instead.
-MAX_SORTED_ROWS = 2**22
-# The sine of a number times this looks random, yet rounding errors hardly change it.
-SCRAMBLE = 1e3
-# Rows and columns refine each other's fingerprints this many times.
-REFINEMENTS = 2
+# All other rows together weigh at most this many times as much as the examples. With more, the
+# table's strongest grouping would take over from the one that was meant.
+OTHERS_PER_EXAMPLE = 3
 
 
 @dataclass(frozen=True)
-class Overview:
-    """The box, the sum and the count of each column's known values."""
+class Sample:
+    """Any examples, and then rows in a well-mixed order. A *column* is one of the view's."""
 
-    box: Box
-    sums: Floats
-    counts: Floats
-
-    def __add__(self, other: "Overview") -> "Overview":
-        return Overview(self.box + other.box, self.sums + other.sums, self.counts + other.counts)
-
-    def varying(self, n_levels: Ints) -> Ints:
-        """The columns that are not constant. A category needs two levels: −1 is unknown."""
-        columns = varying_columns(self.box)
-        return columns[(n_levels[columns] == 0) | (self.box.high[columns] > 0)]
-
-
-def overview(block: Rows) -> Overview:
-    """The overview of one block."""
-    first, *rest = (_overview(block.read(tile)) for tile in tiles(len(block), 4 * block.n_columns))
-    return sum(rest, first)
-
-
-def _overview(values: Floats) -> Overview:
-    sums = np.ones(len(values)) @ values
-    if not np.isnan(sums).any():
-        return Overview(Box.around(values), sums, np.full(len(sums), len(values)))
-    is_known = ~np.isnan(values)
-    return Overview(
-        Box.around_known(values), np.where(is_known, values, 0).sum(axis=0), is_known.sum(axis=0)
-    )
-
-
-def even_sample(rows: RowBlocks, whole: Overview, varying: Ints, rng: Generator) -> Floats:
-    """Rows at even intervals in the order of their fingerprints, or all if they are few.
-
-    Rows in which nothing is known are left out.
-    """
-    size = min(sample_size(rows.n_columns), max(MAX_ENTRIES // rows.n_columns, MIN_ROWS))
-    if not len(varying):
-        return rows.take(np.arange(1))
-    if rows.n_rows <= size:
-        return _without_blanks(rows.take(np.arange(rows.n_rows)), varying)
-    if rows.n_rows > MAX_SORTED_ROWS:
-        return _without_blanks(sample(rows, size, rng)[0].astype(float), varying)
-    means = whole.sums / np.maximum(whole.counts, 1)
-    low, high = whole.box.low[varying], whole.box.high[varying]
-    lean = (means[varying] - low) / (high - low) - 0.5
-    multipliers = np.zeros(rows.n_columns)
-    multipliers[varying] = np.sin(SCRAMBLE * lean) / (high - low)
-    fingerprints = np.concatenate(rows.sweep(_fingerprints, varying, means, multipliers))
-    n = int(np.count_nonzero(~np.isnan(fingerprints)))  # Blank rows sort last.
-    size = min(size, n)
-    places = (2 * np.arange(size) + 1) * n // (2 * size)
-    return rows.take(np.argsort(fingerprints)[places])
-
-
-def _without_blanks(values: Floats, varying: Ints) -> Floats:
-    is_blank = np.isnan(values)[:, varying].all(axis=1)
-    return values[~is_blank] if is_blank.any() else values
-
-
-def _fingerprints(block: Rows, varying: Ints, means: Floats, multipliers: Floats) -> list[Floats]:
-    parts: list[Floats] = []
-    for tile in tiles(len(block), 4 * block.n_columns):
-        values = block.read(tile)
-        fingerprints = values @ multipliers
-        if np.isnan(fingerprints).any():
-            is_gap = np.isnan(values)
-            fingerprints = np.where(is_gap, means, values) @ multipliers
-            fingerprints[is_gap[:, varying].all(axis=1)] = np.nan
-        parts.append(fingerprints)
-    return parts
-
-
-class Order(NamedTuple):
-    """An order of the rows, one of the columns, and the columns that are to be turned over."""
-
-    rows: Ints
+    # From the caller's values to the mixture's positions, in the columns that may form clusters.
+    view: View
     columns: Ints
-    signs: Floats
+    # 0 for a number. Two values are two levels, however they are stored.
+    n_levels: Ints
+    column_weights: Floats
+    unfitted: Mixture
+
+    # In all the caller's columns.
+    values: Floats
+    positions: Floats
+    # They average 1, and are the caller's over `weight_unit`. The examples have 0.
+    weights: Floats
+    weight_unit: float
+    held: Ints
+    are_few_points: bool
+
+    @classmethod
+    def of(cls, rows: RowBlocks, n_levels: Ints, steering: Steering, rng: Generator) -> "Sample":
+        """Draw the sample, and learn its scaling."""
+        # 1. Draw rows, and merge those that are copies.
+        size = min(sample_size(rows.n_columns), max(MAX_ENTRIES // rows.n_columns, MIN_ROWS))
+        values, weights = even_sample(rows, steering.column_weights > 0, size, rng)
+        values = _without_rare_levels(values, n_levels)
+        columns = varying_columns(Box.around_known(values))
+        columns = columns[steering.column_weights[columns] > 0]
+        is_kept = ~np.isnan(values[:, columns]).all(axis=1) | (len(columns) == 0)
+        values, weights = values[is_kept], weights[is_kept]
+        merged = observations(values[:, columns], weights, n_levels[columns] == 0)
+        values, weight_unit = values[merged.rows], float(merged.weights.mean())
+        # In single precision, the weights keep no trace of their unit.
+        weights = (merged.weights / weight_unit).astype(np.float32).astype(float)
+
+        # 2. Put rows and columns in their canonical order.
+        view, n_levels, order = _canonical(values, weights, n_levels, columns)
+        assert view.columns is not None
+        column_weights = steering.column_weights[view.columns]
+
+        # 3. Put the examples first.
+        examples = rows.take(steering.example_rows) if steering.n_names else values[:0]
+        values = np.vstack([examples, values[order]])
+        weights = np.append(np.zeros(len(examples)), weights[order])
+        positions = rounded(view.of(values))
+        return cls(
+            view=view,
+            columns=view.columns,
+            n_levels=n_levels,
+            column_weights=column_weights,
+            unfitted=Mixture.unfitted(positions, weights, n_levels, column_weights),
+            values=values,
+            positions=positions,
+            weights=weights,
+            weight_unit=weight_unit,
+            held=steering.example_labels,
+            are_few_points=merged.are_few_points,
+        )
+
+    @property
+    def n_rows(self) -> int:
+        """Without the examples."""
+        return len(self.values) - len(self.held)
+
+    def problem(self, mask: Bools) -> Problem:
+        """The rows in some of the columns, for EM."""
+        weights = self.weights.copy()
+        if len(self.held):
+            weights *= min(OTHERS_PER_EXAMPLE * len(self.held) / weights.sum(), 1)
+            weights[: len(self.held)] = 1
+        return Problem.of(
+            self.unfitted.unfitted_in(mask), self.positions[:, mask], weights, self.held
+        )
+
+    def thinned(self, size: int) -> "Sample":
+        """A smaller sample, which is as fair."""
+        places, weights = evenly_drawn(self.weights, size)
+        kept = np.append(np.arange(len(self.held)), places)
+        weights = np.append(np.zeros(len(self.held)), weights / weights.mean())
+        return replace(
+            self, values=self.values[kept], positions=self.positions[kept], weights=weights
+        )
+
+    def view_of(self, mask: Bools) -> View:
+        """From the caller's values to the positions in some of the columns."""
+        assert self.view.origin is not None
+        assert self.view.scale is not None
+        return View(self.columns[mask], self.view.origin[mask], self.view.scale[mask])
+
+    def in_callers_columns(self, per_column: NDArray[Any]) -> NDArray[Any]:
+        """A value for each column, as one for each of the caller's; 0 for the rest."""
+        spread = np.zeros(self.values.shape[1], per_column.dtype)
+        spread[self.columns] = per_column
+        return spread
 
 
-def canonical_order(centered: Floats) -> Order:
-    """The order that any shuffled or mirrored copy of these points, from −½ to ½, also gets.
+def _without_rare_levels(values: Floats, n_levels: Ints) -> Floats:
+    """A level that has no code of its own tells nothing, like a gap."""
+    return np.where((n_levels > 0) & (values < 0), np.nan, values)
 
-    The rows come out well mixed, so that the first of them are a fair sample.
-    """
-    is_gap = np.isnan(centered)
-    filled = np.where(is_gap, 0, centered)
-    row_prints = squared_norms(filled)
-    for _ in range(REFINEMENTS):
-        # Mirroring a column changes the sign of its print, and so leaves the rows' prints alone.
-        column_prints = (2 + np.cos(row_prints)) @ filled / len(filled)
-        angles = SCRAMBLE * column_prints
-        row_prints = filled @ np.sin(angles) + is_gap @ np.cos(angles)
-    mixing = np.random.default_rng(0).permutation(len(filled))
-    return Order(
-        rows=np.argsort(row_prints, kind="stable")[mixing],
-        columns=np.argsort(np.abs(column_prints), kind="stable"),
-        signs=np.where(column_prints < 0, -1.0, 1.0),
-    )
+
+def _canonical(
+    values: Floats, weights: Floats, n_levels: Ints, columns: Ints
+) -> tuple[View, Ints, Ints]:
+    """The view, the number of levels in each of its columns, and the order of the rows."""
+    values, is_coded = values[:, columns], n_levels[columns] > 0
+    box = bulk(values, values[repeated_by_weight(weights)])
+    ranges = box.high - box.low
+    order = canonical_order(rounded((values - box.low) / ranges - 0.5).clip(-1, 1))
+
+    # A number runs from 0 to 1, in the canonical direction. Codes stay as they are.
+    origins = np.where(is_coded, 0, np.where(order.signs > 0, box.low, box.high))
+    scales = np.where(is_coded, 1, order.signs * ranges)
+    has_third_value = ((values != box.low) & (values != box.high) & ~np.isnan(values)).any(axis=0)
+    n_levels = np.where(is_coded | has_third_value, n_levels[columns], 2)
+    view = View(columns[order.columns], origins[order.columns], scales[order.columns])
+    return view, n_levels[order.columns], order.rows

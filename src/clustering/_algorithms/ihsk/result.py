@@ -43,6 +43,10 @@ class Result:
     importances: Floats
     choice: Choice
     verdict: Verdict = Verdict.INDEPENDENT
+    # For each column that restates another, that one.
+    restates: dict[int, int] = field(default_factory=dict)
+    # Each cluster's share of all rows, where the method has it.
+    shares: Floats | None = None
     fitness: float = 0.0
     history: Floats = field(default_factory=lambda: np.zeros(1))
     n_iter: int = 1
@@ -57,8 +61,10 @@ def as_importances(excess: Floats, support: Bools) -> Floats:
     return importances / importances.sum()
 
 
-def verdict_on(points: Floats, screened: Screen, k: int) -> Verdict:
+def verdict_on(points: Floats, screened: Screen, k: int, are_few=False) -> Verdict:
     """The screen's verdict, unless the rows are many copies of no more than k distinct ones."""
+    if are_few:
+        return Verdict.CLUSTERS
     if not points.size:
         return screened.verdict
     distinct, _ = group_duplicates(np.nan_to_num(points, nan=-1))

@@ -1,7 +1,7 @@
 """One k-means cycle for a whole batch of harmonies.
 
-This is Lloyd's step a second time. `kmeans/lloyd.py` moves one set of centers over many rows; this
-moves hundreds of sets over few rows, each set in columns of its own, in one matrix product.
+`kmeans/lloyd.py` moves one set of centers over many rows, until they rest. The paper's evaluation
+is one step, for hundreds of sets over few rows, each in columns of its own: one matrix product.
 """
 
 import numpy as np
