@@ -130,6 +130,6 @@ def test_smoothed_prices_meet_the_limits_and_spare_a_cluster_within_them():
 
 def test_a_swap_mends_what_no_single_move_can():
     weights, labels = np.array([5.0, 6, 4, 5]), np.array([0, 0, 1, 1])
-    costs = np.array([[0, 0, 9, 1], [9, 1, 0, 0]])
+    costs = np.array([[0.0, 0, 9, 1], [9, 1, 0, 0]])
     mended = exchange(costs, weights, labels, np.array([11.0, 9]), limits_of(2, 10, 10))
     assert mended.tolist() == [0, 1, 1, 0]

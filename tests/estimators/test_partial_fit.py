@@ -14,6 +14,7 @@ from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 
 from clustering import KMeans
+from tests.frozen import ARRAY
 from tests.support import B_LABELS, ROOT, B, assert_same_partition, means_of
 
 MANY, MANY_LABELS = make_blobs(6000, 3, centers=20, cluster_std=0.5, random_state=0)
@@ -140,6 +141,40 @@ def test_a_pickle_in_mid_stream_goes_on_to_the_same_bits_and_names_no_private_cl
     assert b"clustering._" not in stored
     ends = [streamed(SORTED[3000:], 20, 1000, model=m) for m in (model, pickle.loads(stored))]
     assert_array_equal(ends[0].cluster_centers_, ends[1].cluster_centers_)
+
+
+def stored_points(model):
+    return pickle.loads(pickle.dumps(model))._stream.points
+
+
+@pytest.mark.parametrize("size", [1, 30, 300])
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_a_pickle_holds_no_row_and_no_mean_of_two(size, repeats):
+    rows = np.random.default_rng(0).standard_t(5, (120, 3))
+    points = stored_points(streamed(np.tile(rows, (repeats, 1)), 2, size))
+    assert len(points) > 10
+    assert cdist(points, rows).min() > 1e-6
+    if repeats == 1:
+        assert cdist(points, ((rows + rows[:, None]) / 2).reshape(-1, 3)).min() > 1e-6
+
+
+@pytest.mark.parametrize("scale", [1, 1e-250, 1e250])
+def test_pickling_keeps_each_clusters_mean_and_a_far_rows_own_cluster(scale):
+    X = np.vstack([[1e3, 0], B])
+    model = streamed(X * scale, 4, 20)
+    live = model._stream
+    stored = pickle.loads(pickle.dumps(model))._stream
+    assert model._stream is live
+    assert len(stored.points) < len(live.points)
+    means = means_of(stored.points / scale, model.predict(stored.points), stored.weights)
+    assert_allclose(means, means_of(X, model.predict(X * scale)))
+
+
+def test_a_released_stream_sheds_its_rows_when_it_is_saved_again():
+    model = pickle.loads((ROOT / "tests" / "pickles" / "2-kmeans-stream.pickle").read_bytes())
+    assert (
+        cdist(model._stream.points, ARRAY).min() < 1e-6 < cdist(stored_points(model), ARRAY).min()
+    )
 
 
 def test_a_failed_or_interrupted_batch_leaves_the_model_as_it_was():

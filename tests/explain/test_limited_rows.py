@@ -47,6 +47,11 @@ def test_they_are_known_through_a_saved_pipeline():
     assert profile(pickle.loads(pickle.dumps(model)), rows).sizes.tolist() == [100, 100, 100]
 
 
+def test_a_pickle_of_a_few_rows_tells_no_more_of_them_than_the_inertia():
+    model = KMeans(2, size_min=5, random_state=0).fit(X[:10])
+    assert pickle.loads(pickle.dumps(model))._limited_rows.sums == pytest.approx([model.inertia_])
+
+
 def test_a_refit_without_limits_forgets_them():
     model = KMeans(3, size_max=100).fit(X, sample_weight=1).set_params(size_max=None).fit(X)
     assert stability(model, X, n_resamples=1).sizes.max() > 100

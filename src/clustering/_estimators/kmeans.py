@@ -14,6 +14,7 @@ from clustering._algorithms.kmeans.limited.fit import limited_kmeans
 from clustering._algorithms.kmeans.model import Centers
 from clustering._algorithms.kmeans.stream.fit import update, ward_start
 from clustering._core.blocks import RowBlocks
+from clustering._core.model import to_plain
 from clustering._core.sampling import census, new_seed
 from clustering._core.statistics import inertia
 from clustering._core.types import Floats, Tick
@@ -326,8 +327,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _fit_batch(self, X: Any, table: Table) -> None:
         """Bring the stream and the fitted attributes up to date."""
-        k = streamed_count(self, table.rows.n_columns)
-        stream = self._stream or first_stream(self, table)
+        if self.size_min is not None or self.size_max is not None:
+            raise ValueError(
+                "partial_fit does not take size_min or size_max, since the labels of earlier "
+                "batches are gone. Set both to None, or call fit on all rows."
+            )
+        fitted_count = getattr(self, "n_clusters_", None)
+        k = streamed_count(self.n_clusters, fitted_count, table.rows.n_columns)
+        stream = self._stream or self._first_stream(table)
         if len(stream.points) and is_spherical(self) != self._spherical:
             raise ValueError("partial_fit cannot go on under another metric. Start from a clone.")
         self._spherical = is_spherical(self)
@@ -354,6 +361,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             centers = np.divide(self.cluster_centers_, unit, dtype=np.float64)
             squares = rows.sweep(inertia, rows.split(self.labels_), centers)
             self.inertia_ = self._as_inertia(squares, unit, weight_unit)
+
+    def _first_stream(self, table: Table) -> Stream:
+        seed = new_seed(parameters.generator(self.random_state))
+        return first_stream(getattr(self, "cluster_centers_", None), self._sizes, table, seed)
 
     def _warn_about(self, result: Result, settings: Settings) -> None:
         if result.n_filled < len(result.centers):
@@ -414,6 +425,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self._stream is not None and self.__sklearn_is_fitted__():
+            state["_stream"] = to_plain(self._stream.anonymous(self.cluster_centers_))
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "cluster_centers_")

@@ -18,9 +18,10 @@ from clustering._tables.read import Table
 # Each step solves a system over the clusters, and at worst holds a table of rows × clusters.
 MAX_CLUSTERS = 500
 MAX_PAIRS = 5 * 10**8
-# A table is known again by this many sums,
-N_SUMS = 16
-# each to this share of itself, as a pipeline's `transform` may not round as its `fit` did.
+# A table is known again by up to this many sums, each over enough rows to tell nothing of one.
+MAX_SUMS = 16
+ROWS_PER_SUM = 100
+# A sum must match to this share, as a pipeline's `transform` may not round as its `fit` did.
 SAME_SUM = 1e-4
 
 
@@ -53,19 +54,21 @@ class Load:
 class LimitedRows(Record, tag="limited rows"):
     """What a model remembers of the rows that it shared out, whose labels `predict` cannot give."""
 
-    # Each adds up, over every N_SUMS-th row, the squared distance to the center of its label.
+    # Each adds up, over evenly spaced rows, the squared distance to the center of its label.
     sums: Floats
     is_weighted: bool
 
     @classmethod
     def of(cls, rows: RowBlocks, labels: Any, centers: Floats, is_weighted: bool) -> "LimitedRows":
-        return cls(_error_sums(rows, labels, centers), is_weighted)
+        n_sums = min(max(rows.n_rows // ROWS_PER_SUM, 1), MAX_SUMS)
+        return cls(_error_sums(rows, labels, centers, n_sums), is_weighted)
 
     def are(self, rows: RowBlocks, labels: Any, centers: Floats) -> bool:
         """Whether these are the same rows, in an order that the same labels fit."""
         if rows.n_rows != len(labels):
             return False
-        return np.allclose(_error_sums(rows, labels, centers), self.sums, rtol=SAME_SUM, atol=0)
+        sums = _error_sums(rows, labels, centers, len(self.sums))
+        return np.allclose(sums, self.sums, rtol=SAME_SUM, atol=0)
 
 
 def read_limits(
@@ -145,15 +148,15 @@ def _amount(name: str, value: Any, total: float) -> float:
     return float(value) * total if value < 1 else float(value)
 
 
-def _error_sums(rows: RowBlocks, labels: Any, centers: Floats) -> Floats:
+def _error_sums(rows: RowBlocks, labels: Any, centers: Floats, n_sums: int) -> Floats:
     points = np.asarray(centers, np.float64)
     unit = unit_for_points(points)
-    return in_units(rows, unit, 1.0).sweep(_block_error_sums, rows.split(labels), points / unit)
+    return in_units(rows, unit).sweep(_block_error_sums, rows.split(labels), points / unit, n_sums)
 
 
-def _block_error_sums(block: Rows, labels: Ints, centers: Floats) -> Floats:
+def _block_error_sums(block: Rows, labels: Ints, centers: Floats, n_sums: int) -> Floats:
     positions = block.start + np.arange(len(block))
-    return np.bincount(positions % N_SUMS, block.errors(centers, labels), N_SUMS).astype(np.float64)
+    return np.bincount(positions % n_sums, block.errors(centers, labels), n_sums).astype(np.float64)
 
 
 def _shown(amount: float) -> str:

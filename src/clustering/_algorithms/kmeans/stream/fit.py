@@ -11,22 +11,26 @@ from clustering._algorithms.kmeans.fit import Settings
 from clustering._algorithms.kmeans.lloyd import Run, lloyd
 from clustering._algorithms.kmeans.nearest import NearestCenter
 from clustering._algorithms.kmeans.seeding import spin
-from clustering._algorithms.kmeans.stream.summary import Summary, absorb, thinned
+from clustering._algorithms.kmeans.stream.merging import anonymous, within_room
+from clustering._algorithms.kmeans.stream.summary import Summary, absorb
 from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import ArrayBlocks, RowBlocks
 from clustering._core.distances import squared_distances
-from clustering._core.sampling import census, gather
+from clustering._core.sampling import gather
 from clustering._core.statistics import by_falling_size, weighted_errors
 from clustering._core.types import Floats
 
-# Lloyd iterations on the summary after a search. Any other batch gets one.
-SETTLE_ITERATIONS = 4
 # A search for better places is due when the mean error has risen by this share. Otherwise its
 # chance is this many times the batch's share of all weight, so it grows rare in a steady stream.
 SEARCH_RISE = 0.005
 SEARCH_RATE = 2
-# Beside the new micro-clusters, it draws this share of k spare centers where the error is.
-DRAWN_SPARES = 0.25
+# Beside the new micro-clusters, it draws this many spare centers where the error is.
+DRAWN_SPARES = 2
+# Lloyd iterations on the summary after a search. Any other batch gets one.
+SETTLE_ITERATIONS = 4
+# A batch of this many rows fills most of the micro-clusters that it opens, so the rest are merged
+# at once. Those of a smaller batch wait for later rows, or until the stream is pickled.
+FULL_BATCH = 100
 
 
 class State(NamedTuple):
@@ -42,35 +46,35 @@ def update(
     state: State, rows: RowBlocks, k: int, settings: Settings, rng: Generator
 ) -> tuple[State, int]:
     """The state after a batch of rows, and the Lloyd iterations that its centers took."""
-    summary, centers, usual_error = state
-    n_before, batch_weight = len(summary.points), rows.sweep(census)[1]
-    if batch_weight:
-        summary = absorb(summary, rows, k, rng)
+    summary = absorb(state.summary, rows, k, rng)
     if len(summary.points) < k:
         return State(summary, None, 0.0), 0
 
-    points: RowBlocks = ArrayBlocks.of(summary.points, summary.weights)
+    points = ArrayBlocks.of(summary.points, summary.weights)
     space = Space.of(points, settings.spherical)
-    points = space.prepare(points)
+    centers, first_new = state.centers, len(state.summary.points)
     if centers is None:
-        centers, n_before = settings.start(points, space, k, rng), len(summary.points)
-    best: Assignment = NearestCenter.to(points, space, centers)
-    weight = summary.weights.sum()
-    error, n_iter = best.inertia() / weight, 1
-    has_risen = error > (1 + SEARCH_RISE) * usual_error
-    if has_risen or rng.random() < SEARCH_RATE * batch_weight / weight:
-        trial, n_iter, _ = _search(best, n_before, rng)
-        trial_error = trial.inertia() / weight
-        if trial_error < error:
-            best, error = trial, trial_error
-        usual_error = error
-    means = best.means()
+        centers, first_new = settings.start(points, space, k, rng), len(summary.points)
+    best: Assignment = NearestCenter.to(space.prepare(points), space, centers)
 
+    weight = summary.weights.sum()
+    batch_share = 1 - state.summary.weights.sum() / weight
+    error, n_iter = best.inertia() / weight, 1
+    usual_error = min(state.usual_error, error)
+    if error > (1 + SEARCH_RISE) * usual_error or rng.random() < SEARCH_RATE * batch_share:
+        trial, n_iter, _ = _search(best, first_new, rng)
+        best = min(best, trial, key=Assignment.inertia)
+        usual_error = best.inertia() / weight
+
+    means = best.means()
     if settings.keep_order:
         _, order = linear_sum_assignment(squared_distances(centers, means))
     else:
         order = by_falling_size(best.totals.weight, means)
-    return State(thinned(summary, k), means[order], min(usual_error, error)), n_iter
+    summary = within_room(summary, k)
+    if rows.n_rows >= FULL_BATCH:
+        summary = anonymous(summary, means[order])
+    return State(summary, means[order], usual_error), n_iter
 
 
 def ward_start(points: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
@@ -86,7 +90,7 @@ def _search(present: Assignment, first_new: int, rng: Generator) -> Run:
     """
     points, space, k = present.rows, present.space, len(present.centers)
     errors = points.join(weighted_errors, present.labels, present.centers, dtype=np.float64)
-    drawn = spin(errors, rng.random(2 + int(DRAWN_SPARES * k)))
+    drawn = spin(errors, rng.random(DRAWN_SPARES))
     spares = points.take(np.union1d(drawn, np.arange(first_new, len(errors))))
     too_many = np.vstack([present.centers, space.project(spares, spares)])
     crowd = NearestCenter.to(points, space, too_many)

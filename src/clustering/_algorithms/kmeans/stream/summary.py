@@ -2,7 +2,7 @@
 
 Rows fold into their nearest micro-cluster. New ones open at rows drawn by squared distance, as in
 online facility location (Meyerson 2001), so a batch from a new region gets many and a familiar one
-gets few. When there are too many, those that Ward's cost finds cheapest are merged.
+gets few.
 """
 
 from typing import NamedTuple
@@ -11,10 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.kmeans.seeding import forgy
-from clustering._algorithms.kmeans.ward import ward_merge
-from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks
+from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.rows import Rows
-from clustering._core.sampling import draw, sampled
+from clustering._core.sampling import census, draw, sampled
 from clustering._core.statistics import cluster_means, weighted_errors
 from clustering._core.types import Floats, Ints
 
@@ -26,8 +25,6 @@ EXTRA_ROOM = 85
 EXTRA_ENTRIES = 2**20
 # A batch with all of the error fills this share of the room, and other batches less in proportion.
 OPENED_SHARE = 0.5
-# An overflowing summary is merged down to this share, so that merging is rare.
-MERGED_SHARE = 0.625
 # One far region would draw all of a large round, so the first is small and the others grow.
 FIRST_ROUND = 16
 ROUND_GROWTH = 3
@@ -44,6 +41,8 @@ class Summary(NamedTuple):
 
     points: Floats
     weights: Floats
+    # The rows in each, not counting those that came as copies of it.
+    counts: Floats
     # The weighted squares from all rows to the points that they were folded into.
     error: float
 
@@ -66,6 +65,8 @@ def absorb(summary: Summary, rows: RowBlocks, k: int, rng: Generator) -> Summary
 
     It has fewer than k points only if there have been no more distinct rows than that.
     """
+    if not rows.sweep(census)[0]:
+        return summary
     sites = summary.points
     if len(sites):
         served, error = rows.advance(_serve, sites)
@@ -86,19 +87,7 @@ def absorb(summary: Summary, rows: RowBlocks, k: int, rng: Generator) -> Summary
             n_opened += len(seeds)
         if wanted <= most and len(sites) >= k:
             break
-    return _folded(summary, rows, served.field(0), sites, error)
-
-
-def thinned(summary: Summary, k: int) -> Summary:
-    """The summary, merged down if it has outgrown its room."""
-    room = room_for(k, summary.points.shape[1])
-    if len(summary.points) <= room:
-        return summary
-    sites = ward_merge(summary.points, summary.weights, int(MERGED_SHARE * room))
-    rows = ArrayBlocks.of(summary.points, summary.weights)
-    served, error = rows.advance(_serve, sites)
-    nothing = Summary(sites[:0], np.zeros(0), summary.error)
-    return _folded(nothing, rows, served.field(0), sites, error)
+    return _folded(summary, rows, served, sites, error)
 
 
 def _any_row(rows: RowBlocks, rng: Generator) -> Floats:
@@ -116,17 +105,22 @@ def _drawn(rows: RowBlocks, served: PerBlock, rate: float, rng: Generator) -> Fl
 
 
 def _folded(
-    old: Summary, rows: RowBlocks, labels: PerBlock, sites: Floats, error: float
+    old: Summary, rows: RowBlocks, served: PerBlock, sites: Floats, error: float
 ) -> Summary:
     """Each site, moved to the mean of all that it holds. The first sites are the old points."""
-    means, totals = cluster_means(rows, labels, sites)
-    weights = totals.weight.astype(np.float64)
-    weights[: len(old.weights)] += old.weights
+    means, totals = cluster_means(rows, served.field(0), sites)
+    n_new = len(sites) - len(old.points)
+    weights = totals.weight + np.append(old.weights, np.zeros(n_new))
+    counts = rows.sweep(_count_others, served, len(sites)) + np.append(old.counts, np.ones(n_new))
     kept = np.flatnonzero(weights)
     # With no error, the rows are copies of their sites, and rounding must not move those.
     new_share = totals.weight[kept] / weights[kept] if error else np.zeros(len(kept))
     points = sites[kept] + new_share[:, None] * (means[kept] - sites[kept])
-    return Summary(points, weights[kept], old.error + error)
+    return Summary(points, weights[kept], counts[kept], old.error + error)
+
+
+def _count_others(block: Rows, served: Served, n_sites: int) -> Ints:
+    return np.bincount(served.labels[served.errors > 0], minlength=n_sites)
 
 
 def _serve(block: Rows, sites: Floats, discount: float = 1) -> tuple[Served, float]:
