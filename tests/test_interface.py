@@ -32,7 +32,7 @@ SIGNATURES = {
         "(self, X)",
     ),
     clustering.profile: "(model, X, *, top=4)",
-    Profile.to_frame: "(self, *, medians=False)",
+    Profile.to_frame: "(self)",
     metrics.cluster_scorer: "(estimator, X, y=None)",
     metrics.error_percentage: "(labels_true, labels_pred)",
     **dict.fromkeys([metrics.relevance, metrics.trace_criterion], "(X, labels)"),

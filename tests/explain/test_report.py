@@ -121,6 +121,16 @@ def test_no_id_or_free_text_is_shown(found, customers):
         assert not [value for value in X[column] if str(value) in everything]
 
 
+def test_customers_with_several_rows_each_are_not_named():
+    customer = np.arange(600) % 60
+    spend = customer % 3 + np.random.default_rng(0).normal(size=600)
+    X = pd.DataFrame({"spend": spend, "customer": [f"holder{number}" for number in customer]})
+    page = page_of(customer % 3, X)
+    assert "spend higher" in page.text
+    for each in page, page_of(customer % 3, X[["customer"]]):
+        assert not re.search(r"holder\d", " ".join([each.text, *each.pictures]))
+
+
 def test_typical_rows_are_central_rows_with_fewer_digits():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"pay": (rng.normal(50_000, 4_000, 300) + 40_000 * B_LABELS).round(2)})

@@ -11,7 +11,7 @@ from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.groups import Groups, or_one
 from clustering._explain.profile import ranking
 from clustering._explain.profile.ranges import Ranges
-from clustering._explain.profile.traits import VALUE, Traits, refusing_none
+from clustering._explain.profile.traits import IS_LEVEL, VALUE, Traits, refusing_none
 from clustering._explain.reading import Labeled
 from clustering._tables.schema import Column, Kind
 
@@ -20,6 +20,10 @@ from clustering._tables.schema import Column, Kind
 SAMPLED_CELLS, SAMPLED_ROWS = 2**22, 2_000
 # A trait is worth telling if it is at least this share as strong as the cluster's strongest.
 MIN_STRENGTH_SHARE = 0.25
+# A category with more levels than this may be of people or accounts that have several rows each.
+MANY_LEVELS = 20
+# One of those levels is major if this share of some cluster has it.
+MAJOR_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +115,13 @@ class Findings(Record, tag="findings"):
         sources = {j for column in self.special.values() for j in column.sources}
         aside = [j for j, column in self.special.items() if column.kind == Kind.SET_ASIDE]
         return [self.names[j] for j in aside if j not in sources]
+
+    @property
+    def is_minor_level(self) -> Bools:
+        """Which traits ask for one level among many, which few rows of any cluster have."""
+        long = [j for j, column in self.special.items() if len(column.levels) > MANY_LEVELS]
+        is_one_of_many = np.isin(self.traits.column, long) & self.traits.asking(IS_LEVEL)
+        return is_one_of_many & ~(self.traits.means >= MAJOR_SHARE).any(axis=0)
 
     def stands_out(self, cluster: int) -> bool:
         """Whether anything sets a cluster apart beyond chance."""

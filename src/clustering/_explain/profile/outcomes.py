@@ -7,15 +7,12 @@ difference there is evidence of nothing.
 import numpy as np
 from scipy import stats
 
-from clustering._core.types import Bools, Floats
+from clustering._core.types import Floats
 from clustering._explain.profile.findings import Findings
 from clustering._explain.profile.traits import IS_LEVEL, IS_MISSING, IS_TRUE, VALUE
 from clustering._tables.schema import Kind
 
 CONFIDENCE = 0.95
-# A category with more levels than this may be of people or accounts that have several rows each.
-# Only its levels that have at least one in so many of the rows are told.
-MANY_LEVELS = 20
 
 
 def intervals(findings: Findings) -> tuple[Floats, Floats]:
@@ -46,8 +43,8 @@ def worth_telling(findings: Findings, n_levels: int) -> list[int]:
     dummies = [j for column in findings.special.values() for j in column.sources]
     is_mean = traits.asking(VALUE, IS_TRUE) & ~np.isin(traits.column, ranks + dummies)
     gaps_gather = traits.asking(IS_MISSING) & findings.is_beyond_chance.any(axis=0)
-    is_minor = is_one_of_many(findings) & (traits.overall < 1 / MANY_LEVELS)
-    candidates = np.flatnonzero(is_mean | (traits.asking(IS_LEVEL) & ~is_minor) | gaps_gather)
+    is_level = traits.asking(IS_LEVEL) & ~findings.is_minor_level
+    candidates = np.flatnonzero(is_mean | is_level | gaps_gather)
 
     of_column: dict[int, list[int]] = {}
     for trait in candidates[np.argsort(-told[candidates], kind="stable")].tolist():
@@ -57,9 +54,3 @@ def worth_telling(findings: Findings, n_levels: int) -> list[int]:
         if len(levels) == 2:  # They mirror each other, and the rarer is the news: churn = yes.
             own.remove(max(levels, key=traits.overall.__getitem__))
     return [trait for own in of_column.values() for trait in own[:n_levels]]
-
-
-def is_one_of_many(findings: Findings) -> Bools:
-    """Which traits ask for one level of a category that has more than MANY_LEVELS."""
-    long = [j for j, column in findings.special.items() if len(column.levels) > MANY_LEVELS]
-    return np.isin(findings.traits.column, long) & findings.traits.asking(IS_LEVEL)

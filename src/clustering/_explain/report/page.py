@@ -10,7 +10,7 @@ from clustering._explain.groups import Groups
 from clustering._explain.labels import is_noise, names_of
 from clustering._explain.pipelines import steps_of
 from clustering._explain.profile.findings import Findings
-from clustering._explain.profile.outcomes import is_one_of_many
+from clustering._explain.profile.traits import IS_LEVEL
 from clustering._explain.reading import Labeled
 from clustering._explain.report import cards, columns, evidence, pictures
 from clustering._explain.rules.fit import rules_of
@@ -18,20 +18,19 @@ from clustering._explain.rules.result import Rules
 from clustering._printing.numbers import percent
 from clustering._printing.printout import MAX_LISTED_CLUSTERS
 from clustering._tables.messages import counted, listed
-
-# One level among many describes a cluster if this share of its rows have it.
-MAJOR_LEVEL = 0.25
+from clustering._tables.schema import Column, Kind
 
 
 def render(
     title: str, labeled: Labeled, groups: Groups, seen: Findings, unseen: Findings | None, top: int
 ) -> str:
     """The page. `groups` is the first of the tables that `seen` describes."""
-    seen = _without_minor_levels(seen)
+    column_lines, column_notes = columns.of(labeled, groups)
+    has_structure = evidence.has_structure(labeled, groups)
+    groups, seen = _without_people(groups, seen)
     rules = _rules(labeled, groups)
     stability = evidence.quick_stability(labeled, groups)
     shown = cards.of(seen, groups, rules, stability, top)
-    column_lines, column_notes = columns.of(labeled, groups)
     n_real = int((~is_noise(seen.clusters)).sum())
     model = steps_of(labeled.model)[-1]
 
@@ -49,7 +48,7 @@ def render(
         n_rows=groups.n,
         n_clusters=n_real,
         is_weighted=labeled.sample_weight is not None,
-        has_structure=evidence.has_structure(labeled, groups),
+        has_structure=has_structure,
         stability=stability,
         rules=rules,
         n_rules=sum(len(card.rules + card.minor_rules) for card in shown),
@@ -64,18 +63,24 @@ def render(
     )
 
 
-def _without_minor_levels(seen: Findings) -> Findings:
-    """A level among many that few rows of any cluster have may be a person, so it is never told."""
-    traits = seen.traits
-    is_minor = is_one_of_many(seen) & ~(traits.means >= MAJOR_LEVEL).any(axis=0)
-    return replace(seen, strengths=np.where(is_minor, -1, seen.strengths))
+def _without_people(groups: Groups, seen: Findings) -> tuple[Groups, Findings]:
+    """A minor level may be a person, so none is told, and a column of nothing else is set aside."""
+    traits, is_minor = seen.traits, seen.is_minor_level
+    with_others = traits.column[traits.asking(IS_LEVEL) & ~is_minor]
+    like_ids = np.setdiff1d(traits.column[is_minor], with_others).tolist()
+    own = (j for j in like_ids if j < groups.schema.n_columns)
+    schema = groups.schema.with_columns(dict.fromkeys(own, Column(Kind.SET_ASIDE)))
+    strengths = np.where(is_minor, -1, seen.strengths)
+    return replace(groups, schema=schema), replace(seen, strengths=strengths)
 
 
 def _rules(labeled: Labeled, groups: Groups) -> Rules | None:
     """None for text, which no rule can read, and where there are too few or too many clusters."""
-    has_columns = labeled.is_table and groups.schema.may_cluster.any()
-    if has_columns and 1 < len(groups.clusters) <= MAX_LISTED_CLUSTERS:
-        return rules_of(groups, labeled.support)
+    is_allowed = groups.schema.folded(groups.schema.may_cluster)
+    if labeled.is_table and labeled.support is not None:
+        is_allowed &= labeled.support
+    if labeled.is_table and is_allowed.any() and 1 < len(groups.clusters) <= MAX_LISTED_CLUSTERS:
+        return rules_of(groups, is_allowed)
     return None
 
 

@@ -48,17 +48,19 @@ class Pictures(NamedTuple):
     grid: Picture | None
 
 
-def of(labeled: Labeled, groups: Groups, seen: Findings) -> Pictures:
+def of(labeled: Labeled, groups: Groups, seen: Findings) -> Pictures | None:
     """Draw them without pyplot, whose windows and figures are the caller's."""
     if any(map(reads_text, steps_of(labeled.model))):
         groups = groups_to_draw(labeled)
+    if not groups.schema.may_cluster.any():
+        return None
     plane = best_plane(groups, labeled.model)
     rows = _picture(lambda figure: draw_clusters(figure.subplots(), plane, groups), ROWS_INCHES)
 
     k = len(seen.clusters)
     top = min(max(2 * k, GRID_ROWS[0]), GRID_ROWS[1])
     grid = None
-    if k > 1:
+    if any(seen.stands_out(cluster) for cluster in range(k)):
         grid = _picture(
             lambda figure: draw_profile(figure, seen, top, labeled.support), GRID_INCHES
         )

@@ -8,8 +8,7 @@ import numpy as np
 from clustering._core.types import Floats
 from clustering._explain.formats import in_form
 from clustering._explain.groups import Groups
-from clustering._explain.profile.findings import Findings
-from clustering._explain.profile.outcomes import MANY_LEVELS
+from clustering._explain.profile.findings import MANY_LEVELS, Findings
 from clustering._explain.profile.ranges import HIGH, LOW
 from clustering._explain.profile.traits import IS_LEVEL, IS_TRUE, VALUE, Traits
 from clustering._explain.profile.wording import level_of
