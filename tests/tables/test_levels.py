@@ -90,6 +90,12 @@ def test_dummies_give_the_category_that_they_came_from(wrap, drop_first):
     assert regions == REGIONS.replace("east", "(other)" if drop_first else "east").tolist()
 
 
+def test_dummies_with_a_prefix_may_stand_anywhere():
+    X = pd.get_dummies(CLEAN.assign(area=REGIONS.str[:4]))
+    made = MIXED.read(X.iloc[:, [3, 6, 0, 7, 4, 2, 8, 5, 9]]).schema.made
+    assert [(c.name, c.sources) for c in made] == [("plan", (0, 4, 7)), ("area", (1, 3, 6, 8))]
+
+
 def test_dummies_are_found_without_names_and_with_gaps():
     X = pd.get_dummies(CLEAN.assign(region=REGIONS), drop_first=True).to_numpy(float)
     X[0, -3:] = np.nan
@@ -122,7 +128,7 @@ def test_lists_give_a_yes_or_no_for_each_common_tag(wrap):
 
 def test_delimited_tags_are_named_and_places_are_not():
     assert ".str.split" in MIXED.read(alone(LISTS.str.join(";"))).note
-    assert ".str.split" in MIXED.read(alone(LISTS.map(str))).note
+    assert "convert-string" in MIXED.read(alone(LISTS[:9].map(str))).note
     assert MIXED.read(alone(REGIONS + ", " + CLEAN.visits.map("zone {}".format))).note == ""
 
 

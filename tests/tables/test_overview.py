@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from clustering import IHSK
+from clustering import IHSK, profile
 
 RNG, N = np.random.default_rng(6), 300
 GROUPS = np.arange(N) % 2
@@ -46,6 +47,33 @@ def test_it_prints_renders_and_survives_a_pickle(model):
     assert "gaps for -999" in repr(model.columns_)
     assert "&lt;b&gt;plan" in model.columns_._repr_html_()
     assert repr(pickle.loads(pickle.dumps(model)).columns_) == repr(model.columns_)
+
+
+def test_a_pickle_has_no_text_of_unselected_columns_which_a_profile_still_tells(model):
+    saved = pickle.dumps(model)
+    assert [word for word in ["C17", "Basic", "BASIC", "jazz"] if word.encode() in saved] == []
+    told = profile(pickle.loads(saved), UNTIDY).to_frame().to_csv()
+    assert "Plus" in told
+    assert "jazz" in told
+
+
+def test_units_and_totals_get_a_label_and_change_nothing_else():
+    numbers = UNTIDY[["fee", "age"]].assign(fee=UNTIDY.fee.str[1:].astype(float))
+    units = pd.DataFrame({"fee": ["USD"], "age": ["years"]})
+    X = pd.concat([units, numbers, numbers.sum().to_frame().T], ignore_index=True)
+    clean, untidy = (IHSK(2, n_init=2, random_state=0).fit(table) for table in (numbers, X))
+    assert_array_equal(untidy.labels_[1:-1], clean.labels_)
+    assert_array_equal(untidy.predict(X), untidy.labels_)
+    assert_allclose(untidy.cluster_centers_, clean.cluster_centers_)
+    assert_allclose(profile(untidy, X).means, profile(clean, numbers).means)
+    assert untidy.score(X) == pytest.approx(clean.score(numbers))
+    assert "last row (totals) was left out" in repr(untidy.columns_)
+
+
+def test_a_column_that_restates_another_says_so():
+    X = pd.DataFrame(RNG.normal(8 * GROUPS[:, None], 1, (N, 2)), columns=["inches", "weight"])
+    uses = IHSK(2, n_init=2, random_state=0).fit(X.assign(cm=2.54 * X.inches)).columns_.to_frame()
+    assert uses.use.str.contains("restates (?:inches|cm)").sum() == 1
 
 
 def test_a_wide_table_prints_its_selected_columns():

@@ -93,6 +93,10 @@ class IHSK(SelectorMixin, Clusterer):
     feature_importances_ : ndarray of shape (n_features,)
         How well each column tells the clusters apart, beyond chance, scaled to sum to 1. For a
         number, that is the share of its variance that lies between them.
+    columns_ : table
+        A line for each column: how it was read, its share of gaps, what was done to it, and whether
+        it was selected, restates another or was set aside. It prints, renders in Jupyter, and has
+        ``to_frame()``.
     has_structure_ : bool
         False, after a `NoStructureWarning`, if the table has no more structure than independent
         columns or one continuous cloud would.

@@ -1,4 +1,4 @@
-"""Neighboring columns of 0 and 1 that together code one category, as `get_dummies` leaves them."""
+"""Columns of 0 and 1 that together code one category, as `get_dummies` leaves them."""
 
 import re
 from collections.abc import Sequence
@@ -11,28 +11,29 @@ from clustering._tables.schema import Column, Kind, Schema
 
 # Columns exclude one another beyond chance if independent ones would meet in this many rows.
 MIN_EXPECTED_MEETINGS = 7
+# The first rows rule out nearly every other column.
+FIRST_ROWS = 8
 # The level of the rows that have none of the dummies, as after `drop_first`.
 NONE_OF_THEM = "(other)"
 
 
 def categories_behind(sample: Floats, is_eligible: Bools, schema: Schema) -> list[Column]:
     """A category for each run of eligible columns of which no row has more than one."""
-    first_rows = np.nan_to_num(sample[:8, : schema.n_columns])
-    could_be = is_eligible & np.isin(first_rows, (0, 1)).all(axis=0)
+    names = {j: str(schema.column(j).name) for j in _flags(sample, is_eligible)}
+    # Columns whose names begin alike are taken in one go, wherever they stand.
+    first_of = {_prefix([name]) or j: j for j, name in reversed(names.items())}
     runs: list[list[int]] = []
     is_taken = np.ones(len(sample), bool)
-    for position in np.flatnonzero(could_be).tolist():
+    for position in sorted(names, key=lambda j: first_of[_prefix([names[j]]) or j]):
         is_on = sample[:, position] == 1
-        if not (is_on | (sample[:, position] == 0) | np.isnan(sample[:, position])).all():
-            continue
-        if runs and not (is_on & is_taken).any() and _may_follow(runs[-1], position, schema):
+        if runs and not (is_on & is_taken).any() and _may_follow(runs[-1], position, names):
             runs[-1].append(position)
             is_taken |= is_on
         else:
             runs.append([position])
             is_taken = is_on
-    codings = [run for run in runs if len(run) > 1 and _is_coding(sample[:, run])]
-    return [_category(run, sample[:, run], schema) for run in codings]
+    codings = [sorted(run) for run in runs if len(run) > 1 and _is_coding(sample[:, run])]
+    return [_category(run, sample[:, run], [names[j] for j in run]) for run in codings]
 
 
 def codes_of(dummies: Floats) -> Floats:
@@ -42,13 +43,20 @@ def codes_of(dummies: Floats) -> Floats:
     return np.where(is_on.any(axis=1), is_on.argmax(axis=1), none_is)
 
 
-def _may_follow(run: list[int], position: int, schema: Schema) -> bool:
-    """Whether a column comes next, and shares any prefix that the run's names have."""
-    if position != run[-1] + 1:
-        return False
-    names = [str(schema.column(j).name) for j in (run[0], run[-1], position)]
-    has_prefix = _prefix(names[:2]) if len(run) > 1 else _prefix(names[:1]) and _prefix(names[2:])
-    return not has_prefix or bool(_prefix(names))
+def _flags(sample: Floats, is_eligible: Bools) -> list[int]:
+    """The eligible columns that have nothing but 0, 1 and gaps."""
+    positions = np.flatnonzero(is_eligible)
+    for rows in sample[:FIRST_ROWS], sample:
+        values = rows[:, positions]
+        positions = positions[((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)]
+    return positions.tolist()
+
+
+def _may_follow(run: list[int], position: int, names: dict[int, str]) -> bool:
+    """Whether a column has the prefix of a run's names; or if they have none, comes next."""
+    own, new = [names[run[0]], names[run[-1]]], names[position]
+    is_named = _prefix(own) and (len(run) > 1 or _prefix([new]))
+    return bool(_prefix([*own, new])) if is_named else position == run[-1] + 1
 
 
 def _prefix(names: Sequence[str]) -> str:
@@ -65,8 +73,7 @@ def _is_coding(dummies: Floats) -> bool:
     return bool(is_complete or expected_meetings >= MIN_EXPECTED_MEETINGS)
 
 
-def _category(run: list[int], dummies: Floats, schema: Schema) -> Column:
-    names = [str(schema.column(position).name) for position in run]
+def _category(run: list[int], dummies: Floats, names: list[str]) -> Column:
     prefix = _prefix(names)
     levels = [name.removeprefix(prefix) for name in names]
     if (codes_of(dummies) == len(run)).any():

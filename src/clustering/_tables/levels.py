@@ -20,6 +20,8 @@ MIN_TAG_SHARE = 0.01
 MAX_TAGS = 128
 # Yes and no, true and false, male and female, or unknown: in any case, these are no grades.
 INITIALS = set("yntfmu")
+# As Python and NumPy print a list of text.
+PRINTED_LIST = re.compile(r"[\[{]['\"][^:]*['\"][]}]$")
 
 LETTER_CASE = (
     "Levels of one letter that differ only in case were kept apart in {}. If they are the same, "
@@ -110,9 +112,11 @@ def with_levels(column: Column, counts: Counts, gaps: Collection[Level]) -> Colu
 
 def are_delimited(values: Collection[Level]) -> bool:
     """Whether text is lists of tags, as "jazz;soul" is, and "Paris, France" is not."""
+    if any(PRINTED_LIST.match(str(value)) for value in values):
+        return True
     if len(values) <= FEW_VALUES:
         return False
-    lists = [re.split(r"\s*[;,|]\s*", re.sub(r"[][{}'\"]", "", str(value))) for value in values]
+    lists = [re.split(r"\s*[;,|]\s*", str(value).strip("[]")) for value in values]
     first = {pieces[0] for pieces in lists}
     later = {piece for pieces in lists for piece in pieces[1:]}
     return len(first | later) < len(values) and 2 * len(first & later) > len(first)
