@@ -1,5 +1,6 @@
 """The assignment step under size limits, against general solvers."""
 
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -14,8 +15,8 @@ from scipy.spatial.distance import cdist
 from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.limited import cheapest
 from clustering._algorithms.kmeans.limited.limits import Limits
-from clustering._algorithms.kmeans.limited.market import Market
-from clustering._algorithms.kmeans.limited.packing import exchange
+from clustering._algorithms.kmeans.limited.market import Border, Market
+from clustering._algorithms.kmeans.limited.packing import exchange, integer_program
 from clustering._algorithms.kmeans.limited.smoothed import Smoothed
 from clustering._algorithms.kmeans.limited.transport import transport
 from clustering._core.blocks import ArrayBlocks
@@ -128,8 +129,28 @@ def test_smoothed_prices_meet_the_limits_and_spare_a_cluster_within_them():
     assert np.sign(sharing.prices).tolist() == [-1, 0, 1]
 
 
-def test_a_swap_mends_what_no_single_move_can():
-    weights, labels = np.array([5.0, 6, 4, 5]), np.array([0, 0, 1, 1])
-    costs = np.array([[0.0, 0, 9, 1], [9, 1, 0, 0]])
-    mended = exchange(costs, weights, labels, np.array([11.0, 9]), limits_of(2, 10, 10))
-    assert mended.tolist() == [0, 1, 1, 0]
+def border_of(weights, labels, costs):
+    n = len(labels)
+    return Border(np.arange(n), np.array(labels), np.zeros(n), np.array(weights, float), costs)
+
+
+def test_the_cheapest_swap_mends_what_no_single_move_can():
+    border = border_of([5, 6, 4, 5], [0, 0, 1, 1], np.array([[0.0, 0, 9, 1], [9, 1, 0, 0]]))
+    assert exchange(border, np.zeros(2), limits_of(2, 10, 10)).tolist() == [0, 1, 1, 0]
+
+
+def test_two_rows_for_one_mend_more_cheaply_than_a_swap():
+    costs = np.array([[0.0, 0, 1, 1, 99], [1, 99, 0, 0, 0]])
+    border = border_of([10, 31, 4, 5, 30], [0, 0, 1, 1, 1], costs)
+    assert exchange(border, np.zeros(2), limits_of(2, 40, 40)).tolist() == [1, 0, 0, 0, 1]
+
+
+@given(st.lists(st.integers(1, 12), min_size=6, max_size=6), st.integers(0, 2))
+def test_the_integer_program_finds_a_packing_just_when_there_is_one(weights, room):
+    limits = limits_of(3, sum(weights) // 3 - room, sum(weights) // 3 + 1)
+
+    def fits(labels):
+        return not limits.breaches(np.bincount(labels, weights, 3)).any()
+
+    found = integer_program(border_of(weights, [0] * 6, np.ones((3, 6))), limits)
+    assert fits(found) if found is not None else not any(map(fits, product(range(3), repeat=6)))

@@ -121,6 +121,17 @@ def test_whole_weights_can_be_made_exactly_equal():
     assert np.bincount(labels, weights).tolist() == [400] * 6
 
 
+@pytest.mark.parametrize("limit", ["size_min", "size_max"])
+@pytest.mark.parametrize(("k", "load", "n_parcels"), [(3, 100, 4), (5, 60, 3), (6, 1000, 9)])
+def test_parcels_cut_from_equal_loads_are_packed_again(limit, k, load, n_parcels):
+    for rng in map(np.random.default_rng, range(3)):
+        shares = rng.dirichlet(np.ones(n_parcels), k)
+        tenths = (1 + rng.multinomial(load - n_parcels, shares)).ravel()
+        model = KMeans(k, random_state=0, **{limit: load / 10})
+        model.fit(rng.random((len(tenths), 2)), sample_weight=tenths / 10)
+        assert np.bincount(model.labels_, tenths).tolist() == [load] * k
+
+
 def test_a_row_of_no_weight_takes_no_room_and_goes_to_the_nearest_center():
     X, weights = np.vstack([UNEVEN, UNEVEN + 0.1]), np.repeat([1, 0], 600)
     model = equal_sizes().fit(X, sample_weight=weights)

@@ -1,14 +1,11 @@
 """Whole rows under limits on weight.
 
 The transport problem splits a few weighted rows between clusters. Each goes whole to one of them,
-and that can breach a limit. To mend that is bin packing, which is NP-hard. Single moves and swaps
-nearly always do it, and where they fail on a small problem, an integer program settles it.
+and that can breach a limit. To mend that is bin packing, which is NP-hard. Exchanges between
+two clusters nearly always do it, and where they fail on a small problem, an integer program settles it.
 """
 
-from collections.abc import Iterator
-from itertools import islice
-from operator import attrgetter
-from typing import NamedTuple
+from operator import itemgetter
 
 import numpy as np
 from scipy import sparse
@@ -20,11 +17,12 @@ from clustering._core.types import Floats, Ints
 
 # Only this many rows of each cluster may move: those nearest to a border.
 MOVABLE_ROWS = 100
-# An exchange must mend this share of a squared breach, and each cluster gets this many.
-MIN_MENDING = 0.01
-MAX_EXCHANGES = 20
+# An exchange tries every subset of this many rows, with this many partners of each kind.
 EXCHANGE_ROWS = 14
-PARTNERS = 3
+PARTNERS = 4
+# It must mend this share of a squared breach.
+MIN_MENDING = 0.01
+MAX_ROUNDS = 50
 # The integer program takes up to this many rows × clusters, and this many seconds.
 MAX_CHOICES = 10_000
 TIME_LIMIT = 20
@@ -35,12 +33,11 @@ GAP = 0.5
 def packed(market: Market, limits: Limits) -> Market:
     """The market with a few rows moved to meet the limits; or else the nearest miss."""
     border = market.border(lambda ranks: ranks < MOVABLE_ROWS)
-    paid = border.costs + market.prices[:, None]
-    labels = exchange(paid, border.weights, border.labels, market.sizes, limits)
-    exchanged = market.relabeled(border.positions, labels)
+    room = limits.less(market.sizes - border.sizes)
+    exchanged = market.relabeled(border.positions, exchange(border, market.prices, room))
     if not limits.breaches(exchanged.sizes).any() or border.costs.size > MAX_CHOICES:
         return exchanged
-    solution = integer_program(border, limits.less(market.sizes - border.sizes))
+    solution = integer_program(border, room)
     return exchanged if solution is None else market.relabeled(border.positions, solution)
 
 
@@ -63,59 +60,51 @@ def integer_program(border: Border, limits: Limits) -> Ints | None:
     return None if result.x is None else result.x.reshape(k, n).argmax(axis=0)
 
 
-def exchange(costs: Floats, weights: Floats, labels: Ints, sizes: Floats, limits: Limits) -> Ints:
+def exchange(border: Border, prices: Floats, limits: Limits) -> Ints:
     """Exchange rows between two clusters at a time, for as long as that shrinks the breaches."""
-    labels, sizes = labels.copy(), sizes.copy()
-    for _ in range(MAX_EXCHANGES * len(sizes)):
-        breaches = limits.breaches(sizes)
-        for a in np.argsort(-np.abs(breaches))[: np.count_nonzero(breaches)]:
-            offers = _offers(a, costs, weights, labels, sizes, limits)
-            if best := min(islice(offers, PARTNERS), key=attrgetter("rate"), default=None):
-                break
-        else:
-            return labels
-        labels[best.rows] = np.where(labels[best.rows] == a, best.partner, a)
-        sizes[[a, best.partner]] += best.gained, -best.gained
-    return labels
+    paid = (border.costs + prices[:, None]) * border.weights
+    for _ in range(MAX_ROUNDS):
+        before = border.labels
+        for a in np.flatnonzero(limits.breaches(border.sizes)):
+            offers = [_offer(a, b, border, paid, limits) for b in _partners(a, border, paid, limits)]
+            _, labels = min(offers, key=itemgetter(0))
+            border = border._replace(labels=labels)
+        if (border.labels == before).all():
+            break
+    return border.labels
 
 
-class Offer(NamedTuple):
-    """Rows that would change sides between a cluster and a partner, and the weight that it gains."""
+def _partners(a: int, border: Border, paid: Floats, limits: Limits) -> Ints:
+    """The clusters nearest to a, and the nearest of those that have the room that it needs."""
+    own = paid[:, border.labels == a]
+    by_nearness = (own - own[a]).min(axis=1, initial=np.inf).argsort()
+    by_nearness, sizes = by_nearness[by_nearness != a], border.sizes
+    has_room = sizes < limits.high if sizes[a] > limits.high[a] else sizes > limits.low
+    return np.union1d(by_nearness[:PARTNERS], by_nearness[has_room[by_nearness]][:PARTNERS])
 
-    partner: int
-    rows: Ints
-    gained: float
-    # The cost for each unit of squared breach that is mended.
-    rate: float
 
-
-def _offers(
-    a: int, costs: Floats, weights: Floats, labels: Ints, sizes: Floats, limits: Limits
-) -> Iterator[Offer]:
-    """The best exchange of cluster a with each partner that can help, the nearest partner first.
+def _offer(a: int, b: int, border: Border, paid: Floats, limits: Limits) -> tuple[float, Ints]:
+    """The least cost for each unit of breach that some rows mend by changing sides; and the labels.
 
     Breaches count squared, so that a large one may be passed on in parts that others can mend.
     """
-    rises = costs - costs[labels, np.arange(len(labels))]
-    nearness = rises[:, labels == a].min(axis=1, initial=np.inf)
-    for b in nearness.argsort():
-        if b == a:
-            continue
-        rows = np.flatnonzero((labels == a) | (labels == b))
-        flips = (rises[a, rows] + rises[b, rows]) * weights[rows]
-        cheapest = flips.argsort()[:EXCHANGE_ROWS]
-        rows, flips = rows[cheapest], flips[cheapest]
-        gained = _subset_sums(np.where(labels[rows] == a, -weights[rows], weights[rows]))
-        spent = _subset_sums(flips)
-        pair = Limits(limits.low[[a, b], None], limits.high[[a, b], None])
-        left = (pair.breaches(np.array([sizes[a] + gained, sizes[b] - gained])) ** 2).sum(axis=0)
-        mended = left[0] - left
-        helpful = np.flatnonzero(mended > MIN_MENDING * limits.breaches(sizes)[a] ** 2)
-        if len(helpful):
-            rates = spent[helpful] / mended[helpful]
-            subset = helpful[rates.argmin()]
-            is_in = subset >> np.arange(len(rows)) & 1 == 1
-            yield Offer(b, rows[is_in], gained[subset], rates.min())
+    labels, sizes = border.labels.copy(), border.sizes
+    rows = np.flatnonzero((labels == a) | (labels == b))
+    other_side = a + b - labels
+    rises = paid[other_side[rows], rows] - paid[labels[rows], rows]
+    cheapest = rises.argsort()[:EXCHANGE_ROWS]
+    rows, rises = rows[cheapest], rises[cheapest]
+
+    gained = _subset_sums(np.where(labels[rows] == a, -1, 1) * border.weights[rows])
+    left_in_a = Limits(limits.low[a], limits.high[a]).breaches(sizes[a] + gained) ** 2
+    left_in_b = Limits(limits.low[b], limits.high[b]).breaches(sizes[b] - gained) ** 2
+    mended = left_in_a[0] - left_in_a + left_in_b[0] - left_in_b
+    helps = mended > MIN_MENDING * left_in_a[0]
+    rates = np.divide(_subset_sums(rises), mended, out=np.full(len(mended), np.inf), where=helps)
+    best = rates.argmin()  # If none helps, this is the empty subset.
+    moved = rows[(best >> np.arange(len(rows))) % 2 == 1]
+    labels[moved] = other_side[moved]
+    return rates[best], labels
 
 
 def _subset_sums(values: Floats) -> Floats:
