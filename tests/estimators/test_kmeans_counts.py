@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits, make_blobs
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import scale
 
 from clustering import KMeans
@@ -111,6 +112,27 @@ def test_topics_are_counted_though_documents_share_few_words_with_their_center()
     chances = np.full((5, 500), 0.02) + 0.12 * np.eye(5).repeat(100, axis=1)
     X = rng.random((500, 500)) < chances.repeat(100, axis=0)
     assert chosen(sparse.csr_array(X), range(2, 8), metric="cosine") == 5
+
+
+def short_texts(n_topics, n_words, seed):
+    """Words by Zipf's law, four in five from the text's own topic, so that many texts repeat."""
+    rng = np.random.default_rng(seed)
+    topics = np.arange(300 * n_topics) % n_topics
+    shape = len(topics), n_words
+    own = 1000 + 100 * topics[:, None] + rng.geometric(0.25, shape) % 100
+    words = np.where(rng.random(shape) < 0.8, own, rng.zipf(1.3, shape) % 1000)
+    return TfidfVectorizer(analyzer=list).fit_transform(words.tolist())
+
+
+@pytest.mark.parametrize(("n_topics", "n_words"), [(3, 3), (5, 3), (7, 4)])
+def test_the_frequent_words_of_short_texts_are_not_taken_for_topics(n_topics, n_words):
+    assert n_topics <= chosen(short_texts(n_topics, n_words, seed=0), metric="cosine") <= 10
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_copies_of_every_row_change_no_count(container):
+    X, _ = make_blobs(80, centers=[[0, 0], [9, 0], [0, 9], [9, 9]], random_state=0)
+    assert chosen(container(X.repeat(20, axis=0))) == chosen(container(X)) == 4
 
 
 def test_in_many_columns_the_falling_variance_ratio_does_not_force_two_clusters():

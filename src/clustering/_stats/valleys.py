@@ -14,6 +14,8 @@ from clustering._core.types import Floats
 
 # Keeps an empty stretch, which has neither height nor error, from dividing by zero.
 TINY = 1e-12
+# A window ends at this many widths, or a large cluster would fill the gap beside a small one.
+REACH = 3
 
 
 def valley_evidence(counts: Floats, variances: Floats, width: float, ripple: float = 0) -> Floats:
@@ -40,7 +42,8 @@ def _compare_heights(
 ) -> tuple[Floats, Floats, Floats]:
     """Two heights and the standard error of their difference. They broadcast to (floor, peak)."""
     bins = np.arange(counts.shape[-1])
-    windows = np.exp(-0.5 * ((bins[:, None] - bins) / width) ** 2)
+    offsets = (bins[:, None] - bins) / width
+    windows = np.exp(-0.5 * offsets**2) * (np.abs(offsets) <= REACH)
     heights = counts @ windows
     covariances = (windows * variances[..., None, :]) @ windows
     own = np.diagonal(covariances, axis1=-2, axis2=-1)

@@ -1,18 +1,19 @@
 """How many clusters k-means should look for.
 
 A count scores Calinski and Harabasz's (1974) ratio of the variance between clusters to that within
-them, times √k, times how far its clusters are really apart. The ratio alone keeps rising when a
-cloud is only sliced finer, but slices are not apart, and their score is negative.
+them, times how far its clusters are really apart. The ratio alone keeps rising when a cloud is only
+sliced finer, but slices are not apart, and their score is negative.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from math import ceil
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from clustering._algorithms.choosing import Candidates, Choice, choose_count
 from clustering._algorithms.kmeans.assignment import Space
@@ -24,6 +25,7 @@ from clustering._algorithms.kmeans.valleys import valley_depths
 from clustering._algorithms.kmeans.ward import ward_merge
 from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks
 from clustering._core.dense_rows import DenseRows
+from clustering._core.duplicates import group_duplicates
 from clustering._core.rows import Rows
 from clustering._core.sampling import census, sample
 from clustering._core.sparse_rows import SparseRows
@@ -36,6 +38,11 @@ MIN_ROWS = 10_000
 # A mean valley as shallow as this counts for nothing, and one this much deeper counts for 3/4.
 NO_VALLEY = 0.1
 CLEAR_VALLEY = 0.3
+# The ratio is highest for the two coarsest groups, even where each has parts. So a count earns a
+# factor of √k, up to this count. Any further, and each frequent word of a text would get a cluster.
+FAVORED_COUNT = 10
+# Fewer distinct rows than this cannot show valleys, so then their copies count as evidence.
+FEW_DISTINCT = 40
 
 # The scout tries counts that grow by this factor, while clusters have this many rows on average.
 SCOUT_FACTOR = 1.3
@@ -64,7 +71,7 @@ class Judge:
         depth = valley_depths(self.block, labels, means).mean()
         apartness = np.tanh((depth - NO_VALLEY) / CLEAR_VALLEY)
         # Under √k all counts of slices would score about alike, and chance would choose among them.
-        count_factor = np.sqrt(k) if apartness > 0 else k
+        count_factor = np.sqrt(min(k, FAVORED_COUNT)) if apartness > 0 else k
         return float(ratio * count_factor * apartness)
 
 
@@ -78,6 +85,7 @@ def choose_k(
     X, weights = sample(rows, max(MIN_ROWS, sample_size(counts[-1])), rng)
     if not rows.is_sparse and not settings.spherical:
         X = unrounded(X, recording_steps(X))  # Or each distinct value would be a cluster apart.
+    X, weights = _without_copies(X, weights, max(FEW_DISTINCT, counts[-1]), rng)
     few = ArrayBlocks.of(X, weights)
     space = Space.of(few, settings.spherical)
     block = SparseRows(csr_array(X), weights) if rows.is_sparse else DenseRows(X, weights)
@@ -99,6 +107,14 @@ def choose_k(
             near = range(hint - SCOUT_ERROR, min(hint + SCOUT_ERROR, limit) + 1)
             choice = choose_count(score, Candidates(sorted({*choice.scores, *near}), limit))
     return choice
+
+
+def _without_copies(X: Any, weights: Floats, fewest: int, rng: Generator) -> tuple[Any, Floats]:
+    """Equal rows merged into weights. A pile of copies is tight and apart, yet is only one row."""
+    first, groups = group_duplicates(X @ rng.random((X.shape[1], 1)) if issparse(X) else X)
+    if fewest < len(first) < len(weights):
+        return X[first], np.bincount(groups, weights).astype(np.float64)
+    return X, weights
 
 
 def _scout(

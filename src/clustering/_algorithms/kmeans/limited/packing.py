@@ -1,8 +1,8 @@
 """Whole rows under limits on weight.
 
 The transport problem splits a few weighted rows between clusters. Each goes whole to one of them,
-and that can breach a limit. To mend that is bin packing, which is NP-hard. Exchanges between
-two clusters nearly always do it, and where they fail on a small problem, an integer program settles it.
+and that can breach a limit. To mend that is bin packing, which is NP-hard. Exchanges between two
+clusters nearly always do it. Where they fail on a small problem, an integer program settles it.
 """
 
 from operator import itemgetter
@@ -66,7 +66,9 @@ def exchange(border: Border, prices: Floats, limits: Limits) -> Ints:
     for _ in range(MAX_ROUNDS):
         before = border.labels
         for a in np.flatnonzero(limits.breaches(border.sizes)):
-            offers = [_offer(a, b, border, paid, limits) for b in _partners(a, border, paid, limits)]
+            offers = [
+                _offer(a, b, border, paid, limits) for b in _partners(a, border, paid, limits)
+            ]
             _, labels = min(offers, key=itemgetter(0))
             border = border._replace(labels=labels)
         if (border.labels == before).all():
