@@ -103,5 +103,5 @@ def _rows_to_sample(n: int, size: int) -> Ints:
         return np.arange(n)
     # Evenly spaced rows could fall in step with a pattern. The seed is fixed, as how a table is
     # read must not depend on `random_state`.
-    drawn = np.random.default_rng(0).choice(n, size, replace=False)
-    return np.union1d(drawn, np.r_[:END_ROWS, n - END_ROWS : n])
+    drawn = END_ROWS + np.random.default_rng(0).choice(n - 2 * END_ROWS, size, replace=False)
+    return np.r_[:END_ROWS, np.sort(drawn), n - END_ROWS : n]
