@@ -1,6 +1,7 @@
 """From a model and a table to rules: sample, make, try on held-out rows, and count on all rows."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from clustering._estimators import parameters
 from clustering._explain.groups import Groups, or_one
 from clustering._explain.reading import Labeled
 from clustering._explain.rules.conditions import Rule, find_rule
-from clustering._explain.rules.making import cross_validate, make_tree
+from clustering._explain.rules.fidelity import made_and_tried
+from clustering._explain.rules.making import make_tree
 from clustering._explain.rules.result import Rules
 from clustering._explain.rules.tidying import typical_value
 from clustering._explain.rules.tree import Examples
@@ -74,7 +76,9 @@ def rules_of(groups: Groups, support: Bools | None, max_rules: int | None = None
     columns = [groups.schema.column(position) for position in candidates.tolist()]
     sample = groups.sample(candidates, SAMPLE_ROWS)
     examples = Examples(np.asfortranarray(sample.points, float), sample.codes, sample.stands_for)
-    made = list(make_tree(examples, columns, max_rules).rules())
+    make = partial(make_tree, columns=columns, max_rules=max_rules)
+    tree, fidelity = made_and_tried(examples, make)
+    made = list(tree.rules())
 
     # From here on, only the columns that the rules use are kept.
     kept = sorted({condition.column for rule in made for condition in rule.conditions})
@@ -98,7 +102,7 @@ def rules_of(groups: Groups, support: Bools | None, max_rules: int | None = None
         clusters=groups.clusters,
         cluster_names=groups.cluster_names,
         columns=names,
-        fidelity=cross_validate(examples, columns, max_rules),
+        fidelity=fidelity,
         _rules=tuple(rule.renumbered(dict(enumerate(places.tolist()))) for rule in made),
         _shares=weights / weights.sum(),
         _schema=replace(schema, names=tuple(names), is_mixed=True),

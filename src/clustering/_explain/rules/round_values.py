@@ -28,10 +28,7 @@ def _pairs(target: float, column: Column) -> Iterator[list[float]]:
         for unit in CALENDAR_UNITS:
             start = wall_clock.astype(f"datetime64[{unit}]")
             seconds = (start + np.arange(2) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-            yield [
-                each - ahead_of_utc(each - ahead_of_utc(each, column), column)
-                for each in seconds.tolist()
-            ]
+            yield [_in_utc(each, column) for each in seconds.tolist()]
     elif column.kind in (Kind.TIME, Kind.DURATION):
         for step in CLOCK_STEPS:
             yield [step * math.floor(target / step), step * math.ceil(target / step)]
@@ -44,3 +41,9 @@ def _pairs(target: float, column: Column) -> Iterator[list[float]]:
             yield [
                 float(f"{step * whole(steps)}e{exponent - 1}") for whole in (math.floor, math.ceil)
             ]
+
+
+def _in_utc(wall_clock: float, column: Column) -> float:
+    """The offset is that of the moment itself, which a first guess is near enough to tell."""
+    guess = wall_clock - ahead_of_utc(wall_clock, column)
+    return wall_clock - ahead_of_utc(guess, column)
