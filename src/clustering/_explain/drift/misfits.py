@@ -5,6 +5,7 @@ row may be, so earlier and later rows are judged alike: by a picture that neithe
 """
 
 import numpy as np
+from scipy import stats
 
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.drift.periods import Sampled
@@ -16,6 +17,9 @@ USUAL_SHARE = 0.02
 PRIOR_ROWS = 10
 # No cluster is taken to be narrower than this share of a column's standard deviation.
 LEAST_WIDTH = 0.05
+# Surprises are measured against what is usual in their column, so that one with a long tail does
+# not drown the others; but against no less than is usual for a normal one.
+NORMAL_SURPRISE = stats.chi2.isf(USUAL_SHARE, 1) / 2
 SEED = 0x0D21_F7ED
 
 
@@ -34,6 +38,8 @@ def count_misfits(rows: Sampled, n_levels: dict[int, int]) -> tuple[Floats, Floa
         if is_reference[known].any():
             cells = values[known], rows.codes[known], is_reference[known], rows.k
             surprises = _of_levels(*cells, count) if count else _of_numbers(*cells)
+            usual = np.quantile(surprises[rows.periods[known] == 0], 1 - USUAL_SHARE)
+            surprises /= max(usual, NORMAL_SURPRISE)
             strangeness[known] = np.maximum(strangeness[known], surprises)
 
     usual = strangeness[~is_reference & (rows.periods == 0)]
