@@ -10,6 +10,7 @@ from clustering._core.model import Record
 from clustering._core.types import Floats
 from clustering._explain.drift.periods import Sampled
 from clustering._explain.drift.statistics import Comparison, compare_histograms, compare_shares
+from clustering._explain.formats import in_form
 from clustering._explain.groups import or_one
 from clustering._tables.schema import OTHER_LEVEL, Column, Kind
 
@@ -17,6 +18,8 @@ from clustering._tables.schema import OTHER_LEVEL, Column, Kind
 LEAST_EFFECT = 0.2
 # Numbers are binned at these quantiles. The outer ones also cap them, so no outlier makes a move.
 EDGES = np.arange(1, 200) / 200
+# The quantiles, of both tables together, at which the tails begin.
+TAILS = np.array([0.03, 0.97])
 MAX_NAMED_LEVELS = 3
 
 
@@ -56,7 +59,7 @@ def compare_column(rows: Sampled, position: int, column: Column, alpha: float) -
         counts = _known_counts(rows, values, 2)
         aspects.append(_shares(*counts, {1: measure}, alpha))
     else:
-        aspects.append(_numbers(rows, values, alpha))
+        aspects += _numbers(rows, values, column, alpha)
     moves = [move for aspect in aspects for move in aspect.moves]
     return Aspect(moves, max((aspect.size for aspect in aspects if aspect.moves), default=0))
 
@@ -133,17 +136,32 @@ def _levels(rows: Sampled, codes: Floats, column: Column, alpha: float) -> Itera
         yield Aspect([Move(None, measure, True, before, after, effect[0])], 2 * effect[0])
 
 
-def _numbers(rows: Sampled, values: Floats, alpha: float) -> Aspect:
-    """Compare histograms, on a scale of the column's standard deviation in all rows."""
+def _numbers(rows: Sampled, values: Floats, column: Column, alpha: float) -> Iterator[Aspect]:
+    """The bulk of the values; and unless that moved, the tails, where a small new group shows."""
     is_known = ~np.isnan(values)
     ordered = np.sort(values[is_known])
     edges = np.unique(ordered[(EDGES * len(ordered)).astype(int)])
     if len(edges) == 1:
-        return Aspect([], 0)
-    capped = values.clip(edges[0], edges[-1])
+        return
     half_range = edges[-1] / 2 - edges[0] / 2  # In this unit, no square overflows.
-    deviation = half_range * np.std(capped[is_known] / half_range)
-    bins = np.where(is_known, edges.searchsorted(capped), np.nan)
+    deviation = half_range * np.std(ordered.clip(edges[0], edges[-1]) / half_range)
+    yield (bulk := _bulk(rows, values, edges, deviation, alpha / 2))
+    if bulk.moves or column.kind == Kind.ORDERED:
+        return
+
+    # With a margin, so that no trifling shift carries a heap of values across.
+    ends = (
+        ordered[(TAILS * len(ordered)).astype(int)] + np.array([-1, 1]) * LEAST_EFFECT * deviation
+    )
+    low, high = (in_form(end, column, deviation) for end in ends.tolist())
+    bins = np.where(is_known, np.digitize(values, ends), np.nan)
+    yield _shares(*_known_counts(rows, bins, 3), {0: f"below {low}", 2: f"above {high}"}, alpha / 2)
+
+
+def _bulk(rows: Sampled, values: Floats, edges: Floats, deviation: float, alpha: float) -> Aspect:
+    """Compare histograms, on a scale of the column's standard deviation in all rows."""
+    is_known = ~np.isnan(values)
+    bins = np.where(is_known, edges[:-1].searchsorted(values), np.nan)
 
     def compare(counts: Floats, alpha: float) -> Comparison:
         return compare_histograms(counts, np.diff(edges / deviation), LEAST_EFFECT, alpha)
