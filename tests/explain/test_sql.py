@@ -49,6 +49,7 @@ NATIVE = {
 PARSED = {
     "numbers": [*map(str, STEPS / 10), " 2 ", "?", "n/a", "#DIV/0!", None],
     "money": [*(f"${1000 * step:,}" for step in range(13)), "($40)", "-$3.50", "-", None],
+    "strays": [*(f"{step},000" for step in range(1, 30)), "1,5"],
     "percents": [*(f"{step}%" for step in range(14)), ""],
     "commas": [*(f"{step},5 kg" for step in range(13)), "1.200,25 kg", "refused"],
     "truths": ["True", "FALSE", "true ", "false", "?", None],
@@ -89,7 +90,7 @@ def test_every_kind_of_column_gets_the_labels_of_predict(kind):
         assert len(set(expected)) > 1
         for engine, run in ENGINES.items():
             assert run(X, found.to_sql(engine)) == expected
-            if kind in NATIVE and kind != "zoned":
+            if kind != "zoned":
                 assert run(X, found.to_sql()) == expected
 
 
@@ -137,8 +138,15 @@ def test_one_cluster_noise_and_labels_that_are_text(labels, engine):
     assert ENGINES[engine](X, rules(labels, X).to_sql(engine)) == labels
 
 
-def test_durations_run_in_duckdb():
-    X, labels = labeled_by_value([*pd.to_timedelta(STEPS * 500, "ms"), pd.NaT], 0)
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*pd.to_timedelta(STEPS * 500, "ms"), pd.NaT],
+        [*MOMENTS.strftime("%Y-%m-%dT%H:%M:%S+01:00"), "2021-11-01T00:00:00+01:00", "?"],
+    ],
+)
+def test_durations_and_text_with_zones_run_in_duckdb(values):
+    X, labels = labeled_by_value(values, 0)
     assert in_duckdb(X, rules(labels, X, max_rules=20).to_sql("duckdb")) == labels.tolist()
 
 
@@ -148,8 +156,8 @@ def test_durations_run_in_duckdb():
         (pd.to_timedelta(STEPS, "h"), "sqlite", "durations"),
         ([["jazz"], ["soul", "jazz"], ["folk"], []], "duckdb", "lists"),
         (pd.date_range("2021-01-10", periods=20).strftime("%d/%m/%Y"), "sqlite", "cast to a date"),
-        (PARSED["money"], None, "no dialect"),
-        (PARSED["money"], "mysql", "no cast"),
+        (DAYS.strftime("%Y-%m-%dT%H:%M+01:00"), None, "cast to a date"),
+        ([f"${step}k" for step in range(20)], "duckdb", "both sides"),
     ],
 )
 def test_a_column_that_the_database_cannot_read_is_named(values, dialect, reason):

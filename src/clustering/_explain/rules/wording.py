@@ -32,17 +32,17 @@ def phrases_of(
     phrases = []
     for condition in rule.conditions:
         column = schema.column(condition.column)
-        options = _options(condition, column, habits[condition.column], max_levels)
+        name = str(schema.column(schema.sources(condition.column)[0]).name)
+        options = _options(name, condition, column, habits[condition.column], max_levels)
         needs_brackets = len(options) > 1 and len(rule.conditions) > 1
         phrases.append(f"({' or '.join(options)})" if needs_brackets else " or ".join(options))
     return phrases
 
 
 def _options(
-    condition: Condition, column: Column, habits: Habits, max_levels: int | None
+    name: str, condition: Condition, column: Column, habits: Habits, max_levels: int | None
 ) -> list[str]:
     """The ways to meet a condition. Where the column had gaps, those are never left unsaid."""
-    name = str(column.name)
     if not condition.has_values:
         return [f"{name} is missing"]
     if condition.has_all_values:
@@ -95,6 +95,8 @@ def _listed(name: str, levels: Iterable[Any], is_negated: bool, max_levels: int 
 
 def _range(name: str, condition: Range, column: Column, habits: Habits) -> str:
     low, high = condition.low, condition.high
+    if column.tag is not None:
+        return f"{name} {'has' if low > 0 else 'lacks'} {column.tag}"
     if habits.is_flag:
         return f"{name} = {written(float(low > 0), column)}"
     if column.kind == Kind.TIME:

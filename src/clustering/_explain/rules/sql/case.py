@@ -30,7 +30,9 @@ def case_expression(
         tests = [_test(each, RawColumn.of(schema, each.column, dialect)) for each in asked]
         whens.append(exp.If(this=_all(tests), true=exp.convert(labels[rule.cluster])))
     case = exp.Case(ifs=whens, default=exp.convert(labels[last.cluster]))
-    return case.sql(dialect, pretty=True)
+    # At this width each WHEN begins a line, and no function's arguments are spread over many.
+    width = max(len(when.this.sql(dialect)) for when in whens)
+    return case.sql(dialect, pretty=True, max_text_width=width)
 
 
 def _known_dialect(dialect: Any) -> Dialect:
@@ -65,12 +67,13 @@ def _test(condition: Condition, raw: RawColumn) -> Any:
 def _in_range(condition: Range, raw: RawColumn) -> Any:
     low, high = condition.low, condition.high
     tests: list[Any] = []
-    if low > -np.inf:
+    if high == np.inf and raw.holds_numbers and not raw.is_sqlite:  # SQLite stores NaN as NULL.
+        least = raw.literal(low) if low > -np.inf else number(-LARGEST)
+        tests.append(raw.value().between(least, number(LARGEST)))
+    elif low > -np.inf:
         tests.append(raw.value() >= raw.literal(low))
     if high < np.inf:
         tests.append(raw.value() < raw.literal(high))
-    elif raw.holds_numbers and not raw.is_sqlite:  # SQLite stores NaN as NULL.
-        tests.append(raw.value() <= number(LARGEST))
     if raw.column.missing_codes:
         tests.append(exp.not_(is_among(raw.value(), [number(code) for code in raw.codes()])))
     return _all(tests) if tests else exp.not_(raw.value().is_(exp.null()))

@@ -56,6 +56,11 @@ class RawColumn:
         return self.dialect == "sqlite"
 
     @property
+    def is_generic(self) -> bool:
+        """Whether no dialect was named. The SQL should then suit SQLite and typed databases too."""
+        return self.dialect == Dialect()
+
+    @property
     def holds_numbers(self) -> bool:
         """Whether `value` is a number, as it also is for dates such as 20220314."""
         column = self.column
@@ -68,7 +73,7 @@ class RawColumn:
         """The text without its padding."""
         # Dask makes text of dates and truth values, which the database may hold as they are.
         stored = exp.cast(self.stored(), "TEXT") if self.column.is_parsed else self.stored()
-        if self.dialect == Dialect():
+        if self.is_generic:
             return exp.Trim(this=stored, expression=exp.convert(" " + PADDING))
         if not any(self.dialect == name for name in ("sqlite", "duckdb", "postgres")):
             return exp.Trim(this=stored)  # Some trim a whole string, not any of its characters.
@@ -82,7 +87,7 @@ class RawColumn:
         """The number, date, time or duration, to compare with a `literal`."""
         column = self.column
         if column.is_parsed:
-            return self._parsed()
+            return self._parsed_number() if column.kind == Kind.NUMBER else self._parsed_date()
         if self.is_sqlite and column.kind == Kind.DURATION:
             self.refuse("holds durations, which SQLite stores in no fixed unit")
         return _in_utc(self.stored()) if self.is_sqlite and column.zone else self.stored()
@@ -104,14 +109,16 @@ class RawColumn:
             # The first day that is not before the threshold, in the column's own digits.
             day_before = column.value(np.ceil(threshold / DAY) * DAY - DAY)
             return exp.convert(int(day_before.strftime(column.date_format)) + 1)
-        if self.is_sqlite and (column.zone or column.is_parsed):
+        if self.is_sqlite and column.zone:
             in_utc = EPOCH + dt.timedelta(seconds=threshold)
             return exp.convert(in_utc.isoformat(" ", "milliseconds"))
         if column.zone:
             return self._typed(str(value), "TIMESTAMPTZ")
         if threshold % DAY == 0:
             return self._typed(str(value).removesuffix(" 00:00:00"), "DATE")
-        return self._typed(str(value), "TIMESTAMP")
+        # As text, "10:30" would be less than "10:30:00".
+        is_short = column.is_parsed and threshold % 60 == 0
+        return self._typed(value.isoformat(" ", "minutes" if is_short else "auto"), "TIMESTAMP")
 
     def codes(self) -> list[float]:
         """The numbers that stand for a gap, also as a float32 holds them."""
@@ -127,25 +134,44 @@ class RawColumn:
 
     def _typed(self, text: str, sql_type: str) -> Any:
         """SQLite has no such types. Its dates are ISO text, which sorts as the dates do."""
-        is_plain = self.is_sqlite or self.dialect == Dialect()
+        is_text = self.column.is_parsed and not self.column.zone
+        is_plain = is_text or self.is_sqlite or self.is_generic
         return exp.convert(text) if is_plain else exp.cast(exp.convert(text), sql_type)
 
-    def _parsed(self) -> Any:
-        """Text as a number or a date, and NULL where it is none."""
+    def _parsed_date(self) -> Any:
+        """ISO text, made fit to compare; NULL where it is no date."""
         column = self.column
-        if len(column.gap_words) >= MAX_STRAY_WORDS:
-            self.refuse("is text, not all of which is written in one way")
-        if column.kind == Kind.NUMBER:
-            parsed = self._try_cast(self._digits(), "DOUBLE")
-        elif column.kind != Kind.DATE or column.date_format or (self.is_sqlite and column.zone):
-            self.refuse(f"is text, in a form that the database cannot cast to a {column.kind}")
-        elif self.is_sqlite:
-            parsed = _in_utc(self.text())
+        lacks_zones = column.zone and (self.is_sqlite or self.is_generic)
+        if column.kind != Kind.DATE or column.date_format or lacks_zones:
+            self.refuse(f"is text, in a form that this dialect cannot cast to a {column.kind}")
+        text = self.text()
+        date = exp.cast(text, "TIMESTAMPTZ") if column.zone else replaced(text, "T", " ")
+        is_date = exp.and_(self.text().like("____-__-__%"), *self._is_none_of(self._strays()))
+        return exp.case().when(is_date, date)
+
+    def _parsed_number(self) -> Any:
+        """The number that a text stands for; NULL where it is none."""
+        digits, gap_words = self._digits(), self._strays()
+        cast = exp.cast(digits, "DOUBLE")
+        attempt = exp.TryCast(this=digits, to=exp.DataType.build("DOUBLE"))
+        tests = []
+        if self.is_sqlite:  # Its cast makes 0 of any word, but a word does not equal 0.
+            tests.append(cast.eq(digits))
+        elif self.is_generic or attempt.sql(self.dialect) == cast.sql(self.dialect):
+            gap_words = sorted(self.gap_words)  # There is no cast that gives NULL for them.
         else:
-            parsed = self._try_cast(self.text(), "TIMESTAMPTZ" if column.zone else "TIMESTAMP")
-        # A cast may well read what the schema could not, such as "1,5" among "1,500" and "2,250".
-        strays = [exp.convert(word) for word in column.gap_words if re.search(r"\d", word)]
-        return exp.case().when(exp.not_(self.text().isin(*strays)), parsed) if strays else parsed
+            cast = attempt
+        tests += self._is_none_of(gap_words)
+        return exp.case().when(exp.and_(*tests), cast) if tests else cast
+
+    def _strays(self) -> list[str]:
+        """What the schema could not read, but a cast might, such as "1,5" among "2,250"."""
+        if len(self.column.gap_words) >= MAX_STRAY_WORDS:  # There may be more than it has kept.
+            self.refuse("is text, not all of which is written in one way")
+        return [word.lower() for word in self.column.gap_words if re.search(r"\d", word)]
+
+    def _is_none_of(self, words: list[str]) -> list[Any]:
+        return [exp.not_(exp.Lower(this=self.text()).isin(*words))] if words else []
 
     def _digits(self) -> Any:
         """A number's text without its unit and its marks for thousands."""
@@ -156,17 +182,6 @@ class RawColumn:
         changes = dict.fromkeys([*plural, unit] if unit else [], "") | NUMBER_MARKS
         changes |= {",": ""} if decimal == "." else {".": "", ",": "."}
         return reduce(lambda text, change: replaced(text, *change), changes.items(), self.text())
-
-    def _try_cast(self, text: Any, sql_type: str) -> Any:
-        cast = exp.cast(text, sql_type)
-        if self.is_sqlite:  # Its cast makes 0 of any word, but a word does not equal 0.
-            return exp.case().when(cast.eq(text), cast)
-        attempt = exp.TryCast(this=text, to=exp.DataType.build(sql_type))
-        if self.dialect == Dialect():
-            self.refuse("is text, which databases cast in different ways, and no dialect is named")
-        if attempt.sql(self.dialect) == cast.sql(self.dialect):
-            self.refuse("is text, and this dialect has no cast that gives NULL for a gap")
-        return attempt
 
 
 def replaced(text: Any, old: str, new: str) -> Any:
