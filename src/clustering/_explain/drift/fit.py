@@ -66,7 +66,9 @@ def drift(model: Any, X_before: Any, X_after: Any) -> Drift:
     positions = _compared(schema)
     rows = sample_both(both, clusters, positions)
     columns = dict(enumerate(map(schema.column, positions.tolist())))
-    clocks = [columns.pop(j).name for j in list(columns) if _only_ran_on(rows, j, columns[j])]
+    names = [both[0].names[schema.sources(position)[0]] for position in positions.tolist()]
+    clocks = [j for j in columns if _only_ran_on(rows, j, columns[j])]
+    columns = {j: column for j, column in columns.items() if j not in clocks}
 
     n_levels = schema.n_levels[positions]
     n_misfits, n_judged = count_misfits(rows, {j: int(n_levels[j]) for j in columns})
@@ -85,11 +87,8 @@ def drift(model: Any, X_before: Any, X_after: Any) -> Drift:
         _is_resized=resizing.is_found,
         _misfits=misfits,
         _has_more_misfits=bool(misfitting.is_found[0] and misfits[1] > misfits[0]),
-        _moved=tuple(
-            MovedColumn(_callers_name(schema, positions[j]), columns[j], tuple(found[j].moves))
-            for j in ranked
-        ),
-        _clocks=tuple(clocks),
+        _moved=tuple(MovedColumn(names[j], columns[j], tuple(found[j].moves)) for j in ranked),
+        _clocks=tuple(names[j] for j in clocks),
     )
 
 
@@ -106,10 +105,6 @@ def _compared(schema: Schema) -> Ints:
     made_categories = [j for j in schema.positions(Kind.CATEGORY) if j >= schema.n_columns]
     skipped = [*schema.positions(Kind.SET_ASIDE), *made_categories]
     return np.setdiff1d(np.arange(schema.n_encoded), skipped)
-
-
-def _callers_name(schema: Schema, position: int) -> Any:
-    return schema.column(schema.sources(int(position))[0]).name
 
 
 def _only_ran_on(rows: Sampled, position: int, column: Column) -> bool:

@@ -107,7 +107,7 @@ class Rule(Record, tag="rule"):
 
 def find_rule(rules: Sequence[Rule], points: Floats) -> Ints:
     """For each row, the position of the one rule that it meets."""
-    points = np.asfortranarray(points)
+    points = np.asfortranarray(points, float)  # In float32, a threshold would be rounded too.
     found = np.zeros(len(points), np.intp)
     for position, rule in enumerate(rules):
         meets = np.ones(len(points), bool)

@@ -14,11 +14,10 @@ from clustering._explain.groups import Groups, or_one
 from clustering._explain.reading import Labeled
 from clustering._explain.rules.conditions import Rule, find_rule
 from clustering._explain.rules.fidelity import made_and_tried
+from clustering._explain.rules.habits import Habits
 from clustering._explain.rules.making import make_tree
 from clustering._explain.rules.result import Rules
-from clustering._explain.rules.tidying import typical_value
 from clustering._explain.rules.tree import Examples
-from clustering._explain.rules.wording import Habits
 from clustering._tables.schema import Kind
 
 # A few dozen thresholds gain nothing from more rows than this.
@@ -73,43 +72,38 @@ def rules_of(groups: Groups, support: Bools | None, max_rules: int | None = None
     """The rules of a table that is read and labeled already, in the columns of any `support`."""
     _check_counts(len(groups.clusters), max_rules)
     candidates = _candidates(groups, support)
-    columns = [groups.schema.column(position) for position in candidates.tolist()]
     sample = groups.sample(candidates, SAMPLE_ROWS)
     examples = Examples(np.asfortranarray(sample.points, float), sample.codes, sample.stands_for)
-    make = partial(make_tree, columns=columns, max_rules=max_rules)
+    has_gaps = groups.missing.any(axis=0)
+    habits = [
+        Habits.of(values, groups.schema.column(position), bool(has_gaps[position]))
+        for values, position in zip(examples.points.T, candidates.tolist(), strict=True)
+    ]
+    make = partial(make_tree, habits=habits, max_rules=max_rules)
     tree, fidelity = made_and_tried(examples, make)
-    made = list(tree.rules())
 
-    # From here on, only the columns that the rules use are kept.
-    kept = sorted({condition.column for rule in made for condition in rule.conditions})
-    used = candidates[kept]
-    made = [rule.renumbered({old: new for new, old in enumerate(kept)}) for rule in made]
+    # The result knows only the columns that it uses, and numbers them as their own schema does.
+    used = sorted({split.condition.column for split in tree.splits.values()})
+    schema, positions, places = groups.schema.narrowed(candidates[used])
+    place_of = dict(zip(used, places.tolist(), strict=True))
+    made = tuple(rule.renumbered(place_of) for rule in tree.rules())
+    encoded = np.union1d(positions, candidates[used])
     with thread_pool():
-        counts = groups.rows.sweep(_count, groups.codes, made, used, len(groups.clusters))
-    weights, n_gaps, n_not_flags = (np.sum(parts, axis=0) for parts in zip(*counts, strict=True))
+        weights = groups.rows.sweep(_weigh, groups.codes, made, encoded, len(groups.clusters))
 
-    schema, positions, places = groups.schema.narrowed(used)
-    habits = {
-        place: Habits(
-            has_gaps=bool(n_gaps[j]),
-            is_flag=columns[old].kind in (Kind.NUMBER, Kind.BOOLEAN) and not n_not_flags[j],
-            typical=typical_value(examples.points[:, old], columns[old].kind == Kind.CATEGORY),
-        )
-        for j, (old, place) in enumerate(zip(kept, places.tolist(), strict=True))
-    }
     names = [groups.schema.column(position).name for position in positions.tolist()]
     return Rules(
         clusters=groups.clusters,
         cluster_names=groups.cluster_names,
         columns=names,
         fidelity=fidelity,
-        _rules=tuple(rule.renumbered(dict(enumerate(places.tolist()))) for rule in made),
+        _rules=made,
         _shares=weights / weights.sum(),
         _schema=replace(schema, names=tuple(names), is_mixed=True),
-        _habits=habits,
+        _habits={place_of[j]: habits[j] for j in used},
+        _has_names=groups.schema.names is not None,
         _positions=positions,
         _n_columns=groups.schema.n_columns,
-        _has_names=groups.schema.names is not None,
     )
 
 
@@ -142,15 +136,8 @@ def _candidates(groups: Groups, support: Bools | None) -> Ints:
     return np.sort(candidates[np.argsort(-explained[candidates], kind="stable")[:MAX_COLUMNS]])
 
 
-def _count(
-    block: Rows, codes: Ints, made: list[Rule], used: Ints, k: int
-) -> list[tuple[Any, Ints, Ints]]:
-    """The weight in each rule and cluster; and each column's gaps, and values other than 0 or 1."""
-    points = block.X[:, used]
-    points = np.asfortranarray(points.toarray() if block.is_sparse else points, float)
-    weights = block.weights_of()
-    cells = find_rule(made, points) * k + codes
-    table = np.bincount(cells, weights, len(made) * k).reshape(-1, k)
-    is_gap, counts = np.isnan(points), (weights > 0)[:, None]
-    is_other = (points != 0) & (points != 1) & ~is_gap
-    return [(table, (is_gap & counts).sum(axis=0), (is_other & counts).sum(axis=0))]
+def _weigh(block: Rows, codes: Ints, made: tuple[Rule, ...], columns: Ints, k: int) -> Any:
+    """(rules, clusters): the weight of the rows that meet a rule and are in a cluster."""
+    points = block.X[:, columns]
+    cells = find_rule(made, points.toarray() if block.is_sparse else points) * k + codes
+    return np.bincount(cells, block.weights_of(), len(made) * k).reshape(-1, k)

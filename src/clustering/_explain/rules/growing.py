@@ -25,7 +25,8 @@ class Feature(NamedTuple):
 
     def condition(self, threshold: float, takes_gaps: bool) -> Condition:
         """What it means that the rank is at most a threshold."""
-        n_below = int(min(threshold + 1, len(self.values)))
+        # A split of the gaps from all values has the threshold infinity, or in some versions NaN.
+        n_below = int(np.fmin(threshold + 1, len(self.values)))
         below, above = self.values[:n_below], self.values[n_below:]
         if not self.is_category:
             return Range(self.column, takes_gaps, high=above[0] if len(above) else np.inf)

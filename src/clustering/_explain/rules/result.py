@@ -11,7 +11,8 @@ from clustering._core.types import Floats, Ints
 from clustering._explain.labels import labels_or_names
 from clustering._explain.result import Result
 from clustering._explain.rules.conditions import Rule, find_rule
-from clustering._explain.rules.wording import Habits, phrases_of, written
+from clustering._explain.rules.habits import Habits
+from clustering._explain.rules.wording import phrases_of, written
 from clustering._printing.numbers import percent
 from clustering._printing.printout import Printout
 from clustering._tables.frames import as_sparse, column_names, take_columns
@@ -150,13 +151,13 @@ class Rules(Result):
 
     def _notes(self) -> list[str]:
         """What a reader must know beside the rules' own words."""
-        used = {j: self._schema.column(j) for j in self._habits}
         typical = [
-            f"{column.name} = {written(self._habits[j].typical, column)}"
-            for j, column in used.items()
-            if not self._habits[j].has_gaps
+            f"{each.column.name} = {written(each.typical, each.column)}"
+            for each in self._habits.values()
+            if not each.has_gaps
         ]
-        zones = [f"{column.name} ({column.zone})" for column in used.values() if column.zone]
+        columns = [each.column for each in self._habits.values()]
+        zones = [f"{column.name} ({column.zone})" for column in columns if column.zone]
         ruled = {rule.cluster for rule in self._rules}
         unruled = [name for j, name in enumerate(self.cluster_names) if j not in ruled]
         notes = {

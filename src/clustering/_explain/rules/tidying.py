@@ -7,6 +7,7 @@ import numpy as np
 
 from clustering._core.types import Floats
 from clustering._explain.rules.conditions import Among, Condition, Range
+from clustering._explain.rules.habits import Habits
 from clustering._explain.rules.round_values import round_values
 from clustering._explain.rules.tree import Examples, Split, Tree, labeled
 from clustering._tables.schema import DAY, OTHER_LEVEL, Column, Kind
@@ -19,7 +20,7 @@ LOST_SHARE = 0.005
 MAX_MOVE = 0.2
 
 
-def tidied(tree: Tree, examples: Examples, columns: Sequence[Column]) -> Tree:
+def tidied(tree: Tree, examples: Examples, habits: Sequence[Habits]) -> Tree:
     """The tree with each split tidied, from the root down."""
     points, codes, weights = examples
     splits = dict(tree.splits)
@@ -34,12 +35,12 @@ def tidied(tree: Tree, examples: Examples, columns: Sequence[Column]) -> Tree:
 
         is_known = ~np.isnan(values)
         if isinstance(condition, Range):
-            column = columns[condition.column]
+            column = habits[condition.column].column
             condition = _rounded(condition, values[is_known], gains[is_known], column)
         else:
             condition = _shortened(condition, values[is_known], gains[is_known])
         if is_known.all():
-            typical = typical_value(points[:, condition.column], isinstance(condition, Among))
+            typical = habits[condition.column].typical
             condition = replace(condition, takes_gaps=bool(condition.holds(np.array(typical))))
 
         splits[node] = Split(condition, yes, no)
@@ -50,15 +51,6 @@ def tidied(tree: Tree, examples: Examples, columns: Sequence[Column]) -> Tree:
         if not len(rows):  # Its rows gained nothing by it, and have gone another way.
             tree = tree.without(leaf)
     return labeled(tree, examples)
-
-
-def typical_value(values: Floats, is_category: bool) -> float:
-    """The median, or the most common level. A gap goes its way wherever no row had a gap."""
-    known = values[~np.isnan(values)]
-    if is_category:
-        levels, counts = np.unique(known, return_counts=True)
-        return float(levels[counts.argmax()])
-    return float(np.quantile(known, 0.5, method="lower"))
 
 
 def _rounded(condition: Range, values: Floats, gains: Floats, column: Column) -> Range:

@@ -2,27 +2,15 @@
 
 import datetime as dt
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from clustering._core.model import Record
 from clustering._explain.formats import DURATION_UNITS
 from clustering._explain.rules.conditions import Among, Condition, Range, Rule, on_the_clock
+from clustering._explain.rules.habits import Habits
 from clustering._printing.numbers import GROUPED_FROM
 from clustering._tables.schema import Column, Kind, Schema
-
-
-@dataclass(frozen=True, eq=False)
-class Habits(Record, tag="habits"):
-    """What a column was like in the table that the rules were made from."""
-
-    has_gaps: bool
-    # Whether it held nothing but 0 and 1.
-    is_flag: bool
-    # The median or the most common level. If the column had no gaps, a gap is treated as this.
-    typical: float
 
 
 def phrases_of(
@@ -31,27 +19,24 @@ def phrases_of(
     """A rule's conditions in words, to be joined by "and"."""
     phrases = []
     for condition in rule.conditions:
-        column = schema.column(condition.column)
         name = str(schema.column(schema.sources(condition.column)[0]).name)
-        options = _options(name, condition, column, habits[condition.column], max_levels)
+        options = _options(name, condition, habits[condition.column], max_levels)
         needs_brackets = len(options) > 1 and len(rule.conditions) > 1
         phrases.append(f"({' or '.join(options)})" if needs_brackets else " or ".join(options))
     return phrases
 
 
-def _options(
-    name: str, condition: Condition, column: Column, habits: Habits, max_levels: int | None
-) -> list[str]:
+def _options(name: str, condition: Condition, habits: Habits, max_levels: int | None) -> list[str]:
     """The ways to meet a condition. Where the column had gaps, those are never left unsaid."""
     if not condition.has_values:
         return [f"{name} is missing"]
     if condition.has_all_values:
         return [f"{name} is anything" if condition.takes_gaps else f"{name} is not missing"]
-    if column.levels:
-        options = _among(name, condition, column, max_levels)
+    if habits.column.levels:
+        options = _among(name, condition, habits.column, max_levels)
     else:
         assert isinstance(condition, Range)
-        options = [_range(name, condition, column, habits)]
+        options = [_range(name, condition, habits)]
     if condition.takes_gaps and habits.has_gaps:
         options.append("missing")
     return options
@@ -93,8 +78,8 @@ def _listed(name: str, levels: Iterable[Any], is_negated: bool, max_levels: int 
     return f"{name} {'not in' if is_negated else 'in'} ({', '.join(texts)})"
 
 
-def _range(name: str, condition: Range, column: Column, habits: Habits) -> str:
-    low, high = condition.low, condition.high
+def _range(name: str, condition: Range, habits: Habits) -> str:
+    column, low, high = habits.column, condition.low, condition.high
     if column.tag is not None:
         return f"{name} {'has' if low > 0 else 'lacks'} {column.tag}"
     if habits.is_flag:

@@ -166,7 +166,8 @@ class RawColumn:
 
     def _strays(self) -> list[str]:
         """What the schema could not read, but a cast might, such as "1,5" among "2,250"."""
-        if len(self.column.gap_words) >= MAX_STRAY_WORDS:  # There may be more than it has kept.
+        # The schema keeps only a few, and none for a column that the model does not use.
+        if len(self.column.gap_words) >= MAX_STRAY_WORDS or self.column.ignores_strays:
             self.refuse("is text, not all of which is written in one way")
         return [word.lower() for word in self.column.gap_words if re.search(r"\d", word)]
 
