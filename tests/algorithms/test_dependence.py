@@ -5,13 +5,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from clustering._algorithms.ihsk.screening.clouds import cloud_chance
-from clustering._algorithms.ihsk.screening.dependence import pairwise, total_correlation
-from clustering._algorithms.ihsk.screening.modality import flatness, valley_chance
-from clustering._algorithms.ihsk.screening.ranks import Ranks
+from clustering._algorithms.ihsk.screening.columns import Columns
+from clustering._algorithms.ihsk.screening.dependence import pairwise
+from clustering._algorithms.ihsk.screening.peaks import valley_chance
 
 
 def ranks_of(X, is_category=False):
-    return Ranks.of(np.array(X.T, float), np.full(X.shape[1], is_category))
+    return Columns.of(np.array(X.T, float), np.full(X.shape[1], is_category))
 
 
 @pytest.fixture
@@ -19,18 +19,19 @@ def rng():
     return np.random.default_rng(0)
 
 
-def test_ranks_count_the_smaller_and_the_equal_values(rng):
+def test_trends_are_centered_ranks_of_the_known_values(rng):
     X = np.where(rng.random((50, 4)) < 0.2, np.nan, rng.integers(6, size=(50, 4)))
     ranks = ranks_of(X)
-    assert_array_equal(ranks.below.T, (X[:, None] > X).sum(axis=1))
-    assert_array_equal(ranks.ties.T, (X[:, None] == X).sum(axis=1))
+    n_known = (X >= 0).sum(axis=0)
+    quantiles = (stats.rankdata(X, axis=0, nan_policy="omit") - 0.5) / n_known
+    assert_allclose(ranks.trends.T, np.nan_to_num(12**0.5 * (quantiles - 0.5)), atol=1e-6)
+    assert_allclose(ranks.shares.T, (X[:, None] == X).sum(axis=1) / n_known, atol=1e-6)
     assert_array_equal(ranks.n_distinct, [len(set(x[x >= 0])) for x in X.T])
 
 
 def test_dependence_is_spearmans_where_that_is_strong(rng):
     X = np.exp(rng.normal(size=(200, 5)) + 0.7 * rng.normal(size=(200, 1)))
     squares = stats.spearmanr(X).statistic ** 2
-    assert_allclose(total_correlation(ranks_of(X)), squares.sum(axis=1), rtol=1e-4)
     assert (pairwise(ranks_of(X), 0.01).strength + np.eye(5) >= squares - 1e-4).all()
 
 
@@ -73,6 +74,14 @@ def test_rare_values_that_meet_by_chance_make_no_link(is_category, rng):
     assert pairwise(ranks_of(X, is_category), 1e-4).links.mean() < 2e-4
 
 
+@pytest.mark.parametrize("gaps", [0, 0.3])
+def test_categories_of_many_uneven_levels_link_no_more_often_than_stated(gaps, rng):
+    codes = np.c_[rng.zipf(1.3, (1500, 30)).clip(max=600), rng.integers(500, size=(1500, 30))]
+    X = np.c_[codes, rng.integers(3, size=(1500, 20)), rng.normal(size=(1500, 20))]
+    X[rng.random(X.shape) < gaps] = np.nan
+    assert pairwise(ranks_of(X, np.arange(100) < 80), 0.01).links[:60].mean() < 0.012
+
+
 def test_a_weak_trend_is_linked(rng):
     X = rng.normal(size=(400, 100)) + 0.5 * rng.normal(size=(400, 1))
     assert pairwise(ranks_of(X), 0.01).links.mean() > 0.7
@@ -85,7 +94,7 @@ def test_uncorrelated_columns_of_a_cross_are_linked(rng):
 
 def test_the_chance_of_a_cloud_is_about_uniform_for_a_coarse_one(rng):
     draws = (rng.normal(size=(300, 8)) + 1.5 * rng.normal(size=(300, 1)) for _ in range(30))
-    chances = [cloud_chance(ranks_of(np.digitize(X, [0, 1.5]))) for X in draws]
+    chances = [cloud_chance(ranks_of(np.digitize(X, [0, 1.5])).scores()) for X in draws]
     assert 0.3 < np.mean(chances) < 0.7
 
 
@@ -93,7 +102,7 @@ def test_clusters_that_lie_between_the_principal_axes_are_no_cloud(rng):
     noise = rng.normal(size=(600, 3))
     factors = noise - noise.mean(axis=1, keepdims=True) + rng.choice([-1, 1], (600, 1)) / 3**0.5
     X = 3 * factors.repeat([8, 5, 3], axis=1) + rng.normal(size=(600, 16))
-    assert cloud_chance(ranks_of(X)) < 1e-8
+    assert cloud_chance(ranks_of(X).scores()) < 1e-8
 
 
 ONE_PEAK = {
@@ -133,4 +142,4 @@ def test_several_peaks_have_a_valley_despite_rounding_gaps_and_a_sentinel(shares
 def test_flatness_is_squared_skewness_less_kurtosis_of_the_known_values(rng):
     X = np.where(rng.random((90, 3)) < 0.2, np.nan, rng.gamma(2, size=(90, 3)))
     kurtosis = stats.kurtosis(X, fisher=False, nan_policy="omit")
-    assert_allclose(flatness(X), stats.skew(X, nan_policy="omit") ** 2 - kurtosis)
+    assert_allclose(ranks_of(X).flatness, stats.skew(X, nan_policy="omit") ** 2 - kurtosis)

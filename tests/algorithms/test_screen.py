@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy import stats
 from sklearn import datasets
 
@@ -44,7 +44,6 @@ def rng():
 def test_two_columns_are_found_among_two_hundred():
     result = screened([planted(300, 3, 2, 200)[0]])
     assert as_sets(result.groups) == as_sets([result.columns]) == [{0, 1}]
-    assert result.has_structure is True
 
 
 def test_two_columns_are_found_among_more_than_can_be_paired():
@@ -61,7 +60,7 @@ def test_correlated_columns_are_paired_although_the_others_are_flatter(rng):
 
 def test_the_search_gets_no_more_columns_than_it_takes():
     result = screened([planted(100, 2, 400, 20)[0]])
-    assert len(result.columns) == len(result.dependence) == SEARCH_COLUMNS
+    assert len(result.columns) == SEARCH_COLUMNS
     assert result.columns.max() < 400
 
 
@@ -88,8 +87,6 @@ def test_rival_groupings_are_separate_groups_with_the_stronger_first(rng):
     weak = noisy_copies(rng.integers(3, size=N), 3, rng, fidelity=0.6)
     result = screened([planted(N, 2, 4, 3)[0]], [weak])
     assert as_sets(result.groups) == [{0, 1, 2, 3}, {7, 8, 9}]
-    is_number = result.columns < 7
-    assert result.dependence[np.ix_(is_number, ~is_number)].max() < 0.05
 
 
 def test_a_cloud_beside_clusters_is_not_searched(rng):
@@ -107,17 +104,143 @@ def test_a_cloud_is_searched_with_the_flattest_of_the_other_columns(rng):
     assert len(result.columns) < 10
 
 
-@pytest.mark.parametrize(("count", "searched"), [(1, 4), (10, 3)])
-def test_lone_columns_with_a_valley_are_searched_unless_they_are_many(count, searched, rng):
-    lumpy = 8 * rng.integers(2, size=(N, count)) + rng.normal(size=(N, count))
-    result = screened([planted(N, 3, 3, 0)[0], lumpy, rng.normal(size=(N, 5))])
-    assert set(result.columns) == set(range(searched))
-    assert len(result.groups) == 1 + count
+def lumpy(rng, count=1):
+    return 8 * rng.integers(2, size=(N, count)) + rng.normal(size=(N, count))
+
+
+CODES = {
+    "postal": lambda rng: rng.choice([2100, 30300, 94100], N) + rng.integers(90, size=N),
+    "phone": lambda rng: rng.choice([212, 415, 917], N) * 10**7 + rng.integers(10**7, size=N),
+    "date": lambda rng: rng.integers([2019, 1, 1], [2023, 13, 29], (N, 3)) @ [10_000, 100, 1],
+    "counter": lambda rng: rng.permutation(N) + rng.choice([10_000, 50_000, 70_000], N),
+}
+
+
+@pytest.mark.parametrize("count", [1, 10])
+def test_lone_valleys_beside_clusters_are_named_and_not_searched(count, rng):
+    result = screened([planted(N, 3, 3, 0)[0], lumpy(rng, count), rng.normal(size=(N, 5))])
+    assert as_sets(result.groups) == as_sets([result.columns]) == [{0, 1, 2}]
+    assert_array_equal(result.doubtful, 3 + np.arange(count))
+
+
+def test_a_grid_of_clusters_is_searched_and_named(rng):
+    result = screened([lumpy(rng, 2), rng.normal(size=(N, 3))])
+    assert set(result.columns) == set(result.doubtful) == {0, 1}
+
+
+@pytest.mark.parametrize("kind", CODES)
+def test_codes_are_searched_only_if_nothing_else_is_found(kind, rng):
+    codes, noise = CODES[kind](rng), rng.normal(size=(N, 3))
+    incomes = (50_000 + 5_000 * lumpy(rng)).round()
+    beside_a_valley = screened([codes, incomes, noise])
+    beside_a_cloud = screened([codes, noise + rng.normal(size=(N, 1))])
+    alone = screened([codes, noise])
+    assert_array_equal(beside_a_valley.columns, [1])
+    assert set(beside_a_cloud.columns) == {1, 2, 3}
+    assert beside_a_cloud.verdict is Verdict.CLOUD
+    assert_array_equal(alone.columns, [0])
+    for result in beside_a_valley, beside_a_cloud, alone:
+        assert_array_equal(result.doubtful, [0])
+
+
+def test_codes_that_go_with_the_clusters_are_searched(rng):
+    X, y = planted(N, 3, 2, 0)
+    result = screened([X, 20_000 * (y + 1) + rng.integers(90, size=N)])
+    assert set(result.columns) == {0, 1, 2}
+    assert not len(result.doubtful)
+
+
+@pytest.mark.parametrize("as_category", [False, True])
+def test_a_category_of_hundreds_of_levels_is_linked_to_what_it_tells(as_category, rng):
+    shop = rng.integers(400, size=2000)
+    kind = rng.integers(3, size=400)[shop]
+    others = rng.integers(400, size=(2000, 3))
+    if as_category:
+        result = screened([], [noisy_copies(kind, 2, rng, fidelity=0.5), shop, others])
+    else:
+        result = screened([0.6 * kind[:, None] + rng.normal(size=(2000, 2))], [shop, others])
+    assert as_sets(result.groups) == [{0, 1, 2}]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_weak_items_of_a_questionnaire_are_found(seed):
+    rng = np.random.default_rng(seed)
+    leanings = rng.permuted(np.tile([[2.5], [2.5], [3.5]], 36), axis=0)
+    means = np.c_[leanings[rng.integers(3, size=250)], np.full((250, 20), 3)]
+    (group,) = screened([rng.normal(means).round().clip(1, 5)]).groups
+    assert (group < 36).sum() >= 34
+    assert (group >= 36).sum() <= 1
+
+
+@pytest.mark.parametrize("share", [0.5, 0.7])
+def test_how_a_yes_or_no_is_stored_changes_nothing(share, rng):
+    flag = np.arange(300) < 300 * share
+    noise = rng.normal(size=(300, 3))
+    for apart in np.arange(1, 3.5, 0.1):
+        X = noise + apart * np.outer(flag, [1, 0.5, 0.5])
+        plain = screened([X, flag])
+        for other in screened([X, 5 - 3 * flag]), screened([X], [flag]), screened([X], [~flag]):
+            assert other.verdict is plain.verdict
+            assert_array_equal(other.columns, plain.columns)
+
+
+FORMULAS = {
+    "product": lambda a, b, c: [(a * b).round(2)],
+    "ratio": lambda a, b, c: [(a / b).round(2)],
+    "difference": lambda a, b, c: [(a - b).round()],
+    "sum": lambda a, b, c: [a + b + 3 * c],
+    "percentage": lambda a, b, c: [(100 * a / (a + b)).round(1)],
+    "growth": lambda a, b, c: [(100 * (a - b) / b).round()],
+    "several": lambda a, b, c: [a * b, c * b, (a - c) * b],
+}
+
+
+def parts(rng, shared=0):
+    """A price, a quantity and a cost."""
+    gaussian = stats.zscore(rng.normal(size=(3, 1000)) + shared * rng.normal(size=1000), axis=1)
+    uniform = stats.norm.cdf(gaussian)
+    return (5 + 45 * uniform[0]).round(2), np.ceil(20 * uniform[1]), (12 + 2 * gaussian[2]).round(1)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.15])
+@pytest.mark.parametrize("kind", FORMULAS)
+def test_a_formula_of_independent_columns_is_set_aside(kind, gaps, rng):
+    abc = parts(rng)
+    X = np.column_stack([*abc, *FORMULAS[kind](*abc)])
+    result = screened([np.where(rng.random(X.shape) < gaps, np.nan, X)])
+    assert result.verdict is Verdict.INDEPENDENT
+    assert set(result.columns) == set(result.restates) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("kind", ["product", "ratio", "sum", "percentage", "growth"])
+def test_a_formula_of_a_cloud_is_a_cloud(kind, rng):
+    abc = parts(rng, shared=1.2)
+    assert screened([*abc, *FORMULAS[kind](*abc)]).verdict is Verdict.CLOUD
+
+
+def test_the_peaks_of_a_price_times_a_few_quantities_are_not_clusters(rng):
+    price, quantity = rng.normal(20, 1.5, N).round(2), rng.integers(1, 4, N)
+    assert screened([price, quantity, price * quantity]).verdict is Verdict.INDEPENDENT
+
+
+def test_a_total_of_many_parts_is_set_aside(rng):
+    X = rng.gamma(2, size=(2000, 12)).round(1)
+    assert set(screened([X, X.sum(axis=1)]).columns) == set(range(12))
+
+
+@pytest.mark.parametrize("power", [0, 0.5])
+def test_a_ratio_that_separates_clusters_is_searched(power, rng):
+    size, shape = rng.lognormal(3, 0.6, N), rng.normal(rng.choice([1, 1.5], N), 0.07)
+    width = size / shape**power
+    result = screened([shape.round(3), width.round(2), (width * shape).round(2)])
+    assert 0 in result.groups[0]
+    assert 0 in result.columns
 
 
 def test_a_valley_in_one_column_is_clusters():
     result = screened([planted(N, 2, 1, 30, separation=5)[0]])
     assert as_sets(result.groups) == as_sets([result.columns]) == [{0}]
+    assert not len(result.doubtful)
 
 
 def test_the_codes_of_a_category_have_no_valley(rng):
@@ -130,8 +253,8 @@ def test_columns_too_weak_for_pairs_join_through_the_axis(rng):
     labels = rng.integers(2, size=(300, 1))
     X = rng.normal(size=(300, 300)) + labels * np.repeat([1.5, 0.85, 0], [12, 20, 268])
     (group,) = screened([X]).groups
-    assert len(group) >= 29
-    assert group.max() < 32
+    assert (group < 32).sum() >= 31
+    assert (group >= 32).sum() <= 1
 
 
 def test_clusters_that_no_pair_shows_are_found():
@@ -153,10 +276,10 @@ MARGINS = {
 
 @pytest.mark.parametrize("margin", MARGINS)
 def test_a_bent_gaussian_is_a_cloud_and_shuffled_it_is_independent(margin, rng):
-    tables = [MARGINS[margin](cloud(rng), rng) for _ in range(10)]
-    assert [screened([X]).verdict for X in tables].count(Verdict.CLOUD) >= 9
+    tables = [MARGINS[margin](cloud(rng), rng) for _ in range(20)]
+    assert [screened([X]).verdict for X in tables].count(Verdict.CLOUD) >= 18
     shuffled = [screened([rng.permuted(X, axis=0)]).verdict for X in tables]
-    assert shuffled.count(Verdict.INDEPENDENT) >= 9
+    assert shuffled.count(Verdict.INDEPENDENT) >= 18
 
 
 def test_heavy_tails_are_a_cloud(rng):
@@ -173,21 +296,22 @@ def test_clusters_that_overlap_are_more_than_a_cloud(load):
 def test_three_clusters_in_a_small_table_are_more_than_a_cloud(seed):
     rng = np.random.default_rng(seed)
     X = np.array([[0, 6], [3, 0], [6, 3]])[rng.integers(3, size=200)] + rng.normal(size=(200, 2))
-    assert screened([X]).has_structure
+    assert screened([X]).groups
 
 
-def test_one_yes_or_no_may_be_a_cut_through_a_cloud(rng):
-    X = rng.normal(size=(N, 4)) + rng.normal(size=(N, 1))
-    assert screened([X[:, :3], X[:, 3] > 0]).verdict is Verdict.CLOUD
+@pytest.mark.parametrize("n_flags", [1, 2])
+def test_a_yes_or_no_or_two_may_be_cuts_through_a_cloud(n_flags, rng):
+    X = rng.normal(size=(N, 5)) + rng.normal(size=(N, 1))
+    assert screened([X[:, n_flags:], X[:, :n_flags] > 0]).verdict is Verdict.CLOUD
 
 
 def test_a_code_beside_its_name_with_many_slips_is_not_clusters(rng):
     code, name = noisy_copies(rng.integers(5, size=N), 2, rng, fidelity=0.95).T
-    assert not screened([code], [name * 2 % 5]).has_structure
+    assert not screened([code], [name * 2 % 5]).groups
 
 
 def test_two_columns_that_exclude_each_other_are_not_clusters(rng):
-    assert not screened([np.eye(3)[rng.integers(3, size=N), 1:]]).has_structure
+    assert not screened([np.eye(3)[rng.integers(3, size=N), 1:]]).groups
 
 
 def test_columns_that_are_missing_together_are_independent(rng):
@@ -199,9 +323,9 @@ def test_columns_that_are_missing_together_are_independent(rng):
     assert len(result.columns) == 40
 
 
-# Each gives the numbers and the categories, and the one of them to keep if that is settled.
+# Each gives the numbers and the categories, and the one of them to keep.
 RESTATEMENTS = {
-    "logarithm": lambda x, city: ([np.exp(x), x.round(2)], [], 1),
+    "logarithm": lambda x, city: ([np.exp(x), x], [], 1),
     "rounded": lambda x, city: ([(-3 * x).round(), x], [], 1),
     "flag": lambda x, city: ([x > 1, x], [], 1),
     "named bands": lambda x, city: ([x], [np.array([2, 0, 3, 1])[np.digitize(x, [-1, 0, 1])]], 0),
@@ -209,14 +333,6 @@ RESTATEMENTS = {
     "city and region": lambda x, city: ([], [city % 5, city], 1),
     "a few slips": lambda x, city: ([], [(city + (x > 2.6)) % 5, city], 1),
     "the city's size": lambda x, city: ([np.sin(city // 2)], [city], 1),
-    "one-hot": lambda x, city: ([np.eye(4)[city.clip(max=19) % 4]], [], None),
-    "one-hot with many levels": lambda x, city: (
-        [np.eye(20)[city % 20] * (-1) ** np.arange(20)],
-        [],
-        None,
-    ),
-    "one-hot with blanks": lambda x, city: ([np.eye(2)[city % 2] * (x < 2)[:, None]], [], None),
-    "one-hot less one": lambda x, city: ([np.eye(4)[city % 4, 1:]], [], None),
 }
 
 
@@ -230,7 +346,7 @@ def test_a_restatement_is_named_and_is_not_clusters(kind, gaps, rng):
 
     result = screened(spoil(numbers), spoil(categories))
     (kept,) = result.columns
-    assert gaps or expected in (kept, None)
+    assert gaps or kept == expected
     assert (result.restates == kept).all()
     assert result.verdict is Verdict.INDEPENDENT
 
@@ -246,18 +362,12 @@ def test_a_few_repeated_values_are_no_lookup(rng):
     assert_array_equal(screened([np.vstack([X, X[:20]])]).restates, [0, 1])
 
 
-def test_of_one_hot_columns_the_most_telling_is_kept(rng):
-    X, y = planted(N, 2, 2, 0)
-    level = np.where(noisy_copies(y, 1, rng)[:, 0], 2, rng.choice([0, 1, 3], N))
-    assert_array_equal(screened([X, np.eye(4)[level]]).restates, [0, 1, 4, 4, 4, 4])
-
-
-def test_items_that_only_one_cluster_has_are_not_one_hot(rng):
+def test_items_that_only_one_cluster_has_are_clusters(rng):
     has_item = (rng.integers(3, size=(N, 1)) == np.arange(9) % 3) & (rng.random((N, 9)) < 0.7)
     assert as_sets(screened([has_item]).groups) == [set(range(9))]
 
 
-def test_rare_items_that_never_meet_by_chance_are_not_one_hot(rng):
+def test_rare_items_that_never_meet_by_chance_restate_nothing(rng):
     result = screened([rng.random((200, 400)) < 0.02])
     assert (result.restates != np.arange(400)).mean() < 0.02
 
@@ -280,7 +390,6 @@ def test_order_and_units_change_nothing(rng):
     moved = screen(rng.permutation(values)[:, order], n_levels[order])
     assert_array_equal(order[moved.columns], plain.columns)
     assert_array_equal(order[moved.restates], plain.restates[order])
-    assert_allclose(moved.dependence, plain.dependence, atol=1e-5)
     assert as_sets(order[members] for members in moved.clouds) == as_sets(plain.clouds) != []
 
 
@@ -311,5 +420,3 @@ def test_any_table_gets_a_consistent_answer(X, gaps, seed):
     for columns in in_sets, result.columns.tolist():
         assert len(set(columns)) == len(columns)
         assert result.restates[columns].tolist() == columns
-    assert_allclose(result.dependence, result.dependence.T, atol=1e-6)
-    assert ((result.dependence >= 0) & (result.dependence <= 1)).all()

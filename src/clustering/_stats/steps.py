@@ -42,7 +42,7 @@ def recording_steps(values: Floats) -> Steps:
         distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
         steps.n_values[j] = len(distinct)
         if len(distinct) > 1:
-            steps.sizes[j], steps.is_even[j] = _typical_jump(distinct.astype(float), counts)
+            steps.sizes[j], steps.is_even[j] = typical_jump(distinct.astype(float), counts)
     return steps
 
 
@@ -53,8 +53,8 @@ def unrounded(points: Floats, steps: Steps) -> Floats:
     return points + within_step * steps.sizes * is_rounded
 
 
-def _typical_jump(distinct: Floats, counts: Ints) -> tuple[float, bool]:
-    """The median jump between sorted values, and whether most jumps equal it.
+def typical_jump(distinct: Floats, counts: Ints) -> tuple[float, bool]:
+    """The median jump between distinct, sorted values, and whether most jumps equal it.
 
     Jumps between common values have one vote each, so a mean that was put in for missing answers
     is outvoted. Those beside rare values have less, so a thin tail is outvoted too.

@@ -8,15 +8,20 @@ the same values, gaps and correlations. Clusters split better than those do.
 from itertools import product
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
-from clustering._algorithms.ihsk.screening.ranks import Ranks
+from clustering._algorithms.ihsk.screening.columns import Columns
+from clustering._algorithms.ihsk.screening.formulas import follows_from
 from clustering._core.types import Bools, Floats, Ints
 
-# Categories count as clusters in a set of this many columns, since two are only a cross table.
-MIN_MIXED_COLUMNS = 3
-# This many sets of columns are compared with clouds, each in at most this many of its columns.
-CLOUD_TESTS, CLOUD_COLUMNS = 8, 32
+# Categories, and yes-or-no columns, name kinds of rows from this many columns on. Two are only a
+# cross table.
+MIN_KIND_COLUMNS = 3
+# A set is compared with clouds in at most this many columns. Under this level, which only the
+# weakest of many sets get, it is not worth the time.
+CLOUD_COLUMNS, LEAST_LEVEL = 32, 1e-4
+# In a set of more columns than this, a formula's thin direction is not among the leading axes.
+FORMULA_COLUMNS = 8
 # Splits are tried in the space of this many principal axes.
 N_AXES = 3
 # A line may be cut at this many places, with equally many rows between them.
@@ -29,45 +34,55 @@ MAX_ROWS = 1_000
 TINY = 1e-6
 
 
-def groups_and_clouds(
-    sets: list[Ints], ranks: Ranks, has_valley: Bools, level: float
-) -> tuple[list[Ints], list[Ints]]:
-    """Sort sets of dependent columns into those that hold clusters and those that do not."""
-    groups: list[Ints] = []
-    clouds: list[Ints] = []
-    for place, members in enumerate(sets, start=1):
-        if has_valley[members].any():
-            has_clusters = True
-        elif _has_kinds(ranks.only(members)):
-            has_clusters = len(members) >= MIN_MIXED_COLUMNS
-        else:
-            own_level = level / place**2  # These add up to less than twice the level.
-            leaders = ranks.only(members[:CLOUD_COLUMNS])
-            has_clusters = place <= CLOUD_TESTS and cloud_chance(leaders) < own_level
-        (groups if has_clusters else clouds).append(members)
-    return groups, clouds
+def is_cloud(columns: Columns, level: float) -> bool:
+    """Whether dependent columns show no clusters. A cloud fails this with a chance of `level`."""
+    # Nothing lies between two levels, so kinds are no slices of a cloud. A yes or no or two may be.
+    if columns.is_nominal.any():
+        return len(columns.values) < MIN_KIND_COLUMNS
+    if np.count_nonzero(columns.n_distinct == 2) >= MIN_KIND_COLUMNS:
+        return False
+    if level < LEAST_LEVEL:
+        return True
+    return cloud_chance(columns.scores()[:CLOUD_COLUMNS]) > level
 
 
-def _has_kinds(ranks: Ranks) -> bool:
-    """Whether the columns include categories that name three or more kinds of rows.
-
-    Nothing lies between two levels, so those kinds are no slices of a cloud. One yes or no may be.
-    """
-    return bool(ranks.is_nominal.any() or np.count_nonzero(ranks.n_distinct == 2) > 1)
-
-
-def cloud_chance(ranks: Ranks) -> float:
-    """The chance that a cloud would split as well as these columns do."""
-    quantiles = (ranks.middles().astype(float) + 1) / 2
-    scores = special.ndtri(quantiles)  # What a Gaussian has at the same ranks.
-    clouds = _Clouds(np.where(ranks.is_known, scores, np.nan))
+def cloud_chance(scores: Floats) -> float:
+    """The chance that a cloud would split as well as these normal scores, (d, n), do."""
+    scores = _without_formulas(_facing_one_way(scores))
+    clouds = _Clouds(scores)
     drawn = np.array([_lumpiness(clouds.draw()) for _ in range(N_CLOUDS)])
 
     # The best of several splits has about Gumbel's distribution, which is fitted by its moments.
     scale = max(drawn.std(ddof=1), TINY) * 6**0.5 / np.pi
     mode = drawn.mean() - np.euler_gamma * scale
     with np.errstate(over="ignore"):  # Far below the mode, the chance is simply 1.
-        return float(stats.gumbel_r.sf(_lumpiness(scores), mode, scale))
+        return float(stats.gumbel_r.sf(_lumpiness(np.nan_to_num(scores)), mode, scale))
+
+
+def _facing_one_way(scores: Floats) -> Floats:
+    """The columns, each signed to rise toward the long tail of their first principal axis.
+
+    The same clouds are then drawn whichever of a column's values is called yes.
+    """
+    filled = np.nan_to_num(scores)
+    along_axis = _along_axes(filled)[-1]
+    toward_tail = along_axis * np.copysign(1, np.sum(along_axis**3))
+    return scores * np.copysign(1, filled @ toward_tail)[:, None]
+
+
+def _without_formulas(scores: Floats) -> Floats:
+    """The columns, less any that follow from the others.
+
+    Where a formula's parts are correlated, it is not clear which column is the result. The table
+    gets the benefit of the doubt: the column goes that leaves the smoothest cloud.
+    """
+    while 2 < len(scores) <= FORMULA_COLUMNS:
+        rests = [np.delete(scores, j, axis=0) for j in range(len(scores))]
+        complete = [rest for j, rest in enumerate(rests) if follows_from(scores[j], rest)]
+        if not complete:
+            break
+        scores = min(complete, key=lambda rest: _lumpiness(np.nan_to_num(rest)))
+    return scores
 
 
 class _Clouds:
@@ -121,12 +136,17 @@ def _lumpiness(columns: Floats) -> float:
 
 def _lines(columns: Floats) -> Floats:
     """The rows' places along the leading principal axes, and the diagonals between them."""
-    centered = columns - columns.mean(axis=1, keepdims=True)
-    axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, -N_AXES:]
-    along_axes = _unit(axes.T @ centered)
+    along_axes = _along_axes(columns)
     directions = np.array(list(product((-1, 0, 1), repeat=len(along_axes))))
     directions = directions[: len(directions) // 2]  # The others are 0, and the opposites.
     return _unit(directions @ along_axes)
+
+
+def _along_axes(columns: Floats) -> Floats:
+    """The rows' places along the leading principal axes, the first of them last."""
+    centered = columns - columns.mean(axis=1, keepdims=True)
+    axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, -N_AXES:]
+    return _unit(axes.T @ centered)
 
 
 def _sample_of_gaps(columns: Floats) -> Bools:

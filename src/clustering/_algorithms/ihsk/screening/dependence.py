@@ -1,4 +1,4 @@
-"""Dependence between columns of any kind.
+"""Dependence between two columns of any kind.
 
 Each column becomes a few uncorrelated *contrasts* with a mean of 0 and a variance of at most 1.
 If two columns are independent, n times the sum of the squared correlations between their
@@ -9,10 +9,9 @@ both columns, so columns that are only missing together do not depend.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
-from scipy.sparse.csgraph import connected_components
+from scipy import sparse, special
 
-from clustering._algorithms.ihsk.screening.ranks import Ranks
+from clustering._algorithms.ihsk.screening.columns import TO_UNIT_VARIANCE, Columns
 from clustering._core.types import Bools, Floats, Ints
 
 # A number's contrasts are polynomials of its rank, up to this degree. The first correlate as
@@ -20,8 +19,6 @@ from clustering._core.types import Bools, Floats, Ints
 DEGREE = 4
 # A category has a contrast for each of its most common levels, up to this many.
 MAX_LEVELS = 24
-# Contrasts are multiplied for this many columns at a time, which bounds the memory.
-COLUMNS_AT_ONCE = 64
 
 
 class Dependence(NamedTuple):
@@ -38,88 +35,65 @@ class Dependence(NamedTuple):
         return Dependence(self.strength * both_kept, self.links & both_kept)
 
 
-def pairwise(ranks: Ranks, level: float) -> Dependence:
+def pairwise(columns: Columns, level: float) -> Dependence:
     """Test every pair. Two independent columns are linked with a chance under `level`."""
-    known = ranks.is_known.astype(np.float32)
+    known = columns.is_known.astype(np.float32)
     n_shared = np.maximum(known @ known.T, 1)
-    trends = trend(ranks)
-    trend_statistic = np.square(trends @ trends.T) / n_shared
-    full_statistic = _summed_squared_products(ranks) / n_shared
-
-    counts = count_contrasts(ranks) - ranks.is_nominal  # A category's shares add up to 1.
+    contrasts, starts = _contrasts(columns)
+    squares = contrasts @ contrasts.T
+    squares *= squares
+    # Multiplying by this adds up the contrasts of each column.
+    owners = _membership(np.arange(len(starts)).repeat(count_contrasts(columns)))
+    statistic = owners @ (owners @ squares).T / n_shared
+    trend_statistic = squares[np.ix_(starts, starts)] / n_shared
+    counts = count_contrasts(columns) - columns.is_nominal  # A category's shares add up to 1.
     freedom = np.outer(counts, counts)
-    limits = stats.chi2.isf(level / 2, np.arange(1, freedom.max() + 1))
-    links = (trend_statistic > limits[0]) | (full_statistic > limits[freedom - 1])
+
+    # A category of more levels than contrasts is tested on all its levels.
+    for j in np.flatnonzero(columns.is_nominal & (columns.n_distinct > MAX_LEVELS)):
+        is_known = known[j] > 0
+        excess, n_levels = _agreement(columns.codes[j, is_known], contrasts[:, is_known])
+        freedom[j] = freedom[:, j] = n_levels * counts
+        statistic[j] = statistic[:, j] = owners @ excess + freedom[j]
+
+    # The trend alone is tried too, as it shows a weak correlation better.
+    distinct = np.unique(freedom)
+    limits = special.chdtri(distinct, level / 2)[distinct.searchsorted(freedom)]
+    links = (statistic > limits) | (trend_statistic > special.chdtri(1, level / 2))
 
     # Pearson's coefficient of contingency. For a Gaussian pair, both it and the trend are near ρ².
-    excess = np.maximum(full_statistic - freedom, 0) / n_shared
+    excess = np.maximum(statistic - freedom, 0) / n_shared
     strength = np.maximum(excess / (1 + excess), trend_statistic / n_shared).clip(max=1)
     np.fill_diagonal(strength, 0)
     np.fill_diagonal(links, False)
     return Dependence(strength, links)
 
 
-def linked_sets(links: Bools) -> list[Ints]:
-    """The sets of two or more columns that links join."""
-    set_of = connected_components(sparse.csr_matrix(links), directed=False)[1]
-    return [np.flatnonzero(set_of == i) for i in np.flatnonzero(np.bincount(set_of) > 1)]
-
-
-def trend(ranks: Ranks) -> Floats:
-    """The first contrast: the rank itself, with a variance of 1 if there are no ties."""
-    return 3**0.5 * ranks.middles()
-
-
-def total_correlation(ranks: Ranks) -> Floats:
-    """Each column's sum of squared correlations with all columns, by the smaller Gram matrix."""
-    trends = trend(ranks)
-    trends /= np.linalg.norm(trends, axis=1, keepdims=True)
-    return np.einsum("dn,dn->d", np.linalg.multi_dot([trends, trends.T, trends]), trends)
-
-
-def count_contrasts(ranks: Ranks) -> Ints:
+def count_contrasts(columns: Columns) -> Ints:
     """How many contrasts each column has."""
-    of_number = np.minimum(ranks.n_distinct - 1, DEGREE)
-    return np.where(ranks.is_nominal, np.minimum(ranks.n_distinct, MAX_LEVELS), of_number)
+    of_number = np.minimum(columns.n_distinct - 1, DEGREE)
+    return np.where(columns.is_nominal, np.minimum(columns.n_distinct, MAX_LEVELS), of_number)
 
 
-def _summed_squared_products(ranks: Ranks) -> Floats:
-    """For each pair of columns, the sum over their contrasts of the squared inner product."""
-    contrasts, starts = _contrasts(ranks)
-    d = len(ranks.below)
-    # Multiplying by this adds up the contrasts of each column.
-    ones = np.ones(len(contrasts), np.float32)
-    owners = sparse.csr_matrix((ones, np.arange(len(contrasts)), starts))
-    sums = np.zeros((d, d), np.float32)
-    for first in range(0, d, COLUMNS_AT_ONCE):  # The upper triangle, a strip at a time.
-        last = min(first + COLUMNS_AT_ONCE, d)
-        strip, rest = slice(starts[first], starts[last]), slice(starts[first], None)
-        squares = np.square(contrasts[strip] @ contrasts[rest].T)
-        by_column = owners[first:last, strip] @ squares
-        sums[first:last, first:] = by_column @ owners[first:, rest].T
-    return np.triu(sums) + np.triu(sums, 1).T
-
-
-def _contrasts(ranks: Ranks) -> tuple[Floats, Ints]:
+def _contrasts(columns: Columns) -> tuple[Floats, Ints]:
     """All contrasts, one to a row, and the row at which those of each column start."""
-    counts, is_known = count_contrasts(ranks), ranks.is_known
-    starts = np.append(0, counts.cumsum())
-    contrasts = np.empty((starts[-1], ranks.below.shape[1]), np.float32)
-    for place, polynomial in enumerate(_polynomials(ranks.middles(), ranks.half_spans())):
-        numbers = np.flatnonzero(~ranks.is_nominal & (counts > place))
+    counts, is_known = count_contrasts(columns), columns.is_known
+    starts = counts.cumsum() - counts
+    contrasts = np.empty((counts.sum(), is_known.shape[1]), np.float32)
+    for place, polynomial in enumerate(_polynomials(columns)):
+        numbers = np.flatnonzero(~columns.is_nominal & (counts > place))
         contrasts[starts[numbers] + place] = (polynomial * is_known)[numbers]
-    for j in np.flatnonzero(ranks.is_nominal):
-        contrasts[starts[j] : starts[j + 1]] = (
-            _indicators(ranks.below[j], is_known[j]) * is_known[j]
-        )
+    for j in np.flatnonzero(columns.is_nominal):
+        contrasts[starts[j] : starts[j] + counts[j]] = _indicators(columns.codes[j], is_known[j])
     return contrasts, starts
 
 
-def _polynomials(middle: Floats, half_span: Floats) -> list[Floats]:
+def _polynomials(columns: Columns) -> list[Floats]:
     """Legendre's polynomials of degrees 1 to 4, each averaged over the span of equal values.
 
     That is what breaking ties at random would give on average, so a rare value cannot fake a link.
     """
+    middle, half_span = columns.trends / TO_UNIT_VARIANCE, columns.shares
     middle_2, half_span_2 = middle**2, half_span**2
     mean_square = middle_2 + half_span_2 / 3
     mean_cube = middle * (middle_2 + half_span_2)
@@ -141,4 +115,23 @@ def _indicators(codes: Ints, is_known: Bools) -> Floats:
     levels = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_LEVELS)]
     shares = (counts[levels, None] / counts.sum()).astype(np.float32)
     rare_share = float(counts.sum()) ** -0.5
-    return ((codes == levels[:, None]) - shares) / np.sqrt(np.maximum(shares, rare_share))
+    centered = ((codes == levels[:, None]) - shares) * is_known
+    return centered / np.sqrt(np.maximum(shares, rare_share))
+
+
+def _agreement(codes: Ints, contrasts: Floats) -> tuple[Floats, int]:
+    """How far rows of the same level agree on each contrast; and the number of levels.
+
+    It is the analysis of variance's χ² less its mean. Leaving out each row's product with itself
+    does that, and keeps it sound for levels of one or two rows.
+    """
+    _, levels, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    members = _membership(levels)
+    centered = contrasts.T - contrasts.mean(axis=1)
+    between_rows = (members @ centered) ** 2 - members @ centered**2
+    return (1 / sizes) @ between_rows, len(sizes)
+
+
+def _membership(labels: Ints) -> sparse.csr_array:
+    """A row for each label, with a 1 wherever that label stands."""
+    return sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))

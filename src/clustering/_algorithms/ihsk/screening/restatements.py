@@ -2,9 +2,8 @@
 
 import numpy as np
 
+from clustering._algorithms.ihsk.screening.columns import Columns
 from clustering._algorithms.ihsk.screening.dependence import Dependence
-from clustering._algorithms.ihsk.screening.one_hot import one_hot_blocks
-from clustering._algorithms.ihsk.screening.ranks import Ranks
 from clustering._core.types import Floats, Ints
 
 # A column is compared with this many of the columns that it depends on most.
@@ -17,57 +16,36 @@ SAME_ORDER = 0.998
 LOOKUP_ERRORS = 0.02
 
 
-def without_restatements(
-    ranks: Ranks, flatness: Floats, dependence: Dependence
-) -> tuple[Ints, Dependence]:
-    """For each column, the one that it restates or else itself; and the dependence that is left."""
-    positions = np.arange(len(ranks.below))
-    original = _sources(ranks, dependence)
-
-    # Of columns that tell each other, a name is better than a code, and a hump than a long tail.
-    merit = np.where(ranks.is_nominal, np.inf, flatness)
-    for column in np.flatnonzero(original != positions).tolist():
-        source = original[column]
-        if merit[column] > merit[source] and _is_function_of(ranks, source, column):
-            original[original == source] = column
-
-    kept = np.flatnonzero(original == positions)
-    for members in one_hot_blocks(ranks.only(kept), dependence.links[np.ix_(kept, kept)]):
-        block = kept[members]
-        outward = dependence.strength[np.ix_(block, np.setdiff1d(kept, block))].sum(axis=1)
-        original[np.isin(original, block)] = block[outward.argmax()]
-    return original, dependence.among(original == positions)
-
-
-def _sources(ranks: Ranks, dependence: Dependence) -> Ints:
+def restated(columns: Columns, dependence: Dependence) -> Ints:
     """For each column, the one that it is a function of, or else itself.
 
     Of two such columns the finer is kept: the city and not its region, the age and not its band.
+    If they are equally fine, a name is better than a code, and a hump than a long tail.
     """
-    original = np.arange(len(ranks.below))
+    original = np.arange(len(columns.values))
     is_kept = np.zeros(len(original), bool)
-    finest_first = np.lexsort((-ranks.n_known, -ranks.n_distinct))
-    is_linked = dependence.links.sum(axis=1) > 0
-    for column in finest_first[is_linked[finest_first]]:
+    best_first = np.lexsort((-columns.flatness, ~columns.is_nominal, -columns.n_distinct))
+    for column in best_first:
         sources = np.flatnonzero(dependence.links[column] & is_kept)
         strongest_first = np.argsort(-dependence.strength[column, sources], kind="stable")
         for source in sources[strongest_first[:CANDIDATES]]:
-            if _is_function_of(ranks, column, source):
+            if _is_function_of(columns, column, source):
                 original[column] = source
                 break
         is_kept[column] = original[column] == column
     return original
 
 
-def _is_function_of(ranks: Ranks, column: int, source: int) -> bool:
+def _is_function_of(columns: Columns, column: int, source: int) -> bool:
     """Whether the source tells the column's value, in the rows that have both."""
-    shared = (ranks.ties[column] > 0) & (ranks.ties[source] > 0)
-    if shared.sum() < MIN_COVERAGE * ranks.n_known[column]:
+    is_known = columns.shares[column] > 0
+    shared = is_known & (columns.shares[source] > 0)
+    if shared.sum() < MIN_COVERAGE * is_known.sum():
         return False
-    values, keys = ranks.below[column, shared], ranks.below[source, shared]
+    values, keys = columns.codes[column, shared], columns.codes[source, shared]
     if _is_lookup(values, keys):
         return True
-    return not ranks.is_nominal[source] and _is_in_order(values, keys, ranks.is_nominal[column])
+    return not columns.is_nominal[source] and _is_in_order(values, keys, columns.is_nominal[column])
 
 
 def _is_lookup(values: Ints, keys: Ints) -> bool:

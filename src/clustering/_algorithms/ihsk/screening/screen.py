@@ -1,7 +1,7 @@
 """Which columns are worth searching, and whether the table has clusters at all.
 
 Clusters make their columns depend on one another, unless they lie along a single column, which
-then has a valley. Columns also depend when one restates another, and when they are one
+then has a valley. Columns also depend when one restates others, and when they are one
 continuous cloud, so both of those are ruled out.
 """
 
@@ -10,34 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering._algorithms.ihsk.ranges import ROUNDING
-from clustering._algorithms.ihsk.screening.clouds import groups_and_clouds
-from clustering._algorithms.ihsk.screening.dependence import (
-    count_contrasts,
-    pairwise,
-    total_correlation,
-    trend,
-)
-from clustering._algorithms.ihsk.screening.modality import flatness, valley_chance
-from clustering._algorithms.ihsk.screening.ranks import Ranks
-from clustering._algorithms.ihsk.screening.restatements import without_restatements
+from clustering._algorithms.ihsk.screening.clouds import is_cloud
+from clustering._algorithms.ihsk.screening.columns import Columns
+from clustering._algorithms.ihsk.screening.dependence import pairwise
+from clustering._algorithms.ihsk.screening.formulas import formulas
+from clustering._algorithms.ihsk.screening.peaks import looks_like_codes, valley_chance
+from clustering._algorithms.ihsk.screening.restatements import restated
 from clustering._algorithms.ihsk.screening.sets import dependent_sets
+from clustering._algorithms.ihsk.screening.shortlist import shortlist
 from clustering._core.types import Bools, Floats, Ints
 
 # The chance that one kind of test finds something anywhere in a table that has nothing.
 LEVEL = 0.01
-# A wide table is ranked on as many rows as make this many products of pairs, or on the minimum.
-PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
-# Pairs are tested among the most promising columns: this many, or fewer if they have many levels.
-PAIR_COLUMNS, PAIR_CONTRASTS = 1_000, 4_000
-# Of the columns that depend on no other, this many of the most promising are tried for a valley.
+# This many numbers, the most promising, are tried for a valley.
 VALLEY_COLUMNS = 128
 # The search takes this many columns at most. Its clusters then select among all columns.
 SEARCH_COLUMNS = 256
 # Beside clouds, this many other columns are searched, as a valley may be too shallow to prove.
 CLOUD_RIVALS = 4
-# Merits that agree to this many decimals are equal, whatever order they were summed in.
-DECIMALS = 4
 
 
 class Verdict(Enum):
@@ -51,14 +41,15 @@ class Verdict(Enum):
 class Screen(NamedTuple):
     """What screening found. Columns are named by their positions in the caller's table."""
 
-    # The columns to search, and the strength of the dependence between each two of them.
+    # The columns to search.
     columns: Ints
-    dependence: Floats
     # Sets of columns that hold clusters, and sets that are one cloud. The strongest come first.
     groups: list[Ints]
     clouds: list[Ints]
-    # For every column, the one that it restates, or else itself.
+    # For every column, the one that it restates, or else itself. A formula names its main part.
     restates: Ints
+    # Columns with a valley that no other column bears out. To search them or not was a guess.
+    doubtful: Ints
 
     @property
     def verdict(self) -> Verdict:
@@ -67,98 +58,109 @@ class Screen(NamedTuple):
             return Verdict.CLUSTERS
         return Verdict.CLOUD if self.clouds else Verdict.INDEPENDENT
 
-    @property
-    def has_structure(self) -> bool:
-        """Whether there are clusters."""
-        return self.verdict is Verdict.CLUSTERS
-
 
 def screen(values: Floats, n_levels: Ints) -> Screen:
     """Screen a sample of rows in random order.
 
-    `values` is (n, d), with NaN for a gap. A category has `n_levels` above 0, and its values are
-    codes, of which the negative ones are unknown.
+    `values` is (n, d), in the caller's units, with NaN for a gap. A category has `n_levels` above
+    0, and its values are codes, of which the negative ones are unknown.
     """
     restates = np.arange(values.shape[1])
-    n_ranked = max(PAIR_PRODUCTS // max(values.shape[1], 1) ** 2, MIN_ROWS)
-    names, columns = _varying_columns(values, n_levels, n_ranked)
-    d = len(names)
-    if d == 0:
-        return Screen(names, np.zeros((0, 0)), [], [], restates)
+    names, columns = shortlist(values, n_levels)
+    if not len(names):
+        return Screen(names, [], [], restates, doubtful=names)
+    column_level = LEVEL / values.shape[1]
 
-    # 1. Rank the values, and put the most promising columns first. Only those are paired.
-    all_ranks = Ranks.of(columns[:, :n_ranked], n_levels[names] > 0)
-    flat = flatness(columns.T).round(DECIMALS)
-    order = _most_promising_first(total_correlation(all_ranks).round(DECIMALS), flat)
-    names, flat, all_ranks = names[order], flat[order], all_ranks.only(order)
-    paired = np.flatnonzero(count_contrasts(all_ranks).cumsum() <= PAIR_CONTRASTS)[:PAIR_COLUMNS]
-    ranks = all_ranks.only(paired)
+    # 1. Link the columns that depend on each other.
+    dependence = pairwise(columns, _pair_level(values))
 
-    # 2. Link the columns that depend on each other, leaving out those that restate another.
-    n_pairs = max(d * (d - 1) / 2, 1)
-    dependence = pairwise(ranks, LEVEL / n_pairs)
-    original, dependence = without_restatements(ranks, flat[paired], dependence)
-    restates[names[paired]] = names[original]
-    is_original = original == paired
-    sets = dependent_sets(trend(all_ranks), all_ranks.is_known, is_original, dependence, LEVEL)
+    # 2. Set aside those that are a formula of others, and then those that restate another.
+    places = np.arange(len(names))
+    source = formulas(columns, dependence)
+    source = restated(columns, dependence.among(source == places))[source]
+    restates[names] = names[source]
+    is_original = source == places
+    dependence = dependence.among(is_original)
 
-    # 3. Tell the sets that hold clusters from those that are one cloud.
-    in_set = _in_any(sets, len(paired))
-    is_tried = (in_set | (paired < VALLEY_COLUMNS)) & is_original & ~ranks.is_nominal
-    has_valley = np.zeros(len(paired), bool)
-    has_valley[is_tried] = valley_chance(columns[order[paired[is_tried]]]) < LEVEL / d
-    groups, clouds = groups_and_clouds(sets, ranks, has_valley, LEVEL)
-    loners = np.flatnonzero(has_valley & ~in_set)
+    # 3. Look for valleys.
+    numbers = np.flatnonzero(is_original & ~columns.is_nominal)[:VALLEY_COLUMNS]
+    peaked = numbers[valley_chance(columns.values[numbers]) < column_level]
 
-    searched = _worth_searching(groups, clouds, loners, is_original)[:SEARCH_COLUMNS]
+    # 4. Join linked columns into sets, and tell those that hold clusters from clouds.
+    sets = dependent_sets(columns, is_original, dependence, column_level)
+    groups, clouds = _groups_and_clouds(sets, columns, peaked)
+
+    # 5. Decide about the columns that have a valley, and are in no set.
+    loners = np.setdiff1d(peaked, _joined(sets))
+    is_code = np.array([looks_like_codes(values[:, name]) for name in names[loners]], bool)
+    trusted, doubtful = _trusted_and_doubtful(loners, is_code, groups, clouds)
+
+    candidates = np.setdiff1d(places[is_original], loners)
+    searched = _worth_searching(groups, clouds, trusted, candidates)[:SEARCH_COLUMNS]
     return Screen(
         columns=names[searched],
-        dependence=dependence.strength[np.ix_(searched, searched)].astype(float),
-        groups=[names[members] for members in [*groups, *loners[:, None]]],
+        groups=[names[members] for members in [*groups, *trusted[:, None]]],
         clouds=[names[members] for members in clouds],
         restates=restates,
+        doubtful=np.sort(names[doubtful]),
     )
 
 
-def _varying_columns(values: Floats, n_levels: Ints, n_rows: int) -> tuple[Ints, Floats]:
-    """The columns that vary in the first rows, and all their values as (d, n), NaN if unknown."""
-    columns = np.array(values.T, np.float64, order="C")
-    columns[(n_levels > 0)[:, None] & (columns < 0)] = np.nan
-    size = np.fmax.reduce(np.abs(columns), axis=1, keepdims=True)
-    columns = np.ldexp(columns, -np.frexp(size)[1])  # Sizes near 1, exactly, so nothing overflows.
-    first_rows = columns[:, :n_rows]
-    extent = np.fmax.reduce(first_rows, axis=1) - np.fmin.reduce(first_rows, axis=1)
-    varying = np.flatnonzero(extent > ROUNDING)
-    return varying, columns[varying]
+def restated_columns(values: Floats, n_levels: Ints) -> Ints:
+    """For every column, the one that alone tells it, or else itself. See `screen`."""
+    restates = np.arange(values.shape[1])
+    names, columns = shortlist(values, n_levels)
+    if len(names):
+        restates[names] = names[restated(columns, pairwise(columns, _pair_level(values)))]
+    return restates
 
 
-def _most_promising_first(correlation: Floats, flat: Floats) -> Ints:
-    """An order that takes turns between the most correlated columns and the flattest.
+def _pair_level(values: Floats) -> float:
+    d = values.shape[1]
+    return LEVEL / max(d * (d - 1) / 2, 1)
 
-    It owes nothing to the caller's order, so neither does anything that follows it.
+
+def _groups_and_clouds(
+    sets: list[Ints], columns: Columns, peaked: Ints
+) -> tuple[list[Ints], list[Ints]]:
+    groups: list[Ints] = []
+    clouds: list[Ints] = []
+    for place, members in enumerate(sets, start=1):
+        level = LEVEL / place**2  # These add up to less than twice the level.
+        has_clusters = np.isin(members, peaked).any() or not is_cloud(columns.only(members), level)
+        (groups if has_clusters else clouds).append(members)
+    return groups, clouds
+
+
+def _trusted_and_doubtful(
+    loners: Ints, is_code: Bools, groups: list[Ints], clouds: list[Ints]
+) -> tuple[Ints, Ints]:
+    """The lone columns whose valleys are taken for clusters, and those that needed a guess.
+
+    Each would cut every other cluster again. That is right for a grid of clusters, and wrong for
+    postal codes, and no test tells the two apart. So the best kind of evidence stands alone:
+    groups, then lone measurements, then clouds, then codes.
     """
-    place_by_correlation = np.lexsort((-flat, -correlation)).argsort()
-    place_by_flatness = np.lexsort((-correlation, -flat)).argsort()
-    return np.minimum(place_by_correlation, place_by_flatness + 0.5).argsort()
+    measurements, codes = loners[~is_code], loners[is_code]
+    if groups:
+        return loners[:0], loners
+    if len(measurements) == 1:
+        return measurements, codes
+    return measurements if len(measurements) or clouds else codes, loners
 
 
 def _worth_searching(
-    groups: list[Ints], clouds: list[Ints], loners: Ints, is_original: Bools
+    groups: list[Ints], clouds: list[Ints], trusted: Ints, candidates: Ints
 ) -> Ints:
-    """The columns that hold the best evidence of clusters, or all the originals if none does."""
+    """The columns that hold the best evidence of clusters, or all candidates if none does."""
     if groups:
-        grouped = np.sort(np.concatenate(groups))
-        # Columns that each split the rows their own way are clutter, if they outnumber the others.
-        return grouped if len(loners) > len(grouped) else np.append(grouped, loners)
-    if len(loners):
-        return np.concatenate([*clouds, loners])
-    in_cloud = _in_any(clouds, len(is_original))
-    others = np.flatnonzero(is_original & ~in_cloud)
-    return np.concatenate([*clouds, others[:CLOUD_RIVALS]]) if clouds else others
+        return np.sort(_joined(groups))
+    if len(trusted):
+        return _joined([trusted, *clouds])
+    if clouds:
+        return _joined([*clouds, np.setdiff1d(candidates, _joined(clouds))[:CLOUD_RIVALS]])
+    return candidates
 
 
-def _in_any(sets: list[Ints], d: int) -> Bools:
-    found = np.zeros(d, bool)
-    for members in sets:
-        found[members] = True
-    return found
+def _joined(sets: list[Ints]) -> Ints:
+    return np.concatenate([np.zeros(0, int), *sets])

@@ -1,76 +1,72 @@
 """Sets of columns that depend on one another.
 
-A test of one pair sees only strong dependence. The *axis* of many columns, the combination of
-their trends that varies most, averages their noise away and so shows what no pair does.
+A test of one pair sees only strong dependence. The *axes* of many columns, the combinations of
+their trends that vary most, average their noise away and so show what no pair does.
 """
 
 import numpy as np
-from scipy import stats
+from scipy import special
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
-from clustering._algorithms.ihsk.screening.dependence import Dependence, linked_sets
+from clustering._algorithms.ihsk.screening.columns import Columns
+from clustering._algorithms.ihsk.screening.dependence import Dependence
 from clustering._core.types import Bools, Floats, Ints
 
-# The axes of this many sets, the strongest, draw in further columns.
-GROWING_SETS = 8
+# This many sets, the strongest, draw in further columns, this many times over.
+GROWING_SETS, N_ROUNDS = 8, 3
+# k clusters lie along k − 1 axes, and a column that follows any of them mostly follows these.
+N_AXES = 3
+# Axes that stand out from the others are found in this many steps of the power method.
+POWER_STEPS = 5
 # Fewer columns than this show nothing together that they do not show in pairs.
 MIN_FAINT_COLUMNS = 4
-# An axis that stands out from the others is found in this many steps of the power method.
-POWER_STEPS = 12
 
 
 def dependent_sets(
-    trends: Floats, is_known: Bools, is_original: Bools, dependence: Dependence, level: float
+    columns: Columns, is_original: Bools, dependence: Dependence, level: float
 ) -> list[Ints]:
-    """The sets that links and axes join, the strongest first.
+    """The sets of original columns that links and axes join, the strongest first.
 
-    `trends` and `is_known` are (d, n). Sets are made of the first columns only, those that
-    `is_original` and `dependence` describe. Each step errs with a chance under `level`.
+    A set takes in an independent column with a chance of about `level` for each of its members.
     """
-    d, n_paired = len(trends), len(is_original)
+    trends, is_known = columns.trends, columns.is_known
     links = dependence.links.copy()
 
     def strongest_first() -> list[Ints]:
-        return sorted(linked_sets(links), key=lambda members: -dependence.strength[members].sum())
+        set_of = connected_components(csr_array(links), directed=False)[1]
+        sets = [np.flatnonzero(set_of == i) for i in np.flatnonzero(np.bincount(set_of) > 1)]
+        return sorted(sets, key=lambda members: -dependence.strength[members].sum())
 
-    # A set draws in the columns that follow its axis.
-    growing = strongest_first()[:GROWING_SETS]
-    for members in growing:
-        axis = _axis(trends[members])
-        follows = _follows(axis, trends[:n_paired], is_known[:n_paired], level / d / len(growing))
-        links[members[0], follows & is_original] = True
+    def followers(members: Ints, level: float) -> Bools:
+        axes = _axes(trends[members])
+        variances_by_chance = is_known @ np.square(axes)
+        limit = special.chdtri(1, level / N_AXES)
+        return is_original & (np.square(trends @ axes) > limit * variances_by_chance).any(axis=1)
 
-    # The columns that are left may make one more set.
-    is_left = np.append(is_original, np.ones(d - n_paired, bool))
-    for members in linked_sets(links):
-        is_left[members] = False
-    left = np.flatnonzero(is_left)
-    faint = left[_share_an_axis(trends[left], is_known[left], level / d)]
-    faint = faint[faint < n_paired]
-    if len(faint) >= MIN_FAINT_COLUMNS:
-        links[faint[0], faint] = True
-    return strongest_first()
+    # Columns without a link may make a set. Each half is tried on the axes of the other half.
+    unlinked = np.flatnonzero(is_original & ~links.any(axis=1))
+    if len(unlinked) >= MIN_FAINT_COLUMNS:
+        even, odd = unlinked[::2], unlinked[1::2]
+        faint = np.append(even[followers(odd, level)[even]], odd[followers(even, level)[odd]])
+        if len(faint) >= MIN_FAINT_COLUMNS:
+            links[faint[0], faint] = True
 
-
-def _share_an_axis(trends: Floats, is_known: Bools, level: float) -> Bools:
-    """Test each half of the columns against the axis of the other half, in which it had no say."""
-    found = np.zeros(len(trends), bool)
-    if len(trends) >= MIN_FAINT_COLUMNS:
-        even, odd = slice(0, None, 2), slice(1, None, 2)
-        found[even] = _follows(_axis(trends[odd]), trends[even], is_known[even], level)
-        found[odd] = _follows(_axis(trends[even]), trends[odd], is_known[odd], level)
-    return found
+    # A set draws in the columns that follow its axes, which then are clearer. The larger it is,
+    # the less a stray column harms it, so the laxer the test: as with a false discovery rate.
+    sets = strongest_first()
+    for _ in range(N_ROUNDS):
+        for members in sets[:GROWING_SETS]:
+            links[members[0]] |= followers(members, level * len(members))
+        before, sets = sets, strongest_first()
+        if list(map(len, sets)) == list(map(len, before)):
+            break
+    return sets
 
 
-def _axis(trends: Floats) -> Floats:
-    """Each row's place along the columns' first principal axis."""
-    axis = trends[0]
+def _axes(trends: Floats) -> Floats:
+    """Each row's place along the columns' first principal axes, (n, axes)."""
+    axes = trends[:N_AXES].T
     for _ in range(POWER_STEPS):
-        axis = (trends @ axis) @ trends
-        axis /= np.linalg.norm(axis)
-    return axis
-
-
-def _follows(axis: Floats, trends: Floats, is_known: Bools, level: float) -> Bools:
-    """The columns that correlate with an axis. An independent one does with a chance of `level`."""
-    variance_by_chance = is_known @ np.square(axis)
-    return np.square(trends @ axis) > stats.chi2.isf(level, 1) * variance_by_chance
+        axes = trends.T @ np.linalg.qr(trends @ axes)[0]
+    return axes
