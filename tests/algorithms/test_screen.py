@@ -120,7 +120,7 @@ CODES = {
 def test_lone_valleys_beside_clusters_are_named_and_not_searched(count, rng):
     result = screened([planted(N, 3, 3, 0)[0], lumpy(rng, count), rng.normal(size=(N, 5))])
     assert as_sets(result.groups) == as_sets([result.columns]) == [{0, 1, 2}]
-    assert_array_equal(result.doubtful, 3 + np.arange(count))
+    assert set(result.doubtful) == set(range(3, 3 + count))
 
 
 def test_a_grid_of_clusters_is_searched_and_named(rng):

@@ -338,6 +338,7 @@ class IHSK(SelectorMixin, Clusterer):
             result = original_ihsk(table.rows, candidates.counts, settings, rng, tick)
 
         checks.warn_of_result(result, settings)
+        checks.warn_of_doubtful(result, table)
         if len(given.rows):
             opinions = result.model.label(DenseRows(table.rows.take(given.rows)))
             checks.warn_of_disagreement(int((opinions != given.labels).sum()), len(opinions))

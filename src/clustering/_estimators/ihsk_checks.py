@@ -9,7 +9,7 @@ from clustering._algorithms.ihsk.screening.screen import Verdict
 from clustering._core.types import Floats
 from clustering._estimators.base import not_converged, too_few_clusters, warn
 from clustering._estimators.counts import best_at_limit
-from clustering._tables.messages import listed
+from clustering._tables.messages import column_title, listed
 from clustering._tables.read import Table
 
 # The search sees at most 5,000 rows, and its time grows with the square of the clusters.
@@ -77,6 +77,25 @@ def warn_of_result(result: Result, settings: Settings) -> None:
         warn(best_at_limit(wanted), UserWarning)
     if not result.converged:
         warn(not_converged(settings.max_iter))
+
+
+def warn_of_doubtful(result: Result, table: Table) -> None:
+    """Name the columns whose own valleys may be clusters, or may be as idle as postal codes'."""
+    used = [column_title(table.names, j) for j in result.doubtful if result.support[j]]
+    unused = [column_title(table.names, j) for j in result.doubtful if not result.support[j]]
+    cause = "The values fall into groups that no other column bears out, in"
+    if used:
+        warn(
+            f"{cause} {listed(used)}. The clusters follow those groups. If such a column is a "
+            "code or a date that should not count, give it 0 in feature_weights; if it should, 1.",
+            UserWarning,
+        )
+    if unused:
+        warn(
+            f"{cause} {listed(unused)}. The clusters ignore those groups, as is right for postal "
+            "codes. If such a column should count, give it 1 in feature_weights; if not, 0.",
+            UserWarning,
+        )
 
 
 def warn_of_disagreement(n_disagreeing: int, n_examples: int) -> None:

@@ -45,6 +45,8 @@ class Result:
     verdict: Verdict = Verdict.INDEPENDENT
     # For each column that restates another, that one.
     restates: dict[int, int] = field(default_factory=dict)
+    # Columns with a valley, of which it was a guess whether they hold clusters.
+    doubtful: tuple[int, ...] = ()
     # Each cluster's share of all rows, where the method has it.
     shares: Floats | None = None
     fitness: float = 0.0

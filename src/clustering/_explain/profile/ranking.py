@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special, stats
 
-from clustering._algorithms.ihsk.screening.screen import restated_columns
+from clustering._algorithms.ihsk.screening.screen import originals
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.groups import Groups, Sample, or_one
 from clustering._explain.profile.ranges import ROUNDING, Ranges
@@ -79,7 +79,7 @@ def restated_columns(groups: Groups, traits: Traits, columns: Ints, sample: Samp
     cells, codes, compared = sample.points[rows, places], sample.codes[rows], columns[places]
 
     restates = np.arange(groups.rows.n_columns)
-    for place, source in enumerate(restated_columns(cells, groups.schema.n_levels[compared])):
+    for place, source in enumerate(originals(cells, groups.schema.n_levels[compared])):
         if source != place and not _only_follows_clusters(cells[:, place], cells[:, source], codes):
             restates[compared[place]] = compared[source]
     return restates

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from clustering._algorithms.ihsk.screening.screen import screen
+from clustering._algorithms.ihsk.screening.screen import Verdict, screen
 from clustering._explain.groups import SAMPLE_SEED, Groups
 from clustering._explain.labels import is_noise
 from clustering._explain.pipelines import steps_of
@@ -30,7 +30,7 @@ def has_structure(labeled: Labeled, groups: Groups) -> bool | None:
         return None
     rows = groups.sample(columns, SCREENED_ROWS).points
     shuffled = np.random.default_rng(SAMPLE_SEED).permutation(rows)
-    return screen(shuffled, groups.schema.n_levels[columns]).has_structure
+    return screen(shuffled, groups.schema.n_levels[columns]).verdict is Verdict.CLUSTERS
 
 
 def quick_stability(labeled: Labeled, groups: Groups) -> Stability | None:

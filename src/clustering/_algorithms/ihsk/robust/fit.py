@@ -100,6 +100,7 @@ def ihsk(
         restates={
             int(sample.columns[j]): int(sample.columns[screened.restates[j]]) for j in restating
         },
+        doubtful=steering.unsettled(sample.columns[screened.doubtful]),
         shares=labeled.shares,
         fitness=start.fitness,
         history=start.history,

@@ -23,3 +23,9 @@ class Steering:
     def n_names(self) -> int:
         """The number of clusters that have examples."""
         return int(self.example_labels.max(initial=-1)) + 1
+
+    def unsettled(self, columns: Ints) -> tuple[int, ...]:
+        """Those of the columns of which the caller has not said whether they matter."""
+        if self.n_names or self.previous or (self.column_weights > 1).any():
+            return ()
+        return tuple(sorted(columns[~self.is_named[columns]].tolist()))

@@ -102,11 +102,11 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
         groups=[names[members] for members in [*groups, *trusted[:, None]]],
         clouds=[names[members] for members in clouds],
         restates=restates,
-        doubtful=np.sort(names[doubtful]),
+        doubtful=names[doubtful],
     )
 
 
-def restated_columns(values: Floats, n_levels: Ints) -> Ints:
+def originals(values: Floats, n_levels: Ints) -> Ints:
     """For every column, the one that alone tells it, or else itself. See `screen`."""
     restates = np.arange(values.shape[1])
     names, columns = shortlist(values, n_levels)
