@@ -15,6 +15,8 @@ from clustering._core.types import ALL, Floats, Index, Ints
 
 # Plain sums lose few digits while the rows lie within this many times their spread of zero.
 HARMLESS_OFFSET = 100
+# No more columns than this break a tie in size, as a sort takes kilobytes for each.
+TIE_COLUMNS = 1000
 
 
 @dataclass(frozen=True)
@@ -222,4 +224,7 @@ def calinski_harabasz(total: float, within: float, shape: tuple[int, int], k: in
 def by_falling_size(sizes: Floats, centers: Floats) -> Ints:
     """The order in which clusters are numbered: by falling size, ties broken by center."""
     order = np.argsort(-sizes, kind="stable")
-    return order if np.diff(sizes[order]).all() else np.lexsort([*centers.T[::-1], -sizes])
+    if np.diff(sizes[order]).all():
+        return order
+    varying = np.flatnonzero((centers != centers[0]).any(axis=0))[:TIE_COLUMNS]
+    return np.lexsort([*centers.T[varying[::-1]], -sizes])

@@ -14,6 +14,8 @@ from clustering._core.types import Floats
 SAFE_EXPONENT = 400
 # Spreads this near to 1 leave room for differences that are very much smaller than the spread.
 PLAIN_EXPONENT = 100
+# A squared length this near to 1 is 1, but for the rounding of its sum.
+UNIT_ERROR = 1e-14
 
 
 def unit_for(box: Box, magnitude: float) -> float:
@@ -55,6 +57,10 @@ def in_units(rows: RowBlocks, unit: float, weight_unit: float = 1.0) -> RowBlock
 def normalized(block: Rows) -> Rows:
     """The rows at length 1, but for those that are zero."""
     if block.is_sparse:
+        with np.errstate(over="ignore"):
+            is_unit = np.abs(block.X.power(2).sum(axis=1) - 1) < UNIT_ERROR
+        if (is_unit | (np.diff(block.X.indptr) == 0)).all():  # As in TF-IDF. That spares a copy.
+            return block
         largest = abs(block.X).max(axis=1).toarray().ravel()
     else:
         parts = tiles(len(block), 4 * block.n_columns)

@@ -26,6 +26,9 @@ MIN_ROWS, MAX_ROWS = 2048, 20_000
 MIN_ROWS_EACH = 40
 # Lloyd iterations after a merge. With fewer, a better trial can still look worse.
 SETTLE_ITERATIONS = 10
+# A spare center starts this share of the way from a center to a row. In many columns the row's own
+# noise is most of that way, and a spare that went farther would attract no other row.
+SPARE_STEP = 0.1
 # Rounds end with one that gains less than this share of the sum of squares. With many centers,
 # rounds are costly and always find a little in the sample's noise, so each center adds a demand.
 MIN_GAIN = 1e-3
@@ -58,7 +61,7 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
     sample = space.prepare(sampled(rows, sample_size(k), rng))
     n_seeds = k + _affordable(2 * k, k, rows.n_columns)
     seeds = roulette(sample, n_seeds, rng, n_trials=1, doubling=True)
-    best = _squeeze(sample, space, sample.take(seeds), k)
+    best = _settle(sample, space, _squeezed(sample, space, sample.take(seeds), k))
     if sample.n_rows == rows.n_rows:
         return _improve(sample, space, best, rng)
 
@@ -67,8 +70,7 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
     sample = space.prepare(samples.pop(0))
     best = _settle(sample, space, best.centers)
     centers = _improve(sample, space, best, rng)
-    while samples:
-        sample = space.prepare(samples.pop(0))
+    for sample in map(space.prepare, samples):
         tolerance = tolerance_for(sample, space, SAMPLE_TOL)
         run = lloyd(sample, space, centers, SAMPLE_ITERATIONS, tolerance, coasting=True)
         centers = run.assignment.centers
@@ -77,17 +79,27 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
 
 def _improve(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Floats:
     """Add spare centers where the error is and merge them away, for as long as that helps."""
-    k, d = best.centers.shape
-    n_spares = _affordable(max(k, min(d, WIDE_SPARES)), k, d)
+    k = len(best.centers)
+    least_gain = max(MIN_GAIN, MIN_GAIN_EACH * k)
     while error := best.errors.sum():
-        drawn = sample.take(spin(best.errors, rng.random(n_spares)))
-        trial = _squeeze(sample, space, _with_spares(best.centers, drawn, space), k)
+        centers = _squeezed(sample, space, _with_spares(sample, space, best, rng), k)
+        trial = _settle(sample, space, centers)
         gain = 1 - trial.errors.sum() / error
         if gain > 0:
             best = trial
-        if gain < max(MIN_GAIN, MIN_GAIN_EACH * k):
+        if gain < least_gain:
             break
     return best.centers
+
+
+def _with_spares(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Floats:
+    """The centers, and spare ones a little way from them toward rows drawn by their errors."""
+    k, d = best.centers.shape
+    n_spares = _affordable(max(k, min(d, WIDE_SPARES)), k, d)
+    drawn = sample.take(spin(best.errors, rng.random(n_spares)))
+    own = best.centers[DenseRows(drawn).nearest(best.centers)]
+    spares = space.project(own + SPARE_STEP * (drawn - own), drawn)
+    return np.concatenate([best.centers, spares])
 
 
 def _affordable(n_spares: int, k: int, n_columns: int) -> int:
@@ -95,21 +107,13 @@ def _affordable(n_spares: int, k: int, n_columns: int) -> int:
     return max(min(n_spares, SPARE_ENTRIES // n_columns), k // 2, 2)
 
 
-def _with_spares(centers: Floats, rows: Floats, space: Space) -> Floats:
-    """The centers, and a spare one halfway from each of these rows to its own.
-
-    In many columns, a row's own noise puts it farther from its fellows than even a wrong center
-    is, so a spare center on the row itself would attract none of them.
-    """
-    halfway = (rows + centers[DenseRows(rows).nearest(centers)]) / 2
-    return np.concatenate([centers, space.project(halfway, rows)])
-
-
-def _squeeze(sample: RowBlocks, space: Space, centers: Floats, k: int) -> Trial:
-    """Let too many centers take one step, merge their clusters down to k, and let those settle."""
+def _squeezed(sample: RowBlocks, space: Space, centers: Floats, k: int) -> Floats:
+    """Let too many centers take one step, and merge their clusters down to k."""
     totals = lloyd(sample, space, centers, max_iter=1).assignment.totals
-    merged = ward_merge(totals.means(space.anchor, centers), totals.weight, k)
-    return _settle(sample, space, space.project(merged, merged))
+    centers, weights = totals.means(space.anchor, centers), totals.weight
+    del totals  # Beside sparse rows, each table of centers is much of the memory.
+    centers = ward_merge(centers, weights, k)
+    return space.project(centers, centers)
 
 
 def _settle(sample: RowBlocks, space: Space, centers: Floats) -> Trial:
