@@ -68,6 +68,7 @@ def test_units_and_totals_get_a_label_and_change_nothing_else():
     assert_allclose(profile(untidy, X).means, profile(clean, numbers).means)
     assert untidy.score(X) == pytest.approx(clean.score(numbers))
     assert "last row (totals) was left out" in repr(untidy.columns_)
+    assert "left out" not in repr(untidy.set_params(warm_start=True).fit(numbers).columns_)
 
 
 def test_a_column_that_restates_another_says_so():

@@ -361,7 +361,8 @@ class IHSK(SelectorMixin, Clusterer):
         self.n_iter_ = result.n_iter
         restates = np.arange(schema.n_encoded)
         restates[list(result.restates)] = list(result.restates.values())
-        self._overview = Overview.of(schema, result.support, restates, table.gap_shares())
+        gap_shares = table.gap_shares()
+        self._overview = Overview.of(schema, result.support, restates, gap_shares, table.left_out)
         # People share models, so the text of a column that no label depends on is not kept.
         self._schema = schema.forgetting(result.support)
 

@@ -32,7 +32,14 @@ class Overview(Printable, Record, tag="overview"):
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, schema: Schema, support: Bools, restates: Ints, gap_shares: Floats) -> "Overview":
+    def of(
+        cls,
+        schema: Schema,
+        support: Bools,
+        restates: Ints,
+        gap_shares: Floats,
+        left_out: tuple[int, ...] = (),
+    ) -> "Overview":
         """The arrays are by encoded column. One that restates no other has its own position."""
         kinds = {j: column.kind for j, column in schema.special.items()}
         remarks = {j: "; ".join(_what_was_done(column)) for j, column in schema.special.items()}
@@ -53,11 +60,10 @@ class Overview(Printable, Record, tag="overview"):
                 uses |= dict.fromkeys(schema.sources(position), f"restates {name}")
         for position in np.flatnonzero(schema.folded(support)).tolist():
             uses[position] = f"{SELECTED}, {uses[position]}" if position in uses else SELECTED
-        ends = {
-            "first row (units)": schema.has_units_row,
-            "last row (totals)": schema.has_totals_row,
-        }
-        notes = tuple(f"the {row} was left out of the fit" for row, was in ends.items() if was)
+        notes = tuple(
+            f"the {'last row (totals)' if row else 'first row (units)'} was left out of the fit"
+            for row in left_out
+        )
         return cls(schema.names, shares, kinds, uses, remarks, notes)
 
     def _frame_columns(self) -> dict[str, Any]:
