@@ -149,7 +149,7 @@ def _take_by_column(X: Any, indices: Ints) -> Any:
     if isinstance(X, pa.Table):
         return pa.table([take_rows(column, indices) for column in X.columns], schema=X.schema)
     if X.ndim == 1:
-        taken = pd.arrays.ArrowExtensionArray(take_rows(pa.chunked_array(X), indices))
+        taken = pd.arrays.ArrowExtensionArray(take_rows(X.array.__arrow_array__(), indices))
         return pd.Series(taken, X.index[indices], name=X.name)
     return pd.concat([take_rows(column, indices) for _, column in X.items()], axis=1)
 

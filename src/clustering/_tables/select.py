@@ -16,7 +16,7 @@ from clustering._tables.frames import (
 )
 from clustering._tables.messages import warn_caller
 from clustering._tables.read import Table
-from clustering._tables.schema import Kind
+from clustering._tables.schema import Column, Kind
 
 
 def selected_columns(X: Any, table: Table, positions: Ints, library: str) -> Any:
@@ -24,7 +24,7 @@ def selected_columns(X: Any, table: Table, positions: Ints, library: str) -> Any
     if not len(positions) and not is_lazy(X):
         warn_caller("No features were selected, as no column varies.")
         return np.empty((table.rows.n_rows, 0), table.dtype)
-    are_numbers = np.isin(positions, table.schema.positions(Kind.NUMBER, Kind.BOOLEAN)).all()
+    are_numbers = all(_is_read_as_it_is(table.schema.column(j)) for j in positions)
 
     def as_floats() -> Any:
         return table.rows.join(_floats, positions, dtype=table.dtype, width=len(positions))
@@ -34,10 +34,17 @@ def selected_columns(X: Any, table: Table, positions: Ints, library: str) -> Any
     columns = take_columns(X, positions)
     if is_frame(columns) and library != "default":
         return in_library(columns, library)
-    if not are_numbers:
-        return as_objects(columns) if is_frame(columns) else np.asanyarray(columns)
-    # Integers stay integers. Decimals, objects and gaps become floats.
-    return np.asarray(columns) if is_plain(columns) else as_floats()
+    if is_plain(columns):  # Integers stay integers.
+        return np.asarray(columns)
+    if are_numbers:  # Decimals, objects and gaps become floats.
+        return as_floats()
+    return as_objects(columns) if is_frame(columns) else np.asanyarray(columns)
+
+
+def _is_read_as_it_is(column: Column) -> bool:
+    """Whether a column's floats are the caller's own numbers."""
+    is_number = column.kind in (Kind.NUMBER, Kind.BOOLEAN)
+    return is_number and not column.is_parsed and not column.missing_codes
 
 
 def _floats(block: Rows, positions: Ints) -> Floats:
