@@ -138,3 +138,13 @@ def test_weights_and_resamples_follow_the_rows_through_a_shuffle():
     expected = KMeans(3, random_state=0).fit(ROWS[FEATURES], sample_weight=ROWS.row)
     assert_allclose(model.cluster_centers_, expected.cluster_centers_)
     assert metrics.stability(model, X[FEATURES], n_resamples=2).jaccard.tolist() == [1, 1, 1]
+
+
+def test_values_in_memory_need_rows_whose_order_is_fixed():
+    X = dd.from_pandas(ROWS, 4)
+    in_order = X.sort_values("row", ascending=False)[FEATURES]
+    assert_allclose(metrics.relevance(in_order, B_LABELS[::-1]), metrics.relevance(B, B_LABELS))
+    # Forty pieces do not arrive in order by chance.
+    shuffled = dd.from_pandas(ROWS, 40).shuffle("shop", npartitions=2)[FEATURES]
+    with pytest.raises(ValueError, match=r"another order.*persist"):
+        KMeans(3).fit(shuffled, sample_weight=np.arange(300))

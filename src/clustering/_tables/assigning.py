@@ -17,22 +17,13 @@ from dask.delayed import Delayed, delayed
 from narwhals.dependencies import get_pandas, is_dask_dataframe
 from numpy.typing import DTypeLike
 
-from clustering._core.dask_blocks import Convert, DaskBlocks, Partition
-from clustering._tables.lazy import as_promised, empty_like
+from clustering._core.blocks import PerBlock
+from clustering._core.dask_blocks import DaskBlocks
+from clustering._tables.frames import is_lazy
+from clustering._tables.lazy import empty_like, keeps_its_order
 
 # The name of our values while they sit among the caller's columns.
 VALUES = "__clustering_values"
-
-
-def blocks_of(
-    X: Any, parts: Sequence[Delayed], sizes: Sequence[float], convert: Convert, n_columns: int
-) -> DaskBlocks:
-    """Blocks that line up with the parts of X. Nothing is computed."""
-    partitions = [Partition(part, size=size) for part, size in zip(parts, sizes, strict=True)]
-    if is_dask_dataframe(X):
-        # This is a new frame, which `X[name] = values` does not change.
-        return FrameBlocks(partitions, n_columns, convert, frame=as_promised(X), parts=parts)
-    return DaskBlocks(partitions, n_columns, convert)
 
 
 @dataclass
@@ -40,7 +31,17 @@ class FrameBlocks(DaskBlocks):
     """The blocks of a frame. What `join` makes of them can become a column of it."""
 
     frame: Any = None
+    # All of its partitions, as `lazy.partitions_of` plans them.
     parts: Sequence[Delayed] = ()
+
+    def split(self, values: Any, name: str = "labels") -> PerBlock:
+        if not is_lazy(values) and not keeps_its_order(self.frame, self.parts):
+            raise ValueError(
+                "X has its rows in another order each time, as it can after a merge or a shuffle, "
+                "so values in memory do not line up with them. Give those as a column of the Dask "
+                "frame, or call X = X.persist() first."
+            )
+        return super().split(values, name)
 
     def join(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0

@@ -44,6 +44,11 @@ def _is_xarray(X: Any) -> bool:
     return isinstance(X, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
+def without_labels(X: Any) -> Any:
+    """The array inside an xarray DataArray; anything else as it is."""
+    return X.data if _is_xarray(X) else X
+
+
 def is_one_row(X: Any) -> bool:
     """Whether X is a single row, which is not worth waking any thread for."""
     if isinstance(X, list):
@@ -103,21 +108,12 @@ def converts_whole(dtype: Any) -> bool:
     return is_real and dtype not in (nw.Int128, nw.UInt128)
 
 
-def is_plain(X: Any) -> bool:
-    """Whether `np.asarray` makes numbers of an array or a frame, and loses no gap."""
-    if is_frame(X):
-        dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
-        if not all(map(converts_whole, set(dtypes))):
-            return False
-    return not np.ma.isMaskedArray(X) and np.asarray(X).dtype.kind in "biuf"
-
-
 def as_vector(values: Any) -> Any:
     """One value for each row, as `RowBlocks.split` takes them: Dask's become an array."""
     if is_lazy(values):
         from clustering._tables import lazy
 
-        return lazy.as_vector(values)
+        return lazy.as_vector(without_labels(values))
     return values
 
 
@@ -161,23 +157,10 @@ def take_columns(X: Any, positions: Ints) -> Any:
         return X[list(X.columns[positions])]
     if is_frame(X):
         return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
-    if is_lazy(X) or _is_xarray(X) or sparse.issparse(X):
+    if sparse.issparse(X):
+        return X.tocsr()[:, positions]
+    if is_lazy(X) or _is_xarray(X):
         return X[:, positions]
     array = np.asanyarray(X)
     is_mixed_list = array.dtype.kind == "U" and not isinstance(X, np.ndarray)
     return (np.asarray(X, object) if is_mixed_list else array)[:, positions]
-
-
-def in_library(frame: Any, library: str) -> Any:
-    """A frame as one of "pandas" or "polars", with the types of its columns."""
-    wrapped = nw.from_native(frame, eager_only=True)
-    return wrapped.to_pandas() if library == "pandas" else wrapped.to_polars()
-
-
-def as_objects(frame: Any) -> Any:
-    """A frame as an array of Python objects."""
-    wrapped = nw.from_native(frame, eager_only=True)
-    objects = np.empty(wrapped.shape, object)
-    for position, series in enumerate(wrapped.iter_columns()):
-        objects[:, position] = series.to_list()
-    return objects

@@ -1,7 +1,7 @@
 """Dask's arrays and frames, as lists of partitions. Importing this needs the `dask` extra."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,31 +13,17 @@ from clustering._core.dask_arrays import chunks_of, stacked
 from clustering._core.types import Ints
 
 
-def unwrapped(collection: Any) -> Any:
-    """The Dask array inside an xarray DataArray; any other collection as it is."""
-    return collection.data if hasattr(collection, "dims") else collection
-
-
-def two_dimensional(collection: Any) -> Any:
-    """A Dask frame or array of rows."""
-    X = unwrapped(collection)
-    if getattr(X, "ndim", 1) != 2 or not X.shape[1] > 0:
-        raise ValueError(
-            "X must have 2 dimensions and a known number of columns. Reshape your data with "
-            "X.reshape(-1, 1) or X.to_frame() if it is one column, or call X.compute_chunk_sizes()."
-        )
-    return X
-
-
 def is_array(collection: Any) -> bool:
     return hasattr(collection, "numblocks")
 
 
-def empty_like(frame: Any) -> Any:
-    """A pandas frame with no rows, and the columns of a Dask frame."""
+def empty_like(collection: Any) -> Any:
+    """An array or a pandas frame with no rows, and the columns of a Dask one."""
+    if is_array(collection):
+        return np.empty((0, collection.shape[1]), collection.dtype)
     from dask.dataframe.dispatch import make_meta
 
-    return make_meta(frame)
+    return make_meta(collection)
 
 
 def as_promised(collection: Any) -> Any:
@@ -58,13 +44,28 @@ def partitions_of(collection: Any) -> tuple[list[Delayed], list[float]]:
         return chunks_of(whole_rows), list(whole_rows.chunks[0])
     # Dask's other ways to shuffle leave a partition's rows in a new order each time.
     with config.set({"dataframe.shuffle.method": "tasks"}):
-        # Simplifying skips the columns that are not used. Optimizing would also merge small files,
-        # but our results must line up with the partitions that the caller sees.
-        parts = as_promised(collection).simplify().to_delayed(optimize_graph=False)
+        parts = _planned(as_promised(collection))
     return parts, [np.nan] * len(parts)
 
 
-def measured_partitions(collection: Any) -> tuple[list[Delayed], list[int]]:
+def _planned(frame: Any) -> list[Delayed]:
+    # Simplifying skips the columns that are not used. Optimizing would also merge small files,
+    # but our results must line up with the partitions that the caller sees.
+    return frame.simplify().to_delayed(optimize_graph=False)
+
+
+def keeps_its_order(frame: Any, parts: Sequence[Delayed]) -> bool:
+    """Whether the caller, in computing a frame, gets its rows in the order of our `parts`."""
+    pairs = zip(parts, _planned(frame), strict=True)
+    shuffled = [(ours, theirs) for ours, theirs in pairs if ours.key != theirs.key]
+    return all(compute(*(delayed(_are_equal)(*pair) for pair in shuffled)))
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return first.reset_index(drop=True).equals(second.reset_index(drop=True))
+
+
+def _measured_partitions(collection: Any) -> tuple[list[Delayed], list[int]]:
     """`partitions_of`, with a pass over the collection if that is the way to know the lengths."""
     parts, lengths = partitions_of(collection)
     if np.isnan(lengths).any():
@@ -76,7 +77,7 @@ def as_vector(values: Any) -> Any:
     """A Dask series or 1-D array, as an array whose chunks have known lengths."""
     if values.ndim != 1:
         raise ValueError("sample_weight and labels must have 1 dimension: one value for each row.")
-    parts, lengths = measured_partitions(unwrapped(values))
+    parts, lengths = _measured_partitions(values)
     # Only the lengths matter here: the type is whatever each part turns out to have.
     arrays = [delayed(np.asanyarray)(part) for part in parts]
     return stacked(arrays, [(length,) for length in lengths], float)
@@ -84,7 +85,7 @@ def as_vector(values: Any) -> Any:
 
 def take_rows(collection: Any, indices: Ints, take: Callable[[Any, Ints], Any]) -> Any:
     """The rows at these rising positions, each left in its partition. `take` works on one."""
-    parts, lengths = measured_partitions(collection)
+    parts, lengths = _measured_partitions(collection)
     starts = np.cumsum([0, *lengths])
     groups = np.split(indices, indices.searchsorted(starts[1:-1]))
     taken = [

@@ -1,72 +1,29 @@
 """The way in: from whatever the caller passed, through a schema, to checked blocks of rows."""
 
-import operator
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from clustering._core.blocks import ArrayBlocks, RowBlocks
-from clustering._core.rows import Rows
-from clustering._core.types import Floats, Ints
-from clustering._tables import checks
+from clustering._core.blocks import ArrayBlocks
+from clustering._core.types import Floats
 from clustering._tables.cells import Cells
 from clustering._tables.census import Census
 from clustering._tables.checks import Survey, ValueCheck
 from clustering._tables.dtypes import FLOATS, cells_of
 from clustering._tables.encode import encode, numbers_only
-from clustering._tables.frames import as_sparse, column_names, header_of, in_usual_form, is_lazy
+from clustering._tables.frames import as_sparse, column_names, in_usual_form, is_lazy
 from clustering._tables.headers import refuse_columns_in_index
 from clustering._tables.learn import learn_schema
 from clustering._tables.margins import find_margins
 from clustering._tables.names import FROM_DTYPE, named_categories, plain_names
 from clustering._tables.relearn import categories_of, with_new_levels
 from clustering._tables.schema import Schema
+from clustering._tables.table import Table as Table
 from clustering._tables.weights import leaving_out, survey_weights, weight_unit, weights_for
-
-
-@dataclass(frozen=True)
-class Table:
-    """The caller's X, as checked float columns: one for each of its own, then the made ones."""
-
-    rows: RowBlocks
-    schema: Schema
-    # float32 if X is, and otherwise float64.
-    dtype: np.dtype[Any]
-    # The columns' names as the caller has them, if they have any.
-    names: list[Any] | None
-    # What learning the schema has left in doubt.
-    note: str = ""
-    # A power of two to divide the weights by.
-    weight_unit: float = 1.0
-    first_survey: Survey | None = None
-    # The rows of units and of totals, whose weight is 0.
-    left_out: tuple[int, ...] = ()
-
-    @cached_property
-    def survey(self) -> Survey:
-        """The size of the values."""
-        return self.first_survey or self.rows.sweep(Survey.of)
-
-    @cached_property
-    def unit(self) -> float:
-        """A power of two to divide the values by, so that their squares stay in range."""
-        return checks.distance_unit(self.rows, self.survey)
-
-    def gap_shares(self) -> Floats:
-        """For each column, the share of gaps among the rows that have weight."""
-        if not self.survey.has_gaps:
-            return np.zeros(self.rows.n_columns)
-        n_rows, *n_gaps = self.rows.sweep(_count_rows_and_gaps)
-        return np.array(n_gaps) / n_rows
-
-
-def _count_rows_and_gaps(block: Rows) -> Ints:
-    has_weight = block.weights_of() > 0
-    return np.r_[has_weight.sum(), np.isnan(block.X).sum(axis=0, where=has_weight[:, None])]
 
 
 @dataclass(frozen=True)
@@ -102,7 +59,7 @@ class Reader:
         X = in_usual_form(X)
         names = column_names(X)
         matrix = as_sparse(X, self.takes_sparse)
-        source = _Partitions(X, names, self) if is_lazy(X) else _InMemory(X, matrix, names, self)
+        source = self._on_dask(X, names) if is_lazy(X) else _InMemory(X, matrix, names, self)
         note = ""
         if schema is not None:
             self._refuse_other_width(source.n_columns, schema)
@@ -122,6 +79,11 @@ class Reader:
         table = source.table(schema, sample_weight, lazy)
         rows = table.rows.map(leaving_out, left_out) if left_out else table.rows
         return replace(table, rows=rows, note=note, left_out=left_out)
+
+    def _on_dask(self, X: Any, names: list[Any] | None) -> Any:
+        from clustering._tables.partitions import OnDask  # It imports Dask.
+
+        return OnDask(X, names, self.user, self.encoded)
 
     def _refuse_other_width(self, n_columns: int, schema: Schema) -> None:
         if n_columns != schema.n_columns:
@@ -189,66 +151,3 @@ def _canonical(matrix: Any, reader: Reader) -> Any:
         X = X.copy()
         X.sum_duplicates()
     return X
-
-
-class _Partitions:
-    """A Dask array or frame. Dask is imported only when one arrives."""
-
-    def __init__(self, X: Any, names: list[Any] | None, reader: Reader) -> None:
-        from clustering._tables import lazy as dask
-
-        self.X, self.names, self.reader = dask.two_dimensional(X), names, reader
-        self.parts, self.sizes = dask.partitions_of(self.X)
-        self.n_columns = self.X.shape[1]
-
-    def census(self, categories: Collection[int]) -> Census:
-        from clustering._core.dask_blocks import compute_each
-
-        look = partial(Census.of, categories=categories, n_parts=len(self.parts))
-        census = Census.joined(compute_each(partial(_on_cells, look, self.reader.user), self.parts))
-        self._refuse_if_empty(census.n_rows)
-        return census
-
-    def table(self, schema: Schema, sample_weight: Any, lazy: bool) -> Table:
-        from clustering._core.dask_blocks import compute_each
-        from clustering._tables import lazy as dask
-        from clustering._tables.assigning import blocks_of
-
-        X, names, user = self.X, self.names, self.reader.user
-        encoded = partial(self.reader.encoded, schema=schema, is_dask=not dask.is_array(X))
-        convert = partial(_on_cells, encoded, user)
-        # The types of the columns may be enough to refuse X, before anything is computed.
-        no_rows = np.empty((0, self.n_columns), X.dtype) if dask.is_array(X) else header_of(X)
-        dtype = convert(no_rows).dtype
-        rows = blocks_of(X, self.parts, self.sizes, convert, schema.n_encoded)
-        check = ValueCheck(names, user, allows_gaps=schema.is_mixed)
-        if lazy:
-            return Table(rows.map(check.passed), schema, dtype, names)
-
-        rows, surveys = rows.first_look(Survey.of)
-        self._refuse_if_empty(len(surveys))
-        survey, unit = reduce(operator.add, surveys), 1.0
-        check.enforce(rows, survey)
-        if sample_weight is not None:
-            if is_lazy(sample_weight):
-                weights = dask.as_vector(sample_weight)
-            else:
-                weights = weights_for(sample_weight, rows.n_rows)
-            pieces = rows.split(weights, "sample_weight")
-            unit = weight_unit(compute_each(survey_weights, pieces))
-            rows = rows.weighted(pieces)
-        return Table(rows, schema, dtype, names, weight_unit=unit, first_survey=survey)
-
-    def _refuse_if_empty(self, count: int) -> None:
-        if not count:
-            raise ValueError(f"X has no rows, but {self.reader.user} needs at least 1.")
-
-
-def _on_cells(function: Callable[[Cells], Any], user: str, part: Any) -> Any:
-    """`function` of a partition's cells."""
-    if not isinstance(part, np.ndarray) and header_of(part) is None:
-        raise TypeError(
-            f"The chunks of X are {type(part).__name__} objects, but must be dense NumPy arrays. "
-            "Convert them with X.map_blocks, or pass a SciPy sparse matrix in memory to KMeans."
-        )
-    return function(cells_of(part, user))
