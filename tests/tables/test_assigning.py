@@ -140,6 +140,13 @@ def test_weights_and_resamples_follow_the_rows_through_a_shuffle():
     assert metrics.stability(model, X[FEATURES], n_resamples=2).jaccard.tolist() == [1, 1, 1]
 
 
+def test_a_shuffle_of_the_callers_own_choice_still_takes_predictions():
+    X = dd.from_pandas(ROWS, 4).shuffle("shop", shuffle_method="disk")
+    labels = KMeans(3, random_state=0).fit(ROWS[FEATURES]).predict(X[FEATURES])
+    assert np.bincount(labels.compute()).tolist() == [100, 100, 100]
+    assert_labeled_right(X.assign(k=labels), 300)
+
+
 def test_values_in_memory_need_rows_whose_order_is_fixed():
     X = dd.from_pandas(ROWS, 4)
     in_order = X.sort_values("row", ascending=False)[FEATURES]

@@ -143,7 +143,8 @@ def test_swapped_columns_are_refused(title):
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 @pytest.mark.parametrize("title", ["pandas", "pandas on Arrow", "polars", "Arrow", "RecordBatch"])
 def test_selected_columns_of_all_kinds_become_the_frame_that_is_asked_for(title, library):
-    X = CONTAINERS[title].make(CONTAINERS[title].names())
+    cannot_cross = {"sparse", "run ends", "interval", "period"}  # From one library to another.
+    X = CONTAINERS[title].make([name for name in COLUMNS if name not in cannot_cross])
     model = IHSK(3, selectivity=0, **QUICK).set_output(transform=library)
     selected = model.fit_transform(X)
     assert type(selected).__module__.startswith(library)

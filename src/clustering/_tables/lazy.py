@@ -50,8 +50,9 @@ def partitions_of(collection: Any) -> tuple[list[Delayed], list[float]]:
 
 def _planned(frame: Any) -> list[Delayed]:
     # Simplifying skips the columns that are not used. Optimizing would also merge small files,
-    # but our results must line up with the partitions that the caller sees.
-    return frame.simplify().to_delayed(optimize_graph=False)
+    # but our results must line up with the partitions that the caller sees. Lowering once
+    # settles the names of a shuffle on disk, which are random.
+    return frame.simplify().lower_completely().to_delayed(optimize_graph=False)
 
 
 def keeps_its_order(frame: Any, parts: Sequence[Delayed]) -> bool:
