@@ -10,9 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from dask.array.core import Array
+from dask.base import compute
 from dask.delayed import Delayed, delayed
 from narwhals.dependencies import get_pandas, is_dask_dataframe
 from numpy.typing import DTypeLike
@@ -54,7 +56,7 @@ class FrameBlocks(DaskBlocks):
         if of_rows is None:
             result.as_series = partial(_looked_up, self.frame, self.parts, values)
         else:
-            result.as_series = partial(_computed, self.frame, of_rows, dtype)
+            result.as_series = partial(_column, self.frame, of_rows, dtype)
         return result
 
 
@@ -76,31 +78,35 @@ class AssignableArray(Array):
         return _column(target, _by_position, self.dtype, series)
 
 
-def _column(frame: Any, function: Callable[..., Any], dtype: DTypeLike, *arguments: Any) -> Any:
-    """A series of `function(part, *arguments)` for each partition.
+def _column(frame: Any, function: Callable[..., Any], dtype: DTypeLike, *others: Any) -> Any:
+    """A series of `function` of each partition, and of those of some other series.
 
     It passes through a frame with all the columns. Otherwise Dask may shuffle once for us and again
     for the columns that the caller goes on to use, each time into another order.
     """
-    meta = empty_like(frame).assign(**{VALUES: np.empty(0, dtype)})
-    shared = delayed(function, traverse=False)  # Sent once, and not hashed.
-    return frame.map_partitions(
-        _with_values, shared, dtype, *arguments, meta=meta, enforce_metadata=False
-    )[VALUES]
+    add = _AddValues(function, dtype)
+    meta = add(empty_like(frame))
+    added = frame.map_partitions(add, *others, meta=meta, enforce_metadata=False, token="values")
+    return added[VALUES]
 
 
-def _with_values(part: Any, function: Callable[..., Any], dtype: DTypeLike, *arguments: Any) -> Any:
-    values = function(part, *arguments) if len(part) else ()
-    return part.assign(**{VALUES: np.asarray(values, dtype)})
+class _AddValues:
+    """Puts a function's values beside the columns of a partition."""
+
+    def __init__(self, function: Callable[..., Any], dtype: DTypeLike) -> None:
+        self.function, self.dtype, self.token = function, dtype, uuid4().hex
+
+    def __call__(self, part: Any, *others: Any) -> Any:
+        values = self.function(part, *others) if len(part) else ()
+        return part.assign(**{VALUES: np.asarray(values, self.dtype)})
+
+    def __dask_tokenize__(self) -> str:
+        """Dask would otherwise hash the whole model, and fail if it pickles in two ways."""
+        return self.token
 
 
 def _by_position(_: Any, values: Any) -> Any:
     return values.to_numpy()
-
-
-def _computed(frame: Any, of_rows: Callable[[Any], Any], dtype: DTypeLike) -> Any:
-    """Values that follow from each row alone."""
-    return _column(frame, of_rows, dtype)
 
 
 def _looked_up(frame: Any, parts: Sequence[Delayed], values: Any) -> Any:
@@ -108,29 +114,30 @@ def _looked_up(frame: Any, parts: Sequence[Delayed], values: Any) -> Any:
 
     They are gathered, and put in whatever order a shuffle now leaves the rows.
     """
-    then = delayed(np.concatenate)([delayed(_hashes)(part) for part in parts])
-    hashes = _column(frame, _hashes, np.uint64).to_frame()
+    values, *hashes = compute(values, *map(delayed(_hashes), parts))
+    by_hash = values[np.concatenate(hashes).argsort(kind="stable")]
+
+    own = _column(frame, _hashes, np.uint64).to_frame()
     # Unlike `repartition`, a reduction leaves Dask sure that what follows lines up with the frame.
-    now = hashes.reduction(_same, meta=empty_like(hashes), split_every=False)[VALUES]
-    meta = VALUES, values.dtype
-    reordered = now.map_partitions(_reordered, then, delayed(np.asarray)(values), meta=meta)
+    whole = own.reduction(_same, meta=empty_like(own), split_every=False)
+    in_order = _column(whole, partial(_in_order_of_rows, by_hash), values.dtype)
     row_numbers = _column(frame, _ones, int).cumsum()
-    return _column(frame, _by_row_number, values.dtype, row_numbers, reordered)
-
-
-def _same(part: Any) -> Any:
-    return part
+    return _column(frame, _by_row_number, values.dtype, row_numbers, in_order)
 
 
 def _hashes(part: Any) -> Any:
     return get_pandas().util.hash_pandas_object(part, index=False).to_numpy()
 
 
-def _reordered(now: Any, then: Any, values: Any) -> Any:
-    """Each value at the place where its row's hash now is. Equal rows keep their order."""
-    reordered = np.empty_like(values)
-    reordered[now.to_numpy().argsort(kind="stable")] = values[then.argsort(kind="stable")]
-    return get_pandas().Series(reordered, name=VALUES)
+def _same(part: Any) -> Any:
+    return part
+
+
+def _in_order_of_rows(by_hash: Any, hashes: Any) -> Any:
+    """Each value at the place where its row's hash is. Equal rows keep their order."""
+    in_order = np.empty_like(by_hash)
+    in_order[hashes[VALUES].to_numpy().argsort(kind="stable")] = by_hash
+    return in_order
 
 
 def _ones(part: Any) -> Any:
