@@ -14,7 +14,7 @@ from clustering import MeanShift
 from clustering._algorithms.mean_shift import fixed
 from clustering._algorithms.mean_shift.climb import absorb
 from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Weighted
-from clustering._algorithms.mean_shift.windows import Windows, share_opened
+from clustering._algorithms.mean_shift.windows import Windows
 from clustering._algorithms.textbook import mean_shift as textbook
 from clustering._core.blocks import ArrayBlocks
 from tests.support import assert_same_partition, degenerate, seeds, tables
@@ -64,13 +64,6 @@ def test_a_flat_window_includes_its_rim():
     assert MeanShift(bandwidth=5).fit([[0, 0], [3, 4]]).cluster_centers_.tolist() == [[1.5, 2]]
 
 
-def test_repeats_do_not_decide_whether_one_gaussian_seed_is_enough():
-    X, counts = np.array([[0.0], [0.5], [0.95]]), [1, 1, 9]
-    model = MeanShift(bandwidth=1, kernel="gaussian")
-    weighted = model.fit(X, sample_weight=counts).cluster_centers_
-    assert_allclose(model.fit(X.repeat(counts, axis=0)).cluster_centers_, weighted)
-
-
 @degenerate
 @pytest.mark.parametrize("kernel", KERNELS)
 @given(X=tables(max_rows=80, max_columns=4, ties=False), h=st.floats(0.5, 4), seed=seeds)
@@ -100,8 +93,9 @@ def test_the_cost_of_a_step_is_foreseen_within_a_small_factor(d, h):
             counted.append(len(seeds) * len(rows))
             return super().between(seeds, rows)
 
-    Windows(X, np.ones(len(X)), np.zeros(d)).totals(Counting(h), X)
-    assert 1 / 4 < share_opened(Flat(h), X, X) * len(X) ** 2 / sum(counted) < 2
+    windows = Windows(X, np.ones(len(X)), np.zeros(d))
+    windows.totals(Counting(h), X)
+    assert 2 / 3 < windows.cost(Flat(h), X) / sum(counted) < 3 / 2
 
 
 def blobs_of_which_one_is_on_the_grid():
@@ -132,9 +126,9 @@ def test_a_stray_row_gets_a_seed_only_if_its_bin_is_full_enough():
     assert [model.n_clusters_ for model in found] == [5, 4]
 
 
-def test_too_many_pairs_are_refused_before_any_index_is_built_unless_rows_repeat():
+def test_too_many_pairs_are_refused_before_any_step_unless_rows_repeat():
     X = np.random.default_rng(0).normal(size=(2000, 10))
     with mock.patch.object(fixed, "MAX_PAIRS", 10**5):
         assert MeanShift(bandwidth=9).fit(X[:20].repeat(100, axis=0)).n_clusters_ == 1
-        with mock.patch.object(fixed, "Windows", None), pytest.raises(ValueError, match="limit"):
+        with mock.patch.object(fixed, "climb", None), pytest.raises(ValueError, match="limit"):
             MeanShift(bandwidth=4).fit(X)

@@ -1,3 +1,4 @@
+import io
 import pickle
 from functools import partial
 
@@ -6,10 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn import config_context
 from sklearn.datasets import load_wine, make_blobs, make_circles, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin
+from sklearn.metrics.cluster import contingency_matrix
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -101,7 +104,35 @@ def test_subsamples_agree():
 def test_a_model_does_not_grow_with_the_rows():
     X, _ = make_moons(60_000, noise=0.05, random_state=0)
     assert len(MeanShift().fit(X)._model.points) < 200
-    assert len(MeanShift(cluster_all=False).fit(X)._model.points) <= 4000
+    assert len(MeanShift(cluster_all=False).fit(X)._model.points) < 700
+
+
+def floats_in_pickle(model):
+    found = []
+
+    class Spy(pickle.Pickler):
+        def persistent_id(self, value):
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                found.append(value)
+
+    Spy(io.BytesIO()).dump(model)
+    return found
+
+
+@pytest.mark.parametrize("n", [80, 1000])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"cluster_all": False}, {"bandwidth": 0.5, "kernel": "adaptive"}, {"kernel": "weighted"}],
+    ids=str,
+)
+def test_a_pickle_is_small_and_holds_no_row(n, settings):
+    X, _ = make_moons(n, noise=0.05, random_state=0)
+    model = MeanShift(**settings).fit(X)
+    stored = floats_in_pickle(model)
+    assert sum(array.size for array in stored) < 20 + X.size / 4
+    points = np.vstack([array for array in stored if array.ndim == 2])
+    for origin in 0, np.median(X, axis=0):
+        assert cdist(points + origin, X).min() > 1e-6
 
 
 @pytest.mark.parametrize("scale", [1, pytest.param(1e-200, marks=pytest.mark.thorough)])
@@ -117,7 +148,8 @@ def test_each_level_can_be_asked_for_and_joins_two_clusters_of_the_one_before(sc
     for bandwidth, count in levels.items():
         level = MeanShift(bandwidth=float(f"{bandwidth:.3g}"), kernel="adaptive").fit(X)
         assert (level.n_clusters_, level.bandwidth_) == (count, bandwidth)
-        assert len(set(zip(finer, level.labels_, strict=True))) == len(set(finer))
+        # Each level draws its own borders, so rows beside one may change sides.
+        assert contingency_matrix(finer, level.labels_).max(axis=1).sum() > 0.97 * len(X)
         finer = level.labels_
         if count == 2:
             assert_array_equal(level.labels_, model.labels_)
@@ -166,6 +198,69 @@ def test_copies_and_rounding_make_no_clusters():
     assert MeanShift().fit(np.append(X[:, 0], X[:, 1] + 14).round()[:, None]).n_clusters_ == 2
 
 
+CHANCE_COLUMNS = {
+    "flags": lambda rng, n: rng.random((n, 3)) < 0.5,
+    "many rare flags": lambda rng, n: 9 * (rng.random((n, 20)) < 0.05),
+    "ratings": lambda rng, n: rng.choice(7, (n, 2), p=[0.3, 0.02, 0.02, 0.3, 0.02, 0.04, 0.3]),
+    "uneven codes": lambda rng, n: rng.choice([0, 5, 20, 50], (n, 2)),
+    "dummies": lambda rng, n: np.eye(4)[rng.integers(4, size=n)],
+}
+
+
+@pytest.mark.parametrize("kind", CHANCE_COLUMNS)
+def test_discrete_columns_of_chance_change_no_cluster(kind):
+    X, y = make_moons(500, noise=0.05, random_state=0)
+    extra = CHANCE_COLUMNS[kind](np.random.default_rng(0), 500)
+    model = MeanShift().fit(np.c_[X, extra])
+    assert_same_partition(model.labels_, y)
+    assert_allclose(model.cluster_centers_[:, 2:], [extra.mean(axis=0)] * 2)
+
+
+def test_flags_that_lean_with_the_clusters_do_not_cut_them():
+    rng = np.random.default_rng(0)
+    flags = rng.random((300, 2)) < 0.2 + 0.3 * B_LABELS[:, None]
+    assert_same_partition(MeanShift().fit_predict(np.c_[B, 2 * flags]), B_LABELS)
+
+
+def test_flags_that_agree_make_clusters_and_flags_of_chance_make_none():
+    rng, y = np.random.default_rng(0), np.arange(600) % 2
+    agreeing = 3.0 * (rng.random((600, 7)) < 0.05 + 0.9 * y[:, None])
+    labels = MeanShift().fit_predict(np.c_[agreeing, rng.normal(size=600)])
+    assert adjusted_rand_score(y, labels) > 0.97
+    assert MeanShift().fit(rng.integers(2, size=(600, 4))).n_clusters_ == 1
+
+
+FAR_POINTS = {
+    "strewn": np.random.default_rng(3).uniform(0, 100, (30, 2)),
+    "in many columns": np.random.default_rng(3).normal(size=(12, 40)),
+    "on a line": np.arange(12.0)[:, None] * [10, 10],
+    "on a grid": np.mgrid[:4, :3].reshape(2, -1).T * 100.0,
+    "two": np.array([[0.0], [1]]),
+}
+
+
+@pytest.mark.parametrize("cluster_all", [True, False])
+@pytest.mark.parametrize("kind", FAR_POINTS)
+def test_a_few_far_points_that_are_repeated_are_the_clusters(kind, cluster_all):
+    points, model = FAR_POINTS[kind], MeanShift(cluster_all=cluster_all)
+    assert_same_partition(
+        model.fit_predict(points.repeat(40, axis=0)), np.arange(len(points)).repeat(40)
+    )
+    assert_allclose(model.cluster_centers_[model.labels_[::40]], points, atol=1e-9)
+    assert model.fit(points, sample_weight=np.full(len(points), 40)).n_clusters_ == len(points)
+
+
+def test_repeated_points_stay_apart_beside_a_large_cluster():
+    piles = 20 + FAR_POINTS["strewn"][:12].repeat(50, axis=0)
+    X = np.vstack([np.random.default_rng(0).normal(size=(5000, 2)), piles])
+    assert_same_partition(MeanShift().fit_predict(X), np.r_[[12] * 5000, np.arange(12).repeat(50)])
+
+
+def test_a_few_weighted_rows_that_lie_in_groups_are_no_piles():
+    labels = MeanShift().fit_predict(B[::7], sample_weight=np.full(43, 50))
+    assert_same_partition(labels, B_LABELS[::7])
+
+
 def test_a_few_large_weights_make_no_clusters():
     populations = np.ceil(np.random.default_rng(0).lognormal(6, 1.5, len(B)))
     assert_same_partition(MeanShift().fit_predict(B, sample_weight=populations), B_LABELS)
@@ -199,12 +294,27 @@ def test_weights_are_routed_through_a_pipeline():
         assert pipeline.fit(B, sample_weight=weights)[-1].n_clusters_ == 2
 
 
-@pytest.mark.parametrize("kernel", ["flat", "gaussian"])
+@pytest.mark.parametrize("kernel", ["flat", "weighted", "gaussian"])
 def test_a_chosen_bandwidth_serves_the_other_kernels(kernel):
     model = MeanShift(kernel=kernel).fit(B)
     assert_same_partition(model.labels_, B_LABELS)
     again = MeanShift(kernel=kernel, bandwidth=model.bandwidth_).fit(B)
     assert_allclose(again.cluster_centers_, model.cluster_centers_)
+
+
+def test_the_weighted_kernel_runs_at_the_bandwidth_that_it_reports():
+    X, _ = make_moons(300, noise=0.06, random_state=0)
+    model = MeanShift(kernel="weighted").fit(X)
+    again = MeanShift(kernel="weighted", bandwidth=model.bandwidth_).fit(X)
+    assert_array_equal(again.labels_, model.labels_)
+    assert_array_equal(pairwise_distances_argmin(X, model.cluster_centers_), model.labels_)
+
+
+def test_a_chosen_bandwidth_is_narrow_for_close_clusters_and_wide_for_long_tails():
+    rng, y = np.random.default_rng(0), np.arange(900) % 3
+    close = rng.normal(size=(900, 2)) + np.array([[0, 0], [4.2, 0], [2.1, 3.6]])[y]
+    assert adjusted_rand_score(y, MeanShift(kernel="weighted").fit_predict(close)) > 0.85
+    assert MeanShift(kernel="weighted").fit(rng.laplace(size=(300, 2))).n_clusters_ == 1
 
 
 @degenerate

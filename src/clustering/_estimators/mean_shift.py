@@ -7,9 +7,16 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils import check_array
 
-from clustering._algorithms.mean_shift.fit import Fit, Settings, at_bandwidth, at_level, search
+from clustering._algorithms.mean_shift.fit import (
+    Fit,
+    Settings,
+    at_bandwidth,
+    at_level,
+    search,
+    tuned,
+)
 from clustering._algorithms.mean_shift.fixed import OutOfReachError, norm_bandwidth
-from clustering._algorithms.mean_shift.kernels import kernel_named, matching_width
+from clustering._algorithms.mean_shift.kernels import kernel_named
 from clustering._algorithms.mean_shift.levels import nearest_level
 from clustering._algorithms.mean_shift.seeds import Seeding
 from clustering._algorithms.mean_shift.spaces import (
@@ -217,9 +224,9 @@ class MeanShift(Clusterer):
 
         if given is None or name == "adaptive":
             levels = search(rows, rng, settings.tick)
-            to_caller = matching_width(name, self.n_features_in_) * unit
+            factor = 1 if name == "adaptive" else tuned(rows, levels, name, n_rings, settings, rng)
             bandwidths = {
-                count: settings.space.distance(chord) * to_caller
+                count: settings.space.distance(chord) * factor * unit
                 for count, chord in levels.bandwidths.items()
             }
             count = levels.merged.n_clusters if given is None else nearest_level(bandwidths, given)
@@ -248,7 +255,7 @@ class MeanShift(Clusterer):
                 "kernel='adaptive' climbs from every row, so it takes no seeds. Leave seeds out, "
                 "or choose another kernel."
             )
-        if self.bandwidth is None and self.seeds is None and name in ("auto", "weighted"):
+        if self.bandwidth is None and self.seeds is None and name == "auto":
             return "adaptive"
         if name == "auto":
             return "flat" if parameters.is_number(self.bandwidth) else "weighted"

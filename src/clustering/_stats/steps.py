@@ -46,9 +46,9 @@ def recording_steps(values: Floats) -> Steps:
     return steps
 
 
-def unrounded(points: Floats, steps: Steps) -> Floats:
+def unrounded(points: Floats, steps: Steps, fewest_values: int = FEWEST_VALUES) -> Floats:
     """The points, each moved to a random place within its step."""
-    is_rounded = steps.is_even & (steps.n_values >= FEWEST_VALUES)
+    is_rounded = steps.is_even & (steps.n_values >= fewest_values)
     within_step = np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
     return points + within_step * steps.sizes * is_rounded
 

@@ -19,7 +19,7 @@ GAP_POWER = 2
 class Borders:
     """The borders between basins. They connect all of the basins."""
 
-    # (borders, 2): the landmarks on either side of each border's pass, the highest pass first.
+    # (borders, 2): the points on either side of each border's pass, the highest pass first.
     passes: Ints
     # The density at each pass, in any unit. No link crosses a bridge, so there it is 0.
     densities: Floats
@@ -55,7 +55,7 @@ def _first_on_each_border(crossings: Ints, basins: Ints) -> Ints:
 
 
 def _bridges(points: Floats, peaks: Ints, basins: Ints, passes: Ints) -> Ints:
-    """Pairs of landmarks that connect what the passes leave apart, the closest pair first."""
+    """Pairs of points that connect what the passes leave apart, the closest pair first."""
     touches = np.zeros((len(peaks), len(peaks)), bool)
     touches[tuple(basins[passes].T)] = True
     n_islands, islands = connected_components(sparse.csr_array(touches), directed=False)

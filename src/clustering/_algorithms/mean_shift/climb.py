@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 from clustering._algorithms.mean_shift.kernels import Kernel
 from clustering._algorithms.mean_shift.spaces import Space
 from clustering._core.distances import squared_norms
-from clustering._core.duplicates import distinct_rows
+from clustering._core.duplicates import group_duplicates
 from clustering._core.types import Bools, Floats, Ints, Tick
 
 # A seed has arrived when a step is this share of the bandwidth, as in scikit-learn.
@@ -62,10 +62,7 @@ class Climbers:
             kept, into = absorb(self.positions, self.weights, radius)
         else:
             final_heights = np.where(self.moving, -1, self.heights)
-            state = np.column_stack([final_heights, self.positions])
-            distinct, _, into = distinct_rows(state, self.weights)
-            kept = np.empty(len(distinct), np.intp)
-            kept[into] = np.arange(len(into))
+            kept, into = group_duplicates(np.column_stack([final_heights, self.positions]))
         weights = np.bincount(into, self.weights).astype(float)
         return Climbers(self.positions[kept], weights, self.heights[kept], self.moving[kept])
 

@@ -11,24 +11,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from clustering._algorithms.mean_shift.background import Footprints
+from clustering._algorithms.mean_shift.background import Footprints, all_over, find_thin
 from clustering._algorithms.mean_shift.basins import Graph, climb_to_peaks
 from clustering._algorithms.mean_shift.borders import find_borders
 from clustering._algorithms.mean_shift.fixed import find_modes
-from clustering._algorithms.mean_shift.kernels import Flat, Kernel
-from clustering._algorithms.mean_shift.landmarks import cluster_peaks, condensed, straightened
+from clustering._algorithms.mean_shift.kernels import Flat, Kernel, kernel_named, matching_width
+from clustering._algorithms.mean_shift.landmarks import along_borders, cluster_peaks
 from clustering._algorithms.mean_shift.levels import level_bandwidths
 from clustering._algorithms.mean_shift.merging import Merged, merge_basins
 from clustering._algorithms.mean_shift.seeds import Seeding
 from clustering._algorithms.mean_shift.spaces import Space
 from clustering._algorithms.mean_shift.summary import Summary, summarize
+from clustering._algorithms.mean_shift.tuning import best_factor
 from clustering._core.blocks import RowBlocks
-from clustering._core.distances import squared_distances
 from clustering._core.labeling import Landmarks, numbered_by_size
 from clustering._core.types import Ints, Tick
-
-# Past this many rows, it pays to drop the landmarks that no border needs.
-MANY_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -56,11 +53,10 @@ class Levels:
     """All the clusterings that a search found."""
 
     summary: Summary
+    graph: Graph
     merged: Merged
     # The bandwidth for each number of clusters, finest first.
     bandwidths: dict[int, float]
-    # None if the landmarks are so few that each is a cluster.
-    graph: Graph | None
 
 
 def at_bandwidth(rows: RowBlocks, kernel: Kernel, seeding: Seeding, settings: Settings) -> Fit:
@@ -78,45 +74,49 @@ def at_bandwidth(rows: RowBlocks, kernel: Kernel, seeding: Seeding, settings: Se
 def search(rows: RowBlocks, rng: Generator, tick: Tick) -> Levels:
     """Let every row climb to a peak, and join the peaks that no real valley parts."""
     summary = summarize(rows, rng)
-    if summary.are_clusters:
-        return _each_a_cluster(summary)
-    graph = Graph.of(summary.points, summary.weights, summary.variances)
+    graph = Graph.of(summary.points, summary.weights, summary.counts)
     peaks, basins = climb_to_peaks(graph)
     borders = find_borders(graph, peaks, basins)
     merged = merge_basins(graph, basins, borders, tick)
-    return Levels(summary, merged, level_bandwidths(graph, merged, summary.unseen_variance), graph)
+    bandwidths = level_bandwidths(graph, merged, summary.unseen_variance)
+    return Levels(summary, graph, merged, bandwidths)
+
+
+def tuned(
+    rows: RowBlocks, levels: Levels, name: str, n_rings: int, settings: Settings, rng: Generator
+) -> float:
+    """By what factor the levels' bandwidths must grow to suit the named kernel."""
+    space, count = settings.space, levels.merged.n_clusters
+    matching = matching_width(name, levels.graph.n_dimensions)
+    guess = matching * space.distance(levels.bandwidths[count])
+
+    def kernel_at(factor: float) -> Kernel:
+        return space.on_chords(kernel_named(name, factor * guess, n_rings))
+
+    target = along_borders(levels.graph, levels.merged.clusters(count), levels.summary.view)
+    return matching * best_factor(rows, target, kernel_at, space, rng, settings.tick)
 
 
 def at_level(rows: RowBlocks, levels: Levels, n_clusters: int, settings: Settings) -> Fit:
-    """Give each row to the cluster of its nearest landmark, at one of the levels."""
-    points, weights, view = levels.summary.points, levels.summary.weights, levels.summary.view
-    graph, clusters = levels.graph, levels.merged.clusters(n_clusters)
+    """Set landmarks in the clusters of one level, and give each row to that of its nearest."""
+    graph, view, clusters = levels.graph, levels.summary.view, levels.merged.clusters(n_clusters)
+    is_core = np.ones(len(clusters), bool) if settings.cluster_all else ~find_thin(graph, clusters)
+    points, weights = graph.points[is_core], graph.weights[is_core]
+    _, clusters = np.unique(clusters[is_core], return_inverse=True)
 
     centers, n_iter, converged = None, 1, True
-    if n_clusters > 1 and view.axes is None:  # Otherwise the centers are the means.
+    if clusters.any() and view.axes is None:  # Otherwise the centers are the means.
         peaks, n_iter, converged = cluster_peaks(points, weights, clusters, settings.max_iter)
-        centers = peaks + np.asarray(view.origin)
+        centers = np.tile(levels.summary.mean, (len(peaks), 1))
+        centers[:, view.columns] = peaks + np.asarray(view.origin)
 
-    model = Landmarks(points, clusters, view)
-    if graph is not None:
-        model = straightened(model, graph)
-    if rows.n_rows > MANY_ROWS:
-        model = condensed(model)
+    if settings.cluster_all:
+        model = along_borders(graph, clusters, view)
+    else:
+        model = all_over(points, clusters, view)
     model, centers, labels = numbered_by_size(rows, model, centers)
     model = replace(model, centers=settings.space.snapped(centers))
 
-    if settings.cluster_all:
-        return Fit(model, labels, n_iter, converged)
-    if graph is None:
-        return Fit(replace(model, reach=levels.bandwidths[n_clusters]), None, n_iter, converged)
-    return Fit(Footprints.of(model, graph), None, n_iter, converged)
-
-
-def _each_a_cluster(summary: Summary) -> Levels:
-    """The one level of a table that repeats a few distinct rows."""
-    n_points = len(summary.points)
-    squares = squared_distances(summary.points, summary.points)
-    bandwidth = float(np.sqrt(squares[squares > 0].min()) / 2) if squares.any() else 1.0
-    chain = np.column_stack([np.arange(n_points - 1), np.arange(1, n_points)])
-    merged = Merged(basins=np.arange(n_points), joins=chain, n_clusters=n_points)
-    return Levels(summary, merged, {n_points: bandwidth}, graph=None)
+    if not settings.cluster_all:
+        model, labels = Footprints.of(model, graph, is_core), None
+    return Fit(model, labels, n_iter, converged)

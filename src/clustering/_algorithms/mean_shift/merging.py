@@ -1,48 +1,33 @@
 """Join basins into clusters, wherever no real valley lies between them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from clustering._algorithms.mean_shift.basins import FEWEST_ROWS, Graph
 from clustering._algorithms.mean_shift.borders import Borders
-from clustering._algorithms.mean_shift.floors import settle_borders
-from clustering._algorithms.mean_shift.valleys import Valley, find_valley
+from clustering._algorithms.mean_shift.valleys import chance_variances, evidence_between
 from clustering._core.types import Floats, Ints, Tick
 
 # The evidence that a valley needs among 1,000 rows, and the power of ln(rows) with which it grows.
-# They are set so that about 1 in 20 generated tables that hold one cluster is split.
-NEEDED_EVIDENCE, GROWTH = 3.6, 0.6
-
-
-class Join(NamedTuple):
-    """Two basins that were joined at their pass, and the evidence against doing so."""
-
-    evidence: float
-    one: int
-    other: int
+# They are set so that about 1 in 15 generated tables that hold one cluster is split.
+NEEDED_EVIDENCE, GROWTH = 2.95, 0.8
 
 
 @dataclass(frozen=True)
 class Merged:
-    """The basins, and the joins that make them one tree."""
+    """The basins, grouped into every number of clusters."""
 
-    # The basin of each landmark.
+    # The basin of each point.
     basins: Ints
-    # (basins − 1, 2): pairs of basins, in the order in which coarser and coarser levels join them.
-    joins: Ints
+    # (basins, basins): row k − 1 has the cluster of each basin, at the level of k clusters.
+    groups: Ints
     # The number of groups that real valleys part.
     n_clusters: int
 
     def clusters(self, count: int) -> Ints:
-        """The cluster of each landmark, when the joins have left so many."""
-        n_basins = len(self.joins) + 1
-        groups = np.arange(n_basins)
-        for one, other in self.joins[: n_basins - count].tolist():
-            groups[groups == groups[other]] = groups[one]
-        _, numbers = np.unique(groups, return_inverse=True)
-        return numbers[self.basins]
+        """The cluster of each point, at the level of so many."""
+        return self.groups[count - 1].take(self.basins)
 
 
 def needed_evidence(n_rows: float) -> float:
@@ -55,26 +40,33 @@ def merge_basins(graph: Graph, basins: Ints, borders: Borders, tick: Tick) -> Me
 
     A group that has grown is tested against its neighbors anew.
     """
-    needed = needed_evidence(graph.weights.sum())
+    needed = needed_evidence(graph.counts.sum())
     groups = Groups(graph, basins, borders)
-    joins = []
+    doubted_joins = []
     while pair := groups.closest_untested():
-        valley = groups.valley_between(*pair)
-        evidence = valley.evidence if valley else -np.inf
-        if valley and evidence >= needed:
-            groups.keep_apart(*pair, valley)
+        evidence = groups.evidence_between(*pair)
+        if evidence >= needed:
+            groups.keep_apart(*pair)
         else:
-            joins.append(Join(evidence, *groups.join(*pair)))
+            doubted_joins.append((evidence, groups.join(*pair)))
         tick()
-
     n_clusters = len(np.unique(groups.of_basin))
-    basins = settle_borders(graph, basins, groups.of_basin, groups.valleys.values())
 
     # A finer level undoes the most doubtful join, and a coarser one crosses the highest pass.
-    tree = [(join.one, join.other) for join in sorted(joins)]
+    joins = [join for _, join in sorted(doubted_joins)]
     while pair := groups.highest_pass():
-        tree.append(groups.join(*pair))
-    return Merged(basins, np.array(tree, np.intp).reshape(-1, 2), n_clusters)
+        joins.append(groups.join(*pair))
+    return Merged(basins, _levels(joins), n_clusters)
+
+
+def _levels(joins: list[tuple[int, int]]) -> Ints:
+    """The cluster of each basin after all of the joins, after all but the last, and so on."""
+    levels = [np.arange(len(joins) + 1)]
+    for one, other in joins:
+        before = levels[-1]
+        kept, gone = sorted(before[[one, other]])
+        levels.append(np.where(before == gone, kept, before - (before > gone)))
+    return np.array(levels[::-1])
 
 
 class Groups:
@@ -86,8 +78,7 @@ class Groups:
         self.of_basin = np.arange(len(self.weights))
         self.links = borders.links.copy()
         self.densities = np.append(borders.densities, 0)
-        # The valleys that keep pairs of groups apart.
-        self.valleys: dict[tuple[int, int], Valley] = {}
+        self.variances = chance_variances(graph)
 
         # Each pair's highest pass, by its place in `passes`; one past the end if there is none.
         self.no_pass = len(self.passes)
@@ -105,17 +96,15 @@ class Groups:
         one, other = divmod(int(self.best_pass.argmin()), len(self.best_pass))
         return (one, other) if self.best_pass[one, other] < self.no_pass else None
 
-    def valley_between(self, one: int, other: int) -> Valley | None:
-        fewest_rows = min(FEWEST_ROWS, self.graph.weights.sum() / 4)
-        if min(self.weights[one], self.weights[other]) < fewest_rows:
-            return None
-        groups = self.of_basin[self.basins]
+    def evidence_between(self, one: int, other: int) -> float:
+        groups, counts = self.of_basin[self.basins], self.graph.counts
         sides = np.flatnonzero(groups == one), np.flatnonzero(groups == other)
+        if min(counts[side].sum() for side in sides) < min(FEWEST_ROWS, counts.sum() / 4):
+            return -np.inf
         ends = self.passes[self.best_pass[one, other]]
-        return find_valley(self.graph, sides, ends, self.links[one, other])
+        return evidence_between(self.graph, self.variances, sides, ends, self.links[one, other])
 
-    def keep_apart(self, one: int, other: int, valley: Valley) -> None:
-        self.valleys[one, other] = valley
+    def keep_apart(self, one: int, other: int) -> None:
         self.closeness[one, other] = self.closeness[other, one] = -1
 
     def join(self, one: int, other: int) -> tuple[int, int]:
@@ -132,8 +121,6 @@ class Groups:
 
         self.closeness[one] = self.closeness[:, one] = self._closeness_to(one)
         self.closeness[other] = self.closeness[:, other] = -1
-        for outdated in [pair for pair in self.valleys if one in pair or other in pair]:
-            del self.valleys[outdated]
         return int(self.basins[ends[0]]), int(self.basins[ends[1]])
 
     def _closeness_to(self, group: int) -> Floats:

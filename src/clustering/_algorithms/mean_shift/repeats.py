@@ -1,46 +1,62 @@
-"""What repeated values mean: rows that were rounded, rows that were copied, or weights.
+"""How many independent observations a point stands for, which is what a valley test must know.
 
-A test of significance must know how many independent observations it has, and must not take the
-gaps that rounding leaves for valleys.
+Copies of a row raise the density, but they came or not together. So they are one observation, and
+one large town among villages is no sure sign of a peak. But a *pile* of copies, far from all other
+rows, is no accident.
 """
 
 import numpy as np
+from scipy.spatial import cKDTree
 
-from clustering._core.types import Floats
-from clustering._stats.steps import recording_steps, unrounded
+from clustering._algorithms.mean_shift.cells import n_dimensions
+from clustering._algorithms.mean_shift.discrete import FEW_POINTS
+from clustering._core.types import Bools, Floats
 
-# Distinct rows fill a lattice if they take up at least this share of its points.
-FILLED = 0.05
-# A point with more than this share of the weight is no accident: it is several observations.
-MOST_FOR_ONE = 0.01
-
-
-def as_observations(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Distinct points, their weights in units of one observation, and those weights' variances."""
-    steps = recording_steps(points)
-    is_even = steps.is_even | (steps.n_values == 1)
-    is_lattice = is_even.all() and np.log(steps.n_values).sum() <= np.log(len(points) / FILLED)
-    if not is_lattice:
-        # Undo the rounding, or a rounded column beside an exact one would make stripes.
-        points = unrounded(points, steps)
-    return points, *as_counts(weights, is_lattice=is_lattice)
+# One observation has at most this share of the weight, unless the typical point has more.
+MOST_FOR_ONE = 0.03
+# A pile counts as this many observations, which leave no doubt about the valley around it.
+PILE = 100
+# Among other rows, a pile has this many times their weight, and 1 + FAR/d times their spacing in d
+# dimensions. Gaps vary less in more dimensions.
+HEAVY, FAR = 10, 20
+# m points that are strewn at random lie about 1.2·m^(−1/d) of their spread apart. Half of that
+# tells them from points that lie in groups.
+STREWN = 0.6
 
 
-def as_counts(weights: Floats, *, is_lattice: bool) -> tuple[Floats, Floats]:
-    """The weights in units of one observation, and their variances.
-
-    On a lattice, whole numbers count separate observations that were rounded alike. Any other
-    point is one observation, which came or not as a whole, with all of its copies or its weight.
-    So one large town among villages is no sure sign of a peak.
-    """
-    multiples = weights / weights.min()
-    are_whole = (weights % 1 == 0).all() or np.allclose(
-        multiples, multiples.round(), rtol=0, atol=1e-9
-    )
-    if is_lattice and are_whole:
-        return multiples, multiples
+def count_observations(points: Floats, weights: Floats, n_pooled: Floats) -> Floats:
+    """The observations at each point, which pools `n_pooled` distinct rows."""
     heaviest = max(MOST_FOR_ONE * weights.sum(), np.median(weights))
-    observation_sizes = np.minimum(weights, heaviest)
-    unit = observation_sizes.mean()
-    counts = weights / unit
-    return counts, counts * (observation_sizes / unit)
+    counts = np.maximum(n_pooled, weights / heaviest)
+    is_pile = _stand_apart(points, weights) | _make_up_the_table(points, weights)
+    return np.where(is_pile, PILE, counts)
+
+
+def _stand_apart(points: Floats, weights: Floats) -> Bools:
+    """Which points are much heavier than the others, and far from them."""
+    is_heavy = weights >= HEAVY * np.median(weights)
+    if not is_heavy.any():
+        return is_heavy
+    gaps = _gaps(points)
+    return is_heavy & (gaps > (1 + FAR / n_dimensions(points)) * np.median(gaps))
+
+
+def _make_up_the_table(points: Floats, weights: Floats) -> Bools:
+    """The repeated points, if they are few, hold most of the rows, and do not lie in groups."""
+    is_repeated = weights > 2
+    points, copies, n_points = points[is_repeated], weights[is_repeated], is_repeated.sum()
+    if copies.sum() <= weights.sum() / 2:
+        return np.zeros_like(is_repeated)
+    # Weights as uneven as the sizes of towns say how much rows matter, not how often they came.
+    evenness = 1 / np.mean((copies / copies.mean()) ** 2)
+    are_few = n_points <= min(FEW_POINTS * evenness, 4 * np.median(copies))
+    if not are_few:
+        return np.zeros_like(is_repeated)
+    spread = np.sqrt(points.var(axis=0).sum())
+    gap_at_random = spread * n_points ** (-1 / n_dimensions(points))
+    return is_repeated & (np.median(_gaps(points)) >= STREWN * gap_at_random)
+
+
+def _gaps(points: Floats) -> Floats:
+    """The distance from each point to the nearest other."""
+    return np.ravel(cKDTree(points).query(points, [2])[0])

@@ -1,142 +1,153 @@
-"""The evidence that a valley lies between two groups of landmarks, in standard errors."""
+"""The evidence that a valley lies between two groups of points, in standard errors.
+
+Their rows are counted along a line through the pass between them: a *section*. That pools many
+rows, so it shows a valley that is too shallow, or in too many columns, for any one window to show.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from clustering._algorithms.mean_shift.basins import TINY, Graph
-from clustering._algorithms.mean_shift.repeats import MOST_FOR_ONE
-from clustering._algorithms.mean_shift.sections import BIN_CENTERS, Section, cross_section
+from clustering._algorithms.mean_shift.basins import Graph
 from clustering._core.distances import squared_norms
 from clustering._core.types import Floats, Ints
+from clustering._stats.valleys import valley_evidence
 
-# Sections are aimed by this many landmarks on each side, then by four times as many, and so on.
-FIRST_WINDOW, WINDOW_GROWTH = 32, 4
-# A section's counts are smoothed by Gaussians of each of these σ, and read at these positions.
-SMOOTHING = np.array([1 / 3, 1 / 6, 1 / 12])
-STOPS = np.arange(-6, 19) / 12
-# The floor of a valley is midway between the sides, give or take a quarter.
-FLOORS = np.flatnonzero(abs(STOPS - 0.5) <= 0.25)
+# A section is aimed by this many points on each side, then by four times as many, and so on.
+FIRST_AIM, AIM_GROWTH = 32, 4
+# The means of the two sides are at the positions 0 and 1, and the bins reach as far again.
+BINS = np.linspace(-1, 2, 37)
+# A floor lies midway between the sides, give or take a quarter. It is smoothed over so many bins.
+IS_FLOOR, SMOOTHINGS = abs(BINS - 0.5) < 0.26, (1, 2, 4)
 # Enough rows make any ripple significant, so a dip counts only beyond this share of the height.
 RIPPLE = 0.1
-# The mean of the two falls to a floor counts for at most this many times the lesser.
-BOTH_FALLS = 1.5
-# Rows pile up in a wide tube where a ridge bends. So it may add no more than this to what the
-# narrow tube shows, which a bending ridge soon leaves.
-WIDE_BONUS = 1.0
-# Rounded or pooled rows leave false gaps, which a σ of this many spacings fills.
-FILLING = 0.7
+# A row counts less the farther it is from the line, so that a ridge that bends away does not pile
+# up. This is the σ of that tube, in units of the spread of the rows at the pass.
+TUBE = 2.5
+# The rows at the pass are the nearest quarter of those that aim, within these bounds.
+FEWEST_AT_PASS, MOST_AT_PASS = 4, 48
+# Few rows in many columns can be parted by chance, so their covariance is drawn toward a ball.
+SHRINKAGE = 2
 # A thin chain of rows dips by chance more than a broad body does, where there is a way around any
 # thin spot. So a section of no breadth loses this much evidence, which fades over this breadth.
 CHAIN_DOUBT, BROAD = 1.5, 0.7
 # Each e-fold by which the links across a border are fewer than usual adds this much evidence,
 # between these shares of the usual.
-GAP_EVIDENCE = 0.5
-FEW_LINKS, MANY_LINKS = 0.01, 0.55
+GAP_EVIDENCE, FEW_LINKS, MANY_LINKS = 0.5, 0.01, 0.55
 # Chance cuts off a group of fewer rows than this more easily, so its gap counts for less.
 SOLID_GROUP = 50
-
-# (smoothings, stops, bins): how much each bin adds to the height at each stop.
-_HEIGHTS = np.exp(-0.5 * ((STOPS[:, None] - BIN_CENTERS) / SMOOTHING[:, None, None]) ** 2)
-# (smoothings, floors, stops, bins): how much it adds to the drop from a stop to a floor.
-_DROPS = (1 - RIPPLE) * _HEIGHTS[:, None] - _HEIGHTS[:, FLOORS, None]
-_DROP_TABLE = _DROPS.reshape(-1, len(BIN_CENTERS)).T.copy()
-_VARIANCE_TABLE = _DROP_TABLE**2
-_IS_BEFORE = STOPS[FLOORS, None] > STOPS
-_IS_AFTER = STOPS[FLOORS, None] < STOPS
+# However evenly rows are spaced, their counts vary by this share of a standard error.
+LEAST_EVENNESS = 0.55
+# Spacing is judged from this many neighbors of at least so many points, with this margin.
+NEXT_FEW, FEWEST_TO_JUDGE, NEARLY_RANDOM = 6, 50, 0.9
 
 
-@dataclass(frozen=True)
-class Valley:
-    """The best sign of a valley between two groups."""
+def evidence_between(
+    graph: Graph, variances: Floats, sides: tuple[Ints, Ints], ends: Ints, links: float
+) -> float:
+    """The evidence of the clearest section, from a close look at the pass to a wide one.
 
-    evidence: float
-    # The landmarks of both groups, the first group first, and the section that shows the valley.
-    members: Ints
-    section: Section
-    # The spacing of rounded or pooled rows at the pass, as a share of the section's length.
-    grain: float
-
-
-def find_valley(graph: Graph, sides: tuple[Ints, Ints], ends: Ints, links: float) -> Valley | None:
-    """The clearest valley between two groups, from a close look at their pass to a wide one.
-
-    `ends` are the landmarks at the pass, and `links` is the weight of all links between the groups.
+    `ends` are the points at the pass, and `links` is the weight of all links between the sides.
     """
     middle = graph.points[ends].mean(axis=0)
     first, second = (_nearest_first(graph.points, side, middle) for side in sides)
     members = np.concatenate([first, second])
     points, weights = graph.points[members] - middle, graph.weights[members]
-    at_pass = np.concatenate([first[: FIRST_WINDOW // 4], second[: FIRST_WINDOW // 4]])
-    spacing = _spacing_of_repeats(graph, at_pass)
-    gap_evidence = _gap_evidence(graph, sides, links)
 
-    valleys = []
-    for window in _windows(min(len(first), len(second))):
-        section = cross_section(points, weights, len(first), window)
+    best = -np.inf
+    for n_aiming in _aims(min(len(first), len(second))):
+        section = cross_section(points, weights, len(first), n_aiming)
         if section is not None:
-            counts, variances = section.counts(weights, graph.variances[members] * graph.dispersion)
-            grain = spacing / section.length
-            dip = deepest_dip(counts, variances, FILLING * grain)
-            is_chain = len(members) > 2  # Two piles of equal rows have no breadth, yet are none.
-            doubt = CHAIN_DOUBT * np.exp(-section.breadth / BROAD) if is_chain else 0.0
-            valleys.append(Valley(dip - doubt + gap_evidence, members, section, grain))
-    return max(valleys, key=lambda valley: valley.evidence, default=None)
+            positions, pulls, breadth = section
+            dip = deepest_dip(positions, weights * pulls, variances[members] * pulls**2)
+            best = max(best, dip - CHAIN_DOUBT * np.exp(-breadth / BROAD))
+
+    # A section sees one pass. The links tell whether the whole border is empty.
+    usual_links = graph.weights.mean() * graph.neighbors.shape[1] ** 2
+    link_share = min(FEW_LINKS + links / usual_links, MANY_LINKS)
+    solidity = min(min(graph.counts[side].sum() for side in sides) / SOLID_GROUP, 1) ** 0.25
+    return float(best - GAP_EVIDENCE * np.log(link_share) * solidity)
 
 
-def deepest_dip(counts: Floats, variances: Floats, least_smoothing: float) -> float:
-    """By how many standard errors the counts fall from both sides to a floor.
+def cross_section(
+    points: Floats, weights: Floats, n_first: int, n_aiming: int
+) -> tuple[Floats, Floats, float] | None:
+    """The line that best parts the `n_aiming` points of each side that are nearest to the pass.
 
-    `counts` and `variances` are (tubes, bins), the narrow tube first.
+    The first `n_first` points are one side, and each side is in order of distance from the pass.
+    Returns each point's position along the line; how much it counts, from 0 to 1; and the breadth:
+    the spread across the line over that along it. There is no line if both sides have one mean.
     """
-    drops = counts @ _DROP_TABLE
-    errors = np.sqrt(variances @ _VARIANCE_TABLE + 1e-3)  # An empty stretch has no error.
-    narrow, wide = (drops / errors).reshape(-1, *_DROPS.shape[:-1])
-    scores = np.clip(wide, narrow, narrow + WIDE_BONUS)
+    first, second = np.arange(n_first)[:n_aiming], np.arange(n_first, len(points))[:n_aiming]
+    first_mean = weights[first] @ points[first] / weights[first].sum()
+    second_mean = weights[second] @ points[second] / weights[second].sum()
+    residuals = np.concatenate([points[first] - first_mean, points[second] - second_mean])
+    apart = second_mean - first_mean
+    if not apart @ apart:
+        return None
+    direction = _parting_direction(apart, residuals)
+    length = apart @ direction
 
-    from_before = (scores * _IS_BEFORE).max(axis=2)
-    from_after = (scores * _IS_AFTER).max(axis=2)
-    # Both falls bear witness, but a slope has only one, so the lesser bounds what the other adds.
-    lesser = np.minimum(from_before, from_after)
-    dips = np.minimum((from_before + from_after) / 2, BOTH_FALLS * lesser)
+    offsets = (points - first_mean) / length
+    positions = offsets @ direction
+    across = offsets - positions[:, None] * direction
+    at_pass = np.concatenate([_nearest_quarter(first), _nearest_quarter(second)])
+    off_line = squared_norms(across - across[at_pass].mean(axis=0))
+    spread_across = off_line[at_pass].mean() + 1e-9  # In one column, all are on the line.
+    spread_along = np.mean((residuals @ direction / length) ** 2) + 1e-3
+    pulls = np.exp(-off_line / (2 * TUBE**2 * spread_across))
+    return positions, pulls, np.sqrt(spread_across / spread_along)
 
+
+def deepest_dip(positions: Floats, weights: Floats, variances: Floats) -> float:
+    """By how many standard errors the weight along a line falls from both sides to a floor."""
+    bins = np.rint((positions - BINS[0]) / (BINS[1] - BINS[0]))
+    is_inside = (bins >= 0) & (bins < len(BINS))
+    bins = bins[is_inside].astype(np.intp)
+    heights = np.bincount(bins, weights[is_inside], len(BINS))
+    noise = np.bincount(bins, variances[is_inside], len(BINS))
+    dips = [valley_evidence(heights, noise, width, RIPPLE)[IS_FLOOR].max() for width in SMOOTHINGS]
     # A real valley shows under more than one smoothing, and a dip that chance made seldom does.
-    by_smoothing = dips.max(axis=1)[least_smoothing <= SMOOTHING]
-    best_two = np.sort(by_smoothing)[-2:]
-    return float(best_two.mean()) if len(best_two) else 0.0
+    _, second_best, best = sorted(dips)
+    return float(best + second_best) / 2
 
 
-def _windows(smaller_side: int) -> Iterator[int]:
-    """No window outgrows the smaller side: a lopsided one aims across a bend, and sees a gap."""
-    window = FIRST_WINDOW
-    yield window
-    while window < smaller_side:
-        window = min(window * WINDOW_GROWTH, smaller_side)
-        yield window
+def chance_variances(graph: Graph) -> Floats:
+    """How much each point's weight would vary by chance.
+
+    Rows that are evenly spaced, as pixels or samples on a survey grid are, keep their nearest
+    neighbor nearly as far as the next few. Among those, a small dip is no accident.
+    """
+    variances = graph.weights**2 / graph.counts
+    if len(graph.points) < FEWEST_TO_JUDGE or np.ptp(graph.weights):
+        return variances
+    lengths = graph.lengths[:, :NEXT_FEW]
+    seen = graph.n_dimensions * np.log(lengths[:, -1] / lengths[:, 0]).mean()
+    at_random = np.sum(1 / np.arange(1, lengths.shape[1]))  # Its mean for a Poisson process.
+    return variances * np.clip(seen / (NEARLY_RANDOM * at_random), LEAST_EVENNESS, 1) ** 2
+
+
+def _aims(smaller_side: int) -> Iterator[int]:
+    """No aim outgrows the smaller side: a lopsided one goes across a bend, and sees a gap."""
+    n_aiming = FIRST_AIM
+    yield n_aiming
+    while n_aiming < smaller_side:
+        n_aiming = min(n_aiming * AIM_GROWTH, smaller_side)
+        yield n_aiming
 
 
 def _nearest_first(points: Floats, side: Ints, middle: Floats) -> Ints:
     return side[np.argsort(squared_norms(points[side] - middle), kind="stable")]
 
 
-def _spacing_of_repeats(graph: Graph, landmarks: Ints) -> float:
-    """The spacing of these landmarks, so far as each stands for several rows."""
-    spacings = graph.lengths[landmarks, :2].mean(axis=1)
-    is_pile = graph.weights[landmarks] > MOST_FOR_ONE * graph.weights.sum()
-    if is_pile.any():
-        # A pile of equal rows was rounded no more coarsely than the table, however alone it stands.
-        usual_spacing = np.median(graph.lengths[:, :2].mean(axis=1))
-        spacings = np.where(is_pile, np.minimum(spacings, usual_spacing), spacings)
-    n_rows = graph.weights[landmarks] ** 2 / np.maximum(graph.variances[landmarks], TINY)
-    repeated_share = 1 - 1 / np.maximum(n_rows, 1)
-    return float(np.mean(spacings * np.sqrt(repeated_share)))
+def _parting_direction(apart: Floats, residuals: Floats) -> Floats:
+    """Fisher's discriminant, as a unit vector: it finds the way between two slanted bands."""
+    scatter = residuals.T @ residuals
+    total = scatter.trace()
+    ball = np.eye(len(apart)) * (SHRINKAGE / len(residuals))
+    direction = np.linalg.solve(scatter / total + ball, apart) if total else apart
+    return direction / np.sqrt(direction @ direction)
 
 
-def _gap_evidence(graph: Graph, sides: tuple[Ints, Ints], links: float) -> float:
-    """A section sees one pass. The links tell whether the whole border is empty."""
-    usual = graph.weights.mean() * graph.neighbors.shape[1] ** 2
-    share = min(FEW_LINKS + links / usual, MANY_LINKS)
-    smaller = min(graph.weights[side].sum() for side in sides)
-    solidity = min(smaller / SOLID_GROUP, 1) ** 0.25
-    return float(-GAP_EVIDENCE * np.log(share) * solidity)
+def _nearest_quarter(side: Ints) -> Ints:
+    return side[: min(max(len(side) // 4, FEWEST_AT_PASS), MOST_AT_PASS)]

@@ -9,8 +9,8 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import cKDTree
 
+from clustering._algorithms.mean_shift.cells import Leaves
 from clustering._algorithms.mean_shift.kernels import Kernel
 from clustering._core.distances import squared_distances, squared_norms, tiles
 from clustering._core.threads import parallel_map
@@ -22,45 +22,8 @@ SMALL_JOB = 2**16
 BATCH = 16
 # Threads only pay for tables of at least about this many pairs.
 THREADED_TABLE = 2**15
-# The cost of a step is judged from this many seeds.
-N_PROBES = 64
-
-
-class Leaves(NamedTuple):
-    """Points in compact groups, and a ball around each."""
-
-    # The points' positions, leaf after leaf.
-    order: Ints
-    starts: Ints
-    sizes: Ints
-    centers: Floats
-    radii: Floats
-
-    @classmethod
-    def of(cls, points: Floats, size: int) -> "Leaves":
-        # Cuts at the middle of a box fall between clusters, where cuts at the median mix them.
-        tree = cKDTree(points, leafsize=size, balanced_tree=False)
-        edges, nodes = [], [tree.tree]
-        while nodes:
-            node = nodes.pop()
-            if node.split_dim < 0:
-                edges.append(node.start_idx)
-            else:
-                nodes += [node.greater, node.lesser]
-        starts = np.unique(edges)
-        sizes = np.diff(starts, append=len(points))
-        points = points[tree.indices]
-        centers = (np.minimum.reduceat(points, starts) + np.maximum.reduceat(points, starts)) / 2
-        squares = squared_norms(points - centers.repeat(sizes, axis=0))
-        radii = np.sqrt(np.maximum.reduceat(squares, starts))
-        return cls(tree.indices, starts, sizes, centers, radii)
-
-    def span(self, which: Ints) -> Ints:
-        """The places in `order` that these leaves cover."""
-        sizes = self.sizes[which]
-        starts_in_result = sizes.cumsum() - sizes
-        shifts = self.starts[which] - starts_in_result
-        return np.arange(sizes.sum()) + shifts.repeat(sizes)
+# The cost of a step is judged from about this many groups of seeds.
+N_PROBES = 32
 
 
 class Index(NamedTuple):
@@ -78,7 +41,8 @@ class Windows:
     def __init__(self, rows: Floats, weights: Floats, anchor: Floats) -> None:
         self.rows = rows
         self.moments = np.column_stack([weights, weights[:, None] * (rows - anchor)])
-        self.leaf_size = _leaf_size(rows.shape[1])
+        # In many columns few leaves are ruled out, so larger ones cost less.
+        self.leaf_size = 32 if rows.shape[1] <= 4 else 128
 
     @cached_property
     def index(self) -> Index:
@@ -104,6 +68,14 @@ class Windows:
     def unpruned_totals(self, kernel: Kernel, seeds: Floats) -> Floats:
         """`totals` from every pair, which spares building the index."""
         return _pulled(kernel, seeds, self.rows, self.moments)
+
+    def cost(self, kernel: Kernel, seeds: Floats) -> float:
+        """About how many distances `totals` would compute."""
+        groups = self._groups(seeds)
+        probes = np.arange(0, len(groups.sizes), 1 + len(groups.sizes) // N_PROBES)
+        near, _, must_open = self._prune(kernel, groups, probes)
+        rows_opened = must_open @ self.index.leaves.sizes[near]
+        return len(seeds) * float(np.average(rows_opened, weights=groups.sizes[probes]))
 
     def _groups(self, seeds: Floats) -> Leaves:
         # Sparser seeds go in smaller groups, or each group would reach most of the rows.
@@ -141,28 +113,6 @@ class Windows:
             parts.append(from_closed + from_opened)
             n_pairs += len(own_seeds) * len(opened)
         return np.vstack(parts), n_pairs
-
-
-def share_opened(kernel: Kernel, seeds: Floats, rows: Floats) -> float:
-    """About what share of all distances `Windows.totals` computes, without building its index.
-
-    One row in each leaf's worth stands for the leaf, and their spacing for a leaf's radius.
-    """
-    rng = np.random.default_rng(0)
-    n_leaves = 2 + len(rows) // _leaf_size(rows.shape[1])
-    leaves = rows[rng.choice(len(rows), min(n_leaves, len(rows)), replace=False)]
-    squares = squared_distances(leaves[:N_PROBES], leaves)
-    np.fill_diagonal(squares, np.inf)
-    radius = np.sqrt(np.median(squares.min(axis=1)))
-
-    probes = seeds[rng.integers(len(seeds), size=N_PROBES)]
-    least, most = _distance_range(probes, leaves, 2 * radius)
-    return float(np.mean(kernel.at(least) != kernel.at(most)))
-
-
-def _leaf_size(n_columns: int) -> int:
-    """In many columns few leaves are ruled out, so larger ones cost less."""
-    return 32 if n_columns <= 4 else 128
 
 
 def _distance_range(a: Floats, b: Floats, radii: Floats) -> tuple[Floats, Floats]:
