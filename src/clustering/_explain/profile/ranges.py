@@ -86,14 +86,17 @@ class SortedColumns(NamedTuple):
     """
 
     values: Floats
+    # One column stands for all where they are the same.
     so_far: Floats
 
     @classmethod
     def of(cls, points: Floats, weights: Floats) -> "SortedColumns":
         n_known = len(points) - np.isnan(points).sum(axis=0)
         if weights.min() == weights.max():  # A sort is five times as fast as an argsort.
-            values = np.sort(points, axis=0)
-            return cls(values, np.arange(1, len(points) + 1)[:, None] / or_one(n_known))
+            counts = np.arange(1, len(points) + 1)[:, None]
+            has_gaps = (n_known < len(points)).any()
+            so_far = counts / (or_one(n_known) if has_gaps else len(points))
+            return cls(np.sort(points, axis=0), so_far)
         order = np.argsort(points, axis=0)
         so_far = weights[order].cumsum(axis=0)
         known_weight = so_far[n_known - 1, np.arange(len(n_known))]
@@ -110,8 +113,9 @@ class SortedColumns(NamedTuple):
     def shares_between(self, low: Floats, high: Floats) -> Floats:
         """For (ranges, columns) ends, the share of each column's weight from one to the other."""
         shares = np.empty(low.shape)
+        so_far = np.broadcast_to(self.so_far, self.values.shape)
         for j, values in enumerate(self.values.T):
-            before = np.append(0, self.so_far[:, j])
+            before = np.append(0, so_far[:, j])
             start, stop = values.searchsorted(low[:, j]), values.searchsorted(high[:, j], "right")
             shares[:, j] = before[stop] - before[start]
         return np.where(np.isnan(low), np.nan, shares)
