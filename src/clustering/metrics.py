@@ -49,7 +49,8 @@ def stability(
     Do not trust a cluster whose mean is under 0.6; from 0.85 it is highly stable.
 
     A progress bar appears after a second, or at once if the clusterer is `verbose`. The refits'
-    warnings are counted in the result, and are not repeated.
+    warnings are counted in the result, and are not repeated. If an `IHSK` was fitted with
+    `examples`, each refit gets as many, drawn at random from the model's own clusters.
 
     Parameters
     ----------

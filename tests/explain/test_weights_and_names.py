@@ -1,5 +1,7 @@
 """Sample weights and the clusters' names, in profiles, stability and plots."""
 
+import pickle
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -12,12 +14,12 @@ from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from clustering import KMeans, plot, profile
+from clustering import IHSK, KMeans, plot, profile
 from clustering._explain.profile import findings
 from clustering._explain.stability.refits import best_jaccard
 from clustering.metrics import stability
 from tests.explain.customers import CUSTOMERS, SEGMENTS, N
-from tests.support import B_LABELS, B, small_blocks
+from tests.support import B_LABELS, QUICK, B, small_blocks
 
 X = CUSTOMERS[["born", "city", "plan", "member"]]
 REPEATS = np.random.default_rng(0).integers(4, size=N)
@@ -133,3 +135,15 @@ def test_clusters_are_called_by_their_names():
         text.get_text() for text in plot.profile(model, B, ax=middle).get_xticklabels()
     ] == names
     assert plot.stability(result, ax=right).get_yticklabels()[0].get_text() == "loyal (100)"
+
+
+def test_a_model_that_examples_steered_is_refitted_with_examples():
+    rng = np.random.default_rng(0)
+    strong, weak = np.arange(400) % 2, np.arange(400) // 2 % 2
+    table = rng.normal(size=(400, 7)) + np.column_stack([9 * strong] * 5 + [6 * weak] * 2)
+    examples = {"low": [0, 1, 4, 5, 8, 9], "high": [2, 3, 6, 7, 10, 11]}
+    steered = IHSK(2, **QUICK).fit(table, examples=examples)
+    result = stability(pickle.loads(pickle.dumps(steered)), table, **FEW)
+    assert result.cluster_names == ["high", "low"]
+    assert (result.jaccard > 0.95).all()
+    assert not steered.fit(table)._n_examples

@@ -129,6 +129,8 @@ class IHSK(SelectorMixin, Clusterer):
     """
 
     _model: Judge
+    # How many examples each cluster was given, so that `stability` can steer its refits alike.
+    _n_examples: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -344,6 +346,8 @@ class IHSK(SelectorMixin, Clusterer):
             checks.warn_of_disagreement(int((opinions != given.labels).sum()), len(opinions))
         if previous is not None and result.shares is not None:
             checks.warn_of_emptied(given.names, previous.clusters.shares, result.shares)
+        if len(given.rows) or not is_warm:
+            self._n_examples = tuple(np.bincount(given.labels).tolist())
         self._adopt(result, table, given)
 
     def _adopt(self, result: Result, table: Table, examples: Examples) -> None:

@@ -3,33 +3,46 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from clustering._core.types import Floats
+from clustering._core.types import Floats, Ints
 from clustering._estimators.parameters import is_number
 from clustering._explain.labels import as_labels, labels_for, with_one_noise_label
 from clustering._explain.pipelines import steps_of, thawed
 
 
-def fit_labels(model: Any, X: Any, weights: Floats | None) -> Any:
+def fit_labels(model: Any, X: Any, weights: Floats | None, examples: Any = None) -> Any:
     """Fit the model, with the weights if its clusterer takes any, and return the rows' labels."""
     path, clusterer = "", model
     while isinstance(clusterer, Pipeline):
         name, clusterer = clusterer.steps[-1]
         path += f"{name}__"
-    is_weighted = weights is not None and has_fit_parameter(clusterer, "sample_weight")
-    given = {f"{path}sample_weight": weights} if is_weighted else {}
-    # Sent by its path, a weight needs no request from the clusterer.
+    given = {}
+    if weights is not None and has_fit_parameter(clusterer, "sample_weight"):
+        given[f"{path}sample_weight"] = weights
+    if examples:
+        given[f"{path}examples"] = examples
+    # Sent by its path, an argument needs no request from the clusterer.
     with config_context(enable_metadata_routing=False):
         if hasattr(model, "fit_predict"):
             labels = model.fit_predict(X, **given)
         else:
             labels = labels_for(X, model.fit(X, **given))
     return with_one_noise_label(as_labels(labels))
+
+
+def drawn_examples(codes: Ints, counts: list[int], rng: Generator) -> dict[int, Ints]:
+    """For each cluster, as many random rows of it as it was given examples, or all that it has."""
+    drawn = {
+        code: rng.permutation(np.flatnonzero(codes == code))[:count]
+        for code, count in enumerate(counts)
+    }
+    return {code: rows for code, rows in drawn.items() if len(rows)}
 
 
 def seeded_copy(model: Any, rng: Generator) -> Any:

@@ -34,6 +34,7 @@ from clustering._explain.pipelines import steps_of, thawed
 from clustering._explain.reading import read_raw, schema_of, seen_columns
 from clustering._explain.stability.copies import (
     adapt_to_resample,
+    drawn_examples,
     fit_labels,
     seeded_copy,
     takes_pairs,
@@ -63,6 +64,8 @@ class Baseline(NamedTuple):
     codes: Ints
     # None if the caller gave none.
     weights: Floats | None
+    # How many examples steered each cluster.
+    n_examples: list[int]
 
 
 def assess(
@@ -76,15 +79,21 @@ def assess(
     fitted, labels = _fitted_and_labels(model, X, weights, rng)
     refuse_other_length(len(labels), n_rows, "labels_")
 
-    counts = np.ones(n_rows, bool) if weights is None else weights > 0
-    counts[_rows_left_out(fitted, X)] = False
-    clusters = distinct(labels[counts])
-    codes = clusters.searchsorted(labels[counts])
+    is_counted = np.ones(n_rows, bool) if weights is None else weights > 0
+    is_counted[_rows_left_out(fitted, X)] = False
+    clusters = distinct(labels[is_counted])
+    codes = clusters.searchsorted(labels[is_counted])
     is_real = ~is_noise(clusters)
     if not is_real.any():
         raise ValueError("The model calls every row noise, so it has no cluster to assess.")
 
-    baseline = Baseline(np.flatnonzero(counts), codes, None if weights is None else weights[counts])
+    n_examples = dict(enumerate(getattr(steps_of(fitted)[-1], "_n_examples", ())))
+    baseline = Baseline(
+        positions=np.flatnonzero(is_counted),
+        codes=codes,
+        weights=None if weights is None else weights[is_counted],
+        n_examples=[n_examples.get(label, 0) for label in clusters.tolist()] if n_examples else [],
+    )
     refits = _refits(model, X, baseline, rng.integers(2**63, size=n_resamples), n_jobs)
 
     by_resample = np.array([refit.jaccard[is_real] for refit in refits])
@@ -173,7 +182,7 @@ def _refits(model: Any, X: Any, baseline: Baseline, seeds: Ints, n_jobs: int | N
 
 def _refit(model: Any, X: Any, baseline: Baseline, seed: int) -> Refit:
     """Fit a copy of the model on one resample, and compare the clusters on its rows."""
-    positions, codes, all_weights = baseline
+    positions, codes, all_weights, n_examples = baseline
     rng = np.random.default_rng(seed)
     size = math.ceil(RESAMPLED_SHARE * len(codes))
     rows = np.sort(rng.choice(len(codes), size, replace=False))
@@ -186,11 +195,12 @@ def _refit(model: Any, X: Any, baseline: Baseline, seed: int) -> Refit:
         weights = all_weights[rows]
         share = weights.sum() / all_weights.sum()
     adapt_to_resample(copy, share)
+    examples = drawn_examples(codes[rows], n_examples, rng)
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            labels = fit_labels(copy, resample, weights)
+            labels = fit_labels(copy, resample, weights, examples)
         except ValueError as error:
             raise ValueError(
                 f"The refit on {size:,} of the {len(codes):,} rows failed: {error}"
