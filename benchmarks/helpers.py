@@ -1,48 +1,39 @@
-"""The profile's speed, the scorer's choices, and what stability tells."""
+"""The speed of the profile and the report, the scorer's choices, and what stability tells."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import GridSearchCV, KFold
 
-from benchmarks import mixed
-from benchmarks.data import blobs, cluttered, count_classes, mixture
-from benchmarks.harness import duration, main, race
-from clustering import IHSK, KMeans, profile
+from benchmarks.data import cluttered, count_classes, mixture
+from benchmarks.harness import duration, main, timed
+from clustering import IHSK, KMeans, profile, report
 from clustering.metrics import cluster_scorer, stability
 
 
 def profiling(data):
-    """`profile(model, X)` on 1,000,000 × 50, beside the fit."""
-    X = blobs(1_000_000, 50, 8)[0]
-    for model in KMeans(8, random_state=0), IHSK(8, random_state=0):
-        times = race({"fit": partial(model.fit, X), "profile": partial(profile, model, X)})
-        cells = {name: duration(time) for name, time in times.items()}
+    """`profile` and `report` of given labels, beside pandas's means and quantiles by group."""
+    for n_rows, n_columns, k in (1_000_000, 50, 8), (100_000, 200, 10), (100_000, 200, 10_000):
+        rng = np.random.default_rng(0)
+        labels = rng.integers(k, size=n_rows)
+        centers = rng.normal(0, 2, (k, n_columns))
+        X = pd.DataFrame(rng.standard_normal((n_rows, n_columns)) + centers[labels])
+        ours, pandas = (timed(partial(run, labels, X))[0] for run in (profile, _by_pandas))
         yield {
-            "model": type(model).__name__,
-            **cells,
-            "ratio": f"{times['profile'] / times['fit']:.2f}",
+            "table": f"{n_rows:,} × {n_columns}",
+            "clusters": f"{k:,}",
+            "pandas": duration(pandas),
+            "`profile`": duration(ours),
+            "`report`": duration(timed(partial(report, labels, X))[0]),
         }
-
-
-def profiling_by_k(data):
-    """`profile(labels, X)` on 100,000 × 200, beside pandas's means and medians by group."""
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.standard_normal((100_000, 200)))
-    for k in 10, 1_000, 10_000:
-        labels = rng.integers(k, size=len(X))
-        runners = {"profile": partial(profile, labels, X), "pandas": partial(_by_pandas, labels, X)}
-        times = race(runners, seconds=1)
-        yield {"clusters": f"{k:,}", **{name: duration(time) for name, time in times.items()}}
 
 
 def _by_pandas(labels, X):
     groups = X.groupby(labels)
-    return groups.mean(), groups.median()
+    return groups.mean(), groups.quantile([0.1, 0.5, 0.9])
 
 
 def _silhouette(model, X, y=None):
@@ -51,53 +42,25 @@ def _silhouette(model, X, y=None):
 
 
 def scorer(data):
-    """Mean ARI of the setting that a grid search picks, on 12 mixtures not used in design."""
-    clean = [mixture(seed) for seed in range(1000, 1012)]
+    """Mean ARI of the number of clusters that a grid search picks, on 6 mixtures."""
+    clean = [mixture(seed) for seed in range(1000, 1006)]
     noisy = [(cluttered(X[::3], "binary")[0], y[::3]) for X, y in clean]
     scorers = {"`cluster_scorer`": cluster_scorer, "silhouette": _silhouette}
-    for kind, name, values, tables in [
-        (KMeans, "n_clusters", range(2, 16), clean),
-        (IHSK, "n_clusters", range(2, 16), noisy),
-        (IHSK, "selectivity", [0, 0.3, 0.6, 0.9], noisy),
-    ]:
+    counts, folds = range(2, 14), KFold(2, shuffle=True, random_state=0)
+    for kind, tables in (KMeans, clean), (IHSK, noisy):
         results = []
         for X, y in tables:
-            model, folds = (
-                kind(count_classes(y), random_state=0),
-                KFold(3, shuffle=True, random_state=0),
-            )
-            search = GridSearchCV(model, {name: values}, scoring=scorers, refit=False, cv=folds)
-            means = search.fit(X).cv_results_
-            fits = (clone(model).set_params(**{name: value}).fit_predict(X) for value in values)
-            scores = [adjusted_rand_score(y[y >= 0], labels[y >= 0]) for labels in fits]
-            results.append(
-                [*(scores[means[f"mean_test_{s}"].argmax()] for s in scorers), max(scores)]
-            )
-        cells = zip([*scorers, "best possible"], np.mean(results, axis=0), strict=True)
-        yield {
-            "choice": f"{kind.__name__}'s `{name}`",
-            **{key: f"{value:.2f}" for key, value in cells},
-        }
-
-
-def scorer_raw(data):
-    """Mean ARI of the number of clusters that a grid search picks for IHSK, on raw tables."""
-    counts, folds = range(2, 8), KFold(3, shuffle=True, random_state=0)
-    for kind, tables in ("public", mixed.public(data)), ("generated", mixed.generated()):
-        results = []
-        for _, frame, y in tables:
-            frame, y = frame.iloc[:: 1 + len(y) // 1_000], y[:: 1 + len(y) // 1_000]
             grid = {"n_clusters": counts}
-            search = GridSearchCV(IHSK(random_state=0), grid, scoring=cluster_scorer, cv=folds)
-            picked = search.fit(frame).best_estimator_
-            others = IHSK(random_state=0), IHSK(count_classes(y), random_state=0)
-            fits = [picked, *(model.fit(frame) for model in others)]
-            results.append([adjusted_rand_score(y, model.labels_) for model in fits])
-        if results:
-            names = "`cluster_scorer`", "IHSK's own choice", "the reference k"
-            means = zip(names, np.mean(results, axis=0), strict=True)
-            cells = {name: f"{mean:.2f}" for name, mean in means}
-            yield {"tables": f"{len(results)} {kind}", **cells}
+            search = GridSearchCV(
+                kind(random_state=0), grid, scoring=scorers, refit=False, cv=folds
+            )
+            means = search.fit(X).cv_results_
+            picked = [counts[means[f"mean_test_{name}"].argmax()] for name in scorers]
+            fits = (kind(k, random_state=0).fit(X) for k in (*picked, "auto", count_classes(y)))
+            results.append([adjusted_rand_score(y[y >= 0], fit.labels_[y >= 0]) for fit in fits])
+        names = [*scorers, '`"auto"`', "the planted number"]
+        cells = zip(names, np.mean(results, axis=0), strict=True)
+        yield {"model": kind.__name__, **{name: f"{mean:.2f}" for name, mean in cells}}
 
 
 def verdicts(data):
@@ -124,4 +87,4 @@ def _is_planted(labels, y):
 
 
 if __name__ == "__main__":
-    main(profiling, profiling_by_k, scorer, scorer_raw, verdicts)
+    main(profiling, scorer, verdicts)

@@ -154,7 +154,7 @@ def test_a_category_scores_as_one_column_whatever_its_levels():
     # A perfect split leaves the quarter of a binary column's variance that rounding hides.
     assert score(y, y[:, None]) == pytest.approx(0.75, abs=0.01)
     six = np.arange(600) % 6
-    assert 0.5 < score(six, pd.DataFrame({"a": six.astype(str)})) < 0.75
+    assert 0.5 < score(six, pd.DataFrame({"a": np.array(list("abcdef"))[six]})) < 0.75
 
 
 def test_a_mean_put_in_for_a_gap_does_not_make_a_binary_column_finer():

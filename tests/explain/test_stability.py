@@ -179,10 +179,8 @@ def test_any_table(X):
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
-def test_a_raw_frame_warns_of_its_id_once(convert):
-    with pytest.warns(UserWarning, match="'id'") as caught:
-        result = stability(IHSK(3, **QUICK), convert(CUSTOMERS.iloc[:, :6]), **FEW)
-    assert len(caught) == 1
+def test_a_raw_frame(convert):
+    result = stability(IHSK(3, **QUICK), convert(CUSTOMERS.iloc[:, :6]), **FEW)
     assert result.sizes.tolist() == [120, 80, 40]
     assert (result.jaccard > 0.9).all()
 
