@@ -15,10 +15,10 @@ from clustering._core.types import Floats
 # A share under exp(−this) is nothing, and smaller numbers would slow the arithmetic down.
 FAINTEST = 30.0
 MAX_STEPS = 20
-# The first step changes no price by more than this many temperatures. That reach grows by
-# REACH_FACTOR after a step that gains, and shrinks by it after one that loses.
+# The first step changes no price by more than this many temperatures. That reach grows after a
+# step that gains, and retreats after one that loses.
 FIRST_REACH = 8.0
-REACH_FACTOR = 4.0
+GROWTH, RETREAT = 2, 4
 # Raising all prices alike changes no size, so this share of the largest response damps every step.
 RIDGE = 1e-9
 
@@ -52,20 +52,22 @@ class Smoothed(NamedTuple):
                 break
             trial = self._sharing(self._newton_step(sharing, reach))
             if trial.dual > sharing.dual:
-                sharing, reach = trial, reach * REACH_FACTOR
+                sharing, reach = trial, reach * GROWTH
             else:
-                reach = np.abs(trial.prices - sharing.prices).max() / REACH_FACTOR
+                reach = np.abs(trial.prices - sharing.prices).max() / RETREAT
         return sharing
 
     def _sharing(self, prices: Floats) -> Sharing:
-        paid = self.costs + prices[:, None]
-        least = paid.min(axis=0)
-        paid -= least
-        paid /= self.temperatures
-        shares = np.exp(-np.minimum(paid, FAINTEST, out=paid).astype(np.float32))
+        table = self.costs + prices[:, None]
+        least = table.min(axis=0)
+        # In place, and then in float32, the table becomes (least − paid) / T, and then the shares.
+        np.subtract(least, table, out=table)
+        with np.errstate(over="ignore"):
+            shares = np.divide(table, self.temperatures, out=np.empty(table.shape, np.float32))
+        np.exp(np.maximum(shares, -FAINTEST, out=shares), out=shares)
         totals = shares.sum(axis=0)
         shares /= totals
-        sizes = np.einsum("ji,i->j", shares, self.weights)
+        sizes = (shares @ self.weights.astype(np.float32)).astype(np.float64)
         softly_paid = self.weights @ (least - self.temperatures * np.log(totals))
         quotas = self.limits.quotas(sizes, prices)
         return Sharing(prices, shares, sizes - quotas, dual=softly_paid - prices @ quotas)

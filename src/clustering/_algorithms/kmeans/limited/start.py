@@ -1,15 +1,18 @@
 """The default start under limits: anneal on a sample, and try centers in other places.
 
 Limits can call for several centers where plain k-means has one, and Lloyd's iteration cannot carry
-them there. So one center at a time is moved from where rows must be lured in to where they are
-turned away, as in random swap (Fränti 2018), and the move is kept if it pays. After each move the
-centers settle by deterministic annealing (Rose 1998), which is quicker than exact steps.
+them there. If many have to move, all are dealt out anew, by where the rows are. Then one center at
+a time is moved from where rows must be lured in to where they are turned away, as in random swap
+(Fränti 2018), and the move is kept if it pays. After each move the centers settle by deterministic
+annealing (Rose 1998), which is quicker than exact steps.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy.cluster.hierarchy import leaves_list, ward
+from scipy.spatial.distance import pdist
 
 from clustering._algorithms.kmeans.assignment import Space
 from clustering._algorithms.kmeans.limited.cheapest import CheapestCenter
@@ -25,6 +28,9 @@ from clustering._core.types import Floats, Tick
 CELLS = 4
 POOL_ROWS = 1000
 
+# If more centers than this have to move, all are first dealt out anew.
+FEW_CENTERS = 3
+SCALINGS = 30
 # The search ends after k swaps, or this many, that gain less than MIN_GAIN of the inertia.
 MAX_FAILURES = 8
 MIN_GAIN = 0.005
@@ -33,14 +39,14 @@ SWAP_WORK = 10_000
 # A swap draws the jth lowest and the jth highest price with a chance in proportion to this ** j.
 RANK_DECAY = 0.6
 
-# Annealing starts at this share of the median margin, and each step keeps this share of the heat.
+# Annealing starts at this share of the rows' margins, and each step keeps this share of the heat.
 FIRST_HEAT = 0.25
 COOLING = 0.6
 # After a swap it starts this much colder, to leave the other centers where they are.
 SWAP_HEAT = 0.3
 # It is cold once the average row has this share in one cluster, and then ends at the first step
 # that gains less than SETTLED of the cost.
-COLD = 0.93
+COLD = 0.9
 SETTLED = 1e-3
 MAX_STEPS = 50
 # The share of the rows that may be misplaced during annealing.
@@ -50,7 +56,7 @@ NO_ROWS = 1e-3
 
 
 class Sample(NamedTuple):
-    """Rows of weight 1 that stand for all, and the limits that they must meet."""
+    """Rows of weight 1 that stand for all, with neighbors together, and the limits that they must meet."""
 
     X: Any
     rows: RowBlocks
@@ -64,13 +70,12 @@ class Sample(NamedTuple):
         """Draw by weight, at even steps along a list in which neighbors stand together."""
         k = len(shares.low)
         X, weights = sample(rows, POOL_ROWS * k, rng)
-        size = rows_each * k
-        if len(weights) > size or np.ptp(weights):
-            pool = ArrayBlocks.of(X)
-            sites = pool.take(spin(weights, rng.random(CELLS * k)))
-            cells = pool.join(lambda block: block.nearest(sites), dtype=np.intp)
-            order = cells.argsort(kind="stable")
-            X = X[order[spin(weights[order], (np.arange(size) + rng.random()) / size)]]
+        pool = ArrayBlocks.of(X)
+        sites = pool.take(spin(weights, rng.random(CELLS * k)))
+        sites = sites[leaves_list(ward(pdist(sites)))]
+        order = pool.join(lambda block: block.nearest(sites), dtype=np.intp).argsort(kind="stable")
+        size = rows_each * k if np.ptp(weights) else min(rows_each * k, len(weights))
+        X = X[order[spin(weights[order], (np.arange(size) + rng.random()) / size)]]
         return cls(X, ArrayBlocks.of(X), shares.in_whole_rows(X.shape[0]), space)
 
     def costs(self, centers: Floats) -> Floats:
@@ -92,11 +97,16 @@ def swap_and_anneal(sample: Sample, centers: Floats, rng: Generator, tick: Tick)
     """From good centers without limits, good ones with limits."""
     k, costs = len(centers), sample.costs(centers)
     least, next_least = np.partition(costs, 1, axis=0)[:2]
-    heat = FIRST_HEAT * float(np.median(next_least - least))
-    free_sizes = np.bincount(costs.argmin(axis=0), minlength=k).astype(np.float64)
-    if not heat or not sample.limits.breaches(free_sizes).any():
+    nearest = costs.argmin(axis=0)
+    sizes = np.bincount(nearest, minlength=k).astype(np.float64)
+    breaches = np.abs(sample.limits.breaches(sizes)).sum()
+    # A row's heat follows the margins in its cluster, which are finer in town than in the country.
+    heat = FIRST_HEAT * np.bincount(nearest, next_least - least)[nearest] / sizes[nearest]
+    if not breaches or not heat.all():
         return sample.assigned(centers, np.zeros(k))
 
+    if breaches / 2 > FEW_CENTERS * sizes.mean():
+        centers = _dealt_out(sample, centers, free_sizes=sizes[nearest])
     best = _anneal(sample, centers, np.zeros(k), heat)
     failures, patience = 0, min(k, MAX_FAILURES, SWAP_WORK // k**2)
     # Limits cannot lower the inertia, so there is no gain to be had below that without them.
@@ -106,6 +116,20 @@ def swap_and_anneal(sample: Sample, centers: Floats, rng: Generator, tick: Tick)
         best = min(best, trial, key=CheapestCenter.inertia)
         tick()
     return best
+
+
+def _dealt_out(sample: Sample, centers: Floats, free_sizes: Floats) -> Floats:
+    """The means of k runs of the sample, which gives each region as many centers as it needs.
+
+    `free_sizes` has the size of each row's cluster without limits. A row in a cluster of size s
+    claims 1 / s of a center, and all sizes are scaled, within the limits, until the claims are k.
+    """
+    k, low, high = len(centers), sample.limits.low.max(), sample.limits.high.min()
+    for _ in range(SCALINGS):
+        claims = 1 / np.clip(free_sizes, low, high)
+        free_sizes = free_sizes * claims.sum() / k
+    runs = (k * (claims.cumsum() - claims / 2) / claims.sum()).astype(np.intp)
+    return sample.means(np.eye(k)[:, runs], centers)
 
 
 def _swapped(present: CheapestCenter, rng: Generator) -> tuple[Floats, Floats]:
@@ -121,15 +145,15 @@ def _swapped(present: CheapestCenter, rng: Generator) -> tuple[Floats, Floats]:
     return centers, prices
 
 
-def _anneal(sample: Sample, centers: Floats, prices: Floats, temperature: float) -> CheapestCenter:
+def _anneal(sample: Sample, centers: Floats, prices: Floats, heat: Floats) -> CheapestCenter:
     """Move the centers to the means of shared rows, ever colder; and then make one exact step."""
     weights, last_cost = np.ones(sample.rows.n_rows), np.inf
     for _ in range(MAX_STEPS):
-        problem = Smoothed(sample.costs(centers), weights, temperature * weights, sample.limits)
+        problem = Smoothed(sample.costs(centers), weights, heat, sample.limits)
         prices, shares, _, cost = problem.solve(prices, LOOSE * len(weights))
         centers = sample.means(shares.astype(np.float64), centers)
         if shares.max(axis=0).mean() < COLD:
-            temperature *= COOLING
+            heat = COOLING * heat
         elif last_cost - cost <= SETTLED * abs(cost):
             break
         else:
