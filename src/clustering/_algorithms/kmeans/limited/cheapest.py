@@ -32,7 +32,7 @@ AIM = 0.1
 # that leave more than half of the misplaced weight.
 MAX_FAILURES = 3
 # The exact plan starts with this many rows of each cluster.
-BORDER_ROWS = 30
+BORDER_ROWS = 50
 
 
 @dataclass(frozen=True)

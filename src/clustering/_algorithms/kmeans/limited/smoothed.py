@@ -15,10 +15,10 @@ from clustering._core.types import Floats
 # A share under exp(−this) is nothing, and smaller numbers would slow the arithmetic down.
 FAINTEST = 30.0
 MAX_STEPS = 20
-# The first step changes no price by more than this many temperatures. That reach grows after a
-# step that gains, and retreats after one that loses.
+# The first step changes no price by more than this many temperatures. That reach grows by
+# REACH_FACTOR after a step that gains, and shrinks by it after one that loses.
 FIRST_REACH = 8.0
-GROWTH, RETREAT = 2, 4
+REACH_FACTOR = 4.0
 # Raising all prices alike changes no size, so this share of the largest response damps every step.
 RIDGE = 1e-9
 
@@ -52,9 +52,9 @@ class Smoothed(NamedTuple):
                 break
             trial = self._sharing(self._newton_step(sharing, reach))
             if trial.dual > sharing.dual:
-                sharing, reach = trial, reach * GROWTH
+                sharing, reach = trial, reach * REACH_FACTOR
             else:
-                reach = np.abs(trial.prices - sharing.prices).max() / RETREAT
+                reach = np.abs(trial.prices - sharing.prices).max() / REACH_FACTOR
         return sharing
 
     def _sharing(self, prices: Floats) -> Sharing:

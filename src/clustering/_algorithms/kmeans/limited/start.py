@@ -30,6 +30,7 @@ POOL_ROWS = 1000
 
 # If more centers than this have to move, all are first dealt out anew.
 FEW_CENTERS = 3
+# The rounds in which dealing scales the clusters' sizes until they call for k centers.
 SCALINGS = 30
 # The search ends after k swaps, or this many, that gain less than MIN_GAIN of the inertia.
 MAX_FAILURES = 8
