@@ -64,7 +64,7 @@ def limited(k, room, n, kind=KMeans, **options):
 
 
 def mean_fit(make, X, n_seeds):
-    """The mean processor time and inertia of some fits on one thread, checked against any limits."""
+    """The mean processor time and inertia of some fits on one thread, checked against limits."""
     results = []
     for seed in range(n_seeds):
         with threadpool_limits(1):

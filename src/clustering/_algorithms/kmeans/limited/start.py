@@ -57,7 +57,7 @@ NO_ROWS = 1e-3
 
 
 class Sample(NamedTuple):
-    """Rows of weight 1 that stand for all, with neighbors together, and the limits that they must meet."""
+    """Rows of weight 1 that stand for all, with neighbors together, and the limits for them."""
 
     X: Any
     rows: RowBlocks
