@@ -93,5 +93,35 @@ def beside_dask_ml(data):
             yield row
 
 
+def raw_customers(n_rows):
+    """Fourteen columns as a database gives them: numbers, text, flags, dates, gaps and an ID."""
+    rng = np.random.default_rng(0)
+    group = rng.integers(4, size=n_rows)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 7))).add_prefix("x")
+    X[["x0", "x1", "x2"]] += CENTERS[group, :3]
+    for name in "plan", "region", "channel":
+        level = np.where(rng.random(n_rows) < 0.8, group, rng.integers(6, size=n_rows))
+        X[name] = np.array([f"{name} {letter}" for letter in "abcdef"])[level]
+    X["member"] = rng.random(n_rows) < 0.3
+    X["joined"] = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(1500, size=n_rows), "D")
+    X["visits"] = np.where(rng.random(n_rows) < 0.1, np.nan, rng.poisson(3 + 2 * group))
+    X["id"] = "C" + X.index.astype(str)
+    return X
+
+
+def raw_frame(data):
+    """IHSK on a raw frame, on Dask's local threads and in memory."""
+    X = raw_customers(600_000)
+    fit = IHSK(4, random_state=0).fit
+    with tempfile.TemporaryDirectory() as folder:
+        parts = dd.from_pandas(X, 6)
+        parts.to_parquet(folder)
+        sources = {"in memory": X, "from_pandas": parts, "Parquet": dd.read_parquet(folder)}
+        times = race({source: partial(fit, table) for source, table in sources.items()})
+    for source, time in times.items():
+        ratio = f"{time / times['in memory']:.2f}"
+        yield {"600,000 × 14": source, "time": duration(time), "÷ in memory": ratio}
+
+
 if __name__ == "__main__":
-    main(larger_than_memory, beside_dask_ml)
+    main(raw_frame, larger_than_memory, beside_dask_ml)
