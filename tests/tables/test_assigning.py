@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from clustering import IHSK, KMeans, MeanShift, metrics
+from clustering import IHSK, KMeans, MeanShift, metrics, profile
 from tests.support import B_LABELS, QUICK, B, assert_same_partition
 
 ROWS = pd.DataFrame(B, columns=["a", "b"]).assign(
@@ -132,12 +132,20 @@ def test_partitions_are_read_by_the_names_of_their_columns():
     assert_same_partition(X.assign(k=model.predict(swapped)).compute().k, B_LABELS)
 
 
-def test_weights_and_resamples_follow_the_rows_through_a_shuffle():
+def test_weights_examples_and_resamples_follow_the_rows_through_a_shuffle():
     X = merged_by_hash(dd.from_pandas(ROWS, 4))
     model = KMeans(3, random_state=0).fit(X[FEATURES], sample_weight=X.row)
     expected = KMeans(3, random_state=0).fit(ROWS[FEATURES], sample_weight=ROWS.row)
     assert_allclose(model.cluster_centers_, expected.cluster_centers_)
-    assert metrics.stability(model, X[FEATURES], n_resamples=2).jaccard.tolist() == [1, 1, 1]
+    assert_allclose(profile(model, X, sample_weight=X.row).means[:, :2], model.cluster_centers_)
+    # Rows of two clusters alone have weight, so a stray weight would bring the third back.
+    two = KMeans(2, random_state=0)
+    stable = metrics.stability(two, X[FEATURES], n_resamples=1, sample_weight=X.truth)
+    assert stable.sizes.tolist() == [100, 100]
+    assert stable.jaccard.tolist() == [1, 1]
+
+    steered = IHSK(3, **QUICK).fit(X[FEATURES], examples=X.truth.where(X.row < 20))
+    assert_array_equal(steered.predict(ROWS[FEATURES]), B_LABELS)
 
 
 def test_a_shuffle_of_the_callers_own_choice_still_takes_predictions():
@@ -147,11 +155,17 @@ def test_a_shuffle_of_the_callers_own_choice_still_takes_predictions():
     assert_labeled_right(X.assign(k=labels), 300)
 
 
-def test_values_in_memory_need_rows_whose_order_is_fixed():
+def test_values_by_position_need_rows_whose_order_is_fixed():
     X = dd.from_pandas(ROWS, 4)
     in_order = X.sort_values("row", ascending=False)[FEATURES]
     assert_allclose(metrics.relevance(in_order, B_LABELS[::-1]), metrics.relevance(B, B_LABELS))
     # Forty pieces do not arrive in order by chance.
-    shuffled = dd.from_pandas(ROWS, 40).shuffle("shop", npartitions=2)[FEATURES]
-    with pytest.raises(ValueError, match=r"another order.*persist"):
-        KMeans(3).fit(shuffled, sample_weight=np.arange(300))
+    X = dd.from_pandas(ROWS, 40).shuffle("shop", npartitions=2)
+    calls = [
+        lambda: KMeans(3).fit(X[FEATURES], sample_weight=np.arange(300)),
+        lambda: KMeans(3).fit(X[FEATURES], sample_weight=X.row.to_dask_array()),
+        lambda: IHSK(3).fit(X[FEATURES], examples={"first": [0]}),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match=r"another order.*persist"):
+            call()

@@ -7,13 +7,15 @@ model cannot do without it.
 import pickle
 import re
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
-from clustering import IHSK, KMeans, MeanShift, drift, metrics, plot, profile, rules
+from clustering import IHSK, KMeans, MeanShift, drift, metrics, plot, profile, report, rules
 from clustering._tables.frames import is_lazy, take_columns, take_rows
 from clustering._tables.read import Reader
 from tests.support import QUICK, assert_same_partition
@@ -66,9 +68,24 @@ def check_ihsk(X):
     assert_array_equal(column_of(X, pickle.loads(pickle.dumps(model)).predict(X)), labels)
     assert_array_equal(np.asarray(model.predict_proba(X)).argmax(axis=1), labels)
     assert np.median(column_of(X, model.outlier_score(X))) < 2
+    assert len(model.columns_.to_frame()) == model.n_features_in_
     assert -np.inf < model.score(X) < 0
     assert np.asarray(model.transform(X)).shape == (N_ROWS, model.support_.sum())
     return model
+
+
+def check_steering(X):
+    """Weights and examples come as a user of this container would have them."""
+    weights = 1.0 + (GROUPS == 2)
+    names = np.where(np.arange(N_ROWS) % 10 == 0, np.array(["p", "q", "r"])[GROUPS], None)
+    if is_lazy(X):
+        weights, names = (dd.from_pandas(pd.Series(values), 2) for values in (weights, names))
+    model = IHSK(3, warm_start=True, feature_weights={0: 2}, **QUICK)
+    assert_array_equal(model.fit_predict(X, sample_weight=weights, examples=names), GROUPS)
+    assert_array_equal(model.fit_predict(take_rows(X, SOME_ROWS)), GROUPS[SOME_ROWS])
+    assert model.cluster_names_.tolist() == ["p", "q", "r"]
+    shares = np.bincount(GROUPS, np.asarray(weights))
+    assert_allclose(profile(model, X, sample_weight=weights).shares, shares / shares.sum())
 
 
 def check_explanations(model, X):
@@ -115,6 +132,19 @@ def test_all_kinds_are_read_and_their_rows_taken(container):
 def test_all_kinds_go_through_ihsk_and_its_explanations(container):
     X = container.make(container.names())
     check_explanations(check_ihsk(X), X)
+
+
+@every_container
+def test_all_kinds_can_be_steered(container):
+    check_steering(container.make(container.names()))
+
+
+@every_container
+def test_all_kinds_make_a_report(container, tmp_path):
+    X = container.make(container.names())
+    report(IHSK(3, **QUICK).fit(X), X, title="Shops").save(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert all(words in page for words in ["Shops", *map(str, np.bincount(GROUPS))])
 
 
 @every_container

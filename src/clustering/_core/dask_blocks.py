@@ -1,7 +1,7 @@
 """Blocks that are the partitions of a Dask collection.
 
 Each pass computes the partitions anew, from files or from wherever the caller persisted them,
-unless `cache` has found room to keep them. Per-row state always stays on the workers. Tasks are
+unless `cache` has found room to keep the blocks. Per-row state always stays on the workers. Tasks are
 pure, so the scheduler can rebuild whatever a lost worker held, and releases it all once nothing
 refers to it.
 """
@@ -34,7 +34,7 @@ Convert = Callable[[Any], Floats]
 FAN_IN = 32
 # Blocks are kept if X in float64 is under this share of the workers' memory. That leaves room for
 # a float32 copy, per-row state and the caller's own X, before a worker starts to spill at 60%.
-KEPT_SHARE = 0.2
+KEPT_SHARE = 0.15
 # The memory that is assumed of a worker without a limit, and of Dask's local schedulers.
 ASSUMED_MEMORY = 2**30
 
@@ -68,6 +68,8 @@ class DaskBlocks(RowBlocks):
     # What `map` was given, to be applied within each pass's own task.
     steps: tuple[Step, ...] = ()
     in_memory: bool = False
+    # The same blocks before `cache` kept them.
+    uncached: "DaskBlocks | None" = None
 
     @property
     def n_rows(self) -> int:
@@ -106,10 +108,11 @@ class DaskBlocks(RowBlocks):
         ]
 
     def on_any_part(self, task: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any] | None:
-        """A task as a function of any raw rows; None if it needs what only our blocks have."""
-        if self.convert is None or any(isinstance(value, PerBlock) for value in arguments):
+        """A task as a function of any raw rows; None if it needs the state of our own."""
+        if _has_state(arguments):
             return None
-        return partial(_run, self.convert, self.steps, Step(task, arguments))
+        source = self.uncached or self
+        return partial(_run, source.convert, source.steps, Step(task, arguments))
 
     @property
     def _are_few(self) -> bool:
@@ -122,7 +125,8 @@ class DaskBlocks(RowBlocks):
             return self
         kept = zip(self.partitions, persist(*self._tasks(task, ())), strict=True)
         partitions = [each._replace(rows=block, weights=None) for each, block in kept]
-        return replace(self, partitions=partitions, convert=None, steps=())
+        uncached = self.uncached or self
+        return replace(self, partitions=partitions, convert=None, steps=(), uncached=uncached)
 
     def split(self, values: Any, name: str = "labels") -> PerBlock:
         refuse_other_length(len(values), self.n_rows, name)
@@ -132,7 +136,8 @@ class DaskBlocks(RowBlocks):
 
     def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> "DaskBlocks":
         steps = *self.steps, Step(task, arguments)
-        return replace(self, n_columns=width or self.n_columns, steps=steps)
+        uncached = self.uncached and self.uncached.map(task, *arguments, width=width)
+        return replace(self, n_columns=width or self.n_columns, steps=steps, uncached=uncached)
 
     def revise(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
         return PerBlock(delayed(function)(own, *arguments) for own in state)
@@ -151,7 +156,9 @@ class DaskBlocks(RowBlocks):
     def join(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
-        tasks = self._tasks(partial(_cast, task, dtype), arguments)
+        # A lazy result outlives the call, and should not hold on to the workers' memory.
+        source = self if _has_state(arguments) else self.uncached or self
+        tasks = source._tasks(partial(_cast, task, dtype), arguments)
         sizes = [partition.size for partition in self.partitions]
         return stacked(tasks, [(size, width) if width else (size,) for size in sizes], dtype)
 
@@ -160,6 +167,10 @@ def compute_each(function: Callable[[Any], Any], parts: Sequence[Delayed]) -> tu
     """`function` of each part. It is one node of the graph, which Dask does not look into."""
     shared = delayed(function, traverse=False)
     return compute(*(delayed(_call)(shared, part) for part in parts))
+
+
+def _has_state(arguments: Sequence[Any]) -> bool:
+    return any(isinstance(value, PerBlock) for value in arguments)
 
 
 def _first_look(convert: Convert, task: Callable[[Rows], Any], part: Any) -> tuple[int, int, Any]:

@@ -22,6 +22,7 @@ from clustering._estimators import parameters, steering
 from clustering._estimators.base import Clusterer, warn
 from clustering._estimators.counts import read_candidates
 from clustering._estimators.steering import Examples
+from clustering._tables.frames import beside_rows
 from clustering._tables.learn import refuse_all_set_aside
 from clustering._tables.overview import Overview
 from clustering._tables.read import Reader, Table
@@ -322,7 +323,7 @@ class IHSK(SelectorMixin, Clusterer):
         is_warm = previous is not None
         table = self._read(X, sample_weight, reset=not is_warm, new_levels=is_warm)
         refuse_all_set_aside(table.schema, table.note)
-        given = steering.read_examples(examples, table.rows.n_rows)
+        given = steering.read_examples(beside_rows(examples, X), table.rows.n_rows)
         given = given.of_clusters(list(self._cluster_names)) if is_warm else given
         candidates = self._candidates(table.rows.n_rows, len(given.names), is_warm)
         checks.refuse_too_much(table, candidates.counts[-1], settings, robust)

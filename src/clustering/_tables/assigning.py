@@ -6,23 +6,21 @@ the two. But `assign` also takes a function of the frame. So our arrays can be c
 a series that is computed from the very partitions that it joins.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
-from dask.array.core import Array
 from dask.base import compute
-from dask.delayed import Delayed, delayed
+from dask.delayed import delayed
 from narwhals.dependencies import get_pandas, is_dask_dataframe
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock
 from clustering._core.dask_blocks import DaskBlocks
-from clustering._tables.frames import is_lazy
-from clustering._tables.lazy import empty_like, keeps_its_order
+from clustering._tables.lazy import InOurOrder, empty_like, partitions_of, refuse_misaligned
 
 # The name of our values while they sit among the caller's columns.
 VALUES = "__clustering_values"
@@ -33,16 +31,9 @@ class FrameBlocks(DaskBlocks):
     """The blocks of a frame. What `join` makes of them can become a column of it."""
 
     frame: Any = None
-    # All of its partitions, as `lazy.partitions_of` plans them.
-    parts: Sequence[Delayed] = ()
 
     def split(self, values: Any, name: str = "labels") -> PerBlock:
-        if not is_lazy(values) and not keeps_its_order(self.frame, self.parts):
-            raise ValueError(
-                "X has its rows in another order each time, as it can after a merge or a shuffle, "
-                "so values in memory do not line up with them. Give those as a column of the Dask "
-                "frame, or call X = X.persist() first."
-            )
+        refuse_misaligned(values, self.frame)
         return super().split(values, name)
 
     def join(
@@ -51,16 +42,16 @@ class FrameBlocks(DaskBlocks):
         values = super().join(task, *arguments, dtype=dtype, width=width)
         if width:
             return values
-        result = AssignableArray(values.dask, values.name, values.chunks, values.dtype)  # type: ignore[no-untyped-call]
+        result = AssignableArray.of(values)
         of_rows = self.on_any_part(task, *arguments)
         if of_rows is None:
-            result.as_series = partial(_looked_up, self.frame, self.parts, values)
+            result.as_series = partial(_looked_up, self.frame, values)
         else:
             result.as_series = partial(_column, self.frame, of_rows, dtype)
         return result
 
 
-class AssignableArray(Array):
+class AssignableArray(InOurOrder):
     """A lazy array with a value for each row of a frame."""
 
     as_series: Callable[[], Any]
@@ -109,12 +100,12 @@ def _by_position(_: Any, values: Any) -> Any:
     return values.to_numpy()
 
 
-def _looked_up(frame: Any, parts: Sequence[Delayed], values: Any) -> Any:
+def _looked_up(frame: Any, values: Any) -> Any:
     """Values that hold only for the rows of a fit, as labels under size limits do.
 
     They are gathered, and put in whatever order a shuffle now leaves the rows.
     """
-    values, *hashes = compute(values, *map(delayed(_hashes), parts))
+    values, *hashes = compute(values, *map(delayed(_hashes), partitions_of(frame)[0]))
     by_hash = values[np.concatenate(hashes).argsort(kind="stable")]
 
     own = _column(frame, _hashes, np.uint64).to_frame()

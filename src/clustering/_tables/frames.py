@@ -117,6 +117,17 @@ def as_vector(values: Any) -> Any:
     return values
 
 
+def beside_rows(values: Any, X: Any) -> Any:
+    """What the caller says of X's rows by position, in memory and in the order that we read X."""
+    if values is None or not (is_lazy(values) or is_lazy(X)):
+        return values
+    from clustering._tables import lazy
+
+    if dependencies.is_dask_dataframe(X):
+        lazy.refuse_misaligned(values, X)
+    return lazy.gathered(without_labels(values)) if is_lazy(values) else values
+
+
 def take_rows(X: Any, indices: Ints) -> Any:
     """The rows at these rising positions, in the kind of container that X is."""
     X = in_usual_form(X)

@@ -1,16 +1,25 @@
 """Dask's arrays and frames, as lists of partitions. Importing this needs the `dask` extra."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from dask import config
-from dask.base import compute
+from dask.array.core import Array
+from dask.base import compute, is_dask_collection
 from dask.delayed import Delayed, delayed
 
 from clustering._core.dask_arrays import chunks_of, stacked
 from clustering._core.types import Ints
+
+
+class InOurOrder(Array):
+    """A value for each row of a frame, in the order in which `partitions_of` gives the rows."""
+
+    @classmethod
+    def of(cls, array: Any) -> Any:
+        return cls(array.dask, array.name, array.chunks, array.dtype)  # type: ignore[no-untyped-call]
 
 
 def is_array(collection: Any) -> bool:
@@ -55,11 +64,24 @@ def _planned(frame: Any) -> list[Delayed]:
     return frame.simplify().lower_completely().to_delayed(optimize_graph=False)
 
 
-def keeps_its_order(frame: Any, parts: Sequence[Delayed]) -> bool:
-    """Whether the caller, in computing a frame, gets its rows in the order of our `parts`."""
-    pairs = zip(parts, _planned(frame), strict=True)
+def _is_in_our_order(values: Any) -> bool:
+    """A series is, as we plan its shuffles ourselves. Another array has been planned already."""
+    is_series = is_dask_collection(values) and not is_array(values)
+    return is_series or isinstance(values, InOurOrder)
+
+
+def refuse_misaligned(values: Any, frame: Any) -> None:
+    """Refuse values that go by the caller's order of rows, if a shuffle makes that not ours."""
+    if _is_in_our_order(values):
+        return
+    pairs = zip(partitions_of(frame)[0], _planned(as_promised(frame)), strict=True)
     shuffled = [(ours, theirs) for ours, theirs in pairs if ours.key != theirs.key]
-    return all(compute(*(delayed(_are_equal)(*pair) for pair in shuffled)))
+    if not all(compute(*(delayed(_are_equal)(*pair) for pair in shuffled))):
+        raise ValueError(
+            "X has its rows in another order each time, as it can after a merge or a shuffle, so "
+            "labels, weights or examples by position do not line up with them. Give those as a "
+            "column of the Dask frame, or call X = X.persist() first."
+        )
 
 
 def _are_equal(first: Any, second: Any) -> bool:
@@ -81,7 +103,13 @@ def as_vector(values: Any) -> Any:
     parts, lengths = _measured_partitions(values)
     # Only the lengths matter here: the type is whatever each part turns out to have.
     arrays = [delayed(np.asanyarray)(part) for part in parts]
-    return stacked(arrays, [(length,) for length in lengths], float)
+    vector = stacked(arrays, [(length,) for length in lengths], float)
+    return InOurOrder.of(vector) if _is_in_our_order(values) else vector
+
+
+def gathered(values: Any) -> Any:
+    """A Dask series or array in memory, in the order in which we read rows."""
+    return np.concatenate(compute(*map(delayed(np.asarray), partitions_of(values)[0])))
 
 
 def take_rows(collection: Any, indices: Ints, take: Callable[[Any, Ints], Any]) -> Any:

@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from clustering._core.blocks import PerBlock
 from clustering._core.dask_blocks import Convert, DaskBlocks, Partition, compute_each
 from clustering._core.types import Floats
 from clustering._tables.assigning import FrameBlocks
@@ -60,16 +60,12 @@ class OnDask:
         self._refuse_if_empty(rows.n_rows)
         survey = reduce(operator.add, surveys)
         check.enforce(rows, survey)
-        table = Table(rows, schema, dtype, self.names, first_survey=survey)
-        if sample_weight is None:
-            return table
-
-        if is_lazy(sample_weight):
-            weights = rows.split(as_vector(sample_weight), "sample_weight")
-        else:
-            weights = rows.split(weights_for(sample_weight, rows.n_rows))
-        unit = weight_unit(compute_each(survey_weights, weights))
-        return replace(table, rows=rows.weighted(weights), weight_unit=unit)
+        unit = 1.0
+        if sample_weight is not None:
+            weights = _weights_by_block(sample_weight, rows)
+            rows, unit = rows.weighted(weights), weight_unit(compute_each(survey_weights, weights))
+        rows = rows.cache(lambda block: block)  # So that later passes need not read and encode.
+        return Table(rows, schema, dtype, self.names, weight_unit=unit, first_survey=survey)
 
     def _blocks(self, convert: Convert, n_columns: int) -> DaskBlocks:
         pairs = zip(self.parts, self.sizes, strict=True)
@@ -78,11 +74,17 @@ class OnDask:
             return DaskBlocks(partitions, n_columns, convert)
         # This is a new frame, which `X[name] = values` does not change.
         frame = as_promised(self.X)
-        return FrameBlocks(partitions, n_columns, convert, frame=frame, parts=self.parts)
+        return FrameBlocks(partitions, n_columns, convert, frame=frame)
 
     def _refuse_if_empty(self, n_rows: int) -> None:
         if not n_rows:
             raise ValueError(f"X has no rows, but {self.user} needs at least 1.")
+
+
+def _weights_by_block(sample_weight: Any, rows: DaskBlocks) -> PerBlock:
+    if is_lazy(sample_weight):
+        return rows.split(as_vector(sample_weight), "sample_weight")
+    return rows.split(weights_for(sample_weight, rows.n_rows))
 
 
 def _on_cells(function: Callable[[Cells], Any], user: str, part: Any) -> Any:

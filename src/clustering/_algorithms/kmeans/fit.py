@@ -69,7 +69,6 @@ def kmeans(
     rows: RowBlocks, k: int, settings: Settings, rng: Generator, tick: Tick = silent
 ) -> Result:
     """Run Lloyd's iteration from `n_init` starts, and return the run of least inertia."""
-    rows = rows.cache(lambda block: block)  # Where they must be read, read them once.
     space = Space.of(rows, settings.spherical)
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
 

@@ -40,7 +40,7 @@ from clustering._explain.stability.copies import (
     takes_pairs,
 )
 from clustering._explain.stability.result import Stability, mean_of_known
-from clustering._tables.frames import is_lazy, take_rows
+from clustering._tables.frames import beside_rows, is_lazy, take_rows
 from clustering._tables.weights import survey_weights, weight_unit, weights_for
 
 # A resample has as many rows as a bootstrap sample has distinct ones. It repeats none, since
@@ -74,7 +74,7 @@ def assess(
     """Refit the model on resamples of X, and match each of its clusters in each refit."""
     X = seen_columns(model, X)
     n_rows = X.shape[0] if sparse.issparse(X) else len(X)
-    weights = _checked(sample_weight, n_rows)
+    weights = _checked(beside_rows(sample_weight, X), n_rows)
     _refuse_limits_in_other_units(steps_of(model)[-1], is_weighted=weights is not None)
     fitted, labels = _fitted_and_labels(model, X, weights, rng)
     refuse_other_length(len(labels), n_rows, "labels_")
