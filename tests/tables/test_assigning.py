@@ -159,8 +159,8 @@ def test_values_by_position_need_rows_whose_order_is_fixed():
     X = dd.from_pandas(ROWS, 4)
     in_order = X.sort_values("row", ascending=False)[FEATURES]
     assert_allclose(metrics.relevance(in_order, B_LABELS[::-1]), metrics.relevance(B, B_LABELS))
-    # Forty pieces do not arrive in order by chance.
-    X = dd.from_pandas(ROWS, 40).shuffle("shop", npartitions=2)
+    # Twelve pieces do not arrive in order by chance.
+    X = dd.from_pandas(ROWS, 12).shuffle("shop", npartitions=2)
     calls = [
         lambda: KMeans(3).fit(X[FEATURES], sample_weight=np.arange(300)),
         lambda: KMeans(3).fit(X[FEATURES], sample_weight=X.row.to_dask_array()),

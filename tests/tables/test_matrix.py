@@ -21,7 +21,10 @@ from clustering._tables.read import Reader
 from tests.support import QUICK, assert_same_partition
 from tests.tables.matrix import COLUMNS, COMPLETE_NUMBERS, CONTAINERS, GROUPS, IS_GAP, N_ROWS
 
-pytestmark = pytest.mark.filterwarnings("ignore:Nested values were set aside")
+# The second is of the lists that Dask makes text of.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Nested values were set aside", "ignore:Each cell seems to hold several tags"
+)
 every_container = pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
 every_pair = pytest.mark.parametrize(
     ("container", "name"),
@@ -139,9 +142,15 @@ def test_all_kinds_can_be_steered(container):
     check_steering(container.make(container.names()))
 
 
-@every_container
-def test_all_kinds_make_a_report(container, tmp_path):
-    X = container.make(container.names())
+@pytest.mark.parametrize(
+    "title",
+    [
+        title if title in ("Arrow", "Dask") else pytest.param(title, marks=pytest.mark.thorough)
+        for title in CONTAINERS
+    ],
+)
+def test_all_kinds_make_a_report(title, tmp_path):
+    X = CONTAINERS[title].make(CONTAINERS[title].names())
     report(IHSK(3, **QUICK).fit(X), X, title="Shops").save(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
     assert all(words in page for words in ["Shops", *map(str, np.bincount(GROUPS))])

@@ -90,6 +90,7 @@ def column_names(X: Any) -> list[Any] | None:
 
 def as_sparse(X: Any, from_frame: bool) -> Any:
     """X if it is a sparse matrix; with `from_frame`, a pandas frame of sparse columns as one."""
+    X = in_usual_form(X)
     if from_frame and dependencies.is_pandas_dataframe(X):
         is_sparse = X.shape[1] and all(map(_leaves_out_zeros, X.dtypes))
         return X.sparse.to_coo() if is_sparse else None

@@ -76,7 +76,8 @@ def assess(
     n_rows = X.shape[0] if sparse.issparse(X) else len(X)
     weights = _checked(beside_rows(sample_weight, X), n_rows)
     _refuse_limits_in_other_units(steps_of(model)[-1], is_weighted=weights is not None)
-    fitted, labels = _fitted_and_labels(model, X, weights, rng)
+    given = sample_weight if is_lazy(sample_weight) else weights  # They follow X through a shuffle.
+    fitted, labels = _fitted_and_labels(model, X, given, rng)
     refuse_other_length(len(labels), n_rows, "labels_")
 
     is_counted = np.ones(n_rows, bool) if weights is None else weights > 0
