@@ -10,7 +10,7 @@ from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import squared_norms, tiles
 from clustering._core.rows import Rows
-from clustering._core.sums import SparseSums
+from clustering._core.sums import SparseSums, sums_by_label
 from clustering._core.types import ALL, Floats, Index, Ints
 
 # Plain sums lose few digits while the rows lie within this many times their spread of zero.
@@ -89,8 +89,8 @@ def cluster_means(rows: RowBlocks, labels: PerBlock, near: Floats) -> tuple[Floa
 
 def means_and_shares(points: Floats, labels: Ints, k: int) -> tuple[Floats, Floats]:
     """Each cluster's mean, or 0 if it is empty, and its share of these unweighted points."""
-    totals = tally(DenseRows(points), labels, k, np.zeros(1))
-    return totals.sums / np.maximum(totals.weight, 1)[:, None], totals.weight / len(points)
+    sizes = np.bincount(labels, minlength=k)
+    return sums_by_label(points, labels, k) / np.maximum(sizes, 1)[:, None], sizes / len(points)
 
 
 def weighted_errors(block: Rows, labels: Ints, centers: Floats) -> Floats:
@@ -150,7 +150,7 @@ def _quick_to_reduce(points: Floats) -> Floats:
 
 def exact_box(block: Rows) -> Box:
     """The box of all rows."""
-    if sparse.issparse(block.X):
+    if block.is_sparse:
         return Box(block.X.min(axis=0).toarray().ravel(), block.X.max(axis=0).toarray().ravel())
     first, *rest = (Box.around(block.read(tile)) for tile in tiles(len(block), block.n_columns))
     return sum(rest, first)
@@ -181,32 +181,17 @@ def anchor_of(rows: RowBlocks) -> Floats:
 
 def mean_and_scatter(rows: RowBlocks, anchor: Floats) -> tuple[Floats, float, float]:
     """The mean row, the weighted sum of squared distances from it, and the total weight."""
-    whole = rows.sweep(_Scatter.of, anchor)
-    return anchor + whole.offset, whole.scatter, whole.weight
+    totals = rows.sweep(_tally_as_one, anchor)
+    mean = totals.means(anchor, np.zeros((1, rows.n_columns)))
+    return mean[0], rows.sweep(_scatter_about, mean), float(totals.weight[0])
 
 
-@dataclass(frozen=True)
-class _Scatter:
-    """Some rows' mean less the anchor, their weighted squares about that mean, and their weight."""
+def _tally_as_one(block: Rows, anchor: Floats) -> Totals:
+    return tally(block, np.zeros(len(block), np.intp), 1, anchor).dense()
 
-    offset: Floats
-    scatter: float
-    weight: float
 
-    @classmethod
-    def of(cls, block: Rows, anchor: Floats) -> "_Scatter":
-        labels = np.zeros(len(block), np.int32)
-        totals = tally(block, labels, 1, anchor).dense()
-        weight = float(totals.weight[0])
-        offset = totals.sums / (weight or 1)
-        return cls(offset[0], inertia(block, labels, anchor + offset), weight)
-
-    def __add__(self, other: "_Scatter") -> "_Scatter":
-        weight = self.weight + other.weight
-        share = other.weight / (weight or 1)
-        apart = other.offset - self.offset
-        between = self.weight * share * float(squared_norms(apart))
-        return _Scatter(self.offset + share * apart, self.scatter + other.scatter + between, weight)
+def _scatter_about(block: Rows, mean: Floats) -> float:
+    return inertia(block, np.zeros(len(block), np.intp), mean)
 
 
 def calinski_harabasz(total: float, within: float, shape: tuple[int, int], k: int) -> float:

@@ -416,11 +416,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
                 f"needs n_clusters={self.n_clusters} before there are centers. Give it more rows."
             )
         kind = directions.Directions if self._spherical else Centers
-        return kind.of(
-            self.cluster_centers_,
-            self._spherical,
-            by_column=table.rows.is_sparse and table.rows.n_rows > 1,
-        )
+        by_column = table.rows.is_sparse and table.rows.n_rows > 1
+        return kind.of(self.cluster_centers_, by_column)
 
     @property
     def _n_features_out(self) -> int:

@@ -37,7 +37,7 @@ def on_sphere(block: Rows) -> Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Directions(Centers, tag="directions"):
+class Directions(Centers):
     """Centers of length 1, for rows of any length."""
 
     def label(self, block: Rows) -> Ints:
@@ -49,6 +49,7 @@ class Directions(Centers, tag="directions"):
         return inertia(block, super().label(block), self.points) / 2
 
     def distances(self, block: Rows) -> Floats:
-        table = super().distances(normalized(block))
+        table = self._squares(normalized(block))
+        table /= 2
         table[are_empty(block)] = 1
         return table

@@ -13,20 +13,19 @@ from clustering._core.units import in_unit, unit_for_points
 
 
 @dataclass(frozen=True, eq=False)
-class Centers(Model, tag="centers"):
-    """Each row belongs to the nearest center. Under the cosine metric, rows come at length 1."""
+class Centers(Model):
+    """Each row belongs to the nearest center."""
 
     # Divided by `unit`, as rows are before they are compared.
     points: Floats
     unit: float
-    spherical: bool
 
     @classmethod
-    def of(cls, centers: Floats, spherical: bool, by_column: bool) -> "Centers":
+    def of(cls, centers: Floats, by_column: bool) -> "Centers":
         """From centers in the caller's units. Many sparse rows want them stored `by_column`."""
         points = np.asarray(centers, np.float64, "F" if by_column else "C")
         unit = unit_for_points(points)
-        return cls(points if unit == 1 else points / unit, unit, spherical)
+        return cls(points if unit == 1 else points / unit, unit)
 
     def label(self, block: Rows) -> Ints:
         return in_unit(block, self.unit).nearest(self.points)
@@ -36,15 +35,13 @@ class Centers(Model, tag="centers"):
         return inertia(in_unit(block, self.unit), self.label(block), self.points)
 
     def distances(self, block: Rows) -> Floats:
-        """The (rows, centers) table of Euclidean or cosine distances, in the caller's units."""
-        block = in_unit(block, self.unit)
+        """The (rows, centers) table of distances, in the caller's units."""
+        table = self._squares(in_unit(block, self.unit))
+        np.sqrt(table, out=table)
+        return table if self.unit == 1 else table * self.unit
+
+    def _squares(self, block: Rows) -> Floats:
         table = np.empty((len(block), len(self.points)))
         for tile in tiles(len(block), len(self.points) * (1 if block.is_sparse else 4)):
-            squares = block.distances(self.points, tile).T
-            if self.spherical:
-                np.divide(squares, 2, out=table[tile])
-            else:
-                np.sqrt(squares, out=table[tile])
-        if self.unit != 1 and not self.spherical:
-            table *= self.unit
+            table[tile] = block.distances(self.points, tile).T
         return table

@@ -61,7 +61,7 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
     sample = space.prepare(sampled(rows, sample_size(k), rng))
     n_seeds = k + _affordable(2 * k, k, rows.n_columns)
     seeds = roulette(sample, n_seeds, rng, n_trials=1, doubling=True)
-    best = _settle(sample, space, _squeezed(sample, space, sample.take(seeds), k))
+    best = _squeeze(sample, space, sample.take(seeds), k)
     if sample.n_rows == rows.n_rows:
         return _improve(sample, space, best, rng)
 
@@ -82,8 +82,7 @@ def _improve(sample: RowBlocks, space: Space, best: Trial, rng: Generator) -> Fl
     k = len(best.centers)
     least_gain = max(MIN_GAIN, MIN_GAIN_EACH * k)
     while error := best.errors.sum():
-        centers = _squeezed(sample, space, _with_spares(sample, space, best, rng), k)
-        trial = _settle(sample, space, centers)
+        trial = _squeeze(sample, space, _with_spares(sample, space, best, rng), k)
         gain = 1 - trial.errors.sum() / error
         if gain > 0:
             best = trial
@@ -107,13 +106,14 @@ def _affordable(n_spares: int, k: int, n_columns: int) -> int:
     return max(min(n_spares, SPARE_ENTRIES // n_columns), k // 2, 2)
 
 
-def _squeezed(sample: RowBlocks, space: Space, centers: Floats, k: int) -> Floats:
-    """Let too many centers take one step, and merge their clusters down to k."""
+def _squeeze(sample: RowBlocks, space: Space, centers: Floats, k: int) -> Trial:
+    """Let too many centers take one step, merge their clusters down to k, and let those settle."""
     totals = lloyd(sample, space, centers, max_iter=1).assignment.totals
     centers, weights = totals.means(space.anchor, centers), totals.weight
     del totals  # Beside sparse rows, each table of centers is much of the memory.
     centers = ward_merge(centers, weights, k)
-    return space.project(centers, centers)
+    centers = space.project(centers, centers)
+    return _settle(sample, space, centers)
 
 
 def _settle(sample: RowBlocks, space: Space, centers: Floats) -> Trial:
