@@ -33,7 +33,6 @@ examples: .venv/has-dev
 bench: .venv/has-bench
 	for name in raw ihsk trust verdict paper kmeans kmeans_jobs mean_shift helpers on_dask; do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; done
-	$(BIN)/python -m benchmarks.picture
 
 # The slow tests; then the property tests, with many more examples and fresh random ones.
 thorough: .venv/has-test

@@ -1,6 +1,5 @@
-"""KMeans beside scikit-learn, faiss, scikit-learn-intelex and bkmeans."""
+"""KMeans beside scikit-learn; and faiss, scikit-learn-intelex and bkmeans, if installed."""
 
-import sysconfig
 from functools import partial
 from importlib.util import find_spec
 from time import perf_counter, sleep
@@ -17,8 +16,8 @@ from benchmarks.data import blobs, count_classes, documents
 from benchmarks.harness import duration, main, peak_megabytes, timed
 from clustering import KMeans
 
-QUALITY = "s1 s3 a1 a3 unbalance r15 birch1"
-CORES = cpu_count()
+SMALL = "iris wine wdbc r15 digits segment a1 s3"
+QUALITY = "s1 s3 a1 a3 unbalance r15"
 
 
 def first_centers(X, k):
@@ -38,23 +37,28 @@ def finds_every_cluster(X, y, centers):
     return all(len(set(pairwise_distances_argmin(a, b))) == len(b) for a, b in pairs)
 
 
-def in_bursts(runs, seconds=0.25):
-    """Each run's least time in three bursts of calls, with a rest before each.
+def in_bursts(runs, seconds=0.03):
+    """Each run's least time in two bursts of calls, with a rest before each.
 
     Libraries' idle threads spin for a while, and would take a core from a short call of the next.
     """
     best = dict.fromkeys(runs, np.inf)
-    for name in [*runs] * 3:
-        sleep(0.2)
+    for name in [*runs] * 2:
+        sleep(0.1)
         end = perf_counter() + seconds
+        best[name] = min(best[name], timed(runs[name])[0])
         while perf_counter() < end:
             best[name] = min(best[name], timed(runs[name])[0])
     return best
 
 
-def workloads(data):
-    yield from data.lloyd_workloads()
-    yield "sparse", documents(), 20
+def small_tables(data):
+    return [(name, X, count_classes(y)) for name, X, y in data.each(SMALL)]
+
+
+def large_tables(data):
+    dense = [table for table in data.lloyd_workloads() if table[0] != "digits"]
+    return [*dense, ("text", documents(), 20)]
 
 
 def titled(name, X, k):
@@ -62,49 +66,42 @@ def titled(name, X, k):
 
 
 def lloyd(data):
-    """Up to 50 iterations from the same centers: a peer's time ÷ ours (its inertia ÷ ours)."""
-    for name, X, k in workloads(data):
+    """Up to 50 iterations from the same centers: a peer's time ÷ ours."""
+    others = [peer for peer in peers.lloyds(np.empty(0)) if peer not in ("ours", "lloyd", "elkan")]
+    for name, X, k in [*small_tables(data), *large_tables(data)]:
         start = first_centers(X, k)
-        n_iter = KMeans(k, init=start, max_iter=50, tol=0).fit(X).n_iter_
+        n_iter = 50 if X.shape[0] > 5000 else KMeans(k, init=start, tol=0).fit(X).n_iter_
         runs = {
-            peer: partial(run, X, start, n_iter, CORES) for peer, run in peers.lloyds(X).items()
+            who: partial(run, X, start, n_iter, cpu_count()) for who, run in peers.lloyds(X).items()
         }
-        first = {peer: timed(run) for peer, run in runs.items()}
-        errors = {peer: inertia(X, centers) for peer, (_, centers) in first.items()}
-        slower, faster = sorted(["lloyd", "elkan"], key=lambda peer: -first[peer][0])
-        if first[slower][0] > 1:  # A short first run may only have been cold.
-            del runs[slower]
-        times = in_bursts(runs, 0.4)
-        faster = min(faster, slower, key=lambda peer: times.get(peer, np.inf))
+        times = in_bursts(runs)
+        times["scikit-learn"] = min(times["lloyd"], times["elkan"])
         row = {"data": titled(name, X, k), "ours": duration(times["ours"])}
-        for heading, peer in {
-            "scikit-learn": faster,
-            "faiss": "faiss",
-            "intelex": "intelex",
-        }.items():
-            row[heading] = "–"
-            if peer in times:
-                ratios = times[peer] / times["ours"], errors[peer] / errors["ours"]
-                row[heading] = "{:.2f} ({:.3f})".format(*ratios)
+        for peer in "scikit-learn", *others:
+            row[peer] = f"{times[peer] / times['ours']:.2f}" if peer in times else "–"
         yield row
 
 
+def _fit_seeds(fit, X, k, n_seeds):
+    return [fit(X, k, seed) for seed in range(n_seeds)]
+
+
 def default_fit(data):
-    """Each library's default fit, over 3 seeds: a peer's time ÷ ours (its inertia ÷ ours)."""
-    for name, X, k in [*workloads(data), ("long", blobs(2_000_000, 3, 50, spread=6)[0], 50)]:
-        fits = peers.default_fits(X)
-        seconds, errors = dict.fromkeys(fits, 0), dict.fromkeys(fits, 0)
-        for seed in range(3):
-            for who, fit in fits.items():
-                sleep(0.05)  # OpenMP and BLAS threads spin for a while after their work.
-                time, centers = timed(partial(fit, X, k, seed))
-                seconds[who] += time
-                errors[who] += inertia(X, centers)
-        row = {"data": titled(name, X, k), "ours": duration(seconds["ours"] / 3)}
-        for peer in "scikit-learn", "faiss":
+    """Each library's default fit: a peer's time ÷ ours (its inertia ÷ ours)."""
+    others = [peer for peer in peers.default_fits(np.empty(0)) if peer != "ours"]
+    large = [table for table in large_tables(data) if table[0] != "embedding"]
+    for name, X, k in [*small_tables(data), *large]:
+        n_seeds = 10 if X.shape[0] <= 5000 else 2
+        times, errors = {}, {}
+        for who, fit in peers.default_fits(X).items():
+            sleep(0.1)
+            times[who], found = timed(partial(_fit_seeds, fit, X, k, n_seeds))
+            errors[who] = sum(inertia(X, centers) for centers in found)
+        row = {"data": titled(name, X, k), "ours": duration(times["ours"] / n_seeds)}
+        for peer in others:
             row[peer] = "–"
-            if peer in fits:
-                ratios = seconds[peer] / seconds["ours"], errors[peer] / errors["ours"]
+            if peer in times:
+                ratios = times[peer] / times["ours"], errors[peer] / errors["ours"]
                 row[peer] = "{:.2f} ({:.3f})".format(*ratios)
         yield row
 
@@ -117,21 +114,20 @@ def _trials(make, X, y, n_seeds):
 
 
 def quality(data):
-    """Runs that find every cluster, and their time: 20 seeds, or 3 for the slow peers."""
+    """Runs that find every cluster, and their median time: 20 seeds, or 5 for the slow peers."""
     makers = {
         "ours": (lambda k, seed: KMeans(k, random_state=seed), 20),
         "scikit-learn": (lambda k, seed: sklearn.cluster.KMeans(k, random_state=seed), 20),
-        "with `n_init=10`": (lambda k, s: sklearn.cluster.KMeans(k, n_init=10, random_state=s), 3),
+        "with `n_init=10`": (lambda k, s: sklearn.cluster.KMeans(k, n_init=10, random_state=s), 5),
     }
     if find_spec("bkmeans"):
         from bkmeans import BKMeans
 
-        makers["bkmeans"] = lambda k, seed: BKMeans(n_clusters=k, random_state=seed), 3
+        makers["bkmeans"] = lambda k, seed: BKMeans(n_clusters=k, random_state=seed), 5
     for name, X, y in data.or_blobs(QUALITY):
         results = {who: _trials(make, X, y, n_seeds) for who, (make, n_seeds) in makers.items()}
         row = {who: f"{found:.0%}, {duration(time)}" for who, (found, _, time) in results.items()}
-        ratio = results["ours"][2] / results["with `n_init=10`"][2]
-        yield {"data": name, **row, "our time ÷ `n_init=10`": f"{ratio:.2f}"}
+        yield {"data": name, **row}
 
 
 def seeders(data):
@@ -163,57 +159,44 @@ def _on_threads(count, run):
 
 
 def threads(data):
-    """Two threads against one, beside what a bare matrix product gains in the same run."""
-    square = np.ones((1500, 1500), np.float32)
-    long = [("long", blobs(2_000_000, d, 50, spread=6)[0], 50) for d in (3, 32)]
-    for name, X, k in [*workloads(data), *long]:
-        model = KMeans(k, init=first_centers(X, k), max_iter=20 if name == "long" else 50, tol=0)
+    """Two threads against one, over 10 iterations, beside what a bare matrix product gains."""
+    square = np.ones((1000, 1000), np.float32)
+    for n, d, k in (20_000, 16, 26), (200_000, 32, 50), (1_000_000, 3, 50):
+        X = blobs(n, d, k, spread=6)[0]
+        model = KMeans(k, init=first_centers(X, k), max_iter=10, tol=0)
         jobs = {"fit": partial(model.fit, X), "product": lambda: square @ square}
         runs = {(j, t): partial(_on_threads, t, run) for j, run in jobs.items() for t in (1, 2)}
-        times = in_bursts(runs, 0.1)
+        times = in_bursts(runs)
         yield {
-            "data": titled(name, X, k),
-            "one thread": duration(times["fit", 1]),
-            "two": duration(times["fit", 2]),
+            "data": titled("blobs", X, k),
             "speed-up": f"{times['fit', 1] / times['fit', 2]:.2f}",
             "a product's": f"{times['product', 1] / times['product', 2]:.2f}",
         }
 
 
-def free_threads(data):
-    """The same table, under a Python without the GIL."""
-    return threads(data)
-
-
 def predict(data):
-    """A peer's time ÷ ours, with the same centers. The peer is scikit-learn unless it is named."""
-    for name, X, k in workloads(data):
+    """scikit-learn's time ÷ ours, with the same centers."""
+    narrow = "blobs", blobs(400_000, 4, 20, spread=3)[0], 20
+    for name, X, k in [narrow, *(table for table in large_tables(data) if table[0] != "birch1")]:
         start = first_centers(X, k)
         ours, theirs = (
-            kind(k, init=start, n_init=1, max_iter=2).fit(X)
+            kind(k, init=start, n_init=1, max_iter=2).fit(X[:5000])
             for kind in (KMeans, sklearn.cluster.KMeans)
         )
-        runs = {"ours": partial(ours.predict, X), "theirs": partial(theirs.predict, X)}
-        if find_spec("faiss") and not sparse.issparse(X):
-            runs["faiss"] = partial(peers.faiss_labels, X, ours.cluster_centers_)
-        times = in_bursts(runs)
-        row = {"data": name, "ours": duration(times["ours"])}
-        row["all rows"] = f"{times['theirs'] / times['ours']:.2f}"
-        row["faiss"] = f"{times['faiss'] / times['ours']:.2f}" if "faiss" in times else "–"
-        for heading, method, rows in ("one row", "predict", X[:1]), ("`transform`", "transform", X):
-            times = in_bursts({m: partial(getattr(m, method), rows) for m in (ours, theirs)}, 0.1)
+        row = {"data": titled(name, X, k)}
+        calls = {"all rows": ("predict", X), "one row": ("predict", X[:1])}
+        for heading, (method, rows) in (calls | {"`transform`": ("transform", X)}).items():
+            times = in_bursts({m: partial(getattr(m, method), rows) for m in (ours, theirs)})
             row[heading] = f"{times[theirs] / times[ours]:.2f}"
         yield row
 
 
 def memory(data):
     """The peak of a default fit, beyond X."""
-    shapes = (2_000_000, 3, 50), (500_000, 2, 1000), (1_000_000, 32, 50)
-    long = [("long", blobs(n, d, k, spread=6)[0], k) for n, d, k in shapes]
-    for name, X, k in [*workloads(data), *long]:
+    for name, X, k in [*large_tables(data), ("blobs", blobs(2_000_000, 3, 50, spread=6)[0], 50)]:
         size = (X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes) / 1e6
-        peak = peak_megabytes(partial(KMeans(k, max_iter=10, random_state=0).fit, X))
-        yield {"data": titled(name, X, k), "X, MB": f"{size:.1f}", "extra MB": f"{peak:.1f}"}
+        peak = peak_megabytes(partial(KMeans(k, max_iter=5, random_state=0).fit, X))
+        yield {"data": titled(name, X, k), "X, MB": f"{size:.1f}", "peak ÷ X": f"{peak / size:.1f}"}
 
 
 def growth(data):
@@ -226,7 +209,4 @@ def growth(data):
 
 
 if __name__ == "__main__":
-    if sysconfig.get_config_var("Py_GIL_DISABLED"):
-        main(free_threads)
-    else:
-        main(lloyd, default_fit, quality, seeders, threads, predict, memory, growth)
+    main(lloyd, default_fit, quality, seeders, threads, predict, memory, growth)

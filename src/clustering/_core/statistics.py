@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.dense_rows import DenseRows
-from clustering._core.distances import squared_norms, tiles
+from clustering._core.distances import tiles
 from clustering._core.rows import Rows
 from clustering._core.sums import SparseSums, sums_by_label
 from clustering._core.types import ALL, Floats, Index, Ints

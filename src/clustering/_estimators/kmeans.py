@@ -53,7 +53,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         clearly apart wins, with a warning if it is the largest. "auto" tries 2 to 10, and goes on
         up to 128 if there are signs of more.
     init : {"auto", "k-means++", "random", "tournament"}, array or callable, default="auto"
-        Where the centers start. "auto" seeds too many and merges them, which beats ten
+        Where the centers start. "auto" seeds too many and merges them, in place of many
         restarts of k-means++. The other names run exactly that textbook seeder: the roulette
         wheel, Forgy's random rows, or tournaments. An array of shape (n_clusters, n_features)
         gives the centers and their order. A callable is called as
