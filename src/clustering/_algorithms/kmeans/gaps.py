@@ -33,7 +33,7 @@ NEIGHBORS = 8
 MAX_COLUMNS = 4
 # Horizons measure all pairs of centers in each step, which must be little beside the rows' work.
 MIN_ROWS_EACH = 100
-MAX_CENTERS = 512
+MAX_CENTERS = 1024
 
 
 class Decay(NamedTuple):
