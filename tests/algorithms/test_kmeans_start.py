@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.metrics import adjusted_rand_score
 
 from clustering import KMeans
@@ -16,6 +16,7 @@ from clustering._algorithms.kmeans.seeding import roulette
 from clustering._algorithms.textbook import kmeans as textbook
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.sampling import gather, sampled
+from clustering._core.sparse_rows import SparseRows
 from tests.support import means_of
 
 CLOUD = np.random.default_rng(0).normal(size=(6000, 2))
@@ -124,3 +125,19 @@ def test_spares_find_small_clusters_in_many_noisy_columns():
         X = rng.normal(size=(6, 150))[y] + 1.4 * rng.normal(size=(len(y), 150))
         n_found += adjusted_rand_score(y, KMeans(6, random_state=seed).fit_predict(X)) == 1
     assert n_found >= 6
+
+
+def test_spares_split_topics_of_sparse_text_that_share_a_center():
+    rng = np.random.default_rng(0)
+    topics = np.arange(1200) % 3
+    is_on_topic = rng.random((1200, 60)) < 0.2
+    words = np.where(is_on_topic, 30 * topics[:, None], 100)
+    words += rng.integers(np.where(is_on_topic, 30, 5000))
+    X = sparse.csr_array((np.ones(words.size), (np.arange(1200).repeat(60), words.ravel())))
+    rows = ArrayBlocks.of(X)
+    space = Space.of(rows)
+    wasted = np.array([X[topics < 2].mean(axis=0), X[topics == 2].mean(axis=0), X[[0]].sum(0)])
+    for seed in range(5):
+        stuck = start._settle(rows, space, wasted)
+        centers = start._improve(rows, space, stuck, np.random.default_rng(seed))
+        assert adjusted_rand_score(topics, rows.join(SparseRows.nearest, centers, dtype=int)) > 0.95

@@ -132,14 +132,13 @@ def test_light_rows_keep_their_mean_when_a_very_heavy_one_leaves():
     assert_allclose(after.means(), [[0.2], [4]])
 
 
-def test_gaps_stop_at_the_horizons_which_never_shrink():
+def test_gaps_stop_at_the_horizons():
     X = np.random.default_rng(0).random((5000, 2))
     centers, horizons = X[:40], np.full(40, 0.1)
     labels = oracles.nearest(X, centers)
     found = DenseRows(X).nearest_with_bounds(centers, labels)
     most = np.maximum(0.1 - 2 * np.linalg.norm(X - centers[labels], axis=1), 0)
     assert (gaps.Decay(np.zeros(40), horizons).gaps_of(found) <= most).all()
-    assert_array_equal(gaps.decay(centers / 1000, np.ones(40), horizons).horizons, horizons)
 
 
 def test_merged_duplicates_keep_their_weights():

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from clustering._core import distances
 from clustering._core.dense_rows import DenseRows
-from clustering._core.duplicates import distinct_rows, group_duplicates
+from clustering._core.duplicates import group_duplicates
 from clustering._core.sparse_rows import SparseRows
 from tests.support import seeds, tables
 
@@ -89,9 +89,7 @@ def test_equal_rows_are_grouped(X):
     first, groups = group_duplicates(X)
     assert_array_equal(X[first][groups], X)
     assert len(first) == len(expected)
-    rows, weights, place = distinct_rows(X, np.ones(len(X)))
-    assert_array_equal(rows[place], X)
-    assert_array_equal(weights, counts)
+    assert sorted(np.bincount(groups)) == sorted(counts)
 
 
 def test_zeros_of_either_sign_are_equal():

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -133,3 +135,9 @@ def test_assigned_centers_predict():
     model = KMeans(2)
     model.cluster_centers_ = np.array([[5.0], [0.0]])
     assert model.predict([[1], [4]]).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("init", INITS)
+def test_a_pickle_holds_no_value_of_a_training_row(init):
+    stored = pickle.dumps(KMeans(3, init=init, random_state=0).fit(B))
+    assert not any(value.tobytes() in stored for value in B.ravel())

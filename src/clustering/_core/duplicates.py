@@ -77,17 +77,6 @@ def _order_by_key(X: Floats) -> Ints:
     return (tagged & low_bits).astype(np.intp)
 
 
-def distinct_rows(X: Floats, weights: Floats) -> tuple[Floats, Floats, Ints]:
-    """The distinct rows in sorted order, their summed weights, and each row's place among them."""
-    order = np.lexsort(X.T[::-1])
-    rows = X[order]
-    first = np.ones(len(X), bool)
-    first[1:] = (rows[1:] != rows[:-1]).any(axis=1)
-    place = np.empty(len(X), np.intp)
-    place[order] = np.cumsum(first) - 1
-    return rows[first], np.bincount(place, weights).astype(float), place
-
-
 def _keys(X: Floats) -> NDArray[np.uint64]:
     """A 64-bit hash of each row."""
     multipliers = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64)

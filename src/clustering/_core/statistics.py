@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.distances import tiles
+from clustering._core.distances import squared_norms, tiles
 from clustering._core.rows import Rows
 from clustering._core.sums import SparseSums, sums_by_label
 from clustering._core.types import ALL, Floats, Index, Ints
@@ -179,17 +179,18 @@ def anchor_of(rows: RowBlocks) -> Floats:
 
 def mean_and_scatter(rows: RowBlocks, anchor: Floats) -> tuple[Floats, float, float]:
     """The mean row, the weighted sum of squared distances from it, and the total weight."""
-    totals = rows.sweep(_tally_as_one, anchor)
-    mean = totals.means(anchor, np.zeros((1, rows.n_columns)))
-    return mean[0], rows.sweep(_scatter_about, mean), float(totals.weight[0])
+    offsets, scatters, weights = map(np.array, zip(*rows.sweep(_scatter, anchor), strict=True))
+    offset = weights @ offsets / (weights.sum() or 1)
+    between_blocks = weights @ squared_norms(offsets - offset)
+    return anchor + offset, float(scatters.sum() + between_blocks), float(weights.sum())
 
 
-def _tally_as_one(block: Rows, anchor: Floats) -> Totals:
-    return tally(block, np.zeros(len(block), np.intp), 1, anchor).dense()
-
-
-def _scatter_about(block: Rows, mean: Floats) -> float:
-    return inertia(block, np.zeros(len(block), np.intp), mean)
+def _scatter(block: Rows, anchor: Floats) -> list[tuple[Floats, float, float]]:
+    """The block's mean less the anchor, its weighted squares about that mean, and its weight."""
+    labels = np.zeros(len(block), np.intp)
+    totals = tally(block, labels, 1, anchor).dense()
+    offset = totals.sums / (totals.weight[0] or 1)
+    return [(offset[0], inertia(block, labels, anchor + offset), totals.weight[0])]
 
 
 def calinski_harabasz(total: float, within: float, shape: tuple[int, int], k: int) -> float:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clustering._core.blocks import RowBlocks
-from clustering._core.distances import squared_distances
+from clustering._core.distances import squared_distances, squared_norms
 from clustering._core.float32 import REACH
 from clustering._core.rows import Bounded
 from clustering._core.types import Floats, Ints
@@ -27,7 +27,7 @@ PAIR_COLUMNS = 12
 # Gaps are float32. This share of a length is more than the few roundings that it goes through.
 ROUNDING = 2.0**-21
 
-# A horizon takes in at least this many other centers.
+# A horizon takes in this many other centers at first.
 NEIGHBORS = 8
 # With more columns, a row is too far from its own center for H − 2r to be positive.
 MAX_COLUMNS = 4
@@ -62,22 +62,22 @@ def are_worth_keeping(rows: RowBlocks, k: int) -> bool:
     return rows.n_rows * k * (rows.n_columns + PAIR_COLUMNS) >= LARGE_STEP
 
 
-def first_horizons(rows: RowBlocks, centers: Floats) -> Floats | None:
-    """Horizons of 0, which will grow; or None where they would cost more than they save."""
+def horizons_of(rows: RowBlocks, centers: Floats) -> Floats | None:
+    """A horizon for each center to keep, or None where they would cost more than they save."""
     k, d = centers.shape
-    are_many = 4 * NEIGHBORS <= k <= min(rows.n_rows / MIN_ROWS_EACH, MAX_CENTERS)
-    return np.zeros(k) if are_many and d <= MAX_COLUMNS else None
+    if d > MAX_COLUMNS or not 4 * NEIGHBORS <= k <= min(rows.n_rows / MIN_ROWS_EACH, MAX_CENTERS):
+        return None
+    squares = squared_distances(centers, centers)
+    return np.sqrt(np.partition(squares, NEIGHBORS, axis=1)[:, NEIGHBORS])
 
 
-def decay(centers: Floats, moves: Floats, horizons: Floats | None) -> Decay:
-    """The decay from moves of these lengths, which ended at these centers."""
+def decay(before: Floats, centers: Floats, horizons: Floats | None) -> Decay:
+    """The decay from a move of the centers."""
+    moves = np.sqrt(squared_norms(centers - before))
     if horizons is None:
         return Decay(moves + moves.max(), None)
-    apart = np.sqrt(squared_distances(centers, centers))
-    # A horizon grows to take in its neighbors. To shrink one would break the old gaps.
-    horizons = np.maximum(horizons, np.partition(apart, NEIGHBORS, axis=1)[:, NEIGHBORS])
-    moves_within = moves * (apart <= horizons[:, None])
-    return Decay(moves + moves_within.max(axis=1), horizons)
+    is_within = squared_distances(centers, centers) <= horizons[:, None] ** 2
+    return Decay(moves + (moves * is_within).max(axis=1), horizons)
 
 
 def _in_float32(lengths: Floats) -> Floats:

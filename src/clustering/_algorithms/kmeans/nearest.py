@@ -11,7 +11,6 @@ import numpy as np
 from clustering._algorithms.kmeans import gaps
 from clustering._algorithms.kmeans.assignment import Assignment, Space
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.distances import squared_norms
 from clustering._core.rows import Rows
 from clustering._core.statistics import Totals, tally, tally_moves
 from clustering._core.types import Floats, Ints
@@ -68,20 +67,17 @@ class SkippingRows(NearestCenter):
     def after(cls, plain: NearestCenter) -> "SkippingRows":
         """The first moves would use up any gap, so all begin at 0."""
         none = plain.rows.revise(plain.labels, np.zeros_like, np.float32)
-        horizons = gaps.first_horizons(plain.rows, plain.centers)
+        horizons = gaps.horizons_of(plain.rows, plain.centers)
         return cls(**vars(plain), row_gaps=none, horizons=horizons)
 
     def moved_to(self, centers: Floats) -> "SkippingRows":
-        moves = np.sqrt(squared_norms(centers - self.centers))
-        decay = gaps.decay(centers, moves, self.horizons)
+        decay = gaps.decay(self.centers, centers, self.horizons)
         states, change = self.rows.advance(
             _reassign_some, self.labels, self.row_gaps, centers, decay, self.space.anchor
         )
         labels, row_gaps = states.field(0), states.field(1)
         totals = self._totals(labels, change)
-        return SkippingRows(
-            self.rows, self.space, centers, labels, totals, row_gaps, decay.horizons
-        )
+        return SkippingRows(self.rows, self.space, centers, labels, totals, row_gaps, self.horizons)
 
     def renumbered(self, order: Ints) -> Assignment:
         horizons = None if self.horizons is None else self.horizons[order]
