@@ -35,6 +35,8 @@ NATIVE = {
     "moments": [*MOMENTS, *(MOMENTS - pd.Timedelta(1, "ms")), pd.NaT],
     "zoned": [*MOMENTS.tz_localize("UTC").tz_convert("Europe/Oslo"), pd.NaT],
     "zoned days": DAYS.tz_localize("America/Lima"),
+    "ends of days": DAYS.append(DAYS - pd.Timedelta(1, "us")).tz_localize("Asia/Tokyo"),
+    "large codes": pd.Categorical([2**60, 2**60 + 1, 2**60 + 2, 7]),
     "digit dates": [*map(int, DAYS.strftime("%Y%m%d")), 0],
     "digit months": [*map(int, pd.date_range("2020", periods=15, freq="MS").strftime("%Y%m"))],
     "times": [*(dt.time((19 + hour) % 24) for hour in STEPS.tolist()), None],

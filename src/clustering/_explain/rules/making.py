@@ -12,8 +12,10 @@ from clustering._tables.schema import Kind
 
 # By default there are no more rules than this for each cluster,
 RULES_PER_CLUSTER = 3
-# and then as few as label within this share of the rows as well.
-NEARLY = 0.01
+# and each must be worth this share of an average cluster's rows,
+WORTH_SHARE = 0.01
+# and more than this many rows, as it would otherwise only retell some accident of the table.
+WORTH_ROWS = 2
 # The tree that is cut back has this many leaves for each cluster, so that none goes without.
 LEAVES_PER_CLUSTER = 4
 # A small cluster weighs at least this part of an even share, or no split would be spent on it.
@@ -33,10 +35,10 @@ def make_tree(examples: Examples, habits: Sequence[Habits], max_rules: int | Non
         return labeled(Tree({}, {0: 0}), examples)
     is_category = [each.column.kind == Kind.CATEGORY for each in habits]
     large = grow(examples, is_category, max(budget, LEAVES_PER_CLUSTER * k))
-    allowed = [
-        (tree, right) for tree, right in prunings(large, examples) if len(tree.leaves) <= budget
-    ]
-    slack = (1e-9 if max_rules else NEARLY) * examples.weights.sum()
-    enough = max(right for _, right in allowed) - slack
-    smallest = [tree for tree, right in allowed if right >= enough][-1]
-    return tidied(smallest, examples, habits)
+    allowed = [each for each in prunings(large, examples) if len(each.tree.leaves) <= budget]
+
+    share = max(WORTH_SHARE / k, WORTH_ROWS / len(examples.codes))
+    # With a budget of the caller's, any gain will do that is more than an error of rounding.
+    price = (1e-9 if max_rules else share) * examples.weights.sum()
+    best = max(reversed(allowed), key=lambda each: each.right - price * len(each.tree.leaves))
+    return tidied(best.tree, examples, habits)

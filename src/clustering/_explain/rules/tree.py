@@ -116,8 +116,15 @@ def labeled(tree: Tree, examples: Examples) -> Tree:
     return replace(tree, leaves=dict(zip(nodes, clusters[chosen].tolist(), strict=True)))
 
 
-def prunings(tree: Tree, examples: Examples) -> Iterator[tuple[Tree, float]]:
-    """Ever smaller trees, down to a leaf for each cluster, and the weight that each gets right.
+class Pruning(NamedTuple):
+    """A tree, and the weight of the examples that it labels right."""
+
+    tree: Tree
+    right: float
+
+
+def prunings(tree: Tree, examples: Examples) -> Iterator[Pruning]:
+    """Ever smaller trees, down to a leaf for each cluster.
 
     Each step drops the leaf that is missed least.
     """
@@ -128,7 +135,7 @@ def prunings(tree: Tree, examples: Examples) -> Iterator[tuple[Tree, float]]:
     # What dropping a leaf would cost. It is kept until a step could change it.
     losses: dict[int, float] = {}
     while True:
-        yield tree, right
+        yield Pruning(tree, right)
         n_leaves = Counter(tree.leaves.values())
         spare = [leaf for leaf, cluster in tree.leaves.items() if n_leaves[cluster] > 1]
         if not spare:

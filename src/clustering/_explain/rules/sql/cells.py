@@ -98,10 +98,8 @@ class RawColumn:
         if column.kind == Kind.NUMBER:
             return number(threshold)
         if column.kind == Kind.DURATION:
-            microseconds = exp.Literal.string(round(threshold * 1e6))
-            if threshold % 1:
-                return exp.Interval(this=microseconds, unit=exp.var("MICROSECOND"))
-            return exp.Interval(this=exp.Literal.string(round(threshold)), unit=exp.var("SECOND"))
+            size, unit = (1e6, "MICROSECOND") if threshold % 1 else (1, "SECOND")
+            return exp.Interval(this=exp.convert(str(round(threshold * size))), unit=exp.var(unit))
         value = column.value(threshold)
         if column.kind == Kind.TIME:
             return self._typed(value.isoformat(), "TIME")

@@ -12,9 +12,9 @@ from clustering._tables.labels import MAX_EXACT_INTEGER
 def has_level(raw: RawColumn, codes: Collection[int]) -> Any:
     """The cell is the level of one of these codes."""
     column = raw.column
-    levels = [column.levels[code] for code in sorted(codes)]
+    levels: list[Any] = [column.levels[code] for code in sorted(codes)]
     if not _is_text(raw):
-        if all(isinstance(each, bool) or abs(each) > MAX_EXACT_INTEGER for each in levels):  # type: ignore[arg-type]
+        if any(isinstance(each, bool) or abs(each) > MAX_EXACT_INTEGER for each in levels):
             return is_among(raw.stored(), levels)
         # pandas stores a category in SQLite as text, whatever its levels are.
         return is_among(exp.cast(raw.stored(), "DOUBLE"), [number(float(each)) for each in levels])
