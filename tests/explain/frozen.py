@@ -55,6 +55,11 @@ RESULTS = OF_NUMBERS | {
     "stability-noise": lambda: stability_of(DBSCAN()),
     "stability-warnings": lambda: stability_of(KMeans(3, init="random", max_iter=1)),
 }
+# These came with format 3.
+DELIVERED = {
+    "rules": lambda: clustering.rules(SEGMENTS, CUSTOMERS[["born", "city", "plan", "session"]]),
+    "drift": lambda: clustering.drift(KMeans(3, random_state=0).fit(IRIS), IRIS, 1.2 * IRIS[50:]),
+}
 
 
 def facts(result):
@@ -67,7 +72,8 @@ def facts(result):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     pickle_format = sys.argv[1]
-    for name, make in (OF_NUMBERS if pickle_format == "1" else RESULTS).items():
+    results = {"1": OF_NUMBERS, "2": RESULTS}.get(pickle_format, RESULTS | DELIVERED)
+    for name, make in results.items():
         path = FOLDER / f"{pickle_format}-{name}.pickle"
         if not path.exists():
             result = make()

@@ -7,7 +7,7 @@ import pickle
 import pytest
 
 from clustering._estimators.pickles import PICKLE_FORMAT
-from tests.explain.frozen import FOLDER, RESULTS, facts
+from tests.explain.frozen import DELIVERED, FOLDER, RESULTS, facts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -39,7 +39,9 @@ def test_a_released_profile_has_its_attributes():
         assert getattr(old, name) == pytest.approx(getattr(new, name), nan_ok=True)
 
 
-@pytest.mark.parametrize("name", ["profile-raw", "profile-times", "profile-words", "stability"])
+@pytest.mark.parametrize(
+    "name", ["profile-raw", "profile-times", "profile-words", "stability", *DELIVERED]
+)
 def test_a_result_names_only_numpy_and_its_public_class(name):
     modules = set()
 
@@ -48,7 +50,7 @@ def test_a_result_names_only_numpy_and_its_public_class(name):
             modules.add("numpy" if module.startswith("numpy") else module)
             return super().find_class(module, name)
 
-    result = RESULTS[name]()
+    result = (RESULTS | DELIVERED)[name]()
     assert facts(Watcher(io.BytesIO(pickle.dumps(result))).load()) == facts(result)
     assert modules == {"clustering", "numpy"}
 

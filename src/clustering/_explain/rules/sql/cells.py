@@ -78,10 +78,7 @@ class RawColumn:
         if not any(self.dialect == name for name in ("sqlite", "duckdb", "postgres")):
             return exp.Trim(this=stored)  # Some trim a whole string, not any of its characters.
         characters = [exp.Chr(expressions=[exp.convert(ord(each))]) for each in PADDING]
-        joined: Any = exp.convert(" ")
-        for character in characters:
-            joined = exp.DPipe(this=joined, expression=character)
-        return exp.Trim(this=stored, expression=joined)
+        return exp.Trim(this=stored, expression=reduce(_joined, characters, exp.convert(" ")))
 
     def value(self) -> Any:
         """The number, date, time or duration, to compare with a `literal`."""
@@ -108,8 +105,7 @@ class RawColumn:
             day_before = column.value(np.ceil(threshold / DAY) * DAY - DAY)
             return exp.convert(int(day_before.strftime(column.date_format)) + 1)
         if self.is_sqlite and column.zone:
-            in_utc = EPOCH + dt.timedelta(seconds=threshold)
-            return exp.convert(in_utc.isoformat(" ", "milliseconds"))
+            return exp.convert(str(EPOCH + dt.timedelta(seconds=threshold)))
         if column.zone:
             return self._typed(str(value), "TIMESTAMPTZ")
         if threshold % DAY == 0:
@@ -184,9 +180,22 @@ class RawColumn:
 
 
 def replaced(text: Any, old: str, new: str) -> Any:
-    return exp.Anonymous(this="REPLACE", expressions=[text, exp.convert(old), exp.convert(new)])
+    return _call("REPLACE", text, old, new)
 
 
 def _in_utc(date: Any) -> Any:
-    """In SQLite, a date with any offset or none, as text in one form."""
-    return exp.Anonymous(this="STRFTIME", expressions=[exp.convert("%Y-%m-%d %H:%M:%f"), date])
+    """In SQLite, text such as "2021-03-04 05:06:07.5+01:00" as text that sorts by the moment.
+
+    DATETIME would round the last instant of a day up, so the fraction is taken off and put back.
+    """
+    whole_seconds, rest = _call("SUBSTR", date, 1, 19), _call("SUBSTR", date, 20)
+    offset = _call("LTRIM", rest, ".0123456789")
+    return _joined(_call("DATETIME", _joined(whole_seconds, offset)), rest)
+
+
+def _call(function: str, *arguments: Any) -> Any:
+    return exp.Anonymous(this=function, expressions=[exp.convert(each, True) for each in arguments])
+
+
+def _joined(first: Any, second: Any) -> Any:
+    return exp.DPipe(this=first, expression=second)
