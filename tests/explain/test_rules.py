@@ -94,6 +94,14 @@ def test_a_gap_in_a_column_that_had_none_counts_as_the_value_in_the_note():
         assert (found.predict(gaps) == found.predict(filled)).all()
 
 
+def test_a_long_table_sends_gaps_where_its_note_says():
+    x = np.random.default_rng(0).normal(size=30_000)
+    found = rules(x > 0, x[:, None])
+    typical = float(repr(found).rpartition("= ")[2])
+    assert found.predict([[np.nan]]) == found.predict([[typical]])
+    assert found.fidelity > 0.99
+
+
 def test_thresholds_are_round_and_conditions_on_a_column_are_merged():
     x = np.random.default_rng(0).uniform(0, 90_000, 3000)
     expected = ["pay < 20,000", "20,000 <= pay < 55,000", "pay >= 55,000"]
@@ -141,6 +149,13 @@ def test_separate_clusters_get_one_rule_each():
     found = rules(BLOB_LABELS, BLOBS)
     assert found.to_frame().cluster.tolist() == [0, 1, 2]
     assert found.fidelity > 0.99
+
+
+def test_a_cluster_is_not_parted_only_to_ask_the_same_of_both_parts():
+    is_old = np.repeat([False, True, True, False], [500, 290, 200, 10])
+    is_pro = np.arange(1000) >= 790
+    found = texts(np.where(is_pro, 2, is_old), {"old": is_old, "pro": is_pro})
+    assert found == ["pro = False and old = False", "pro = False and old = True", "pro = True"]
 
 
 def test_a_cluster_of_three_rows_in_a_long_table_gets_its_rule():

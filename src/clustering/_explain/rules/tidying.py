@@ -25,8 +25,9 @@ def tidied(tree: Tree, examples: Examples, habits: Sequence[Habits]) -> Tree:
     points, codes, weights = examples
     splits = dict(tree.splits)
     rows_of = {tree.root: np.arange(len(codes))}
-    for node, (condition, yes, no) in sorted(tree.splits.items()):
-        rows = rows_of.pop(node)
+    while waiting := rows_of.keys() & splits.keys():
+        node = min(waiting)
+        (condition, yes, no), rows = splits[node], rows_of.pop(node)
         values = points[rows, condition.column]
         right_if_yes = tree.label(points, rows, yes) == codes[rows]
         right_if_no = tree.label(points, rows, no) == codes[rows]

@@ -31,10 +31,13 @@ class Split(NamedTuple):
     yes: int
     no: int
 
+    def replacing(self, old: int, new: int) -> "Split":
+        return Split(self.condition, *(new if node == old else node for node in self[1:]))
+
 
 @dataclass(frozen=True)
 class Tree:
-    """Numbered nodes, each of which is a split or a leaf. Parents come before their children."""
+    """Numbered nodes, each of which is a split or a leaf."""
 
     splits: dict[int, Split]
     # The cluster of each leaf.
@@ -42,7 +45,8 @@ class Tree:
 
     @cached_property
     def root(self) -> int:
-        return min(self.splits or self.leaves)
+        (root,) = (self.splits or self.leaves).keys() - self.parents.keys()
+        return root
 
     @cached_property
     def parents(self) -> dict[int, int]:
@@ -54,14 +58,19 @@ class Tree:
 
     def without(self, leaf: int) -> "Tree":
         """The tree in which a leaf's rows go the other way. Its sibling replaces their parent."""
-        parent = self.parents[leaf]
-        moved = {parent: self.sibling(leaf)}
-        splits = {
-            node: Split(condition, moved.get(yes, yes), moved.get(no, no))
-            for node, (condition, yes, no) in self.splits.items()
-            if node != parent
-        }
+        parent, sibling = self.parents[leaf], self.sibling(leaf)
+        splits = {node: split for node, split in self.splits.items() if node != parent}
+        if parent != self.root:
+            splits[self.parents[parent]] = splits[self.parents[parent]].replacing(parent, sibling)
         return Tree(splits, {node: each for node, each in self.leaves.items() if node != leaf})
+
+    def raised(self, leaf: int) -> "Tree":
+        """The tree that asks a leaf's question one step sooner, so that the leaf gets more rows."""
+        parent = self.parents[leaf]
+        above = self.parents[parent]
+        sooner = self.splits[parent].replacing(self.sibling(leaf), parent)
+        later = self.splits[above].replacing(parent, self.sibling(leaf))
+        return Tree(self.splits | {above: sooner, parent: later}, self.leaves)
 
     def reach(self, points: Floats, rows: Ints, node: int) -> Iterator[tuple[int, Ints]]:
         """Each leaf below a node, and those of the rows that get there from it."""
