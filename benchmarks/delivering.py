@@ -17,7 +17,7 @@ LEAST_ROWS = 300
 
 @cache
 def _fitted(data):
-    """The name, frame and IHSK of each table in the folder's `real`; without one, generated ones."""
+    """The name, frame and IHSK of each table in the folder's `real`, or of generated ones."""
     if data.folder:
         paths = sorted((data.folder / "real").glob("*.csv"))
         tables = [(path.stem, pd.read_csv(path).drop(columns="reference")) for path in paths]

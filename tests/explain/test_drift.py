@@ -112,7 +112,7 @@ def test_moves_within_clusters_are_found_where_they_cancel_in_all_rows():
         ("visits", lambda x: x * np.nan, "missing", 1),
         ("visits", lambda x: x + 3, "median", 8),
         ("visits", lambda x: 2 * x - 5, "spread", 3.5),
-        ("visits", lambda x: x.mask(x.index % 20 == 0, 14), "above", 0.06),
+        ("visits", lambda x: x.mask(x.index % 20 == 0, 14), "above", 0.05),
         ("member", lambda x: x.index % 2 == 0, "is true", 0.5),
     ],
 )

@@ -77,7 +77,7 @@ class RawColumn:
             return exp.Trim(this=stored, expression=exp.convert(" " + PADDING))
         if not any(self.dialect == name for name in ("sqlite", "duckdb", "postgres")):
             return exp.Trim(this=stored)  # Some trim a whole string, not any of its characters.
-        characters = [exp.Chr(expressions=[exp.convert(ord(each))]) for each in PADDING]
+        characters = [_call("CHAR" if self.is_sqlite else "CHR", ord(each)) for each in PADDING]
         return exp.Trim(this=stored, expression=reduce(_joined, characters, exp.convert(" ")))
 
     def value(self) -> Any:
