@@ -131,6 +131,17 @@ def test_customers_with_several_rows_each_are_not_named():
         assert not re.search(r"holder\d", " ".join([each.text, *each.pictures]))
 
 
+def test_a_counter_among_plain_numbers_is_not_shown():
+    labels = np.sort(B_LABELS)
+    X = pd.DataFrame({"account": 77_000_000 + np.arange(300), "pay": B[np.argsort(B_LABELS), 1]})
+    by_labels, by_model = page_of(labels, X), page_of(KMeans(3, random_state=0).fit(X), X)
+    for page in by_labels, by_model:
+        assert not re.search("77,?000", page.text)
+        assert "account set aside" in page.text
+    assert "may have used them" in by_model.text
+    assert "may have used them" not in by_labels.text
+
+
 def test_typical_rows_are_central_rows_with_fewer_digits():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"pay": (rng.normal(50_000, 4_000, 300) + 40_000 * B_LABELS).round(2)})

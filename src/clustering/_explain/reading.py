@@ -34,6 +34,8 @@ class Labeled:
     sample_weight: Any
     # Who is asking, for error messages.
     user: str
+    # Whether a frame's IDs are set aside even where the model takes them for numbers.
+    hides_ids: bool = False
 
     @classmethod
     def of(cls, model: Any, X: Any, user: str, sample_weight: Any = None) -> "Labeled":
@@ -75,7 +77,12 @@ class Labeled:
                 "X.reshape(-1, 1) or X.to_frame(). For text, pass the pipeline that vectorizes it "
                 "to profile."
             )
-        return self.grouped(self.X, schema or schema_of(self.model))
+        schema = schema or schema_of(self.model)
+        is_frame = column_names(self.X) is not None and as_sparse(self.X, True) is None
+        if self.hides_ids and is_frame and not (schema and schema.is_mixed):
+            table = _mixed_reader(self.user).read(self.X, self.sample_weight)
+            return Groups.of(table, self.labels, self.model)
+        return self.grouped(self.X, schema)
 
     def unseen_columns(self) -> Groups | None:
         """The caller's other columns; None if there are none."""

@@ -23,6 +23,8 @@ from clustering._tables.schema import Column
 MAX_POINTS = 20_000
 # This many of the most telling traits are projected, and this many numbers are tried in pairs.
 PROJECTED, PAIRED = 200, 10
+# A plane is judged by about this many distances from a row to a cluster's center.
+JUDGED_DISTANCES = 10**6
 # A plane that is harder to read must place this share more of the rows, to be chosen.
 MARGIN = 0.05
 # A second column is drawn only if it has a value in this share of the rows that the first has.
@@ -99,9 +101,11 @@ def best_plane(groups: Groups, model: Any) -> Plane:
     points = _held_in(traits.standardized(traits.measure(cells)), traits) * np.sqrt(told)
     centers, _ = means_and_shares(points, codes, len(groups.clusters))
 
+    judged = slice(None, None, 1 + len(codes) * len(centers) // JUDGED_DISTANCES)
+
     def placed_by_pair(pair: list[int]) -> float:
-        is_drawn = ~np.isnan(cells[:, pair]).any(axis=1)
-        is_placed = _is_placed(points[:, pair], centers[:, pair], codes)
+        is_drawn = ~np.isnan(cells[judged, pair]).any(axis=1)
+        is_placed = _is_placed(points[judged, pair], centers[:, pair], codes[judged])
         return float(np.mean(is_drawn & is_placed))
 
     numbers = np.flatnonzero(traits.asking(VALUE) & _has_many_values(cells))[:PAIRED]
@@ -111,7 +115,7 @@ def best_plane(groups: Groups, model: Any) -> Plane:
     best_directions = None
     to_beat = placed_by_pair(pair) + MARGIN if pair else 0.0
     for directions in projections(points, centers, codes):
-        placed = _is_placed(points @ directions, centers @ directions, codes).mean()
+        placed = _is_placed(points[judged] @ directions, centers @ directions, codes[judged]).mean()
         if placed >= to_beat:
             best_directions, to_beat = directions, placed + MARGIN
 

@@ -9,6 +9,7 @@ from clustering._explain.pipelines import steps_of
 from clustering._explain.reading import Labeled, schema_of
 from clustering._printing.numbers import percent
 from clustering._tables.overview import Overview
+from clustering._tables.schema import Kind
 
 # In a wider table than this, columns that were read and used alike share a line.
 MAX_LINES = 25
@@ -49,7 +50,15 @@ def of(labeled: Labeled, groups: Groups) -> tuple[list[Line], tuple[str, ...]]:
         least, most = (percent(end(table["gaps"][positions])) for end in (np.min, np.max))
         gaps = most if least == most else f"up to {most}"
         lines.append(Line(names, len(positions) - len(names), gaps, read_as, use, remarks))
-    return lines, overview.notes
+    return lines, overview.notes + (() if is_the_models else _note_on_ids(labeled, groups))
+
+
+def _note_on_ids(labeled: Labeled, groups: Groups) -> tuple[str, ...]:
+    """A clusterer with no step before it, and no reading of its own, uses every column."""
+    takes_all = hasattr(labeled.model, "fit") and len(steps_of(labeled.model)) == 1
+    if takes_all and len(groups.schema.positions(Kind.SET_ASIDE)):
+        return ("the model was given the columns that are set aside here, and may have used them",)
+    return ()
 
 
 def _overview(groups: Groups) -> Overview:

@@ -123,7 +123,7 @@ def report(model: Any, X: Any, *, title: str | None = None, sample_weight: Any =
         raise ParameterError("title", title, "a string or None")
     title = title or DEFAULT_TITLE
 
-    labeled = Labeled.of(model, X, "report", sample_weight)
+    labeled = replace(Labeled.of(model, X, "report", sample_weight), hides_ids=True)
     parts = labeled.descriptions()
     seen, unseen = Findings.of(parts), Findings.of_unseen(labeled)
     refusing_none(seen.traits)

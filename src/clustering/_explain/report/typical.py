@@ -31,9 +31,7 @@ def typical_rows(seen: Findings, groups: Groups, clusters: list[int]) -> dict[in
     if groups.is_words:
         return {cluster: [] for cluster in clusters}
     traits = seen.traits
-    shown = {
-        cluster: _columns_to_show(seen, cluster, groups.rows.n_columns) for cluster in clusters
-    }
+    shown = _columns_to_show(seen, clusters, groups.rows.n_columns)
     columns = np.array(sorted(set().union(*shown.values())), np.intp)
     sample = groups.sample(columns, SAMPLED_ROWS)
 
@@ -62,15 +60,17 @@ def rounded(seen: Findings, position: int, value: float) -> float:
     return round(float(value), 1 - math.floor(math.log10(half_widths[half_widths > 0].min())))
 
 
-def _columns_to_show(seen: Findings, cluster: int, n_columns: int) -> list[int]:
-    """The columns that set this cluster apart beyond chance, and then those that set any apart."""
-    traits = seen.traits
+def _columns_to_show(seen: Findings, clusters: list[int], n_columns: int) -> dict[int, list[int]]:
+    """The columns that set each cluster apart beyond chance, and then those that set any apart."""
     strengths = np.where(seen.is_beyond_chance, seen.strengths, 0)
-    strongest_first = np.lexsort([-strengths.max(axis=0), -strengths[cluster]])
-    is_telling = strengths.max(axis=0)[strongest_first] > 0
-    positions = dict.fromkeys(traits.column[strongest_first[is_telling]].tolist())
-    safe = (j for j in positions if j < n_columns and len(seen.column(j).levels) <= MANY_LEVELS)
-    return list(safe)[:N_COLUMNS]
+    greatest, columns = strengths.max(axis=0), seen.traits.column
+    long = [j for j, column in seen.special.items() if len(column.levels) > MANY_LEVELS]
+    allowed = np.flatnonzero((greatest > 0) & (columns < n_columns) & ~np.isin(columns, long))
+    shown = {}
+    for cluster in clusters:
+        strongest_first = allowed[np.lexsort([-greatest[allowed], -strengths[cluster, allowed]])]
+        shown[cluster] = list(dict.fromkeys(columns[strongest_first].tolist()))[:N_COLUMNS]
+    return shown
 
 
 def _distances(cells: Floats, traits: Traits, cluster: int) -> Floats:
