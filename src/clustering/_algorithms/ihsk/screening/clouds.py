@@ -10,16 +10,9 @@ from itertools import product
 import numpy as np
 from scipy import stats
 
-from clustering._algorithms.ihsk.screening.columns import Columns
 from clustering._algorithms.ihsk.screening.formulas import follows_from
 from clustering._core.types import Bools, Floats, Ints
 
-# Categories, and yes-or-no columns, name kinds of rows from this many columns on. Two are only a
-# cross table.
-MIN_KIND_COLUMNS = 3
-# A set is compared with clouds in at most this many columns. Under this level, which only the
-# weakest of many sets get, it is not worth the time.
-CLOUD_COLUMNS, LEAST_LEVEL = 32, 1e-4
 # In a set of more columns than this, a formula's thin direction is not among the leading axes.
 FORMULA_COLUMNS = 8
 # Splits are tried in the space of this many principal axes.
@@ -32,18 +25,6 @@ N_CLOUDS, N_TUNINGS = 24, 4
 MAX_ROWS = 1_000
 # A spread or a length under this is only rounding.
 TINY = 1e-6
-
-
-def is_cloud(columns: Columns, level: float) -> bool:
-    """Whether dependent columns show no clusters. A cloud fails this with a chance of `level`."""
-    # Nothing lies between two levels, so kinds are no slices of a cloud. A yes or no or two may be.
-    if columns.is_nominal.any():
-        return len(columns.values) < MIN_KIND_COLUMNS
-    if np.count_nonzero(columns.n_distinct == 2) >= MIN_KIND_COLUMNS:
-        return False
-    if level < LEAST_LEVEL:
-        return True
-    return cloud_chance(columns.scores()[:CLOUD_COLUMNS]) > level
 
 
 def cloud_chance(scores: Floats) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering._algorithms.ihsk.screening.clouds import is_cloud
+from clustering._algorithms.ihsk.screening.clouds import cloud_chance
 from clustering._algorithms.ihsk.screening.columns import Columns
 from clustering._algorithms.ihsk.screening.dependence import pairwise
 from clustering._algorithms.ihsk.screening.formulas import formulas
@@ -22,8 +22,13 @@ from clustering._core.types import Bools, Floats, Ints
 
 # The chance that one kind of test finds something anywhere in a table that has nothing.
 LEVEL = 0.01
-# This many numbers, the most promising, are tried for a valley.
-VALLEY_COLUMNS = 128
+# Categories, and yes-or-no columns, name kinds of rows from this many columns on. Two are only a
+# cross table.
+MIN_KIND_COLUMNS = 3
+# A set is judged by this many of its columns, and only this many sets are compared with clouds.
+SET_COLUMNS, CLOUD_TESTS = 32, 8
+# Of the numbers that are in no set, this many are tried for a valley.
+LONE_COLUMNS = 128
 # The search takes this many columns at most. Its clusters then select among all columns.
 SEARCH_COLUMNS = 256
 # Beside clouds, this many other columns are searched, as a valley may be too shallow to prove.
@@ -82,16 +87,17 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     is_original = source == places
     dependence = dependence.among(is_original)
 
-    # 3. Look for valleys.
-    numbers = np.flatnonzero(is_original & ~columns.is_nominal)[:VALLEY_COLUMNS]
-    peaked = numbers[valley_chance(columns.values[numbers]) < column_level]
-
-    # 4. Join linked columns into sets, and tell those that hold clusters from clouds.
+    # 3. Join linked columns into sets, and tell those that hold clusters from clouds.
     sets = dependent_sets(columns, is_original, dependence, column_level)
-    groups, clouds = _groups_and_clouds(sets, columns, peaked)
+    groups: list[Ints] = []
+    clouds: list[Ints] = []
+    for place, members in enumerate(sets, start=1):
+        has_clusters = _has_clusters(columns.only(members), place, column_level)
+        (groups if has_clusters else clouds).append(members)
 
-    # 5. Decide about the columns that have a valley, and are in no set.
-    loners = np.setdiff1d(peaked, _joined(sets))
+    # 4. Look for valleys in the numbers that are left.
+    left = np.setdiff1d(places[is_original & ~columns.is_nominal], _joined(sets))[:LONE_COLUMNS]
+    loners = left[valley_chance(columns.values[left]) < column_level]
     is_code = np.array([looks_like_codes(values[:, name]) for name in names[loners]], bool)
     trusted, doubtful = _trusted_and_doubtful(loners, is_code, groups, clouds)
 
@@ -120,16 +126,20 @@ def _pair_level(values: Floats) -> float:
     return LEVEL / max(d * (d - 1) / 2, 1)
 
 
-def _groups_and_clouds(
-    sets: list[Ints], columns: Columns, peaked: Ints
-) -> tuple[list[Ints], list[Ints]]:
-    groups: list[Ints] = []
-    clouds: list[Ints] = []
-    for place, members in enumerate(sets, start=1):
-        level = LEVEL / place**2  # These add up to less than twice the level.
-        has_clusters = np.isin(members, peaked).any() or not is_cloud(columns.only(members), level)
-        (groups if has_clusters else clouds).append(members)
-    return groups, clouds
+def _has_clusters(members: Columns, place: int, valley_level: float) -> bool:
+    """Whether a set of dependent columns is more than a cloud. The strongest set has place 1."""
+    # Nothing lies between two levels, so kinds are no slices of a cloud. A yes or no or two may be.
+    has_category = members.is_nominal.any()
+    n_naming = len(members.values) if has_category else np.sum(members.n_distinct == 2)
+    if n_naming >= MIN_KIND_COLUMNS:
+        return True
+    numbers = members.only(np.flatnonzero(~members.is_nominal)[:SET_COLUMNS])
+    if (valley_chance(numbers.values) < valley_level).any():
+        return True
+    if has_category or place > CLOUD_TESTS:
+        return False
+    # The levels of all places add up to less than twice the first.
+    return cloud_chance(numbers.scores()) < LEVEL / place**2
 
 
 def _trusted_and_doubtful(
