@@ -223,6 +223,14 @@ def test_the_peaks_of_a_price_times_a_few_quantities_are_not_clusters(rng):
     assert screened([price, quantity, price * quantity]).verdict is Verdict.INDEPENDENT
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_two_shapes_of_any_size_are_clusters_and_not_a_formula(seed):
+    rng = np.random.default_rng(seed)
+    size, shape = rng.normal(size=(300, 1)), rng.integers(2, size=(300, 1))
+    logarithms = size + shape * [0.3, -0.2, 0, 0.1, -0.3] + rng.normal(0, 0.05, (300, 5))
+    assert screened([np.exp(logarithms / 5)]).verdict is Verdict.CLUSTERS
+
+
 def test_a_total_of_many_parts_is_set_aside(rng):
     X = rng.gamma(2, size=(2000, 12)).round(1)
     assert set(screened([X, X.sum(axis=1)]).columns) == set(range(12))

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 from scipy import stats
 
-from clustering._algorithms.ihsk.screening.formulas import follows_from
+from clustering._algorithms.ihsk.screening.formulas import is_curved_formula
 from clustering._core.types import Bools, Floats, Ints
 
 # In a set of more columns than this, a formula's thin direction is not among the leading axes.
@@ -54,15 +54,15 @@ def _facing_one_way(scores: Floats) -> Floats:
 def _without_formulas(scores: Floats) -> Floats:
     """The columns, less any that follow from the others.
 
-    Where a formula's parts are correlated, it is not clear which column is the result. The table
-    gets the benefit of the doubt: the column goes that leaves the smoothest cloud.
+    Where a formula's parts are correlated, it is not clear which column is the result. So the
+    one goes that leaves the smoothest cloud.
     """
     while 2 < len(scores) <= FORMULA_COLUMNS:
-        rests = [np.delete(scores, j, axis=0) for j in range(len(scores))]
-        complete = [rest for j, rest in enumerate(rests) if follows_from(scores[j], rest)]
-        if not complete:
+        results = [j for j in range(len(scores)) if is_curved_formula(scores, j)]
+        if not results:
             break
-        scores = min(complete, key=lambda rest: _lumpiness(np.nan_to_num(rest)))
+        rests = [np.delete(scores, j, axis=0) for j in results]
+        scores = min(rests, key=lambda rest: _lumpiness(np.nan_to_num(rest)))
     return scores
 
 

@@ -13,8 +13,10 @@ from clustering._core.types import Bools, Floats, Ints
 
 # A formula leaves at most this share of its variance to rounding, and to what a quadratic misses.
 UNEXPLAINED = 0.05
-# The other parts tell at least this share of what the main one leaves, or it is just a correlate.
-TOLD_BY_THE_REST = 0.5
+# It also leaves at most this share of what a plainer account does, or that account will do.
+LEFT_OF_PLAINER = 0.5
+# The strengths of independent parts add up to 1 at most, give or take this much chance.
+MAX_TOTAL_STRENGTH = 1.25
 # The quadratic has the squares and products of this many parts, and needs so many rows per term.
 CURVED_PARTS, ROWS_PER_TERM = 5, 3
 # The strongest partner may be another formula, so this many are tried as the main part.
@@ -28,14 +30,28 @@ def formulas(columns: Columns, dependence: Dependence) -> Ints:
     for column in np.flatnonzero(links.sum(axis=1) > 1).tolist():
         strengths = dependence.strength[column] * links[column]
         parts = _likeliest_parts(strengths, links)
-        main, rest = strengths[parts[:1]].sum(), strengths[parts[1:]].sum()
-        if rest > TOLD_BY_THE_REST * (1 - main):
+        by_main, by_all = strengths[parts[:1]].sum(), strengths[parts].sum()
+        looks_likely = 1 - by_all < LEFT_OF_PLAINER * (1 - by_main)
+        if looks_likely and by_all < MAX_TOTAL_STRENGTH:
             # Sums and products are quadratic in the values, and most others in the scores.
             members = columns.only(np.array([column, *parts]))
-            if any(follows_from(form[0], form[1:]) for form in (members.values, members.scores())):
+            if _takes_all_parts(members.values) or _takes_all_parts(members.scores()):
                 source[source == column] = parts[0]
                 links[:, column] = False  # It is no part of a later formula.
     return source
+
+
+def is_curved_formula(scores: Floats, column: int) -> bool:
+    """Whether a column follows from the others, and not by a straight line as in a cloud."""
+    result_first = np.roll(scores, -column, axis=0)
+    left_by_line = _unexplained(result_first, n_curved=0)
+    return _unexplained(result_first) < min(UNEXPLAINED, LEFT_OF_PLAINER * left_by_line)
+
+
+def _takes_all_parts(columns: Floats) -> bool:
+    """Whether the first column follows from the others, and is no mere correlate of the second."""
+    left_by_main = _unexplained(columns[:2])
+    return _unexplained(columns) < min(UNEXPLAINED, LEFT_OF_PLAINER * left_by_main)
 
 
 def _likeliest_parts(strengths: Floats, links: Bools) -> list[int]:
@@ -53,20 +69,14 @@ def _likeliest_parts(strengths: Floats, links: Bools) -> list[int]:
     return max(choices, key=lambda parts: strengths[parts].sum())
 
 
-def follows_from(result: Floats, parts: Floats) -> bool:
-    """Whether it takes several of the parts to tell the result, and they tell it almost exactly.
+def _unexplained(columns: Floats, n_curved: int = CURVED_PARTS) -> float:
+    """The share of the first column's variance that a quadratic in the others leaves.
 
-    `parts` is (d, n), the main one first. NaN is a gap.
+    It goes by the rows without a gap, and is 1 if they are too few.
     """
-    is_complete = ~np.isnan(result + parts.sum(axis=0))
-    result, parts = result[is_complete], parts[:, is_complete]
-    left = _unexplained(result, parts)
-    return left < UNEXPLAINED and left < (1 - TOLD_BY_THE_REST) * _unexplained(result, parts[:1])
-
-
-def _unexplained(result: Floats, parts: Floats) -> float:
-    """The share of the result's variance that a quadratic in the parts leaves; 1 for few rows."""
-    first, second = np.tri(min(len(parts), CURVED_PARTS)).nonzero()
+    complete = columns[:, ~np.isnan(columns).any(axis=0)]
+    result, parts = complete[0], complete[1:]
+    first, second = np.tri(min(len(parts), n_curved)).nonzero()
     terms = np.vstack([np.ones_like(result), parts, parts[first] * parts[second]]).T
     n_rows, n_terms = terms.shape
     if n_rows < ROWS_PER_TERM * n_terms or not np.ptp(result):
