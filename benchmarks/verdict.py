@@ -7,6 +7,8 @@ from scipy import stats
 from benchmarks import mixed
 from benchmarks.harness import main
 from clustering import IHSK
+from clustering._algorithms.ihsk.screening.peaks import valley_chance
+from clustering._algorithms.ihsk.screening.screen import LEVEL
 
 SHAPES = [(n, d) for n in (100, 400, 2000) for d in (2, 5, 12, 30)]
 # Each turns a standard Gaussian column into another with one peak, and keeps its order.
@@ -43,20 +45,25 @@ def _count(tables):
     return f"{sum(verdicts)} of {len(verdicts)}"
 
 
+def _without_valleys(table):
+    """No shuffling removes a valley from a column."""
+    numbers = table.select_dtypes("number")
+    has_valley = valley_chance(numbers.to_numpy(float).T) < LEVEL / table.shape[1]
+    return table.drop(columns=numbers.columns[has_valley])
+
+
 def verdict_real(data):
     """Real tables said to have clusters."""
     paths = sorted(data.folder.glob("real/*.csv")) if data.folder else []
     real = [pd.read_csv(path).drop(columns="reference") for path in paths]
     for name, tables in ("used in design", real[::2]), ("not used", real[1::2]):
         shuffled = [mixed.shuffled(table) for table in tables]
-        # No shuffling removes a valley from a column. Ranks have none.
-        ranked = [table.assign(**table.select_dtypes("number").rank()) for table in shuffled]
         yield {
             "tables": name,
             "as they are": _count(tables),
             "among 50 shuffled columns": _count(map(mixed.among_shuffled, tables)),
             "shuffled": _count(shuffled),
-            "shuffled, as ranks": _count(ranked),
+            "shuffled, less columns with a valley": _count(map(_without_valleys, shuffled)),
         }
 
 
