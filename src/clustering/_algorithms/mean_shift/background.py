@@ -66,7 +66,7 @@ class Footprints(Landmarks, tag="footprints"):
         nearest = core.nearest(model.points)
         spacings = graph.lengths[is_core, 0]
         reaches = np.zeros(len(model.points))
-        np.maximum.at(reaches, nearest, np.sqrt(core.errors(model.points, nearest)) + spacings / 2)
+        np.maximum.at(reaches, nearest, np.sqrt(core.errors(model.points, nearest)) + spacings)
 
         sizes = np.bincount(model.labels[nearest], graph.weights[is_core], len(model.centers))
         order = by_falling_size(sizes.astype(float), model.centers)

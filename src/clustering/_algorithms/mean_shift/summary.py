@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from clustering._algorithms.mean_shift.cells import Leaves, cell_means, distinct, scatter
+from clustering._algorithms.mean_shift.cells import Leaves, distinct
 from clustering._algorithms.mean_shift.discrete import spread_over_steps, telling_columns
 from clustering._algorithms.mean_shift.repeats import HEAVY, count_observations
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_norms
 from clustering._core.sampling import sample
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Floats
 from clustering._core.views import View, principal_axes
 
 # The sample has at most this many rows, and fewer, down to a floor, if that makes too many entries.
@@ -33,7 +33,7 @@ class Summary:
     view: View
     # The mean row, in all columns.
     mean: Floats
-    # The mean squared distance from the rows to the points that stand for them.
+    # The variance of the rows in the directions that the view leaves out.
     unseen_variance: float
 
 
@@ -47,7 +47,7 @@ def summarize(rows: RowBlocks, rng: Generator) -> Summary:
     mean = np.average(points, axis=0, weights=weights)
 
     columns = telling_columns(points, weights)
-    dropped_variance = _variance(np.delete(points, columns, axis=1), weights)
+    unseen_variance = _variance(np.delete(points, columns, axis=1), weights)
     origin = np.median(points[:, columns], axis=0)
     points, weights = distinct(points[:, columns] - origin, weights)
     points, weights = spread_over_steps(points, weights, size)
@@ -55,27 +55,34 @@ def summarize(rows: RowBlocks, rng: Generator) -> Summary:
     axes = None
     if len(columns) > MAX_COLUMNS and len(points) > 1:
         axes = _leading_axes(points, weights)
-        dropped_variance += _variance(points - points @ axes @ axes.T, weights)
+        unseen_variance += _variance(points - points @ axes @ axes.T, weights)
         points, weights = distinct(points @ axes, weights)
 
-    cells = _pooled(points, weights)
-    pooled_variance = float(np.average(scatter(points, weights, cells), weights=weights))
-    means, cell_weights = cell_means(points, weights, cells), np.bincount(cells, weights)
-    n_pooled = 1 / np.bincount(cells, (weights / cell_weights[cells]) ** 2)  # Kish's formula.
-
-    counts = count_observations(means, cell_weights, n_pooled)
+    n_pooled = np.ones(len(points))
+    if len(points) > MAX_POINTS:
+        points, weights, n_pooled = _pooled(points, weights, rng)
+    counts = count_observations(points, weights, n_pooled)
     view = View(columns=columns, origin=origin, axes=axes)
-    return Summary(means, cell_weights, counts, view, mean, dropped_variance + pooled_variance)
+    return Summary(points, weights, counts, view, mean, unseen_variance)
 
 
-def _pooled(points: Floats, weights: Floats) -> Ints:
-    """The cell of each point, among about `MAX_POINTS` cells. A heavy point has its own."""
-    alone = np.arange(len(points))
-    if len(points) <= MAX_POINTS:
-        return alone
+def _pooled(points: Floats, weights: Floats, rng: Generator) -> tuple[Floats, Floats, Floats]:
+    """One point of each k-d leaf, the leaf's weight, and how many observations that is worth.
+
+    The leaves' means would not do: they shun the tree's cuts, which then look like valleys.
+    """
     leaves = Leaves.of(points, round(len(points) / MAX_POINTS / LEAF_FILL)).cells
     is_heavy = weights > HEAVY * weights.sum() / MAX_POINTS
-    return np.unique(np.where(is_heavy, len(points) + alone, leaves), return_inverse=True)[1]
+    leaves[is_heavy] = leaves.max() + 1 + np.arange(is_heavy.sum())  # It may be a pile.
+    shuffled = rng.permutation(len(points))
+    _, firsts = np.unique(leaves[shuffled], return_index=True)
+    picks = shuffled[firsts]
+
+    totals = np.bincount(leaves, weights)
+    # Kish's effective number of rows. One point places them less well in more columns.
+    shares = weights / totals[leaves]
+    n_rows = 1 / np.bincount(leaves, shares**2)[leaves[picks]]
+    return points[picks], totals[leaves[picks]], n_rows ** min(2 / points.shape[1], 1)
 
 
 def _variance(points: Floats, weights: Floats) -> float:
