@@ -49,15 +49,17 @@ class MeanShift(Clusterer):
     Parameters
     ----------
     bandwidth : float, None or "norm", default=None
-        None finds the clusters that real valleys part. A number alone is the radius of
-        scikit-learn's flat window; for the Gaussian kernel it is σ. With ``kernel="adaptive"``, it
-        picks the nearest of the levels in `n_clusters_by_bandwidth_`. "norm" is the length of the
-        mean row, a published rule that depends on where the origin is.
+        None finds the clusters that real valleys part; with a fixed kernel, it is the bandwidth
+        that best finds those. A number alone is the radius of scikit-learn's flat window; for the
+        Gaussian kernel it is σ. With ``kernel="adaptive"``, it picks the nearest of the levels in
+        `n_clusters_by_bandwidth_`. "norm" is the length of the mean row, a published rule that
+        depends on where the origin is.
     kernel : {"auto", "adaptive", "flat", "weighted", "gaussian"}, default="auto"
         How a row's pull falls with distance. "adaptive" is a window of nearest neighbors, whose
-        peaks are joined along ridges. "auto" is "adaptive" without a bandwidth, "flat" for a
-        number, and "weighted" for "norm". So to get a default fit back, or a level beside it,
-        write ``MeanShift(bandwidth=model.bandwidth_, kernel="adaptive")``.
+        peaks are joined along ridges. The others are fixed windows; "weighted" is the dynamically
+        weighted one. "auto" is "flat" for a number, "weighted" for "norm" or for `seeds` alone,
+        and otherwise "adaptive". So to get a default fit back, or a level beside it, write
+        ``MeanShift(bandwidth=model.bandwidth_, kernel="adaptive")``.
     metric : {"euclidean", "haversine"}, default="euclidean"
         "haversine" is for places on Earth: X, `seeds` and the centers are latitude and longitude
         in degrees, and bandwidths are in kilometers.
@@ -67,7 +69,7 @@ class MeanShift(Clusterer):
         Where to climb from. None is every row, or a grid with `bin_seeding`.
     bin_seeding : bool, default=False
         Climb only from the occupied points of a grid whose pitch is the bandwidth. Set this for
-        a given bandwidth on millions of rows. The adaptive kernel has no need of it.
+        a fixed kernel on long tables. The adaptive kernel has no need of it.
     min_bin_freq : int, default=1
         With `bin_seeding`, the rows that a grid point needs to be a seed.
     cluster_all : bool, default=True
@@ -255,11 +257,11 @@ class MeanShift(Clusterer):
                 "kernel='adaptive' climbs from every row, so it takes no seeds. Leave seeds out, "
                 "or choose another kernel."
             )
-        if self.bandwidth is None and self.seeds is None and name == "auto":
+        if name != "auto":
+            return name
+        if self.bandwidth is None and self.seeds is None:
             return "adaptive"
-        if name == "auto":
-            return "flat" if parameters.is_number(self.bandwidth) else "weighted"
-        return name
+        return "flat" if parameters.is_number(self.bandwidth) else "weighted"
 
     def _given_bandwidth(self, rows: RowBlocks, unit: float) -> float | None:
         bandwidth = self.bandwidth
