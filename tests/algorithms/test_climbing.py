@@ -11,10 +11,10 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 
 from clustering import MeanShift
-from clustering._algorithms.mean_shift import fixed
-from clustering._algorithms.mean_shift.climb import absorb
+from clustering._algorithms.mean_shift.fixed import fit as fixed
+from clustering._algorithms.mean_shift.fixed.climb import absorb
+from clustering._algorithms.mean_shift.fixed.windows import Windows
 from clustering._algorithms.mean_shift.kernels import Flat, Gaussian, Weighted
-from clustering._algorithms.mean_shift.windows import Windows
 from clustering._algorithms.textbook import mean_shift as textbook
 from clustering._core.blocks import ArrayBlocks
 from tests.support import assert_same_partition, degenerate, seeds, tables

@@ -8,21 +8,21 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs, make_moons
 
-from clustering._algorithms.mean_shift.background import find_thin
-from clustering._algorithms.mean_shift.basins import Graph, climb_to_peaks
-from clustering._algorithms.mean_shift.borders import find_borders
-from clustering._algorithms.mean_shift.cells import Leaves, distinct, halved
-from clustering._algorithms.mean_shift.discrete import spread_over_steps, telling_columns
-from clustering._algorithms.mean_shift.landmarks import along_borders, cluster_peaks
-from clustering._algorithms.mean_shift.merging import merge_basins, needed_evidence
-from clustering._algorithms.mean_shift.repeats import count_observations
-from clustering._algorithms.mean_shift.valleys import (
+from clustering._algorithms.mean_shift.adaptive.background import find_thin
+from clustering._algorithms.mean_shift.adaptive.basins import Graph, climb_to_peaks
+from clustering._algorithms.mean_shift.adaptive.borders import find_borders
+from clustering._algorithms.mean_shift.adaptive.discrete import spread_over_steps, telling_columns
+from clustering._algorithms.mean_shift.adaptive.landmarks import along_borders, cluster_peaks
+from clustering._algorithms.mean_shift.adaptive.merging import merge_basins, needed_evidence
+from clustering._algorithms.mean_shift.adaptive.repeats import count_observations
+from clustering._algorithms.mean_shift.adaptive.valleys import (
     BINS,
     chance_variances,
     cross_section,
     deepest_dip,
     evidence_between,
 )
+from clustering._algorithms.mean_shift.cells import Leaves, distinct, halved
 from clustering._core.dense_rows import DenseRows
 from clustering._core.types import silent
 from clustering._core.views import View

@@ -256,6 +256,17 @@ def test_repeated_points_stay_apart_beside_a_large_cluster():
     assert_same_partition(MeanShift().fit_predict(X), np.r_[[12] * 5000, np.arange(12).repeat(50)])
 
 
+def test_the_space_around_a_far_pile_is_background():
+    model = MeanShift(cluster_all=False).fit(np.vstack([B, np.full((40, 2), 100)]))
+    assert model.predict([[100, 100], [90, 90]]).tolist() == [3, -1]
+
+
+@pytest.mark.parametrize(("d", "k"), [(4, 2), (10, 10)])
+def test_pooling_a_long_table_makes_no_valleys(d, k):
+    X, y = make_blobs(50_000, d, centers=k, random_state=d)
+    assert_same_partition(MeanShift().fit_predict(X), y)
+
+
 def test_a_few_weighted_rows_that_lie_in_groups_are_no_piles():
     labels = MeanShift().fit_predict(B[::7], sample_weight=np.full(43, 50))
     assert_same_partition(labels, B_LABELS[::7])

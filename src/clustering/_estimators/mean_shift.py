@@ -7,18 +7,16 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils import check_array
 
-from clustering._algorithms.mean_shift.fit import (
-    Fit,
-    Settings,
+from clustering._algorithms.mean_shift.adaptive.fit import at_level, search
+from clustering._algorithms.mean_shift.adaptive.levels import nearest_level
+from clustering._algorithms.mean_shift.fixed.fit import (
+    OutOfReachError,
     at_bandwidth,
-    at_level,
-    search,
-    tuned,
+    norm_bandwidth,
 )
-from clustering._algorithms.mean_shift.fixed import OutOfReachError, norm_bandwidth
+from clustering._algorithms.mean_shift.fixed.seeds import Seeding
 from clustering._algorithms.mean_shift.kernels import kernel_named
-from clustering._algorithms.mean_shift.levels import nearest_level
-from clustering._algorithms.mean_shift.seeds import Seeding
+from clustering._algorithms.mean_shift.settings import Fit, Settings
 from clustering._algorithms.mean_shift.spaces import (
     Globe,
     Places,
@@ -27,6 +25,7 @@ from clustering._algorithms.mean_shift.spaces import (
     on_globe,
     points_of,
 )
+from clustering._algorithms.mean_shift.tuning import best_factor
 from clustering._core.blocks import RowBlocks
 from clustering._core.labeling import Landmarks
 from clustering._core.types import Floats, Ints, Tick
@@ -224,9 +223,12 @@ class MeanShift(Clusterer):
         rng = parameters.generator(self.random_state)
         given = self._given_bandwidth(rows, unit)
 
-        if given is None or name == "adaptive":
-            levels = search(rows, rng, settings.tick)
-            factor = 1 if name == "adaptive" else tuned(rows, levels, name, n_rings, settings, rng)
+        if given is not None and name != "adaptive":
+            self.bandwidth_, self.n_clusters_by_bandwidth_ = given, {}
+        else:
+            levels, factor = search(rows, rng, settings.tick), 1.0
+            if name != "adaptive":
+                factor = best_factor(rows, levels, name, n_rings, settings, rng)
             bandwidths = {
                 count: settings.space.distance(chord) * factor * unit
                 for count, chord in levels.bandwidths.items()
@@ -236,9 +238,6 @@ class MeanShift(Clusterer):
             self.n_clusters_by_bandwidth_ = {width: count for count, width in bandwidths.items()}
             if name == "adaptive":
                 return at_level(rows, levels, count, settings)
-        else:
-            self.bandwidth_ = given
-            self.n_clusters_by_bandwidth_ = {}
 
         # Beyond these, a window holds every row or only its own, and its square would not fit.
         bandwidth = min(max(self.bandwidth_ / unit, 1e-150), 1e150)

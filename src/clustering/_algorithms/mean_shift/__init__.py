@@ -1,1 +1,1 @@
-"""Mean shift. Start at `fit.py`."""
+"""Mean shift. Start at `fixed/fit.py`, the textbook's method, or `adaptive/fit.py`, the default."""

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
+from clustering._algorithms.mean_shift.adaptive.repeats import PILE
 from clustering._algorithms.mean_shift.cells import n_dimensions
-from clustering._algorithms.mean_shift.repeats import PILE
 from clustering._core.distances import squared_norms
 from clustering._core.types import Floats, Ints
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from clustering._algorithms.mean_shift.basins import Graph
+from clustering._algorithms.mean_shift.adaptive.basins import Graph
+from clustering._algorithms.mean_shift.adaptive.landmarks import landmarks_of
+from clustering._algorithms.mean_shift.adaptive.repeats import PILE
 from clustering._algorithms.mean_shift.cells import halved
-from clustering._algorithms.mean_shift.landmarks import landmarks_of
-from clustering._algorithms.mean_shift.repeats import PILE
 from clustering._core.dense_rows import DenseRows
 from clustering._core.labeling import Landmarks
 from clustering._core.rows import Rows
@@ -64,9 +64,11 @@ class Footprints(Landmarks, tag="footprints"):
         assert model.centers is not None
         core = DenseRows(graph.points[is_core])
         nearest = core.nearest(model.points)
-        spacings = graph.lengths[is_core, 0]
+        # A pile is far from its neighbors, and that says nothing of its own extent.
+        spacings = np.where(graph.counts < PILE, graph.lengths[:, 0], graph.lengths.min() / 2)
+        to_next_row = np.sqrt(core.errors(model.points, nearest)) + spacings[is_core]
         reaches = np.zeros(len(model.points))
-        np.maximum.at(reaches, nearest, np.sqrt(core.errors(model.points, nearest)) + spacings)
+        np.maximum.at(reaches, nearest, to_next_row)
 
         sizes = np.bincount(model.labels[nearest], graph.weights[is_core], len(model.centers))
         order = by_falling_size(sizes.astype(float), model.centers)

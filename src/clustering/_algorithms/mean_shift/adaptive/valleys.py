@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from clustering._algorithms.mean_shift.basins import Graph
+from clustering._algorithms.mean_shift.adaptive.basins import Graph
 from clustering._core.distances import squared_norms
 from clustering._core.types import Floats, Ints
 from clustering._stats.valleys import valley_evidence

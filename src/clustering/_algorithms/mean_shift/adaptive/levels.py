@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from clustering._algorithms.mean_shift.background import find_thin
-from clustering._algorithms.mean_shift.basins import Graph
+from clustering._algorithms.mean_shift.adaptive.background import find_thin
+from clustering._algorithms.mean_shift.adaptive.basins import Graph
+from clustering._algorithms.mean_shift.adaptive.merging import Merged
 from clustering._algorithms.mean_shift.cells import scatter
-from clustering._algorithms.mean_shift.merging import Merged
 
 # Levels are offered up to twice the chosen number of clusters, and this many more.
 EXTRA_CLUSTERS = 8

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clustering._algorithms.mean_shift.basins import FEWEST_ROWS, Graph
-from clustering._algorithms.mean_shift.borders import Borders
-from clustering._algorithms.mean_shift.valleys import chance_variances, evidence_between
+from clustering._algorithms.mean_shift.adaptive.basins import FEWEST_ROWS, Graph
+from clustering._algorithms.mean_shift.adaptive.borders import Borders
+from clustering._algorithms.mean_shift.adaptive.valleys import chance_variances, evidence_between
 from clustering._core.types import Floats, Ints, Tick
 
 # The evidence that a valley needs among 1,000 rows, and the power of ln(rows) with which it grows.

@@ -1,5 +1,6 @@
 """Mean shift over every row, at one bandwidth."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -7,17 +8,19 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from clustering._algorithms.mean_shift.cells import distinct
-from clustering._algorithms.mean_shift.climb import Climbers, Terrain, absorb, climb
+from clustering._algorithms.mean_shift.fixed.climb import Climbers, Terrain, absorb, climb
+from clustering._algorithms.mean_shift.fixed.seeds import Seeding, Seeds
+from clustering._algorithms.mean_shift.fixed.windows import Windows
 from clustering._algorithms.mean_shift.kernels import Flat, Kernel
-from clustering._algorithms.mean_shift.seeds import Seeding, Seeds
+from clustering._algorithms.mean_shift.settings import Fit, Settings
 from clustering._algorithms.mean_shift.spaces import Space
-from clustering._algorithms.mean_shift.windows import Windows
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_norms
+from clustering._core.labeling import Landmarks, numbered_by_size
 from clustering._core.rows import Rows
 from clustering._core.sampling import gather
 from clustering._core.statistics import anchor_of, mean_and_scatter
-from clustering._core.types import Floats, Tick
+from clustering._core.types import Floats
 
 # One step over this many pairs takes minutes, and a climb takes dozens of steps. A pair costs
 # more past this many columns.
@@ -38,17 +41,27 @@ class Modes(NamedTuple):
     converged: bool
 
 
-def find_modes(
-    rows: RowBlocks, kernel: Kernel, space: Space, seeding: Seeding, max_iter: int, tick: Tick
-) -> Modes:
+def at_bandwidth(rows: RowBlocks, kernel: Kernel, seeding: Seeding, settings: Settings) -> Fit:
+    """Climb from the seeds, and give each row to its nearest mode."""
+    kernel = settings.space.on_chords(kernel)
+    modes = find_modes(rows, kernel, seeding, settings)
+    model, centers, labels = Landmarks.at_centers(modes.centers), modes.centers, None
+    if not isinstance(kernel, Flat):  # That one keeps scikit-learn's order.
+        model, centers, labels = numbered_by_size(rows, model, centers)
+    if not settings.cluster_all:
+        model, labels = replace(model, reach=kernel.bandwidth), None
+    return Fit(replace(model, centers=centers), labels, modes.n_iter, modes.converged)
+
+
+def find_modes(rows: RowBlocks, kernel: Kernel, seeding: Seeding, settings: Settings) -> Modes:
     """Climb from the seeds, and return one center for each mode."""
     seeds, spares = seeding.start(rows, kernel.bandwidth)
     terrain_of = _gathered if rows.n_rows <= rows.max_gathered else _swept
-    terrain, seeds = terrain_of(rows, kernel, space, seeds)
-    centers, n_iter, converged = _climb_from(seeds, terrain, kernel, max_iter, tick)
+    terrain, seeds = terrain_of(rows, kernel, settings.space, seeds)
+    centers, n_iter, converged = _climb_from(seeds, terrain, kernel, settings)
 
     if spares and (strays := _out_of_reach(spares, centers, kernel)):
-        more = _climb_from(strays, terrain, kernel, max_iter, tick)
+        more = _climb_from(strays, terrain, kernel, settings)
         centers = _first_on_each_hilltop(np.vstack([centers, more.centers]), kernel)
         n_iter, converged = max(n_iter, more.n_iter), converged and more.converged
     if not len(centers):
@@ -68,12 +81,12 @@ def norm_bandwidth(rows: RowBlocks) -> float:
     return length
 
 
-def _climb_from(seeds: Seeds, terrain: Terrain, kernel: Kernel, max_iter: int, tick: Tick) -> Modes:
+def _climb_from(seeds: Seeds, terrain: Terrain, kernel: Kernel, settings: Settings) -> Modes:
     """The ends of the climbs that found rows, less any that stalled near a higher one."""
     uncounted = int(isinstance(kernel, Flat))  # scikit-learn does not count the last step.
-    max_steps = max(max_iter + uncounted, 1)
+    max_steps = max(settings.max_iter + uncounted, 1)
     climbers = Climbers.at(terrain.space.snapped(seeds.points), seeds.weights)
-    climbers, n_steps = climb(climbers, terrain, kernel, max_steps, tick)
+    climbers, n_steps = climb(climbers, terrain, kernel, max_steps, settings.tick)
 
     # By height, and then by coordinates, as scikit-learn breaks ties.
     falling = np.lexsort([*climbers.positions.T[::-1], climbers.heights])[::-1]

@@ -8,8 +8,8 @@ rows, is no accident.
 import numpy as np
 from scipy.spatial import cKDTree
 
+from clustering._algorithms.mean_shift.adaptive.discrete import FEW_POINTS
 from clustering._algorithms.mean_shift.cells import n_dimensions
-from clustering._algorithms.mean_shift.discrete import FEW_POINTS
 from clustering._core.types import Bools, Floats
 
 # One observation has at most this share of the weight, unless the typical point has more.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from clustering._algorithms.mean_shift.basins import MAX_DIMENSIONS, TINY, Graph
+from clustering._algorithms.mean_shift.adaptive.basins import MAX_DIMENSIONS, TINY, Graph
 from clustering._core.distances import squared_distances
 from clustering._core.types import Floats, Ints
 

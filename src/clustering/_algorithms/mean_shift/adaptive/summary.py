@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from clustering._algorithms.mean_shift.adaptive.discrete import spread_over_steps, telling_columns
+from clustering._algorithms.mean_shift.adaptive.repeats import HEAVY, count_observations
 from clustering._algorithms.mean_shift.cells import Leaves, distinct
-from clustering._algorithms.mean_shift.discrete import spread_over_steps, telling_columns
-from clustering._algorithms.mean_shift.repeats import HEAVY, count_observations
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_norms
 from clustering._core.sampling import sample

@@ -5,9 +5,9 @@ A landmark is the mean of several points, so a model holds no row of the table.
 
 import numpy as np
 
-from clustering._algorithms.mean_shift.basins import Graph
+from clustering._algorithms.mean_shift.adaptive.basins import Graph
 from clustering._algorithms.mean_shift.cells import cell_means, halved, scatter
-from clustering._algorithms.mean_shift.climb import ARRIVAL
+from clustering._algorithms.mean_shift.fixed.climb import ARRIVAL
 from clustering._algorithms.mean_shift.kernels import Weighted, matching_width
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import squared_norms

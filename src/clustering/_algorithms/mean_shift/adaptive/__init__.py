@@ -1,0 +1,1 @@
+"""The adaptive kernel: windows of nearest neighbors, and peaks joined along ridges."""

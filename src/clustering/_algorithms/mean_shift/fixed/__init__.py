@@ -1,0 +1,1 @@
+"""The fixed kernels: the textbook climb at one bandwidth, over every row."""
