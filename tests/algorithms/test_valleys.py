@@ -31,7 +31,7 @@ from tests.support import assert_same_partition
 
 def graph_of(X, weights=None):
     ones = np.ones(len(X))
-    return Graph.of(X, ones if weights is None else weights, ones)
+    return Graph.of(X, ones if weights is None else weights, ones, 0 * ones)
 
 
 def evidence_of(X, is_second, links=1e3):
@@ -75,12 +75,13 @@ def test_passes_connect_all_basins_and_bridges_come_last_and_shortest_first():
 
 
 def test_a_dip_needs_a_rise_on_both_sides_and_grows_with_the_root_of_the_count():
-    def dip(counts):
-        return deepest_dip(BINS, counts, counts)
+    def dip(counts, grain=0):
+        return deepest_dip(BINS, counts, counts, grain)
 
     notch = np.where(abs(BINS - 0.5) < 0.2, 2.0, 10)
     assert dip(4 * notch) == pytest.approx(2 * dip(notch), rel=1e-3)
     assert dip(notch) > 3
+    assert dip(notch, grain=1) < 1
     assert dip(np.where(BINS < 0.5, 100.0, 1)) <= 0
     assert dip(1e9 + 1e6 * notch) <= 0  # A ripple, however sure.
 
@@ -103,7 +104,7 @@ def test_the_halves_of_a_ring_have_no_valley_though_its_shadow_has():
 def test_a_section_finds_the_way_between_staggered_bands():
     X = two_gaussians(300, 4.5) * [1, 15]
     X[300:, 1] += 15
-    positions, _, _ = cross_section(X, np.ones(len(X)), 300, 300)
+    positions = cross_section(X, np.ones(len(X)), 300, 300).positions
     assert np.mean((positions > 0.5) == (np.arange(600) >= 300)) > 0.97
 
 
@@ -111,7 +112,7 @@ def test_the_tube_is_as_wide_as_a_bending_ridge_and_not_as_its_bend():
     angles = np.outer([1, -1], np.linspace(0.001, 2, 1500)).ravel()
     radii = np.random.default_rng(0).normal(1, 0.02, 3000)
     X = radii[:, None] * np.c_[np.cos(angles), np.sin(angles)]
-    _, pulls, _ = cross_section(X, np.ones(len(X)), 1500, 1500)
+    pulls = cross_section(X, np.ones(len(X)), 1500, 1500).pulls
     assert pulls[abs(angles) > 0.6].max() < 0.1
 
 

@@ -31,21 +31,23 @@ class Graph:
 
     points: Floats
     weights: Floats
-    # The number of independent observations at each point.
+    # The number of independent observations at each point, and the side of the cell they lie in.
     counts: Floats
+    grains: Floats
     # The number of directions in which the points vary.
     n_dimensions: int
     neighbors: Ints
     lengths: Floats
 
     @classmethod
-    def of(cls, points: Floats, weights: Floats, counts: Floats) -> "Graph":
+    def of(cls, points: Floats, weights: Floats, counts: Floats, grains: Floats) -> "Graph":
         """Link distinct points. A lone one is linked to itself."""
         if len(points) == 1:
-            return cls(points, weights, counts, 1, np.zeros((1, 1), np.intp), np.ones((1, 1)))
+            itself = np.zeros((1, 1), np.intp)
+            return cls(points, weights, counts, grains, 1, itself, np.ones((1, 1)))
         lengths, neighbors = cKDTree(points).query(points, _number_of_links(len(points)) + 1)
         lengths, neighbors = np.maximum(lengths[:, 1:], TINY), neighbors[:, 1:]  # Less itself.
-        return cls(points, weights, counts, n_dimensions(points), neighbors, lengths)
+        return cls(points, weights, counts, grains, n_dimensions(points), neighbors, lengths)
 
     @cached_property
     def heights(self) -> Floats:

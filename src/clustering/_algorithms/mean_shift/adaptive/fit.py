@@ -32,7 +32,7 @@ class Levels:
 def search(rows: RowBlocks, rng: Generator, tick: Tick) -> Levels:
     """Let every row climb to a peak, and join the peaks that no real valley parts."""
     summary = summarize(rows, rng)
-    graph = Graph.of(summary.points, summary.weights, summary.counts)
+    graph = Graph.of(summary.points, summary.weights, summary.counts, summary.grains)
     peaks, basins = climb_to_peaks(graph)
     borders = find_borders(graph, peaks, basins)
     merged = merge_basins(graph, basins, borders, tick)

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from clustering._algorithms.mean_shift.adaptive.discrete import spread_over_steps, telling_columns
 from clustering._algorithms.mean_shift.adaptive.repeats import HEAVY, count_observations
-from clustering._algorithms.mean_shift.cells import Leaves, distinct
+from clustering._algorithms.mean_shift.cells import Leaves, cell_means, distinct, scatter
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_norms
 from clustering._core.sampling import sample
@@ -30,6 +30,8 @@ class Summary:
     weights: Floats
     # The number of independent observations at each point.
     counts: Floats
+    # The side of the cell that each point pools, or 0 for a single row.
+    grains: Floats
     view: View
     # The mean row, in all columns.
     mean: Floats
@@ -58,31 +60,27 @@ def summarize(rows: RowBlocks, rng: Generator) -> Summary:
         unseen_variance += _variance(points - points @ axes @ axes.T, weights)
         points, weights = distinct(points @ axes, weights)
 
-    n_pooled = np.ones(len(points))
+    n_pooled, grains = np.ones(len(points)), np.zeros(len(points))
     if len(points) > MAX_POINTS:
-        points, weights, n_pooled = _pooled(points, weights, rng)
+        points, weights, n_pooled, grains = _pooled(points, weights)
     counts = count_observations(points, weights, n_pooled)
     view = View(columns=columns, origin=origin, axes=axes)
-    return Summary(points, weights, counts, view, mean, unseen_variance)
+    return Summary(points, weights, counts, grains, view, mean, unseen_variance)
 
 
-def _pooled(points: Floats, weights: Floats, rng: Generator) -> tuple[Floats, Floats, Floats]:
-    """One point of each k-d leaf, the leaf's weight, and how many observations that is worth.
-
-    The leaves' means would not do: they shun the tree's cuts, which then look like valleys.
-    """
+def _pooled(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The mean, the weight, the effective number of rows and the grain of each k-d leaf."""
     leaves = Leaves.of(points, round(len(points) / MAX_POINTS / LEAF_FILL)).cells
     is_heavy = weights > HEAVY * weights.sum() / MAX_POINTS
-    leaves[is_heavy] = leaves.max() + 1 + np.arange(is_heavy.sum())  # It may be a pile.
-    shuffled = rng.permutation(len(points))
-    _, firsts = np.unique(leaves[shuffled], return_index=True)
-    picks = shuffled[firsts]
+    leaves[is_heavy] = -1 - np.arange(is_heavy.sum())  # It may be a pile, so it stays alone.
+    _, cells = np.unique(leaves, return_inverse=True)
 
-    totals = np.bincount(leaves, weights)
-    # Kish's effective number of rows. One point places them less well in more columns.
-    shares = weights / totals[leaves]
-    n_rows = 1 / np.bincount(leaves, shares**2)[leaves[picks]]
-    return points[picks], totals[leaves[picks]], n_rows ** min(2 / points.shape[1], 1)
+    totals = np.bincount(cells, weights).astype(float)
+    shares = weights / totals[cells]
+    n_rows = 1 / np.bincount(cells, shares**2)  # Kish's formula.
+    variances = np.bincount(cells, shares * scatter(points, weights, cells)) / points.shape[1]
+    sides = np.sqrt(12 * variances)  # Those of a cube that is evenly filled.
+    return cell_means(points, weights, cells), totals, n_rows, sides
 
 
 def _variance(points: Floats, weights: Floats) -> float:

@@ -5,6 +5,7 @@ rows, so it shows a valley that is too shallow, or in too many columns, for any 
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from clustering._stats.valleys import valley_evidence
 # A section is aimed by this many points on each side, then by four times as many, and so on.
 FIRST_AIM, AIM_GROWTH = 32, 4
 # The means of the two sides are at the positions 0 and 1, and the bins reach as far again.
-BINS = np.linspace(-1, 2, 37)
+BINS, BIN_WIDTH = np.linspace(-1, 2, 37, retstep=True)
 # A floor lies midway between the sides, give or take a quarter. It is smoothed over so many bins.
 IS_FLOOR, SMOOTHINGS = abs(BINS - 0.5) < 0.26, (1, 2, 4)
+# Pooled rows leave false gaps, which a smoothing of this many grains fills.
+FILLING = 0.7
 # Enough rows make any ripple significant, so a dip counts only beyond this share of the height.
 RIPPLE = 0.1
 # A row counts less the farther it is from the line, so that a ridge that bends away does not pile
@@ -42,6 +45,18 @@ LEAST_EVENNESS = 0.55
 NEXT_FEW, FEWEST_TO_JUDGE, NEARLY_RANDOM = 6, 50, 0.9
 
 
+class Section(NamedTuple):
+    """The points of two groups, as seen from one line."""
+
+    # Each point's position along the line, and how much it counts, from 0 to 1.
+    positions: Floats
+    pulls: Floats
+    # The distance between the positions 0 and 1.
+    length: float
+    # The spread of the rows at the pass across the line, over that of each side along it.
+    breadth: float
+
+
 def evidence_between(
     graph: Graph, variances: Floats, sides: tuple[Ints, Ints], ends: Ints, links: float
 ) -> float:
@@ -53,13 +68,15 @@ def evidence_between(
     first, second = (_nearest_first(graph.points, side, middle) for side in sides)
     members = np.concatenate([first, second])
     points, weights = graph.points[members] - middle, graph.weights[members]
+    grain = graph.grains[np.append(first[:FEWEST_AT_PASS], second[:FEWEST_AT_PASS])].mean()
 
     best = -np.inf
     for n_aiming in _aims(min(len(first), len(second))):
         section = cross_section(points, weights, len(first), n_aiming)
         if section is not None:
-            positions, pulls, breadth = section
-            dip = deepest_dip(positions, weights * pulls, variances[members] * pulls**2)
+            positions, pulls, length, breadth = section
+            noise = variances[members] * pulls**2
+            dip = deepest_dip(positions, weights * pulls, noise, grain / length)
             best = max(best, dip - CHAIN_DOUBT * np.exp(-breadth / BROAD))
 
     # A section sees one pass. The links tell whether the whole border is empty.
@@ -69,14 +86,11 @@ def evidence_between(
     return float(best - GAP_EVIDENCE * np.log(link_share) * solidity)
 
 
-def cross_section(
-    points: Floats, weights: Floats, n_first: int, n_aiming: int
-) -> tuple[Floats, Floats, float] | None:
+def cross_section(points: Floats, weights: Floats, n_first: int, n_aiming: int) -> Section | None:
     """The line that best parts the `n_aiming` points of each side that are nearest to the pass.
 
     The first `n_first` points are one side, and each side is in order of distance from the pass.
-    Returns each point's position along the line; how much it counts, from 0 to 1; and the breadth:
-    the spread across the line over that along it. There is no line if both sides have one mean.
+    There is no line if both sides have one mean.
     """
     first, second = np.arange(n_first)[:n_aiming], np.arange(n_first, len(points))[:n_aiming]
     first_mean = weights[first] @ points[first] / weights[first].sum()
@@ -96,17 +110,18 @@ def cross_section(
     spread_across = off_line[at_pass].mean() + 1e-9  # In one column, all are on the line.
     spread_along = np.mean((residuals @ direction / length) ** 2) + 1e-3
     pulls = np.exp(-off_line / (2 * TUBE**2 * spread_across))
-    return positions, pulls, np.sqrt(spread_across / spread_along)
+    return Section(positions, pulls, length, np.sqrt(spread_across / spread_along))
 
 
-def deepest_dip(positions: Floats, weights: Floats, variances: Floats) -> float:
+def deepest_dip(positions: Floats, weights: Floats, variances: Floats, grain: float) -> float:
     """By how many standard errors the weight along a line falls from both sides to a floor."""
-    bins = np.rint((positions - BINS[0]) / (BINS[1] - BINS[0]))
+    bins = np.rint((positions - BINS[0]) / BIN_WIDTH)
     is_inside = (bins >= 0) & (bins < len(BINS))
     bins = bins[is_inside].astype(np.intp)
     heights = np.bincount(bins, weights[is_inside], len(BINS))
     noise = np.bincount(bins, variances[is_inside], len(BINS))
-    dips = [valley_evidence(heights, noise, width, RIPPLE)[IS_FLOOR].max() for width in SMOOTHINGS]
+    widths = np.maximum(SMOOTHINGS, FILLING * grain / BIN_WIDTH)
+    dips = [valley_evidence(heights, noise, width, RIPPLE)[IS_FLOOR].max() for width in widths]
     # A real valley shows under more than one smoothing, and a dip that chance made seldom does.
     _, second_best, best = sorted(dips)
     return float(best + second_best) / 2
