@@ -139,6 +139,16 @@ def test_parcels_cut_from_equal_loads_are_packed_again(limit, k, load, n_parcels
         assert np.bincount(model.labels_, tenths).tolist() == [load] * k
 
 
+@pytest.mark.parametrize("limit", ["size_min", "size_max"])
+def test_identical_rows_of_many_weights_are_shared_out(limit):
+    weights = np.random.default_rng(0).integers(1, 4, 1500)
+    weights[0] += -weights.sum() % 20
+    model = KMeans(20, **{limit: weights.sum() // 20}).fit(
+        np.ones((1500, 2)), sample_weight=weights
+    )
+    assert np.ptp(np.bincount(model.labels_, weights)) == 0
+
+
 def test_a_row_of_no_weight_takes_no_room_and_goes_to_the_nearest_center():
     X, weights = np.vstack([UNEVEN, UNEVEN + 0.1]), np.repeat([1, 0], 600)
     model = equal_sizes().fit(X, sample_weight=weights)

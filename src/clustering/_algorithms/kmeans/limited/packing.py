@@ -17,12 +17,15 @@ from clustering._core.types import Floats, Ints
 
 # Only this many rows of each cluster may move: those nearest to a border.
 MOVABLE_ROWS = 100
-# An exchange tries every subset of this many rows, with this many partners of each kind.
-EXCHANGE_ROWS = 14
+# An exchange tries every subset of this many rows from each side, those cheapest to move; and
+# this many partners of each kind.
+EXCHANGE_ROWS = 7
 PARTNERS = 4
 # It must mend this share of a squared breach.
 MIN_MENDING = 0.01
 MAX_ROUNDS = 50
+# No exchange is quite free, so that among equal rows the one that mends most is the cheapest.
+LEAST_COST = 1e-150
 # The integer program takes up to this many rows × clusters, and this many seconds.
 MAX_CHOICES = 10_000
 TIME_LIMIT = 20
@@ -77,11 +80,13 @@ def exchange(border: Border, prices: Floats, limits: Limits) -> Ints:
 
 
 def _partners(a: int, border: Border, paid: Floats, limits: Limits) -> Ints:
-    """The clusters nearest to a, and the nearest of those that have the room that it needs."""
+    """The clusters nearest to a, and the nearest of those that have room for its breach."""
     own = paid[:, border.labels == a]
     by_nearness = (own - own[a]).min(axis=1, initial=np.inf).argsort()
     by_nearness, sizes = by_nearness[by_nearness != a], border.sizes
-    has_room = sizes < limits.high if sizes[a] > limits.high[a] else sizes > limits.low
+    breach = limits.breaches(sizes)[a]
+    room = limits.high - sizes if breach > 0 else sizes - limits.low
+    has_room = room >= min(abs(breach), room.max()) / 2
     return np.union1d(by_nearness[:PARTNERS], by_nearness[has_room[by_nearness]][:PARTNERS])
 
 
@@ -91,18 +96,19 @@ def _offer(a: int, b: int, border: Border, paid: Floats, limits: Limits) -> tupl
     Breaches count squared, so that a large one may be passed on in parts that others can mend.
     """
     labels, sizes = border.labels.copy(), border.sizes
-    rows = np.flatnonzero((labels == a) | (labels == b))
-    other_side = a + b - labels
-    rises = paid[other_side[rows], rows] - paid[labels[rows], rows]
-    cheapest = rises.argsort()[:EXCHANGE_ROWS]
-    rows, rises = rows[cheapest], rises[cheapest]
+    other_side = np.where(labels == a, b, a)
+    everyone = np.arange(len(labels))
+    rises = paid[other_side, everyone] - paid[labels, everyone]
+    sides = np.flatnonzero(labels == a), np.flatnonzero(labels == b)
+    rows = np.concatenate([side[rises[side].argsort()[:EXCHANGE_ROWS]] for side in sides])
 
     gained = _subset_sums(np.where(labels[rows] == a, -1, 1) * border.weights[rows])
     left_in_a = Limits(limits.low[a], limits.high[a]).breaches(sizes[a] + gained) ** 2
     left_in_b = Limits(limits.low[b], limits.high[b]).breaches(sizes[b] - gained) ** 2
     mended = left_in_a[0] - left_in_a + left_in_b[0] - left_in_b
     helps = mended > MIN_MENDING * left_in_a[0]
-    rates = np.divide(_subset_sums(rises), mended, out=np.full(len(mended), np.inf), where=helps)
+    spent = np.maximum(_subset_sums(rises[rows]), LEAST_COST)
+    rates = np.divide(spent, mended, out=np.full(len(mended), np.inf), where=helps)
     best = rates.argmin()  # If none helps, this is the empty subset.
     moved = rows[(best >> np.arange(len(rows))) % 2 == 1]
     labels[moved] = other_side[moved]
