@@ -56,11 +56,26 @@ SCOUT_ERROR = 2
 
 @dataclass(frozen=True)
 class Judge:
-    """Scores centers on one sample, which is a single block."""
+    """Scores centers on one sample, which it has both as rows to fit and as a single block."""
 
+    rows: RowBlocks
     block: Rows
+    space: Space
     # The sum of squares about the mean.
     total: float
+
+    @classmethod
+    def of(cls, rows: RowBlocks, k: int, spherical: bool, rng: Generator) -> "Judge":
+        """On a sample that is large enough for k clusters, and in which only real gaps are left."""
+        X, weights = sample(rows, max(MIN_ROWS, sample_size(k)), rng)
+        if not rows.is_sparse and not spherical:
+            X = unrounded(X, recording_steps(X))  # Or each distinct value would be a cluster apart.
+        X, weights = _without_copies(X, weights, max(FEW_DISTINCT, k), rng)
+        few = ArrayBlocks.of(X, weights)
+        block = SparseRows(csr_array(X), weights) if rows.is_sparse else DenseRows(X, weights)
+        space = Space.of(few, spherical)
+        _, total, _ = mean_and_scatter(few, space.anchor)
+        return cls(few, block, space, total)
 
     def score(self, centers: Floats) -> float:
         k, labels = len(centers), self.block.nearest(centers)
@@ -82,30 +97,16 @@ def choose_k(
     counts, limit = candidates
     if counts[0] == limit:
         return Choice(limit, {})
-    X, weights = sample(rows, max(MIN_ROWS, sample_size(counts[-1])), rng)
-    if not rows.is_sparse and not settings.spherical:
-        X = unrounded(X, recording_steps(X))  # Or each distinct value would be a cluster apart.
-    X, weights = _without_copies(X, weights, max(FEW_DISTINCT, counts[-1]), rng)
-    few = ArrayBlocks.of(X, weights)
-    space = Space.of(few, settings.spherical)
-    block = SparseRows(csr_array(X), weights) if rows.is_sparse else DenseRows(X, weights)
-    _, total, _ = mean_and_scatter(few, space.anchor)
-    judge = Judge(block, total)
+    judge = Judge.of(rows, counts[-1], settings.spherical, rng)
 
     @cache
     def score(k: int) -> float:
-        return judge.score(kmeans(few, k, settings, rng, tick).centers)
+        return judge.score(kmeans(judge.rows, k, settings, rng, tick).centers)
 
     choice = choose_count(score, candidates)
     # Ten slices of fifty clusters are not apart, so the scores so far may give no hint of them.
-    top = max(choice.scores)
-    widest = min(limit, len(weights) // SCOUT_ROWS, SCOUT_ENTRIES // rows.n_columns)
-    if top < widest:
-        rough_score = _scout(space.prepare(few), space, judge, widest, rng)
-        hint = _peak(rough_score, top, widest)
-        if rough_score(hint) > max(choice.scores[choice.best], 0):
-            near = range(hint - SCOUT_ERROR, min(hint + SCOUT_ERROR, limit) + 1)
-            choice = choose_count(score, Candidates(sorted({*choice.scores, *near}), limit))
+    if promising := _scout(judge, choice, limit, rng):
+        choice = choose_count(score, Candidates(sorted({*choice.scores, *promising}), limit))
     return choice
 
 
@@ -117,10 +118,15 @@ def _without_copies(X: Any, weights: Floats, fewest: int, rng: Generator) -> tup
     return X, weights
 
 
-def _scout(
-    rows: RowBlocks, space: Space, judge: Judge, widest: int, rng: Generator
-) -> Callable[[int], float]:
-    """A quick score for any count up to `widest`, by merging one set of twice as many centers."""
+def _scout(judge: Judge, choice: Choice, limit: int, rng: Generator) -> range:
+    """The counts around a larger one that seems to beat the choice; or none.
+
+    A rough score for any count comes from merging one set of too many centers.
+    """
+    rows, space, top = judge.space.prepare(judge.rows), judge.space, max(choice.scores)
+    widest = min(limit, rows.n_rows // SCOUT_ROWS, SCOUT_ENTRIES // rows.n_columns)
+    if widest <= top:
+        return range(0)
     seeds = rows.take(roulette(rows, 2 * widest, rng, n_trials=1))
     many = lloyd(rows, space, seeds, SCOUT_ITERATIONS).assignment
 
@@ -130,7 +136,10 @@ def _scout(
         run = lloyd(rows, space, space.project(merged, merged), SCOUT_ITERATIONS)
         return judge.score(run.assignment.centers)
 
-    return rough_score
+    hint = _peak(rough_score, top, widest)
+    if rough_score(hint) <= max(choice.scores[choice.best], 0):
+        return range(0)
+    return range(hint - SCOUT_ERROR, min(hint + SCOUT_ERROR, limit) + 1)
 
 
 def _peak(score: Callable[[int], float], low: int, high: int) -> int:

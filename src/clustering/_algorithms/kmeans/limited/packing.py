@@ -69,9 +69,8 @@ def exchange(border: Border, prices: Floats, limits: Limits) -> Ints:
     for _ in range(MAX_ROUNDS):
         before = border.labels
         for a in np.flatnonzero(limits.breaches(border.sizes)):
-            offers = [
-                _offer(a, b, border, paid, limits) for b in _partners(a, border, paid, limits)
-            ]
+            partners = _partners(a, border, paid, limits)
+            offers = [_offer(a, b, border, paid, limits) for b in partners]
             _, labels = min(offers, key=itemgetter(0))
             border = border._replace(labels=labels)
         if (border.labels == before).all():

@@ -21,7 +21,7 @@ from clustering._algorithms.kmeans.limited.smoothed import Smoothed
 from clustering._algorithms.kmeans.seeding import spin
 from clustering._core.blocks import ArrayBlocks, RowBlocks
 from clustering._core.sampling import sample
-from clustering._core.types import Floats, Tick
+from clustering._core.types import Floats, Ints, Tick
 
 # A sample is taken evenly from the cells around this many random rows for each cluster, out of a
 # pool of POOL_ROWS for each. It then has each region's share of the rows right.
@@ -30,7 +30,7 @@ POOL_ROWS = 1000
 
 # If more centers than this have to move, all are first dealt out anew.
 FEW_CENTERS = 3
-# The rounds in which dealing scales the clusters' sizes until they call for k centers.
+# The rounds in which dealing scales the clusters' sizes until they suit the centers.
 SCALINGS = 30
 # The search ends after k swaps, or this many, that gain less than MIN_GAIN of the inertia.
 MAX_FAILURES = 8
@@ -73,10 +73,12 @@ class Sample(NamedTuple):
         X, weights = sample(rows, POOL_ROWS * k, rng)
         pool = ArrayBlocks.of(X)
         sites = pool.take(spin(weights, rng.random(CELLS * k)))
-        sites = sites[leaves_list(ward(pdist(sites)))]
-        order = pool.join(lambda block: block.nearest(sites), dtype=np.intp).argsort(kind="stable")
+        sites = sites[leaves_list(ward(pdist(sites)))]  # Like the leaves of a dendrogram.
+        cells = pool.join(lambda block: block.nearest(sites), dtype=np.intp)
+        order = cells.argsort(kind="stable")
         size = rows_each * k if np.ptp(weights) else min(rows_each * k, len(weights))
-        X = X[order[spin(weights[order], (np.arange(size) + rng.random()) / size)]]
+        steps = (np.arange(size) + rng.random()) / size
+        X = X[order[spin(weights[order], steps)]]
         return cls(X, ArrayBlocks.of(X), shares.in_whole_rows(X.shape[0]), space)
 
     def costs(self, centers: Floats) -> Floats:
@@ -106,8 +108,8 @@ def swap_and_anneal(sample: Sample, centers: Floats, rng: Generator, tick: Tick)
     if not breaches or not heat.all():
         return sample.assigned(centers, np.zeros(k))
 
-    if breaches / 2 > FEW_CENTERS * sizes.mean():
-        centers = _dealt_out(sample, centers, free_sizes=sizes[nearest])
+    if breaches / 2 > FEW_CENTERS * sizes.mean():  # A row leaves one cluster, and joins another.
+        centers = _dealt_out(sample, centers, nearest)
     best = _anneal(sample, centers, np.zeros(k), heat)
     failures, patience = 0, min(k, MAX_FAILURES, SWAP_WORK // k**2)
     # Limits cannot lower the inertia, so there is no gain to be had below that without them.
@@ -119,24 +121,25 @@ def swap_and_anneal(sample: Sample, centers: Floats, rng: Generator, tick: Tick)
     return best
 
 
-def _dealt_out(sample: Sample, centers: Floats, free_sizes: Floats) -> Floats:
-    """The means of k runs of the sample, which gives each region as many centers as it needs.
+def _dealt_out(sample: Sample, centers: Floats, nearest: Ints) -> Floats:
+    """The means of runs of the sample, which give each region as many centers as it needs.
 
-    `free_sizes` has the size of each row's cluster without limits. A row in a cluster of size s
-    claims 1 / s of a center, and all sizes are scaled, within the limits, until the claims are k.
+    A row whose cluster has s rows claims 1 / s of a center. All sizes are scaled, within the
+    limits, until the claims add up to the centers that there are.
     """
-    k, low, high = len(centers), sample.limits.low.max(), sample.limits.high.min()
+    # A center that no sampled row has may serve a few far rows, so it is left where it is.
+    filled, sizes = np.unique(nearest), np.bincount(nearest)[nearest]
     for _ in range(SCALINGS):
-        claims = 1 / np.clip(free_sizes, low, high)
-        free_sizes = free_sizes * claims.sum() / k
-    runs = (k * (claims.cumsum() - claims / 2) / claims.sum()).astype(np.intp)
-    return sample.means(np.eye(k)[:, runs], centers)
+        claims = 1 / np.clip(sizes, sample.limits.low.max(), sample.limits.high.min())
+        sizes = sizes * claims.sum() / len(filled)
+    middles = (claims.cumsum() - claims / 2) / claims.sum()
+    labels = filled[(len(filled) * middles).astype(np.intp)]
+    return sample.means(np.eye(len(centers))[:, labels], centers)
 
 
 def _swapped(present: CheapestCenter, rng: Generator) -> tuple[Floats, Floats]:
     """The centers and prices, with a cheap cluster's center moved to a row of a dear one."""
     centers, prices = present.centers.copy(), present.market.prices.copy()
-    # A center that no sampled row has may serve a few far rows, so it is left where it is.
     filled = np.flatnonzero(present.totals.count)
     by_price = filled[prices[filled].argsort(kind="stable")]
     ranks = spin(RANK_DECAY ** np.arange(len(by_price)), rng.random(2))

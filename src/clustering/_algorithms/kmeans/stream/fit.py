@@ -50,31 +50,39 @@ def update(
     if len(summary.points) < k:
         return State(summary, None, 0.0), 0
 
-    points = ArrayBlocks.of(summary.points, summary.weights)
-    space = Space.of(points, settings.spherical)
-    centers, first_new = state.centers, len(state.summary.points)
-    if centers is None:
-        centers, first_new = settings.start(points, space, k, rng), len(summary.points)
-    best: Assignment = NearestCenter.to(space.prepare(points), space, centers)
-
-    weight = summary.weights.sum()
-    batch_share = 1 - state.summary.weights.sum() / weight
-    error, n_iter = best.inertia() / weight, 1
-    usual_error = min(state.usual_error, error)
-    if error > (1 + SEARCH_RISE) * usual_error or rng.random() < SEARCH_RATE * batch_share:
-        trial, n_iter, _ = _search(best, first_new, rng)
-        best = min(best, trial, key=Assignment.inertia)
-        usual_error = best.inertia() / weight
-
-    means = best.means()
-    if settings.keep_order:
-        _, order = linear_sum_assignment(squared_distances(centers, means))
-    else:
-        order = by_falling_size(best.totals.weight, means)
+    best, usual_error, n_iter = _clustered(summary, state, k, settings, rng)
+    centers = best.means()
+    if not settings.keep_order:
+        centers = centers[by_falling_size(best.totals.weight, centers)]
     summary = within_room(summary, k)
     if rows.n_rows >= FULL_BATCH:
-        summary = anonymous(summary, means[order])
-    return State(summary, means[order], usual_error), n_iter
+        summary = anonymous(summary, centers)
+    return State(summary, centers, usual_error), n_iter
+
+
+def _clustered(
+    summary: Summary, before: State, k: int, settings: Settings, rng: Generator
+) -> tuple[Assignment, float, int]:
+    """The micro-clusters with their centers, the usual error, and the iterations that were made."""
+    points = ArrayBlocks.of(summary.points, summary.weights)
+    space = Space.of(points, settings.spherical)
+    centers, first_new = before.centers, len(before.summary.points)
+    if centers is None:
+        centers, first_new = settings.start(points, space, k, rng), len(summary.points)
+    present = NearestCenter.to(space.prepare(points), space, centers)
+
+    weight = summary.weights.sum()
+    error, batch_share = present.inertia() / weight, 1 - before.summary.weights.sum() / weight
+    has_risen = error > (1 + SEARCH_RISE) * before.usual_error
+    if not has_risen and rng.random() >= SEARCH_RATE * batch_share:
+        return present, min(before.usual_error, error), 1
+
+    trial, n_iter, _ = _search(present, first_new, rng)
+    if settings.keep_order:  # Each new center takes the number of an old one near it.
+        _, order = linear_sum_assignment(squared_distances(centers, trial.centers))
+        trial = trial.renumbered(order)
+    best = min(present, trial, key=Assignment.inertia)
+    return best, best.inertia() / weight, n_iter
 
 
 def ward_start(points: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
