@@ -26,7 +26,7 @@ STYLE = {
     "axes.spines.right": False,
 }
 # The size of the picture of the rows, and the least size of the grid.
-ROWS_INCHES, GRID_INCHES = (6.6, 4.8), (5, 3)
+ROWS_INCHES, GRID_INCHES = (6.6, 4.8), (5, 3.6)
 # Dots are drawn as pixels, at this many to the inch. A browser has 96.
 DOTS_PER_INCH, PIXELS_PER_INCH = 160, 96
 # The grid has two rows for each cluster, within these limits.
