@@ -100,7 +100,7 @@ def of(
 
     def card(code: int) -> Card:
         label, name = seen.clusters[code], seen.cluster_names[code]
-        told = seen.worth_telling(code)[:top] if seen.stands_out(code) else []
+        told = seen.worth_telling(code)[:top].tolist() if seen.stands_out(code) else []
         own = [line for line in lines if line.cluster == code]
         own.sort(key=lambda line: -line.share_of_cluster)
         n_major = max(sum(line.share_of_cluster >= MINOR_RULE for line in own), 1)
