@@ -7,8 +7,6 @@ from scipy import stats
 from benchmarks import mixed
 from benchmarks.harness import main
 from clustering import IHSK
-from clustering._algorithms.ihsk.screening.peaks import valley_chance
-from clustering._algorithms.ihsk.screening.screen import LEVEL
 
 SHAPES = [(n, d) for n in (100, 400, 2000) for d in (2, 5, 12, 30)]
 # Each turns a standard Gaussian column into another with one peak, and keeps its order.
@@ -47,9 +45,9 @@ def _count(tables):
 
 def _without_valleys(table):
     """No shuffling removes a valley from a column."""
-    numbers = table.select_dtypes("number")
-    has_valley = valley_chance(numbers.to_numpy(float).T) < LEVEL / table.shape[1]
-    return table.drop(columns=numbers.columns[has_valley])
+    numbers = table.select_dtypes("number") if _has_structure(table) else []
+    varied = [name for name in numbers if table[name].nunique() > 2]
+    return table.drop(columns=[name for name in varied if _has_structure(table[[name]])])
 
 
 def verdict_real(data):

@@ -143,6 +143,15 @@ def test_codes_are_searched_only_if_nothing_else_is_found(kind, rng):
         assert_array_equal(result.doubtful, [0])
 
 
+def test_codes_that_bear_out_only_each_other_yield_to_other_clusters(rng):
+    town = rng.choice([212, 415, 917], N)
+    codes = np.column_stack([town * size + rng.integers(size, size=N) for size in (100, 10**7)])
+    beside_clusters = screened([codes, planted(N, 3, 2, 0)[0]])
+    assert set(beside_clusters.columns) == {2, 3}
+    assert set(beside_clusters.doubtful) == {0, 1}
+    assert as_sets(screened([codes]).groups) == [{0, 1}]
+
+
 def test_codes_that_go_with_the_clusters_are_searched(rng):
     X, y = planted(N, 3, 2, 0)
     result = screened([X, 20_000 * (y + 1) + rng.integers(90, size=N)])
@@ -191,6 +200,7 @@ FORMULAS = {
     "sum": lambda a, b, c: [a + b + 3 * c],
     "percentage": lambda a, b, c: [(100 * a / (a + b)).round(1)],
     "growth": lambda a, b, c: [(100 * (a - b) / b).round()],
+    "sum and mean": lambda a, b, c: [a + b, (a + b) / 2],
     "several": lambda a, b, c: [a * b, c * b, (a - c) * b],
 }
 

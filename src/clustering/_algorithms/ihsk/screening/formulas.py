@@ -55,7 +55,7 @@ def _takes_all_parts(columns: Floats) -> bool:
 
 
 def _likeliest_parts(strengths: Floats, links: Bools) -> list[int]:
-    """A column's partners that are not linked to one another, and together are strongest."""
+    """The strongest set of a column's partners in which no two are linked."""
     partners = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]
 
     def gathered(left: Ints) -> list[int]:
@@ -66,7 +66,7 @@ def _likeliest_parts(strengths: Floats, links: Bools) -> list[int]:
         return parts
 
     choices = [gathered(partners[first:]) for first in range(FIRST_PARTS)]
-    return max(choices, key=lambda parts: strengths[parts].sum())
+    return max(choices, key=lambda parts: (len(parts) > 1, strengths[parts].sum()))
 
 
 def _unexplained(columns: Floats, n_curved: int = CURVED_PARTS) -> float:

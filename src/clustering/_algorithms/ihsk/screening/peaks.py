@@ -23,10 +23,6 @@ HEAP_DOUBT = 4
 MIN_STEPS = 12
 # Two peaks of two values each, and an outlier at each end.
 MIN_VALUES = 6
-# Postal codes, phone numbers and dates like 20220314 are whole numbers above this.
-LEAST_CODE = 500
-# They come in blocks. Jumps of over the first share of the range make up over the second.
-LONG_JUMP, EMPTY_SHARE = 0.03, 0.75
 
 
 def valley_chance(columns: Floats) -> Floats:
@@ -45,14 +41,6 @@ def valley_chance(columns: Floats) -> Floats:
     evidence = np.max([valley_evidence(counts, variances, width) for width in WIDTHS], axis=(0, 2))
     n_tries = np.clip(counts.sum(axis=1) / ROWS_PER_TRY, 2, MAX_TRIES)
     return np.minimum(n_tries * special.ndtr(-evidence), 1)
-
-
-def looks_like_codes(column: Floats) -> bool:
-    """Whether the values are long whole numbers, in blocks with nothing between them."""
-    values = np.unique(column[~np.isnan(column)])
-    jumps = np.diff(values) / np.ptp(values)
-    is_mostly_empty = jumps[jumps > LONG_JUMP].sum() > EMPTY_SHARE
-    return bool(is_mostly_empty and values[0] > LEAST_CODE and (values % 1 == 0).all())
 
 
 def _histogram(values: Floats, repeats: Ints, step: float) -> tuple[Floats, Floats]:

@@ -13,12 +13,13 @@ import numpy as np
 from clustering._algorithms.ihsk.screening.clouds import cloud_chance
 from clustering._algorithms.ihsk.screening.columns import Columns
 from clustering._algorithms.ihsk.screening.dependence import pairwise
+from clustering._algorithms.ihsk.screening.doubts import trusted_and_doubtful
 from clustering._algorithms.ihsk.screening.formulas import formulas
-from clustering._algorithms.ihsk.screening.peaks import looks_like_codes, valley_chance
+from clustering._algorithms.ihsk.screening.peaks import valley_chance
 from clustering._algorithms.ihsk.screening.restatements import restated
 from clustering._algorithms.ihsk.screening.sets import dependent_sets
 from clustering._algorithms.ihsk.screening.shortlist import shortlist
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Floats, Ints
 
 # The chance that one kind of test finds something anywhere in a table that has nothing.
 LEVEL = 0.01
@@ -93,23 +94,17 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     clouds: list[Ints] = []
     for place, members in enumerate(sets, start=1):
         has_clusters = _has_clusters(columns.only(members), place, column_level)
-        (groups if has_clusters else clouds).append(members)
+        (groups if has_clusters else clouds).append(names[members])
 
-    # 4. Look for valleys in the numbers that are left.
-    left = np.setdiff1d(places[is_original & ~columns.is_nominal], _joined(sets))[:LONE_COLUMNS]
-    loners = left[valley_chance(columns.values[left]) < column_level]
-    is_code = np.array([looks_like_codes(values[:, name]) for name in names[loners]], bool)
-    trusted, doubtful = _trusted_and_doubtful(loners, is_code, groups, clouds)
+    # 4. Look for valleys in the numbers that are left, and guess which of them are clusters.
+    left = np.setdiff1d(places[is_original], _joined(sets))
+    numbers = left[~columns.is_nominal[left]][:LONE_COLUMNS]
+    loners = numbers[valley_chance(columns.values[numbers]) < column_level]
+    groups, doubtful = trusted_and_doubtful(values, groups, [*names[loners, None]], bool(clouds))
 
-    candidates = np.setdiff1d(places[is_original], loners)
-    searched = _worth_searching(groups, clouds, trusted, candidates)[:SEARCH_COLUMNS]
-    return Screen(
-        columns=names[searched],
-        groups=[names[members] for members in [*groups, *trusted[:, None]]],
-        clouds=[names[members] for members in clouds],
-        restates=restates,
-        doubtful=names[doubtful],
-    )
+    others = names[np.setdiff1d(left, loners)]
+    searched = _worth_searching(groups, clouds, others)[:SEARCH_COLUMNS]
+    return Screen(searched, groups, clouds, restates, _joined(doubtful))
 
 
 def originals(values: Floats, n_levels: Ints) -> Ints:
@@ -142,34 +137,15 @@ def _has_clusters(members: Columns, place: int, valley_level: float) -> bool:
     return cloud_chance(numbers.scores()) < LEVEL / place**2
 
 
-def _trusted_and_doubtful(
-    loners: Ints, is_code: Bools, groups: list[Ints], clouds: list[Ints]
-) -> tuple[Ints, Ints]:
-    """The lone columns whose valleys are taken for clusters, and those that needed a guess.
-
-    Each would cut every other cluster again. That is right for a grid of clusters, and wrong for
-    postal codes, and no test tells the two apart. So the best kind of evidence stands alone:
-    groups, then lone measurements, then clouds, then codes.
-    """
-    measurements, codes = loners[~is_code], loners[is_code]
+def _worth_searching(groups: list[Ints], clouds: list[Ints], others: Ints) -> Ints:
+    """The columns that hold the best evidence of clusters, or all the others if none does."""
+    if any(len(members) > 1 for members in groups):
+        return _joined(groups)
     if groups:
-        return loners[:0], loners
-    if len(measurements) == 1:
-        return measurements, codes
-    return measurements if len(measurements) or clouds else codes, loners
-
-
-def _worth_searching(
-    groups: list[Ints], clouds: list[Ints], trusted: Ints, candidates: Ints
-) -> Ints:
-    """The columns that hold the best evidence of clusters, or all candidates if none does."""
-    if groups:
-        return np.sort(_joined(groups))
-    if len(trusted):
-        return _joined([trusted, *clouds])
+        return _joined([*groups, *clouds])
     if clouds:
-        return _joined([*clouds, np.setdiff1d(candidates, _joined(clouds))[:CLOUD_RIVALS]])
-    return candidates
+        return _joined([*clouds, others[:CLOUD_RIVALS]])
+    return others
 
 
 def _joined(sets: list[Ints]) -> Ints:
