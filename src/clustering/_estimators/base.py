@@ -27,16 +27,12 @@ from clustering._tables.schema import Schema
 
 
 class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
-    """Base of the estimators, which supply `_fit`."""
+    """Base of the estimators, which fit within `_drafting` and take new rows from `_reading`."""
 
     verbose: int
     _model: Model
     # None until `fit`, as for code that assigns `cluster_centers_` in place of fitting.
     _schema: Schema | None = None
-
-    def _fit(self, table: Table, tick: Tick) -> Any:
-        """Set `_model` and the fitted attributes but `labels_`; return the labels if at hand."""
-        raise NotImplementedError
 
     def _label(self, table: Table) -> Any:
         """Each row's cluster."""
@@ -49,15 +45,12 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
     def _thread_limit(self) -> int | None:
         return None
 
-    def _fit_whole_or_not_at_all(self, X: Any, sample_weight: Any = None) -> None:
-        with self._drafting(X) as (draft, tick):
-            table = draft._read(X, sample_weight, reset=True)
-            labels = draft._fit(table, tick)
-            draft.labels_ = draft._label(table) if labels is None else labels
-
     @contextmanager
     def _drafting(self, X: Any) -> Iterator[tuple[Any, Tick]]:
-        """A copy to fit. Its state is adopted at the end, so a failure leaves `self` as it was."""
+        """A copy to fit. Its state is adopted at the end, so a failure leaves `self` as it was.
+
+        Read the table in a method of the copy: the variables of the caller cannot be cleared.
+        """
         draft = object.__new__(type(self))
         draft.__dict__ = self.__dict__.copy()
         with thread_pool(self._thread_limit()), self._progress() as tick:

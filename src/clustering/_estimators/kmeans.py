@@ -181,9 +181,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             This estimator, fitted.
         """
         with self._drafting(X) as (draft, tick):
-            table = draft._read(X, sample_weight, reset=True)
-            draft._fit_table(X, table, tick)
-            draft._remember_limited_rows(table, is_weighted=sample_weight is not None)
+            draft._fit(X, sample_weight, tick)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "KMeans":
@@ -269,8 +267,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     def _reader(self) -> Reader:
         return Reader(type(self).__name__, takes_sparse=True)
 
-    def _fit_table(self, X: Any, table: Table, tick: Tick) -> None:
+    def _fit(self, X: Any, sample_weight: Any, tick: Tick) -> None:
         """Set all fitted attributes, from nothing."""
+        table = self._read(X, sample_weight, reset=True)
         candidates = read_candidates(self.n_clusters, table.rows.n_rows, widest_auto(table.rows))
         self._spherical = is_spherical(self)
         unit = 1.0 if self._spherical else table.unit
@@ -309,6 +308,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             self.labels_ = self._nearest(table)
         else:
             self.labels_ = result.labels
+        self._remember_limited_rows(table, is_weighted=sample_weight is not None)
 
     def _remember_limited_rows(self, table: Table, is_weighted: bool) -> None:
         self._limited_rows = None

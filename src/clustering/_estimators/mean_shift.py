@@ -28,7 +28,7 @@ from clustering._algorithms.mean_shift.spaces import (
 from clustering._algorithms.mean_shift.tuning import best_factor
 from clustering._core.blocks import RowBlocks
 from clustering._core.labeling import Landmarks
-from clustering._core.types import Floats, Ints, Tick
+from clustering._core.types import Floats, Tick
 from clustering._core.units import in_units
 from clustering._estimators import parameters
 from clustering._estimators.base import Clusterer, not_converged, restore_units, warn
@@ -161,7 +161,8 @@ class MeanShift(Clusterer):
         MeanShift
             This estimator, fitted.
         """
-        self._fit_whole_or_not_at_all(X, sample_weight)
+        with self._drafting(X) as (draft, tick):
+            draft._fit(X, sample_weight, tick)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -191,7 +192,8 @@ class MeanShift(Clusterer):
             unit = 1.0 if isinstance(self._model, Places) else self._model.unit
             return -restore_units(self._checked(table).sweep(self._model.inertia), unit)
 
-    def _fit(self, table: Table, tick: Tick) -> Ints | None:
+    def _fit(self, X: Any, sample_weight: Any, tick: Tick) -> None:
+        table = self._read(X, sample_weight, reset=True)
         is_on_globe = parameters.choice("metric", self.metric, METRICS) == "haversine"
         settings = Settings(
             space=Globe() if is_on_globe else Space(),
@@ -214,7 +216,7 @@ class MeanShift(Clusterer):
         self.cluster_centers_ = centers.astype(table.dtype)
         self.n_clusters_ = len(centers)
         self.n_iter_ = fit.n_iter
-        return fit.labels
+        self.labels_ = self._label(table) if fit.labels is None else fit.labels
 
     def _climb(self, rows: RowBlocks, seeding: Seeding, settings: Settings, unit: float) -> Fit:
         """Settle on a bandwidth, record it in the caller's units, and fit with it."""
