@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -74,8 +75,9 @@ def kmeans(
 
     rows = space.prepare(rows.cache(merge_duplicates))
     tolerance = tolerance_for(rows, space, settings.tol)
-    results = (_run(rows, space, centers, tolerance, settings, tick) for centers in starts)
-    return min(results, key=lambda result: result.inertia)
+    # Not a closure, which a notebook's last traceback would keep, and with it the workers' blocks.
+    run = partial(_run, rows, space, tolerance=tolerance, settings=settings, tick=tick)
+    return min(map(run, starts), key=lambda result: result.inertia)
 
 
 def _run(
