@@ -14,7 +14,8 @@ class PickledByPublicName:
     """Base of the classes that `clustering` exports. Users' subclasses pickle as any class does."""
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        make, arguments, *state = super().__reduce_ex__(protocol)
+        reduced: Any = super().__reduce_ex__(protocol)
+        make, arguments, *state = reduced
         if is_public(type(self)):
             make, arguments = _blank, (type(self).__name__,)
         return (make, arguments, *state)

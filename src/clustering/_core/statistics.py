@@ -37,7 +37,7 @@ class Totals:
 
     @property
     def has_empty(self) -> bool:
-        return np.count_nonzero(self.count) < len(self.count)
+        return bool(np.count_nonzero(self.count) < len(self.count))
 
     def dense(self) -> "Totals":
         """The same, with `sums` as an array."""

@@ -76,6 +76,8 @@ def lloyd(
 ) -> Run:
     """Move each center to the mean of its rows and reassign the rows, until little moves.
 
+    `assign` makes the first assignment, which makes the later ones in its own manner.
+
     With `polish`, the last means are summed afresh and rounded to that type before the last
     assignment, so the labels are those of the very centers that the caller will keep. With
     `coasting`, the centers go past the means in all steps but the last: see `Momentum`.
