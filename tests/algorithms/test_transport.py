@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment, linprog
 from scipy.spatial.distance import cdist
 
 from clustering._algorithms.kmeans.assignment import Space
-from clustering._algorithms.kmeans.limited import cheapest
+from clustering._algorithms.kmeans.limited import cheapest, start
 from clustering._algorithms.kmeans.limited.limits import Limits
 from clustering._algorithms.kmeans.limited.market import Border, Market
 from clustering._algorithms.kmeans.limited.packing import exchange, integer_program
@@ -127,6 +127,16 @@ def test_smoothed_prices_meet_the_limits_and_spare_a_cluster_within_them():
     sharing = problem.solve(np.zeros(3), enough=1e-3)
     assert_allclose(sharing.shares.sum(axis=1), [80, 105, 115], atol=0.01)
     assert np.sign(sharing.prices).tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize(("most", "in_town"), [(0.1, 5), (0.25, 2), (1, 1)])
+def test_a_crowded_town_is_dealt_as_many_centers_as_its_rows_need(most, in_town):
+    X = np.r_[np.linspace(0, 0.1, 450), np.linspace(100, 190, 450)][:, None]
+    centers, rows = np.r_[0.05, np.arange(105, 190, 10)][:, None], ArrayBlocks.of(X)
+    shares, rng = limits_of(10, 0, most), np.random.default_rng(0)
+    sample = start.Sample.of(rows, Space.of(rows), shares, 90, rng)
+    dealt = start._dealt_out(sample, centers, sample.costs(centers).argmin(axis=0))
+    assert np.count_nonzero(dealt < 50) == in_town
 
 
 def border_of(weights, labels, costs):

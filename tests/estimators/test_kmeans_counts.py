@@ -117,10 +117,10 @@ def test_topics_are_counted_though_documents_share_few_words_with_their_center()
 def short_texts(n_topics, n_words, seed):
     """Words by Zipf's law, four in five from the text's own topic, so that many texts repeat."""
     rng = np.random.default_rng(seed)
-    topics = np.arange(300 * n_topics) % n_topics
+    topics = np.arange(400 * n_topics) % n_topics
     shape = len(topics), n_words
-    own = 1000 + 100 * topics[:, None] + rng.geometric(0.25, shape) % 100
-    words = np.where(rng.random(shape) < 0.8, own, rng.zipf(1.3, shape) % 1000)
+    own = 1000 + 100 * topics[:, None] + (25 ** rng.random(shape)).astype(int)
+    words = np.where(rng.random(shape) < 0.8, own, (300 ** rng.random(shape)).astype(int))
     return TfidfVectorizer(analyzer=list).fit_transform(words.tolist())
 
 

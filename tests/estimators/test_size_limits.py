@@ -88,13 +88,6 @@ def test_the_default_start_moves_centers_to_where_the_rows_are():
     assert_same_partition(labels == labels[y == 1][0], y > 0)
 
 
-@pytest.mark.parametrize("limits", [{"size_min": 30}, {"size_max": 33}])
-def test_many_centers_are_carried_from_the_country_to_a_small_crowded_town(limits):
-    X, y = make_blobs([600, 600], centers=[[0, 0], [100, 0]], cluster_std=[0.1, 9], random_state=0)
-    labels = KMeans(40, random_state=0, **limits).fit_predict(X)
-    assert not set(labels[y == 0]) & set(labels[y == 1])
-
-
 def test_swaps_find_what_annealing_from_the_plain_centers_misses():
     X, _ = make_blobs(600, centers=15, cluster_std=0.3, random_state=3)
     restarted = equal_sizes(6, init="k-means++", n_init=20).fit(X)
