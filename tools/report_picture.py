@@ -14,7 +14,7 @@ from clustering import IHSK, report
 ROOT = Path(__file__).parent.parent
 PICTURE = ROOT / "docs" / "images" / "report.png"
 # Pixels, down to the end of the clusters' cards.
-WIDTH, HEIGHT = 1_200, 1_400
+WIDTH, HEIGHT = 1_200, 1_300
 FLAGS = [
     *("--headless", "--disable-gpu", "--hide-scrollbars", "--no-first-run"),
     *("--disable-quic", "--disable-background-networking", "--disable-component-update"),
