@@ -161,6 +161,11 @@ def test_later_dates_and_serial_numbers_alone_are_no_change():
     assert "ran on: joined" in repr(found)
 
 
+def test_amounts_in_another_unit_are_not_taken_for_serial_numbers():
+    pay = np.random.default_rng(0).choice(np.arange(30_000, 90_000), (300, 1), replace=False)
+    assert drift(KMeans(1).fit(pay), pay, 100 * pay).columns == ["x0"]
+
+
 def test_columns_that_the_model_never_saw_are_not_compared():
     assert not drift(MODEL, BEFORE.assign(quarter=1), AFTER.assign(quarter=2, churn=0)).changed
 

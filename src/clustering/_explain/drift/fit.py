@@ -114,5 +114,6 @@ def _only_ran_on(rows: Sampled, position: int, column: Column) -> bool:
     before, after = (values[is_known & (rows.periods == period)] for period in (0, 1))
     if not len(before) or not len(after) or after.min() < before.max():
         return False
-    is_serial = not (before % 1).any() and len(np.unique(before)) == len(before)
+    is_dense = np.ptp(before) < 2 * rows.weights[rows.periods == 0].sum()
+    is_serial = is_dense and not (before % 1).any() and len(np.unique(before)) == len(before)
     return column.kind == Kind.DATE or (column.kind == Kind.NUMBER and is_serial)

@@ -7,7 +7,7 @@ import numpy as np
 
 from clustering._core.model import Record
 from clustering._core.types import Bools, Floats
-from clustering._explain.drift.columns import Move
+from clustering._explain.drift.moves import Move
 from clustering._explain.formats import in_form
 from clustering._explain.labels import labels_or_names
 from clustering._explain.result import Result
@@ -101,14 +101,14 @@ class Drift(Result):
         return f"Changed: {'; '.join(text for text, holds in findings.items() if holds)}."
 
     def _of_clusters(self) -> Printout:
-        lines: list[tuple[str, ...]] = [
+        lines = [
             (name, percent(before), percent(after), _trend(before, after) if is_resized else "")
             for name, before, after, is_resized in zip(
                 self.cluster_names, *self.shares, self._is_resized, strict=True
             )
         ][:MAX_LISTED_CLUSTERS]
         trend = "grew" if self._has_more_misfits else ""
-        lines.append((MISFITS, *map(percent, self._misfits.tolist()), trend))
+        lines.append((MISFITS, percent(self._misfits[0]), percent(self._misfits[1]), trend))
         notes = [
             "shares of {:,} rows before, and of {:,} after".format(*self._n_rows),
             f"{MISFITS}: far from the cluster that they were given, in some column",

@@ -74,7 +74,7 @@ def rules_of(groups: Groups, support: Bools | None, max_rules: int | None = None
     candidates = _candidates(groups, support)
     sample = groups.sample(candidates, SAMPLE_ROWS)
     examples = Examples(np.asfortranarray(sample.points, float), sample.codes, sample.stands_for)
-    has_gaps = groups.missing.any(axis=0)
+    has_gaps = groups.missing.max(axis=0) > 0
     habits = [
         Habits.of(values, groups.schema.column(position), bool(has_gaps[position]))
         for values, position in zip(examples.points.T, candidates.tolist(), strict=True)
