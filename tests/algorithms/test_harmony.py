@@ -1,5 +1,7 @@
 """The search that both methods share, and the published method's steps."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,8 @@ from sklearn.preprocessing import minmax_scale
 
 from clustering import IHSK
 from clustering._algorithms.ihsk.original import criteria
-from clustering._algorithms.ihsk.harmony import Harmonies, Memory, Settings, search
+from clustering._algorithms.ihsk.harmony import Settings, search
+from clustering._algorithms.ihsk.original.memories import Harmonies, Memories
 from clustering._algorithms.ihsk.original.method import Original
 from clustering._algorithms.ihsk.original.shape import learn_shape
 from clustering._algorithms.textbook import ihsk as textbook
@@ -92,7 +95,9 @@ def marked_memory(n_searches=2000):
     """Harmony h of each memory has every coordinate at 10·(h + 1), and every column selected."""
     shape = n_searches, 4
     centers = np.broadcast_to(10.0 * np.arange(1, 5)[:, None, None], (*shape, 3, 7))
-    return Harmonies(centers, np.ones((*shape, 3)), np.ones((*shape, 7), bool), np.zeros(shape))
+    return SimpleNamespace(
+        harmonies=Harmonies(centers, np.ones((*shape, 7), bool), np.zeros(shape))
+    )
 
 
 def test_the_original_improvisation_has_its_rates():
@@ -108,24 +113,23 @@ def test_the_original_improvisation_has_its_rates():
 
 def test_an_original_mask_is_never_empty():
     memory = marked_memory()
-    memory.masks[:] = False
+    memory.harmonies.masks[:] = False
     _, masks = original(problem(0)[0]).improvise(memory, np.random.default_rng(0))
     assert masks.any(axis=1).all()
 
 
 def harmonies(centers, fitness):
-    """Harmonies in one column, whose shares equal their centers so that both can be followed."""
+    """Harmonies in one column."""
     centers = np.array(centers, float)
     masks = np.ones((len(centers), 1), bool)
-    return Harmonies(centers[..., None].copy(), centers, masks, np.array(fitness, float))
+    return Harmonies(centers[..., None].copy(), masks, np.array(fitness, float))
 
 
 def test_memory_replaces_only_a_less_fit_harmony_and_matches_its_clusters():
-    memory = Memory(harmonies([[0, 9], [8, 1]] * 2, [5, 3] * 2), n_searches=2)
+    memory = Memories(harmonies([[0, 9], [8, 1]] * 2, [5, 3] * 2), n_searches=2)
     memory.replace_worst(harmonies([[7, 2]] * 2, [4, 2]))
     assert memory.harmonies.fitness.tolist() == [[5, 4], [5, 3]]
     assert memory.harmonies.centers[:, 1, :, 0].tolist() == [[2, 7], [1, 8]]
-    assert memory.harmonies.shares[:, 1].tolist() == [[2, 7], [1, 8]]
     assert memory.best().fitness.tolist() == [5, 5]
 
 
@@ -136,9 +140,6 @@ class Scripted:
 
     def __init__(self, *fitnesses):
         self.fitnesses = iter(fitnesses)
-
-    def first_harmonies(self, count, rng):
-        return self.evaluate(None)
 
     def improvise(self, memory, rng):
         return None
@@ -156,7 +157,8 @@ class Scripted:
     ],
 )
 def test_a_search_ends_when_its_patience_runs_out(fitnesses, history):
-    _, found = search(Scripted(*fitnesses), Settings(n_searches=1, memory_size=1), None, silent)
+    method = Scripted(*fitnesses)
+    found = search(method, Memories(method.evaluate(None), n_searches=1), 500, None, silent)
     assert found.tolist() == history
 
 

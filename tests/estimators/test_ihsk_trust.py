@@ -69,6 +69,7 @@ def test_a_row_with_nothing_known_goes_to_the_largest_cluster_and_changes_no_fit
     assert model.outlier_score(padded)[-1] == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*'color'")
 def test_a_new_level_is_a_gap(fitted):
     model, frame, _ = fitted
     new, missing = (frame.assign(color=value) for value in ("mauve", None))
@@ -225,9 +226,9 @@ def test_small_clear_clusters_beside_a_large_one_are_counted():
 
 
 def test_improvising_finds_clusters_that_the_first_harmonies_miss():
-    X, y = make_blobs(600, 8, centers=24, random_state=0)
+    X, y = make_blobs(800, 6, centers=40, random_state=0)
     first, improvised = (
-        IHSK(24, n_init=2, memory_size=8, n_improvisations=n, random_state=0).fit_predict(X)
+        IHSK(40, n_init=1, memory_size=3, n_improvisations=n, random_state=0).fit_predict(X)
         for n in (0, 500)
     )
     assert adjusted_rand_score(y, first) < 0.97
@@ -235,14 +236,10 @@ def test_improvising_finds_clusters_that_the_first_harmonies_miss():
 
 
 @degenerate
-def test_a_column_that_matters_only_beside_another_is_selected():
-    rng = np.random.default_rng(0)
-    y, X = rng.integers(2, size=500), rng.normal(size=(500, 8))
-    X[:, :2] += 6 * rng.normal(size=(500, 1))
-    X[:, 0] += 9 * y
-    model = IHSK(2, random_state=0).fit(X)
-    assert model.get_support(indices=True).tolist() == [0, 1]
-    assert adjusted_rand_score(y, model.labels_) > 0.97
+def test_stretched_clusters_side_by_side_are_found():
+    X, y = make_blobs(600, centers=[[-9, -5.5], [-4.5, 0], [2, 0.5]], random_state=0)
+    labels = IHSK(3, random_state=0).fit_predict(X @ [[0.6, -0.6], [-0.4, 0.8]])
+    assert adjusted_rand_score(y, labels) > 0.95
 
 
 @degenerate

@@ -102,8 +102,8 @@ def warn_of_disagreement(n_disagreeing: int, n_examples: int) -> None:
     """Count the examples that the model puts in another cluster than their own."""
     if n_disagreeing:
         warn(
-            f"The model disagrees with {n_disagreeing} of {n_examples} examples: they are more like "
-            "another cluster, and have its label. Check their names, or give more examples.",
+            f"The model disagrees with {n_disagreeing} of {n_examples} examples: they are more "
+            "like another cluster, and have its label. Check their names, or give more examples.",
             UserWarning,
         )
 

@@ -33,8 +33,8 @@ class Examples(NamedTuple):
         unknown = [repr(name) for name in self.names if name not in cluster_names]
         if unknown:
             raise ValueError(
-                f"examples has names that the fitted clusters lack: {listed(unknown)}. A warm start "
-                "keeps the clusters: use their cluster_names_, or set warm_start=False."
+                f"examples has names that the fitted clusters lack: {listed(unknown)}. A warm "
+                "start keeps the clusters: use their cluster_names_, or set warm_start=False."
             )
         numbers = np.array([cluster_names.index(name) for name in self.names], np.intp)
         return Examples(self.rows, numbers[self.labels], cluster_names)

@@ -43,7 +43,7 @@ class Result:
     importances: Floats
     choice: Choice
     verdict: Verdict = Verdict.INDEPENDENT
-    # For each column that restates another, that one.
+    # The column that a column restates, which may be itself.
     restates: dict[int, int] = field(default_factory=dict)
     # Columns with a valley, of which it was a guess whether they hold clusters.
     doubtful: tuple[int, ...] = ()
@@ -63,10 +63,8 @@ def as_importances(excess: Floats, support: Bools) -> Floats:
     return importances / importances.sum()
 
 
-def verdict_on(points: Floats, screened: Screen, k: int, are_few=False) -> Verdict:
+def verdict_on(points: Floats, screened: Screen, k: int) -> Verdict:
     """The screen's verdict, unless the rows are many copies of no more than k distinct ones."""
-    if are_few:
-        return Verdict.CLUSTERS
     if not points.size:
         return screened.verdict
     distinct, _ = group_duplicates(np.nan_to_num(points, nan=-1))

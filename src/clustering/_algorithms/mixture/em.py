@@ -26,6 +26,8 @@ class Problem:
     # All rows as one cluster, and its likelihood.
     whole: Mixture
     baseline: float
+    # The shares are those of the clusters' sizes to this power.
+    share_power: float = 1.0
 
     @classmethod
     def of(cls, unfitted: Mixture, positions: Floats, weights: Floats, held: Ints) -> "Problem":
@@ -62,14 +64,21 @@ class Fit:
         """Whether each cluster is the likeliest for some row."""
         return bool(np.bincount(self.labels, minlength=len(self.evidence)).all())
 
+    @property
+    def has_merged_clusters(self) -> bool:
+        """Whether some cluster is the likeliest for under half as many rows as it amounts to."""
+        sizes = np.bincount(self.labels, minlength=len(self.evidence))
+        return bool((2 * sizes <= self.memberships.sum(axis=1)).any())
+
 
 def em(problem: Problem, fit: Fit, max_iter: int, tolerance: float, tick: Tick = silent) -> Fit:
     """Fit the clusters to the memberships and the memberships to the clusters, while that gains.
 
-    The M step shrinks its estimates, so near the end it may lose a little. Such a step is not taken.
+    The M step shrinks its estimates, so near the end it may lose a little. That step is not taken.
     """
     for n_iter in range(1, max_iter + 1):
-        mixture = fit.mixture.fitted(problem.cells, fit.memberships * problem.weights, fit.pulls)
+        weights = fit.memberships * problem.weights
+        mixture = fit.mixture.fitted(problem.cells, weights, fit.pulls, problem.share_power)
         stepped = expect(problem, mixture)
         tick()
         gain = stepped.likelihood - fit.likelihood
@@ -84,7 +93,8 @@ def fit_to(problem: Problem, memberships: Floats) -> Fit:
     """The first step of EM, from memberships that came from anywhere."""
     weights = _holding(memberships.copy(), problem.held) * problem.weights
     even_pulls = [np.ones(1)] * len(problem.cells)
-    return expect(problem, problem.whole.fitted(problem.cells, weights, even_pulls))
+    mixture = problem.whole.fitted(problem.cells, weights, even_pulls, problem.share_power)
+    return expect(problem, mixture)
 
 
 def expect(problem: Problem, mixture: Mixture) -> Fit:
@@ -103,7 +113,7 @@ def expect(problem: Problem, mixture: Mixture) -> Fit:
     likelihoods = best + np.log(totals)
     scores = best + (memberships * behind).sum(axis=0)
     likelihood, score = np.array([likelihoods, scores]) @ weights / weights.sum() - problem.baseline
-    return Fit(mixture, evidence, memberships, pulls, likelihood, score)
+    return Fit(mixture, evidence, memberships, pulls, float(likelihood), float(score))
 
 
 def _holding(memberships: Floats, held: Ints) -> Floats:

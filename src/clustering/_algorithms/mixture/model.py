@@ -72,7 +72,7 @@ class Mixture(Record, tag="mixture"):
 
     @property
     def n_parameters(self) -> int:
-        """What one more cluster is charged for: its share, means and chances."""
+        """What one more cluster is charged for: its share, means, variances and chances."""
         return 1 + sum(part.n_parameters for part in self.parts)
 
     @property
@@ -94,20 +94,22 @@ class Mixture(Record, tag="mixture"):
             pulls.append(own_pulls)
         return total, pulls
 
-    def fitted(self, cells: Sequence[Any], weights: Floats, pulls: Sequence[Floats]) -> "Mixture":
-        """The clusters that suit rows of these weights, (k, n)."""
-        sizes = weights.sum(axis=1) + 1  # No cluster is ever impossible.
+    def fitted(
+        self, cells: Sequence[Any], weights: Floats, pulls: Sequence[Floats], share_power: float
+    ) -> "Mixture":
+        """The clusters that suit rows of these weights, (k, n). A power under 1 evens shares."""
+        sizes = (weights.sum(axis=1) + 1) ** share_power  # With the 1, no cluster is impossible.
         own = zip(self.parts, cells, pulls, strict=True)
         parts = (part.fitted(own_cells, weights, own_pulls) for part, own_cells, own_pulls in own)
         return Mixture(sizes / sizes.sum(), tuple(parts))
 
-    def points(self, cells: Sequence[Any], n_rows: int, level_scale: float) -> Floats:
+    def points(self, cells: Sequence[Any], level_scale: float) -> Floats:
         """The rows as coordinates for k-means. A level's indicator is scaled as given."""
         points = []
         for part, own_cells in zip(self.parts, cells, strict=True):
             scale = level_scale if isinstance(part, Categories) else 1
             points.append(scale * part.weight**0.5 * part.points(own_cells))
-        return np.hstack([np.empty((n_rows, 0)), *points])
+        return np.hstack(points)
 
     def relevance(self, cells: Sequence[Any], weights: Floats, n_columns: int) -> Floats:
         """Each column's relevance beyond chance. One that half the rows have counts half."""

@@ -28,6 +28,8 @@ N_AXES = 4
 TRUST, ROWS_PER_COLUMN = 0.75, 4
 # Keeps the mean of no rows at 0, the table's own, and a system of too low a rank solvable.
 TINY = 1e-9
+# An axis keeps this much of its variance in any case, so that the next step has its direction.
+MIN_AXIS = 1e-3
 
 
 class NumberCells(NamedTuple):
@@ -78,7 +80,7 @@ class Numbers(Record, tag="mixture.numbers"):
 
     @property
     def n_parameters(self) -> int:
-        return len(self.columns)
+        return 2 * len(self.columns)
 
     def unfitted_in(self, is_kept: Bools, columns: Ints) -> "Numbers":
         return Numbers.unfitted(replace(self.scaling.only(is_kept), columns=columns), self.weight)
@@ -143,7 +145,10 @@ class Numbers(Record, tag="mixture.numbers"):
         variances = (own + floors) ** OWN_SHARE * (pooled + floors) ** (1 - OWN_SHARE)
 
         moved = replace(self, means=means, variances=variances)
-        return replace(moved, loadings=moved._better_loadings(cells, pulled, counts.sum(axis=0)))
+        n_known = counts.sum(axis=0)
+        axes = moved._leading_axes(cells, pulled, n_known)
+        total = ((squares / variances).sum(axis=0) / (n_known + TINY)).sum()
+        return replace(moved, loadings=_shrunk(axes, total, n_rows=n_known.max()))
 
     def points(self, cells: NumberCells) -> Floats:
         return cells.values
@@ -160,7 +165,7 @@ class Numbers(Record, tag="mixture.numbers"):
         n_known = np.broadcast_to(cells.known.sum(axis=1), len(labels))
         return np.array([distances[labels, np.arange(len(labels))], n_known, 2 * n_known])
 
-    def _better_loadings(self, cells: NumberCells, pulled: Floats, counts: Floats) -> Floats:
+    def _leading_axes(self, cells: NumberCells, pulled: Floats, counts: Floats) -> Floats:
         """One step of the power method, toward the leading axes of the standardized offsets.
 
         With C their correlation and Q the axes so far, C·Q·(Qᵀ·C·Q)⁻¹·Qᵀ·C is the part of C that
@@ -172,13 +177,8 @@ class Numbers(Record, tag="mixture.numbers"):
         sums = (along @ cells.values).reshape(n_axes, k, d)
         sums -= cells.counts(along).reshape(n_axes, k, d) * self.means
         reached = (sums / np.sqrt(self.variances)).sum(axis=1) * per_row.T
-
-        root = np.linalg.cholesky(reached @ self.loadings + TINY * np.eye(n_axes))
-        loadings = np.linalg.solve(root, reached).T
-        lengths = np.square(loadings).sum(axis=1, keepdims=True)
-        n_rows = counts.max()
-        trust = TRUST * n_rows / (n_rows + ROWS_PER_COLUMN * d)
-        return loadings * np.sqrt(trust / np.maximum(lengths, 1))
+        spreads, turn = np.linalg.eigh(reached @ self.loadings)
+        return reached.T @ turn / np.sqrt(np.maximum(spreads, TINY))
 
     def _along(self, cells: NumberCells, directions: Floats) -> Floats:
         """Each row's standardized offset from each cluster, along each direction: (axes, k, n)."""
@@ -187,6 +187,22 @@ class Numbers(Record, tag="mixture.numbers"):
         along = slopes.reshape(n_axes * k, d) @ cells.values.T
         along -= (slopes * self.means).reshape(n_axes * k, d) @ cells.known.T
         return along.reshape(n_axes, k, len(cells.values))
+
+
+def _shrunk(axes: Floats, total: float, n_rows: float) -> Floats:
+    """The loadings: what is trusted of the leading axes of a correlation whose trace is `total`.
+
+    An axis counts only for what it has beyond the average of those that are left out, as in
+    probabilistic PCA (Tipping and Bishop, 1999).
+    """
+    d, n_axes = axes.shape
+    if d > n_axes:
+        spreads, turn = np.linalg.eigh(axes.T @ axes)
+        left_out = max(total - spreads.sum(), 0) / (d - n_axes)
+        axes = axes @ turn * np.sqrt(np.maximum(1 - left_out / (spreads + TINY), MIN_AXIS))
+    lengths = np.square(axes).sum(axis=1, keepdims=True)
+    trust = TRUST * n_rows / (n_rows + ROWS_PER_COLUMN * d)
+    return axes * np.sqrt(trust / np.maximum(lengths, 1))
 
 
 def _eliminated(systems: Floats, vectors: Floats) -> tuple[Floats, Floats]:

@@ -13,6 +13,8 @@ MAX_SKEW = 0.75
 # The tail is linear up to a knee, and logarithmic beyond. These are tried, as multiples of the
 # distance from the short end to the median.
 KNEES = (4, 2, 1, 0.5, 0.25, 0.1)
+# Its short side is blunt: the ratio in `_ends_bluntly` is under this. A Gaussian's is 1.44.
+BLUNT = 1.1
 # A heap is this share of the rows at one end, and this many times as high as the next few values.
 HEAP_SHARE, HEAP_HEIGHT, HEAP_NEIGHBORS = 0.2, 4, 3
 # A column with no more values than this is a scale, whose end is an answer like any other.
@@ -118,13 +120,23 @@ def _long_tails(amounts: Floats, weights: Floats) -> tuple[Floats, Floats]:
     skewed = np.flatnonzero(np.abs(skews) > MAX_SKEW)
     from_foot = np.abs(amounts[:, skewed].clip(0, 1) - feet[skewed])
     medians = np.array([np.median(column[column > 0]) for column in from_foot.T])
-    is_skewed = np.ones(len(skewed), bool)
+    is_skewed = np.array([_ends_bluntly(column) for column in from_foot.T], bool)
     for knee in KNEES:
         knees[skewed[is_skewed]] = knee * medians[is_skewed]
         drawn_in = np.arcsinh(from_foot[:, is_skewed] / knees[skewed[is_skewed]])
         _, _, skews = moments(drawn_in, weights)
         is_skewed[is_skewed] = skews > MAX_SKEW
     return feet, knees
+
+
+def _ends_bluntly(from_foot: Floats) -> bool:
+    """Whether the short side ends abruptly, as that of incomes and counts does.
+
+    A small, far cluster skews a column too, and a logarithm would squash it. But it leaves the far
+    side of the other rows tapering.
+    """
+    p2, p20, median = np.nanquantile(from_foot, [0.02, 0.2, 0.5], method="lower")
+    return bool(p20 - p2 <= BLUNT * (median - p20) or p20 == median)
 
 
 def _drawn_in(amounts: Floats, feet: Floats, knees: Floats) -> Floats:

@@ -166,6 +166,6 @@ def _excess_relevance(points: Floats, labels: Ints, k: int) -> Floats:
     n, d = points.shape
     if k == 1:
         return np.zeros(d)
-    counts, sums = np.bincount(labels, minlength=k)[:, None], sums_by_label(points, labels, k)
+    counts, sums = 1.0 * np.bincount(labels, minlength=k)[:, None], sums_by_label(points, labels, k)
     variances = points.var(axis=0) + recording_steps(points).hidden_variances
     return relevance.of_numbers(counts, sums, variances) - relevance.by_chance(k - 1, n, d)

@@ -1,12 +1,14 @@
-"""From the best harmony to the clusters: select among all columns, and run EM on the whole sample."""
-
-from typing import NamedTuple
+"""From the start to the clusters: select among all columns, and run EM on the whole sample."""
 
 import numpy as np
+from numpy.random import Generator
 
 from clustering._algorithms.ihsk.harmony import Settings
+from clustering._algorithms.ihsk.robust.clusters import Clusters
+from clustering._algorithms.ihsk.robust.round import round_clusters
 from clustering._algorithms.ihsk.robust.sample import Sample
-from clustering._algorithms.mixture.em import Fit, em, fit_to
+from clustering._algorithms.ihsk.robust.start import Start
+from clustering._algorithms.mixture.em import em, fit_to
 from clustering._core.types import Bools, Floats, Tick
 
 # EM has converged when a step gains less than this for each row.
@@ -15,34 +17,37 @@ TOLERANCE = 3e-4
 MAX_SELECTIONS = 3
 
 
-class Clusters(NamedTuple):
-    """The selected columns, and a fit to the sample in them."""
-
-    selected: Bools
-    fit: Fit
-
-
 def finish(
-    sample: Sample,
-    memberships: Floats,
-    allowed: Bools,
-    required: Bools,
-    settings: Settings,
-    tick: Tick,
+    sample: Sample, start: Start, settings: Settings, rng: Generator, tick: Tick
+) -> Clusters:
+    """Run EM. k-means has the last word if it was asked for, or if EM cannot keep k clusters."""
+    selected, memberships = start.allowed | start.required, start.memberships
+    if memberships is not None:
+        clusters = _select_and_fit(sample, start, memberships, settings, tick)
+        has_lost_a_cluster = clusters.fit.has_merged_clusters and not start.n_fixed
+        if settings.mahalanobis and not has_lost_a_cluster:
+            return clusters
+        selected = clusters.selected
+    is_only_start = start.n_fixed > 0
+    k = start.choice.best
+    return round_clusters(sample, selected, memberships, is_only_start, k, settings.max_iter, rng)
+
+
+def _select_and_fit(
+    sample: Sample, start: Start, memberships: Floats, settings: Settings, tick: Tick
 ) -> Clusters:
     """Select columns and run EM, in turn, until the selection stands."""
-    cells, d = sample.unfitted.read(sample.positions), len(sample.columns)
 
-    def reselected(memberships: Floats) -> Bools:
-        relevance = sample.unfitted.relevance(cells, memberships * sample.weights, d)
-        return required | select(relevance, allowed, settings.selectivity)
+    def selection(memberships: Floats) -> Bools:
+        relevance = sample.relevance(memberships)
+        return start.required | select(relevance, start.allowed, settings.selectivity)
 
-    selected = reselected(memberships)
+    selected = selection(memberships)
     for _ in range(MAX_SELECTIONS):
         problem = sample.problem(selected)
         fit = em(problem, fit_to(problem, memberships), settings.max_iter, TOLERANCE, tick)
-        clusters, memberships = Clusters(selected, fit), fit.memberships
-        selected = reselected(memberships)
+        clusters, memberships = Clusters(sample, selected, fit), fit.memberships
+        selected = selection(memberships)
         if np.array_equal(selected, clusters.selected):
             break
     return clusters

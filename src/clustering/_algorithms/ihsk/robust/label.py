@@ -8,7 +8,7 @@ from clustering._algorithms.ihsk.robust.segments import Segments
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
-from clustering._core.statistics import by_falling_size
+from clustering._core.statistics import Box, by_falling_size
 from clustering._core.sums import sums_by_label
 from clustering._core.types import Floats, Ints
 
@@ -24,8 +24,9 @@ class Labeled(NamedTuple):
     labels: Ints | None
 
 
-def label_all(rows: RowBlocks, model: Segments, anchor: Floats, n_fixed: int) -> Labeled:
-    """Number the clusters by size, and drop the empty ones. The first `n_fixed` stay as they are."""
+def label_all(rows: RowBlocks, model: Segments, some_rows: Floats, n_fixed: int) -> Labeled:
+    """Number the clusters by size, and drop the empty ones. The first `n_fixed` stay put."""
+    anchor = np.nan_to_num(Box.around_known(some_rows).anchor, posinf=0, neginf=0)
     k = len(model.clusters.shares)
     labels, totals = rows.advance(_label_and_sum, model, anchor)
     sizes, (sums, counts) = totals[:k, 0], np.split(totals[:, 1:], 2, axis=1)

@@ -4,6 +4,7 @@ A draft is a label for each row. Where the paper evaluates one with a cycle of k
 few steps of EM.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,9 @@ LLOYD_STEPS, EM_STEPS = 5, 4
 FINAL_STEPS, TOLERANCE = 20, 1e-3
 # The search ends after this many rounds without gain, and one more for each cluster.
 PATIENCE = 5
-POWER = 0.5
+# The search takes the shares to this power, most of the way to equal ones. Otherwise a tail would
+# become a cluster.
+SHARE_POWER = 0.25
 
 
 class Space(NamedTuple):
@@ -38,9 +41,9 @@ class Space(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem) -> "Space":
-        points = problem.whole.points(problem.cells, len(problem.weights), LEVEL_SCALE)
+        points = problem.whole.points(problem.cells, LEVEL_SCALE)
         axes = principal_axes(points, problem.weights, points.shape[1])
-        return cls(problem, points, points @ axes)
+        return cls(replace(problem, share_power=SHARE_POWER), points, points @ axes)
 
 
 class Solution(NamedTuple):
@@ -60,13 +63,17 @@ def solve(space: Space, k: int, settings: Settings, rng: Generator, tick: Tick) 
     return Solution(best, history) if best.fills_all else None
 
 
+def solve_from_examples(space: Space) -> Solution:
+    """If every cluster has examples, there is nothing to search for. EM starts from them."""
+    problem = space.problem
+    nobody_else = np.zeros((problem.held.max() + 1, len(problem.weights)))
+    fit = em(problem, fit_to(problem, nobody_else), FINAL_STEPS, TOLERANCE)
+    return Solution(fit, np.array([fit.score]))
+
+
 def fitness(harmony: Fit) -> float:
-    """The score if the shares were halfway to equal, or a tail would become a cluster."""
-    if not harmony.fills_all:
-        return -np.inf
-    shares = harmony.mixture.shares
-    evened = shares**POWER / (shares**POWER).sum()
-    return float(harmony.score + shares @ np.log(evened / shares))
+    """The score, if no cluster is empty."""
+    return harmony.score if harmony.fills_all else -np.inf
 
 
 class Memory:
@@ -126,7 +133,7 @@ class Robust:
         return labels
 
     def _around_a_far_row(self, labels: Ints, rng: Generator) -> Ints:
-        """Draw a row as k-means++ does, and return those that are nearer to it than to their own."""
+        """Draw a row as k-means++ does. Return the rows nearer to it than to their own center."""
         points, weights, k = self._space.points, self._space.problem.weights, self._k
         sizes = np.bincount(labels, weights, k)[labels, None]
         errors = squared_norms(points - sums_by_label(points, labels, k, weights)[labels] / sizes)

@@ -9,12 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from clustering._algorithms.ihsk.ranges import rounded
-from clustering._algorithms.ihsk.robust.finish import TOLERANCE, Clusters
+from clustering._algorithms.ihsk.robust.clusters import Clusters
+from clustering._algorithms.ihsk.robust.finish import TOLERANCE
 from clustering._algorithms.ihsk.robust.method import most_dispensable
 from clustering._algorithms.ihsk.robust.sample import Sample
 from clustering._algorithms.ihsk.robust.segments import Segments
-from clustering._algorithms.mixture.em import as_memberships, em, expect, fit_to
-from clustering._algorithms.mixture.numbers import Numbers
+from clustering._algorithms.mixture.em import as_memberships, em, fit_to
+from clustering._algorithms.mixture.numbers import TINY, Numbers
 from clustering._core.blocks import RowBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import squared_distances
@@ -30,51 +31,49 @@ STANDS_OUT = 3.0
 
 
 def with_far_group(
-    rows: RowBlocks,
-    sample: Sample,
-    clusters: Clusters,
-    model: Segments,
-    may_add: bool,
-    max_iter: int,
-) -> tuple[Sample, Clusters]:
-    """The sample and clusters with a far group, if that scores better; or else as they are.
+    rows: RowBlocks, clusters: Clusters, model: Segments, may_add: bool, max_iter: int
+) -> Clusters | None:
+    """The clusters with a far group among them, if there is one and that scores better.
 
     The group gets one more cluster if it `may_add` one, or else the one that can best be spared.
     """
     table = _strangest(np.vstack(rows.sweep(_strangers, model)))
     if len(table) < MIN_ROWS:
-        return sample, clusters
-    strangeness, weights, strangers = table[:, 0], table[:, 1], table[:, 2:]
+        return None
+    sample, is_ordinary = _with_strangers(clusters.sample, table, model)
+    numbers = _numbers(sample)
+    in_group = _tight_group(numbers, is_ordinary)
+    if not in_group.any():
+        return None
 
-    # The strangers stand for themselves, in place of those that the sample had.
+    before = model.probabilities(DenseRows(sample.values)).T
+    evidence, new = np.log(before + TINY), len(before)
+    if not may_add:
+        new = most_dispensable(evidence, sample.weights * ~in_group)[0]
+        evidence[new] = -np.inf
+    after = as_memberships(np.where(in_group, new, evidence.argmax(axis=0)), len(before) + may_add)
+
+    selected = clusters.selected | (np.abs(numbers[in_group].mean(axis=0)) > STANDS_OUT)
+    problem = sample.problem(selected)
+    without, with_it = (
+        em(problem, fit_to(problem, m), max_iter, TOLERANCE) for m in (before, after)
+    )
+    is_better = with_it.fills_all and with_it.score > without.score
+    return Clusters(sample, selected, with_it) if is_better else None
+
+
+def _with_strangers(sample: Sample, table: Floats, model: Segments) -> tuple[Sample, Bools]:
+    """The sample with the strangers in place of those that it had, and its ordinary rows."""
+    strangeness, weights, strangers = table[:, 0], table[:, 1], table[:, 2:]
     own_strangeness = model.strangeness(DenseRows(sample.values))
-    is_kept = own_strangeness < strangeness.min() - 1e-6
+    is_kept = own_strangeness < strangeness.min() * (1 - TINY)
     wider = replace(
         sample,
         values=np.vstack([sample.values[is_kept], strangers]),
         positions=np.vstack([sample.positions[is_kept], rounded(sample.view.of(strangers))]),
         weights=np.append(sample.weights[is_kept], weights / sample.weight_unit),
     )
-    is_ordinary = np.append(own_strangeness[is_kept] < STRANGE, np.zeros(len(strangers), bool))
-    numbers = _numbers(wider)
-    in_group = _tight_group(numbers, is_ordinary)
-    if not in_group.any():
-        return sample, clusters
-
-    selected = clusters.selected | (np.abs(numbers[in_group].mean(axis=0)) > STANDS_OUT)
-    known = expect(wider.problem(clusters.selected), clusters.fit.mixture)
-    k = new = len(known.evidence)
-    if not may_add:
-        new = most_dispensable(known.evidence, wider.weights * ~in_group)[0]
-        known.evidence[new] = -np.inf
-    memberships = as_memberships(np.where(in_group, new, known.labels), k + may_add)
-
-    problem = wider.problem(selected)
-    without = em(problem, fit_to(problem, known.memberships), max_iter, TOLERANCE)
-    with_group = em(problem, fit_to(problem, memberships), max_iter, TOLERANCE)
-    if with_group.fills_all and with_group.score > without.score:
-        return wider, Clusters(selected, with_group)
-    return sample, clusters
+    return wider, np.append(own_strangeness[is_kept] < STRANGE, np.zeros(len(strangers), bool))
 
 
 def _strangers(block: Rows, model: Segments) -> list[Floats]:
@@ -106,7 +105,7 @@ def _tight_group(numbers: Floats, is_ordinary: Bools) -> Bools:
     reach = 2 * np.count_nonzero(numbers.any(axis=0))
     strangers = np.unique(numbers[~is_ordinary], axis=0)
     n_close = (squared_distances(strangers, strangers) < reach).sum(axis=1)
-    is_apart = (squared_distances(strangers, numbers[is_ordinary]) >= reach).all(axis=1)
+    is_apart = (squared_distances(strangers, numbers[is_ordinary]) < reach).sum(axis=1) == 0
     center = np.argmax(n_close * is_apart)
     if not is_apart[center] or n_close[center] < MIN_ROWS:
         return np.zeros(len(numbers), bool)

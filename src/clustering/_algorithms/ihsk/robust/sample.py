@@ -1,6 +1,7 @@
 """The rows that a fit learns from: in an order and in units that owe nothing to the caller's."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,11 @@ class Sample:
     # From the caller's values to the mixture's positions, in the columns that may form clusters.
     view: View
     columns: Ints
-    # 0 for a number. Two values are two levels, however they are stored.
+    # 0 for a number. Two values are two levels, even where the caller's column is no category.
     n_levels: Ints
+    is_category: Bools
     column_weights: Floats
+    is_named: Bools
     unfitted: Mixture
 
     # In all the caller's columns.
@@ -68,7 +71,7 @@ class Sample:
         weights = (merged.weights / weight_unit).astype(np.float32).astype(float)
 
         # 2. Put rows and columns in their canonical order.
-        view, n_levels, order = _canonical(values, weights, n_levels, columns)
+        view, own_levels, order = _canonical(values, weights, n_levels, columns)
         assert view.columns is not None
         column_weights = steering.column_weights[view.columns]
 
@@ -80,9 +83,11 @@ class Sample:
         return cls(
             view=view,
             columns=view.columns,
-            n_levels=n_levels,
+            n_levels=own_levels,
+            is_category=n_levels[view.columns] > 0,
             column_weights=column_weights,
-            unfitted=Mixture.unfitted(positions, weights, n_levels, column_weights),
+            is_named=steering.is_named[view.columns],
+            unfitted=Mixture.unfitted(positions, weights, own_levels, column_weights),
             values=values,
             positions=positions,
             weights=weights,
@@ -95,6 +100,11 @@ class Sample:
     def n_rows(self) -> int:
         """Without the examples."""
         return len(self.values) - len(self.held)
+
+    @property
+    def n_names(self) -> int:
+        """The number of clusters that have examples."""
+        return int(self.held.max(initial=-1)) + 1
 
     def problem(self, mask: Bools) -> Problem:
         """The rows in some of the columns, for EM."""
@@ -115,11 +125,22 @@ class Sample:
             self, values=self.values[kept], positions=self.positions[kept], weights=weights
         )
 
-    def view_of(self, mask: Bools) -> View:
-        """From the caller's values to the positions in some of the columns."""
+    def relevance(self, memberships: Floats) -> Floats:
+        """How well each column tells these clusters apart, beyond chance."""
+        return self.unfitted.relevance(self._cells, memberships * self.weights, len(self.columns))
+
+    @cached_property
+    def _cells(self) -> list[Any]:
+        return self.unfitted.read(self.positions)
+
+    def view_of(self, mask: Bools, margin: float | None = None) -> View:
+        """From the caller's values to the positions in some columns, held within any margin."""
         assert self.view.origin is not None
         assert self.view.scale is not None
-        return View(self.columns[mask], self.view.origin[mask], self.view.scale[mask])
+        origin, scale, limits = self.view.origin[mask], self.view.scale[mask], None
+        if margin is not None:
+            limits = np.sort(origin + np.outer([-margin, 1 + margin], scale), axis=0)
+        return View(self.columns[mask], origin, scale, limits=limits)
 
     def in_callers_columns(self, per_column: NDArray[Any]) -> NDArray[Any]:
         """A value for each column, as one for each of the caller's; 0 for the rest."""

@@ -27,7 +27,7 @@ class Segments(Judge, tag="ihsk.segments"):
     # The numbers that are not selected, as one cluster. They count only in `strangeness`.
     other_view: View
     others: Mixture
-    # For `inertia`: the selected numbers at a range of 1, and the cost of a level that fit never saw.
+    # For `inertia`: the selected numbers at a range of 1, and what an unknown level costs.
     selection: View
     unseen_cost: float = 1.0
 
@@ -85,7 +85,7 @@ class Segments(Judge, tag="ihsk.segments"):
         """The log-probability of each row with each cluster, (k, n), and the blank rows."""
         cells = self.clusters.read(_positions(self.view, values))
         evidence, _ = self.clusters.log_density(cells, len(values))
-        is_blank = ~evidence.any(axis=0)
+        is_blank = np.count_nonzero(evidence, axis=0) == 0
         evidence += np.log(self.clusters.shares)[:, None]
         evidence[:, is_blank] = np.log(self.blank_shares)[:, None]
         return evidence, is_blank

@@ -1,6 +1,6 @@
-"""Where the finish starts from: the best harmony, or what the caller has steered toward."""
+"""Where the finish starts from: the best harmony, the examples, or the model of an earlier fit."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -8,11 +8,12 @@ from numpy.random import Generator
 from clustering._algorithms.choosing import Candidates, Choice
 from clustering._algorithms.ihsk.harmony import Settings
 from clustering._algorithms.ihsk.robust.count import choose
-from clustering._algorithms.ihsk.robust.finish import TOLERANCE
-from clustering._algorithms.ihsk.robust.method import Solution, Space, solve
+from clustering._algorithms.ihsk.robust.method import Solution, Space, solve, solve_from_examples
 from clustering._algorithms.ihsk.robust.sample import Sample
+from clustering._algorithms.ihsk.robust.segments import Segments
 from clustering._algorithms.ihsk.screening.screen import Screen
-from clustering._algorithms.mixture.em import as_memberships, em, expect, fit_to
+from clustering._algorithms.mixture.em import expect
+from clustering._core.dense_rows import DenseRows
 from clustering._core.sampling import new_seed
 from clustering._core.types import Bools, Floats, Tick
 
@@ -20,37 +21,46 @@ from clustering._core.types import Bools, Floats, Tick
 SEARCH_ROWS, ROWS_PER_CLUSTER = 1_000, 20
 
 
-class Start(NamedTuple):
-    """The number of clusters; and the sample's memberships, unless no harmony can fill so many."""
+@dataclass(frozen=True)
+class Start:
+    """The number of clusters, and a first guess at them."""
 
     choice: Choice
-    memberships: Floats | None
+    # The columns that the finish may select, and those that it must.
+    allowed: Bools
+    required: Bools
+    # The first clusters have names, and so keep their numbers.
+    n_fixed: int
+    # Of the sample's rows. None if no harmony can fill so many clusters.
+    memberships: Floats | None = None
     fitness: float = 0.0
-    history: Floats = np.zeros(1)
+    history: Floats = field(default_factory=lambda: np.zeros(1))
 
 
 def search_for_start(
     sample: Sample,
-    searched: Bools,
+    screened: Screen,
     candidates: Candidates,
     settings: Settings,
     rng: Generator,
     tick: Tick,
 ) -> Start:
-    """Choose the number of clusters, and search some columns for them."""
+    """Choose the number of clusters, and search for them."""
+    is_original = screened.restates == np.arange(len(sample.columns))
+    allowed = is_original | (settings.selectivity == 0)
+    unsolved = Start(Choice(candidates.counts[0], {}), allowed, sample.is_named, sample.n_names)
+    searched = _worth_searching(sample, screened)
     if not searched.any():
-        return Start(Choice(candidates.counts[0], {}), None)
-    if sample.are_few_points and candidates.allow(sample.n_rows):
-        return Start(Choice(sample.n_rows, {}), None)
+        return unsolved
+    if sample.are_few_points and candidates.allow(sample.n_rows) and not sample.n_names:
+        return replace(unsolved, choice=Choice(sample.n_rows, {}))
+
     thinned = sample.thinned(search_rows(candidates.counts[-1]))
     space, seed = Space.of(thinned.problem(searched)), new_seed(rng)
-    n_names = sample.held.max(initial=-1) + 1
 
     def solved(k: int, settings: Settings) -> Solution | None:
-        if k == n_names:  # The examples are start enough.
-            fit = fit_to(space.problem, np.zeros((k, len(thinned.weights))))
-            fit = em(space.problem, fit, settings.max_iter, TOLERANCE)
-            return Solution(fit, np.array([fit.score]))
+        if k == sample.n_names:
+            return solve_from_examples(space)
         if not 1 < k < sample.n_rows:
             return None
         # Each count has its own random stream, so it is solved alike in any company.
@@ -59,10 +69,25 @@ def search_for_start(
     choice = choose(solved, candidates, settings, thinned.n_rows)
     solution = solved(choice.best, settings)
     if solution is None:
-        return Start(choice, None)
+        return replace(unsolved, choice=choice)
     whole = space.problem if thinned.n_rows == sample.n_rows else sample.problem(searched)
-    memberships = expect(whole, solution.fit.mixture).memberships
-    return Start(choice, memberships, max(solution.fit.score, 0.0), solution.history.clip(0))
+    return replace(
+        unsolved,
+        choice=choice,
+        memberships=expect(whole, solution.fit.mixture).memberships,
+        fitness=max(solution.fit.score, 0.0),
+        history=solution.history.clip(0),
+    )
+
+
+def warm_start(sample: Sample, previous: Segments) -> Start:
+    """What the earlier model makes of the rows. Its columns stay, unless they no longer vary."""
+    assert previous.view.columns is not None
+    memberships = previous.probabilities(DenseRows(sample.values)).T
+    required = np.isin(sample.columns, previous.view.columns) | sample.is_named
+    allowed = np.full(len(required), not required.any())
+    k = len(memberships)
+    return Start(Choice(k, {}), allowed, required, k, memberships)
 
 
 def search_rows(k: int) -> int:
@@ -70,24 +95,12 @@ def search_rows(k: int) -> int:
     return max(SEARCH_ROWS, ROWS_PER_CLUSTER * k)
 
 
-def worth_searching(sample: Sample, screened: Screen, is_named: Bools) -> Bools:
-    """The columns that the screen has found, less any grouping that the caller does not mean."""
-    d = len(sample.columns)
-    searched = np.isin(np.arange(d), screened.columns)
-    is_meant = sample.column_weights > 1
-    if len(sample.held):
-        is_meant |= _follow_examples(sample, screened)
-    if is_meant.any():
-        searched = is_meant.copy()
-        for members in [*screened.groups, *screened.clouds]:
-            searched[members] |= is_meant[members].any()
-    return searched | is_named
-
-
-def _follow_examples(sample: Sample, screened: Screen) -> Bools:
-    d, m = len(sample.columns), len(sample.held)
-    cells = sample.unfitted.read(sample.positions[:m])
-    relevance = sample.unfitted.relevance(
-        cells, as_memberships(sample.held, sample.held.max() + 1), d
-    )
-    return np.zeros(d, bool)
+def _worth_searching(sample: Sample, screened: Screen) -> Bools:
+    """The screen's columns; or if the caller has stressed some, those that go with them."""
+    searched = sample.is_named.copy()
+    is_stressed = sample.column_weights > 1
+    if not is_stressed.any():
+        searched[screened.columns] = True
+    for members in [*screened.groups, *screened.clouds]:
+        searched[members] |= is_stressed[members].any()
+    return searched

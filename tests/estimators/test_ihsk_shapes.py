@@ -1,0 +1,96 @@
+"""IHSK on clusters of unequal spread and size, on heaps and ratings, and on repeated rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
+
+from clustering import IHSK, NoStructureWarning
+from tests.support import assert_same_partition, degenerate, planted
+
+pytestmark = pytest.mark.filterwarnings("ignore:The values fall into groups")
+
+
+@degenerate
+def test_tight_clusters_beside_a_wide_one_are_found():
+    X, y = make_blobs(
+        750, centers=[[0, 0], [0, 2.5], [9, 4]], cluster_std=[0.4, 0.4, 2.5], random_state=0
+    )
+    assert adjusted_rand_score(y, IHSK(3, random_state=0).fit_predict(X)) > 0.95
+
+
+def test_spending_with_heaps_of_zeros_is_clustered_by_its_amounts():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=500)
+    is_favorite = np.arange(10) % 2 == y[:, None]
+    spending = rng.lognormal(1 + 2.5 * is_favorite, 0.7) * (rng.random((500, 10)) < 0.55)
+    assert adjusted_rand_score(y, IHSK(2, random_state=0).fit_predict(spending)) > 0.9
+
+
+def with_small_group(n_far, n=30_000):
+    """Two large clusters in two columns, and a small one that is far away in two others."""
+    rng = np.random.default_rng(0)
+    y = np.where(np.arange(n) < n_far, 2, rng.integers(2, size=n))
+    return rng.normal(np.array([[0, 0, 0, 0, 0], [7, 7, 0, 0, 0], [0, 0, 20, -20, 0]])[y]), y
+
+
+@pytest.mark.parametrize("n_clusters", [3, "auto"])
+@pytest.mark.parametrize("n_far", [20, 120])
+def test_a_small_far_group_gets_a_cluster(n_clusters, n_far):
+    X, y = with_small_group(n_far)
+    model = IHSK(n_clusters, random_state=0).fit(X)
+    assert_array_equal(model.labels_ == 2, y == 2)
+    assert adjusted_rand_score(y, model.labels_) > 0.99
+    assert model.get_support(indices=True).tolist() == [0, 1, 2, 3]
+
+
+def test_a_small_far_group_does_not_displace_a_large_cluster():
+    X, y = with_small_group(60)
+    assert_same_partition(IHSK(2, random_state=0).fit_predict(X)[60:], y[60:])
+
+
+def test_scattered_wild_rows_get_no_cluster():
+    X, y = with_small_group(0)
+    X[:150] = np.random.default_rng(1).normal(0, 30, (150, 5))
+    assert_same_partition(IHSK(random_state=0).fit_predict(X)[150:], y[150:])
+
+
+def test_pairs_of_clear_clusters_are_not_merged():
+    X, y = make_blobs(400, centers=[[0, 0], [8, 0], [30, 30], [38, 30]], random_state=0)
+    assert_same_partition(IHSK(random_state=0).fit_predict(X), y)
+
+
+@pytest.mark.parametrize("digits", [1, 9])
+def test_a_table_that_is_pasted_in_again_gives_the_same_model(digits):
+    X = planted(150, 3, 3, 2, separation=2.5)[0].round(digits)
+    once, thrice = IHSK(random_state=0).fit(X), IHSK(random_state=0).fit(np.tile(X, (3, 1)))
+    assert once.n_clusters_scores_ == thrice.n_clusters_scores_
+    assert_allclose(thrice.predict_proba(X), once.predict_proba(X))
+
+
+def test_repeated_noise_has_no_structure():
+    noise = np.random.default_rng(0).normal(size=(150, 4))
+    with pytest.warns(NoStructureWarning):
+        IHSK(2, random_state=0).fit(noise.repeat(8, axis=0))
+
+
+@pytest.mark.parametrize(("n_points", "d"), [(3, 1), (7, 2), (15, 3)])
+def test_a_few_repeated_points_have_a_cluster_each(n_points, d):
+    points = np.random.default_rng(0).normal(size=(n_points, d))
+    y = np.arange(n_points).repeat(20)
+    model = IHSK(random_state=0).fit(points[y])
+    assert_same_partition(model.labels_, y)
+    assert model.has_structure_
+
+
+def test_repeats_among_categories_all_count():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    answers = pd.DataFrame(np.where(rng.random((600, 5)) < 0.06, 1 - y[:, None], y[:, None]))
+    model = IHSK(random_state=0).fit(
+        answers.assign(price=np.array([9.99, 19.99, 49.99])[answers[0]])
+    )
+    assert model.has_structure_
+    assert adjusted_rand_score(y, model.labels_) > 0.95

@@ -1,0 +1,268 @@
+"""Row weights, column weights, examples, warm starts and names."""
+
+import pickle
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from clustering import IHSK, profile
+from tests.support import QUICK, assert_same_partition, degenerate, means_of, planted
+
+HABITS = ["visits", "basket", "channel"]
+
+
+def members(seed=0, n=500, shares=(0.6, 0.4), shift=0.0):
+    """A strong grouping by region in five columns, and a weaker one by habit in three."""
+    rng = np.random.default_rng(seed)
+    region, habit = rng.integers(3, size=n), rng.choice(2, n, p=shares)
+    table = pd.DataFrame({f"geo{j}": rng.normal(7 * ((region + j) % 3)) for j in range(5)})
+    table["visits"] = rng.normal(3.5 * habit + shift)
+    table["basket"] = rng.normal(-3.5 * habit)
+    table["channel"] = np.where(rng.random(n) < 0.1 + 0.8 * habit, "app", "shop")
+    table["noise"] = rng.normal(size=n)
+    return table, region, habit
+
+
+X, REGION, HABIT = members()
+EXAMPLES = {"weekly": np.flatnonzero(HABIT == 0)[:3], "daily": np.flatnonzero(HABIT == 1)[:3]}
+
+
+def names_by_row(gap=None):
+    names = np.full(len(X), gap, object)
+    for name, rows in EXAMPLES.items():
+        names[rows] = name
+    return names
+
+
+def test_unsteered_the_strong_grouping_wins():
+    model = IHSK(3, random_state=0).fit(X)
+    assert_same_partition(model.labels_, REGION)
+    assert model.cluster_names_.tolist() == ["0", "1", "2"]
+
+
+# Row weights
+
+
+def test_whole_weights_are_repeated_rows_whatever_their_unit():
+    table, _ = planted(200, 3, 3, 2, separation=2.5)
+    weights = np.random.default_rng(0).integers(0, 5, 200)
+    repeated = IHSK(**QUICK).fit(table.repeat(weights, axis=0))
+    for unit in 1, 1000, 1e-7:
+        weighted = IHSK(**QUICK).fit(table, sample_weight=unit * weights)
+        assert weighted.n_clusters_scores_ == pytest.approx(repeated.n_clusters_scores_)
+        assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_)
+        assert_allclose(weighted.predict_proba(table), repeated.predict_proba(table), atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["robust", "original"])
+def test_weights_set_the_centers_the_numbering_and_the_score(method):
+    table, y = planted(300, 3, 3, 0, separation=6)
+    weights = np.array([1, 9, 3])[y] * np.random.default_rng(0).uniform(0.5, 1.5, 300)
+    table[0], weights[0] = 1e6, 0
+    model = IHSK(3, method=method, selectivity=0, **QUICK).fit(table, sample_weight=weights)
+    assert_array_equal(model.labels_[1:], np.array([2, 0, 1])[y[1:]])
+    assert_allclose(model.cluster_centers_, means_of(table, model.labels_, weights))
+    doubled = model.score(table[1:], sample_weight=np.full(299, 2))
+    assert doubled == pytest.approx(2 * model.score(table[1:]))
+
+
+@degenerate
+def test_a_few_heavy_rows_of_a_long_table_are_not_lost():
+    table, _ = planted(40_000, 2, 3, 1, separation=6)
+    weights = np.ones(len(table))
+    table[:4, :3], weights[:4] = np.random.default_rng(0).normal(-20, 1, (4, 3)), 15_000
+    model = IHSK(3, random_state=0).fit(table, sample_weight=weights)
+    assert np.flatnonzero(model.labels_ == 0).tolist() == [0, 1, 2, 3]
+
+
+# Column weights
+
+
+@pytest.mark.parametrize(
+    "weights", [{"visits": 3}, {5: 2, 6: 2}, {f"geo{j}": 0 for j in range(5)}], ids=str
+)
+def test_column_weights_get_the_weaker_grouping(weights):
+    model = IHSK(2, feature_weights=weights, random_state=0).fit(X)
+    assert adjusted_rand_score(HABIT, model.labels_) > 0.85
+    assert model.get_feature_names_out().tolist() == HABITS
+    assert not np.isnan(model.cluster_centers_[:, :5]).any()
+
+
+def test_a_named_column_is_always_selected():
+    model = IHSK(3, feature_weights={"noise": 0.5}, random_state=0).fit(X)
+    assert model.support_[-1]
+    assert_same_partition(model.labels_, REGION)
+
+
+# Examples
+
+
+@pytest.mark.parametrize(
+    "examples",
+    [
+        EXAMPLES,
+        names_by_row(),
+        list(names_by_row(np.nan)),
+        pd.Series(names_by_row(), dtype="string"),
+        pd.Series(names_by_row(), dtype="category"),
+        pl.Series(list(names_by_row())),
+        dd.from_pandas(pd.Series(names_by_row()), 2),
+    ],
+    ids=lambda examples: type(examples).__name__,
+)
+def test_examples_get_the_weaker_grouping_numbered_by_their_names(examples):
+    model = IHSK(2, random_state=0).fit(X, examples=examples)
+    assert model.cluster_names_.tolist() == ["daily", "weekly"]
+    assert np.mean(model.labels_ == 1 - HABIT) > 0.97
+    assert model.get_feature_names_out().tolist() == HABITS
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+def test_numbers_as_names_are_sorted_as_numbers_and_minus_1_is_a_gap():
+    examples = np.full(len(X), -1)
+    examples[EXAMPLES["weekly"]], examples[EXAMPLES["daily"]] = 10, 9
+    assert IHSK(2, random_state=0).fit(X, examples=examples).cluster_names_.tolist() == ["9", "10"]
+
+
+@pytest.mark.parametrize("n_clusters", [3, "auto"])
+@pytest.mark.parametrize("regions", [[2], [2, 0]])
+def test_further_clusters_form_beside_the_examples(n_clusters, regions):
+    examples = {f"region {r}": np.flatnonzero(r == REGION)[:3] for r in regions}
+    model = IHSK(n_clusters, random_state=0).fit(X[X.columns[:5]], examples=examples)
+    assert_same_partition(model.labels_, REGION)
+    assert model.cluster_names_.tolist() == [*sorted(examples), *["1", "2"][len(regions) - 1 :]]
+    for name, rows in examples.items():
+        assert set(model.cluster_names_[model.labels_[rows]]) == {name}
+
+
+def test_a_wrong_example_is_outvoted_and_counted():
+    weekly, daily = np.flatnonzero(HABIT == 0), np.flatnonzero(HABIT == 1)
+    examples = {"a": [*weekly[:9], daily[20]], "b": daily[:10]}
+    with pytest.warns(UserWarning, match="disagrees with 1 of 20 examples"):
+        model = IHSK(2, random_state=0).fit(X, examples=examples)
+    assert np.mean(model.labels_ == HABIT) > 0.97
+
+
+def test_y_is_ignored():
+    assert_same_partition(IHSK(3, random_state=0).fit_predict(X, HABIT), REGION)
+
+
+# Warm starts and names
+
+
+def fitted_to_habits():
+    model = IHSK(2, warm_start=True, random_state=0).fit(X, examples=EXAMPLES)
+    model.cluster_names_ = ["regulars", "visitors"]
+    return model
+
+
+def test_a_warm_refit_keeps_numbers_names_and_columns():
+    model = pickle.loads(pickle.dumps(fitted_to_habits()))
+    later, _, habit = members(1, shares=(0.2, 0.8), shift=0.5)
+    later.loc[(habit == 1) & (later.noise > 0.5), "channel"] = "phone"
+    model.fit(later)
+    assert np.mean(model.labels_ == 1 - habit) > 0.97
+    assert model.cluster_names_.tolist() == ["regulars", "visitors"]
+    assert model.get_feature_names_out().tolist() == HABITS
+    assert_allclose(model.cluster_centers_[:, 5], [4, 0.5], atol=0.2)
+    by_phone = later[:1].assign(visits=np.nan, basket=np.nan, channel="phone")
+    assert model.predict_proba(by_phone)[0, 0] > 0.95
+
+
+@degenerate
+def test_a_warm_refit_warns_of_a_cluster_that_has_emptied_and_keeps_it():
+    model = fitted_to_habits()
+    with pytest.warns(UserWarning, match="all but emptied: 'regulars'"):
+        model.fit(members(1, shares=(1, 0))[0])
+    assert model.n_clusters_ == 2
+    assert np.mean(model.labels_ == 1) > 0.97
+
+
+def test_a_warm_refit_takes_examples_of_its_own_names():
+    model = fitted_to_habits().fit(X, examples={"visitors": EXAMPLES["weekly"]})
+    assert np.mean(model.labels_ == 1 - HABIT) > 0.97
+
+
+def test_names_take_any_length_reach_the_profile_and_go_with_a_cold_fit():
+    model = IHSK(3, **QUICK).fit(X)
+    model.cluster_names_[0] = "the far north"
+    assert "the far north" in str(profile(model, X))
+    assert model.fit(X).cluster_names_[0] == "0"
+    assert not hasattr(clone(model), "cluster_names_")
+    with pytest.raises(NotFittedError):
+        clone(model).cluster_names_ = ["a", "b", "c"]
+
+
+# All together
+
+
+def test_all_steering_works_together_on_dask_and_through_routing():
+    weights = np.random.default_rng(0).uniform(1, 3, len(X))
+    model = IHSK(2, feature_weights={"noise": 0, "basket": 2}, warm_start=True, random_state=0)
+    expected = clone(model).fit(X, sample_weight=weights, examples=EXAMPLES).predict_proba(X)
+
+    lazy = clone(model).fit(
+        dd.from_pandas(X, 3), None, da.from_array(weights, 99), examples=EXAMPLES
+    )
+    assert_allclose(lazy.predict_proba(X), expected, atol=1e-9)
+    with sklearn.config_context(enable_metadata_routing=True):
+        asking = clone(model).set_fit_request(sample_weight=True, examples=True)
+        pipeline = make_pipeline(FunctionTransformer(), asking)
+        labels = pipeline.fit_predict(X, sample_weight=weights, examples=names_by_row())
+    assert_array_equal(labels, expected.argmax(axis=1))
+
+
+ONES = np.ones(len(X))
+BAD = {
+    "negative, NaN": ({}, {"sample_weight": -ONES}),
+    "NaN or infinite": ({}, {"sample_weight": np.append(ONES[1:], np.nan)}),
+    "is zero": ({}, {"sample_weight": 0 * ONES}),
+    "one weight for each row": ({}, {"sample_weight": ONES[1:]}),
+    "does not have: 'age'": ({"feature_weights": {"age": 2}}, {}),
+    "does not have: 9": ({"feature_weights": {9: 2}}, {}),
+    r"feature_weights\['noise'\] must": ({"feature_weights": {"noise": -1}}, {}),
+    "feature_weights must": ({"feature_weights": [1] * 9}, {}),
+    "every column a weight of 0": ({"feature_weights": dict.fromkeys(X, 0)}, {}),
+    "row 1 more than one name": ({}, {"examples": {"a": [0, 1], "b": [1, 2]}}),
+    "3 names, but n_clusters is 2": ({"warm_start": False}, {"examples": {1: 1, 2: 2, 3: 3}}),
+    "from 0 to 499": ({}, {"examples": {"a": [500]}}),
+    "examples has 2 values": ({}, {"examples": ["a", None]}),
+    "names no row": ({}, {"examples": [None] * 500}),
+    "clusters lack: 'a'": ({}, {"examples": {"a": [0]}}),
+    "keeps the 2 fitted clusters": ({"n_clusters": 3}, {}),
+    "should match": ({}, {"X": X.rename(columns={"noise": "other"})}),
+    "cannot honor warm_start": ({"method": "original"}, {}),
+    "cannot honor examples": ({"method": "original"}, {"examples": EXAMPLES}),
+    "cannot honor feature_weights": ({"method": "original", "feature_weights": {0: 1}}, {}),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_bad_steering_is_named_and_leaves_the_model_as_it_was(message):
+    parameters, arguments = BAD[message]
+    model = fitted_to_habits().set_params(**parameters)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=message):
+        model.fit(**{"X": X} | arguments)
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [(["a", "a"], "repeats 'a'"), (["a"], "2 names"), ("ab", "2 names")]
+)
+def test_bad_names_are_refused(names, message):
+    model = fitted_to_habits()
+    with pytest.raises(ValueError, match=message):
+        model.cluster_names_ = names
+    assert model.cluster_names_.tolist() == ["regulars", "visitors"]
