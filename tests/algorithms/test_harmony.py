@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import minmax_scale
 
 from clustering import IHSK
-from clustering._algorithms.ihsk.original import criteria
 from clustering._algorithms.ihsk.harmony import Settings, search
+from clustering._algorithms.ihsk.original import criteria
 from clustering._algorithms.ihsk.original.memories import Harmonies, Memories
 from clustering._algorithms.ihsk.original.method import Original
 from clustering._algorithms.ihsk.original.shape import learn_shape

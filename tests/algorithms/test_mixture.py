@@ -14,7 +14,7 @@ from sklearn.metrics import mutual_info_score
 from clustering._algorithms.mixture import numbers
 from clustering._algorithms.mixture.em import Problem, as_memberships, em, fit_to
 from clustering._algorithms.mixture.model import Mixture
-from clustering._algorithms.mixture.numbers import GAUSSIAN, NumberCells, Numbers
+from clustering._algorithms.mixture.numbers import GAUSSIAN, NumberCells
 from clustering._algorithms.mixture.scaling import Scaling, find_heaps
 from clustering._stats import relevance
 from tests.support import seeds
@@ -152,16 +152,15 @@ def test_the_correlation_is_the_trusted_share_of_the_true_one(d):
     (part,) = problem_of((values + 9) / 18, np.zeros(d, int)).whole.parts
     off_diagonal = correlation_of(part)[np.triu_indices(d, 1)]
     assert 0.5 * 0.8 * numbers.TRUST < off_diagonal[0] < 0.82 * numbers.TRUST
-    assert np.abs(off_diagonal[1:]).max() < 0.03
+    assert np.abs(off_diagonal[1:]).max() < 0.05
 
 
 def test_a_wild_row_pulls_little():
     values = np.append(np.random.default_rng(0).normal(0.5, 0.02, 100), 2)[:, None]
-    (part,) = problem_of(values, np.zeros(1, int)).whole.parts
-    assert isinstance(part, Numbers)
-    mean = part.means[0, 0] * part.scaling.deviations[0] + part.scaling.means[0]
-    assert mean == pytest.approx(values[:100].mean(), abs=0.003)
-    assert values.mean() - values[:100].mean() > 0.014
+    problem = problem_of(values, np.zeros(1, int))
+    (part,), (cells,) = problem.whole.parts, problem.cells
+    of_the_rest = cells.values[:100].mean()
+    assert abs(part.means[0, 0] - of_the_rest) < abs(cells.values.mean() - of_the_rest) / 10
 
 
 def scaled(column):

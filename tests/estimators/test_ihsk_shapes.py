@@ -21,6 +21,7 @@ def test_tight_clusters_beside_a_wide_one_are_found():
     assert adjusted_rand_score(y, IHSK(3, random_state=0).fit_predict(X)) > 0.95
 
 
+@degenerate
 def test_spending_with_heaps_of_zeros_is_clustered_by_its_amounts():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=500)
@@ -88,9 +89,11 @@ def test_a_few_repeated_points_have_a_cluster_each(n_points, d):
 def test_repeats_among_categories_all_count():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=600)
-    answers = pd.DataFrame(np.where(rng.random((600, 5)) < 0.06, 1 - y[:, None], y[:, None]))
+    answers = pd.DataFrame(
+        np.where(rng.random((600, 5)) < 0.06, 1 - y[:, None], y[:, None])
+    ).add_prefix("q")
     model = IHSK(random_state=0).fit(
-        answers.assign(price=np.array([9.99, 19.99, 49.99])[answers[0]])
+        answers.assign(price=np.array([9.99, 19.99, 49.99])[answers.q0])
     )
     assert model.has_structure_
     assert adjusted_rand_score(y, model.labels_) > 0.95

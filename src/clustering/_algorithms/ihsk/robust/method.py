@@ -63,14 +63,6 @@ def solve(space: Space, k: int, settings: Settings, rng: Generator, tick: Tick) 
     return Solution(best, history) if best.fills_all else None
 
 
-def solve_from_examples(space: Space) -> Solution:
-    """If every cluster has examples, there is nothing to search for. EM starts from them."""
-    problem = space.problem
-    nobody_else = np.zeros((problem.held.max() + 1, len(problem.weights)))
-    fit = em(problem, fit_to(problem, nobody_else), FINAL_STEPS, TOLERANCE)
-    return Solution(fit, np.array([fit.score]))
-
-
 def fitness(harmony: Fit) -> float:
     """The score, if no cluster is empty."""
     return harmony.score if harmony.fills_all else -np.inf

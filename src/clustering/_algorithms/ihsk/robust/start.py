@@ -8,7 +8,8 @@ from numpy.random import Generator
 from clustering._algorithms.choosing import Candidates, Choice
 from clustering._algorithms.ihsk.harmony import Settings
 from clustering._algorithms.ihsk.robust.count import choose
-from clustering._algorithms.ihsk.robust.method import Solution, Space, solve, solve_from_examples
+from clustering._algorithms.ihsk.robust.focus import columns_to_search, from_examples
+from clustering._algorithms.ihsk.robust.method import Solution, Space, solve
 from clustering._algorithms.ihsk.robust.sample import Sample
 from clustering._algorithms.ihsk.robust.segments import Segments
 from clustering._algorithms.ihsk.screening.screen import Screen
@@ -49,7 +50,7 @@ def search_for_start(
     is_original = screened.restates == np.arange(len(sample.columns))
     allowed = is_original | (settings.selectivity == 0)
     unsolved = Start(Choice(candidates.counts[0], {}), allowed, sample.is_named, sample.n_names)
-    searched = _worth_searching(sample, screened)
+    searched = columns_to_search(sample, screened)
     if not searched.any():
         return unsolved
     if sample.are_few_points and candidates.allow(sample.n_rows) and not sample.n_names:
@@ -60,7 +61,8 @@ def search_for_start(
 
     def solved(k: int, settings: Settings) -> Solution | None:
         if k == sample.n_names:
-            return solve_from_examples(space)
+            fit = from_examples(space.problem)
+            return Solution(fit, np.array([fit.score]))
         if not 1 < k < sample.n_rows:
             return None
         # Each count has its own random stream, so it is solved alike in any company.
@@ -93,14 +95,3 @@ def warm_start(sample: Sample, previous: Segments) -> Start:
 def search_rows(k: int) -> int:
     """The number of rows that a search for k clusters sees."""
     return max(SEARCH_ROWS, ROWS_PER_CLUSTER * k)
-
-
-def _worth_searching(sample: Sample, screened: Screen) -> Bools:
-    """The screen's columns; or if the caller has stressed some, those that go with them."""
-    searched = sample.is_named.copy()
-    is_stressed = sample.column_weights > 1
-    if not is_stressed.any():
-        searched[screened.columns] = True
-    for members in [*screened.groups, *screened.clouds]:
-        searched[members] |= is_stressed[members].any()
-    return searched
