@@ -10,9 +10,11 @@ def test_evidence_is_the_lesser_of_the_best_falls_from_each_side():
     counts, variances = rng.uniform(1, 50, (2, 3, 12))
     bins = np.arange(12)
 
+    def window(middle):
+        return np.where(abs(bins - middle) <= 3 * 1.5, np.exp(-((bins - middle) ** 2) / 4.5), 0)
+
     def fall(line, peak, floor):
-        at_peak, at_floor = (np.exp(-((bins - at) ** 2) / 2 / 1.5**2) for at in (peak, floor))
-        difference = at_peak - at_floor
+        difference = window(peak) - window(floor)
         return difference @ counts[line] / np.sqrt(difference**2 @ variances[line])
 
     def slow(line, floor):
