@@ -108,8 +108,8 @@ def fixed_bandwidth(data):
     """The flat kernel on all cores. scikit-learn runs once, with `n_jobs=-1`."""
     sklearn.cluster.MeanShift(n_jobs=-1).fit(blobs(50, 2, 2)[0])  # Starts its worker processes.
     for n, d, bandwidth, binned in (
-        (3000, 2, 1.5, False),
-        (3000, 16, 6, False),
+        (1000, 2, 1.5, False),
+        (1000, 16, 6, False),
         (20_000, 2, 1.5, True),
     ):
         X, settings = blobs(n, d, 10)[0], {"bandwidth": bandwidth, "bin_seeding": binned}

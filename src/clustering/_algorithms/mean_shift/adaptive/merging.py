@@ -10,7 +10,7 @@ from clustering._algorithms.mean_shift.adaptive.valleys import chance_variances,
 from clustering._core.types import Floats, Ints, Tick
 
 # The evidence that a valley needs among 1,000 rows, and the power of ln(rows) with which it grows.
-# They are set so that about 1 in 15 generated tables that hold one cluster is split.
+# They are set so that about 1 in 12 generated tables that hold one cluster is split.
 NEEDED_EVIDENCE, GROWTH = 2.95, 0.8
 
 
