@@ -1,4 +1,4 @@
-"""The estimators on a local cluster of two worker processes."""
+"""The estimators on Dask's threads, and on a local cluster of two worker processes."""
 
 import resource
 import tempfile
@@ -72,8 +72,9 @@ def _fits(lazy, settings):
 
 def beside_dask_ml(data):
     """Whole fits, with the rows in the workers' memory."""
+    n = 1_000_000
     with _cluster():
-        for n, is_default in (1_000_000, False), (4_000_000, False), (1_000_000, True):
+        for is_default in False, True:
             noise = da.random.default_rng(0).normal(0, 16, (n, COLUMNS), chunks=(500_000, COLUMNS))
             lazy = noise.map_blocks(lambda part: part + np.resize(CENTERS, part.shape)).persist()
             wait(lazy)
