@@ -120,7 +120,10 @@ def as_objects(names):
 
 
 def on_arrow(names):
-    return as_arrow(names).to_pandas(types_mapper=pd.ArrowDtype)
+    """Not by `to_pandas`, which under pandas 2 garbles a slice of run ends."""
+    table = as_arrow(names)
+    columns = map(pd.arrays.ArrowExtensionArray, table.columns)
+    return pd.DataFrame(dict(zip(table.column_names, columns, strict=True)))
 
 
 def as_batch(names):
