@@ -1,8 +1,8 @@
 """Blocks that are the partitions of a Dask collection.
 
 Each pass computes the partitions anew, from files or from wherever the caller persisted them,
-unless `cache` has found room to keep the blocks. Per-row state always stays on the workers. Tasks are
-pure, so the scheduler can rebuild whatever a lost worker held, and releases it all once nothing
+unless `cache` has found room to keep the blocks. Per-row state always stays on the workers. Tasks
+are pure, so the scheduler can rebuild whatever a lost worker held, and releases it all once nothing
 refers to it.
 """
 
