@@ -19,7 +19,7 @@ class InOurOrder(Array):
 
     @classmethod
     def of(cls, array: Any) -> Any:
-        return cls(array.dask, array.name, array.chunks, array.dtype)  # type: ignore[no-untyped-call]
+        return cls(array.dask, array.name, array.chunks, array.dtype)
 
 
 def is_array(collection: Any) -> bool:
