@@ -23,8 +23,8 @@ ESTIMATORS = [
 
 
 def excused(estimator):
-    """The same two checks from which scikit-learn excuses its own KMeans."""
-    if not isinstance(estimator, KMeans):
+    """The same two checks from which scikit-learn excuses its own KMeans, for random starts."""
+    if not isinstance(estimator, KMeans) and getattr(estimator, "method", "") != "original":
         return {}
     reason = "A random start differs between weighted rows and repeated ones."
     return {

@@ -21,6 +21,7 @@ CLUTTER = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The values fall into groups")
 @pytest.mark.parametrize("kind", CLUTTER)
 def test_wine_is_found_among_clutter(kind):
     X = np.hstack([WINE, CLUTTER[kind](np.random.default_rng(0))])

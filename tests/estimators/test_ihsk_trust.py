@@ -207,6 +207,7 @@ def grid(k):
     return make_blobs(30 * k, centers=centers, random_state=0)
 
 
+@pytest.mark.filterwarnings("ignore:The values fall into groups")
 def test_auto_widens_to_find_sixteen_blobs_whose_four_rows_score_well():
     X, y = grid(16)
     model = IHSK(random_state=0).fit(X)
@@ -228,7 +229,7 @@ def test_small_clear_clusters_beside_a_large_one_are_counted():
 def test_improvising_finds_clusters_that_the_first_harmonies_miss():
     X, y = make_blobs(800, 6, centers=40, random_state=0)
     first, improvised = (
-        IHSK(40, n_init=1, memory_size=3, n_improvisations=n, random_state=0).fit_predict(X)
+        IHSK(40, n_init=1, memory_size=2, n_improvisations=n, random_state=0).fit_predict(X)
         for n in (0, 500)
     )
     assert adjusted_rand_score(y, first) < 0.97

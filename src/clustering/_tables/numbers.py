@@ -95,7 +95,7 @@ def _missing_codes(values: Floats, counts: Floats) -> tuple[tuple[float, ...], f
         # A cap may be all nines too, but is not negative, and has values that come close to it.
         elif distance > 1 or code < 0 <= low or (code <= -99 and distance > APART):
             codes.append(code)
-        elif distance > APART:
+        elif distance > APART and code != -9:  # Beside other negative values, it is just one more.
             doubted = code
     return tuple(codes), doubted
 

@@ -36,6 +36,10 @@ class Problem:
         one = em(free, fit_to(free, np.ones((1, len(weights)))), ONE_CLUSTER_STEPS, tolerance=0)
         return replace(free, held=held, whole=one.mixture, baseline=one.likelihood)
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.weights)
+
 
 @dataclass(frozen=True)
 class Fit:

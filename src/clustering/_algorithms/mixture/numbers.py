@@ -88,9 +88,9 @@ class Numbers(Record, tag="mixture.numbers"):
     def of_clusters(self, clusters: Ints) -> "Numbers":
         return replace(self, means=self.means[clusters], variances=self.variances[clusters])
 
-    def gaussian(self, variance: float) -> "Numbers":
-        """The same means, as round Gaussians of one variance."""
-        variances, no_axes = np.full_like(self.variances, variance), self.loadings[:, :0]
+    def gaussian(self, variance: float | Floats) -> "Numbers":
+        """The same means, as Gaussians of independent columns that all have these variances."""
+        variances, no_axes = np.ones_like(self.variances) * variance, self.loadings[:, :0]
         return replace(self, variances=variances, loadings=no_axes, freedom=GAUSSIAN)
 
     def read(self, positions: Floats) -> NumberCells:
@@ -159,11 +159,15 @@ class Numbers(Record, tag="mixture.numbers"):
         return relevance.beyond_chance(shares, len(weights) - 1, counts.sum(axis=0), n_columns)
 
     def deviance(self, positions: Floats, labels: Ints) -> Floats:
-        """The squared distance, which is χ² in a Gaussian cluster."""
+        """The squared distance, which is χ² in a Gaussian cluster.
+
+        A t distribution fits such a cluster with variances about 1 / freedom too small.
+        """
         cells = NumberCells.of(self.scaling.unbounded_numbers(positions))
         distances, _ = self.distances(cells)
         n_known = np.broadcast_to(cells.known.sum(axis=1), len(labels))
-        return np.array([distances[labels, np.arange(len(labels))], n_known, 2 * n_known])
+        own = distances[labels, np.arange(len(labels))] / (1 + 1 / self.freedom)
+        return np.array([own, n_known, 2 * n_known])
 
     def _leading_axes(self, cells: NumberCells, pulled: Floats, counts: Floats) -> Floats:
         """One step of the power method, toward the leading axes of the standardized offsets.

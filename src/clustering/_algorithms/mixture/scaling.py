@@ -13,8 +13,8 @@ MAX_SKEW = 0.75
 # The tail is linear up to a knee, and logarithmic beyond. These are tried, as multiples of the
 # distance from the short end to the median.
 KNEES = (4, 2, 1, 0.5, 0.25, 0.1)
-# Its short side is blunt: the ratio in `_ends_bluntly` is under this. A Gaussian's is 1.44.
-BLUNT = 1.1
+# The ratios in `_is_skewed_throughout`. A Gaussian has 1 and 1.44.
+LEAN, BLUNT = 1.3, 1.1
 # A heap is this share of the rows at one end, and this many times as high as the next few values.
 HEAP_SHARE, HEAP_HEIGHT, HEAP_NEIGHBORS = 0.2, 4, 3
 # A column with no more values than this is a scale, whose end is an answer like any other.
@@ -120,7 +120,7 @@ def _long_tails(amounts: Floats, weights: Floats) -> tuple[Floats, Floats]:
     skewed = np.flatnonzero(np.abs(skews) > MAX_SKEW)
     from_foot = np.abs(amounts[:, skewed].clip(0, 1) - feet[skewed])
     medians = np.array([np.median(column[column > 0]) for column in from_foot.T])
-    is_skewed = np.array([_ends_bluntly(column) for column in from_foot.T], bool)
+    is_skewed = np.array([_is_skewed_throughout(column) for column in from_foot.T], bool)
     for knee in KNEES:
         knees[skewed[is_skewed]] = knee * medians[is_skewed]
         drawn_in = np.arcsinh(from_foot[:, is_skewed] / knees[skewed[is_skewed]])
@@ -129,14 +129,18 @@ def _long_tails(amounts: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return feet, knees
 
 
-def _ends_bluntly(from_foot: Floats) -> bool:
-    """Whether the short side ends abruptly, as that of incomes and counts does.
+def _is_skewed_throughout(from_foot: Floats) -> bool:
+    """Whether the bulk leans as the tail does, and ends bluntly on the other side.
 
-    A small, far cluster skews a column too, and a logarithm would squash it. But it leaves the far
-    side of the other rows tapering.
+    Incomes and counts do. A small, far cluster skews a column too, and a logarithm would squash it.
+    But it leaves the other rows symmetric, or their far side tapering.
     """
-    p2, p20, median = np.nanquantile(from_foot, [0.02, 0.2, 0.5], method="lower")
-    return bool(p20 - p2 <= BLUNT * (median - p20) or p20 == median)
+    p2, p10, p20, median, p90 = np.nanquantile(
+        from_foot, [0.02, 0.1, 0.2, 0.5, 0.9], method="lower"
+    )
+    leans = p90 - median >= LEAN * (median - p10)
+    is_blunt = p20 - p2 <= BLUNT * (median - p20) or p20 == median
+    return bool(leans and is_blunt)
 
 
 def _drawn_in(amounts: Floats, feet: Floats, knees: Floats) -> Floats:

@@ -68,7 +68,7 @@ def search_for_start(
         # Each count has its own random stream, so it is solved alike in any company.
         return solve(space, k, settings, np.random.default_rng([seed, k]), tick)
 
-    choice = choose(solved, candidates, settings, thinned.n_rows)
+    choice = choose(solved, candidates, settings, space.problem)
     solution = solved(choice.best, settings)
     if solution is None:
         return replace(unsolved, choice=choice)
