@@ -144,6 +144,7 @@ def test_rescaling_or_shifting_any_column_changes_nothing(method, X, k, seed):
 @pytest.mark.parametrize("selectivity", [0, 0.3])
 @given(X=tables(min_rows=4, max_rows=60, max_columns=70), k=st.integers(1, 4))
 def test_awkward_columns_leave_the_results_sound(method, selectivity, X, k):
+    X = X + 0.25  # Far heaps of 99 would be read as gaps.
     X = np.column_stack([np.full(len(X), 1.7e9), X, X[:, 0], X[:, 0] > 0])
     model = IHSK(k, method=method, selectivity=selectivity, **QUICK).fit(X)
     assert not model.support_[0]

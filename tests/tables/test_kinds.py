@@ -161,3 +161,10 @@ def test_codes_follow_frequency_and_not_the_order_of_the_rows(values, seed):
     expected = np.array([NAN if value is None else ranked.index(value) for value in values])
     order = np.random.default_rng(seed).permutation(len(values))
     assert_array_equal(floats(frame.iloc[order])[:, 0], expected[order])
+
+
+@pytest.mark.parametrize("low", [-99, 95, -9])
+def test_nines_that_continue_a_run_of_values_are_no_codes(low):
+    values = np.arange(low, low + 5.0).repeat(6)[:, None]
+    table = Reader("test", takes_mixed=True).read(values)
+    assert (table.schema.special, table.note) == ({}, "")

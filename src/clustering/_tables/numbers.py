@@ -18,6 +18,8 @@ MISSING_CODES = np.r_[_CODES, -_CODES, -9, -1]
 MIN_CODE_ROWS = 3
 # A heap stands apart if this share of the other values' range lies between it and them.
 APART = 1 / 4
+# Within this many steps of the other values it only continues them, as 99 does 94, 95 and 96.
+NEAR_STEPS = 5
 
 # The formats of dates as whole numbers, the range that they have from 1900 to 2100, and how many
 # distinct values rule out chance.
@@ -88,7 +90,10 @@ def _missing_codes(values: Floats, counts: Floats) -> tuple[tuple[float, ...], f
     low, high = ordinary[0], ordinary[-1]
     codes, doubted = [], None
     for code in np.unique(MISSING_CODES[matches[counts >= MIN_CODE_ROWS].any(axis=0)]).tolist():
-        distance = max(low - code, code - high) / (high - low)
+        outside = max(low - code, code - high)
+        if outside <= NEAR_STEPS * np.diff(ordinary).min() and not code < 0 <= low:
+            continue
+        distance = outside / (high - low)
         if code == -1:  # It is as often the end of a scale.
             if low > 0 and distance > APART and len(ordinary) > FEW_VALUES:
                 codes.append(code)

@@ -1,5 +1,7 @@
 """From the start to the clusters: select among all columns, and run EM on the whole sample."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 
@@ -22,6 +24,10 @@ def finish(
 ) -> Clusters:
     """Run EM. k-means has the last word if it was asked for, or if EM cannot keep k clusters."""
     selected, memberships = start.allowed | start.required, start.memberships
+    if memberships is not None and start.is_warm and settings.mahalanobis:
+        # One step follows the rows. More would drift to another grouping, under the old names.
+        fit = fit_to(sample.problem(selected), memberships)
+        return Clusters(sample, selected, replace(fit, converged=True))
     if memberships is not None:
         clusters = _select_and_fit(sample, start, memberships, settings, tick)
         has_lost_a_cluster = clusters.fit.has_merged_clusters and not start.n_fixed

@@ -34,6 +34,8 @@ class Start:
     n_fixed: int
     # Of the sample's rows. None if no harmony can fill so many clusters.
     memberships: Floats | None = None
+    # Whether those come from an earlier fit, whose clusters are only to be brought up to date.
+    is_warm: bool = False
     fitness: float = 0.0
     history: Floats = field(default_factory=lambda: np.zeros(1))
 
@@ -89,7 +91,7 @@ def warm_start(sample: Sample, previous: Segments) -> Start:
     required = np.isin(sample.columns, previous.view.columns) | sample.is_named
     allowed = np.full(len(required), not required.any())
     k = len(memberships)
-    return Start(Choice(k, {}), allowed, required, k, memberships)
+    return Start(Choice(k, {}), allowed, required, k, memberships, is_warm=True)
 
 
 def search_rows(k: int) -> int:
