@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from clustering._algorithms.kmeans.limited.market import Market
+from clustering._core import sparse_rows
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import squared_distances
@@ -134,3 +136,30 @@ def test_one_sparse_row_is_labeled_as_it_is_among_others():
     X, centers = sparse.csr_array(np.maximum(rng.normal(size=(30, 9)) - 1, 0)), rng.random((6, 9))
     alone = [SparseRows(X[[i]]).nearest(centers)[0] for i in range(30)]
     assert_array_equal(alone, squared_distances(X.toarray(), centers).argmin(axis=1))
+
+
+def test_sparse_rows_far_from_zero_need_differences_only_where_they_tie(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.eye(8)[rng.integers(8, size=900)], rng.normal(2000, 8, 900)])
+    block, centers = SparseRows(sparse.csr_array(X)), X[:5]
+    monkeypatch.delattr(sparse_rows, "_from_differences")
+    assert_array_equal(block.nearest(centers), squared_distances(X, centers).argmin(axis=1))
+
+
+def test_sparse_rows_whose_products_cancel_are_settled():
+    X, centers = (points + 1e7 for points in near_ties(3, 9))
+    expected = squared_distances(X, centers).argmin(axis=1)
+    assert_array_equal(SparseRows(sparse.csr_array(X)).nearest(centers), expected)
+
+
+@pytest.mark.parametrize("kind", ["float64", "float32", "sparse"])
+@pytest.mark.parametrize("price_scale", [1e-6, 1, 1e40])
+def test_priced_choices_are_float64s_and_margins_are_true(kind, price_scale):
+    X, centers = near_ties(12, 20)
+    block, prices = KINDS[kind](X), price_scale * np.random.default_rng(0).normal(size=20)
+    paid = squared_distances(block.read(), centers) + prices
+    least, next_least = np.partition(paid, 1, axis=1)[:, :2].T
+    ((labels, margins),) = Market.at(ArrayBlocks([block]), centers, prices).choices
+    assert_array_equal(labels, paid.argmin(axis=1))
+    assert (margins > 0).all()
+    assert (margins <= next_least - least + 1e-12).all()

@@ -14,7 +14,7 @@ from clustering._core.distances import (
     tiles,
 )
 from clustering._core.float32 import NARROW, Encoded, serves_as_is
-from clustering._core.rows import Bounded, Rows
+from clustering._core.rows import Rows, among
 from clustering._core.sums import sums_by_label
 from clustering._core.types import ALL, Floats, Index, Ints
 
@@ -52,62 +52,38 @@ class DenseRows(Rows):
         if self.encoded is not None or not self._is_worth_keeping():
             return self
         with np.errstate(over="ignore", invalid="ignore"):
-            return replace(self, encoded=self._encode(ALL))
+            return replace(self, encoded=self.encode(ALL))
 
     def _is_worth_keeping(self) -> bool:
         """A long block does not double its memory where to encode it anew costs little more."""
         if self.X.size < SMALL_COPY:
-            return not self._is_tiny(len(self), USUAL_CENTERS)
+            return not self.is_tiny(ALL, USUAL_CENTERS)
         if self.n_columns <= NARROW:
             return False
         return self.X.dtype == np.float64 or self.divisors is not None or serves_as_is(self.X)
 
-    def _encode(self, index: Index) -> Encoded:
+    def encode(self, index: Index) -> Encoded:
         if self.encoded is None:
             return Encoded.of(self.subset(index))
         return self.encoded.subset(index)
 
-    def _is_tiny(self, n_rows: int, k: int) -> bool:
-        return n_rows * k * (self.n_columns + PAIR_COLUMNS) < TINY_JOB
+    def is_tiny(self, index: Index, k: int) -> bool:
+        return self.count(index) * k * (self.n_columns + PAIR_COLUMNS) < TINY_JOB
 
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
         return accurate_distances(centers, self.read(index))
 
     def rough_distances(self, centers: Floats, index: Index = ALL) -> Floats:
-        if self.encoded is None or self._is_tiny(self.count(index), len(centers)):
+        if self.encoded is None or self.is_tiny(index, len(centers)):
             return self.distances(centers, index)
         with np.errstate(over="ignore", invalid="ignore"):
-            rough, doubtful = self._encode(index).rough_distances(centers)
+            rough, doubtful = self.encode(index).rough_distances(centers)
         table = rough.astype(np.float64)
-        table[:, doubtful] = self.distances(centers, _among(index, doubtful))
+        table[:, doubtful] = self.distances(centers, among(index, doubtful))
         return table
 
-    def nearest(self, centers: Floats, index: Index = ALL) -> Ints:
-        n_rows = self.count(index)
-        if self._is_tiny(n_rows, len(centers)):
-            return self._exactly_nearest(centers, index)
-        labels = np.empty(n_rows, np.intp)
-        for tile, part in self.in_tiles(index, len(centers) + self.n_columns):
-            with np.errstate(over="ignore", invalid="ignore"):
-                labels[tile], doubtful = self._encode(part).nearest(centers)
-            if len(doubtful):
-                labels[tile][doubtful] = self._exactly_nearest(centers, _among(part, doubtful))
-        return labels
-
-    def _exactly_nearest(self, centers: Floats, index: Index) -> Ints:
+    def exactly_nearest(self, centers: Floats, index: Index) -> Ints:
         return squared_distances(self.subset(index), centers).argmin(axis=1)
-
-    def nearest_with_bounds(self, centers: Floats, guess: Ints, index: Index = ALL) -> Bounded:
-        labels, (own, other) = np.empty_like(guess), np.empty((2, len(guess)), np.float32)
-        for tile, part in self.in_tiles(index, len(centers) + self.n_columns):
-            with np.errstate(over="ignore", invalid="ignore"):
-                found = self._encode(part).bounds(centers, guess[tile])
-            labels[tile], own[tile], other[tile] = found
-            doubtful = (~(own[tile] < other[tile])).nonzero()[0]
-            if len(doubtful):
-                labels[tile][doubtful] = self._exactly_nearest(centers, _among(part, doubtful))
-                own[tile][doubtful], other[tile][doubtful] = np.inf, 0
-        return Bounded(labels, own, other)
 
     def errors(self, centers: Floats, labels: Ints) -> Floats:
         errors = np.empty(len(self))
@@ -128,8 +104,3 @@ class DenseRows(Rows):
                 rows = rows - anchor
             sums += sums_by_label(rows, labels[tile], k, weights[tile])
         return sums
-
-
-def _among(index: Index, places: Ints) -> Ints:
-    """The positions in the block of the rows at these places among the indexed ones."""
-    return places + (index.start or 0) if isinstance(index, slice) else index[places]

@@ -133,11 +133,14 @@ def own_and_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
     return own, entries.reshape(table.shape).min(axis=0)
 
 
-def two_least(table: Floats, guess: Ints) -> tuple[Ints, Floats, Floats]:
+def two_least(table: Floats, guess: Ints | None = None) -> tuple[Ints, Floats, Floats]:
     """Where each column's least entry lies, that entry, and the next least. Overwrites `table`.
 
     Only the columns where the guess is wrong are searched. Among ties, any may win.
     """
+    if guess is None:
+        places = locate_minimum(table)
+        return places, *own_and_other(table, places)
     places, (least, next_least) = guess.copy(), own_and_other(table, guess)
     wrong = (next_least < least).nonzero()[0]
     rest = table.take(wrong, axis=1)

@@ -9,7 +9,7 @@ settle. Overflow gives infinity or NaN, which prove nothing, so callers silence 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,55 +29,75 @@ NEAR_ZERO = 2
 ROUGH_MARGIN = 100
 
 
+class Bounded(NamedTuple):
+    """A center for each row, and float32 bounds on its distances."""
+
+    labels: Ints
+    # The row's own center is no farther than `own`, and no other is nearer than `other`.
+    own: Floats
+    other: Floats
+
+    def doubtful(self) -> Ints:
+        """The positions of the rows whose own center is not proved to be the nearest."""
+        return (~(self.own < self.other)).nonzero()[0]
+
+
 class Encoded(NamedTuple):
     """Rows as float32 points z = x − origin."""
 
     origin: Floats
-    # Unless they are the caller's own array, they end in a 1, by which the product adds |c|².
-    points: Floats
+    # Sparse, or the caller's own array, or else with a last column of 1 that adds |c|².
+    points: Any
     norms: Floats
+    # The most terms in the product of a point and a center.
+    n_terms: int
 
     @classmethod
     def of(cls, rows: Floats) -> "Encoded":
-        """Encode at least one row."""
+        """Encode at least one dense row."""
         n, d = rows.shape
         if serves_as_is(rows):
-            return cls(np.zeros(d), rows, squared_norms(rows))
+            return cls(np.zeros(d), rows, squared_norms(rows), d)
         origin = _middle(rows)
         points = np.empty((n, d + 1), np.float32, "F" if d <= NARROW else "C")
         z = np.subtract(rows, origin, out=points[:, :d], order="F" if d <= NARROW else "C")
         points[:, d] = 1
-        return cls(origin, points, squared_norms(z))
+        return cls(origin, points, squared_norms(z), d)
 
     def subset(self, index: Index) -> "Encoded":
-        return Encoded(self.origin, pick_rows(self.points, index), self.norms[index])
+        return Encoded(self.origin, pick_rows(self.points, index), self.norms[index], self.n_terms)
 
     @property
     def rounding(self) -> float:
         """The error of a squared distance, over |z|² + |c|².
 
-        The product and |z|² each round once for every column. Twelve more roundings cover the
+        The product and |z|² each round once for every term. Twelve more roundings cover the
         conversion of the inputs, and the steps from a table's entry to a bound on a distance.
         """
-        return 2 * math.expm1((len(self.origin) + 12) * 2.0**-24)
+        return 2 * math.expm1((self.n_terms + 12) * 2.0**-24)
 
-    def table(self, centers: Floats) -> tuple[Floats, Floats]:
+    def table(self, centers: Floats, prices: Floats | None = None) -> tuple[Floats, Floats]:
         """The (centers, rows) table of (1 − rounding)·|c|² − 2·z·c, and each center's |c|².
 
         Add (1 − rounding)·|z|² to an entry, and it is no more than the squared distance. Add
         2·rounding·(|z|² + |c|²) to that, and it is no less.
+
+        `prices`, none of them negative, add to the centers' squared distances. That is as if the
+        centers had one more column, in which the rows are 0, so the same bounds hold.
         """
         k, d = centers.shape
-        moved = centers - self.origin
-        center_norms = squared_norms(moved).astype(np.float32)
+        is_sparse = not isinstance(self.points, np.ndarray)
+        moved = centers if is_sparse else centers - self.origin
+        squares = squared_norms(moved)
+        center_norms = (squares if prices is None else squares + prices).astype(np.float32)
         center_norms[center_norms > REACH] = np.nan
-        factors = np.empty((k, d + 1), np.float32)
-        factors[:, :d] = -2 * moved
-        factors[:, d] = (1 - self.rounding) * center_norms
+        lowered = (1 - self.rounding) * center_norms
         if self.points.shape[1] > d:
+            factors = np.empty((k, d + 1), np.float32)
+            factors[:, :d], factors[:, d] = -2 * moved, lowered
             return factors @ self.points.T, center_norms
-        table = factors[:, :d] @ self.points.T
-        table += factors[:, d:]
+        table = np.ascontiguousarray(np.multiply(moved, -2, dtype=np.float32) @ self.points.T)
+        table += lowered[:, None]
         return table, center_norms
 
     def nearest(self, centers: Floats) -> tuple[Ints, Ints]:
@@ -93,16 +113,16 @@ class Encoded(NamedTuple):
         n_contenders = may_win.sum(axis=0, dtype=numbers.dtype)
         return labels, (n_contenders != 1).nonzero()[0]
 
-    def bounds(self, centers: Floats, guess: Ints) -> tuple[Ints, Floats, Floats]:
+    def bounds(self, centers: Floats, guess: Ints | None, prices: Floats | None = None) -> Bounded:
         """Each row's likely center; a distance that it is within, and one that no other is."""
-        table, center_norms = self.table(centers)
+        table, center_norms = self.table(centers, prices)
         labels, own, other = two_least(table, guess)
         own += (1 + self.rounding) * self.norms
         own += (2 * self.rounding * center_norms + UNDERFLOW).take(labels)
         other += (1 - self.rounding) * self.norms
         other -= UNDERFLOW
         np.minimum(other, REACH, out=other)  # It may have overflowed.
-        return labels, np.sqrt(own), np.sqrt(other)
+        return Bounded(labels, np.sqrt(own), np.sqrt(other))
 
     def rough_distances(self, centers: Floats) -> tuple[Floats, Ints]:
         """The (centers, rows) squares, and the rows whose entries may lack two good digits."""

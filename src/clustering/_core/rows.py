@@ -2,21 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from clustering._core.distances import TILE_ENTRIES, tiles
+from clustering._core.float32 import Bounded, Encoded
 from clustering._core.types import ALL, Floats, Index, Ints
-
-
-class Bounded(NamedTuple):
-    """Each row's nearest center, and float32 bounds on its distances."""
-
-    labels: Ints
-    # The row's own center is no farther than `own`, and no other is nearer than `other`.
-    own: Floats
-    other: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +76,44 @@ class Rows(ABC):
         return self.distances(centers, index)
 
     @abstractmethod
-    def nearest(self, centers: Floats, index: Index = ALL) -> Ints:
-        """The nearest center to each indexed row, by float64. Ties go to the lowest number."""
+    def encode(self, index: Index) -> Encoded:
+        """The indexed rows, at least one, in float32. The caller silences warnings of overflow."""
 
     @abstractmethod
+    def is_tiny(self, index: Index, k: int) -> bool:
+        """Whether float32 would cost more than it saves, for these rows and k centers."""
+
+    @abstractmethod
+    def exactly_nearest(self, centers: Floats, index: Index) -> Ints:
+        """What `nearest` returns, from float64 alone."""
+
+    def nearest(self, centers: Floats, index: Index = ALL) -> Ints:
+        """The nearest center to each indexed row. Ties go to the lowest number."""
+        if self.is_tiny(index, len(centers)):
+            return self.exactly_nearest(centers, index)
+        labels = np.empty(self.count(index), np.intp)
+        for tile, part in self.in_tiles(index, self.search_width(len(centers))):
+            with np.errstate(over="ignore", invalid="ignore"):
+                labels[tile], doubtful = self.encode(part).nearest(centers)
+            if len(doubtful):
+                labels[tile][doubtful] = self.exactly_nearest(centers, among(part, doubtful))
+        return labels
+
     def nearest_with_bounds(self, centers: Floats, guess: Ints, index: Index = ALL) -> Bounded:
         """`nearest`, and by how much. To check a `guess` at the labels is cheaper than a search."""
+        labels, (own, other) = np.empty_like(guess), np.empty((2, len(guess)), np.float32)
+        for tile, part in self.in_tiles(index, self.search_width(len(centers))):
+            with np.errstate(over="ignore", invalid="ignore"):
+                found = self.encode(part).bounds(centers, guess[tile])
+            labels[tile], own[tile], other[tile] = found
+            if len(doubtful := found.doubtful()):
+                labels[tile][doubtful] = self.exactly_nearest(centers, among(part, doubtful))
+                own[tile][doubtful], other[tile][doubtful] = np.inf, 0
+        return Bounded(labels, own, other)
+
+    def search_width(self, k: int) -> int:
+        """The entries that a search holds for each row: its distances, and a dense row's copy."""
+        return k if self.is_sparse else k + self.n_columns
 
     @abstractmethod
     def errors(self, centers: Floats, labels: Ints) -> Floats:
@@ -101,3 +125,10 @@ class Rows(ABC):
 
         `anchor` is one point, or one for each label.
         """
+
+
+def among(index: Index, places: Ints) -> Ints:
+    """The positions in the block of the rows at these places among the indexed ones."""
+    if isinstance(index, slice):
+        return (index.start or 0) + (index.step or 1) * places
+    return index[places]

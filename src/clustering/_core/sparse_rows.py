@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from clustering._core.distances import CANCELED, own_and_other, pick_rows, squared_norms, tiles
-from clustering._core.float32 import REACH, UNDERFLOW
-from clustering._core.rows import Bounded, Rows
+from clustering._core.distances import CANCELED, pick_rows, squared_norms, tiles
+from clustering._core.float32 import Encoded
+from clustering._core.rows import Rows, among
 from clustering._core.sums import places_by_column, sums_by_label
 from clustering._core.types import ALL, Floats, Index, Ints
 
-# More than a distance of ten digits is off, once it is rounded to float32.
-SLACK = 1e-6
+# Expanded distances that differ by less than this share of |x|² + |c|² may be in the wrong order.
+TIED = 2.0**-40
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,30 +44,38 @@ class SparseRows(Rows):
             return _with_values(X, np.square(X.data)).sum(axis=1)
         return self.norms[index]
 
-    def distances(self, centers: Floats, index: Index = ALL) -> Floats:
+    def _expanded(self, centers: Floats, index: Index) -> tuple[Floats, Floats]:
+        """The (centers, rows) table of |x|² − 2·x·c + |c|², and that of |x|² + |c|²."""
         X = self.subset(index)
         size = squared_norms(centers)[:, None] + self._norms_of(X, index)
-        table = size - 2 * _products(X, centers).T
-        near, rows = np.divmod(np.flatnonzero(table < CANCELED * size), X.shape[0])
-        table[near, rows] = _from_differences(X, rows, centers, near)
+        return size - 2 * _products(X, centers).T, size
+
+    def distances(self, centers: Floats, index: Index = ALL) -> Floats:
+        table, size = self._expanded(centers, index)
+        near, rows = np.divmod(np.flatnonzero(table < CANCELED * size), table.shape[1])
+        table[near, rows] = _from_differences(self.X, among(index, rows), centers, near)
         return table
 
-    def nearest(self, centers: Floats, index: Index = ALL) -> Ints:
+    def encode(self, index: Index) -> Encoded:
+        X = self.subset(index)
+        points = _with_values(X, X.data.astype(np.float32))
+        norms = self._norms_of(points, index).astype(np.float32)
+        # About zero, the rows stay sparse.
+        return Encoded(np.zeros(1), points, norms, n_terms=int(np.diff(X.indptr).max()))
+
+    def is_tiny(self, index: Index, k: int) -> bool:
+        """To convert the centers costs as much as a product with a value in each column."""
+        return bool(self.count(index) * self.X.nnz <= len(self) * self.n_columns)
+
+    def exactly_nearest(self, centers: Floats, index: Index) -> Ints:
         labels = np.empty(self.count(index), np.intp)
         for tile, part in self.in_tiles(index, len(centers)):
-            labels[tile] = self.distances(centers, part).argmin(axis=0)
-        return labels
-
-    def nearest_with_bounds(self, centers: Floats, guess: Ints, index: Index = ALL) -> Bounded:
-        labels, (own, other) = np.empty_like(guess), np.empty((2, len(guess)))
-        for tile, part in self.in_tiles(index, len(centers)):
-            table = self.distances(centers, part)
+            table, size = self._expanded(centers, part)
             labels[tile] = table.argmin(axis=0)
-            own[tile], other[tile] = own_and_other(table, labels[tile])
-        own = (1 + SLACK) * np.sqrt(own) + UNDERFLOW
-        other = (1 - SLACK) * np.sqrt(other).clip(max=REACH)
-        with np.errstate(over="ignore"):
-            return Bounded(labels, own.astype(np.float32), other.astype(np.float32))
+            may_win = table <= table.min(axis=0) + TIED * size.max(axis=0)
+            if len(tied := np.flatnonzero(may_win.sum(axis=0) > 1)):
+                labels[tile][tied] = self.distances(centers, among(part, tied)).argmin(axis=0)
+        return labels
 
     def errors(self, centers: Floats, labels: Ints) -> Floats:
         X = self.X

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.duplicates import group_duplicates
 from clustering._core.rows import Rows
 from clustering._core.statistics import Totals
 from clustering._core.types import Floats, Ints
@@ -64,12 +65,10 @@ def _farthest(block: Rows, labels: Ints, centers: Floats, wanted: int) -> list[S
 
 def _merged(strays: list[Stray]) -> list[Stray]:
     """Farthest first, with the copies that different blocks found made one."""
-    merged: dict[bytes, Stray] = {}
-    for stray in strays:
-        key = (stray.row + 0.0).tobytes()  # Adding 0 turns −0 into 0.
-        if twin := merged.get(key):
-            stray = twin._replace(
-                weight=twin.weight + stray.weight, copies=twin.copies + stray.copies
-            )
-        merged[key] = stray
-    return sorted(merged.values(), key=lambda stray: stray.rank, reverse=True)
+    if not strays:
+        return []
+    first, groups = group_duplicates(np.array([stray.row for stray in strays]))
+    weights = np.bincount(groups, [stray.weight for stray in strays])
+    copies = np.bincount(groups, [stray.copies for stray in strays])
+    merged = [strays[i]._replace(weight=weights[j], copies=copies[j]) for j, i in enumerate(first)]
+    return sorted(merged, key=lambda stray: stray.rank, reverse=True)

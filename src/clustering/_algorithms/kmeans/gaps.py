@@ -16,8 +16,7 @@ import numpy as np
 
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_distances, squared_norms
-from clustering._core.float32 import REACH
-from clustering._core.rows import Bounded
+from clustering._core.float32 import REACH, Bounded
 from clustering._core.types import Floats, Ints
 
 # Gaps pay for their bookkeeping from this many multiplications in a step, where a pair of a row

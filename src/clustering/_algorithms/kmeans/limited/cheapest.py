@@ -11,7 +11,7 @@ import numpy as np
 
 from clustering._algorithms.kmeans.assignment import Assignment, Space
 from clustering._algorithms.kmeans.limited.limits import ROUNDING, Limits, sizes_of
-from clustering._algorithms.kmeans.limited.market import Market
+from clustering._algorithms.kmeans.limited.market import Market, first_ranks
 from clustering._algorithms.kmeans.limited.smoothed import Smoothed
 from clustering._algorithms.kmeans.limited.transport import transport
 from clustering._core.blocks import RowBlocks
@@ -106,7 +106,7 @@ def cleared(market: Market, limits: Limits) -> Market:
         return market
     k, rows_each = len(market.centers), BORDER_ROWS
     while True:
-        border = market.border(lambda ranks, count=rows_each: ranks < count)
+        border = market.border(first_ranks(rows_each))
         room = limits.less(market.sizes - border.sizes)
         flow, prices = transport(border.costs, border.weights, border.labels, market.prices, room)
         labels = flow.argmax(axis=0)

@@ -8,13 +8,18 @@ import numpy as np
 
 from clustering._algorithms.kmeans.limited.limits import sizes_of
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.distances import locate_minimum, own_and_other
-from clustering._core.rows import Rows
+from clustering._core.distances import two_least
+from clustering._core.rows import Rows, among
 from clustering._core.sampling import uniforms
-from clustering._core.types import Floats, Ints
+from clustering._core.types import ALL, Floats, Index, Ints
 
 # The chance that a row is drawn, from its rank by margin among the rows of its cluster.
 Chances = Callable[[Floats], Floats]
+
+
+def first_ranks(count: int) -> Chances:
+    """The chances that draw so many rows of each cluster: those nearest to a border."""
+    return lambda ranks: np.where(ranks < count, 1.0, 0.0)
 
 
 class Choices(NamedTuple):
@@ -79,14 +84,28 @@ class Market:
         return Border._make(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))
 
 
-def _cheapest(block: Rows, index: Ints, centers: Floats, prices: Floats) -> Choices:
-    labels, margins = np.empty(len(index), np.intp), np.empty(len(index))
-    for places, tile in block.in_tiles(index, 8 * len(centers)):
-        paid = np.add(block.distances(centers, tile), prices[:, None], order="C")
-        labels[places] = locate_minimum(paid)
-        least, next_least = own_and_other(paid, labels[places])
-        margins[places] = next_least - least
+def _cheapest(block: Rows, index: Index, centers: Floats, prices: Floats) -> Choices:
+    """The choices that float32 can prove, and the others from float64."""
+    k, n_rows = len(centers), block.count(index)
+    labels, margins = np.empty(n_rows, np.intp), np.empty(n_rows)
+    for tile, part in block.in_tiles(index, block.search_width(k)):
+        if block.is_tiny(part, k):
+            labels[tile], margins[tile] = _exactly_cheapest(block, part, centers, prices)
+            continue
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = block.encode(part).bounds(centers, None, prices - prices.min())
+            least, next_least = np.square([found.own, found.other], dtype=np.float64)
+        labels[tile], margins[tile] = found.labels, next_least - least
+        if len(doubtful := found.doubtful()):
+            exact = _exactly_cheapest(block, among(part, doubtful), centers, prices)
+            labels[tile][doubtful], margins[tile][doubtful] = exact
     return Choices(labels, margins)
+
+
+def _exactly_cheapest(block: Rows, index: Index, centers: Floats, prices: Floats) -> Choices:
+    paid = np.add(block.distances(centers, index), prices[:, None], order="C")
+    labels, least, next_least = two_least(paid)
+    return Choices(labels, next_least - least)
 
 
 def _with_sizes(block: Rows, choices: Choices, k: int) -> tuple[Choices, Floats]:
@@ -94,7 +113,7 @@ def _with_sizes(block: Rows, choices: Choices, k: int) -> tuple[Choices, Floats]
 
 
 def _choose(block: Rows, centers: Floats, prices: Floats) -> tuple[Choices, Floats]:
-    choices = _cheapest(block, np.arange(len(block)), centers, prices)
+    choices = _cheapest(block, ALL, centers, prices)
     return _with_sizes(block, choices, len(centers))
 
 

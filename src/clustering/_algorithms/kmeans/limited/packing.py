@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from clustering._algorithms.kmeans.limited.limits import Limits
-from clustering._algorithms.kmeans.limited.market import Border, Market
+from clustering._algorithms.kmeans.limited.market import Border, Market, first_ranks
 from clustering._core.types import Floats, Ints
 
 # Only this many rows of each cluster may move: those nearest to a border.
@@ -35,7 +35,7 @@ GAP = 0.5
 
 def packed(market: Market, limits: Limits) -> Market:
     """The market with a few rows moved to meet the limits; or else the nearest miss."""
-    border = market.border(lambda ranks: ranks < MOVABLE_ROWS)
+    border = market.border(first_ranks(MOVABLE_ROWS))
     room = limits.less(market.sizes - border.sizes)
     exchanged = market.relabeled(border.positions, exchange(border, market.prices, room))
     if not limits.breaches(exchanged.sizes).any() or border.costs.size > MAX_CHOICES:
@@ -68,7 +68,7 @@ def exchange(border: Border, prices: Floats, limits: Limits) -> Ints:
     paid = (border.costs + prices[:, None]) * border.weights
     for _ in range(MAX_ROUNDS):
         before = border.labels
-        for a in np.flatnonzero(limits.breaches(border.sizes)):
+        for a in np.flatnonzero(limits.breaches(border.sizes)).tolist():
             partners = _partners(a, border, paid, limits)
             offers = [_offer(a, b, border, paid, limits) for b in partners]
             _, labels = min(offers, key=itemgetter(0))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering._algorithms.kmeans.limited.limits import ROUNDING, Limits
+from clustering._algorithms.kmeans.limited.limits import ROUNDING, Limits, sizes_of
 from clustering._core.types import Bools, Floats, Ints
 
 
@@ -30,7 +30,7 @@ def transport(costs: Floats, weights: Floats, labels: Ints, prices: Floats, limi
     work grows with the number of rows that they misplace. Limits that cannot be met are missed.
     """
     k, n = costs.shape
-    quotas = limits.quotas(np.bincount(labels, weights, k), prices)
+    quotas = limits.quotas(sizes_of(labels, weights, k), prices)
     # Every cluster is filled to its maximum, with the help of a filler: one more row, as heavy as
     # the room between the limits. What is not needed of it lies in one more cluster, the reserve.
     fillers, clusters, reserve = n + np.arange(k), np.arange(k), k

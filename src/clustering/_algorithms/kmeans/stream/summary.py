@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from clustering._algorithms.kmeans.seeding import forgy
 from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.duplicates import group_duplicates
 from clustering._core.rows import Rows
 from clustering._core.sampling import census, draw, sampled
 from clustering._core.statistics import cluster_means, weighted_errors
@@ -99,9 +100,8 @@ def _drawn(rows: RowBlocks, served: PerBlock, rate: float, rng: Generator) -> Fl
     """Distinct rows, each drawn with a chance of `rate` times its error."""
     drawn, _ = draw(rows, rng, lambda _, own: rate * own.errors, served)
     drawn = np.asarray(drawn.toarray() if rows.is_sparse else drawn, np.float64)
-    # Adding 0 turns −0 into 0, so that equal rows have equal bytes.
-    one_of_each = {row.tobytes(): position for position, row in enumerate(drawn + 0.0)}
-    return drawn[list(one_of_each.values())]
+    one_of_each, _ = group_duplicates(drawn)
+    return drawn[np.sort(one_of_each)]
 
 
 def _folded(
