@@ -70,13 +70,13 @@ def test_the_start_on_many_rows_is_nearer_to_the_end_than_its_first_sample_could
     assert squared_error < 2 / start.sample_size(2) / 4  # A quarter of that sample's variance.
 
 
-def test_coasting_ends_at_a_fixed_point_of_lloyds_in_fewer_steps():
-    plain, coasted = (
-        [run_from(CLOUD[i : i + 12], CLOUD, coasting=coasting) for i in (0, 20, 40, 60)]
-        for coasting in (False, True)
+def test_momentum_ends_at_a_fixed_point_of_lloyds_in_fewer_steps():
+    plain, sped = (
+        [run_from(CLOUD[i : i + 12], CLOUD, with_momentum=on) for i in (0, 20, 40, 60)]
+        for on in (False, True)
     )
-    assert sum(run.n_iter for run in coasted) < 0.85 * sum(run.n_iter for run in plain)
-    for assignment, _, converged in coasted:
+    assert sum(run.n_iter for run in sped) < 0.85 * sum(run.n_iter for run in plain)
+    for assignment, _, converged in sped:
         labels, centers = textbook.lloyd(CLOUD, np.ones(len(CLOUD)), assignment.centers, 1)
         assert converged
         assert_array_equal(np.concatenate(assignment.labels), labels)
@@ -85,8 +85,8 @@ def test_coasting_ends_at_a_fixed_point_of_lloyds_in_fewer_steps():
 
 def test_steps_that_shrink_quickly_are_left_alone():
     X = CLOUD + 4 * np.eye(2)[np.arange(len(CLOUD)) % 2]
-    plain, coasted = (run_from(X[:2], X, coasting=coasting) for coasting in (False, True))
-    assert coasted.n_iter == plain.n_iter > 2
+    plain, sped = (run_from(X[:2], X, with_momentum=on) for on in (False, True))
+    assert sped.n_iter == plain.n_iter > 2
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -104,9 +104,9 @@ def test_the_default_fit_coasts(monkeypatch):
     def n_steps():
         return sum(KMeans(5, random_state=seed).fit(X).n_iter_ for seed in range(5))
 
-    coasting = n_steps()
+    with_momentum = n_steps()
     monkeypatch.setattr(Momentum, "beyond", lambda self, means, assignment: means)
-    assert coasting < 0.85 * n_steps()
+    assert with_momentum < 0.85 * n_steps()
 
 
 def test_too_many_seeds_find_most_clusters_before_any_spare_is_added(monkeypatch):

@@ -98,6 +98,10 @@ class RowBlocks(ABC):
     def cache(self, task: Callable[[Rows], Rows]) -> "RowBlocks":
         """`map`, for a task that only speeds up later passes. Skipped if there is no room."""
 
+    def prepared(self) -> "RowBlocks":
+        """The same rows, ready for many passes."""
+        return self.cache(operator.methodcaller("prepared"))
+
     def gathered(self) -> "RowBlocks":
         """The same rows, where a pass is cheap enough for a search to make thousands."""
         parts, weights = zip(*self.sweep(_contents), strict=True)

@@ -29,7 +29,6 @@ from clustering._estimators.base import (
 )
 from clustering._estimators.counts import best_at_limit, read_candidates
 from clustering._estimators.kmeans_settings import (
-    has_default_start,
     is_spherical,
     read_settings,
     refuse_too_much,
@@ -272,6 +271,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         table = self._read(X, sample_weight, reset=True)
         candidates = read_candidates(self.n_clusters, table.rows.n_rows, widest_auto(table.rows))
         self._spherical = is_spherical(self)
+        # The fit sees the rows divided by this, which is 1 for all but huge or minute values.
         unit = 1.0 if self._spherical else table.unit
         settings = read_settings(self, X, table.dtype, unit)
         refuse_too_much(self, table.rows, candidates.counts[-1])
@@ -289,9 +289,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         if limits is None:
             result = kmeans(rows, choice.best, settings, rng, tick)
         else:
-            if n_empty:  # They take up room.
+            if n_empty:  # Rows of zeros take up room, so they keep their weight.
                 rows = in_units(table.rows.map(normalized), unit, table.weight_unit)
-            result = limited_kmeans(rows, limits, settings, has_default_start(self), rng, tick)
+            result = limited_kmeans(rows, limits, settings, rng, tick)
             refuse_breaches(limits, result.sizes, table.weight_unit)
 
         self._warn_about(result, settings)
@@ -302,12 +302,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.n_clusters_, self.n_clusters_scores_ = choice.best, choice.scores
         self.n_iter_ = result.n_iter
         self._sizes, self._stream = result.sizes * table.weight_unit, None
-        if limits is not None:
-            self.labels_ = result.labels
-        elif result.labels is None or n_empty:
-            self.labels_ = self._nearest(table)
-        else:
-            self.labels_ = result.labels
+        # Without limits, a row of zeros gets the label that `predict` gives it.
+        is_labeled = limits is not None or (result.labels is not None and not n_empty)
+        self.labels_ = result.labels if is_labeled else self._nearest(table)
         self._remember_limited_rows(table, is_weighted=sample_weight is not None)
 
     def _remember_limited_rows(self, table: Table, is_weighted: bool) -> None:

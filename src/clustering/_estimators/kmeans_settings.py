@@ -47,10 +47,6 @@ def is_spherical(model: Parameters) -> bool:
     return parameters.choice("metric", model.metric, ("euclidean", "cosine")) == "cosine"
 
 
-def has_default_start(model: Parameters) -> bool:
-    return isinstance(model.init, str) and model.init == "auto"
-
-
 def read_settings(
     model: Parameters,
     X: Any,

@@ -23,5 +23,5 @@ def lloyd_steps(
     """The centers after up to `max_iter` of Lloyd's steps, and each point's nearest one."""
     rows = ArrayBlocks.of(points, weights)
     space = Space.of(rows)
-    end = lloyd(space.prepare(rows), space, centers, max_iter).assignment
+    end = lloyd(rows.prepared(), space, centers, max_iter).assignment
     return end.centers, np.concatenate(end.labels)

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,9 @@ from clustering._core.types import Floats, Ints
 
 
 class Space(NamedTuple):
-    """What all runs on one table share."""
+    """Where the centers live: anywhere, or on a sphere. All runs on one table share it."""
 
-    # The point that rows are summed about.
+    # Rows are summed as differences from this point, so that a large offset costs no digits.
     anchor: Floats
     # Whether rows and centers have length 1 (spherical k-means).
     spherical: bool = False
@@ -26,10 +25,6 @@ class Space(NamedTuple):
     @classmethod
     def of(cls, rows: RowBlocks, spherical: bool = False) -> "Space":
         return cls(anchor_of(rows), spherical)
-
-    def prepare(self, rows: RowBlocks) -> RowBlocks:
-        """The same rows, ready for many passes."""
-        return rows.cache(methodcaller("prepared"))
 
     def project(self, centers: Floats, fallback: Floats) -> Floats:
         """Put the centers on the sphere, if there is one. A zero center has no direction."""
@@ -57,7 +52,7 @@ class Assignment(ABC):
         """Assign the rows to new centers."""
 
     def means(self) -> Floats:
-        """The next centers."""
+        """The mean of each cluster, once any empty one has taken a far row."""
         totals, anchor = self.totals, self.space.anchor
         if totals.has_empty:
             totals = refill(totals, self.rows, self.labels, self.centers, anchor)

@@ -123,7 +123,7 @@ def _scout(judge: Judge, choice: Choice, limit: int, rng: Generator) -> range:
 
     A rough score for any count comes from merging one set of too many centers.
     """
-    rows, space, top = judge.space.prepare(judge.rows), judge.space, max(choice.scores)
+    rows, space, top = judge.rows.prepared(), judge.space, max(choice.scores)
     widest = min(limit, rows.n_rows // SCOUT_ROWS, SCOUT_ENTRIES // rows.n_columns)
     if widest <= top:
         return range(0)

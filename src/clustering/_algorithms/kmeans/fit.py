@@ -36,14 +36,20 @@ class Settings:
     # The type that the centers will be stored in.
     dtype: DTypeLike = np.float64
 
+    @property
+    def has_default_start(self) -> bool:
+        """Any other start promises the very steps of the textbook, from the very centers given."""
+        return self.start is overseed_then_merge
+
 
 @dataclass(frozen=True)
 class Result:
-    """The best of the runs. `labels` is None if they are not at hand."""
+    """The best of the runs. `labels` is None on Dask, where the caller gets lazy ones."""
 
     centers: Floats
     labels: Ints | None
     inertia: float
+    # The number of clusters that have rows.
     n_filled: int
     n_iter: int
     converged: bool
@@ -61,7 +67,7 @@ def from_seeder(seeder: Seeder) -> Start:
 
     def start(rows: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
         rows = seeding_rows(rows, k, rng)
-        return rows.take(seeder(space.prepare(rows), k, rng))
+        return rows.take(seeder(rows.prepared(), k, rng))
 
     return start
 
@@ -73,7 +79,7 @@ def kmeans(
     space = Space.of(rows, settings.spherical)
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
 
-    rows = space.prepare(rows.cache(merge_duplicates))
+    rows = rows.cache(merge_duplicates).prepared()
     tolerance = tolerance_for(rows, space, settings.tol)
     # Not a closure, which a notebook's last traceback would keep, and with it the workers' blocks.
     run = partial(_run, rows, space, tolerance=tolerance, settings=settings, tick=tick)
@@ -88,10 +94,15 @@ def _run(
     settings: Settings,
     tick: Tick,
 ) -> Result:
-    # The other starts promise the very steps of the textbook.
-    coasting = settings.start is overseed_then_merge
     assignment, n_iter, converged = lloyd(
-        rows, space, centers, settings.max_iter, tolerance, settings.dtype, tick, coasting=coasting
+        rows,
+        space,
+        centers,
+        settings.max_iter,
+        tolerance,
+        with_momentum=settings.has_default_start,
+        stored_as=settings.dtype,
+        tick=tick,
     )
     if not settings.keep_order:
         assignment = numbered_by_size(assignment)

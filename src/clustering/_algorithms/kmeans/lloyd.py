@@ -44,6 +44,7 @@ class Tolerance(NamedTuple):
         return True
 
 
+# Stops only when no center moves.
 EXACT = Tolerance()
 
 
@@ -69,18 +70,20 @@ def lloyd(
     centers: Floats,
     max_iter: int,
     tolerance: StoppingRule = EXACT,
-    polish: DTypeLike | None = None,
-    tick: Tick = silent,
+    *,
     assign: Assigner = NearestCenter.to,
-    coasting: bool = False,
+    with_momentum: bool = False,
+    stored_as: DTypeLike | None = None,
+    tick: Tick = silent,
 ) -> Run:
     """Move each center to the mean of its rows and reassign the rows, until little moves.
 
     `assign` makes the first assignment, which makes the later ones in its own manner.
 
-    With `polish`, the last means are summed afresh and rounded to that type before the last
-    assignment, so the labels are those of the very centers that the caller will keep. With
-    `coasting`, the centers go past the means in all steps but the last: see `Momentum`.
+    `with_momentum`, the centers go past the means in all steps but the last: see `Momentum`.
+
+    The caller who keeps the centers says what type they are `stored_as`. The last means are then
+    summed afresh and rounded to it, so the labels are those of the very centers that are kept.
     """
     assignment = assign(rows, space, centers)
     momentum = Momentum()
@@ -92,18 +95,18 @@ def lloyd(
         tick()
         if converged or n_iter == max_iter:
             break
-        if coasting:
+        if with_momentum:
             centers = momentum.beyond(centers, assignment)
         assignment = assignment.moved_to(centers)
 
-    if polish is not None:
-        centers = _polished(assignment, centers, polish)
+    if stored_as is not None:
+        centers = _final_centers(assignment, centers, stored_as)
     if (centers != assignment.centers).any():
         assignment = assignment.moved_to(centers)
     return Run(assignment, n_iter, converged)
 
 
-def _polished(assignment: Assignment, centers: Floats, dtype: DTypeLike) -> Floats:
+def _final_centers(assignment: Assignment, centers: Floats, dtype: DTypeLike) -> Floats:
     if not assignment.totals.has_empty:  # Otherwise some are not means of the present labels.
         means, _ = cluster_means(assignment.rows, assignment.labels, centers)
         centers = assignment.space.project(means, centers)

@@ -58,7 +58,7 @@ def sample_size(k: int) -> int:
 
 def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -> Floats:
     """Return k centers that are near a good optimum."""
-    sample = space.prepare(sampled(rows, sample_size(k), rng))
+    sample = sampled(rows, sample_size(k), rng).prepared()
     n_seeds = k + _affordable(2 * k, k, rows.n_columns)
     seeds = roulette(sample, n_seeds, rng, n_trials=1, doubling=True)
     best = _squeeze(sample, space, sample.take(seeds), k)
@@ -67,13 +67,10 @@ def overseed_then_merge(rows: RowBlocks, space: Space, k: int, rng: Generator) -
 
     # That sample may have missed rare clusters. These are drawn so as to have them.
     samples = growing_samples(rows, sample, best.centers, sample_size(k), rng)
-    sample = space.prepare(samples.pop(0))
-    best = _settle(sample, space, best.centers)
-    centers = _improve(sample, space, best, rng)
-    for sample in map(space.prepare, samples):
-        tolerance = tolerance_for(sample, space, SAMPLE_TOL)
-        run = lloyd(sample, space, centers, SAMPLE_ITERATIONS, tolerance, coasting=True)
-        centers = run.assignment.centers
+    sample = samples.pop(0).prepared()
+    centers = _improve(sample, space, _settle(sample, space, best.centers), rng)
+    for larger in samples:
+        centers = _converge(larger.prepared(), space, centers)
     return centers
 
 
@@ -120,3 +117,9 @@ def _settle(sample: RowBlocks, space: Space, centers: Floats) -> Trial:
     settled = lloyd(sample, space, centers, SETTLE_ITERATIONS).assignment
     errors = sample.join(weighted_errors, settled.labels, settled.centers, dtype=np.float64)
     return Trial(settled.centers, errors)
+
+
+def _converge(sample: RowBlocks, space: Space, centers: Floats) -> Floats:
+    tolerance = tolerance_for(sample, space, SAMPLE_TOL)
+    run = lloyd(sample, space, centers, SAMPLE_ITERATIONS, tolerance, with_momentum=True)
+    return run.assignment.centers

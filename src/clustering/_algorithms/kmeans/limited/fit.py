@@ -52,12 +52,7 @@ class SmallGain(NamedTuple):
 
 
 def limited_kmeans(
-    rows: RowBlocks,
-    limits: Limits,
-    settings: Settings,
-    adapts_start: bool,
-    rng: Generator,
-    tick: Tick,
+    rows: RowBlocks, limits: Limits, settings: Settings, rng: Generator, tick: Tick
 ) -> Result:
     """Return the best of `n_init` runs. With weights, its sizes may yet miss the limits.
 
@@ -72,14 +67,21 @@ def limited_kmeans(
 
     def run() -> Result:
         centers = settings.start(directed, space, k, rng)
-        if adapts_start and k > 1:
+        if settings.has_default_start and k > 1:
             centers, prices, rule = _adapted(centers, directed, space, shares, settings, rng, tick)
         else:
             prices, rule = np.zeros(k), tolerance_for(directed, space, settings.tol)
 
         assign = partial(CheapestCenter.to, limits, prices)
         best, n_iter, converged = lloyd(
-            rows, space, centers, settings.max_iter, rule, settings.dtype, tick, assign
+            rows,
+            space,
+            centers,
+            settings.max_iter,
+            rule,
+            assign=assign,
+            stored_as=settings.dtype,
+            tick=tick,
         )
         assert isinstance(best, CheapestCenter)  # An assignment moves to one of its own kind.
         if limits.breaches(best.totals.weight).any():

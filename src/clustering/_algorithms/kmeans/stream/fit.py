@@ -69,7 +69,7 @@ def _clustered(
     centers, first_new = before.centers, len(before.summary.points)
     if centers is None:
         centers, first_new = settings.start(points, space, k, rng), len(summary.points)
-    present = NearestCenter.to(space.prepare(points), space, centers)
+    present = NearestCenter.to(points.prepared(), space, centers)
 
     weight = summary.weights.sum()
     error, batch_share = present.inertia() / weight, 1 - before.summary.weights.sum() / weight
