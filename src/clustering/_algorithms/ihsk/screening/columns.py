@@ -33,7 +33,7 @@ class Columns(NamedTuple):
         """Rank columns that vary, (d, n)."""
         codes = np.zeros(values.shape, np.int32)
         trends, shares = np.zeros((2, *values.shape), np.float32)
-        # SciPy's `rankdata` takes three times as long, and gives no codes or shares.
+        # SciPy's `rankdata` would give no codes or shares.
         for j, column in enumerate(values):
             known = np.flatnonzero(~np.isnan(column))
             _, places, counts = np.unique(column[known], return_inverse=True, return_counts=True)
@@ -62,7 +62,7 @@ class Columns(NamedTuple):
 
 
 def _flatness(values: Floats) -> Floats:
-    """SciPy's skew and kurtosis take ten times as long on a wide table with gaps."""
+    """Each column's skewness² − kurtosis, over the rows that have a value."""
     is_known = ~np.isnan(values)
     n_known = is_known.sum(axis=1)
     centered = np.where(is_known, values - np.nanmean(values, axis=1, keepdims=True), 0)

@@ -72,20 +72,21 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     0, and its values are codes, of which the negative ones are unknown.
     """
     restates = np.arange(values.shape[1])
-    names, columns = shortlist(values, n_levels)
-    if not len(names):
-        return Screen(names, [], [], restates, doubtful=names)
+    # The tests number the columns as the shortlist does. `positions` leads back to the caller's.
+    positions, columns = shortlist(values, n_levels)
+    if not len(positions):
+        return Screen(positions, [], [], restates, doubtful=positions)
     column_level = LEVEL / values.shape[1]
 
     # 1. Link the columns that depend on each other.
     dependence = pairwise(columns, _pair_level(values))
 
     # 2. Set aside those that are a formula of others, and then those that restate another.
-    places = np.arange(len(names))
-    source = formulas(columns, dependence)
-    source = restated(columns, dependence.among(source == places))[source]
-    restates[names] = names[source]
-    is_original = source == places
+    listed = np.arange(len(positions))
+    main_part = formulas(columns, dependence)
+    source = restated(columns, dependence.among(main_part == listed))[main_part]
+    restates[positions] = positions[source]
+    is_original = source == listed
     dependence = dependence.among(is_original)
 
     # 3. Join linked columns into sets, and tell those that hold clusters from clouds.
@@ -94,15 +95,16 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     clouds: list[Ints] = []
     for place, members in enumerate(sets, start=1):
         has_clusters = _has_clusters(columns.only(members), place, column_level)
-        (groups if has_clusters else clouds).append(names[members])
+        (groups if has_clusters else clouds).append(positions[members])
 
     # 4. Look for valleys in the numbers that are left, and guess which of them are clusters.
-    left = np.setdiff1d(places[is_original], _joined(sets))
+    left = np.setdiff1d(listed[is_original], _joined(sets))
     numbers = left[~columns.is_nominal[left]][:LONE_COLUMNS]
     loners = numbers[valley_chance(columns.values[numbers]) < column_level]
-    groups, doubtful = trusted_and_doubtful(values, groups, [*names[loners, None]], bool(clouds))
+    sets_of_one = [positions[[loner]] for loner in loners]
+    groups, doubtful = trusted_and_doubtful(values, groups, sets_of_one, has_clouds=bool(clouds))
 
-    others = names[np.setdiff1d(left, loners)]
+    others = positions[np.setdiff1d(left, loners)]
     searched = _worth_searching(groups, clouds, others)[:SEARCH_COLUMNS]
     return Screen(searched, groups, clouds, restates, _joined(doubtful))
 
@@ -110,13 +112,14 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
 def originals(values: Floats, n_levels: Ints) -> Ints:
     """For every column, the one that alone tells it, or else itself. See `screen`."""
     restates = np.arange(values.shape[1])
-    names, columns = shortlist(values, n_levels)
-    if len(names):
-        restates[names] = names[restated(columns, pairwise(columns, _pair_level(values)))]
+    positions, columns = shortlist(values, n_levels)
+    if len(positions):
+        restates[positions] = positions[restated(columns, pairwise(columns, _pair_level(values)))]
     return restates
 
 
 def _pair_level(values: Floats) -> float:
+    """`LEVEL`, shared out among all pairs of columns."""
     d = values.shape[1]
     return LEVEL / max(d * (d - 1) / 2, 1)
 

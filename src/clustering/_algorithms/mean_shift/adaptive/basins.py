@@ -51,7 +51,7 @@ class Graph:
 
     @cached_property
     def heights(self) -> Floats:
-        """The logarithm of the density at each point, for each dimension."""
+        """The logarithm of the density at each point, divided by the number of dimensions."""
         return self.heights_within(MOST_LINKS)
 
     def heights_within(self, n_links: int) -> Floats:

@@ -1,4 +1,9 @@
-"""The adaptive kernel, from rows to a model: `search` finds levels, `at_level` takes one."""
+"""The adaptive kernel, from rows to a model: `search` finds levels, `at_level` takes one.
+
+A *point* stands for one or more rows. The points that climb to one peak are a *basin*, and the
+highest link between two basins is their *pass*. Joining basins two at a time gives a clustering for
+each number of clusters: a *level*.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -43,16 +48,20 @@ def search(rows: RowBlocks, rng: Generator, tick: Tick) -> Levels:
 def at_level(rows: RowBlocks, levels: Levels, n_clusters: int, settings: Settings) -> Fit:
     """Set landmarks in the clusters of one level, and give each row to that of its nearest."""
     graph, view, clusters = levels.graph, levels.summary.view, levels.merged.clusters(n_clusters)
+
+    # 1. Leave out any background. A cluster may go with it, so number them anew.
     is_core = np.ones(len(clusters), bool) if settings.cluster_all else ~find_thin(graph, clusters)
     points, weights = graph.points[is_core], graph.weights[is_core]
     _, clusters = np.unique(clusters[is_core], return_inverse=True)
 
+    # 2. Climb to the centers. Those of a lone cluster or of projected points are left to be means.
     centers, n_iter, converged = None, 1, True
-    if clusters.any() and view.axes is None:  # Otherwise the centers are the means.
+    if clusters.max() > 0 and view.axes is None:
         peaks, n_iter, converged = cluster_peaks(points, weights, clusters, settings.max_iter)
         centers = np.tile(levels.summary.mean, (len(peaks), 1))
         centers[:, view.columns] = peaks + np.asarray(view.origin)
 
+    # 3. Set the landmarks, and label all rows by them.
     if settings.cluster_all:
         model = along_borders(graph, clusters, view)
     else:
@@ -60,6 +69,7 @@ def at_level(rows: RowBlocks, levels: Levels, n_clusters: int, settings: Setting
     model, centers, labels = numbered_by_size(rows, model, centers)
     model = replace(model, centers=settings.space.snapped(centers))
 
+    # 4. To mark background, give each landmark a reach. The rows must then be labeled again.
     if not settings.cluster_all:
         model, labels = Footprints.of(model, graph, is_core), None
     return Fit(model, labels, n_iter, converged)

@@ -70,14 +70,17 @@ def _levels(joins: list[tuple[int, int]]) -> Ints:
 
 
 class Groups:
-    """Groups of basins. Each goes by the number of one of its basins."""
+    """Groups of basins. Each goes by the number of one of its basins.
+
+    `links`, `best_pass` and `closeness` are symmetric tables with an entry for each pair of groups.
+    """
 
     def __init__(self, graph: Graph, basins: Ints, borders: Borders) -> None:
         self.graph, self.basins, self.passes = graph, basins, borders.passes
         self.weights = np.bincount(basins, graph.weights)
         self.of_basin = np.arange(len(self.weights))
         self.links = borders.links.copy()
-        self.densities = np.append(borders.densities, 0)
+        self.densities = np.append(borders.densities, 0)  # The 0 is that of `no_pass`.
         self.variances = chance_variances(graph)
 
         # Each pair's highest pass, by its place in `passes`; one past the end if there is none.
@@ -89,14 +92,17 @@ class Groups:
         self.closeness = np.array([self._closeness_to(group) for group in range(len(self.links))])
 
     def closest_untested(self) -> tuple[int, int] | None:
+        """The next pair of groups to test, if any is left."""
         one, other = divmod(int(self.closeness.argmax()), len(self.closeness))
         return (one, other) if self.closeness[one, other] >= 0 else None
 
     def highest_pass(self) -> tuple[int, int] | None:
+        """The pair of groups with the highest pass between them, unless all are one."""
         one, other = divmod(int(self.best_pass.argmin()), len(self.best_pass))
         return (one, other) if self.best_pass[one, other] < self.no_pass else None
 
     def evidence_between(self, one: int, other: int) -> float:
+        """The evidence of a valley. There is none beside a group too small to be a cluster."""
         groups, counts = self.of_basin[self.basins], self.graph.counts
         sides = np.flatnonzero(groups == one), np.flatnonzero(groups == other)
         if min(counts[side].sum() for side in sides) < min(FEWEST_ROWS, counts.sum() / 4):

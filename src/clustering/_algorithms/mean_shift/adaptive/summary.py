@@ -41,6 +41,7 @@ class Summary:
 
 def summarize(rows: RowBlocks, rng: Generator) -> Summary:
     """Sample the rows, keep what tells them apart, and pool those that are close."""
+    # 1. Draw a sample, and make weights of its copies.
     size = int(np.clip(MAX_ENTRIES // rows.n_columns, MIN_ROWS, MAX_ROWS))
     points, weights = sample(rows, size, rng)
     if (weights % 1).any():  # Only whole weights are numbers of copies.
@@ -48,19 +49,23 @@ def summarize(rows: RowBlocks, rng: Generator) -> Summary:
     points, weights = distinct(points.astype(np.float64, copy=False), weights)
     mean = np.average(points, axis=0, weights=weights)
 
+    # 2. Keep discrete values from making valleys: drop chance categories, and undo rounding.
     columns = telling_columns(points, weights)
     unseen_variance = _variance(np.delete(points, columns, axis=1), weights)
     origin = np.median(points[:, columns], axis=0)
     points, weights = distinct(points[:, columns] - origin, weights)
     points, weights = spread_over_steps(points, weights, size)
 
+    # 3. Project many columns onto a few.
     axes = None
     if len(columns) > MAX_COLUMNS and len(points) > 1:
         axes = _leading_axes(points, weights)
         unseen_variance += _variance(points - points @ axes @ axes.T, weights)
         points, weights = distinct(points @ axes, weights)
 
-    n_pooled, grains = np.ones(len(points)), np.zeros(len(points))
+    # 4. Pool many points into fewer.
+    n_pooled: Floats = np.ones(len(points))
+    grains: Floats = np.zeros(len(points))
     if len(points) > MAX_POINTS:
         points, weights, n_pooled, grains = _pooled(points, weights)
     counts = count_observations(points, weights, n_pooled)

@@ -118,8 +118,8 @@ def deepest_dip(positions: Floats, weights: Floats, variances: Floats, grain: fl
     bins = np.rint((positions - BINS[0]) / BIN_WIDTH)
     is_inside = (bins >= 0) & (bins < len(BINS))
     bins = bins[is_inside].astype(np.intp)
-    heights = np.bincount(bins, weights[is_inside], len(BINS))
-    noise = np.bincount(bins, variances[is_inside], len(BINS))
+    heights = np.bincount(bins, weights[is_inside], len(BINS)).astype(float)
+    noise = np.bincount(bins, variances[is_inside], len(BINS)).astype(float)
     widths = np.maximum(SMOOTHINGS, FILLING * grain / BIN_WIDTH)
     dips = [valley_evidence(heights, noise, width, RIPPLE)[IS_FLOOR].max() for width in widths]
     # A real valley shows under more than one smoothing, and a dip that chance made seldom does.
