@@ -250,6 +250,13 @@ def test_a_few_far_points_that_are_repeated_are_the_clusters(kind, cluster_all):
     assert model.fit(points, sample_weight=np.full(len(points), 40)).n_clusters_ == len(points)
 
 
+def test_a_pair_is_a_pile_only_among_small_piles():
+    values = np.array([1, 1, 1, 2, 2, 2, 3, 3])
+    assert_same_partition(MeanShift().fit_predict(values[:, None]), values)
+    sites = np.random.default_rng(0).uniform(0, 100, (42, 2))
+    assert MeanShift().fit(sites.repeat([50] * 12 + [2] * 30, axis=0)).n_clusters_ == 12
+
+
 def test_repeated_points_stay_apart_beside_a_large_cluster():
     piles = 20 + FAR_POINTS["strewn"][:12].repeat(50, axis=0)
     X = np.vstack([np.random.default_rng(0).normal(size=(5000, 2)), piles])

@@ -47,7 +47,7 @@ def rules(model: Any, X: Any, *, max_rules: int | None = None, sample_weight: An
     Returns
     -------
     Rules
-        The rules. Each cluster has one, and every row meets exactly one.
+        The rules. Every row meets exactly one, and each cluster has one if X sets it apart.
 
     Examples
     --------

@@ -54,7 +54,10 @@ def _make_up_the_table(points: Floats, weights: Floats) -> Bools:
         return np.zeros_like(is_repeated)
     spread = np.sqrt(points.var(axis=0).sum())
     gap_at_random = spread * n_points ** (-1 / n_dimensions(points))
-    return is_repeated & (np.median(_gaps(points)) >= STREWN * gap_at_random)
+    are_strewn = np.median(_gaps(points)) >= STREWN * gap_at_random
+    # Pairs prove nothing by themselves, but a pair is a pile like the others if those are small.
+    is_like_them = weights >= np.median(copies) / 2
+    return are_strewn & (is_repeated | is_like_them)
 
 
 def _gaps(points: Floats) -> Floats:
