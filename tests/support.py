@@ -87,6 +87,7 @@ def small_blocks(n_threads=2):
     """Cut tables into blocks of a few hundred rows, on this many threads whatever the machine."""
     with (
         mock.patch.object(blocks, "BLOCK_ENTRIES", 64),
+        mock.patch.object(blocks, "MIN_COLUMN_VALUES", 1),
         threadpool_limits(n_threads, "blas"),
     ):
         yield

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from clustering import KMeans
 from clustering._core import dask_blocks
+from clustering._core.blocks import ArrayBlocks
 from clustering._core.dense_rows import DenseRows
 from clustering._core.duplicates import merge_duplicates, unmerge
 from tests.support import degenerate
@@ -95,3 +96,10 @@ def test_a_default_fit_on_dask_makes_few_passes_beside_lloyds():
 def test_workers_know_the_size_of_a_block():
     X = np.zeros((1000, 50))
     assert sizeof(DenseRows(X).prepared()) == pytest.approx(1.5 * X.nbytes, rel=0.05)
+
+
+def test_a_wide_sparse_table_is_not_cut_where_each_block_would_go_over_the_centers():
+    narrow = sparse.csr_array(np.ones((20_000, 50)))
+    wide = sparse.csr_array((narrow.data, narrow.indices, narrow.indptr), (20_000, 2**20))
+    assert len(ArrayBlocks.of(narrow).sweep(lambda block: [block])) > 1
+    assert len(ArrayBlocks.of(wide).sweep(lambda block: [block])) == 1

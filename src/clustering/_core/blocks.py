@@ -32,6 +32,9 @@ BLOCK_ENTRIES = 3 * 2**18
 ROW_ENTRIES = 16
 SPARSE_COST = 8
 MIN_BLOCK_ROWS = 256
+# Each block goes over all of the dense centers. That is little beside a sparse block's own work if
+# it has this many values for each column.
+MIN_COLUMN_VALUES = 16
 # Past FEW_BLOCKS, blocks grow as fast as their number does, up to MAX_GROWTH times that size.
 FEW_BLOCKS = 2
 MAX_GROWTH = 8
@@ -134,13 +137,17 @@ def _take(block: Rows, indices: Ints) -> list[tuple[Ints, Floats]]:
     return [(places, block.read(indices[places] - block.start))]
 
 
-def _block_count(n_rows: int, n_values: int) -> int:
-    entries = n_values + ROW_ENTRIES * n_rows
+def _block_count(X: Any) -> int:
+    n_rows, n_columns = X.shape
+    entries, most = X.size + ROW_ENTRIES * n_rows, n_rows // MIN_BLOCK_ROWS
+    if sparse.issparse(X):
+        entries = SPARSE_COST * X.nnz + ROW_ENTRIES * n_rows
+        most = min(most, X.nnz // (MIN_COLUMN_VALUES * n_columns))
     count = entries // BLOCK_ENTRIES
     # Threads wait for one another in a block's many short calls, so blocks grow with the table.
     if count > FEW_BLOCKS:
         count = max(math.isqrt(count * FEW_BLOCKS), count // MAX_GROWTH)
-    count = max(min(count, n_rows // MIN_BLOCK_ROWS), 1)
+    count = max(min(count, most), 1)
     return count if count >= MANY_BLOCKS else 2 ** (count.bit_length() - 1)
 
 
@@ -168,8 +175,7 @@ class ArrayBlocks(RowBlocks):
         """
         is_sparse = sparse.issparse(X)
         X = X.tocsr() if is_sparse else X
-        n_rows = X.shape[0]
-        count = _block_count(n_rows, X.size * SPARSE_COST if is_sparse else X.size)
+        n_rows, count = X.shape[0], _block_count(X)
         edges = [n_rows * position // count for position in range(count + 1)]
         blocks: list[Rows] = []
         for start, stop in pairwise(edges):
