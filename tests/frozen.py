@@ -27,6 +27,7 @@ TABLE = pd.DataFrame(ARRAY).add_prefix("c")
 WIDE = planted(45, 3, 20, 50, separation=5)[0]
 MOONS = make_moons(300, noise=0.05, random_state=0)[0]
 WITH_SENTINEL = TABLE.assign(c0=[999, *ARRAY[1:, 0]], flag=ARRAY[:, 1] > 5, constant=1.0)
+WITH_HEAPS = TABLE.assign(c2=TABLE.c2.clip(3))
 WITH_TAILS = np.where(ARRAY % 1 < 0.1, np.nan, np.exp(ARRAY / 3) * np.tile([1, -1], 4))
 
 
@@ -99,6 +100,7 @@ CASES = {
     "ihsk-tails": Case(IHSK(3, **QUICK), WITH_TAILS),
     "ihsk-flags": Case(IHSK(3, **QUICK), (np.median(ARRAY, axis=0) < ARRAY).astype(float)),
     "ihsk-wide": Case(IHSK(2, selectivity=0, **QUICK), planted(24, 2, 260, 0)[0]),
+    "ihsk-steered": Case(IHSK(3, feature_weights={"c0": 2, "c1": 0}, **QUICK), WITH_HEAPS),
     "ihsk-dask": Case(IHSK(3, **QUICK), da.from_array(ARRAY, 25)),
 }
 

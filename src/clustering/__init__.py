@@ -33,7 +33,7 @@ __all__ = [
     "report",
     "rules",
 ]
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -151,7 +151,7 @@ def test_the_correlation_is_the_trusted_share_of_the_true_one(d):
     values = rng.normal(size=(n, d)) + 2 * rng.normal(size=(n, 1)) * linked
     (part,) = problem_of((values + 9) / 18, np.zeros(d, int)).whole.parts
     off_diagonal = correlation_of(part)[np.triu_indices(d, 1)]
-    assert 0.5 * 0.8 * numbers.TRUST < off_diagonal[0] < 0.82 * numbers.TRUST
+    assert 0.5 * 0.8 * numbers.WARY.at_most < off_diagonal[0] < 0.82 * numbers.WARY.at_most
     assert np.abs(off_diagonal[1:]).max() < 0.05
 
 

@@ -266,3 +266,12 @@ def test_bad_names_are_refused(names, message):
     with pytest.raises(ValueError, match=message):
         model.cluster_names_ = names
     assert model.cluster_names_.tolist() == ["regulars", "visitors"]
+
+
+@pytest.mark.filterwarnings("ignore:The model disagrees")
+def test_examples_get_a_grouping_that_cuts_across_a_stronger_one_in_the_same_columns():
+    rng = np.random.default_rng(0)
+    kind, sex = rng.integers(2, size=(2, 600))
+    table = rng.normal(8 * kind[:, None] + 2 * np.outer(sex, [1, 1, 0, -1]))
+    examples = {name: np.flatnonzero(sex == name)[:15] for name in (0, 1)}
+    assert np.mean(IHSK(2, random_state=0).fit_predict(table, examples=examples) == sex) > 0.9

@@ -37,7 +37,8 @@ class IHSK(SelectorMixin, Clusterer):
 
     It takes a table as it is: numbers in any units, categories, dates and gaps, as an array or as
     a pandas, polars, Arrow or Dask frame. It is also a feature selector. It learns from a sample
-    of up to 5,000 rows, so a cluster with under 1% of the rows may be missed.
+    of up to 5,000 rows, so a cluster with under 1% of the rows may be missed unless it is far from
+    the others.
 
     Parameters
     ----------
@@ -52,22 +53,32 @@ class IHSK(SelectorMixin, Clusterer):
     selectivity : float in [0, 1), default=0.3
         Higher values select fewer columns, and 0 selects all that vary. The paper's FI.
     metric : {"auto", "euclidean", "mahalanobis"}, default="auto"
-        The distance in the selected columns. "mahalanobis" allows for clusters that share a
-        stretched shape. "euclidean" is k-means with each number at a range of 1, long tails and
-        all. "auto" is the first for the robust method, and the second for the original.
+        The distance in the selected columns. "mahalanobis" allows for stretched clusters and, in
+        the robust method, for unequal spreads. "euclidean" is k-means with each number at a range
+        of 1, long tails and all. "auto" is the first for the robust method, and the second for the
+        original.
     categorical_features : "from_dtype", None, mask, or list of names or positions
         The columns that are categories whatever their type, such as postal codes. The default,
         "from_dtype", takes text, category, enum and boolean columns. With any other value, a
         category column of numbers that is not named counts as numbers.
+    feature_weights : dict, default=None
+        A weight for some columns, by name or position. A column of weight 0 never forms clusters.
+        One of weight w > 0 is always selected, and its evidence counts w times. Above 1, it also
+        sends the search to the grouping that this column belongs to.
+    warm_start : bool, default=False
+        Whether the next `fit` brings the fitted clusters up to date, in place of a new search. They
+        keep their numbers, names and columns, and the table is read as it was.
     n_init : int, default=10
-        The number of independent searches. The paper's BMRS.
+        The number of harmonies that are converged at the end: the best of so many independent
+        searches in the original method, and of one search in the robust one. The paper's BMRS.
     memory_size : int, default=25
         The harmonies that each search remembers. The paper's HMS.
     memory_rate : float in [0, 1], default=0.95
-        The chance that a part of a new harmony is recalled, not drawn afresh. The paper's HMCR.
+        The chance that a coordinate of a new harmony, or in the robust method a whole cluster, is
+        recalled and not drawn afresh. The paper's HMCR.
     pitch_rate : float in [0, 1], default=0.35
         The chance of an adjustment: of a recalled coordinate in the original method, and of
-        adding or dropping a column in the robust one. The paper's PAR.
+        the most dispensable cluster, which starts afresh, in the robust one. The paper's PAR.
     pitch_step : float, default=0.0005
         For the original method, the largest adjustment, as a share of a column's range. The
         paper's BW.
@@ -87,8 +98,12 @@ class IHSK(SelectorMixin, Clusterer):
     labels_ : ndarray of shape (n_samples,)
         The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        The clusters' means in all columns, in the units of X, largest cluster first. Gaps are
-        left out. Categories, and columns that were set aside, have NaN.
+        The clusters' means in all columns, in the units of X. Gaps are left out. Categories, and
+        columns that were set aside, have NaN. Clusters are numbered by falling size, except for
+        those that examples or a warm start have fixed.
+    cluster_names_ : ndarray of str of shape (n_clusters,)
+        "0", "1", ... unless examples named them. Assign your own: `profile`, `rules`, `drift`,
+        `report` and the plots use them, and a warm start keeps them.
     support_ : ndarray of bool of shape (n_features,)
         Whether each column is selected.
     feature_importances_ : ndarray of shape (n_features,)
@@ -104,11 +119,13 @@ class IHSK(SelectorMixin, Clusterer):
     n_clusters_ : int
         The number of clusters, as given or chosen; fewer if there are fewer distinct rows.
     n_clusters_scores_ : dict of int to float
-        The score of each candidate; empty if there was no choice to make. It is the gain in BIC
-        for each row over √k, or Calinski-Harabasz for the original method.
+        The score of each candidate; empty if there was no choice to make. It is the fitness less
+        BIC's price, over √k, or over the root of a larger count whose clusters are all apart. For
+        the original method it is Calinski-Harabasz.
     fitness_ : float
         The fitness of the winning harmony once converged; 0 if there was nothing to search. For
-        the robust method, it is a row's gain in log-likelihood over one cluster, and at least 0.
+        the robust method, it is a row's gain over one cluster, in log-likelihood less the entropy
+        of its memberships, and at least 0.
     fitness_history_ : ndarray of shape (n_rounds + 1,)
         The best fitness in any memory, at the start and after each round.
     n_iter_ : int
@@ -227,9 +244,9 @@ class IHSK(SelectorMixin, Clusterer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X in the selected columns, each scaled to a range of 1.
 
-        A gap adds nothing, and a category the chance that a row of the cluster has another level.
-        The score favors many clusters and few columns: choose those with
-        `clustering.metrics.cluster_scorer`.
+        A gap adds nothing, and a category the chance that a row of the cluster has another level:
+        1 for a level that `fit` never saw. The score favors many clusters and few columns: choose
+        those with `clustering.metrics.cluster_scorer`.
 
         Parameters
         ----------
@@ -275,7 +292,7 @@ class IHSK(SelectorMixin, Clusterer):
         """Return how strange each row is for its cluster. Higher is stranger.
 
         The score is in standard deviations, whatever gaps a row has: most rows are under 2, and
-        one over 4 deserves a look. A strange value in a column that is not selected counts too,
+        one over 4 deserves a look. A strange number in a column that is not selected counts too,
         except with ``method="original"``. A row with nothing known scores 0.
 
         Parameters
@@ -332,8 +349,8 @@ class IHSK(SelectorMixin, Clusterer):
             warn(table.note, UserWarning)
 
         if robust:
-            held = given.thinned()
-            steered = Steering(column_weights, is_named, held.rows, held.labels, previous)
+            used = given.thinned()
+            steered = Steering(column_weights, is_named, used.rows, used.labels, previous)
             result = ihsk(
                 table.rows, table.schema.n_levels, steered, candidates, settings, rng, tick
             )

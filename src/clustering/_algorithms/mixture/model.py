@@ -1,13 +1,13 @@
 """The mixture. A cluster is a product of parts, so it only adds up their log densities."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from clustering._algorithms.mixture.categories import Categories
-from clustering._algorithms.mixture.numbers import Numbers
+from clustering._algorithms.mixture.numbers import WARY, Numbers, Trust
 from clustering._algorithms.mixture.part import Part
 from clustering._algorithms.mixture.scaling import Scaling, find_heaps
 from clustering._algorithms.mixture.surprise import standard_score
@@ -64,6 +64,15 @@ class Mixture(Record, tag="mixture"):
             if is_kept.any():
                 parts.append(part.unfitted_in(is_kept, new_place[part.columns[is_kept]]))
         return Mixture(np.ones(1), tuple(parts))
+
+    @property
+    def trust(self) -> Trust:
+        return next((part.trust for part in self.parts if isinstance(part, Numbers)), WARY)
+
+    def with_trust(self, trust: Trust) -> "Mixture":
+        """The same, for later fits to trust the numbers' correlation this much."""
+        parts = (replace(p, trust=trust) if isinstance(p, Numbers) else p for p in self.parts)
+        return Mixture(self.shares, tuple(parts))
 
     def of_clusters(self, clusters: Ints) -> "Mixture":
         """These clusters, in this order."""

@@ -23,13 +23,24 @@ GAUSSIAN = 1e30
 PRIOR_ROWS, OWN_SHARE = 5, 0.8
 # The correlation has this many axes at most.
 N_AXES = 4
-# It counts this much of what was measured, or it would explain away the very differences that most
-# real clusters consist of. With this many rows for each column, it counts half of that.
-TRUST, ROWS_PER_COLUMN = 0.75, 4
 # Keeps the mean of no rows at 0, the table's own, and a system of too low a rank solvable.
 TINY = 1e-9
 # An axis keeps this much of its variance in any case, so that the next step has its direction.
 MIN_AXIS = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Trust(Record, tag="mixture.trust"):
+    """How much of a measured correlation counts."""
+
+    at_most: float
+    # With this many rows for each column, it is half of that.
+    rows_per_column: float
+
+
+# Trusted in full, a correlation would explain away the very differences that most real clusters
+# consist of. Where examples hold the clusters apart, it cannot.
+WARY, WITH_EXAMPLES = Trust(0.75, 4), Trust(0.95, 0.3)
 
 
 class NumberCells(NamedTuple):
@@ -66,6 +77,7 @@ class Numbers(Record, tag="mixture.numbers"):
     variances: Floats
     loadings: Floats
     freedom: float = FREEDOM
+    trust: Trust = WARY
 
     @classmethod
     def unfitted(cls, scaling: Scaling, weight: float) -> "Numbers":
@@ -83,7 +95,8 @@ class Numbers(Record, tag="mixture.numbers"):
         return 2 * len(self.columns)
 
     def unfitted_in(self, is_kept: Bools, columns: Ints) -> "Numbers":
-        return Numbers.unfitted(replace(self.scaling.only(is_kept), columns=columns), self.weight)
+        scaling = replace(self.scaling.only(is_kept), columns=columns)
+        return replace(Numbers.unfitted(scaling, self.weight), trust=self.trust)
 
     def of_clusters(self, clusters: Ints) -> "Numbers":
         return replace(self, means=self.means[clusters], variances=self.variances[clusters])
@@ -148,7 +161,7 @@ class Numbers(Record, tag="mixture.numbers"):
         n_known = counts.sum(axis=0)
         axes = moved._leading_axes(cells, pulled, n_known)
         total = ((squares / variances).sum(axis=0) / (n_known + TINY)).sum()
-        return replace(moved, loadings=_shrunk(axes, total, n_rows=n_known.max()))
+        return replace(moved, loadings=_shrunk(axes, total, n_known.max(), self.trust))
 
     def points(self, cells: NumberCells) -> Floats:
         return cells.values
@@ -193,7 +206,7 @@ class Numbers(Record, tag="mixture.numbers"):
         return along.reshape(n_axes, k, len(cells.values))
 
 
-def _shrunk(axes: Floats, total: float, n_rows: float) -> Floats:
+def _shrunk(axes: Floats, total: float, n_rows: float, trust: Trust) -> Floats:
     """The loadings: what is trusted of the leading axes of a correlation whose trace is `total`.
 
     An axis counts only for what it has beyond the average of those that are left out, as in
@@ -205,8 +218,8 @@ def _shrunk(axes: Floats, total: float, n_rows: float) -> Floats:
         left_out = max(total - spreads.sum(), 0) / (d - n_axes)
         axes = axes @ turn * np.sqrt(np.maximum(1 - left_out / (spreads + TINY), MIN_AXIS))
     lengths = np.square(axes).sum(axis=1, keepdims=True)
-    trust = TRUST * n_rows / (n_rows + ROWS_PER_COLUMN * d)
-    return axes * np.sqrt(trust / np.maximum(lengths, 1))
+    share = trust.at_most * n_rows / (n_rows + trust.rows_per_column * d)
+    return axes * np.sqrt(share / np.maximum(lengths, 1))
 
 
 def _eliminated(systems: Floats, vectors: Floats) -> tuple[Floats, Floats]:

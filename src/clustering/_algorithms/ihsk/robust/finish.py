@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from clustering._algorithms.ihsk.harmony import Settings
+from clustering._algorithms.ihsk.robust.by_kmeans import by_kmeans
 from clustering._algorithms.ihsk.robust.clusters import Clusters
-from clustering._algorithms.ihsk.robust.round import round_clusters
 from clustering._algorithms.ihsk.robust.sample import Sample
 from clustering._algorithms.ihsk.robust.start import Start
 from clustering._algorithms.mixture.em import em, fit_to
@@ -36,7 +36,7 @@ def finish(
         selected = clusters.selected
     is_only_start = start.n_fixed > 0
     k = start.choice.best
-    return round_clusters(sample, selected, memberships, is_only_start, k, settings.max_iter, rng)
+    return by_kmeans(sample, selected, memberships, is_only_start, k, settings.max_iter, rng)
 
 
 def _select_and_fit(

@@ -36,7 +36,7 @@ def ihsk(
     # 2. Screen the columns.
     screened = screen(sample.values[len(sample.held) :, sample.columns], n_levels[sample.columns])
 
-    # 3. Search for the clusters, unless there is a model to start from.
+    # 3. Run the harmony search (`method.solve`), unless there is a model to start from.
     if steering.previous is None:
         start = search_for_start(sample, screened, candidates, settings, rng, tick)
     else:

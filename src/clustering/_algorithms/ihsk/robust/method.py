@@ -5,6 +5,7 @@ few steps of EM.
 """
 
 from dataclasses import replace
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from clustering._core.views import principal_axes
 
 # For k-means, two levels are as far apart as two standard deviations of a number.
 LEVEL_SCALE = 2**0.5
+# First drafts take turns in the principal axes that they are made on.
+FIRST_AXES = ("all", "leading", "whitened", "leading")
 # A first draft has had this many steps of k-means, and an evaluation takes this many of EM.
 LLOYD_STEPS, EM_STEPS = 5, 4
 # The best harmonies then get up to this many more. EM stops once a step gains less than this.
@@ -32,7 +35,7 @@ PATIENCE = 5
 SHARE_POWER = 0.25
 
 
-class Space(NamedTuple):
+class SearchTable(NamedTuple):
     """The rows for EM; and as points for k-means, as they are and on their principal axes."""
 
     problem: Problem
@@ -40,7 +43,7 @@ class Space(NamedTuple):
     principal: Floats
 
     @classmethod
-    def of(cls, problem: Problem) -> "Space":
+    def of(cls, problem: Problem) -> "SearchTable":
         points = problem.whole.points(problem.cells, LEVEL_SCALE)
         axes = principal_axes(points, problem.weights, points.shape[1])
         return cls(replace(problem, share_power=SHARE_POWER), points, points @ axes)
@@ -53,18 +56,20 @@ class Solution(NamedTuple):
     history: Floats
 
 
-def solve(space: Space, k: int, settings: Settings, rng: Generator, tick: Tick) -> Solution | None:
+def solve(
+    table: SearchTable, k: int, settings: Settings, rng: Generator, tick: Tick
+) -> Solution | None:
     """Search, converge the best harmonies, and take the fittest. None if none fills k clusters."""
-    method = Robust(space, k, settings)
+    method = Robust(table, k, settings)
     memory = method.first_memory(rng)
     history = search(method, memory, settings.n_improvisations, rng, tick)
     finalists = memory.harmonies[: settings.n_searches]
-    best = max((em(space.problem, fit, FINAL_STEPS, TOLERANCE) for fit in finalists), key=fitness)
+    best = max((em(table.problem, fit, FINAL_STEPS, TOLERANCE) for fit in finalists), key=fitness)
     return Solution(best, history) if best.fills_all else None
 
 
 def fitness(harmony: Fit) -> float:
-    """The score, if no cluster is empty."""
+    """The score, which is a gain over one cluster; or −∞ if a cluster is empty."""
     return harmony.score if harmony.fills_all else -np.inf
 
 
@@ -87,8 +92,8 @@ class Memory:
 class Robust:
     """The robust steps, for k clusters."""
 
-    def __init__(self, space: Space, k: int, settings: Settings) -> None:
-        self._space, self._k, self._settings = space, k, settings
+    def __init__(self, table: SearchTable, k: int, settings: Settings) -> None:
+        self._table, self._k, self._settings = table, k, settings
         self._tried: set[bytes] = set()
         self.patience = PATIENCE + k
 
@@ -97,11 +102,11 @@ class Robust:
 
         Some have the axes whitened, which shows clusters that lie side by side along a cloud.
         """
-        problem, _, principal = self._space
+        problem, _, principal = self._table
         memory, k = Memory(self._settings.memory_size), self._k
-        for turn in range(self._settings.memory_size):
-            points = principal if turn % 4 == 0 else principal[:, : rng.integers(k - 1, 2 * k + 1)]
-            points = points / points.std(axis=0) if turn % 4 == 2 else points
+        for axes in islice(cycle(FIRST_AXES), self._settings.memory_size):
+            points = principal if axes == "all" else principal[:, : rng.integers(k - 1, 2 * k + 1)]
+            points = points / points.std(axis=0) if axes == "whitened" else points
             seeds = seed_rows(points, problem.weights, k, rng, n_trials=None)
             _, labels = lloyd_steps(points, problem.weights, points[seeds], LLOYD_STEPS)
             memory.replace_worst(self.evaluate(labels))
@@ -117,7 +122,7 @@ class Robust:
         evidence = np.where(is_others, other.evidence[partners], best.evidence)
 
         n_fresh = rng.binomial(k, 1 - settings.memory_rate) + (rng.random() < settings.pitch_rate)
-        fresh = most_dispensable(evidence, self._space.problem.weights)[: min(n_fresh, k - 1)]
+        fresh = most_dispensable(evidence, self._table.problem.weights)[: min(n_fresh, k - 1)]
         evidence[fresh] = -np.inf
         labels = evidence.argmax(axis=0)
         for cluster in fresh:
@@ -126,7 +131,7 @@ class Robust:
 
     def _around_a_far_row(self, labels: Ints, rng: Generator) -> Ints:
         """Draw a row as k-means++ does. Return the rows nearer to it than to their own center."""
-        points, weights, k = self._space.points, self._space.problem.weights, self._k
+        points, weights, k = self._table.points, self._table.problem.weights, self._k
         sizes = np.bincount(labels, weights, k)[labels, None]
         errors = squared_norms(points - sums_by_label(points, labels, k, weights)[labels] / sizes)
         wheel = (weights * errors).cumsum()
@@ -140,7 +145,7 @@ class Robust:
         if partition in self._tried:
             return None
         self._tried.add(partition)
-        problem = self._space.problem
+        problem = self._table.problem
         memberships = _numbered_by_examples(as_memberships(labels, self._k), problem.held)
         return em(problem, fit_to(problem, memberships), EM_STEPS, TOLERANCE)
 

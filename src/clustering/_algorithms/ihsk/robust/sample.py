@@ -26,9 +26,9 @@ from clustering._core.views import View
 
 # A fit holds several copies of its sample, so a very wide table gives fewer rows, down to these.
 MAX_ENTRIES, MIN_ROWS = 2**23, 300
-# All other rows together weigh at most this many times as much as the examples. With more, the
-# table's strongest grouping would take over from the one that was meant.
-OTHERS_PER_EXAMPLE = 3
+# All other rows together weigh as much as the examples, or as this many rows for each name if that
+# is more. With more still, the table's strongest grouping would take over from the one meant.
+OTHERS_PER_NAME = 10
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class Sample:
     # They average 1, and are the caller's over `weight_unit`. The examples have 0.
     weights: Floats
     weight_unit: float
+    # The cluster of each example.
     held: Ints
+    # Whether the table is a few points, each repeated many times.
     are_few_points: bool
 
     @classmethod
@@ -80,6 +82,7 @@ class Sample:
         values = np.vstack([examples, values[order]])
         weights = np.append(np.zeros(len(examples)), weights[order])
         positions = rounded(view.of(values))
+        unfitted = Mixture.unfitted(positions, weights, own_levels, column_weights)
         return cls(
             view=view,
             columns=view.columns,
@@ -87,7 +90,7 @@ class Sample:
             is_category=n_levels[view.columns] > 0,
             column_weights=column_weights,
             is_named=steering.is_named[view.columns],
-            unfitted=Mixture.unfitted(positions, weights, own_levels, column_weights),
+            unfitted=unfitted.with_trust(steering.trust),
             values=values,
             positions=positions,
             weights=weights,
@@ -108,13 +111,16 @@ class Sample:
 
     def problem(self, mask: Bools) -> Problem:
         """The rows in some of the columns, for EM."""
-        weights = self.weights.copy()
-        if len(self.held):
-            weights *= min(OTHERS_PER_EXAMPLE * len(self.held) / weights.sum(), 1)
-            weights[: len(self.held)] = 1
+        weights = self._weights_with_examples() if len(self.held) else self.weights
         return Problem.of(
             self.unfitted.unfitted_in(mask), self.positions[:, mask], weights, self.held
         )
+
+    def _weights_with_examples(self) -> Floats:
+        of_others = max(len(self.held), OTHERS_PER_NAME * self.n_names)
+        weights = self.weights * min(of_others / self.weights.sum(), 1)
+        weights[: len(self.held)] = 1
+        return weights
 
     def thinned(self, size: int) -> "Sample":
         """A smaller sample, which is as fair."""

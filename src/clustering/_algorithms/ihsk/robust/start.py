@@ -9,7 +9,7 @@ from clustering._algorithms.choosing import Candidates, Choice
 from clustering._algorithms.ihsk.harmony import Settings
 from clustering._algorithms.ihsk.robust.count import choose
 from clustering._algorithms.ihsk.robust.focus import columns_to_search, from_examples
-from clustering._algorithms.ihsk.robust.method import Solution, Space, solve
+from clustering._algorithms.ihsk.robust.method import SearchTable, Solution, solve
 from clustering._algorithms.ihsk.robust.sample import Sample
 from clustering._algorithms.ihsk.robust.segments import Segments
 from clustering._algorithms.ihsk.screening.screen import Screen
@@ -59,22 +59,22 @@ def search_for_start(
         return replace(unsolved, choice=Choice(sample.n_rows, {}))
 
     thinned = sample.thinned(search_rows(candidates.counts[-1]))
-    space, seed = Space.of(thinned.problem(searched)), new_seed(rng)
+    table, seed = SearchTable.of(thinned.problem(searched)), new_seed(rng)
 
     def solved(k: int, settings: Settings) -> Solution | None:
         if k == sample.n_names:
-            fit = from_examples(space.problem)
+            fit = from_examples(table.problem)
             return Solution(fit, np.array([fit.score]))
         if not 1 < k < sample.n_rows:
             return None
         # Each count has its own random stream, so it is solved alike in any company.
-        return solve(space, k, settings, np.random.default_rng([seed, k]), tick)
+        return solve(table, k, settings, np.random.default_rng([seed, k]), tick)
 
-    choice = choose(solved, candidates, settings, space.problem)
+    choice = choose(solved, candidates, settings, table.problem)
     solution = solved(choice.best, settings)
     if solution is None:
         return replace(unsolved, choice=choice)
-    whole = space.problem if thinned.n_rows == sample.n_rows else sample.problem(searched)
+    whole = table.problem if thinned.n_rows == sample.n_rows else sample.problem(searched)
     return replace(
         unsolved,
         choice=choice,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from clustering._algorithms.ihsk.robust.segments import Segments
+from clustering._algorithms.mixture.numbers import WARY, WITH_EXAMPLES, Trust
 from clustering._core.types import Bools, Floats, Ints
 
 
@@ -18,6 +19,13 @@ class Steering:
     example_labels: Ints
     # The model to start from.
     previous: Segments | None = None
+
+    @property
+    def trust(self) -> Trust:
+        """How far to trust correlations. A warm start goes on as its model began."""
+        if self.n_names:
+            return WITH_EXAMPLES
+        return WARY if self.previous is None else self.previous.clusters.trust
 
     @property
     def n_names(self) -> int:

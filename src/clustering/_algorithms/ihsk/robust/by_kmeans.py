@@ -1,4 +1,4 @@
-"""The finish by k-means: round clusters of equal shares, in columns that have a range of 1.
+"""The finish by k-means: spherical clusters of equal shares, in columns that have a range of 1.
 
 `metric="euclidean"` asks for it. It also steps in where a mixture cannot keep k clusters apart, as
 when they are slices of one cloud.
@@ -26,7 +26,7 @@ LEVEL_SCALE = 0.5**0.5
 N_SEEDINGS = 5
 
 
-def round_clusters(
+def by_kmeans(
     sample: Sample,
     selected: Bools,
     memberships: Floats | None,
@@ -53,7 +53,7 @@ def round_clusters(
     if not is_only_start:
         _, labels = np.unique(labels, return_inverse=True)
         k = labels.max() + 1
-    mixture = _made_round(fit_to(problem, as_memberships(labels, k)).mixture)
+    mixture = _made_spherical(fit_to(problem, as_memberships(labels, k)).mixture)
     return Clusters(sample, selected, replace(expect(problem, mixture), converged=True))
 
 
@@ -67,7 +67,7 @@ def _at_a_range_of_1(sample: Sample, selected: Bools) -> Problem:
     return Problem.of(unfitted, positions, weights, held=sample.held[:0])
 
 
-def _made_round(mixture: Mixture) -> Mixture:
+def _made_spherical(mixture: Mixture) -> Mixture:
     """Equal shares, and one variance for all numbers."""
     variances = [part.variances.mean() for part in mixture.parts if isinstance(part, Numbers)]
     parts = (
