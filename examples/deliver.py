@@ -15,7 +15,7 @@ Path("build").mkdir(exist_ok=True)
 
 # %%
 table = pd.read_csv("examples/penguins.csv")
-model = IHSK(random_state=0).fit(table.drop(columns="species"))
+model = IHSK(3, random_state=0).fit(table.drop(columns="species"))
 print(report(model, table, title="Palmer penguins").save("build/penguins.html"))
 case = rules(model, table).to_sql("sqlite")
 print(case)

@@ -15,8 +15,8 @@ species = table.pop("species")
 n_gaps = table.isna().sum().sum()
 print(f"{len(table)} penguins, with two columns of text and {n_gaps} gaps:\n\n{table.head()}\n")
 
-model = IHSK(random_state=0).fit(table)
-print(f"IHSK() finds {model.n_clusters_} clusters, in {', '.join(model.get_feature_names_out())}.")
+model = IHSK(3, random_state=0).fit(table)
+print(f"IHSK(3) finds its clusters in {', '.join(model.get_feature_names_out())}.")
 print(f"\n{profile(model, table)}\n")
 print(
     f"It was not shown the species:\n\n{pd.crosstab(species, model.labels_, colnames=['cluster'])}"

@@ -12,7 +12,7 @@ import pandas as pd
 from clustering import IHSK, metrics, plot, profile
 
 table = pd.read_csv("examples/penguins.csv").drop(columns="species")
-model = IHSK(random_state=0).fit(table)
+model = IHSK(3, random_state=0).fit(table)
 profile(model, table)
 
 # %%
@@ -20,11 +20,11 @@ plot.clusters(model, table)
 plt.show()
 
 # %% [markdown]
-# How close was the choice of the number of clusters, and do they survive resampling?
+# How many clusters would IHSK choose by itself, and do our three survive resampling?
 
 # %%
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
-plot.scores(model, ax=left)
+plot.scores(IHSK(random_state=0).fit(table), ax=left)
 plot.stability(metrics.stability(model, table, random_state=0), ax=right)
 plt.show()
 

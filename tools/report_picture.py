@@ -25,7 +25,7 @@ if hasattr(os, "geteuid") and os.geteuid() == 0:
 
 browser = shutil.which("chromium") or sys.exit("Install Chromium, and put it on the PATH.")
 table = pd.read_csv(ROOT / "examples" / "penguins.csv")
-model = IHSK(random_state=0).fit(table.drop(columns="species"))
+model = IHSK(3, random_state=0).fit(table.drop(columns="species"))
 with TemporaryDirectory() as folder:
     page = report(model, table, title="Palmer penguins").save(Path(folder, "report.html"))
     command = [browser, *FLAGS, f"--user-data-dir={Path(folder, 'browser')}", page.as_uri()]
