@@ -171,6 +171,21 @@ class Numbers(Record, tag="mixture.numbers"):
         shares = relevance.of_numbers(counts, weights @ cells.values, 1 + self.scaling.floors)
         return relevance.beyond_chance(shares, len(weights) - 1, counts.sum(axis=0), n_columns)
 
+    def relevance_beside_others(self, shares: Floats) -> Floats:
+        """The relevance of what is left of each number, once the others have predicted it.
+
+        A number that is alike in all clusters matters if it tells how large another should be.
+        """
+        unique = 1 - np.square(self.loadings).sum(axis=1)
+        directions = self.loadings / unique[:, None]
+        system = np.eye(directions.shape[1]) + directions.T @ self.loadings
+        explained = np.linalg.solve(system, directions.T).T
+        offsets = (self.means - shares @ self.means) / np.sqrt(shares @ self.variances)
+        slopes = offsets / unique - offsets @ explained @ directions.T
+        precisions = 1 / unique - (explained * directions).sum(axis=1)
+        between_over_within = shares @ np.square(slopes) / precisions
+        return between_over_within / (1 + between_over_within)
+
     def deviance(self, positions: Floats, labels: Ints) -> Floats:
         """The squared distance, which is χ² in a Gaussian cluster.
 

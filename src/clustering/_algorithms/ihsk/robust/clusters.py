@@ -7,8 +7,10 @@ import numpy as np
 from clustering._algorithms.ihsk.robust.sample import Sample
 from clustering._algorithms.ihsk.robust.segments import Segments
 from clustering._algorithms.mixture.em import Fit
+from clustering._algorithms.mixture.numbers import Numbers
 from clustering._algorithms.mixture.scaling import MARGIN
 from clustering._core.types import Bools, Floats, Ints
+from clustering._stats.relevance import by_chance
 
 # Shares are made to differ by this much, so that no row is tied between two clusters.
 TIE_BREAK = 1e-9
@@ -27,8 +29,22 @@ class Clusters:
         return self.selected | self.selected[restates]
 
     def relevance(self) -> Floats:
-        """That of every column, selected or not."""
-        return self.sample.relevance(self.fit.memberships)
+        """That of every column, selected or not.
+
+        Examples may mean a grouping that no column shows alone, so there a selected number also
+        counts for what it adds to the others.
+        """
+        sample, mixture = self.sample, self.fit.mixture
+        relevance = sample.relevance(self.fit.memberships)
+        if not sample.n_names:
+            return relevance
+        chance = by_chance(len(mixture.shares) - 1, sample.fit_weights.sum(), len(relevance))
+        for part in mixture.parts:
+            if isinstance(part, Numbers):
+                columns = np.flatnonzero(self.selected)[part.columns]
+                beside_others = part.relevance_beside_others(mixture.shares) - chance
+                relevance[columns] = np.maximum(relevance[columns], beside_others)
+        return relevance
 
     def model(self, restates: Ints) -> Segments:
         """All that it takes to judge the caller's rows. It knows no category but the selected."""

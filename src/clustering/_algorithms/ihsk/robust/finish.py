@@ -1,6 +1,5 @@
 """From the start to the clusters: select among all columns, and run EM on the whole sample."""
 
-from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -23,39 +22,35 @@ def finish(
     sample: Sample, start: Start, settings: Settings, rng: Generator, tick: Tick
 ) -> Clusters:
     """Run EM. k-means has the last word if it was asked for, or if EM cannot keep k clusters."""
-    selected, memberships = start.allowed | start.required, start.memberships
-    if memberships is not None and start.is_warm and settings.mahalanobis:
-        # One step follows the rows. More would drift to another grouping, under the old names.
-        fit = fit_to(sample.problem(selected), memberships)
-        return Clusters(sample, selected, replace(fit, converged=True))
-    if memberships is not None:
-        clusters = _select_and_fit(sample, start, memberships, settings, tick)
-        has_lost_a_cluster = clusters.fit.has_merged_clusters and not start.n_fixed
-        if settings.mahalanobis and not has_lost_a_cluster:
-            return clusters
-        selected = clusters.selected
+    k, clusters = start.choice.best, start.clusters
+    if clusters is None:
+        selected = start.allowed | start.required
+        return by_kmeans(sample, selected, None, False, k, settings.max_iter, rng)
+
+    memberships = clusters.fit.memberships
+    if not start.is_warm:
+        clusters = _select_and_fit(clusters, start, settings, tick)
+    has_lost_a_cluster = clusters.fit.has_merged_clusters and not start.n_fixed
+    if settings.mahalanobis and not has_lost_a_cluster:
+        return clusters
     is_only_start = start.n_fixed > 0
-    k = start.choice.best
-    return by_kmeans(sample, selected, memberships, is_only_start, k, settings.max_iter, rng)
+    return by_kmeans(
+        sample, clusters.selected, memberships, is_only_start, k, settings.max_iter, rng
+    )
 
 
-def _select_and_fit(
-    sample: Sample, start: Start, memberships: Floats, settings: Settings, tick: Tick
-) -> Clusters:
+def _select_and_fit(clusters: Clusters, start: Start, settings: Settings, tick: Tick) -> Clusters:
     """Select columns and run EM, in turn, until the selection stands."""
-
-    def selection(memberships: Floats) -> Bools:
-        relevance = sample.relevance(memberships)
-        return start.required | select(relevance, start.allowed, settings.selectivity)
-
-    selected = selection(memberships)
-    for _ in range(MAX_SELECTIONS):
-        problem = sample.problem(selected)
-        fit = em(problem, fit_to(problem, memberships), settings.max_iter, TOLERANCE, tick)
-        clusters, memberships = Clusters(sample, selected, fit), fit.memberships
-        selected = selection(memberships)
-        if np.array_equal(selected, clusters.selected):
+    for turn in range(MAX_SELECTIONS):
+        selected = start.required | select(
+            clusters.relevance(), start.allowed, settings.selectivity
+        )
+        if turn and np.array_equal(selected, clusters.selected):
             break
+        problem = clusters.sample.problem(selected)
+        first = fit_to(problem, clusters.fit.memberships)
+        fit = em(problem, first, settings.max_iter, TOLERANCE, tick)
+        clusters = Clusters(clusters.sample, selected, fit)
     return clusters
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from clustering._algorithms.ihsk.robust.method import EM_STEPS, FINAL_STEPS, TOLERANCE
+from clustering._algorithms.ihsk.robust.method import FINAL_STEPS, TOLERANCE
 from clustering._algorithms.ihsk.robust.sample import Sample
 from clustering._algorithms.ihsk.screening.screen import SEARCH_COLUMNS, Screen
 from clustering._algorithms.mixture.em import Fit, Problem, em, fit_to
@@ -33,7 +33,9 @@ def columns_to_search(sample: Sample, screened: Screen) -> Bools:
         return with_named(screened.columns)
 
     all_but_strongest = np.setdiff1d(places[screened.restates == places], sets[0])
-    rivals = [screened.columns, *sets[:MAX_SETS], all_but_strongest]
+    # The numbers' correlation can take another grouping out of them. Categories lack that.
+    numbers = screened.columns[sample.n_levels[screened.columns] == 0]
+    rivals = [screened.columns, *sets[:MAX_SETS], all_but_strongest, numbers]
     masks = [with_named(columns[:SEARCH_COLUMNS]) for columns in rivals if len(columns)]
     thinned = sample.thinned(TRIAL_ROWS)
     return max(masks, key=lambda mask: _n_borne_out(thinned.problem(mask)))
@@ -46,9 +48,9 @@ def from_examples(problem: Problem) -> Fit:
 
 
 def _n_borne_out(problem: Problem) -> int:
-    """The examples that stay in their clusters once the other rows alone decide."""
+    """The examples that stay in their clusters when those are fitted to the other rows alone."""
     n_examples, guided = len(problem.held), from_examples(problem)
     weights = np.append(np.zeros(n_examples), problem.weights[n_examples:])
     others = replace(problem, held=problem.held[:0], weights=weights)
-    free = em(others, fit_to(others, guided.memberships), EM_STEPS, TOLERANCE)
+    free = fit_to(others, guided.memberships)
     return int(np.count_nonzero(free.labels[:n_examples] == problem.held))

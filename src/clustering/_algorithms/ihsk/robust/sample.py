@@ -111,12 +111,16 @@ class Sample:
 
     def problem(self, mask: Bools) -> Problem:
         """The rows in some of the columns, for EM."""
-        weights = self._weights_with_examples() if len(self.held) else self.weights
+        weights = self.fit_weights
         return Problem.of(
             self.unfitted.unfitted_in(mask), self.positions[:, mask], weights, self.held
         )
 
-    def _weights_with_examples(self) -> Floats:
+    @property
+    def fit_weights(self) -> Floats:
+        """The weights, with room made for any examples."""
+        if not len(self.held):
+            return self.weights
         of_others = max(len(self.held), OTHERS_PER_NAME * self.n_names)
         weights = self.weights * min(of_others / self.weights.sum(), 1)
         weights[: len(self.held)] = 1

@@ -7,13 +7,14 @@ from numpy.random import Generator
 
 from clustering._algorithms.choosing import Candidates, Choice
 from clustering._algorithms.ihsk.harmony import Settings
+from clustering._algorithms.ihsk.robust.clusters import Clusters
 from clustering._algorithms.ihsk.robust.count import choose
 from clustering._algorithms.ihsk.robust.focus import columns_to_search, from_examples
 from clustering._algorithms.ihsk.robust.method import SearchTable, Solution, solve
 from clustering._algorithms.ihsk.robust.sample import Sample
 from clustering._algorithms.ihsk.robust.segments import Segments
 from clustering._algorithms.ihsk.screening.screen import Screen
-from clustering._algorithms.mixture.em import expect
+from clustering._algorithms.mixture.em import expect, fit_to
 from clustering._core.dense_rows import DenseRows
 from clustering._core.sampling import new_seed
 from clustering._core.types import Bools, Floats, Tick
@@ -32,9 +33,9 @@ class Start:
     required: Bools
     # The first clusters have names, and so keep their numbers.
     n_fixed: int
-    # Of the sample's rows. None if no harmony can fill so many clusters.
-    memberships: Floats | None = None
-    # Whether those come from an earlier fit, whose clusters are only to be brought up to date.
+    # None if no harmony can fill so many clusters.
+    clusters: Clusters | None = None
+    # Whether they are those of an earlier fit, brought up to date.
     is_warm: bool = False
     fitness: float = 0.0
     history: Floats = field(default_factory=lambda: np.zeros(1))
@@ -78,20 +79,24 @@ def search_for_start(
     return replace(
         unsolved,
         choice=choice,
-        memberships=expect(whole, solution.fit.mixture).memberships,
+        clusters=Clusters(sample, searched, expect(whole, solution.fit.mixture)),
         fitness=max(solution.fit.score, 0.0),
         history=solution.history.clip(0),
     )
 
 
 def warm_start(sample: Sample, previous: Segments) -> Start:
-    """What the earlier model makes of the rows. Its columns stay, unless they no longer vary."""
+    """Label the rows with the earlier model, and move each cluster to its rows.
+
+    That is one step of EM. More would drift to another grouping, under the old names. The columns
+    stay, unless they no longer vary.
+    """
     assert previous.view.columns is not None
     memberships = previous.probabilities(DenseRows(sample.values)).T
-    required = np.isin(sample.columns, previous.view.columns) | sample.is_named
-    allowed = np.full(len(required), not required.any())
-    k = len(memberships)
-    return Start(Choice(k, {}), allowed, required, k, memberships, is_warm=True)
+    selected = np.isin(sample.columns, previous.view.columns) | sample.is_named
+    fit = replace(fit_to(sample.problem(selected), memberships), converged=True)
+    k, clusters = len(memberships), Clusters(sample, selected, fit)
+    return Start(Choice(k, {}), selected, selected, k, clusters, is_warm=True)
 
 
 def search_rows(k: int) -> int:
