@@ -97,3 +97,12 @@ def test_repeats_among_categories_all_count():
     )
     assert model.has_structure_
     assert adjusted_rand_score(y, model.labels_) > 0.95
+
+
+@degenerate
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_cluster_is_not_split_to_even_the_shares(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(3, 3000, p=[0.7, 0.2, 0.1])
+    X = rng.normal(1.4 * np.array([[0, 0, 0, 0], [2, 1, 2, 1], [1, 2, 1, 2]])[y])
+    assert np.mean(IHSK(3, random_state=0).fit_predict(X) == y) > 0.9

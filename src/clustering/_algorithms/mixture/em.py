@@ -26,8 +26,8 @@ class Problem:
     # All rows as one cluster, and its likelihood.
     whole: Mixture
     baseline: float
-    # The shares are those of the clusters' sizes to this power.
-    share_power: float = 1.0
+    # The clusters' shares are moved this far toward equal ones.
+    evenness: float = 0.0
 
     @classmethod
     def of(cls, unfitted: Mixture, positions: Floats, weights: Floats, held: Ints) -> "Problem":
@@ -82,7 +82,7 @@ def em(problem: Problem, fit: Fit, max_iter: int, tolerance: float, tick: Tick =
     """
     for n_iter in range(1, max_iter + 1):
         weights = fit.memberships * problem.weights
-        mixture = fit.mixture.fitted(problem.cells, weights, fit.pulls, problem.share_power)
+        mixture = fit.mixture.fitted(problem.cells, weights, fit.pulls, problem.evenness)
         stepped = expect(problem, mixture)
         tick()
         gain = stepped.likelihood - fit.likelihood
@@ -97,7 +97,7 @@ def fit_to(problem: Problem, memberships: Floats) -> Fit:
     """The first step of EM, from memberships that came from anywhere."""
     weights = _holding(memberships.copy(), problem.held) * problem.weights
     even_pulls = [np.ones(1)] * len(problem.cells)
-    mixture = problem.whole.fitted(problem.cells, weights, even_pulls, problem.share_power)
+    mixture = problem.whole.fitted(problem.cells, weights, even_pulls, problem.evenness)
     return expect(problem, mixture)
 
 

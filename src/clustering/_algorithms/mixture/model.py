@@ -104,10 +104,11 @@ class Mixture(Record, tag="mixture"):
         return total, pulls
 
     def fitted(
-        self, cells: Sequence[Any], weights: Floats, pulls: Sequence[Floats], share_power: float
+        self, cells: Sequence[Any], weights: Floats, pulls: Sequence[Floats], evenness: float
     ) -> "Mixture":
-        """The clusters that suit rows of these weights, (k, n). A power under 1 evens shares."""
-        sizes = (weights.sum(axis=1) + 1) ** share_power  # With the 1, no cluster is impossible.
+        """The clusters that suit rows of these weights, (k, n). See `Problem.evenness`."""
+        sizes = weights.sum(axis=1) + 1  # With the 1, no cluster is impossible.
+        sizes += evenness * (sizes.mean() - sizes)
         own = zip(self.parts, cells, pulls, strict=True)
         parts = (part.fitted(own_cells, weights, own_pulls) for part, own_cells, own_pulls in own)
         return Mixture(sizes / sizes.sum(), tuple(parts))

@@ -30,9 +30,9 @@ LLOYD_STEPS, EM_STEPS = 5, 4
 FINAL_STEPS, TOLERANCE = 20, 1e-3
 # The search ends after this many rounds without gain, and one more for each cluster.
 PATIENCE = 5
-# The search takes the shares to this power, most of the way to equal ones. Otherwise a tail would
-# become a cluster.
-SHARE_POWER = 0.25
+# The search moves the shares this far toward equal ones. With less, a tail would become a cluster,
+# and with more, a large cluster would be split.
+EVENNESS = 0.5
 
 
 class SearchTable(NamedTuple):
@@ -46,7 +46,7 @@ class SearchTable(NamedTuple):
     def of(cls, problem: Problem) -> "SearchTable":
         points = problem.whole.points(problem.cells, LEVEL_SCALE)
         axes = principal_axes(points, problem.weights, points.shape[1])
-        return cls(replace(problem, share_power=SHARE_POWER), points, points @ axes)
+        return cls(replace(problem, evenness=EVENNESS), points, points @ axes)
 
 
 class Solution(NamedTuple):
