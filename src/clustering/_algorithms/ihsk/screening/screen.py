@@ -72,20 +72,20 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     0, and its values are codes, of which the negative ones are unknown.
     """
     restates = np.arange(values.shape[1])
-    # The tests number the columns as the shortlist does. `positions` leads back to the caller's.
-    positions, columns = shortlist(values, n_levels)
-    if not len(positions):
-        return Screen(positions, [], [], restates, doubtful=positions)
+    # The tests number the columns as the shortlist does. `in_table` leads back to the caller's.
+    in_table, columns = shortlist(values, n_levels)
+    if not len(in_table):
+        return Screen(in_table, [], [], restates, doubtful=in_table)
     column_level = LEVEL / values.shape[1]
 
     # 1. Link the columns that depend on each other.
     dependence = pairwise(columns, _pair_level(values))
 
     # 2. Set aside those that are a formula of others, and then those that restate another.
-    listed = np.arange(len(positions))
+    listed = np.arange(len(in_table))
     main_part = formulas(columns, dependence)
     source = restated(columns, dependence.among(main_part == listed))[main_part]
-    restates[positions] = positions[source]
+    restates[positions] = in_table[source]
     is_original = source == listed
     dependence = dependence.among(is_original)
 
@@ -95,16 +95,16 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     clouds: list[Ints] = []
     for place, members in enumerate(sets, start=1):
         has_clusters = _has_clusters(columns.only(members), place, column_level)
-        (groups if has_clusters else clouds).append(positions[members])
+        (groups if has_clusters else clouds).append(in_table[members])
 
     # 4. Look for valleys in the numbers that are left, and guess which of them are clusters.
     left = np.setdiff1d(listed[is_original], _joined(sets))
     numbers = left[~columns.is_nominal[left]][:LONE_COLUMNS]
     loners = numbers[valley_chance(columns.values[numbers]) < column_level]
-    sets_of_one = [positions[[loner]] for loner in loners]
+    sets_of_one = [in_table[[loner]] for loner in loners]
     groups, doubtful = trusted_and_doubtful(values, groups, sets_of_one, has_clouds=bool(clouds))
 
-    others = positions[np.setdiff1d(left, loners)]
+    others = in_table[np.setdiff1d(left, loners)]
     searched = _worth_searching(groups, clouds, others)[:SEARCH_COLUMNS]
     return Screen(searched, groups, clouds, restates, _joined(doubtful))
 
@@ -112,9 +112,9 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
 def originals(values: Floats, n_levels: Ints) -> Ints:
     """For every column, the one that alone tells it, or else itself. See `screen`."""
     restates = np.arange(values.shape[1])
-    positions, columns = shortlist(values, n_levels)
-    if len(positions):
-        restates[positions] = positions[restated(columns, pairwise(columns, _pair_level(values)))]
+    in_table, columns = shortlist(values, n_levels)
+    if len(in_table):
+        restates[positions] = in_table[restated(columns, pairwise(columns, _pair_level(values)))]
     return restates
 
 
