@@ -85,7 +85,7 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     listed = np.arange(len(in_table))
     main_part = formulas(columns, dependence)
     source = restated(columns, dependence.among(main_part == listed))[main_part]
-    restates[positions] = in_table[source]
+    restates[in_table] = in_table[source]
     is_original = source == listed
     dependence = dependence.among(is_original)
 
@@ -114,7 +114,7 @@ def originals(values: Floats, n_levels: Ints) -> Ints:
     restates = np.arange(values.shape[1])
     in_table, columns = shortlist(values, n_levels)
     if len(in_table):
-        restates[positions] = in_table[restated(columns, pairwise(columns, _pair_level(values)))]
+        restates[in_table] = in_table[restated(columns, pairwise(columns, _pair_level(values)))]
     return restates
 
 
