@@ -1,6 +1,6 @@
 """The tables that the benchmarks run on: bundled, generated, or from a folder."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,12 @@ BUNDLED = {
     "wdbc": datasets.load_breast_cancer,
     "digits": datasets.load_digits,
 }
-CLUTTER = ("none", "gaussian", "shuffled", "binary")
+CLUTTER = {
+    "none": "none",
+    "gaussian": "200 Gaussian columns",
+    "shuffled": "200 shuffled columns",
+    "binary": "10 binary columns",
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ def documents(n: int = 20_000, words: int = 50_000, topics: int = 20) -> sparse.
     return normalize(counts.multiply(np.log((1 + n) / (1 + counts.getnnz(axis=0))) + 1).tocsr())
 
 
-def among(X: np.ndarray, extra: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _among(X: np.ndarray, extra: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """The columns of both in random order, and which of them are X's."""
     order = rng.permutation(X.shape[1] + extra.shape[1])
     return np.hstack([X, extra])[:, order], order < X.shape[1]
@@ -85,16 +90,18 @@ def cluttered(X: np.ndarray, kind: str, seed: int = 0) -> tuple[np.ndarray, ...]
         "shuffled": lambda: rng.permuted(X[:, rng.integers(d, size=200)], axis=0),
         "binary": lambda: rng.random((n, 10)) < rng.uniform(0.1, 0.5, 10),
     }
-    return among(X, draw[kind](), rng)
+    return _among(X, draw[kind](), rng)
 
 
-def planted(n: int, k: int, relevant: int, irrelevant: int, seed: int = 0) -> Iterable[np.ndarray]:
+def planted(
+    n: int, k: int, relevant: int, irrelevant: int, seed: int = 0
+) -> tuple[np.ndarray, ...]:
     """Rows, labels and relevant columns of k unit Gaussians, 3 apart along each such column."""
     rng = np.random.default_rng(seed)
     levels = np.column_stack([rng.permutation(k) for _ in range(relevant)])
     y = rng.integers(k, size=n)
     noise = rng.standard_normal((n, relevant + irrelevant))
-    X, mask = among(noise[:, :relevant] + 3 * levels[y], noise[:, relevant:], rng)
+    X, mask = _among(noise[:, :relevant] + 3 * levels[y], noise[:, relevant:], rng)
     return X, y, mask
 
 

@@ -57,7 +57,7 @@ def main(*tables: Table) -> None:
     by_name = {table.__name__: table for table in tables}
     parser = argparse.ArgumentParser()
     parser.add_argument("tables", nargs="*", help=f"any of: {', '.join(by_name)}")
-    parser.add_argument("--data", type=Path, help="a folder of NAME.npz files with X and y")
+    parser.add_argument("--data", type=Path, help="the folder of public tables")
     parser.add_argument("--write", action="store_true", help="put the tables into the docs")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

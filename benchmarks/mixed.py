@@ -8,23 +8,27 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from benchmarks.data import Data
+from benchmarks.data import BUNDLED, Data
 
-PUBLIC = "penguins heart vote credit soybean hepatitis mushroom hawks biopsy possum cars splice"
 Labeled = tuple[pd.DataFrame, np.ndarray]
+Named = tuple[str, pd.DataFrame, np.ndarray]
 
 
-def public(data: Data) -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:
-    """The name, frame and labels of each table in the folder's `raw`; none without a folder."""
-    for name in PUBLIC.split() if data.folder else []:
-        frame = pd.read_csv(data.folder / "raw" / f"{name}.csv")
+def public(data: Data, collection: str) -> Iterator[Named]:
+    """The tables of "real" or "raw", by name; without a folder, bundled and generated ones."""
+    if data.folder is None:
+        yield from ((name, pd.DataFrame(X), y) for name, X, y in data.each(" ".join(BUNDLED)))
+        yield from generated(range(1))
+        return
+    for path in sorted((data.folder / collection).glob("*.csv")):
+        frame = pd.read_csv(path)
         labels = pd.factorize(frame.pop("reference"))[0]
-        yield name, frame, labels
+        yield path.stem, frame, labels
 
 
-def generated(seeds: range = range(3)) -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:
-    """The name, frame and labels of each kind of generated table, once for each seed."""
-    for make in customers, survey, patients, listings:
+def generated(seeds: range) -> Iterator[Named]:
+    """Each kind of generated table, once for each seed."""
+    for make in customers, survey:
         for seed in seeds:
             yield f"{make.__name__} {seed}", *make(seed)
 
@@ -39,7 +43,7 @@ def among_shuffled(frame: pd.DataFrame, count: int = 50, seed: int = 0) -> pd.Da
     """The table, and shuffled copies of columns drawn from it."""
     drawn = np.random.default_rng(seed).integers(frame.shape[1], size=count)
     copies = pd.DataFrame({f"copy {i}": frame.iloc[:, j] for i, j in enumerate(drawn)})
-    return frame.join(shuffled(copies, seed))
+    return frame.rename(columns=str).join(shuffled(copies, seed))
 
 
 def with_gaps(frame: pd.DataFrame, share: float = 0.2, seed: int = 0) -> pd.DataFrame:
@@ -72,17 +76,15 @@ class Population:
 
 
 def customers(seed: int) -> Labeled:
-    """Skewed amounts, counts and a date, with an ID, a city beside its region, and a logarithm."""
+    """Skewed amounts, counts and categories, with a city beside its region, and a logarithm."""
     people = Population([seed, 1])
     city = people.rng.integers(24, size=people.n)
-    frame = pd.DataFrame({"customer": [f"C{i:06}" for i in range(people.n)]})
-    frame["age"] = (45 + 7 * people.number(1.2)).round().clip(18, 90)
+    frame = pd.DataFrame({"age": (45 + 7 * people.number(1.2)).round().clip(18, 90)})
     frame["income"] = np.exp(10.5 + 0.35 * people.number(1.5)).round(-3)
     frame["spend"] = np.exp(4 + 0.7 * people.number(1.5)).round(2)
     frame["log spend"] = np.log1p(frame["spend"])
     frame["orders"] = people.rng.poisson(np.exp(1.3 + 0.4 * people.number(1.5)))
     frame["refunds"] = people.rows(0.15) * np.exp(3 + people.number()).round()
-    frame["joined"] = pd.Timestamp("2021") + pd.to_timedelta((200 * people.number(1)).round(), "D")
     frame["channel"], frame["plan"] = people.category(4, 1.5), people.category(3, 1.5)
     frame["sex"], frame["browser"] = people.category(2), people.category(6)
     frame["city"], frame["region"] = [f"city {c}" for c in city], [f"area {c // 6}" for c in city]
@@ -101,31 +103,6 @@ def survey(seed: int) -> Labeled:
     frame["age band"] = pd.cut(frame["age"], [0, 29, 44, 59, 99]).astype(str)
     frame["education"], frame["sex"] = people.category(5, 0.7), people.category(2)
     return frame, people.labels
-
-
-def patients(seed: int) -> Labeled:
-    """Correlated laboratory values with a few slips, symptoms, and a ward beside its code."""
-    people = Population([seed, 3])
-    frailty = people.number()
-    labs = {f"lab {i}": people.number(1.2 * (i < 5)) + 0.7 * frailty for i in range(8)}
-    frame = np.exp(2 + 0.25 * pd.DataFrame(labs)).round(1)
-    frame.loc[people.rows(0.005), "lab 0"] *= 100
-    for i in range(8):
-        frame[f"symptom {i}"] = people.number(1.0 * (i < 5)) > 0.6
-    frame["ward"] = people.category(7)
-    frame["ward code"] = 100 + pd.factorize(frame["ward"])[0]
-    frame.loc[people.rows(0.3), ["lab 3", "lab 4", "lab 7"]] = np.nan
-    return frame, people.labels
-
-
-def listings(seed: int) -> Labeled:
-    """Mostly categories, some with many levels, and one that arrives one-hot."""
-    items = Population([seed, 4])
-    sizes = 2, 3, 3, 4, 6, 10, 25
-    frame = pd.DataFrame({f"trait {i}": items.category(size, 1.4) for i, size in enumerate(sizes)})
-    frame["seller"], frame["color"] = items.category(40), items.category(8)
-    frame["price"] = np.exp(4 + 0.6 * items.number(1)).round(-1)
-    return frame.join(pd.get_dummies(items.category(4)).add_prefix("depot ")), items.labels
 
 
 def large(n: int = 100_000, seed: int = 0) -> Labeled:

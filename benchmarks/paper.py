@@ -4,13 +4,12 @@ from functools import partial
 
 import numpy as np
 import sklearn.cluster
-from joblib import Parallel, delayed
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import precision_score, recall_score
 from sklearn.preprocessing import minmax_scale
 
 from benchmarks.data import count_classes, planted
-from benchmarks.harness import duration, main, race
+from benchmarks.harness import main
 from clustering import IHSK
 from clustering.metrics import error_percentage
 
@@ -22,7 +21,7 @@ def _original(k, seed, **settings):
 
 
 def _columns_and_error(X, y, **settings):
-    models = Parallel(-1)(delayed(_original(count_classes(y), s, **settings).fit)(X) for s in SEEDS)
+    models = [_original(count_classes(y), seed, **settings).fit(X) for seed in SEEDS]
     results = [(model.support_.sum(), error_percentage(y, model.labels_)) for model in models]
     n_columns, error = np.mean(results, axis=0)
     return {"columns": f"{n_columns:.1f}", "error %": f"{error:.1f}"}
@@ -43,7 +42,7 @@ def planted_columns(data):
     """500 rows, with 5 relevant columns among 15."""
     for k in 3, 4, 5:
         tables = [planted(500, k, 5, 10, seed) for seed in SEEDS]
-        models = Parallel(-1)(delayed(_original(k, 0).fit)(X) for X, _, _ in tables)
+        models = [_original(k, 0).fit(X) for X, _, _ in tables]
         pairs = [(mask, model.support_) for (_, _, mask), model in zip(tables, models, strict=True)]
         yield {
             "clusters": k,
@@ -55,17 +54,9 @@ def planted_columns(data):
 def selectivity(data):
     """WDBC as FI rises."""
     X, y = load_breast_cancer(return_X_y=True)
-    for value in 0, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9:
+    for value in 0, 0.1, 0.5, 0.8:
         yield {"FI": value, **_columns_and_error(X, y, selectivity=value)}
 
 
-def batching(data):
-    """WDBC, with one search and with ten in lock step."""
-    X = load_breast_cancer().data
-    times = race({n: partial(_original(2, 0, n_init=n).fit, X) for n in (1, 10)})
-    for n, time in times.items():
-        yield {"searches": n, "time": duration(time), "÷ one": f"{time / times[1]:.1f}"}
-
-
 if __name__ == "__main__":
-    main(real_tables, planted_columns, selectivity, batching)
+    main(planted_columns, real_tables, selectivity)

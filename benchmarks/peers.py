@@ -73,30 +73,3 @@ def faiss_labels(X, centers):
     import faiss
 
     return faiss.knn(np.ascontiguousarray(X, np.float32), centers.astype(np.float32), 1)[1]
-
-
-def sparse_k_means(X: np.ndarray, k: int, seed: int = 0) -> np.ndarray:
-    """The labels of Witten and Tibshirani's method, its L1 bound chosen by their gap statistic."""
-    X = (X - X.mean(axis=0)) / np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
-    rng, bounds = np.random.default_rng(seed), np.geomspace(1.2, 0.9 * X.shape[1] ** 0.5, 5)
-    nulls = [rng.permuted(X, axis=0) for _ in range(2)]
-    fits = [_sparse_fit(X, k, bound) for bound in bounds]
-    chance = [np.mean([_sparse_fit(null, k, bound)[0] for null in nulls]) for bound in bounds]
-    return fits[np.argmax([fit[0] - level for fit, level in zip(fits, chance, strict=True)])][1]
-
-
-def _sparse_fit(X: np.ndarray, k: int, bound: float) -> tuple[float, np.ndarray]:
-    """Alternate k-means with soft-thresholded column weights. Returns log objective and labels."""
-    weights = np.ones(X.shape[1])
-    for _ in range(4):
-        used = weights > 0
-        model = sklearn.cluster.KMeans(k, n_init=3, random_state=0)
-        labels = model.fit_predict(X[:, used] * np.sqrt(weights[used]))
-        between = sum(np.sum(labels == j) * X[labels == j].mean(axis=0) ** 2 for j in set(labels))
-        low, high = 0.0, between.max()
-        for _ in range(20):
-            cut = (low + high) / 2
-            weights = np.maximum(between - cut, 0)
-            weights /= np.linalg.norm(weights)
-            low, high = (cut, high) if weights.sum() > bound else (low, cut)
-    return float(np.log(weights @ between)), labels
