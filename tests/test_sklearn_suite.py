@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -9,7 +10,7 @@ MODULES = ["sklearn.cluster.tests.test_k_means", "sklearn.cluster.tests.test_mea
 
 
 def test_scikit_learns_own_tests_pass_on_our_classes(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.sklearn_swap", "--pyargs"]
     command += ["-p", "no:cacheprovider", "--tb=short", *MODULES]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
