@@ -5,6 +5,7 @@
 
 import json
 import pickle
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import make_moons
 
-from clustering import IHSK, KMeans, MeanShift
+from clustering import IHSK, KMeans, MeanShift, NoStructureWarning
 from clustering._estimators.pickles import PICKLE_FORMAT
 from tests.support import QUICK, planted
 
@@ -55,7 +56,9 @@ class Case(NamedTuple):
 
     def fitted(self):
         X = typed(self.X) if self.X is RAW else self.X
-        return getattr(clone(self.model), self.method)(X)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NoStructureWarning)
+            return getattr(clone(self.model), self.method)(X)
 
 
 def typed(raw):

@@ -31,7 +31,6 @@ def test_released_pickles_open_whole_and_predict_the_same(path):
             assert_allclose(found[key], value, rtol=1e-9, err_msg=key)
 
 
-@pytest.mark.filterwarnings("ignore::clustering.NoStructureWarning")
 @pytest.mark.parametrize("name", CASES)
 def test_a_pickle_names_only_numpy_and_the_public_class(name):
     modules = set()

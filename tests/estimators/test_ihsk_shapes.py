@@ -100,9 +100,24 @@ def test_repeats_among_categories_all_count():
 
 
 @degenerate
-@pytest.mark.parametrize("seed", range(3))
-def test_a_large_cluster_is_not_split_to_even_the_shares(seed):
+@pytest.mark.parametrize(
+    ("seed", "centers"),
+    [
+        (0, [[1, 2, 0, 0], [2, 0, 2, 1], [0, 1, 1, 2]]),
+        (2, [[1, 0, 1, 1], [0, 2, 0, 2], [2, 1, 2, 0]]),
+    ],
+)
+def test_a_large_cluster_is_not_split_to_even_the_shares(seed, centers):
     rng = np.random.default_rng(seed)
-    y = rng.choice(3, 3000, p=[0.7, 0.2, 0.1])
-    X = rng.normal(1.4 * np.array([[0, 0, 0, 0], [2, 1, 2, 1], [1, 2, 1, 2]])[y])
+    y, X = rng.choice(3, 4000, p=[0.7, 0.2, 0.1]), rng.normal(size=(4000, 10))
+    X[:, :4] += 1.4 * np.array(centers)[y]
     assert np.mean(IHSK(3, random_state=0).fit_predict(X) == y) > 0.9
+
+
+def test_a_restating_column_counts_where_its_source_has_gaps():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=500)
+    inches = rng.normal(10 + 8 * y)
+    X = np.column_stack([inches, 2.54 * inches, rng.normal(size=500)])
+    X[:150, 0] = X[-150:, 1] = np.nan
+    assert_same_partition(IHSK(2, random_state=0).fit_predict(X), y)

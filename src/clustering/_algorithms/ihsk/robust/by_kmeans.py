@@ -58,8 +58,8 @@ def by_kmeans(
 
 
 def _at_a_range_of_1(sample: Sample, selected: Bools) -> Problem:
-    """No tail is drawn in, no heap is set apart, and a yes-or-no number stays a number."""
-    positions, weights = sample.positions[:, selected], sample.weights
+    """No digit is rounded, no tail drawn in, and a heap or a yes-or-no stays a number."""
+    positions, weights = sample.view_of(selected).of(sample.values), sample.weights
     n_levels = (sample.n_levels * sample.is_category)[selected]
     no_heaps = np.full(len(n_levels), np.nan)
     scaling = partial(Scaling.centered, positions, weights)

@@ -1,6 +1,5 @@
 """From the start to the clusters: select among all columns, and run EM on the whole sample."""
 
-
 import numpy as np
 from numpy.random import Generator
 

@@ -21,6 +21,8 @@ from clustering._core.types import Bools, Floats, Tick
 
 # The search sees this many rows, or this many for each cluster if that is more.
 SEARCH_ROWS, ROWS_PER_CLUSTER = 1_000, 20
+# A column that restates another still counts if, in this share of the rows, it alone has a value.
+FILLED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ def search_for_start(
 ) -> Start:
     """Choose the number of clusters, and search for them."""
     is_original = screened.restates == np.arange(len(sample.columns))
-    allowed = is_original | (settings.selectivity == 0)
+    is_gap = np.isnan(sample.positions)
+    fills_gaps = (is_gap[:, screened.restates] & ~is_gap).mean(axis=0) > FILLED_SHARE
+    allowed = is_original | fills_gaps | (settings.selectivity == 0)
     unsolved = Start(Choice(candidates.counts[0], {}), allowed, sample.is_named, sample.n_names)
     searched = columns_to_search(sample, screened)
     if not searched.any():
