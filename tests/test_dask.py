@@ -46,9 +46,14 @@ def scheduler(request):
 
 
 def assert_nothing_is_left(client):
+    """Dask may remember the name of a task that it never needed. That holds no data."""
+
+    def live_tasks(dask_scheduler):
+        return [key for key, task in dask_scheduler.tasks.items() if task.state != "released"]
+
     for _ in range(30):
         gc.collect()
-        left = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
+        left = client.run_on_scheduler(live_tasks)
         if not left:
             break
         time.sleep(0.1)
