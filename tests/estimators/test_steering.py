@@ -275,3 +275,15 @@ def test_examples_get_a_grouping_that_cuts_across_a_stronger_one_in_the_same_col
     table = rng.normal(8 * kind[:, None] + 2 * np.outer(sex, [1, 1, 0, -1]))
     examples = {name: np.flatnonzero(sex == name)[:15] for name in (0, 1)}
     assert np.mean(IHSK(2, random_state=0).fit_predict(table, examples=examples) == sex) > 0.9
+
+
+def test_examples_on_a_constant_table_are_refused():
+    with pytest.raises(ValueError, match="No column of X varies"):
+        IHSK(2).fit(np.ones((9, 2)), examples={"a": [0], "b": [1]})
+
+
+@degenerate
+def test_examples_keep_their_numbers_when_no_further_cluster_can_be_filled():
+    flag = (np.arange(30) % 3 == 0)[:, None]
+    model = IHSK(4, random_state=0).fit(flag, examples={"a": [0, 3], "b": [1, 2]})
+    assert_array_equal(model.cluster_names_[model.labels_], np.where(flag[:, 0], "a", "b"))

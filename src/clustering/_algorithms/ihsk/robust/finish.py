@@ -32,7 +32,7 @@ def finish(
     has_lost_a_cluster = clusters.fit.has_merged_clusters and not start.n_fixed
     if settings.mahalanobis and not has_lost_a_cluster:
         return clusters
-    is_only_start = start.n_fixed > 0
+    is_only_start, k = start.n_fixed > 0, len(memberships)
     return by_kmeans(
         sample, clusters.selected, memberships, is_only_start, k, settings.max_iter, rng
     )
@@ -41,9 +41,8 @@ def finish(
 def _select_and_fit(clusters: Clusters, start: Start, settings: Settings, tick: Tick) -> Clusters:
     """Select columns and run EM, in turn, until the selection stands."""
     for turn in range(MAX_SELECTIONS):
-        selected = start.required | select(
-            clusters.relevance(), start.allowed, settings.selectivity
-        )
+        relevant = select(clusters.relevance(), start.allowed, settings.selectivity)
+        selected = relevant | start.required
         if turn and np.array_equal(selected, clusters.selected):
             break
         problem = clusters.sample.problem(selected)

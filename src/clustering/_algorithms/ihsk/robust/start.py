@@ -59,6 +59,8 @@ def search_for_start(
     unsolved = Start(Choice(candidates.counts[0], {}), allowed, sample.is_named, sample.n_names)
     searched = columns_to_search(sample, screened)
     if not searched.any():
+        if sample.n_names:
+            raise ValueError("No column of X varies, so nothing tells the examples apart.")
         return unsolved
     if sample.are_few_points and candidates.allow(sample.n_rows) and not sample.n_names:
         return replace(unsolved, choice=Choice(sample.n_rows, {}))
@@ -77,6 +79,8 @@ def search_for_start(
 
     choice = choose(solved, candidates, settings, table.problem)
     solution = solved(choice.best, settings)
+    if solution is None and sample.n_names:
+        solution = solved(sample.n_names, settings)
     if solution is None:
         return replace(unsolved, choice=choice)
     whole = table.problem if thinned.n_rows == sample.n_rows else sample.problem(searched)
