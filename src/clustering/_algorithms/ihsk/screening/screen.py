@@ -106,7 +106,8 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
 
     others = in_table[np.setdiff1d(left, loners)]
     searched = _worth_searching(groups, clouds, others)[:SEARCH_COLUMNS]
-    return Screen(searched, groups, clouds, restates, _joined(doubtful))
+    has_choice = values.shape[1] > 1  # To use the only column is no guess.
+    return Screen(searched, groups, clouds, restates, _joined(doubtful if has_choice else []))
 
 
 def originals(values: Floats, n_levels: Ints) -> Ints:
