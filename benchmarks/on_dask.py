@@ -125,4 +125,4 @@ def raw_frame(data):
 
 
 if __name__ == "__main__":
-    main(raw_frame, larger_than_memory, beside_dask_ml)
+    main(larger_than_memory, raw_frame, beside_dask_ml)  # The driver's peak is a process's.
