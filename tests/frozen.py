@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_moons
 
 from clustering import IHSK, KMeans, MeanShift, NoStructureWarning
-from clustering._estimators.pickles import PICKLE_FORMAT
+from clustering._migrations import PICKLE_FORMAT
 from tests.support import QUICK, planted
 
 FOLDER = Path(__file__).with_name("pickles")

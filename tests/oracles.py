@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clustering._algorithms.textbook import kmeans as textbook_kmeans
+from clustering._kmeans import textbook as textbook_kmeans
 
 
 def nearest(X, centers):

@@ -11,7 +11,7 @@ from sklearn.datasets import make_blobs
 from threadpoolctl import threadpool_limits
 
 from clustering import IHSK, KMeans, MeanShift
-from clustering._core import blocks
+from clustering._core import blocks as blocks
 
 ROOT = Path(__file__).parent.parent
 B, B_LABELS = make_blobs(300, centers=3, cluster_std=0.3, random_state=0)

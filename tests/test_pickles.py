@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from clustering import KMeans
-from clustering._estimators.pickles import PICKLE_FORMAT
+from clustering._migrations import PICKLE_FORMAT
 from tests.frozen import CASES, FOLDER, METHODS, TABLE, described
 from tests.support import assert_same_partition
 
@@ -59,7 +59,7 @@ def test_a_stream_goes_on_from_every_released_kmeans():
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("clustering._estimators.pickles.PICKLE_FORMAT", PICKLE_FORMAT + 1)
+        patch.setattr("clustering._migrations.PICKLE_FORMAT", PICKLE_FORMAT + 1)
         newer = pickle.dumps(KMeans())
     with pytest.raises(ValueError, match=rf"format {PICKLE_FORMAT + 1}.*Upgrade clustering"):
         pickle.loads(newer)

@@ -4,18 +4,15 @@ from importlib import import_module
 from types import ModuleType
 
 from clustering import metrics
-from clustering._core.public import _blank as _blank  # Pickles look for it here.
-from clustering._estimators.ihsk import IHSK
-from clustering._estimators.ihsk_checks import NoStructureWarning
-from clustering._estimators.kmeans import KMeans
-from clustering._estimators.mean_shift import MeanShift
-from clustering._explain.drift.fit import drift
-from clustering._explain.drift.result import Drift
-from clustering._explain.profile.result import Profile, profile
-from clustering._explain.report.result import Report, report
-from clustering._explain.rules.fit import rules
-from clustering._explain.rules.result import Rules
-from clustering._explain.stability.result import Stability
+from clustering._core.model import _blank as _blank  # Pickles look for it here.
+from clustering._explain.drift import Drift, drift
+from clustering._explain.profile import Profile, profile
+from clustering._explain.report import Report, report
+from clustering._explain.rules import Rules, rules
+from clustering._explain.stability import Stability
+from clustering._ihsk.estimator import IHSK, NoStructureWarning
+from clustering._kmeans.estimator import KMeans
+from clustering._mean_shift.estimator import MeanShift
 
 __all__ = [
     "IHSK",

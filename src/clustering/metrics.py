@@ -3,27 +3,31 @@
 Every distinct label counts as a cluster, -1 too, except in `stability`.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import silhouette_score
+from sklearn.preprocessing import minmax_scale
 from sklearn.utils import check_consistent_length
 
-from clustering._algorithms.ihsk.original import criteria
+from clustering._base import ParameterError, check_integer, is_integer, random_generator
+from clustering._core.stats import column_resolution, null_threshold
 from clustering._core.types import Floats
-from clustering._estimators import parameters
-from clustering._explain import scorer
-from clustering._explain.groups import Groups
+from clustering._explain.cluster_stats import IS_LEVEL, Traits, coordinates
+from clustering._explain.data import GroupedTable, read_raw, schema_of
 from clustering._explain.labels import (
     as_labels,
     labels_for,
     most_paired,
     overlaps,
     refuse_model_as_table,
+    steps_of,
+    transformed,
 )
-from clustering._explain.pipelines import steps_of, transformed
-from clustering._explain.reading import read_raw, schema_of
-from clustering._explain.stability.refits import assess
-from clustering._explain.stability.result import Stability
+from clustering._explain.stability import Stability, assess
+from clustering._ihsk.original import column_relevance, scatter_trace, with_ridge
 from clustering._tables.read import Reader
 
 __all__ = ["cluster_scorer", "error_percentage", "relevance", "stability", "trace_criterion"]
@@ -97,10 +101,10 @@ def stability(
             "estimator must be a clusterer, such as KMeans(3), or a pipeline that ends in one, "
             f"since stability has to refit it; got an object of type {type(clusterer).__name__}."
         )
-    n_resamples = parameters.integer("n_resamples", n_resamples, 1)
-    if n_jobs is not None and not (parameters.is_integer(n_jobs) and n_jobs != 0):
-        raise parameters.ParameterError("n_jobs", n_jobs, "None or an integer other than 0")
-    rng = parameters.generator(random_state)
+    n_resamples = check_integer("n_resamples", n_resamples, 1)
+    if n_jobs is not None and not (is_integer(n_jobs) and n_jobs != 0):
+        raise ParameterError("n_jobs", n_jobs, "None or an integer other than 0")
+    rng = random_generator(random_state)
     return assess(estimator, X, sample_weight, n_resamples, rng, n_jobs)
 
 
@@ -134,8 +138,8 @@ def trace_criterion(X: Any, labels: Any) -> float:
             f"X has {len(groups.names):,} columns, past the limit of {_MAX_TRACE_COLUMNS:,} for "
             "trace_criterion. Select some first, as IHSK.transform does."
         )
-    total = criteria.with_ridge(groups.scatter())
-    return criteria.trace_criterion(total, groups.offsets, groups.sizes.astype(np.float64))
+    total = with_ridge(groups.scatter())
+    return scatter_trace(total, groups.offsets, groups.sizes.astype(np.float64))
 
 
 def relevance(X: Any, labels: Any) -> Floats:
@@ -167,7 +171,7 @@ def relevance(X: Any, labels: Any) -> Floats:
     if not large.any():
         raise ValueError("Every cluster has one row, so none has a variance. Use fewer clusters.")
     within = groups.within[large] / (groups.sizes[large, None] - 1)
-    return criteria.relevance(within, groups.total / (groups.n - 1))
+    return column_relevance(within, groups.total / (groups.n - 1))
 
 
 def error_percentage(labels_true: Any, labels_pred: Any) -> float:
@@ -236,11 +240,52 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     X = transformed(before, X)
     labels = clusterer.predict(X)
     table = read_raw(X, schema_of(clusterer), "cluster_scorer")
-    return scorer.score(Groups.of(table, labels))
+    return score(GroupedTable.of(table, labels))
 
 
-def _groups_of_numbers(X: Any, labels: Any, user: str) -> Groups:
+def _groups_of_numbers(X: Any, labels: Any, user: str) -> GroupedTable:
     """For the measures that are defined only on numbers without gaps."""
     refuse_model_as_table(X, user)
     table = Reader(user, takes_sparse=True).read(X)
-    return Groups.of(table, labels_for(X, labels))
+    return GroupedTable.of(table, labels_for(X, labels))
+
+
+# --- The score behind `cluster_scorer`: a silhouette in the columns that tell the clusters apart.
+
+
+# The silhouette is quadratic, so it takes about this many rows, in the most telling traits.
+SCORED_ROWS, SCORED_TRAITS = 3_000, 1_000
+
+
+def score(groups: GroupedTable) -> float:
+    """The silhouette with each trait scaled by what it tells, times all that they tell."""
+    k = len(groups.clusters)
+    if not 1 < k < groups.n:
+        return 0.0
+    traits = coordinates(groups)
+    chance = null_threshold(k - 1, groups.n, max(len(traits), 1))
+    portions = _portions_of_columns(traits)
+    explained = traits.between_share(groups.n)
+    best = np.argsort(-explained * portions, kind="stable")[:SCORED_TRAITS]
+    traits, portions, explained = traits[best], portions[best], explained[best]
+
+    cells, codes, *_ = groups.sample(traits.column, SCORED_ROWS)
+    values = traits.measure(cells)
+    is_gap = np.isnan(values)
+    points = minmax_scale(traits.standardized(values))
+
+    seen = points.var(axis=0)
+    hidden = column_resolution(np.where(is_gap, np.nan, points)).quantization_variances
+    explained = explained * np.divide(seen, seen + hidden, out=np.zeros_like(seen), where=seen > 0)
+    told = portions * np.maximum(explained - chance, 0)
+    if not told.any() or not 1 < len(np.unique(codes)) < len(codes):
+        return 0.0
+    return float(silhouette_score(points * np.sqrt(told), codes) * told.sum())
+
+
+def _portions_of_columns(traits: Traits) -> Floats:
+    """1 for a number. The levels of a category divide 1 by their variances, so it counts once."""
+    is_level = traits.asking(IS_LEVEL)
+    variances = np.square(traits.spread, out=np.ones(len(traits)), where=is_level)
+    of_column = np.bincount(traits.column, variances)[traits.column]
+    return np.divide(variances, of_column, out=np.zeros(len(traits)), where=of_column > 0)

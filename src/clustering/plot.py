@@ -3,31 +3,40 @@
 This module needs matplotlib, which the ``plot`` extra installs.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from clustering._base import ParameterError, check_integer, is_integer
 from clustering._core.types import Ints
-from clustering._estimators import parameters
-from clustering._explain.drawing.plane import along, best_plane, groups_in_columns, groups_to_draw
-from clustering._explain.pipelines import names_after, steps_of
-from clustering._explain.profile.findings import Findings
-from clustering._explain.reading import Labeled
-from clustering._explain.stability.result import Stability
-from clustering._printing.numbers import number
-from clustering._tables.messages import counted
+from clustering._explain.cluster_stats import ClusterStats
+from clustering._explain.data import LabeledTable
+from clustering._explain.labels import names_after, steps_of
+from clustering._explain.stability import Stability
+from clustering._formatting import counted, format_number
 
 try:
     from matplotlib.axes import Axes
     from matplotlib.ticker import MaxNLocator
 
-    from clustering._explain.drawing.bars import draw_importances, draw_stability
-    from clustering._explain.drawing.heatmap import draw_profile
-    from clustering._explain.drawing.rulers import plain_log_ticks
-    from clustering._explain.drawing.scatter import draw_clusters
-    from clustering._explain.drawing.style import BLUE, RED, axes_or_new
+    from clustering._explain.figures import (
+        BLUE,
+        RED,
+        along,
+        axes_or_new,
+        best_plane,
+        draw_clusters,
+        draw_importances,
+        draw_profile,
+        draw_stability,
+        groups_in_columns,
+        groups_to_draw,
+        plain_log_ticks,
+    )
 except ImportError as error:
     raise ImportError("clustering.plot needs matplotlib. Run: pip install matplotlib") from error
 
@@ -70,7 +79,7 @@ def clusters(
     matplotlib.axes.Axes
         The axes.
     """
-    labeled = Labeled.of(model, X, "plot.clusters", sample_weight)
+    labeled = LabeledTable.of(model, X, "plot.clusters", sample_weight)
     if columns is None:
         groups = groups_to_draw(labeled)
         plane = best_plane(groups, model)
@@ -108,9 +117,9 @@ def profile(
     matplotlib.axes.Axes
         The axes.
     """
-    top = parameters.integer("top", top, 1)
-    labeled = Labeled.of(model, X, "plot.profile", sample_weight)
-    return draw_profile(ax, Findings.of_seen(labeled), top, labeled.support)
+    top = check_integer("top", top, 1)
+    labeled = LabeledTable.of(model, X, "plot.profile", sample_weight)
+    return draw_profile(ax, ClusterStats.of_seen(labeled), top, labeled.support)
 
 
 def stability(result: Stability, *, ax: Axes | None = None) -> Axes:
@@ -153,7 +162,7 @@ def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axes.
     """
-    top = parameters.integer("top", top, 1)
+    top = check_integer("top", top, 1)
     ihsk = _having("feature_importances_", model, "a fitted IHSK")
     names = getattr(ihsk, "feature_names_in_", None)
     if names is None:
@@ -237,7 +246,7 @@ def bandwidths(model: Any, *, ax: Axes | None = None) -> Axes:
     edges = [tried[0] / _END_STEP, *midpoints, tried[-1] * _END_STEP]
     ax.stairs(counts, edges, baseline=None, color=BLUE, linewidth=1.5)
     found = counted(model.n_clusters_, "cluster")
-    _mark_choice(ax, model.bandwidth_, f"chosen: {number(model.bandwidth_)} ({found})")
+    _mark_choice(ax, model.bandwidth_, f"chosen: {format_number(model.bandwidth_)} ({found})")
 
     unit = " (km)" if getattr(model, "metric", None) == "haversine" else ""
     title = f'bandwidth{unit}\nfor another: MeanShift(bandwidth=…, kernel="adaptive")'
@@ -264,7 +273,7 @@ def _having(attribute: str, model: Any, wanted: str) -> Any:
 def _pair(columns: Sequence[Any], names: list[Any]) -> Ints:
     """The positions of two columns, each given by its name or its position."""
     positions = [names.index(column) if column in names else column for column in columns]
-    is_valid = [parameters.is_integer(j) and 0 <= j < len(names) for j in positions]
+    is_valid = [is_integer(j) and 0 <= j < len(names) for j in positions]
     if is_valid != [True, True]:
-        raise parameters.ParameterError("columns", columns, "two names or positions of X's columns")
+        raise ParameterError("columns", columns, "two names or positions of X's columns")
     return np.array(positions)

@@ -13,10 +13,9 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from clustering import KMeans
-from clustering._core import dask_blocks
+from clustering._core import dask_blocks as dask_blocks
 from clustering._core.blocks import ArrayBlocks
-from clustering._core.dense_rows import DenseRows
-from clustering._core.duplicates import merge_duplicates, unmerge
+from clustering._core.rows import DenseRows, merge_duplicates, unmerge
 from tests.support import degenerate
 
 pytestmark = degenerate
@@ -101,5 +100,5 @@ def test_workers_know_the_size_of_a_block():
 def test_a_wide_sparse_table_is_not_cut_where_each_block_would_go_over_the_centers():
     narrow = sparse.csr_array(np.ones((20_000, 50)))
     wide = sparse.csr_array((narrow.data, narrow.indices, narrow.indptr), (20_000, 2**20))
-    assert len(ArrayBlocks.of(narrow).sweep(lambda block: [block])) > 1
-    assert len(ArrayBlocks.of(wide).sweep(lambda block: [block])) == 1
+    assert len(ArrayBlocks.of(narrow).map_reduce(lambda block: [block])) > 1
+    assert len(ArrayBlocks.of(wide).map_reduce(lambda block: [block])) == 1

@@ -5,10 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from clustering._core import distances
-from clustering._core.dense_rows import DenseRows
-from clustering._core.duplicates import group_duplicates
-from clustering._core.sparse_rows import SparseRows
+from clustering._core import distances as distances
+from clustering._core.rows import DenseRows, SparseRows, group_duplicates
 from tests.support import seeds, tables
 
 offsets = st.sampled_from([0, 1e3, 1e9])

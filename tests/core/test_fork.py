@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from clustering import KMeans
-from clustering._core import threads
+from clustering._core import threads as threads
 from tests.support import B_LABELS, B, assert_same_partition
 
 HELD = {"a pool": threads.thread_pool, "the lock": lambda: threads._setting}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from clustering._core.views import principal_axes
+from clustering._core.stats import principal_axes
 
 
 @pytest.mark.parametrize("shape", [(40, 6), (6, 40)])

@@ -5,15 +5,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from clustering._algorithms.kmeans.limited.market import Market
-from clustering._core import sparse_rows
+from clustering._core import rows as sparse_rows
 from clustering._core.blocks import ArrayBlocks
-from clustering._core.dense_rows import DenseRows
-from clustering._core.distances import squared_distances
-from clustering._core.float32 import Encoded
-from clustering._core.sparse_rows import SparseRows
-from clustering._core.statistics import mean_and_scatter, rough_box, tally, tally_moves
-from clustering._core.units import normalized
+from clustering._core.distances import Float32Rows, squared_distances
+from clustering._core.rows import DenseRows, SparseRows
+from clustering._core.summaries import (
+    cluster_totals,
+    mean_and_scatter,
+    normalized,
+    rough_box,
+    totals_change,
+)
+from clustering._kmeans.transport import Market
 from tests.support import small_blocks
 
 KINDS = {
@@ -61,9 +64,9 @@ def test_labels_are_float64s_and_bounds_are_true(kind, d, k, offset, scale):
 def test_float32_proves_nearly_every_label_even_beside_a_far_center(d, offset, scale):
     X = (np.random.default_rng(0).normal(size=(4000, d)) + offset) * scale
     centers = np.vstack([X[:30], X[30] + 1e5 * scale])
-    labels, doubtful = Encoded.of(X).nearest(centers)
+    labels, doubtful = Float32Rows.of(X).nearest(centers)
     with np.errstate(invalid="ignore"):
-        _, own, other = Encoded.of(X).bounds(centers, labels)
+        _, own, other = Float32Rows.of(X).bounds(centers, labels)
     assert len(doubtful) + np.count_nonzero(~(own < other)) < 80
 
 
@@ -102,8 +105,8 @@ def test_totals_follow_the_rows_that_change_cluster(container, anchor, n, d, k):
     X, weights = np.maximum(rng.normal(size=(n, d)), 0), rng.integers(3, size=n) * 0.5
     before, after = rng.integers(k, size=(2, n))
     (block,), anchor = ArrayBlocks.of(container(X), weights)._blocks, np.full(d, anchor)
-    change = tally_moves(block, before, after, k, anchor)
-    totals = tally(block, before, k, anchor).dense() + change
+    change = totals_change(block, before, after, k, anchor)
+    totals = cluster_totals(block, before, k, anchor).dense() + change
     members = np.eye(k)[after].T
     assert_allclose(totals.sums, members * weights @ (X - anchor), atol=1e-10)
     assert_array_equal(totals.count, members @ (weights > 0))

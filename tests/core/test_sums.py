@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from clustering._core.statistics import by_falling_size
-from clustering._core.sums import sums_by_label
+from clustering._core.rows import sums_by_label
+from clustering._core.summaries import order_by_size
 
 
 @pytest.mark.parametrize("shape", [(0, 3), (40, 0), (40, 3), (4000, 30)])
@@ -22,4 +22,4 @@ def test_sums_by_label_are_those_of_a_loop(shape, dtype):
 def test_a_tie_in_size_goes_by_the_first_column_that_differs_however_late():
     centers = np.zeros((3, 5000))
     centers[:, 4000], centers[:, 4500] = [1, 0, 1], [5, 9, 4]
-    assert_array_equal(by_falling_size(np.ones(3), centers), [1, 2, 0])
+    assert_array_equal(order_by_size(np.ones(3), centers), [1, 2, 0])

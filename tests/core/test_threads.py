@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from clustering import KMeans
-from clustering._core import threads
+from clustering._core import threads as threads
 from clustering._core.threads import parallel_map, thread_pool
 from tests.support import ONE_OF_EACH, B, each, small_blocks
 

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans, drift
-from clustering._explain.drift.statistics import compare_histograms, compare_shares
+from clustering._explain.drift import compare_histograms, compare_shares
 
 
 def shop(n, seed, shares=(0.5, 0.3, 0.2)):

@@ -6,7 +6,7 @@ import pickle
 
 import pytest
 
-from clustering._estimators.pickles import PICKLE_FORMAT
+from clustering._migrations import PICKLE_FORMAT
 from tests.explain.frozen import DELIVERED, FOLDER, RESULTS, facts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -57,7 +57,7 @@ def test_a_result_names_only_numpy_and_its_public_class(name):
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("clustering._estimators.pickles.PICKLE_FORMAT", PICKLE_FORMAT + 1)
+        patch.setattr("clustering._migrations.PICKLE_FORMAT", PICKLE_FORMAT + 1)
         newer = pickle.dumps(RESULTS["profile-numbers"]())
     with pytest.raises(ValueError, match=r"This Profile.*Upgrade clustering"):
         pickle.loads(newer)

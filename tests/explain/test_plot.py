@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from clustering import IHSK, KMeans, MeanShift, metrics, plot
-from clustering._explain.drawing.projection import confusion
+from clustering._explain.figures import confusion
 from tests.explain.customers import CUSTOMERS, SEGMENTS
 from tests.support import B_LABELS, QUICK, B, means_of, planted
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import KMeans, profile
-from clustering._explain.profile import findings
+from clustering._explain import cluster_stats as findings
 from tests.support import B_LABELS, B, means_of, small_blocks, tables
 
 

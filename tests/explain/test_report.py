@@ -22,7 +22,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from clustering import IHSK, KMeans, profile, report, rules
-from clustering._explain.report import evidence
+from clustering._explain import report_page as evidence
 from tests.explain.customers import CUSTOMERS, SEGMENTS, N
 from tests.support import B_LABELS, QUICK, B
 

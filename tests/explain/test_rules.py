@@ -18,9 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans, rules
-from clustering._explain.rules.conditions import Among
-from clustering._explain.rules.growing import grow
-from clustering._explain.rules.tree import Examples, prunings
+from clustering._explain.rule_tree import Among, Examples, grow, prunings
 from tests.explain.customers import CUSTOMERS, SEGMENTS
 
 BLOBS, BLOB_LABELS = make_blobs(600, 3, centers=3, random_state=1)

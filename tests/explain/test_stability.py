@@ -23,8 +23,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans
-from clustering._explain.stability import refits as module
-from clustering._explain.stability.result import verdict
+from clustering._explain import stability as module
+from clustering._explain.stability import verdict
 from clustering.metrics import stability
 from tests.explain.customers import CUSTOMERS
 from tests.support import B_LABELS, QUICK, B, seeds

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import KMeans, profile
-from clustering._explain.profile.ranges import QUANTILES, SortedColumns
+from clustering._explain.cluster_stats import QUANTILES, SortedColumns
 from clustering.metrics import stability
 from tests.support import B_LABELS, B, seeds
 

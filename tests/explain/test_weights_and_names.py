@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans, plot, profile
-from clustering._explain.profile import findings
-from clustering._explain.stability.refits import best_jaccard
+from clustering._explain import cluster_stats as findings
+from clustering._explain.stability import best_jaccard
 from clustering.metrics import stability
 from tests.explain.customers import CUSTOMERS, SEGMENTS, N
 from tests.support import B_LABELS, QUICK, B, small_blocks

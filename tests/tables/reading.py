@@ -52,11 +52,11 @@ def alone(values):
 
 
 def encoded(table):
-    return np.concatenate(table.rows.sweep(lambda block: [block.read()]))
+    return np.concatenate(table.rows.map_reduce(lambda block: [block.read()]))
 
 
 def weights(table):
-    return np.concatenate(table.rows.sweep(lambda block: [block.weights_of()]))
+    return np.concatenate(table.rows.map_reduce(lambda block: [block.weights_of()]))
 
 
 def floats(X, schema=None):

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from clustering._core.sampling import gather
-from clustering._tables.levels import MAX_LEVELS
+from clustering._core.blocks import gather_rows
+from clustering._tables.infer import MAX_LEVELS
 from clustering._tables.read import Reader
 from tests.support import seeds
 from tests.tables.reading import MIXED, each_library, floats, kinds
@@ -111,9 +111,9 @@ def test_an_ordered_category_is_its_rank_whatever_order_it_has_later():
 
 def test_numbers_are_not_copied_and_never_written_to():
     X = np.array([[1, NAN], [2, 5], [2, 7]])
-    assert MIXED.read(X).rows.sweep(lambda block: np.shares_memory(block.X, X))
+    assert MIXED.read(X).rows.map_reduce(lambda block: np.shares_memory(block.X, X))
     table = Reader("IHSK", takes_mixed=True, categorical_features=[0]).read(X)
-    assert_array_equal(gather(table.rows)[0], [[1, NAN], [0, 5], [0, 7]])
+    assert_array_equal(gather_rows(table.rows)[0], [[1, NAN], [0, 5], [0, 7]])
     assert_array_equal(X[:, 0], [1, 2, 2])
 
 
@@ -134,7 +134,7 @@ CODES = pd.DataFrame({"zip": [75, 13, 75], "grade": pd.Categorical([1, 2, 2]), "
 def test_categorical_features_overrides_the_types(named, expected):
     reader = Reader("IHSK", takes_mixed=True, categorical_features=named)
     assert kinds(CODES, reader) == [*expected.split(), "category"]
-    first_grade = gather(reader.read(CODES).rows)[0][:, 1].tolist()
+    first_grade = gather_rows(reader.read(CODES).rows)[0][:, 1].tolist()
     assert first_grade == ([1, 2, 2] if expected.endswith("number") else [1, 0, 0])
 
 

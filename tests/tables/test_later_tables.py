@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from clustering._core.model import from_plain
-from clustering._estimators.pickles import schema as pickled
+from clustering._migrations import tables as pickled
 from clustering._tables.read import Reader
 from tests.tables.reading import CLEAN, DAYS, MIXED, alone, each_library, encoded, floats
 
@@ -95,7 +95,7 @@ def test_a_schema_of_format_2_reads_as_it_did():
     special[2] = column("category", float(2**60))
     old = {"record": "schema", "n_columns": 4, "names": None, "is_mixed": True, "special": special}
     plain = {"_schema": old}
-    pickled.from_2(plain)
+    pickled.schema_2_to_3(plain)
     zoned = pd.to_datetime([0, 0, 0], utc=True)
     later = pd.DataFrame({"a": ["RED", "?", "n/a"], "b": zoned, "c": 2**60 + 1, "d": -999})
     expected = [[1, 0, 0, -999], [2, 0, 0, -999], [-1, 0, 0, -999]]

@@ -1,1 +1,1 @@
-"""What all three estimators share: distances, blocks of rows and statistics."""
+"""What every algorithm builds on: blocks of rows, distances, summaries and threads."""

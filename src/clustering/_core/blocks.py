@@ -4,6 +4,8 @@ Every pass over all rows is a task: a pure function `task(block, *arguments)` of
 The algorithms are written against `RowBlocks`, so they run on threads and on Dask alike.
 """
 
+from __future__ import annotations
+
 import math
 import operator
 from abc import ABC, abstractmethod
@@ -13,13 +15,12 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.random import PCG64, Generator
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from clustering._core.dense_rows import DenseRows
 from clustering._core.distances import tiles
-from clustering._core.rows import Rows
-from clustering._core.sparse_rows import SparseRows, cut
+from clustering._core.rows import DenseRows, Rows, SparseRows, cut
 from clustering._core.threads import parallel_map
 from clustering._core.types import ALL, Floats, Ints
 
@@ -50,7 +51,7 @@ class PerBlock(tuple[Any, ...]):
         """The arguments as the block at `position` sees them."""
         return [value[position] if isinstance(value, PerBlock) else value for value in arguments]
 
-    def field(self, position: int) -> "PerBlock":
+    def field(self, position: int) -> PerBlock:
         """One part of each block's value, where that is a tuple."""
         return PerBlock(value[position] for value in self)
 
@@ -70,27 +71,27 @@ class RowBlocks(ABC):
     def n_rows(self) -> int: ...
 
     @abstractmethod
-    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> "RowBlocks":
+    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> RowBlocks:
         """Replace each block by `task`'s, which has `width` columns if that number changes."""
 
     @abstractmethod
-    def sweep(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
+    def map_reduce(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
         """Add up `task`'s summaries with `+`, in block order."""
 
     @abstractmethod
-    def advance(
+    def map_reduce_with_state(
         self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
     ) -> tuple[PerBlock, Summary]:
-        """`sweep`, for a task that also returns per-row state, which stays with its block."""
+        """`map_reduce`, for a task that also returns per-row state, which stays with its block."""
 
     @abstractmethod
-    def join(
+    def map_concat(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
         """Stack `task`'s results: one value for each row, or `width` values."""
 
     @abstractmethod
-    def revise(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
+    def map_state(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
         """`function` of each block's own state. That takes no pass over the rows."""
 
     @abstractmethod
@@ -98,26 +99,28 @@ class RowBlocks(ABC):
         """Cut one value for each row where the blocks are cut."""
 
     @abstractmethod
-    def cache(self, task: Callable[[Rows], Rows]) -> "RowBlocks":
+    def cache(self, task: Callable[[Rows], Rows]) -> RowBlocks:
         """`map`, for a task that only speeds up later passes. Skipped if there is no room."""
 
-    def prepared(self) -> "RowBlocks":
+    def prepared(self) -> RowBlocks:
         """The same rows, ready for many passes."""
         return self.cache(operator.methodcaller("prepared"))
 
-    def gathered(self) -> "RowBlocks":
+    def gathered(self) -> RowBlocks:
         """The same rows, where a pass is cheap enough for a search to make thousands."""
-        parts, weights = zip(*self.sweep(_contents), strict=True)
+        parts, weights = zip(*self.map_reduce(_contents), strict=True)
         return ArrayBlocks.of(np.concatenate(parts), np.concatenate(weights))
 
-    def join_now(self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike) -> Any:
-        """`join`, or None if its result would be lazy and so keep the per-row state alive."""
+    def map_concat_eagerly(
+        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike
+    ) -> Any:
+        """`map_concat`, or None if its result would be lazy and so keep the per-row state alive."""
         return None
 
     def take(self, indices: Ints) -> Floats:
         """The rows at these positions, dense."""
         rows = np.empty((len(indices), self.n_columns))
-        for places, found in self.sweep(_take, indices):
+        for places, found in self.map_reduce(_take, indices):
             rows[places] = found
         return rows
 
@@ -168,7 +171,7 @@ class ArrayBlocks(RowBlocks):
         return self._n_rows
 
     @classmethod
-    def of(cls, X: Any, weights: Floats | None = None) -> "ArrayBlocks":
+    def of(cls, X: Any, weights: Floats | None = None) -> ArrayBlocks:
         """Cut an array or a CSR matrix into blocks.
 
         The edges depend on X alone, so sums add in the same order on any number of threads.
@@ -194,39 +197,41 @@ class ArrayBlocks(RowBlocks):
             range(len(self._blocks)),
         )
 
-    def cache(self, task: Callable[[Rows], Rows]) -> "ArrayBlocks":
+    def cache(self, task: Callable[[Rows], Rows]) -> ArrayBlocks:
         return self.map(task)
 
-    def revise(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
+    def map_state(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
         return PerBlock(function(own, *arguments) for own in state)
 
     def take(self, indices: Ints) -> Floats:
         return self._blocks[0].read(indices) if len(self._blocks) == 1 else super().take(indices)
 
-    def gathered(self) -> "ArrayBlocks":
+    def gathered(self) -> ArrayBlocks:
         return self
 
-    def join_now(self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike) -> Any:
-        return self.join(task, *arguments, dtype=dtype)
+    def map_concat_eagerly(
+        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike
+    ) -> Any:
+        return self.map_concat(task, *arguments, dtype=dtype)
 
     def split(self, values: Any) -> PerBlock:
         values = np.asarray(values)
         refuse_other_length(len(values), self.n_rows, "labels")
         return PerBlock(values[block.start : block.start + len(block)] for block in self._blocks)
 
-    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> "ArrayBlocks":
+    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> ArrayBlocks:
         return ArrayBlocks(self._run(task, arguments))
 
-    def sweep(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
+    def map_reduce(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
         return reduce(operator.add, self._run(task, arguments))
 
-    def advance(
+    def map_reduce_with_state(
         self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
     ) -> tuple[PerBlock, Summary]:
         states, summaries = zip(*self._run(task, arguments), strict=True)
         return PerBlock(states), reduce(operator.add, summaries)
 
-    def join(
+    def map_concat(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
         if not width:
@@ -248,3 +253,70 @@ class ArrayBlocks(RowBlocks):
 
         self._run(fill, arguments)
         return table
+
+
+# --- Samples of rows, drawn fairly from all blocks.
+
+
+def uniforms(block: Rows, seed: int) -> Floats:
+    """One uniform draw for each row, which does not depend on where blocks begin."""
+    return Generator(PCG64(seed).advance(block.start)).random(len(block))
+
+
+def new_seed(rng: Generator) -> int:
+    """A seed for `uniforms`: tasks are pure, so their randomness comes from the caller."""
+    return int(rng.integers(2**63))
+
+
+def poisson_sample(
+    rows: RowBlocks, rng: Generator, chances: Callable[..., Floats], *arguments: Any
+) -> tuple[Any, Floats]:
+    """Keep each row with the probability that `chances` gives it, at its weight over that."""
+    parts, weights = zip(*rows.map_reduce(_draw, new_seed(rng), chances, *arguments), strict=True)
+    X = sparse.vstack(parts, format="csr") if rows.is_sparse else np.concatenate(parts)
+    return X, np.concatenate(weights)
+
+
+def _draw(
+    block: Rows, seed: int, chances: Callable[..., Floats], *arguments: Any
+) -> list[tuple[Any, Floats]]:
+    probability = np.minimum(chances(block, *arguments), 1)
+    kept = np.flatnonzero(uniforms(block, seed) < probability)
+    return [(block.subset(kept), block.weights_of(kept) / probability[kept])]
+
+
+def sample_rows(rows: RowBlocks, size: float, rng: Generator) -> tuple[Any, Floats]:
+    """About `size` rows, or all that have weight if those are no more, and weights for them."""
+    count, weight = rows.map_reduce(count_and_weight)
+    return poisson_sample(rows, rng, _fair_chances, size if count > size else np.inf, count, weight)
+
+
+def sample_blocks(rows: RowBlocks, size: float, rng: Generator) -> RowBlocks:
+    """`sample_rows` as blocks in memory; or all the rows, if they are hardly more."""
+    if rows.n_rows <= 2 * size:
+        return rows.gathered()
+    return ArrayBlocks.of(*sample_rows(rows, size, rng))
+
+
+def gather_rows(rows: RowBlocks) -> tuple[Floats, Floats]:
+    """All rows that have weight, as one float64 array, and their weights."""
+    parts, weights = zip(*rows.map_reduce(_present), strict=True)
+    return np.concatenate(parts), np.concatenate(weights)
+
+
+def _present(block: Rows) -> list[tuple[Floats, Floats]]:
+    kept = block.weights_of().nonzero()[0]
+    return [(block.read(kept), block.weights_of(kept))]
+
+
+def count_and_weight(block: Rows) -> Floats:
+    """The number of rows with positive weight, and their total weight."""
+    weights = block.weights_of()
+    return np.array([np.count_nonzero(weights), weights.sum()])
+
+
+def _fair_chances(block: Rows, size: float, count: float, weight: float) -> Floats:
+    """Half by weight and half by row, so that neither heavy nor light rows crowd out the rest."""
+    weights = block.weights_of()
+    share = (weights / weight + 1 / count) / 2
+    return np.where(weights > 0, size * share, 0)

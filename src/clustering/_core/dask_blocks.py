@@ -6,6 +6,8 @@ are pure, so the scheduler can rebuild whatever a lost worker held, and releases
 refers to it.
 """
 
+from __future__ import annotations
+
 import operator
 import zlib
 from collections.abc import Callable, Sequence
@@ -14,16 +16,15 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from dask.array.core import from_array
+from dask.array.core import concatenate, from_array, from_delayed
 from dask.base import compute, get_scheduler, is_dask_collection, persist
+from dask.core import flatten
 from dask.delayed import Delayed, delayed
 from dask.sizeof import sizeof
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock, RowBlocks, refuse_other_length
-from clustering._core.dask_arrays import chunks_of, stacked
-from clustering._core.dense_rows import DenseRows
-from clustering._core.rows import Rows
+from clustering._core.rows import DenseRows, Rows
 from clustering._core.types import Floats
 
 Summary = TypeVar("Summary")
@@ -69,13 +70,13 @@ class DaskBlocks(RowBlocks):
     steps: tuple[Step, ...] = ()
     in_memory: bool = False
     # The same blocks before `cache` kept them.
-    uncached: "DaskBlocks | None" = None
+    uncached: DaskBlocks | None = None
 
     @property
     def n_rows(self) -> int:
         return int(sum(partition.size for partition in self.partitions))
 
-    def first_look(self, task: Callable[[Rows], Summary]) -> tuple["DaskBlocks", list[Summary]]:
+    def first_look(self, task: Callable[[Rows], Summary]) -> tuple[DaskBlocks, list[Summary]]:
         """Make the pass that a fit begins with, which measures the partitions and runs a task.
 
         Returns the blocks that have rows, and the task's summary of each.
@@ -90,7 +91,7 @@ class DaskBlocks(RowBlocks):
                 start += size
         return replace(self, partitions=partitions), summaries
 
-    def weighted(self, weights: PerBlock) -> "DaskBlocks":
+    def weighted(self, weights: PerBlock) -> DaskBlocks:
         """The same blocks, with weights that `split` has cut."""
         pairs = zip(self.partitions, weights, strict=True)
         return replace(self, partitions=[each._replace(weights=own) for each, own in pairs])
@@ -119,7 +120,7 @@ class DaskBlocks(RowBlocks):
         """Whether a pass is so short that each round trip to the scheduler counts."""
         return len(self.partitions) <= FAN_IN
 
-    def cache(self, task: Callable[[Rows], Rows]) -> "DaskBlocks":
+    def cache(self, task: Callable[[Rows], Rows]) -> DaskBlocks:
         size = self.n_rows * self.n_columns * np.dtype(np.float64).itemsize
         if size > KEPT_SHARE * _memory_of_workers():
             return self
@@ -134,18 +135,18 @@ class DaskBlocks(RowBlocks):
         array = values if is_dask_collection(values) else from_array(np.asarray(values), chunks)
         return PerBlock(chunks_of(array.rechunk(chunks)))
 
-    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> "DaskBlocks":
+    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> DaskBlocks:
         steps = *self.steps, Step(task, arguments)
         uncached = self.uncached and self.uncached.map(task, *arguments, width=width)
         return replace(self, n_columns=width or self.n_columns, steps=steps, uncached=uncached)
 
-    def revise(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
+    def map_state(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
         return PerBlock(delayed(function)(own, *arguments) for own in state)
 
-    def sweep(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
+    def map_reduce(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
         return _add(*compute(*_partial_sums(self._tasks(task, arguments))))
 
-    def advance(
+    def map_reduce_with_state(
         self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
     ) -> tuple[PerBlock, Summary]:
         tasks = self._tasks(task, arguments)
@@ -153,7 +154,7 @@ class DaskBlocks(RowBlocks):
         states, sums = persist([task[0] for task in tasks], sums)
         return PerBlock(states), _add(*compute(*sums))
 
-    def join(
+    def map_concat(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
         # A lazy result outlives the call, and should not hold on to the workers' memory.
@@ -237,3 +238,24 @@ def _size_of_block(block: Rows) -> int:
 
 
 sizeof.register(Rows, _size_of_block)
+
+
+# --- Between Dask arrays and lists of their chunks.
+#
+# With Dask's array query planning on, arrays lack `to_delayed` and `dask.array` lacks
+# `from_delayed`. These functions work either way.
+
+
+def chunks_of(array: Any) -> list[Delayed]:
+    """Each chunk of an array that is cut only between rows."""
+    if hasattr(array, "to_delayed"):
+        return list(array.to_delayed().ravel())
+    planned = array.optimize()
+    graph = planned.__dask_graph__()
+    return [Delayed(key, graph) for key in flatten(planned.__dask_keys__())]
+
+
+def stacked(chunks: Sequence[Delayed], shapes: Sequence[tuple[Any, ...]], dtype: DTypeLike) -> Any:
+    """The array of these chunks, one below the other. A length is NaN if it is unknown."""
+    pairs = zip(chunks, shapes, strict=True)
+    return concatenate([from_delayed(chunk, shape, np.dtype(dtype)) for chunk, shape in pairs])

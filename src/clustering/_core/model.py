@@ -1,11 +1,28 @@
 """The answer of a fit, and the plain form in which it is pickled."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from __future__ import annotations
 
-from clustering._core.rows import Rows
-from clustering._core.types import Ints
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from importlib import import_module
+from typing import Any, ClassVar, SupportsIndex
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from clustering._core.blocks import RowBlocks
+from clustering._core.distances import tiles
+from clustering._core.rows import DenseRows, Rows
+from clustering._core.summaries import (
+    ClusterTotals,
+    cluster_totals,
+    in_unit,
+    inertia,
+    order_by_size,
+    summation_origin,
+)
+from clustering._core.types import Floats, Ints
 
 # In the plain form of a record, the key under which its tag stands.
 TAG = "record"
@@ -20,7 +37,7 @@ class Record:
     """
 
     _tag: ClassVar[str]
-    _by_tag: ClassVar[dict[str, type["Record"]]] = {}
+    _by_tag: ClassVar[dict[str, type[Record]]] = {}
 
     def __init_subclass__(cls, tag: str | None = None) -> None:
         if tag is not None:
@@ -60,3 +77,154 @@ def from_plain(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(from_plain, value))
     return value
+
+
+# --- Pickles that name a class as users import it, so that its file can move.
+#
+# Setting the class's `__module__` would do that too, but `inspect.getsource` then looks in the
+# wrong file.
+
+
+PACKAGE = "clustering"
+
+
+class PickledByPublicName:
+    """Base of the classes that `clustering` exports. Users' subclasses pickle as any class does."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        reduced: Any = super().__reduce_ex__(protocol)
+        make, arguments, *state = reduced
+        if is_public(type(self)):
+            make, arguments = _blank, (type(self).__name__,)
+        return (make, arguments, *state)
+
+
+def is_public(kind: type) -> bool:
+    """Whether the package exports this class."""
+    return getattr(import_module(PACKAGE), kind.__name__, None) is kind
+
+
+def _blank(name: str) -> Any:
+    """An instance of a public class, for a pickle to fill."""
+    return object.__new__(getattr(import_module(PACKAGE), name))
+
+
+_blank.__module__ = PACKAGE
+
+
+# --- Other coordinates for the same rows.
+
+
+@dataclass(frozen=True, eq=False)
+class Projection(Record, tag="view"):
+    """The coordinates (clip(x[columns]) − origin) / scale @ axes. None leaves a step out."""
+
+    columns: Ints | None = None
+    origin: Floats | None = None
+    scale: Floats | None = None
+    axes: Floats | None = None
+    # The least values in one row, and the greatest in a second.
+    limits: Floats | None = None
+
+    def of(self, points: Floats) -> Floats:
+        """The points in these coordinates, as float64."""
+        points = points if self.columns is None else points[:, self.columns]
+        points = points.astype(np.float64, copy=False)
+        points = points if self.limits is None else np.clip(points, self.limits[0], self.limits[1])
+        points = points if self.origin is None else points - self.origin
+        points = points if self.scale is None else points / self.scale
+        return points if self.axes is None else points @ self.axes
+
+
+def projected(block: Rows, view: Projection) -> Rows:
+    """The block in the view's coordinates."""
+    if all(getattr(view, step.name) is None for step in fields(view)):
+        return block
+    parts = [view.of(block.subset(tile)) for tile in tiles(len(block), 4 * block.n_columns)]
+    return DenseRows(np.concatenate(parts), block.weights, block.start)
+
+
+# --- The model in which each row follows its nearest landmark.
+
+
+# Past this many landmarks, a k-d tree beats measuring the distance to all of them.
+MANY_LANDMARKS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class PrototypeModel(Model, tag="landmarks"):
+    """Labeled points. Rows are divided by `unit`, and then compared with them in `view`."""
+
+    points: Floats
+    labels: Ints
+    view: Projection = field(default_factory=Projection)
+    unit: float = 1.0
+    # The clusters' centers, in all columns and divided by `unit`.
+    centers: Floats | None = None
+    # If given, a row that is farther than this from its cluster's center gets the label -1.
+    reach: float | None = None
+
+    @classmethod
+    def at_centers(cls, centers: Floats, view: Projection | None = None) -> PrototypeModel:
+        """One landmark for each cluster."""
+        return cls(centers, np.arange(len(centers)), view or Projection())
+
+    def label(self, block: Rows) -> Ints:
+        seen = projected(in_unit(block, self.unit), self.view)
+        labels = self._nearest(seen)
+        if self.reach is None or self.centers is None:
+            return labels
+        distances = np.sqrt(seen.errors(self.view.of(self.centers), labels))
+        return np.where(distances <= self.reach, labels, -1)
+
+    def inertia(self, block: Rows) -> float:
+        """The weighted squares from all rows to their clusters' centers, in `unit`."""
+        assert self.centers is not None
+        block = in_unit(block, self.unit)
+        return inertia(block, self._nearest(projected(block, self.view)), self.centers)
+
+    def _nearest(self, seen: Rows) -> Ints:
+        if len(self.points) <= MANY_LANDMARKS:
+            return self.labels.take(seen.nearest(self.points))
+        _, nearest = self._tree.query(seen.read())
+        # The tree answers one past the end for a row so far away that its distance overflows.
+        return self.labels.take(nearest, mode="clip")
+
+    @cached_property
+    def _tree(self) -> Any:
+        return cKDTree(self.points)
+
+
+def numbered_by_size(
+    rows: RowBlocks, landmarks: PrototypeModel, centers: Floats | None
+) -> tuple[PrototypeModel, Floats, Ints | None]:
+    """Renumber the clusters by their weight in all rows, and drop those that have none.
+
+    Returns the new landmarks; the centers, or else the clusters' means; and the rows' labels, if
+    they are at hand.
+    """
+    k, anchor = int(landmarks.labels.max()) + 1, summation_origin(rows)
+    old_labels, totals = rows.map_reduce_with_state(_label_and_tally, landmarks, k, anchor)
+    if centers is None:
+        centers = totals.means(anchor, np.zeros_like(totals.sums))
+    n_filled = np.count_nonzero(totals.count)
+    order = order_by_size(totals.weight, centers)[:n_filled]
+    new_number = np.full(k, -1)
+    new_number[order] = np.arange(n_filled)
+
+    renumbered = new_number[landmarks.labels]
+    is_kept = renumbered >= 0
+    landmarks = replace(landmarks, points=landmarks.points[is_kept], labels=renumbered[is_kept])
+    labels = None
+    if is_kept.all():  # Otherwise a row of weight 0 may have lost its landmark.
+        labels = rows.map_concat_eagerly(
+            lambda _, own: new_number.take(own), old_labels, dtype=np.intp
+        )
+    return landmarks, centers[order], labels
+
+
+def _label_and_tally(
+    block: Rows, landmarks: PrototypeModel, k: int, anchor: Floats
+) -> tuple[Ints, ClusterTotals]:
+    labels = landmarks.label(block)
+    return labels, cluster_totals(block, labels, k, anchor)

@@ -1,5 +1,7 @@
 """The thread pool, which takes over the threads that BLAS is allowed."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence

@@ -1,5 +1,7 @@
 """Names for the types that recur."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,10 +14,10 @@ Bools: TypeAlias = NDArray[np.bool_]
 # Some of a block's rows, by position.
 Index: TypeAlias = Ints | slice
 # Called once for each step of a long loop, to advance a progress bar.
-Tick: TypeAlias = Callable[[], object]
+Progress: TypeAlias = Callable[[], object]
 
 ALL = slice(None)
 
 
-def silent() -> None:
+def no_progress() -> None:
     """Report no progress."""

@@ -1,4 +1,1 @@
-"""What is told of a clustering: a folder for each public job, and beside them what they share.
-
-Every job starts at `reading.py`, which turns a model and X into `Groups`, and ends in a `Result`.
-"""
+"""What is done with a clustering: profile, rules, SQL, drift, stability and the report."""

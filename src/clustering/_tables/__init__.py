@@ -1,4 +1,1 @@
-"""The caller's table. No other code knows pandas, polars, Arrow or Dask frames.
-
-`read.py` is the way in. Only checked values leave this folder.
-"""
+"""The caller's table: how each column is read, and its encoding as floats. Start at `read`."""

@@ -1,19 +1,20 @@
 """From cells to the floats that the algorithms see, as a schema says. Nothing is guessed here."""
 
+from __future__ import annotations
+
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from narwhals import dependencies
 
 from clustering._core.types import Floats
-from clustering._tables import dummies
-from clustering._tables.cells import EMPTY, LISTS, TEXT, Cells
-from clustering._tables.headers import refuse_lost_header
-from clustering._tables.labels import MAX_EXACT_INTEGER
-from clustering._tables.levels import codes_by_key, key_of
-from clustering._tables.messages import column_title, counted, listed, warn_caller
-from clustering._tables.schema import DAY, OTHER_LEVEL, Kind, Level, Schema
+from clustering._formatting import column_title, counted, listed, warn_caller
+from clustering._tables.cells import EMPTY, END_ROWS, LISTS, MAX_EXACT_INTEGER, TEXT, Cells
+from clustering._tables.schema import DAY, OTHER_LEVEL, Column, Kind, Level, Schema
 from clustering._tables.text import MAX_STRAY_SHARE, TRUTH_VALUES, parse
 
 # Columns of these kinds may stand in for one another.
@@ -68,7 +69,7 @@ def encode(cells: Cells, schema: Schema, warns: bool = True) -> Floats:
         elif column.tag is not None:
             values[:, position] = _Reading(cells, schema, column.sources[0], warns).has(column.tag)
         else:
-            codes = dummies.codes_of(values[:, list(column.sources)])
+            codes = codes_of(values[:, list(column.sources)])
             values[:, position] = np.where(codes == len(column.levels), OTHER_LEVEL, codes)
     return values
 
@@ -219,3 +220,94 @@ def _gist(level: Level) -> str | float:
     except ValueError:
         return text
     return number if number.is_integer() else f"{number:.6g}"
+
+
+# --- Signs that a file's header was lost, under a title or to a wrong separator.
+
+
+# What pandas and polars call a column whose heading is blank, or repeats another's.
+MADE_UP_NAME = re.compile(r"|Unnamed: \d+|.*_duplicated_\d+|(?P<repeated>.+)\.\d+")
+# With this share of its columns headed from a row below, a table has lost its header.
+MIN_HEADLESS_SHARE = 1 / 4
+
+
+def refuse_lost_header(names: Sequence[Any] | None, cells: Cells) -> None:
+    """Refuse a table whose column names are not the ones that its file has."""
+    if names is None:
+        return
+    # With decimal commas, the last piece of a whole line is a number.
+    _refuse_whole_lines(names, ";\t|," if cells.kind(0) == TEXT else ";\t")
+    headings = [
+        heading
+        for position in range(1, len(names))  # A saved index has no name.
+        if cells.kind(position) == TEXT and _is_made_up(names[position], names)
+        if (heading := _heading_in(cells, position))
+    ]
+    if headings and len(headings) >= MIN_HEADLESS_SHARE * len(names):
+        raise ValueError(
+            f"X seems to have the names of its columns in a row, such as {listed(headings)}. If "
+            "the file has a title above its header, read it with skiprows. If it has a header of "
+            "two rows, read it with header=1. In polars, both take skip_rows."
+        )
+
+
+def refuse_columns_in_index(X: Any, names: Sequence[Any] | None) -> None:
+    """Under a title of one cell, pandas makes an index of all columns but the last."""
+    if names is None or len(names) != 1 or not dependencies.is_pandas_dataframe(X) or len(X) < 2:
+        return
+    _refuse_whole_lines(names, ";\t")
+    heading = X.iloc[0, 0]
+    has_headings = isinstance(X.index[0], str | tuple) and isinstance(heading, str)
+    if has_headings and not any(X.index.names) and (X.iloc[:, 0] == heading).sum() == 1:
+        raise ValueError(
+            f"X has one column, {names[0]!r}, and seems to have the others in its index. If that "
+            "is a title above the file's header, read the file with skiprows."
+        )
+
+
+def _refuse_whole_lines(names: Sequence[Any], separators: str) -> None:
+    first = str(names[0])
+    if hint := re.fullmatch(r"sep=(.?)", first):
+        raise ValueError(
+            f"X has a column named {first!r}, which is a hint for Excel and no header. Read the "
+            f"file with skiprows=1 and sep={hint[1] or ','!r}."
+        )
+    for separator in separators:
+        if len(names) == 1 and separator in first:
+            raise ValueError(
+                f"X has one column, {first!r}, which seems to hold whole lines of a file. Read "
+                f"the file with sep={separator!r}; or if that is a title, with skiprows."
+            )
+
+
+def _is_made_up(name: Any, names: Sequence[Any]) -> bool:
+    found = MADE_UP_NAME.fullmatch(str(name))
+    return found is not None and (found["repeated"] is None or found["repeated"] in names)
+
+
+def _heading_in(cells: Cells, position: int) -> str:
+    """A column's first value, if it stands near the top of a full column and never comes again."""
+    labels = cells.labels(position)
+    counts = labels.counts()
+    first = next(filter(None, map(labels.at, range(min(END_ROWS, len(labels.places))))), None)
+    is_full = 2 * counts.total() > len(labels.places)
+    return repr(first) if is_full and counts[first] == 1 else ""
+
+
+def key_of(level: Level, ignores_case: bool = True) -> str:
+    """What all spellings of a level share: text, which a file keeps when it loses the type."""
+    if not ignores_case:
+        return str(level)
+    text = unicodedata.normalize("NFKC", str(level)).casefold()
+    return " ".join(text.split()).removesuffix(".")
+
+
+def codes_by_key(column: Column) -> dict[str, int]:
+    return {key_of(level, column.ignores_case): code for code, level in enumerate(column.levels)}
+
+
+def codes_of(dummies: Floats) -> Floats:
+    """For each row, which dummy is on; one past the last if none is, and NaN if that is unknown."""
+    is_on = dummies == 1
+    none_is = np.where(np.isnan(dummies).any(axis=1), np.nan, dummies.shape[1])
+    return np.where(is_on.any(axis=1), is_on.argmax(axis=1), none_is)

@@ -1,5 +1,7 @@
 """What can be asked of a table without reading its values."""
 
+from __future__ import annotations
+
 import sys
 from collections import Counter
 from numbers import Real
@@ -11,7 +13,7 @@ from narwhals import dependencies
 from scipy import sparse
 
 from clustering._core.types import Ints
-from clustering._tables.messages import listed
+from clustering._formatting import listed
 
 
 def is_lazy(X: object) -> bool:
@@ -66,7 +68,7 @@ def header_of(X: Any) -> Any:
         are_names = names.inferred_type == "string"
         return dependencies.get_pandas().DataFrame(columns=names) if are_names else None
     if dependencies.is_dask_dataframe(X):
-        from clustering._tables.lazy import empty_like
+        from clustering._tables.dask_frames import empty_like
 
         return empty_like(X)
     return X if is_frame(X) else None
@@ -112,9 +114,9 @@ def converts_whole(dtype: Any) -> bool:
 def as_vector(values: Any) -> Any:
     """One value for each row, as `RowBlocks.split` takes them: Dask's become an array."""
     if is_lazy(values):
-        from clustering._tables import lazy
+        from clustering._tables.dask_frames import lazy_vector
 
-        return lazy.as_vector(without_labels(values))
+        return lazy_vector(without_labels(values))
     return values
 
 
@@ -122,11 +124,11 @@ def beside_rows(values: Any, X: Any) -> Any:
     """What the caller says of X's rows by position, in memory and in the order that we read X."""
     if values is None or not (is_lazy(values) or is_lazy(X)):
         return values
-    from clustering._tables import lazy
+    from clustering._tables.dask_frames import gathered, refuse_misaligned
 
     if dependencies.is_dask_dataframe(X):
-        lazy.refuse_misaligned(values, X)
-    return lazy.gathered(without_labels(values)) if is_lazy(values) else values
+        refuse_misaligned(values, X)
+    return gathered(without_labels(values)) if is_lazy(values) else values
 
 
 def take_rows(X: Any, indices: Ints) -> Any:
@@ -135,9 +137,9 @@ def take_rows(X: Any, indices: Ints) -> Any:
     if _is_xarray(X):
         return X[indices]
     if is_lazy(X):
-        from clustering._tables import lazy
+        from clustering._tables.dask_frames import take_lazy_rows
 
-        return lazy.take_rows(X, indices, take_rows)
+        return take_lazy_rows(X, indices, take_rows)
     if is_frame(X) or dependencies.is_into_series(X):
         try:
             return nw.from_native(X, allow_series=True)[indices].to_native()

@@ -1,29 +1,45 @@
 """The way in: from whatever the caller passed, through a schema, to checked blocks of rows."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.validation import check_array
 
 from clustering._core.blocks import ArrayBlocks
-from clustering._core.types import Floats
-from clustering._tables.cells import Cells
-from clustering._tables.census import Census
-from clustering._tables.checks import Survey, ValueCheck
-from clustering._tables.dtypes import FLOATS, cells_of
-from clustering._tables.encode import encode, numbers_only
-from clustering._tables.frames import as_sparse, column_names, in_usual_form, is_lazy
-from clustering._tables.headers import refuse_columns_in_index
-from clustering._tables.learn import learn_schema
-from clustering._tables.margins import find_margins
-from clustering._tables.names import FROM_DTYPE, named_categories, plain_names
-from clustering._tables.relearn import categories_of, with_new_levels
-from clustering._tables.schema import Schema
-from clustering._tables.table import Table as Table
-from clustering._tables.weights import leaving_out, survey_weights, weight_unit, weights_for
+from clustering._core.rows import Rows
+from clustering._core.types import Floats, Ints
+from clustering._formatting import warn_caller
+from clustering._tables.cells import FLOATS, Cells, TableSample, cells_of
+from clustering._tables.checks import (
+    FROM_DTYPE,
+    Table,
+    ValueCheck,
+    ValueRange,
+    leaving_out,
+    named_categories,
+    plain_names,
+    survey_weights,
+    weight_unit,
+    weights_for,
+)
+from clustering._tables.encode import encode, numbers_only, refuse_columns_in_index
+from clustering._tables.frames import (
+    as_sparse,
+    column_names,
+    converts_whole,
+    in_usual_form,
+    is_frame,
+    is_lazy,
+    take_columns,
+)
+from clustering._tables.infer import categories_of, find_margins, learn_schema, with_new_levels
+from clustering._tables.schema import Column, Kind, Schema
 
 
 @dataclass(frozen=True)
@@ -81,7 +97,7 @@ class Reader:
         return replace(table, rows=rows, note=note, left_out=left_out)
 
     def _on_dask(self, X: Any, names: list[Any] | None) -> Any:
-        from clustering._tables.partitions import OnDask  # It imports Dask.
+        from clustering._tables.dask_read import OnDask  # It imports Dask.
 
         return OnDask(X, names, self.user, self.encoded)
 
@@ -120,8 +136,8 @@ class _InMemory:
             check_array(cells.values, estimator=self.reader.user)  # It refuses in its own words.
         return cells
 
-    def census(self, categories: Collection[int]) -> Census:
-        return Census.of(self.cells, categories)
+    def census(self, categories: Collection[int]) -> TableSample:
+        return TableSample.of(self.cells, categories)
 
     def table(self, schema: Schema, sample_weight: Any, lazy: bool) -> Table:
         stays_sparse = self.matrix is not None and not schema.readings
@@ -134,7 +150,7 @@ class _InMemory:
         if lazy:
             check.enforce_quickly(rows)
         else:
-            survey = rows.sweep(Survey.of)
+            survey = rows.map_reduce(ValueRange.of)
             check.enforce(rows, survey)
         return Table(rows, schema, values.dtype, self.names, weight_unit=unit, first_survey=survey)
 
@@ -151,3 +167,54 @@ def _canonical(matrix: Any, reader: Reader) -> Any:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+# --- Some of the caller's columns, handed back as scikit-learn's selectors do.
+
+
+def selected_columns(X: Any, table: Table, positions: Ints, library: str) -> Any:
+    """Some columns of X. `table` is X as read, and `library` is what `set_output` asks for."""
+    if not len(positions) and not is_lazy(X):
+        warn_caller("No features were selected, as no column varies.")
+        return np.empty((table.rows.n_rows, 0), table.dtype)
+    are_numbers = all(_is_read_as_it_is(table.schema.column(j)) for j in positions)
+
+    def as_floats() -> Any:
+        return table.rows.map_concat(_floats, positions, dtype=table.dtype, width=len(positions))
+
+    if is_lazy(X):
+        return as_floats() if are_numbers else take_columns(X, positions)
+    columns = take_columns(X, positions)
+    if is_frame(columns) and library != "default":
+        frame = nw.from_native(columns, eager_only=True)
+        return frame.to_pandas() if library == "pandas" else frame.to_polars()
+    if _is_plain(columns):  # Integers stay integers.
+        return np.asarray(columns)
+    if are_numbers:  # Decimals, objects and gaps become floats.
+        return as_floats()
+    return _as_objects(columns) if is_frame(columns) else np.asanyarray(columns)
+
+
+def _is_read_as_it_is(column: Column) -> bool:
+    """Whether a column's floats are the caller's own numbers."""
+    is_number = column.kind in (Kind.NUMBER, Kind.BOOLEAN)
+    return is_number and not column.is_parsed and not column.missing_codes
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether `np.asarray` makes numbers of an array or a frame, and loses no gap."""
+    if is_frame(X):
+        dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
+        if not all(map(converts_whole, set(dtypes))):
+            return False
+    return not np.ma.isMaskedArray(X) and np.asarray(X).dtype.kind in "biuf"
+
+
+def _as_objects(frame: Any) -> Any:
+    """A frame as an array of Python objects. A list stays one cell."""
+    columns: Any = nw.from_native(frame, eager_only=True).iter_columns()
+    return np.column_stack([np.fromiter(series.to_list(), object) for series in columns])
+
+
+def _floats(block: Rows, positions: Ints) -> Floats:
+    return block.X[:, positions]

@@ -1,1 +1,0 @@
-"""The mathematics: plain functions that take arrays and return a frozen result."""

@@ -1,1 +1,0 @@
-"""The method as published. Start at `fit.py`."""

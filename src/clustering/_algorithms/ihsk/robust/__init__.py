@@ -1,1 +1,0 @@
-"""The default method: a harmony search among mixtures. Start at `fit.py`."""

@@ -1,1 +1,0 @@
-"""Which columns are worth searching, and whether the table has clusters at all."""

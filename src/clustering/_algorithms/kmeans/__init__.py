@@ -1,1 +1,0 @@
-"""K-means: seeding, Lloyd's iteration and the default start."""

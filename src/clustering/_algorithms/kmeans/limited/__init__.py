@@ -1,1 +1,0 @@
-"""K-means with limits on the sizes of the clusters. Start at fit.py."""

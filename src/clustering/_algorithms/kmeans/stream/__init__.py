@@ -1,1 +1,0 @@
-"""K-means on rows that arrive in batches, in bounded memory. Start at fit.py."""

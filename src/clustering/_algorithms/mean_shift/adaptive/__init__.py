@@ -1,1 +1,0 @@
-"""The adaptive kernel: windows of nearest neighbors, and peaks joined along ridges."""

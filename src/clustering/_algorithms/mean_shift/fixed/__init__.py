@@ -1,1 +1,0 @@
-"""The fixed kernels: the textbook climb at one bandwidth, over every row."""

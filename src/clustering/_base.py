@@ -1,0 +1,278 @@
+"""What the three estimators share: an all-or-nothing fit, progress, and the pickle format."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import traceback
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm import tqdm
+
+from clustering._core.model import Model, PickledByPublicName, is_public
+from clustering._core.stats import Candidates
+from clustering._core.threads import thread_pool
+from clustering._core.types import Progress, no_progress
+from clustering._formatting import warn_caller
+from clustering._migrations import from_pickle_state, to_pickle_state
+from clustering._tables.checks import Table, refuse_other_order
+from clustering._tables.frames import column_names, header_of, is_lazy, is_one_row
+from clustering._tables.read import Reader
+from clustering._tables.schema import Schema
+
+
+class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
+    """Base of the estimators, which fit within `_drafting` and take new rows from `_reading`."""
+
+    verbose: int
+    _model: Model
+    # None until `fit`, as for code that assigns `cluster_centers_` in place of fitting.
+    _schema: Schema | None = None
+
+    def _label(self, table: Table) -> Any:
+        """Each row's cluster."""
+        return table.rows.map_concat(self._model.label, dtype=np.intp)
+
+    def _reader(self) -> Reader:
+        """What tables this estimator takes."""
+        return Reader(type(self).__name__)
+
+    def _thread_limit(self) -> int | None:
+        return None
+
+    @contextmanager
+    def _drafting(self, X: Any) -> Iterator[tuple[Any, Progress]]:
+        """A copy to fit. Its state is adopted at the end, so a failure leaves `self` as it was.
+
+        Read the table in a method of the copy: the variables of the caller cannot be cleared.
+        """
+        draft = object.__new__(type(self))
+        draft.__dict__ = self.__dict__.copy()
+        with thread_pool(self._thread_limit()), self._progress() as progress:
+            try:
+                yield draft, progress
+            except BaseException as error:
+                if is_lazy(X):
+                    # A notebook keeps the traceback, whose variables keep state on the workers.
+                    traceback.clear_frames(error.__traceback__)
+                raise
+        self.__dict__ = draft.__dict__
+
+    @contextmanager
+    def _reading(self, X: Any, sample_weight: Any = None, *, lazy: bool) -> Iterator[Table]:
+        """New rows for a fitted model, and the threads to go through them."""
+        if self._schema is None:
+            check_is_fitted(self)
+        with nullcontext() if is_one_row(X) else thread_pool(self._thread_limit()):
+            yield self._read(X, sample_weight, reset=False, lazy=lazy)
+
+    def _read(self, X: Any, sample_weight: Any, *, reset: bool, **how: bool) -> Table:
+        """Read X through the schema; or with `reset`, learn the schema and record the columns."""
+        names = column_names(X)
+        has_names = names is not None
+        are_known = not reset and names == list(getattr(self, "feature_names_in_", ()))
+        if has_names and not are_known:  # Wrong names explain more than whatever else is wrong.
+            validate_data(self, header_of(X), reset=reset, skip_check_array=True)
+            if not reset and self._schema is not None:
+                refuse_other_order(names, self._schema)
+        table = self._reader().read(X, sample_weight, None if reset else self._schema, **how)
+        if not has_names and hasattr(self, "feature_names_in_"):  # It warns, or forgets them.
+            header = np.empty((0, table.schema.n_columns))
+            validate_data(self, header, reset=reset, skip_check_array=True)
+        if reset:
+            self._schema, self.n_features_in_ = table.schema, table.schema.n_columns
+        return table
+
+    def _output_library(self, X: Any) -> str:
+        """What `set_output` asks of `transform`: "default", "pandas" or "polars"."""
+        own = getattr(self, "_sklearn_output_config", {})
+        library = own.get("transform") or get_config()["transform_output"]
+        has_no_index_to_lose = library == "pandas" and header_of(X) is None
+        if is_lazy(X) and library != "default" and not has_no_index_to_lose:
+            raise ValueError(
+                f"set_output(transform={library!r}) cannot give a lazy result for Dask input. Use "
+                "set_output(transform='default'), or pass X.compute(), or call transform on each "
+                "partition with X.map_partitions."
+            )
+        return library
+
+    @contextmanager
+    def _progress(self) -> Iterator[Progress]:
+        is_flag = isinstance(self.verbose, bool | np.bool_)
+        is_wanted = self.verbose if is_flag else check_integer("verbose", self.verbose, 0)
+        if not is_wanted or sys.stderr is None:  # A program with no console has nowhere to draw.
+            yield no_progress
+            return
+        # tqdm.auto would warn in a notebook without ipywidgets; the text bar works there too.
+        with tqdm(desc=type(self).__name__, unit=" steps") as bar:
+            yield bar.update
+
+    def predict(self, X: Any) -> Any:
+        """Return the cluster of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the columns that `fit` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels; a lazy Dask array if X is a Dask collection.
+        """
+        with self._reading(X, lazy=True) as table:
+            return self._label(table)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_pickle_state(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A subclass may have a constructor of its own, so the defaults are those of our class.
+        ours = next(kind for kind in type(self).__mro__ if is_public(kind))
+        signature = inspect.signature(ours).parameters
+        defaults = {name: parameter.default for name, parameter in signature.items()}
+        super().__setstate__(from_pickle_state(state, defaults, ours.__name__))
+
+
+def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
+    """Warn at the user's own line."""
+    warn_caller(message, category)
+
+
+def too_few_clusters(found: int, wanted: int) -> str:
+    """The warning for empty clusters, which begins as scikit-learn's does."""
+    return (
+        f"Number of distinct clusters ({found}) found smaller than n_clusters ({wanted}). "
+        "Possibly due to duplicate points in X. Ask for fewer clusters."
+    )
+
+
+def not_converged(max_iter: int) -> str:
+    """The warning for a fit that was cut short."""
+    return f"The centers were still moving after max_iter={max_iter} iterations. Raise max_iter."
+
+
+def restore_units(value: float, unit: float, weight_unit: float = 1.0) -> float:
+    """A weighted sum of squares in the caller's units, which may be beyond float64's range."""
+    exponent = 2 * int(np.log2(unit)) + int(np.log2(weight_unit))
+    with np.errstate(over="ignore"):
+        return float(np.ldexp(value, exponent))
+
+
+# --- Checks of parameters, with errors that give the allowed range.
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter is of the wrong type or out of range. scikit-learn's is of both kinds too."""
+
+    def __init__(self, name: str, value: object = None, allowed: str = "") -> None:
+        super().__init__(f"{name} must be {allowed}; got {value!r}." if allowed else name)
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def check_integer(name: str, value: Any, least: int, alternative: str = "") -> int:
+    """`value`, if it is an integer of at least `least`."""
+    if not (is_integer(value) and value >= least):
+        raise ParameterError(name, value, f"{alternative}an integer >= {least}")
+    return int(value)
+
+
+def check_number(name: str, value: Any, low: float, high: float, brackets: str = "[]") -> float:
+    """`value`, if it lies in the interval; `brackets` says which ends belong to it."""
+    above = is_number(value) and (value >= low if brackets[0] == "[" else value > low)
+    if not (above and (value <= high if brackets[1] == "]" else value < high)):
+        raise ParameterError(name, value, f"a number in {brackets[0]}{low}, {high}{brackets[1]}")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, options: Collection[str], alternative: str = "") -> str:
+    """`value`, if it is one of the options."""
+    if not (isinstance(value, str) and value in options):
+        raise ParameterError(name, value, f"{alternative}one of {', '.join(map(repr, options))}")
+    return str(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """`value`, if it is a Boolean."""
+    if not isinstance(value, bool | np.bool_):
+        raise ParameterError(name, value, "True or False")
+    return bool(value)
+
+
+def random_generator(random_state: Any) -> Generator:
+    """The generator for a `random_state`. None follows `np.random.seed`, as in scikit-learn."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
+    if isinstance(random_state, Generator):
+        return random_state
+    others = "None, a RandomState, a Generator or "
+    return np.random.default_rng(check_integer("random_state", random_state, 0, others))
+
+
+# --- The parameter `n_clusters`: one count, counts to choose among, or "auto".
+
+
+# "auto" always tries these, and widens no further than AUTO_LIMIT.
+AUTO_COUNTS = range(2, 11)
+AUTO_LIMIT = 128
+# Nor does it widen to where the average cluster has fewer rows than this.
+MIN_ROWS_PER_CLUSTER = 5
+# Each candidate costs a fit.
+MAX_CANDIDATES = 1_000
+
+
+def read_candidates(n_clusters: Any, n_rows: int, auto_limit: int = AUTO_LIMIT) -> Candidates:
+    """The numbers of clusters that `n_clusters` asks to try on this many rows."""
+    if isinstance(n_clusters, str) and n_clusters == "auto":
+        counts = [k for k in AUTO_COUNTS if k < n_rows] or [n_rows]
+        widest = min(auto_limit, n_rows // MIN_ROWS_PER_CLUSTER)
+        return Candidates(counts, max(counts[-1], widest))
+    counts = _listed(n_clusters)
+    if counts[-1] > n_rows:
+        raise ValueError(
+            f"n_samples={n_rows} should be >= n_clusters={counts[-1]}. "
+            "Ask for fewer clusters, or give more rows."
+        )
+    return Candidates(counts, counts[-1])
+
+
+def best_at_limit(best: int) -> str:
+    """The warning for a choice that the top of the range may have cut short."""
+    return (
+        f"The best number of clusters, {best}, is the largest that was tried, so there may be "
+        f"more. Try n_clusters=range({best}, {2 * best + 1})."
+    )
+
+
+def _listed(n_clusters: Any) -> list[int]:
+    """The caller's own counts, rising."""
+    counts, least = [n_clusters], 1
+    if isinstance(n_clusters, Iterable):
+        counts, least = list(islice(n_clusters, MAX_CANDIDATES + 1)), 2
+    if not counts or not all(is_integer(k) and k >= least for k in counts):
+        allowed = "an integer >= 1, 'auto', or a sequence of integers >= 2"
+        raise ParameterError("n_clusters", n_clusters, allowed)
+    if len(counts) > MAX_CANDIDATES:
+        raise ValueError(
+            f"n_clusters lists more than the limit of {MAX_CANDIDATES:,} counts, and each costs a "
+            "fit. Give a shorter range, or one with a step."
+        )
+    return sorted({int(k) for k in counts})

@@ -1,0 +1,271 @@
+"""Additive summaries of rows and clusters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clustering._core.blocks import PerBlock, RowBlocks
+from clustering._core.distances import squared_norms, tiles
+from clustering._core.rows import Rows, SparseSums, sums_by_label
+from clustering._core.types import ALL, Floats, Index, Ints
+
+# Plain sums lose few digits while the rows lie within this many times their spread of zero.
+HARMLESS_OFFSET = 100
+# No more columns than this break a tie in size, as a sort takes kilobytes for each.
+TIE_COLUMNS = 1000
+
+
+@dataclass(frozen=True)
+class ClusterTotals:
+    """For each cluster: Σ weight·(row − anchor), Σ weight, and its rows of positive weight."""
+
+    sums: Any
+    weight: Floats
+    count: Floats
+
+    def __add__(self, other: ClusterTotals) -> ClusterTotals:
+        if isinstance(other.sums, SparseSums) and not isinstance(self.sums, SparseSums):
+            sums = other.sums.added_to(self.sums)
+        else:
+            sums = self.sums + other.sums
+        return ClusterTotals(sums, self.weight + other.weight, self.count + other.count)
+
+    def __getitem__(self, clusters: Ints) -> ClusterTotals:
+        return ClusterTotals(self.sums[clusters], self.weight[clusters], self.count[clusters])
+
+    @property
+    def has_empty(self) -> bool:
+        return bool(np.count_nonzero(self.count) < len(self.count))
+
+    def dense(self) -> ClusterTotals:
+        """The same, with `sums` as an array."""
+        if isinstance(self.sums, SparseSums):
+            return ClusterTotals(self.sums.added_to(), self.weight, self.count)
+        return self
+
+    def means(self, anchor: Floats, fallback: Floats) -> Floats:
+        """Each cluster's mean, or its row of `fallback` if it is empty."""
+        has_empty = self.has_empty
+        weight = np.where(self.count, self.weight, 1) if has_empty else self.weight
+        means = self.dense().sums / weight[:, None]
+        if np.count_nonzero(anchor):
+            means += anchor
+        if has_empty:
+            means[self.count == 0] = fallback[self.count == 0]
+        return means
+
+
+def cluster_totals(block: Rows, labels: Ints, k: int, anchor: Floats) -> ClusterTotals:
+    """The totals of the block's rows under these labels."""
+    return _tally(block, ALL, labels, block.weights_of(), k, anchor)
+
+
+def totals_change(block: Rows, before: Ints, after: Ints, k: int, anchor: Floats) -> ClusterTotals:
+    """What the totals gain when the labels change. Each moved row counts twice, once negatively."""
+    moved = (before != after).nonzero()[0]
+    weights = block.weights_of(moved)
+    twice, labels = np.concatenate([moved, moved]), np.concatenate([after[moved], before[moved]])
+    return _tally(block, twice, labels, np.concatenate([weights, -weights]), k, anchor)
+
+
+def _tally(
+    block: Rows, index: Index, labels: Ints, weights: Floats, k: int, anchor: Floats
+) -> ClusterTotals:
+    weight: Any = np.bincount(labels, weights, k)
+    count: Any = weight if block.weights is None else np.bincount(labels, np.sign(weights), k)
+    return ClusterTotals(block.sums(index, labels, weights, k, anchor), weight, count)
+
+
+def cluster_means(rows: RowBlocks, labels: PerBlock, near: Floats) -> tuple[Floats, ClusterTotals]:
+    """Each cluster's mean to the last digit, summed about a point `near` it, and its totals."""
+    anchor = np.zeros(1) if rows.is_sparse else near
+    totals = rows.map_reduce(cluster_totals, labels, len(near), anchor).dense()
+    return totals.means(anchor, near), totals
+
+
+def means_and_shares(points: Floats, labels: Ints, k: int) -> tuple[Floats, Floats]:
+    """Each cluster's mean, or 0 if it is empty, and its share of these unweighted points."""
+    sizes = np.bincount(labels, minlength=k)
+    return sums_by_label(points, labels, k) / np.maximum(sizes, 1)[:, None], sizes / len(points)
+
+
+def weighted_errors(block: Rows, labels: Ints, centers: Floats) -> Floats:
+    """Each row's weight times its squared distance to its own center."""
+    errors = block.errors(centers, labels)
+    return errors if block.weights is None else errors * block.weights
+
+
+def inertia(block: Rows, labels: Ints, centers: Floats) -> float:
+    """The weighted sum of squared distances from the rows to their own centers."""
+    return float(weighted_errors(block, labels, centers).sum())
+
+
+@dataclass(frozen=True)
+class BoundingBox:
+    """The least and greatest value in each column."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def around(cls, points: Floats) -> BoundingBox:
+        """The box of some points; of none, a box that adds nothing."""
+        points = _quick_to_reduce(points)
+        return cls(points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf))
+
+    @classmethod
+    def around_observed(cls, points: Floats) -> BoundingBox:
+        """`around`, in float64 and with NaN left out."""
+        points = _quick_to_reduce(points)
+        low = np.fmin.reduce(points, axis=0, initial=np.inf)
+        high = np.fmax.reduce(points, axis=0, initial=-np.inf)
+        return cls(low.astype(np.float64), high.astype(np.float64))
+
+    def __add__(self, other: BoundingBox) -> BoundingBox:
+        return BoundingBox(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    @property
+    def radius(self) -> float:
+        """Half the longest side."""
+        return float((self.high / 2 - self.low / 2).max())
+
+    @property
+    def anchor(self) -> Floats:
+        """The point of the box nearest to zero.
+
+        Sums of differences from it lose no digits to a column's offset, and are never less
+        accurate than plain sums.
+        """
+        return np.clip(0, self.low, self.high)
+
+
+def _quick_to_reduce(points: Floats) -> Floats:
+    """Narrow tables reduce much faster along contiguous columns."""
+    return np.asfortranarray(points) if points.shape[1] < 16 else points
+
+
+def exact_box(block: Rows) -> BoundingBox:
+    """The box of all rows."""
+    if block.is_sparse:
+        return BoundingBox(
+            block.X.min(axis=0).toarray().ravel(), block.X.max(axis=0).toarray().ravel()
+        )
+    first, *rest = (
+        BoundingBox.around(block.read(tile)) for tile in tiles(len(block), block.n_columns)
+    )
+    return sum(rest, first)
+
+
+def rough_box(block: Rows) -> BoundingBox:
+    """The box of a few evenly spaced rows."""
+    few = slice(0, None, 1 + len(block) // 32)
+    if not block.is_sparse:
+        return BoundingBox.around(block.read(few))
+    X = block.subset(few)
+    low, high = np.full(block.n_columns, np.inf), np.full(block.n_columns, -np.inf)
+    has_zero = np.bincount(X.indices, minlength=block.n_columns) < X.shape[0]
+    low[has_zero] = high[has_zero] = 0
+    np.fmin.at(low, X.indices, X.data)
+    np.fmax.at(high, X.indices, X.data)
+    return BoundingBox(low, high)
+
+
+def summation_origin(rows: RowBlocks) -> Floats:
+    """A point to sum rows about: zero, unless dense rows lie so far from it as to lose digits."""
+    if rows.is_sparse:  # About zero, they stay sparse.
+        return np.zeros(1)
+    box = rows.map_reduce(rough_box)
+    is_far = np.abs(box.low).max() / HARMLESS_OFFSET > box.radius
+    return box.anchor if is_far else np.zeros(1)
+
+
+def mean_and_scatter(rows: RowBlocks, anchor: Floats) -> tuple[Floats, float, float]:
+    """The mean row, the weighted sum of squared distances from it, and the total weight."""
+    offsets, scatters, weights = map(np.array, zip(*rows.map_reduce(_scatter, anchor), strict=True))
+    offset = weights @ offsets / (weights.sum() or 1)
+    between_blocks = weights @ squared_norms(offsets - offset)
+    return anchor + offset, float(scatters.sum() + between_blocks), float(weights.sum())
+
+
+def _scatter(block: Rows, anchor: Floats) -> list[tuple[Floats, float, float]]:
+    """The block's mean less the anchor, its weighted squares about that mean, and its weight."""
+    labels = np.zeros(len(block), np.intp)
+    totals = cluster_totals(block, labels, 1, anchor).dense()
+    offset = totals.sums / (totals.weight[0] or 1)
+    return [(offset[0], inertia(block, labels, anchor + offset), totals.weight[0])]
+
+
+def order_by_size(sizes: Floats, centers: Floats) -> Ints:
+    """The order in which clusters are numbered: by falling size, ties broken by center."""
+    order = np.argsort(-sizes, kind="stable")
+    if np.diff(sizes[order]).all():
+        return order
+    varying = np.flatnonzero((centers != centers[0]).any(axis=0))[:TIE_COLUMNS]
+    return np.lexsort([*centers.T[varying[::-1]], -sizes])
+
+
+# --- Units in which squares of the data neither overflow nor vanish.
+
+
+# Squares of values within 2**±SAFE_EXPONENT leave room for weights and for sums over all rows.
+SAFE_EXPONENT = 400
+# Spreads this near to 1 leave room for differences that are very much smaller than the spread.
+PLAIN_EXPONENT = 100
+# A squared length this near to 1 is 1, but for the rounding of its sum.
+UNIT_ERROR = 1e-14
+
+
+def unit_for(box: BoundingBox, magnitude: float) -> float:
+    """A power of two to divide by, which is exact; 1 for all but extreme data.
+
+    `box` surrounds typical rows, and `magnitude` is the largest absolute value in any row.
+    """
+    spread = box.radius or magnitude
+    exponent = int(np.frexp(spread)[1])
+    exponent = exponent if exponent < -PLAIN_EXPONENT else 0
+    return 2.0 ** max(exponent, int(np.frexp(magnitude)[1]) - SAFE_EXPONENT)
+
+
+def unit_for_points(points: Floats) -> float:
+    """The unit for distances to a fitted model's points."""
+    # Most models show at a glance that they are plain, which keeps `predict` quick.
+    values = points.ravel(order="K")
+    with np.errstate(over="ignore"):
+        is_moderate = values @ values < 4.0**SAFE_EXPONENT
+    if is_moderate and np.abs(points[0] - points[-1]).max() > 2.0**-PLAIN_EXPONENT:
+        return 1.0
+    return unit_for(BoundingBox.around(points), max(points.max(), -points.min()))
+
+
+def in_unit(block: Rows, unit: float) -> Rows:
+    """One block's rows, divided by a power of two."""
+    return block if unit == 1 else block.divided(unit)
+
+
+def in_units(rows: RowBlocks, unit: float, weight_unit: float = 1.0) -> RowBlocks:
+    """The rows and their weights, divided by powers of two."""
+    if unit != 1:
+        rows = rows.map(in_unit, unit)
+    if weight_unit != 1:
+        rows = rows.map(lambda block: replace(block, weights=block.weights_of() / weight_unit))
+    return rows
+
+
+def normalized(block: Rows) -> Rows:
+    """The rows at length 1, but for those that are zero."""
+    if block.is_sparse:
+        with np.errstate(over="ignore"):
+            is_unit = np.abs(block.X.power(2).sum(axis=1) - 1) < UNIT_ERROR
+        if (is_unit | (np.diff(block.X.indptr) == 0)).all():  # As in TF-IDF. That spares a copy.
+            return block
+        largest = abs(block.X).max(axis=1).toarray().ravel()
+    else:
+        parts = tiles(len(block), 4 * block.n_columns)
+        largest = np.concatenate([np.abs(block.read(tile)).max(axis=1) for tile in parts])
+    moderate = block.divided(np.where(largest > 0, largest, 1))  # Its squares are in range.
+    origin = np.zeros((1, block.n_columns))
+    lengths = np.sqrt(moderate.errors(origin, np.zeros(len(block), np.int32)))
+    return moderate.divided(np.where(lengths > 0, lengths, 1))

@@ -1,1 +1,0 @@
-"""The scikit-learn contract: parameters, validation and fitted attributes."""

@@ -1,1 +1,0 @@
-"""What `plot` draws with. Importing this needs matplotlib."""

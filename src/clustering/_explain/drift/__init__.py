@@ -1,1 +1,0 @@
-"""Whether a segmentation still fits: what changed between two tables, beyond chance."""

@@ -1,1 +1,0 @@
-"""What sets each cluster apart. Start at `result.py`."""

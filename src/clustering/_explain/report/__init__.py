@@ -1,1 +1,0 @@
-"""The page to send to a colleague. `page.py` gathers it, and `page.html` lays it out."""

@@ -1,1 +1,0 @@
-"""Which clusters come back on other rows. Start at `refits.py`."""

@@ -1,0 +1,1 @@
+"""IHSK. Start at `textbook`, or follow a fit from `estimator`."""

@@ -1,0 +1,1 @@
+"""K-means. Start at `textbook`, or follow a fit from `estimator`."""

@@ -1,0 +1,1 @@
+"""Mean shift. Start at `textbook`, or follow a fit from `estimator`."""

@@ -1,0 +1,9 @@
+"""From format 2 to format 3, for a MeanShift."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def mean_shift_2_to_3(plain: dict[str, Any]) -> None:
+    """Convert the plain state in place."""

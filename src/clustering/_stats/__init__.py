@@ -1,1 +1,0 @@
-"""Statistics of columns that several algorithms need."""

@@ -1,0 +1,266 @@
+"""Dask's arrays and frames, as lists of partitions. Importing this needs the `dask` extra."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from dask import config
+from dask.array.core import Array
+from dask.base import compute, is_dask_collection
+from dask.delayed import Delayed, delayed
+from narwhals.dependencies import get_pandas, is_dask_dataframe
+from numpy.typing import DTypeLike
+
+from clustering._core.blocks import PerBlock
+from clustering._core.dask_blocks import DaskBlocks, chunks_of, stacked
+from clustering._core.types import Ints
+
+
+class InOurOrder(Array):
+    """A value for each row of a frame, in the order in which `partitions_of` gives the rows."""
+
+    @classmethod
+    def of(cls, array: Any) -> Any:
+        return cls(array.dask, array.name, array.chunks, array.dtype)
+
+
+def is_array(collection: Any) -> bool:
+    return hasattr(collection, "numblocks")
+
+
+def empty_like(collection: Any) -> Any:
+    """An array or a pandas frame with no rows, and the columns of a Dask one."""
+    if is_array(collection):
+        return np.empty((0, collection.shape[1]), collection.dtype)
+    from dask.dataframe.dispatch import make_meta
+
+    return make_meta(collection)
+
+
+def as_promised(collection: Any) -> Any:
+    """A frame whose partitions have just its columns, in their order; a series as it is.
+
+    Dask does not see to that: those of `(X - X.mean())[["a"]]` have all the columns of X.
+    """
+    if collection.ndim == 1:
+        return collection
+    names, meta = list(collection.columns), empty_like(collection)
+    return collection.map_partitions(operator.getitem, names, meta=meta, enforce_metadata=False)
+
+
+def partitions_of(collection: Any) -> tuple[list[Delayed], list[float]]:
+    """The parts of a collection, whole rows in each, and their lengths: NaN where unknown."""
+    if is_array(collection):
+        whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
+        return chunks_of(whole_rows), list(whole_rows.chunks[0])
+    # Dask's other ways to shuffle leave a partition's rows in a new order each time.
+    with config.set({"dataframe.shuffle.method": "tasks"}):
+        parts = _planned(as_promised(collection))
+    return parts, [np.nan] * len(parts)
+
+
+def _planned(frame: Any) -> list[Delayed]:
+    # Simplifying skips the columns that are not used. Optimizing would also merge small files,
+    # but our results must line up with the partitions that the caller sees. Lowering once
+    # settles the names of a shuffle on disk, which are random.
+    return frame.simplify().lower_completely().to_delayed(optimize_graph=False)
+
+
+def _is_in_our_order(values: Any) -> bool:
+    """A series is, as we plan its shuffles ourselves. Another array has been planned already."""
+    is_series = is_dask_collection(values) and not is_array(values)
+    return is_series or isinstance(values, InOurOrder)
+
+
+def refuse_misaligned(values: Any, frame: Any) -> None:
+    """Refuse values that go by the caller's order of rows, if a shuffle makes that not ours."""
+    if _is_in_our_order(values):
+        return
+    pairs = zip(partitions_of(frame)[0], _planned(as_promised(frame)), strict=True)
+    shuffled = [(ours, theirs) for ours, theirs in pairs if ours.key != theirs.key]
+    if not all(compute(*(delayed(_are_equal)(*pair) for pair in shuffled))):
+        raise ValueError(
+            "X has its rows in another order each time, as it can after a merge or a shuffle, so "
+            "labels, weights or examples by position do not line up with them. Give those as a "
+            "column of the Dask frame, or call X = X.persist() first."
+        )
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return first.reset_index(drop=True).equals(second.reset_index(drop=True))
+
+
+def _measured_partitions(collection: Any) -> tuple[list[Delayed], list[int]]:
+    """`partitions_of`, with a pass over the collection if that is the way to know the lengths."""
+    parts, lengths = partitions_of(collection)
+    if np.isnan(lengths).any():
+        lengths = list(compute(*map(delayed(len), parts)))
+    return parts, [int(length) for length in lengths]
+
+
+def lazy_vector(values: Any) -> Any:
+    """A Dask series or 1-D array, as an array whose chunks have known lengths."""
+    if values.ndim != 1:
+        raise ValueError("sample_weight and labels must have 1 dimension: one value for each row.")
+    parts, lengths = _measured_partitions(values)
+    # Only the lengths matter here: the type is whatever each part turns out to have.
+    arrays = [delayed(np.asanyarray)(part) for part in parts]
+    vector = stacked(arrays, [(length,) for length in lengths], float)
+    return InOurOrder.of(vector) if _is_in_our_order(values) else vector
+
+
+def gathered(values: Any) -> Any:
+    """A Dask series or array in memory, in the order in which we read rows."""
+    return np.concatenate(compute(*map(delayed(np.asarray), partitions_of(values)[0])))
+
+
+def take_lazy_rows(collection: Any, indices: Ints, take: Callable[[Any, Ints], Any]) -> Any:
+    """The rows at these rising positions, each left in its partition. `take` works on one."""
+    parts, lengths = _measured_partitions(collection)
+    starts = np.cumsum([0, *lengths])
+    groups = np.split(indices, indices.searchsorted(starts[1:-1]))
+    taken = [
+        delayed(take)(part, group - start)
+        for part, group, start in zip(parts, groups, starts[:-1], strict=True)
+    ]
+    if is_array(collection):
+        shapes = [(len(group), *collection.shape[1:]) for group in groups]
+        return stacked(taken, shapes, collection.dtype)
+    import dask.dataframe as dd
+
+    # `from_delayed` would make text of objects, and refuse booleans with gaps.
+    whole = delayed(list)(taken)
+    keys = [part.key for part in taken]
+    unknown_divisions = (None,) * (len(keys) + 1)
+    return dd.from_graph(dict(whole.dask), empty_like(collection), unknown_divisions, keys, "taken")
+
+
+# --- Lazy results that `assign` takes, on any Dask frame. Importing this needs the `dask` extra.
+#
+# Dask lines an array up with a frame by position, and cannot once its optimizer has rewritten the
+# frame, as it does after arithmetic, a sort or a merge. A shuffle would even reorder the rows
+# between the two. But `assign` also takes a function of the frame. So our arrays can be called, and
+# then give a series that is computed from the very partitions that it joins.
+
+
+# The name of our values while they sit among the caller's columns.
+VALUES = "__clustering_values"
+
+
+@dataclass
+class FrameBlocks(DaskBlocks):
+    """The blocks of a frame. What `map_concat` makes of them can become a column of it."""
+
+    frame: Any = None
+
+    def split(self, values: Any, name: str = "labels") -> PerBlock:
+        refuse_misaligned(values, self.frame)
+        return super().split(values, name)
+
+    def map_concat(
+        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
+    ) -> Any:
+        values = super().map_concat(task, *arguments, dtype=dtype, width=width)
+        if width:
+            return values
+        result = AssignableArray.of(values)
+        of_rows = self.on_any_part(task, *arguments)
+        if of_rows is None:
+            result.as_series = partial(_looked_up, self.frame, values)
+        else:
+            result.as_series = partial(_column, self.frame, of_rows, dtype)
+        return result
+
+
+class AssignableArray(InOurOrder):
+    """A lazy array with a value for each row of a frame."""
+
+    as_series: Callable[[], Any]
+
+    def __call__(self, target: Any) -> Any:
+        """The values as a column for `target`: that frame, or another with the same rows."""
+        if not is_dask_dataframe(target):
+            return np.asarray(self)
+        series = self.as_series()
+        if series.npartitions != target.npartitions:
+            raise ValueError(
+                f"These values are for a frame of {series.npartitions} partitions, but this one "
+                f"has {target.npartitions}. Assign them first, and repartition afterward."
+            )
+        return _column(target, _by_position, self.dtype, series)
+
+
+def _column(frame: Any, function: Callable[..., Any], dtype: DTypeLike, *others: Any) -> Any:
+    """A series of `function` of each partition, and of those of some other series.
+
+    It passes through a frame with all the columns. Otherwise Dask may shuffle once for us and again
+    for the columns that the caller goes on to use, each time into another order.
+    """
+    add = _AddValues(function, dtype)
+    meta = add(empty_like(frame))
+    added = frame.map_partitions(add, *others, meta=meta, enforce_metadata=False, token="values")
+    return added[VALUES]
+
+
+class _AddValues:
+    """Puts a function's values beside the columns of a partition."""
+
+    def __init__(self, function: Callable[..., Any], dtype: DTypeLike) -> None:
+        self.function, self.dtype, self.token = function, dtype, uuid4().hex
+
+    def __call__(self, part: Any, *others: Any) -> Any:
+        values = self.function(part, *others) if len(part) else ()
+        return part.assign(**{VALUES: np.asarray(values, self.dtype)})
+
+    def __dask_tokenize__(self) -> str:
+        """Dask would otherwise hash the whole model, and fail if it pickles in two ways."""
+        return self.token
+
+
+def _by_position(_: Any, values: Any) -> Any:
+    return values.to_numpy()
+
+
+def _looked_up(frame: Any, values: Any) -> Any:
+    """Values that hold only for the rows of a fit, as labels under size limits do.
+
+    They are gathered, and put in whatever order a shuffle now leaves the rows.
+    """
+    values, *hashes = compute(values, *map(delayed(_hashes), partitions_of(frame)[0]))
+    by_hash = values[np.concatenate(hashes).argsort(kind="stable")]
+
+    own = _column(frame, _hashes, np.uint64).to_frame()
+    # Unlike `repartition`, a reduction leaves Dask sure that what follows lines up with the frame.
+    whole = own.reduction(_same, meta=empty_like(own), split_every=False)
+    in_order = _column(whole, partial(_in_order_of_rows, by_hash), values.dtype)
+    row_numbers = _column(frame, _ones, int).cumsum()
+    return _column(frame, _by_row_number, values.dtype, row_numbers, in_order)
+
+
+def _hashes(part: Any) -> Any:
+    return get_pandas().util.hash_pandas_object(part, index=False).to_numpy()
+
+
+def _same(part: Any) -> Any:
+    return part
+
+
+def _in_order_of_rows(by_hash: Any, hashes: Any) -> Any:
+    """Each value at the place where its row's hash is. Equal rows keep their order."""
+    in_order = np.empty_like(by_hash)
+    in_order[hashes[VALUES].to_numpy().argsort(kind="stable")] = by_hash
+    return in_order
+
+
+def _ones(part: Any) -> Any:
+    return np.ones(len(part), int)
+
+
+def _by_row_number(_: Any, row_numbers: Any, values: Any) -> Any:
+    return values.to_numpy()[row_numbers.to_numpy(int) - 1]
