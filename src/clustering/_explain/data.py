@@ -592,9 +592,11 @@ class Result(PickledByPublicName, Printable):
             plain = self._from_unnumbered(plain)
         else:
             refuse_newer_format(found, type(self).__name__)
+        if found is None or found <= 3:
+            plain = _migrations.format_3_to_4(plain, type(self).__name__)
         vars(self).update(from_plain(plain))
 
     @staticmethod
     def _from_unnumbered(state: dict[str, Any]) -> dict[str, Any]:
-        """Today's plain fields, from those of a pickle that has no format number."""
+        """Format 3's plain fields, from those of a pickle that has no format number."""
         return state

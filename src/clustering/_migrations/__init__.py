@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from clustering._core.model import TAG, from_plain, to_plain
+from clustering._migrations import delivering, ihsk, kmeans, mean_shift, profile, tables
 from clustering._migrations.ihsk import ihsk_2_to_3
 from clustering._migrations.kmeans import kmeans_2_to_3
 from clustering._migrations.mean_shift import mean_shift_2_to_3
@@ -17,7 +18,13 @@ from clustering._tables.frames import is_lazy
 
 # Raise this when released state changes its meaning, and convert the older state in
 # `from_pickle_state`.
-PICKLE_FORMAT = 3
+PICKLE_FORMAT = 4
+
+_PARTS = delivering, ihsk, kmeans, mean_shift, profile, tables
+# The old and new names of fields, under format 3's tag of a record or the name of a public class.
+RENAMED_IN_4 = {tag: names for part in _PARTS for tag, names in part.RENAMED_IN_4.items()}
+# What else changed, as a function of the renamed fields.
+RESHAPED_IN_4 = {tag: change for part in _PARTS for tag, change in part.RESHAPED_IN_4.items()}
 
 UP_FROM_2 = {"IHSK": ihsk_2_to_3, "KMeans": kmeans_2_to_3, "MeanShift": mean_shift_2_to_3}
 
@@ -42,8 +49,23 @@ def from_pickle_state(
     if found <= 2:
         UP_FROM_2[estimator](plain)
         schema_2_to_3(plain)
+    if found <= 3:
+        ours = {name: plain.pop(name) for name in list(plain) if _is_ours(name)}
+        plain |= format_3_to_4(ours, estimator)
     state = {name: from_plain(value) if _is_ours(name) else value for name, value in plain.items()}
     return state | {name: value for name, value in defaults.items() if name not in state}
+
+
+def format_3_to_4(plain: Any, public_class: str | None = None) -> Any:
+    """Rename and reshape every record in a plain value, the innermost first."""
+    if type(plain) in (list, tuple):
+        return type(plain)(map(format_3_to_4, plain))
+    if type(plain) is not dict:
+        return plain
+    tag = plain.get(TAG, public_class)
+    new_names = RENAMED_IN_4.get(tag, {})
+    renamed = {new_names.get(name, name): format_3_to_4(value) for name, value in plain.items()}
+    return RESHAPED_IN_4[tag](renamed) if tag in RESHAPED_IN_4 else renamed
 
 
 def refuse_newer_format(found: int, what: str) -> None:

@@ -6,6 +6,7 @@ freedom, in which all clusters have the same variances.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -80,3 +81,7 @@ def _variances_and_loadings(precision: Floats) -> tuple[Floats, Floats]:
     deviations = np.sqrt(covariance.diagonal())
     spreads, axes = np.linalg.eigh(covariance / np.outer(deviations, deviations))
     return deviations**2, axes[:, 1:] * np.sqrt(spreads[1:] - spreads[0])
+
+
+RENAMED_IN_4: dict[str, dict[str, str]] = {}
+RESHAPED_IN_4: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {}

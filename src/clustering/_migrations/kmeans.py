@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,3 +18,7 @@ def kmeans_2_to_3(plain: dict[str, Any]) -> None:
     elif plain.get("_sizes") is None and "labels_" in plain:  # Format 1 had no sizes.
         sizes = np.bincount(plain["labels_"], minlength=len(plain["cluster_centers_"]))
         plain["_sizes"] = sizes.astype(np.float64)
+
+
+RENAMED_IN_4: dict[str, dict[str, str]] = {}
+RESHAPED_IN_4: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,3 +32,7 @@ def _overview(schema: Any, support: Any) -> Overview:
     """Format 2 kept neither the gaps nor which columns restate others."""
     n = schema.n_columns
     return Overview.of(schema, support, restates=np.arange(n), gap_shares=np.full(n, np.nan))
+
+
+RENAMED_IN_4: dict[str, dict[str, str]] = {}
+RESHAPED_IN_4: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {}
