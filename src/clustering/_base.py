@@ -5,11 +5,13 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -35,10 +37,18 @@ from clustering._tables.schema import Schema
 class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
     """Base of the estimators, which fit within `_drafting` and take new rows from `_reading`."""
 
+    # What each parameter may be. Those that depend on X, or on one another, are checked apart.
+    _constraints: ClassVar[dict[str, Constraint]]
+
     verbose: int
     _model: Model
     # None until `fit`, as for code that assigns `cluster_centers_` in place of fitting.
     _schema: Schema | None = None
+
+    def _checked_parameters(self) -> SimpleNamespace:
+        """The parameters that `_constraints` lists, as plain Python values."""
+        constraints = self._constraints.items()
+        return SimpleNamespace(**{k: each.check(k, getattr(self, k)) for k, each in constraints})
 
     def _label(self, table: Table) -> Any:
         """Each row's cluster."""
@@ -188,14 +198,64 @@ def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def check_integer(name: str, value: Any, least: int, alternative: str = "") -> int:
+@dataclass(frozen=True)
+class Constraint:
+    """The values that a parameter may take. `a | b` allows those of either."""
+
+    description: str
+    allows: Callable[[Any], bool]
+    # To a plain Python value, as arithmetic on an `np.int8` would overflow.
+    convert: Callable[[Any], Any] = lambda value: value
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return the plain value, or raise an error that says what is allowed."""
+        if not self.allows(value):
+            raise ParameterError(name, value, self.description)
+        return self.convert(value)
+
+    def __or__(self, other: Constraint) -> Constraint:
+        return Constraint(
+            f"{self.description} or {other.description}",
+            lambda value: self.allows(value) or other.allows(value),
+            lambda value: (self if self.allows(value) else other).convert(value),
+        )
+
+
+NONE = Constraint("None", lambda value: value is None)
+BOOLEAN = Constraint("True or False", lambda value: isinstance(value, bool | np.bool_), bool)
+
+
+def integer_from(least: int) -> Constraint:
+    """An integer of at least `least`."""
+    return Constraint(f"an integer >= {least}", lambda n: is_integer(n) and n >= least, int)
+
+
+def number_in(low: float, high: float, brackets: str = "[]") -> Constraint:
+    """A number in an interval. `brackets` says which ends belong to it, as in "(]"."""
+
+    def allows(value: Any) -> bool:
+        is_above = is_number(value) and (value >= low if brackets[0] == "[" else value > low)
+        return is_above and (value <= high if brackets[1] == "]" else value < high)
+
+    return Constraint(f"a number in {brackets[0]}{low}, {high}{brackets[1]}", allows, float)
+
+
+def one_of(*options: str) -> Constraint:
+    """One of some strings."""
+    description = ("one of " if len(options) > 1 else "") + ", ".join(map(repr, options))
+    return Constraint(description, lambda value: isinstance(value, str) and value in options, str)
+
+
+def check_integer(name: str, value: Any, least: int, alternative: str = "") -> int:  # TEMP
     """`value`, if it is an integer of at least `least`."""
     if not (is_integer(value) and value >= least):
         raise ParameterError(name, value, f"{alternative}an integer >= {least}")
     return int(value)
 
 
-def check_number(name: str, value: Any, low: float, high: float, brackets: str = "[]") -> float:
+def check_number(
+    name: str, value: Any, low: float, high: float, brackets: str = "[]"
+) -> float:  # TEMP
     """`value`, if it lies in the interval; `brackets` says which ends belong to it."""
     above = is_number(value) and (value >= low if brackets[0] == "[" else value > low)
     if not (above and (value <= high if brackets[1] == "]" else value < high)):
@@ -203,14 +263,16 @@ def check_number(name: str, value: Any, low: float, high: float, brackets: str =
     return float(value)
 
 
-def check_choice(name: str, value: Any, options: Collection[str], alternative: str = "") -> str:
+def check_choice(
+    name: str, value: Any, options: Collection[str], alternative: str = ""
+) -> str:  # TEMP
     """`value`, if it is one of the options."""
     if not (isinstance(value, str) and value in options):
         raise ParameterError(name, value, f"{alternative}one of {', '.join(map(repr, options))}")
     return str(value)
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: Any) -> bool:  # TEMP
     """`value`, if it is a Boolean."""
     if not isinstance(value, bool | np.bool_):
         raise ParameterError(name, value, "True or False")
