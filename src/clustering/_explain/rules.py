@@ -79,10 +79,10 @@ def rules(model: Any, X: Any, *, max_rules: int | None = None, sample_weight: An
     if max_rules is not None:
         max_rules = check_integer("max_rules", max_rules, 1)
     labeled = LabeledTable.of(model, X, "rules", sample_weight)
-    return rules_of(labeled.own_columns(), labeled.support, max_rules)
+    return fit_rules(labeled.own_columns(), labeled.support, max_rules)
 
 
-def rules_of(groups: GroupedTable, support: Bools | None, max_rules: int | None = None) -> Rules:
+def fit_rules(groups: GroupedTable, support: Bools | None, max_rules: int | None = None) -> Rules:
     """The rules of a table that is read and labeled already, in the columns of any `support`."""
     _check_counts(len(groups.clusters), max_rules)
     candidates = _candidates(groups, support)
@@ -164,7 +164,7 @@ def _weigh(block: Rows, codes: Ints, made: tuple[Rule, ...], columns: Ints, k: i
 MAX_PRINTED_LEVELS = 8
 
 
-class Line(NamedTuple):
+class RuleSummary(NamedTuple):
     """One rule in words. `cluster` is a position among the clusters."""
 
     cluster: int
@@ -277,7 +277,7 @@ class Rules(Result):
         table = X if as_sparse(X, False) is None else X.tocsr()
         return take_columns(table, np.array(positions or [0]))
 
-    def _lines(self, max_levels: int | None = MAX_PRINTED_LEVELS) -> list[Line]:
+    def _summaries(self, max_levels: int | None = MAX_PRINTED_LEVELS) -> list[RuleSummary]:
         """The rules by cluster, and the widest first."""
         lines = []
         for rule, shares in zip(self._rules, self._shares, strict=True):
@@ -285,8 +285,10 @@ class Rules(Result):
             coverage, right = shares.sum().round(12), shares[rule.cluster]
             purity = right / shares.sum() if coverage else np.nan
             of_cluster = right / self._shares[:, rule.cluster].sum()
-            lines.append(Line(rule.cluster, phrases, coverage, purity, of_cluster))
+            lines.append(RuleSummary(rule.cluster, phrases, coverage, purity, of_cluster))
         return sorted(lines, key=lambda line: (line.cluster, -line.coverage))
+
+    _lines = _summaries  # TEMP
 
     def _notes(self) -> list[str]:
         """What a reader must know beside the rules' own words."""
@@ -307,7 +309,7 @@ class Rules(Result):
         return [f"{note}: {', '.join(items)}" for note, items in notes.items() if items]
 
     def _frame_columns(self) -> dict[str, Any]:
-        lines = self._lines(max_levels=None)
+        lines = self._summaries(max_levels=None)
         clusters = labels_or_names(self.clusters, self.cluster_names)
         return {
             "cluster": clusters[[line.cluster for line in lines]],
@@ -319,7 +321,7 @@ class Rules(Result):
 
     def _printouts(self) -> list[Printout]:
         cells, previous = [], None
-        for line in self._lines():
+        for line in self._summaries():
             name = "" if line.cluster == previous else self.cluster_names[line.cluster]
             cells.append(
                 (name, format_percent(line.coverage), format_percent(line.purity), line.text)
@@ -503,3 +505,7 @@ def _number(value: float) -> str:
 
 def _clock(time: dt.time) -> str:
     return time.isoformat("auto" if time.second or time.microsecond else "minutes")
+
+
+Line = RuleSummary  # TEMP
+rules_of = fit_rules  # TEMP
