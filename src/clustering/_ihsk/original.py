@@ -41,7 +41,7 @@ MIN_VARIANCE = 1e-12
 
 
 @dataclass(frozen=True)
-class Solution:
+class OriginalSolution:
     """The selected columns, the min-max centers in them, and the sample's labels."""
 
     columns: Ints
@@ -92,7 +92,7 @@ def original_ihsk(
     excess[varying] = _excess_relevance(canonical, best.labels, k)
     screened = screen(canonical, np.zeros(len(varying), int))
     return FitResult(
-        model=NearestCenter(landmarks, max(end.inertia / whole.weight / width, MIN_VARIANCE)),
+        model=NearestCenterModel(landmarks, max(end.inertia / whole.weight / width, MIN_VARIANCE)),
         centers=centers,
         labels=labels,
         support=support,
@@ -109,7 +109,7 @@ def original_ihsk(
 def _one_point(point: Floats, k: int) -> FitResult:
     """The result for a table whose rows are all equal."""
     model, support = (
-        NearestCenter(PrototypeModel.at_centers(point[None]), 1),
+        NearestCenterModel(PrototypeModel.at_centers(point[None]), 1),
         np.zeros(len(point), bool),
     )
     importances = as_importances(np.zeros(len(point)), support)
@@ -123,7 +123,7 @@ def _solve(
     settings: Settings,
     rng: Generator,
     progress: Progress,
-) -> Solution:
+) -> OriginalSolution:
     """Search, and run k-means on the fittest harmony's columns; on all, if no harmony is valid."""
     columns, labels = np.arange(points.shape[1]), None
     fitness = 0.0
@@ -147,7 +147,9 @@ def _solve(
     else:
         start, _ = means_and_shares(selected, labels, k)
     end = lloyd(rows, space, start, settings.max_iter).assignment
-    return Solution(columns, end.centers, np.concatenate(end.labels), fitness, history.clip(0))
+    return OriginalSolution(
+        columns, end.centers, np.concatenate(end.labels), fitness, history.clip(0)
+    )
 
 
 def _canonical(points: Floats) -> Floats:
@@ -157,7 +159,7 @@ def _canonical(points: Floats) -> Floats:
     return points * np.where(first < 0, -1, 1) + 0.0  # −0 + 0 is 0.
 
 
-def _compare(points: Floats, solutions: dict[int, Solution]) -> dict[int, float]:
+def _compare(points: Floats, solutions: dict[int, OriginalSolution]) -> dict[int, float]:
     """Each solution's Calinski-Harabasz score, on the columns that half of them select."""
     votes = np.bincount(np.concatenate([found.columns for found in solutions.values()]))
     agreed = points[:, np.flatnonzero(votes >= min(len(solutions) / 2, votes.max()))]
@@ -476,7 +478,7 @@ REACH = 1e6
 
 
 @dataclass(frozen=True, eq=False)
-class NearestCenter(ProbabilisticModel, tag="ihsk.nearest_center"):
+class NearestCenterModel(ProbabilisticModel, tag="ihsk.nearest_center"):
     """Clusters are taken as equally large, round Gaussians in the landmarks' view."""
 
     landmarks: PrototypeModel
@@ -501,3 +503,6 @@ class NearestCenter(ProbabilisticModel, tag="ihsk.nearest_center"):
         points = projected(block, self.landmarks.view).read().clip(-REACH, REACH)
         centers = self.landmarks.points[self.landmarks.labels.argsort()]
         return squared_distances(points, centers) / self.variance
+
+
+NearestCenter = NearestCenterModel  # TEMP

@@ -38,7 +38,7 @@ SET_COLUMNS, CLOUD_TESTS = 32, 8
 # Of the numbers that are in no set, this many are tried for a valley.
 LONE_COLUMNS = 128
 # The search takes this many columns at most. Its clusters then select among all columns.
-SEARCH_COLUMNS = 256
+MAX_SEARCH_COLUMNS = 256
 # Beside clouds, this many other columns are searched, as a valley may be too shallow to prove.
 CLOUD_RIVALS = 4
 
@@ -47,32 +47,49 @@ class Verdict(Enum):
     """What a table holds."""
 
     CLUSTERS = "clusters"
-    CLOUD = "one continuous cloud"
+    GAUSSIAN_COPULA = "one continuous cloud"
     INDEPENDENT = "independent columns"
+    CLOUD = GAUSSIAN_COPULA  # TEMP
 
 
-class Screen(NamedTuple):
+class ScreenResult(NamedTuple):
     """What screening found. Columns are named by their positions in the caller's table."""
 
     # The columns to search.
     columns: Ints
     # Sets of columns that hold clusters, and sets that are one cloud. The strongest come first.
-    groups: list[Ints]
-    clouds: list[Ints]
+    clustered_sets: list[Ints]
+    copula_sets: list[Ints]
     # For every column, the one that it restates, or else itself. A formula names its main part.
-    restates: Ints
+    redundant_with: Ints
     # Columns with a valley that no other column bears out. To search them or not was a guess.
-    doubtful: Ints
+    ambiguous: Ints
 
     @property
     def verdict(self) -> Verdict:
         """Whether there are clusters, and if not, what there is."""
-        if self.groups:
+        if self.clustered_sets:
             return Verdict.CLUSTERS
-        return Verdict.CLOUD if self.clouds else Verdict.INDEPENDENT
+        return Verdict.GAUSSIAN_COPULA if self.copula_sets else Verdict.INDEPENDENT
+
+    @property  # TEMP
+    def groups(self) -> list[Ints]:
+        return self.clustered_sets
+
+    @property  # TEMP
+    def clouds(self) -> list[Ints]:
+        return self.copula_sets
+
+    @property  # TEMP
+    def restates(self) -> Ints:
+        return self.redundant_with
+
+    @property  # TEMP
+    def doubtful(self) -> Ints:
+        return self.ambiguous
 
 
-def screen(values: Floats, n_levels: Ints) -> Screen:
+def screen(values: Floats, n_levels: Ints) -> ScreenResult:
     """Screen a sample of rows in random order.
 
     `values` is (n, d), in the caller's units, with NaN for a gap. A category has `n_levels` above
@@ -82,7 +99,7 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     # The tests number the columns as the shortlist does. `in_table` leads back to the caller's.
     in_table, columns = shortlist(values, n_levels)
     if not len(in_table):
-        return Screen(in_table, [], [], restates, doubtful=in_table)
+        return ScreenResult(in_table, [], [], restates, ambiguous=in_table)
     column_level = LEVEL / values.shape[1]
 
     # 1. Link the columns that depend on each other.
@@ -112,12 +129,12 @@ def screen(values: Floats, n_levels: Ints) -> Screen:
     groups, doubtful = trusted_and_doubtful(values, groups, sets_of_one, has_clouds=bool(clouds))
 
     others = in_table[np.setdiff1d(left, loners)]
-    searched = _worth_searching(groups, clouds, others)[:SEARCH_COLUMNS]
+    searched = _worth_searching(groups, clouds, others)[:MAX_SEARCH_COLUMNS]
     has_choice = values.shape[1] > 1  # To use the only column is no guess.
-    return Screen(searched, groups, clouds, restates, _joined(doubtful if has_choice else []))
+    return ScreenResult(searched, groups, clouds, restates, _joined(doubtful if has_choice else []))
 
 
-def originals(values: Floats, n_levels: Ints) -> Ints:
+def find_redundancies(values: Floats, n_levels: Ints) -> Ints:
     """For every column, the one that alone tells it, or else itself. See `screen`."""
     restates = np.arange(values.shape[1])
     in_table, columns = shortlist(values, n_levels)
@@ -350,7 +367,7 @@ def varying_columns(box: BoundingBox) -> Ints:
     return np.flatnonzero((box.high - box.low > ROUNDING * size) & (box.high > box.low))
 
 
-def bulk(values: Floats, typical: Floats) -> BoundingBox:
+def range_without_outliers(values: Floats, typical: Floats) -> BoundingBox:
     """The box of the values that are no gross outliers among some `typical` rows.
 
     One sentinel would otherwise set a column's range, and flatten all else in it. An outlier is
@@ -372,6 +389,13 @@ def min_max(box: BoundingBox, columns: Ints) -> Projection:
     return Projection(columns, origin=low / 2 + high / 2, scale=high - low)
 
 
-def rounded(points: Floats) -> Floats:
+def quantize(points: Floats) -> Floats:
     """Min-max points, to the resolution of a search."""
     return np.rint(points * RESOLUTION) / RESOLUTION
+
+
+Screen = ScreenResult  # TEMP
+SEARCH_COLUMNS = MAX_SEARCH_COLUMNS  # TEMP
+originals = find_redundancies  # TEMP
+bulk = range_without_outliers  # TEMP
+rounded = quantize  # TEMP
