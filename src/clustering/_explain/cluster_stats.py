@@ -144,6 +144,23 @@ class ClusterStats(Record, tag="findings"):
         ranked = self.traits.strongest_of_each(cluster, strengths, families)
         return ranked[strengths[ranked] >= MIN_STRENGTH_SHARE * strengths.max()]
 
+    of_inputs = of_seen  # TEMP
+    of_outcomes = of_unseen  # TEMP
+
+    @property  # TEMP
+    def quantiles(self) -> Ranges:
+        return self.ranges
+
+    @property  # TEMP
+    def redundant_with(self) -> Ints:
+        return self.restates
+
+    @property  # TEMP
+    def is_significant(self) -> Bools:
+        return self.is_beyond_chance
+
+    top_traits = worth_telling  # TEMP
+
 
 def _from_a_sample(groups: GroupedTable, traits: Traits) -> tuple[Ranges, Ints]:
     """The columns' ranges, and the one that each restates. Words and sparse tables have neither."""
@@ -241,6 +258,33 @@ class Traits(Record, tag="traits"):
 
     def _arrays(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
+
+    @property  # TEMP
+    def kind(self) -> Ints:
+        return self.question
+
+    is_kind = asking  # TEMP
+
+    @property  # TEMP
+    def observed(self) -> Floats:
+        return self.known
+
+    @property  # TEMP
+    def stds(self) -> Floats:
+        return self.spreads
+
+    @property  # TEMP
+    def overall_std(self) -> Floats:
+        return self.spread
+
+    @property  # TEMP
+    def overall_mean(self) -> Floats:
+        return self.overall
+
+    explained_variance = between_share  # TEMP
+    strongest_per_group = strongest_of_each  # TEMP
+    evaluate = measure  # TEMP
+    standardize = standardized  # TEMP
 
 
 def coordinates(groups: GroupedTable) -> Traits:
@@ -406,6 +450,10 @@ class Ranges(Record, tag="ranges"):
             sampled=np.min([part.sampled for part in parts], axis=0),
         )
 
+    @property  # TEMP
+    def by_cluster(self) -> Floats:
+        return self.of_clusters
+
 
 class SortedColumns(NamedTuple):
     """Each column's values, rising and with its gaps last, and the share of its weight so far.
@@ -551,3 +599,7 @@ def _share_of_others(traits: Traits) -> Floats:
 def _critical_z(n_traits: int) -> float:
     """The standard errors that the best of so many traits passes only in FALSE_ALARMS of cases."""
     return float(stats.norm.isf(FALSE_ALARMS / 2 / max(n_traits, 1)))
+
+
+coordinate_traits = coordinates  # TEMP
+require_traits = refusing_none  # TEMP

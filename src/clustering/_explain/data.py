@@ -148,6 +148,15 @@ class LabeledTable:
         table = read_raw(X, schema, self.user, self.sample_weight)
         return GroupedTable.of(table, self.labels, self.model, names)
 
+    @property  # TEMP
+    def X_full(self) -> Any:
+        return self.whole
+
+    input_columns = own_columns  # TEMP
+    transformed_columns = as_clustered  # TEMP
+    descriptive_tables = descriptions  # TEMP
+    group = grouped  # TEMP
+
 
 def seen_columns(model: Any, X: Any) -> Any:
     """Of a frame that has more columns, those that the model was fitted on, in that order."""
@@ -216,6 +225,14 @@ class RowSample(NamedTuple):
     def stands_for(self) -> Floats:
         """The weight in the whole table that each row stands for. Weigh any estimate by it."""
         return self.weights / self.chances
+
+    @property  # TEMP
+    def inclusion_probs(self) -> Floats:
+        return self.chances
+
+    @property  # TEMP
+    def design_weights(self) -> Floats:
+        return self.stands_for
 
 
 @dataclass(frozen=True)
@@ -357,6 +374,22 @@ class GroupedTable:
         with thread_pool():
             parts = self.rows.map_reduce(_sample, self.codes, columns, chances)
         return RowSample(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property  # TEMP
+    def n_rows(self) -> int:
+        return self.n
+
+    @property  # TEMP
+    def observed(self) -> Floats:
+        return self.known
+
+    @property  # TEMP
+    def within_ss(self) -> Floats:
+        return self.within
+
+    @property  # TEMP
+    def total_ss(self) -> Floats:
+        return self.total
 
 
 def or_one(divisors: Floats) -> Floats:
@@ -600,3 +633,9 @@ class Result(PickledByPublicName, Printable):
     def _from_unnumbered(state: dict[str, Any]) -> dict[str, Any]:
         """Format 3's plain fields, from those of a pickle that has no format number."""
         return state
+
+
+PublicResult = Result  # TEMP
+select_fitted_columns = seen_columns  # TEMP
+read_table = read_raw  # TEMP
+one_if_zero = or_one  # TEMP

@@ -223,3 +223,13 @@ def _branches(step: Any) -> list[tuple[str, Any, Any]]:
 def _one_column(X: Any, column: str | int) -> Any:
     position = (column_names(X) or []).index(column) if isinstance(column, str) else column
     return np.asarray(take_columns(X, np.array([position]))).ravel()
+
+
+unique_labels = distinct  # TEMP
+merge_noise_labels = with_one_noise_label  # TEMP
+cluster_names_of = names_of  # TEMP
+contingency_table = overlaps  # TEMP
+pipeline_steps = steps_of  # TEMP
+unfreeze = thawed  # TEMP
+apply_steps = transformed  # TEMP
+feature_names_out = names_after  # TEMP

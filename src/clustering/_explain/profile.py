@@ -501,3 +501,11 @@ def worth_telling(findings: ClusterStats, n_levels: int) -> list[int]:
         if len(levels) == 2:  # They mirror each other, and the rarer is the news: churn = yes.
             own.remove(max(levels, key=traits.overall.__getitem__))
     return [trait for own in of_column.values() for trait in own[:n_levels]]
+
+
+trait_title = title  # TEMP
+format_trait = title_of  # TEMP
+format_values = worded  # TEMP
+format_range = span  # TEMP
+confidence_intervals = intervals  # TEMP
+top_outcomes = worth_telling  # TEMP
