@@ -1,4 +1,8 @@
-"""What the three estimators share: an all-or-nothing fit, progress, and the pickle format."""
+"""scikit-learn's contract, as the three estimators share it.
+
+`Clusterer` has the all-or-nothing fit, the reading of tables, `predict`, progress and pickling.
+Below it are the constraints on parameters, and the meaning of `n_clusters`.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Integral, Real
 from types import SimpleNamespace
@@ -119,8 +123,7 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
 
     @contextmanager
     def _progress(self) -> Iterator[Progress]:
-        is_flag = isinstance(self.verbose, bool | np.bool_)
-        is_wanted = self.verbose if is_flag else check_integer("verbose", self.verbose, 0)
+        is_wanted = (integer_from(0) | BOOLEAN).check("verbose", self.verbose)
         if not is_wanted or sys.stderr is None:  # A program with no console has nowhere to draw.
             yield no_progress
             return
@@ -180,22 +183,7 @@ def restore_units(value: float, unit: float, weight_unit: float = 1.0) -> float:
         return float(np.ldexp(value, exponent))
 
 
-# --- Checks of parameters, with errors that give the allowed range.
-
-
-class ParameterError(ValueError, TypeError):
-    """A parameter is of the wrong type or out of range. scikit-learn's is of both kinds too."""
-
-    def __init__(self, name: str, value: object = None, allowed: str = "") -> None:
-        super().__init__(f"{name} must be {allowed}; got {value!r}." if allowed else name)
-
-
-def is_integer(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+# --- Constraints on parameters ---
 
 
 @dataclass(frozen=True)
@@ -219,6 +207,21 @@ class Constraint:
             lambda value: self.allows(value) or other.allows(value),
             lambda value: (self if self.allows(value) else other).convert(value),
         )
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter is of the wrong type or out of range. scikit-learn's is of both kinds too."""
+
+    def __init__(self, name: str, value: object = None, allowed: str = "") -> None:
+        super().__init__(f"{name} must be {allowed}; got {value!r}." if allowed else name)
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 NONE = Constraint("None", lambda value: value is None)
@@ -285,11 +288,12 @@ def random_generator(random_state: Any) -> Generator:
         return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
     if isinstance(random_state, Generator):
         return random_state
-    others = "None, a RandomState, a Generator or "
-    return np.random.default_rng(check_integer("random_state", random_state, 0, others))
+    allowed = "None, a RandomState, a Generator or an integer >= 0"
+    seed = replace(integer_from(0), description=allowed).check("random_state", random_state)
+    return np.random.default_rng(seed)
 
 
-# --- The parameter `n_clusters`: one count, counts to choose among, or "auto".
+# --- The parameter `n_clusters`: one count, counts to choose among, or "auto" ---
 
 
 # "auto" always tries these, and widens no further than AUTO_LIMIT.
@@ -307,7 +311,7 @@ def read_candidates(n_clusters: Any, n_rows: int, auto_limit: int = AUTO_LIMIT) 
         counts = [k for k in AUTO_COUNTS if k < n_rows] or [n_rows]
         widest = min(auto_limit, n_rows // MIN_ROWS_PER_CLUSTER)
         return Candidates(counts, max(counts[-1], widest))
-    counts = _listed(n_clusters)
+    counts = _explicit_counts(n_clusters)
     if counts[-1] > n_rows:
         raise ValueError(
             f"n_samples={n_rows} should be >= n_clusters={counts[-1]}. "
@@ -324,8 +328,8 @@ def best_at_limit(best: int) -> str:
     )
 
 
-def _listed(n_clusters: Any) -> list[int]:
-    """The caller's own counts, rising."""
+def _explicit_counts(n_clusters: Any) -> list[int]:
+    """The caller's own counts, in ascending order."""
     counts, least = [n_clusters], 1
     if isinstance(n_clusters, Iterable):
         counts, least = list(islice(n_clusters, MAX_CANDIDATES + 1)), 2

@@ -1,4 +1,4 @@
-"""A table of text, laid out for a terminal or for Jupyter, and the base of what prints as one."""
+"""Text for people: printed tables, numbers, and the wording that errors and warnings share."""
 
 from __future__ import annotations
 
@@ -16,6 +16,32 @@ import numpy as np
 
 # A printout stops after this many clusters. `to_frame` has them all.
 MAX_LISTED_CLUSTERS = 60
+
+
+class Printable(ABC):
+    """What prints as one table or a few, in a terminal and in Jupyter, and has `to_frame`."""
+
+    @abstractmethod
+    def _printouts(self) -> list[Printout]:
+        """The tables to print."""
+
+    @abstractmethod
+    def _frame_columns(self) -> dict[str, Any]:
+        """The columns of `to_frame`, by name."""
+
+    def to_frame(self) -> Any:
+        """Return the table as a pandas DataFrame."""
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise ImportError("to_frame needs pandas. Run: pip install pandas") from error
+        return pd.DataFrame(self._frame_columns())
+
+    def __repr__(self) -> str:
+        return "\n\n".join(printout.text() for printout in self._printouts())
+
+    def _repr_html_(self) -> str:
+        return "\n".join(printout.html() for printout in self._printouts())
 
 
 @dataclass(frozen=True)
@@ -70,32 +96,6 @@ class Printout:
             _add_text(row, tag, cell, style=f"text-align: {side}")
 
 
-class Printable(ABC):
-    """What prints as one table or a few, in a terminal and in Jupyter, and has `to_frame`."""
-
-    @abstractmethod
-    def _printouts(self) -> list[Printout]:
-        """The tables to print."""
-
-    @abstractmethod
-    def _frame_columns(self) -> dict[str, Any]:
-        """The columns of `to_frame`, by name."""
-
-    def to_frame(self) -> Any:
-        """Return the table as a pandas DataFrame."""
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas. Run: pip install pandas") from error
-        return pd.DataFrame(self._frame_columns())
-
-    def __repr__(self) -> str:
-        return "\n\n".join(printout.text() for printout in self._printouts())
-
-    def _repr_html_(self) -> str:
-        return "\n".join(printout.html() for printout in self._printouts())
-
-
 def note_on_hidden_clusters(n_clusters: int) -> list[str]:
     """The note for a printout that stops at MAX_LISTED_CLUSTERS; none if it has them all."""
     n_hidden = n_clusters - MAX_LISTED_CLUSTERS
@@ -111,7 +111,7 @@ def _add_text(parent: Element, tag: str, text: str, **attributes: Any) -> None:
         dollar.text, dollar.tail = "$", rest
 
 
-# --- Numbers and shares as a reader wants them.
+# --- Numbers ---
 
 
 LEAST_DIGITS = 3
@@ -148,10 +148,10 @@ def format_number(value: float, digits: int = LEAST_DIGITS) -> str:
 def digits_to_tell_apart(a: float, b: float) -> int:
     """The digits that show two of the difference between a and b."""
     size = max(abs(a), abs(b))
-    half_gap = abs(a / 2 - b / 2)  # The whole gap might overflow.
-    if not half_gap > ROUNDING * size:
+    half_difference = abs(a / 2 - b / 2)  # The whole difference might overflow.
+    if not half_difference > ROUNDING * size:
         return LEAST_DIGITS
-    shared_digits = int(np.log10(size / half_gap / 2))
+    shared_digits = int(np.log10(size / half_difference / 2))
     return max(LEAST_DIGITS, shared_digits + 2)
 
 
@@ -167,7 +167,7 @@ def format_aligned(values: Sequence[float]) -> list[str]:
     return ["" if np.isnan(x) else f"{round(x, decimals) + 0:.{decimals}f}" for x in values]
 
 
-# --- Users' text, made fit for one cell of a table.
+# --- Users' text ---
 
 
 # Unicode's categories of characters that take no room: combining marks and format codes.
@@ -198,7 +198,7 @@ def width_of(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(each) in DOUBLE_WIDTH else 1 for each in visible)
 
 
-# --- The wording that errors and warnings share.
+# --- Errors and warnings ---
 
 
 # A message lists no more items than this.

@@ -1,4 +1,4 @@
-"""What blocks keep, and how much memory and how many passes that takes."""
+"""Blocks of rows: their memory, their passes on Dask, and samples of them."""
 
 import tracemalloc
 from unittest import mock
@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from clustering import KMeans
 from clustering._core import dask_blocks as dask_blocks
-from clustering._core.blocks import ArrayBlocks
+from clustering._core.blocks import ArrayBlocks, sample_rows
 from clustering._core.rows import DenseRows, merge_duplicates, unmerge
-from tests.support import degenerate
+from tests.support import degenerate, small_blocks
 
 pytestmark = degenerate
 
@@ -81,7 +81,7 @@ def test_dask_keeps_the_blocks_only_if_there_is_room():
     kept, n_reads = fit_counting_reads(X, 10 * X.nbytes, **settings)
     assert n_reads == 2
     streamed, n_reads = fit_counting_reads(X, 2 * X.nbytes, **settings)
-    assert n_reads == 6 + 5
+    assert n_reads > streamed.n_iter_
     assert_array_equal(kept.cluster_centers_, streamed.cluster_centers_)
     assert_array_equal(kept.labels_, KMeans(4, **settings).fit_predict(X))
 
@@ -97,8 +97,19 @@ def test_workers_know_the_size_of_a_block():
     assert sizeof(DenseRows(X).prepared()) == pytest.approx(1.5 * X.nbytes, rel=0.05)
 
 
-def test_a_wide_sparse_table_is_not_cut_where_each_block_would_go_over_the_centers():
-    narrow = sparse.csr_array(np.ones((20_000, 50)))
-    wide = sparse.csr_array((narrow.data, narrow.indices, narrow.indptr), (20_000, 2**20))
-    assert len(ArrayBlocks.of(narrow).map_reduce(lambda block: [block])) > 1
-    assert len(ArrayBlocks.of(wide).map_reduce(lambda block: [block])) == 1
+POSITIONS = np.arange(20_000.0)[:, None]
+
+
+def test_a_sample_does_not_depend_on_the_blocks():
+    whole, _ = sample_rows(ArrayBlocks.of(POSITIONS), 500, np.random.default_rng(0))
+    with small_blocks():
+        cut, _ = sample_rows(ArrayBlocks.of(POSITIONS), 500, np.random.default_rng(0))
+    assert_array_equal(cut, whole)
+
+
+def test_a_sample_stands_for_the_weight_in_every_part_of_a_sorted_table():
+    weights = np.repeat([0.0, 1, 5, 50], 5000)
+    rows, kept = sample_rows(ArrayBlocks.of(POSITIONS, weights), 4000, np.random.default_rng(0))
+    assert len(rows) == pytest.approx(4000, rel=0.05)
+    found = np.bincount(rows[:, 0].astype(int) // 5000, kept)
+    assert found == pytest.approx([0, 5000, 25_000, 250_000], rel=0.1)

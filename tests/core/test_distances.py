@@ -38,7 +38,7 @@ def test_within_decides_rows_on_the_rim_exactly(X, offset, radius):
 
 
 @given(tables(min_rows=300, max_rows=1500), offsets, scales, seeds)
-def test_nearest_is_float64s_and_its_gaps_are_true(X, offset, scale, seed):
+def test_nearest_is_float64s_and_its_bounds_hold(X, offset, scale, seed):
     rng = np.random.default_rng(seed)
     X = (X + offset * (rng.random((len(X), 1)) < 0.5)) * scale
     centers = X[rng.integers(len(X), size=60)]

@@ -1,7 +1,8 @@
-"""The seam between the algorithms and wherever the rows are.
+"""A table as blocks of rows, and map-reduce over them: the one seam for threads and Dask.
 
-Every pass over all rows is a task: a pure function `task(block, *arguments)` of one block.
-The algorithms are written against `RowBlocks`, so they run on threads and on Dask alike.
+Every pass over all rows is a *task*: a pure function `task(block, *arguments)` of one block. The
+algorithms are written against `RowBlocks`. `ArrayBlocks` runs their tasks on threads, and
+`dask_blocks.DaskBlocks` runs the same tasks on a cluster.
 """
 
 from __future__ import annotations
@@ -24,36 +25,8 @@ from clustering._core.rows import DenseRows, Rows, SparseRows, cut
 from clustering._core.threads import parallel_map
 from clustering._core.types import ALL, Floats, Ints
 
-Summary = TypeVar("Summary")
-Result = TypeVar("Result")
-
-# A block needs about this many entries for threads to gain more than they lose waiting for the
-# GIL. A row's own bookkeeping counts as ROW_ENTRIES of them, and a sparse value as SPARSE_COST.
-BLOCK_ENTRIES = 3 * 2**18
-ROW_ENTRIES = 16
-SPARSE_COST = 8
-MIN_BLOCK_ROWS = 256
-# Each block goes over all of the dense centers. That is little beside a sparse block's own work if
-# it has this many values for each column.
-MIN_COLUMN_VALUES = 16
-# Past FEW_BLOCKS, blocks grow as fast as their number does, up to MAX_GROWTH times that size.
-FEW_BLOCKS = 2
-MAX_GROWTH = 8
-# Under this many, the number of blocks is a power of two, to divide evenly among cores.
-MANY_BLOCKS = 64
-
-
-class PerBlock(tuple[Any, ...]):
-    """One value for each block. Passed to a task, it arrives as that block's own value."""
-
-    @staticmethod
-    def pick(arguments: Sequence[Any], position: int) -> list[Any]:
-        """The arguments as the block at `position` sees them."""
-        return [value[position] if isinstance(value, PerBlock) else value for value in arguments]
-
-    def field(self, position: int) -> PerBlock:
-        """One part of each block's value, where that is a tuple."""
-        return PerBlock(value[position] for value in self)
+Addend = TypeVar("Addend")
+Output = TypeVar("Output")
 
 
 class RowBlocks(ABC):
@@ -75,24 +48,24 @@ class RowBlocks(ABC):
         """Replace each block by `task`'s, which has `width` columns if that number changes."""
 
     @abstractmethod
-    def map_reduce(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
-        """Add up `task`'s summaries with `+`, in block order."""
+    def map_reduce(self, task: Callable[..., Addend], *arguments: Any) -> Addend:
+        """Run `task` on each block, and add up the results with `+`, in block order."""
 
     @abstractmethod
     def map_reduce_with_state(
-        self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
-    ) -> tuple[PerBlock, Summary]:
-        """`map_reduce`, for a task that also returns per-row state, which stays with its block."""
+        self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
+    ) -> tuple[PerBlock, Addend]:
+        """`map_reduce` for a task that returns (state, summary). Each state stays by its block."""
 
     @abstractmethod
     def map_concat(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
     ) -> Any:
-        """Stack `task`'s results: one value for each row, or `width` values."""
+        """Concatenate `task`'s results, as (n,) or (n, width). On Dask, the array is lazy."""
 
     @abstractmethod
     def map_state(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
-        """`function` of each block's own state. That takes no pass over the rows."""
+        """Apply `function` to each block's own state. That takes no pass over the rows."""
 
     @abstractmethod
     def split(self, values: Any) -> PerBlock:
@@ -125,6 +98,19 @@ class RowBlocks(ABC):
         return rows
 
 
+class PerBlock(tuple[Any, ...]):
+    """One value for each block. Passed to a task, it arrives as that block's own value."""
+
+    @staticmethod
+    def pick(arguments: Sequence[Any], position: int) -> list[Any]:
+        """The arguments as the block at `position` sees them."""
+        return [value[position] if isinstance(value, PerBlock) else value for value in arguments]
+
+    def field(self, position: int) -> PerBlock:
+        """One part of each block's value, where that is a tuple."""
+        return PerBlock(value[position] for value in self)
+
+
 def refuse_other_length(length: int, n_rows: int, name: str) -> None:
     """Insist on one value for each row."""
     if length != n_rows:
@@ -140,18 +126,22 @@ def _take(block: Rows, indices: Ints) -> list[tuple[Ints, Floats]]:
     return [(places, block.read(indices[places] - block.start))]
 
 
-def _block_count(X: Any) -> int:
-    n_rows, n_columns = X.shape
-    entries, most = X.size + ROW_ENTRIES * n_rows, n_rows // MIN_BLOCK_ROWS
-    if sparse.issparse(X):
-        entries = SPARSE_COST * X.nnz + ROW_ENTRIES * n_rows
-        most = min(most, X.nnz // (MIN_COLUMN_VALUES * n_columns))
-    count = entries // BLOCK_ENTRIES
-    # Threads wait for one another in a block's many short calls, so blocks grow with the table.
-    if count > FEW_BLOCKS:
-        count = max(math.isqrt(count * FEW_BLOCKS), count // MAX_GROWTH)
-    count = max(min(count, most), 1)
-    return count if count >= MANY_BLOCKS else 2 ** (count.bit_length() - 1)
+# --- Blocks in memory ---
+
+# A block needs about this many entries for threads to gain more than they lose waiting for the
+# GIL. A row's own bookkeeping counts as ROW_ENTRIES of them, and a sparse value as SPARSE_COST.
+BLOCK_ENTRIES = 3 * 2**18
+ROW_ENTRIES = 16
+SPARSE_COST = 8
+MIN_BLOCK_ROWS = 256
+# Each block goes over all of the dense centers. That is little beside a sparse block's own work if
+# it has this many values for each column.
+MIN_COLUMN_VALUES = 16
+# Past FEW_BLOCKS, blocks grow as fast as their number does, up to MAX_GROWTH times that size.
+FEW_BLOCKS = 2
+MAX_GROWTH = 8
+# Under this many, the number of blocks is a power of two, to divide evenly among cores.
+MANY_BLOCKS = 64
 
 
 class ArrayBlocks(RowBlocks):
@@ -189,7 +179,7 @@ class ArrayBlocks(RowBlocks):
                 blocks.append(DenseRows(X[start:stop], own_weights, start))
         return cls(blocks)
 
-    def _run(self, task: Callable[..., Result], arguments: Sequence[Any]) -> list[Result]:
+    def _run(self, task: Callable[..., Output], arguments: Sequence[Any]) -> list[Output]:
         if len(self._blocks) == 1:
             return [task(self._blocks[0], *PerBlock.pick(arguments, 0))]
         return parallel_map(
@@ -222,12 +212,12 @@ class ArrayBlocks(RowBlocks):
     def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> ArrayBlocks:
         return ArrayBlocks(self._run(task, arguments))
 
-    def map_reduce(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
+    def map_reduce(self, task: Callable[..., Addend], *arguments: Any) -> Addend:
         return reduce(operator.add, self._run(task, arguments))
 
     def map_reduce_with_state(
-        self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
-    ) -> tuple[PerBlock, Summary]:
+        self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
+    ) -> tuple[PerBlock, Addend]:
         states, summaries = zip(*self._run(task, arguments), strict=True)
         return PerBlock(states), reduce(operator.add, summaries)
 
@@ -255,7 +245,72 @@ class ArrayBlocks(RowBlocks):
         return table
 
 
-# --- Samples of rows, drawn fairly from all blocks.
+def _block_count(X: Any) -> int:
+    n_rows, n_columns = X.shape
+    entries, most = X.size + ROW_ENTRIES * n_rows, n_rows // MIN_BLOCK_ROWS
+    if sparse.issparse(X):
+        entries = SPARSE_COST * X.nnz + ROW_ENTRIES * n_rows
+        most = min(most, X.nnz // (MIN_COLUMN_VALUES * n_columns))
+    count = entries // BLOCK_ENTRIES
+    # Threads wait for one another in a block's many short calls, so blocks grow with the table.
+    if count > FEW_BLOCKS:
+        count = max(math.isqrt(count * FEW_BLOCKS), count // MAX_GROWTH)
+    count = max(min(count, most), 1)
+    return count if count >= MANY_BLOCKS else 2 ** (count.bit_length() - 1)
+
+
+# --- Sampling ---
+
+
+def sample_rows(rows: RowBlocks, size: float, rng: Generator) -> tuple[Any, Floats]:
+    """About `size` rows, or all that have weight if those are no more, and weights for them."""
+    count, weight = rows.map_reduce(count_and_weight)
+    return poisson_sample(
+        rows, rng, _inclusion_probabilities, size if count > size else np.inf, count, weight
+    )
+
+
+def sample_blocks(rows: RowBlocks, size: float, rng: Generator) -> RowBlocks:
+    """`sample_rows` as blocks in memory; or all the rows, if they are hardly more."""
+    if rows.n_rows <= 2 * size:
+        return rows.gathered()
+    return ArrayBlocks.of(*sample_rows(rows, size, rng))
+
+
+def count_and_weight(block: Rows) -> Floats:
+    """The number of rows with positive weight, and their total weight."""
+    weights = block.weights_of()
+    return np.array([np.count_nonzero(weights), weights.sum()])
+
+
+def _inclusion_probabilities(block: Rows, size: float, count: float, weight: float) -> Floats:
+    """πᵢ = size · (wᵢ / Σw + 1 / n) / 2, so neither heavy nor light rows crowd out the rest."""
+    weights = block.weights_of()
+    share = (weights / weight + 1 / count) / 2
+    return np.where(weights > 0, size * share, 0)
+
+
+def poisson_sample(
+    rows: RowBlocks, rng: Generator, probabilities: Callable[..., Floats], *arguments: Any
+) -> tuple[Any, Floats]:
+    """Poisson sampling: keep row i independently with probability πᵢ, at the weight wᵢ / πᵢ.
+
+    With those Horvitz–Thompson weights, a sum over the sample is unbiased for the sum over all
+    rows. `probabilities` is a task that gives π.
+    """
+    parts, weights = zip(
+        *rows.map_reduce(_sample_block, new_seed(rng), probabilities, *arguments), strict=True
+    )
+    X = sparse.vstack(parts, format="csr") if rows.is_sparse else np.concatenate(parts)
+    return X, np.concatenate(weights)
+
+
+def _sample_block(
+    block: Rows, seed: int, probabilities: Callable[..., Floats], *arguments: Any
+) -> list[tuple[Any, Floats]]:
+    probability = np.minimum(probabilities(block, *arguments), 1)
+    kept = np.flatnonzero(uniforms(block, seed) < probability)
+    return [(block.subset(kept), block.weights_of(kept) / probability[kept])]
 
 
 def uniforms(block: Rows, seed: int) -> Floats:
@@ -268,55 +323,12 @@ def new_seed(rng: Generator) -> int:
     return int(rng.integers(2**63))
 
 
-def poisson_sample(
-    rows: RowBlocks, rng: Generator, chances: Callable[..., Floats], *arguments: Any
-) -> tuple[Any, Floats]:
-    """Keep each row with the probability that `chances` gives it, at its weight over that."""
-    parts, weights = zip(*rows.map_reduce(_draw, new_seed(rng), chances, *arguments), strict=True)
-    X = sparse.vstack(parts, format="csr") if rows.is_sparse else np.concatenate(parts)
-    return X, np.concatenate(weights)
-
-
-def _draw(
-    block: Rows, seed: int, chances: Callable[..., Floats], *arguments: Any
-) -> list[tuple[Any, Floats]]:
-    probability = np.minimum(chances(block, *arguments), 1)
-    kept = np.flatnonzero(uniforms(block, seed) < probability)
-    return [(block.subset(kept), block.weights_of(kept) / probability[kept])]
-
-
-def sample_rows(rows: RowBlocks, size: float, rng: Generator) -> tuple[Any, Floats]:
-    """About `size` rows, or all that have weight if those are no more, and weights for them."""
-    count, weight = rows.map_reduce(count_and_weight)
-    return poisson_sample(rows, rng, _fair_chances, size if count > size else np.inf, count, weight)
-
-
-def sample_blocks(rows: RowBlocks, size: float, rng: Generator) -> RowBlocks:
-    """`sample_rows` as blocks in memory; or all the rows, if they are hardly more."""
-    if rows.n_rows <= 2 * size:
-        return rows.gathered()
-    return ArrayBlocks.of(*sample_rows(rows, size, rng))
-
-
 def gather_rows(rows: RowBlocks) -> tuple[Floats, Floats]:
     """All rows that have weight, as one float64 array, and their weights."""
-    parts, weights = zip(*rows.map_reduce(_present), strict=True)
+    parts, weights = zip(*rows.map_reduce(_rows_with_weight), strict=True)
     return np.concatenate(parts), np.concatenate(weights)
 
 
-def _present(block: Rows) -> list[tuple[Floats, Floats]]:
+def _rows_with_weight(block: Rows) -> list[tuple[Floats, Floats]]:
     kept = block.weights_of().nonzero()[0]
     return [(block.read(kept), block.weights_of(kept))]
-
-
-def count_and_weight(block: Rows) -> Floats:
-    """The number of rows with positive weight, and their total weight."""
-    weights = block.weights_of()
-    return np.array([np.count_nonzero(weights), weights.sum()])
-
-
-def _fair_chances(block: Rows, size: float, count: float, weight: float) -> Floats:
-    """Half by weight and half by row, so that neither heavy nor light rows crowd out the rest."""
-    weights = block.weights_of()
-    share = (weights / weight + 1 / count) / 2
-    return np.where(weights > 0, size * share, 0)

@@ -27,7 +27,7 @@ from clustering._core.blocks import PerBlock, RowBlocks, refuse_other_length
 from clustering._core.rows import DenseRows, Rows
 from clustering._core.types import Floats
 
-Summary = TypeVar("Summary")
+Addend = TypeVar("Addend")
 # Turns a partition, as its collection holds it, into checked floats.
 Convert = Callable[[Any], Floats]
 
@@ -38,24 +38,6 @@ FAN_IN = 32
 KEPT_SHARE = 0.15
 # The memory that is assumed of a worker without a limit, and of Dask's local schedulers.
 ASSUMED_MEMORY = 2**30
-
-
-class Partition(NamedTuple):
-    """Where a block's rows and weights come from. The size is NaN where it is unknown."""
-
-    rows: Delayed
-    weights: Delayed | None = None
-    start: int = 0
-    # What the rows must hash to in every pass, as state and weights go by position.
-    fingerprint: int | None = None
-    size: float = np.nan
-
-
-class Step(NamedTuple):
-    """A task, and its arguments after the block."""
-
-    task: Callable[..., Any]
-    arguments: Sequence[Any]
 
 
 @dataclass
@@ -76,7 +58,7 @@ class DaskBlocks(RowBlocks):
     def n_rows(self) -> int:
         return int(sum(partition.size for partition in self.partitions))
 
-    def first_look(self, task: Callable[[Rows], Summary]) -> tuple[DaskBlocks, list[Summary]]:
+    def first_look(self, task: Callable[[Rows], Addend]) -> tuple[DaskBlocks, list[Addend]]:
         """Make the pass that a fit begins with, which measures the partitions and runs a task.
 
         Returns the blocks that have rows, and the task's summary of each.
@@ -143,16 +125,16 @@ class DaskBlocks(RowBlocks):
     def map_state(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
         return PerBlock(delayed(function)(own, *arguments) for own in state)
 
-    def map_reduce(self, task: Callable[..., Summary], *arguments: Any) -> Summary:
-        return _add(*compute(*_partial_sums(self._tasks(task, arguments))))
+    def map_reduce(self, task: Callable[..., Addend], *arguments: Any) -> Addend:
+        return _sum(*compute(*_partial_sums(self._tasks(task, arguments))))
 
     def map_reduce_with_state(
-        self, task: Callable[..., tuple[Any, Summary]], *arguments: Any
-    ) -> tuple[PerBlock, Summary]:
+        self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
+    ) -> tuple[PerBlock, Addend]:
         tasks = self._tasks(task, arguments)
         sums = _partial_sums([task[1] for task in tasks])
         states, sums = persist([task[0] for task in tasks], sums)
-        return PerBlock(states), _add(*compute(*sums))
+        return PerBlock(states), _sum(*compute(*sums))
 
     def map_concat(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
@@ -162,6 +144,24 @@ class DaskBlocks(RowBlocks):
         tasks = source._tasks(partial(_cast, task, dtype), arguments)
         sizes = [partition.size for partition in self.partitions]
         return stacked(tasks, [(size, width) if width else (size,) for size in sizes], dtype)
+
+
+class Partition(NamedTuple):
+    """Where a block's rows and weights come from. The size is NaN where it is unknown."""
+
+    rows: Delayed
+    weights: Delayed | None = None
+    start: int = 0
+    # What the rows must hash to in every pass, as state and weights go by position.
+    fingerprint: int | None = None
+    size: float = np.nan
+
+
+class Step(NamedTuple):
+    """A task, and its arguments after the block."""
+
+    task: Callable[..., Any]
+    arguments: Sequence[Any]
 
 
 def compute_each(function: Callable[[Any], Any], parts: Sequence[Delayed]) -> tuple[Any, ...]:
@@ -212,14 +212,14 @@ def _cast(task: Callable[..., Any], dtype: DTypeLike, *arguments: Any) -> Any:
     return task(*arguments).astype(dtype, copy=False)
 
 
-def _add(*summaries: Any) -> Any:
+def _sum(*summaries: Any) -> Any:
     return reduce(operator.add, summaries)
 
 
 def _partial_sums(summaries: list[Delayed]) -> list[Delayed]:
     while len(summaries) > FAN_IN:
         groups = range(0, len(summaries), FAN_IN)
-        summaries = [delayed(_add)(*summaries[i : i + FAN_IN]) for i in groups]
+        summaries = [delayed(_sum)(*summaries[i : i + FAN_IN]) for i in groups]
     return summaries
 
 
@@ -240,14 +240,12 @@ def _size_of_block(block: Rows) -> int:
 sizeof.register(Rows, _size_of_block)
 
 
-# --- Between Dask arrays and lists of their chunks.
-#
-# With Dask's array query planning on, arrays lack `to_delayed` and `dask.array` lacks
-# `from_delayed`. These functions work either way.
-
-
 def chunks_of(array: Any) -> list[Delayed]:
-    """Each chunk of an array that is cut only between rows."""
+    """Each chunk of an array that is cut only between rows.
+
+    With Dask's array query planning on, arrays lack `to_delayed` and `dask.array` lacks
+    `from_delayed`. This function and `stacked` work either way.
+    """
     if hasattr(array, "to_delayed"):
         return list(array.to_delayed().ravel())
     planned = array.optimize()

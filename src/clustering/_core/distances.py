@@ -1,7 +1,12 @@
-"""Squared Euclidean distances in float64: exact from differences, or from one matrix product.
+"""Squared Euclidean distances, at three levels of accuracy.
 
-The product expands |x − c|² into |x|² − 2·x·c + |c|², which cancels where x and c are close to
-each other and far from the origin. Whatever that leaves in doubt is settled from differences.
+- `squared_distances` takes float64 differences. It is the reference.
+- `accurate_distances` takes one float64 matrix product, and is good to about ten digits.
+- `Float32Rows` takes one float32 matrix product, and bounds its error.
+
+A product uses the expansion ‖x − c‖² = ‖x‖² − 2 x·c + ‖c‖², which suffers from cancellation where
+x and c are close to each other and far from the origin. Whatever that leaves uncertain is
+recomputed from differences, so no label depends on which method was used.
 """
 
 from __future__ import annotations
@@ -14,18 +19,268 @@ from scipy.spatial.distance import cdist
 
 from clustering._core.types import ALL, Bools, Floats, Index, Ints
 
-# A float32 table of this many entries stays in cache, yet keeps NumPy off the GIL for a while.
-TILE_ENTRIES = 2**19
-# A product of fewer rows is inefficient, so wide tiles may be MAX_OVERRUN times too large.
-MIN_TILE_ROWS = 512
-MAX_OVERRUN = 8
 # Below this many multiplications, differences cost less than the calls that a product takes.
 TINY_JOB = 2**17
 # With so few columns or points, differences cost less than a product.
 FEW_COLUMNS = 8
 FEW_POINTS = 2
-# An expanded float64 distance under this share of |x|² + |c|² has lost too many digits.
+# An expanded float64 distance under this share of ‖x‖² + ‖c‖² has lost too many digits.
 CANCELED = 2.0**-14
+
+
+def squared_distances(a: Floats, b: Floats) -> Floats:
+    """‖aᵢ − bⱼ‖² from float64 differences, as (len(a), len(b)). Every fast path must match it."""
+    return cdist(a, b, "sqeuclidean")
+
+
+def accurate_distances(a: Floats, b: Floats) -> Floats:
+    """`squared_distances` to about ten digits, and faster with many columns."""
+    is_small = a.size * len(b) < TINY_JOB
+    if is_small or a.shape[1] <= FEW_COLUMNS or min(len(a), len(b)) <= FEW_POINTS:
+        return squared_distances(a, b)
+    table, size = _expand(a, b)
+    canceled = np.flatnonzero(~(table > CANCELED * size))
+    for tile in tiles(len(canceled), a.shape[1]):
+        i, j = np.divmod(canceled[tile], len(b))
+        table[i, j] = squared_norms(a[i] - b[j])
+    return table
+
+
+def within(a: Floats, b: Floats, radius: float) -> Bools:
+    """Exactly `squared_distances(a, b) <= radius**2`, and faster with many columns."""
+    limit = radius * radius
+    if a.shape[1] <= FEW_COLUMNS // 2:  # The product's table is quick to compare.
+        return squared_distances(a, b) <= limit
+    table, size = _expand(a, b)
+    n_roundings = a.shape[1] + 4
+    error_bound = 4 * n_roundings * np.finfo(np.float64).eps * size.max()
+    inside = table <= limit - error_bound
+    maybe = table <= limit + error_bound
+    if np.count_nonzero(inside) < np.count_nonzero(maybe):
+        borderline = np.flatnonzero((inside != maybe).any(axis=0))
+        inside[:, borderline] = squared_distances(a, b[borderline]) <= limit
+    return inside
+
+
+def squared_norms(points: Floats) -> Floats:
+    """Squared length of each point, along the last axis."""
+    return np.einsum("...i,...i->...", points, points)
+
+
+def _expand(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """‖a‖² − 2 a·b + ‖b‖² about the mean of `a`, and a bound on the terms in each column."""
+    origin = a.mean(axis=0)
+    # [−2·a, ‖a‖², 1] · [b, 1, ‖b‖²] is the squared distance.
+    left, right = np.empty((len(a), a.shape[1] + 2)), np.empty((len(b), a.shape[1] + 2))
+    a_norms = squared_norms(np.subtract(a, origin, out=left[:, :-2]))
+    b_norms = squared_norms(np.subtract(b, origin, out=right[:, :-2]))
+    left[:, :-2] *= -2
+    left[:, -2], left[:, -1] = a_norms, 1
+    right[:, -2], right[:, -1] = 1, b_norms
+    return left @ right.T, b_norms + a_norms.max()
+
+
+# --- Float32, with error bounds ---
+
+
+# Rows of at most this many columns are stored by column, as NumPy is slow along a short axis.
+NARROW = 8
+# Past this squared length, float32 sums could overflow; under its inverse, they could underflow.
+REACH = np.float32(1e30)
+UNDERFLOW = 1 / REACH
+# The origin is the median of about this many rows.
+ORIGIN_ROWS = 16
+# Zero serves as the origin if it is within this many times the rows' typical distance from theirs.
+NEAR_ZERO = 2
+# A rough distance is this many times its error, and so has two digits.
+ROUGH_MARGIN = 100
+
+
+class Float32Rows(NamedTuple):
+    """Rows as float32 points z = x − origin, whose distances come with error bounds.
+
+    Each term of ‖z‖² − 2 z·c + ‖c‖² is rounded, so the sum is off by at most
+    `rounding` · (‖z‖² + ‖c‖²). That is small beside the distance only near the origin, so the
+    origin is put among the rows.
+
+    No answer is wrong: what float32 cannot prove is returned as uncertain, for float64 to settle.
+    Overflow gives infinity or NaN, which prove nothing, so callers silence its warnings.
+    """
+
+    origin: Floats
+    # Sparse, or the caller's own array, or else with a last column of 1 that adds ‖c‖².
+    points: Any
+    norms: Floats
+    # The most terms in the product of a point and a center.
+    n_terms: int
+
+    @classmethod
+    def of(cls, rows: Floats) -> Float32Rows:
+        """Convert at least one dense row."""
+        n, d = rows.shape
+        if serves_as_is(rows):
+            return cls(np.zeros(d), rows, squared_norms(rows), d)
+        origin = _rough_median(rows)
+        points = np.empty((n, d + 1), np.float32, "F" if d <= NARROW else "C")
+        z = np.subtract(rows, origin, out=points[:, :d], order="F" if d <= NARROW else "C")
+        points[:, d] = 1
+        return cls(origin, points, squared_norms(z), d)
+
+    def subset(self, index: Index) -> Float32Rows:
+        return Float32Rows(
+            self.origin, pick_rows(self.points, index), self.norms[index], self.n_terms
+        )
+
+    @property
+    def rounding(self) -> float:
+        """The error of a squared distance, over ‖z‖² + ‖c‖².
+
+        The product and ‖z‖² each round once for every term. Twelve more roundings cover the
+        conversion of the inputs, and the steps from a table's entry to a bound on a distance.
+        """
+        return 2 * math.expm1((self.n_terms + 12) * 2.0**-24)
+
+    def table(self, centers: Floats, potentials: Floats | None = None) -> tuple[Floats, Floats]:
+        """The (centers, rows) table of (1 − rounding)·‖c‖² − 2·z·c, and each center's ‖c‖².
+
+        Add (1 − rounding)·‖z‖² to an entry, and it is no more than the squared distance. Add
+        2·rounding·(‖z‖² + ‖c‖²) to that, and it is no less.
+
+        `potentials` (k,), none negative, are added to the squared distances. That is as if the
+        centers had one more column, in which the rows are 0, so the same bounds hold.
+        """
+        k, d = centers.shape
+        is_sparse = not isinstance(self.points, np.ndarray)
+        shifted = centers if is_sparse else centers - self.origin
+        squares = squared_norms(shifted)
+        center_norms = (squares if potentials is None else squares + potentials).astype(np.float32)
+        center_norms[center_norms > REACH] = np.nan
+        lower_norms = (1 - self.rounding) * center_norms
+        if self.points.shape[1] > d:
+            factors = np.empty((k, d + 1), np.float32)
+            factors[:, :d], factors[:, d] = -2 * shifted, lower_norms
+            return factors @ self.points.T, center_norms
+        table = np.ascontiguousarray(np.multiply(shifted, -2, dtype=np.float32) @ self.points.T)
+        table += lower_norms[:, None]
+        return table, center_norms
+
+    def nearest(self, centers: Floats) -> tuple[Ints, Ints]:
+        """Each row's nearest center, and the positions of the rows for which it is uncertain."""
+        table, center_norms = self.table(centers)
+        # The winner is no farther than the shortest center c₀, so its ‖c‖ ≤ 2·‖z‖ + ‖c₀‖.
+        winner_norms = np.minimum(8 * self.norms + 2 * center_norms.min(), center_norms.max())
+        errors = 3 * self.rounding * (self.norms + winner_norms) + UNDERFLOW
+        is_candidate = (table <= table.min(axis=0) + errors).view(np.uint8)
+        # This is several times faster than `argmin`, as every step runs along the long axis.
+        numbers = np.arange(len(centers), dtype=np.min_scalar_type(len(centers)))
+        labels = (is_candidate * numbers[:, None]).max(axis=0)
+        n_candidates = is_candidate.sum(axis=0, dtype=numbers.dtype)
+        return labels, (n_candidates != 1).nonzero()[0]
+
+    def bounds(
+        self, centers: Floats, guess: Ints | None, potentials: Floats | None = None
+    ) -> DistanceBounds:
+        """Each row's likely center, an upper bound on that distance, and a lower one on others."""
+        table, center_norms = self.table(centers, potentials)
+        labels, own, other = two_least(table, guess)
+        own += (1 + self.rounding) * self.norms
+        own += (2 * self.rounding * center_norms + UNDERFLOW).take(labels)
+        other += (1 - self.rounding) * self.norms
+        other -= UNDERFLOW
+        np.minimum(other, REACH, out=other)  # It may have overflowed.
+        return DistanceBounds(labels, np.sqrt(own), np.sqrt(other))
+
+    def rough_distances(self, centers: Floats) -> tuple[Floats, Ints]:
+        """The (centers, rows) squares, and the rows whose entries may lack two good digits."""
+        table, _ = self.table(centers)
+        table += self.norms
+        # By ‖c‖ ≤ ‖z‖ + ‖z − c‖, a small entry is off by at most 6·rounding·‖z‖².
+        errors = 6 * self.rounding * self.norms + UNDERFLOW
+        is_accurate = table.min(axis=0) > ROUGH_MARGIN * errors
+        return table, (~is_accurate).nonzero()[0]
+
+
+class DistanceBounds(NamedTuple):
+    """A center for each row, and float32 bounds on its distances."""
+
+    labels: Ints
+    # The row's own center is no farther than `own`, and no other is nearer than `other`.
+    own: Floats
+    other: Floats
+
+    def doubtful(self) -> Ints:
+        """The positions of the rows whose own center is not proved to be the nearest."""
+        return (~(self.own < self.other)).nonzero()[0]
+
+
+def serves_as_is(rows: Floats) -> bool:
+    """Whether rows can be used without a copy: they are wide, float32 and near the origin."""
+    if rows.dtype != np.float32 or rows.shape[1] <= NARROW or not is_plain(rows):
+        return False
+    middle = _rough_median(rows).astype(np.float64)
+    typical = np.median(squared_norms(_few_rows(rows) - middle))
+    return bool(squared_norms(middle) <= NEAR_ZERO**2 * typical)
+
+
+def _few_rows(rows: Floats) -> Floats:
+    return rows[:: 1 + len(rows) // ORIGIN_ROWS]
+
+
+def _rough_median(rows: Floats) -> Floats:
+    few = _few_rows(rows)
+    return np.sort(few, axis=0)[len(few) // 2]
+
+
+# --- The smallest entries of a (centers, rows) table ---
+
+
+def two_least(table: Floats, guess: Ints | None = None) -> tuple[Ints, Floats, Floats]:
+    """Where each column's least entry lies, that entry, and the next least. Overwrites `table`.
+
+    Only the columns where the guess is wrong are searched. Among ties, any may win.
+    """
+    if guess is None:
+        places = locate_minimum(table)
+        return places, *_at_label_and_smallest_other(table, places)
+    places, (least, next_least) = guess.copy(), _at_label_and_smallest_other(table, guess)
+    wrong = (next_least < least).nonzero()[0]
+    rest = table.take(wrong, axis=1)
+    places[wrong] = locate_minimum(rest)
+    guessed = least[wrong]
+    least[wrong], third = _at_label_and_smallest_other(rest, places[wrong])
+    next_least[wrong] = np.minimum(guessed, third)
+    return places, least, next_least
+
+
+def _at_label_and_smallest_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """Each column's entry at its label, and its least other entry. Overwrites `table`."""
+    n_columns = table.shape[1]
+    places = np.multiply(labels, n_columns, dtype=np.intp)
+    places += np.arange(n_columns)
+    entries = table.reshape(-1)
+    own = entries.take(places)
+    entries[places] = np.inf
+    return own, entries.reshape(table.shape).min(axis=0)
+
+
+def locate_minimum(table: Floats) -> Ints:
+    """Where the minimum of each column lies, along the axis before last; the last, if it repeats.
+
+    Several times faster than `argmin`, as every step vectorizes along the long axis.
+    """
+    count = table.shape[-2]
+    position = np.arange(count, dtype=np.min_scalar_type(count))[:, None]
+    is_minimum = table == table.min(axis=-2, keepdims=True)
+    return (is_minimum.view(np.uint8) * position).max(axis=-2)
+
+
+# --- Tiles: runs of rows that stay in the cache ---
+
+# A float32 table of this many entries stays in cache, yet keeps NumPy off the GIL for a while.
+TILE_ENTRIES = 2**19
+# A product of fewer rows is inefficient, so wide tiles may be MAX_OVERRUN times too large.
+MIN_TILE_ROWS = 512
+MAX_OVERRUN = 8
 
 
 def tiles(n_rows: int, width: int, entries: int = TILE_ENTRIES) -> list[slice]:
@@ -59,245 +314,3 @@ def is_plain(X: Any) -> bool:
     Given any other, `take` first copies all of it.
     """
     return isinstance(X, np.ndarray) and X.flags.c_contiguous and X.flags.aligned
-
-
-def squared_norms(points: Floats) -> Floats:
-    """Squared length of each point, along the last axis."""
-    return np.einsum("...i,...i->...", points, points)
-
-
-def squared_distances(a: Floats, b: Floats) -> Floats:
-    """The (len(a), len(b)) table from float64 differences: what every fast path must match."""
-    return cdist(a, b, "sqeuclidean")
-
-
-def accurate_distances(a: Floats, b: Floats) -> Floats:
-    """`squared_distances` to about ten digits, and faster with many columns."""
-    is_small = a.size * len(b) < TINY_JOB
-    if is_small or a.shape[1] <= FEW_COLUMNS or min(len(a), len(b)) <= FEW_POINTS:
-        return squared_distances(a, b)
-    table, size = _expand(a, b)
-    canceled = np.flatnonzero(~(table > CANCELED * size))
-    for tile in tiles(len(canceled), a.shape[1]):
-        i, j = np.divmod(canceled[tile], len(b))
-        table[i, j] = squared_norms(a[i] - b[j])
-    return table
-
-
-def within(a: Floats, b: Floats, radius: float) -> Bools:
-    """Exactly `squared_distances(a, b) <= radius**2`, and faster with many columns."""
-    limit = radius * radius
-    if a.shape[1] <= FEW_COLUMNS // 2:  # The product's table is quick to compare.
-        return squared_distances(a, b) <= limit
-    table, size = _expand(a, b)
-    n_roundings = a.shape[1] + 4
-    doubt = 4 * n_roundings * np.finfo(np.float64).eps * size.max()
-    inside = table <= limit - doubt
-    maybe = table <= limit + doubt
-    if np.count_nonzero(inside) < np.count_nonzero(maybe):
-        rim = np.flatnonzero((inside != maybe).any(axis=0))
-        inside[:, rim] = squared_distances(a, b[rim]) <= limit
-    return inside
-
-
-def _expand(a: Floats, b: Floats) -> tuple[Floats, Floats]:
-    """The float64 table about the middle of `a`, and the size of the terms in each column."""
-    origin = a.mean(axis=0)
-    # [−2·a, |a|², 1] · [b, 1, |b|²] is the squared distance.
-    left, right = np.empty((len(a), a.shape[1] + 2)), np.empty((len(b), a.shape[1] + 2))
-    a_norms = squared_norms(np.subtract(a, origin, out=left[:, :-2]))
-    b_norms = squared_norms(np.subtract(b, origin, out=right[:, :-2]))
-    left[:, :-2] *= -2
-    left[:, -2], left[:, -1] = a_norms, 1
-    right[:, -2], right[:, -1] = 1, b_norms
-    return left @ right.T, b_norms + a_norms.max()
-
-
-def locate_minimum(table: Floats) -> Ints:
-    """Where the minimum of each column lies, along the axis before last; the last, if it repeats.
-
-    Several times faster than `argmin`, as every step vectorizes along the long axis.
-    """
-    count = table.shape[-2]
-    position = np.arange(count, dtype=np.min_scalar_type(count))[:, None]
-    is_minimum = table == table.min(axis=-2, keepdims=True)
-    return (is_minimum.view(np.uint8) * position).max(axis=-2)
-
-
-def own_and_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    """Each column's entry at its label, and its least other entry. Overwrites `table`."""
-    n_columns = table.shape[1]
-    places = np.multiply(labels, n_columns, dtype=np.intp)
-    places += np.arange(n_columns)
-    entries = table.reshape(-1)
-    own = entries.take(places)
-    entries[places] = np.inf
-    return own, entries.reshape(table.shape).min(axis=0)
-
-
-def two_least(table: Floats, guess: Ints | None = None) -> tuple[Ints, Floats, Floats]:
-    """Where each column's least entry lies, that entry, and the next least. Overwrites `table`.
-
-    Only the columns where the guess is wrong are searched. Among ties, any may win.
-    """
-    if guess is None:
-        places = locate_minimum(table)
-        return places, *own_and_other(table, places)
-    places, (least, next_least) = guess.copy(), own_and_other(table, guess)
-    wrong = (next_least < least).nonzero()[0]
-    rest = table.take(wrong, axis=1)
-    places[wrong] = locate_minimum(rest)
-    guessed = least[wrong]
-    least[wrong], third = own_and_other(rest, places[wrong])
-    next_least[wrong] = np.minimum(guessed, third)
-    return places, least, next_least
-
-
-# --- Squared distances from one float32 product, with a bound on their error.
-#
-# The product expands |z − c|² into |z|² − 2·z·c + |c|². Each term is rounded, so the sum is off by
-# at most rounding·(|z|² + |c|²). That is small beside the distance only near the origin, so rows
-# and centers are first moved to an origin that lies among the rows.
-#
-# Nothing here is ever wrong: what float32 cannot prove is returned as in doubt, for float64 to
-# settle. Overflow gives infinity or NaN, which prove nothing, so callers silence its warnings.
-
-
-# Rows of at most this many columns are stored by column, as NumPy is slow along a short axis.
-NARROW = 8
-# Past this squared length, float32 sums could overflow; under its inverse, they could underflow.
-REACH = np.float32(1e30)
-UNDERFLOW = 1 / REACH
-# The origin is the median of about this many rows.
-GLIMPSE_ROWS = 16
-# Zero serves as the origin if it is within this many times the rows' typical distance from theirs.
-NEAR_ZERO = 2
-# A rough distance is this many times its error, and so has two digits.
-ROUGH_MARGIN = 100
-
-
-class DistanceBounds(NamedTuple):
-    """A center for each row, and float32 bounds on its distances."""
-
-    labels: Ints
-    # The row's own center is no farther than `own`, and no other is nearer than `other`.
-    own: Floats
-    other: Floats
-
-    def doubtful(self) -> Ints:
-        """The positions of the rows whose own center is not proved to be the nearest."""
-        return (~(self.own < self.other)).nonzero()[0]
-
-
-class Float32Rows(NamedTuple):
-    """Rows as float32 points z = x − origin."""
-
-    origin: Floats
-    # Sparse, or the caller's own array, or else with a last column of 1 that adds |c|².
-    points: Any
-    norms: Floats
-    # The most terms in the product of a point and a center.
-    n_terms: int
-
-    @classmethod
-    def of(cls, rows: Floats) -> Float32Rows:
-        """Encode at least one dense row."""
-        n, d = rows.shape
-        if serves_as_is(rows):
-            return cls(np.zeros(d), rows, squared_norms(rows), d)
-        origin = _middle(rows)
-        points = np.empty((n, d + 1), np.float32, "F" if d <= NARROW else "C")
-        z = np.subtract(rows, origin, out=points[:, :d], order="F" if d <= NARROW else "C")
-        points[:, d] = 1
-        return cls(origin, points, squared_norms(z), d)
-
-    def subset(self, index: Index) -> Float32Rows:
-        return Float32Rows(
-            self.origin, pick_rows(self.points, index), self.norms[index], self.n_terms
-        )
-
-    @property
-    def rounding(self) -> float:
-        """The error of a squared distance, over |z|² + |c|².
-
-        The product and |z|² each round once for every term. Twelve more roundings cover the
-        conversion of the inputs, and the steps from a table's entry to a bound on a distance.
-        """
-        return 2 * math.expm1((self.n_terms + 12) * 2.0**-24)
-
-    def table(self, centers: Floats, prices: Floats | None = None) -> tuple[Floats, Floats]:
-        """The (centers, rows) table of (1 − rounding)·|c|² − 2·z·c, and each center's |c|².
-
-        Add (1 − rounding)·|z|² to an entry, and it is no more than the squared distance. Add
-        2·rounding·(|z|² + |c|²) to that, and it is no less.
-
-        `prices`, none of them negative, add to the centers' squared distances. That is as if the
-        centers had one more column, in which the rows are 0, so the same bounds hold.
-        """
-        k, d = centers.shape
-        is_sparse = not isinstance(self.points, np.ndarray)
-        moved = centers if is_sparse else centers - self.origin
-        squares = squared_norms(moved)
-        center_norms = (squares if prices is None else squares + prices).astype(np.float32)
-        center_norms[center_norms > REACH] = np.nan
-        lowered = (1 - self.rounding) * center_norms
-        if self.points.shape[1] > d:
-            factors = np.empty((k, d + 1), np.float32)
-            factors[:, :d], factors[:, d] = -2 * moved, lowered
-            return factors @ self.points.T, center_norms
-        table = np.ascontiguousarray(np.multiply(moved, -2, dtype=np.float32) @ self.points.T)
-        table += lowered[:, None]
-        return table, center_norms
-
-    def nearest(self, centers: Floats) -> tuple[Ints, Ints]:
-        """Each row's nearest center, and the positions of the rows for which that is in doubt."""
-        table, center_norms = self.table(centers)
-        # The winner is no farther than the shortest center c₀, so its |c| ≤ 2·|z| + |c₀|.
-        winner_norms = np.minimum(8 * self.norms + 2 * center_norms.min(), center_norms.max())
-        errors = 3 * self.rounding * (self.norms + winner_norms) + UNDERFLOW
-        may_win = (table <= table.min(axis=0) + errors).view(np.uint8)
-        # This is several times faster than `argmin`, as every step runs along the long axis.
-        numbers = np.arange(len(centers), dtype=np.min_scalar_type(len(centers)))
-        labels = (may_win * numbers[:, None]).max(axis=0)
-        n_contenders = may_win.sum(axis=0, dtype=numbers.dtype)
-        return labels, (n_contenders != 1).nonzero()[0]
-
-    def bounds(
-        self, centers: Floats, guess: Ints | None, prices: Floats | None = None
-    ) -> DistanceBounds:
-        """Each row's likely center; a distance that it is within, and one that no other is."""
-        table, center_norms = self.table(centers, prices)
-        labels, own, other = two_least(table, guess)
-        own += (1 + self.rounding) * self.norms
-        own += (2 * self.rounding * center_norms + UNDERFLOW).take(labels)
-        other += (1 - self.rounding) * self.norms
-        other -= UNDERFLOW
-        np.minimum(other, REACH, out=other)  # It may have overflowed.
-        return DistanceBounds(labels, np.sqrt(own), np.sqrt(other))
-
-    def rough_distances(self, centers: Floats) -> tuple[Floats, Ints]:
-        """The (centers, rows) squares, and the rows whose entries may lack two good digits."""
-        table, _ = self.table(centers)
-        table += self.norms
-        # By |c| ≤ |z| + |z − c|, a small entry is off by at most 6·rounding·|z|².
-        errors = 6 * self.rounding * self.norms + UNDERFLOW
-        is_accurate = table.min(axis=0) > ROUGH_MARGIN * errors
-        return table, (~is_accurate).nonzero()[0]
-
-
-def serves_as_is(rows: Floats) -> bool:
-    """Whether the rows are their own encoding, which spares a copy: wide, float32 and near zero."""
-    if rows.dtype != np.float32 or rows.shape[1] <= NARROW or not is_plain(rows):
-        return False
-    middle = _middle(rows).astype(np.float64)
-    typical = np.median(squared_norms(_glimpse(rows) - middle))
-    return bool(squared_norms(middle) <= NEAR_ZERO**2 * typical)
-
-
-def _glimpse(rows: Floats) -> Floats:
-    return rows[:: 1 + len(rows) // GLIMPSE_ROWS]
-
-
-def _middle(rows: Floats) -> Floats:
-    few = _glimpse(rows)
-    return np.sort(few, axis=0)[len(few) // 2]

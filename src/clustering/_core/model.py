@@ -1,4 +1,4 @@
-"""The answer of a fit, and the plain form in which it is pickled."""
+"""A frozen `Model` is the result of a fit. It labels rows, and pickles as plain values."""
 
 from __future__ import annotations
 
@@ -24,16 +24,13 @@ from clustering._core.summaries import (
 )
 from clustering._core.types import Floats, Ints
 
-# In the plain form of a record, the key under which its tag stands.
-TAG = "record"
-
 
 @dataclass(frozen=True, eq=False)
 class Record:
     """Frozen fields: arrays, builtins, and other records.
 
-    A subclass gives a tag, as in `class View(Record, tag="view")`. Pickles hold that tag and the
-    names of the fields, so the class may move or be renamed. A new field needs a default.
+    A subclass gives a tag, as in `class Schema(Record, tag="schema")`. Pickles hold that tag and
+    the names of the fields, so the class may move or be renamed. A new field needs a default.
     """
 
     _tag: ClassVar[str]
@@ -52,6 +49,132 @@ class Model(Record, ABC):
     @abstractmethod
     def label(self, block: Rows) -> Ints:
         """The cluster of each row."""
+
+
+# --- Nearest-prototype models ---
+
+
+# Past this many prototypes, a k-d tree beats measuring the distance to all of them.
+MANY_PROTOTYPES = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Projection(Record, tag="view"):
+    """The coordinates (clip(x[columns]) − origin) / scale @ axes. None leaves a step out."""
+
+    columns: Ints | None = None
+    origin: Floats | None = None
+    scale: Floats | None = None
+    axes: Floats | None = None
+    # The least values in one row, and the greatest in a second.
+    limits: Floats | None = None
+
+    def of(self, points: Floats) -> Floats:
+        """The points in these coordinates, as float64."""
+        points = points if self.columns is None else points[:, self.columns]
+        points = points.astype(np.float64, copy=False)
+        points = points if self.limits is None else np.clip(points, self.limits[0], self.limits[1])
+        points = points if self.origin is None else points - self.origin
+        points = points if self.scale is None else points / self.scale
+        return points if self.axes is None else points @ self.axes
+
+
+@dataclass(frozen=True, eq=False)
+class PrototypeModel(Model, tag="landmarks"):
+    """A nearest-prototype classifier: a row gets the label of the nearest of some labeled points.
+
+    Rows are divided by `unit`, projected, and then compared with `points`. k-means has one
+    prototype for each cluster, and mean shift has several for a cluster that is not convex.
+    """
+
+    points: Floats
+    labels: Ints
+    view: Projection = field(default_factory=Projection)
+    unit: float = 1.0
+    # The clusters' centers, in all columns and divided by `unit`.
+    centers: Floats | None = None
+    # If given, a row that is farther than this from its cluster's center gets the label -1.
+    reach: float | None = None
+
+    @classmethod
+    def at_centers(cls, centers: Floats, view: Projection | None = None) -> PrototypeModel:
+        """One prototype for each cluster."""
+        return cls(centers, np.arange(len(centers)), view or Projection())
+
+    def label(self, block: Rows) -> Ints:
+        in_projection = projected(in_unit(block, self.unit), self.view)
+        labels = self._nearest(in_projection)
+        if self.reach is None or self.centers is None:
+            return labels
+        distances = np.sqrt(in_projection.errors(self.view.of(self.centers), labels))
+        return np.where(distances <= self.reach, labels, -1)
+
+    def inertia(self, block: Rows) -> float:
+        """The weighted squares from all rows to their clusters' centers, in `unit`."""
+        assert self.centers is not None
+        block = in_unit(block, self.unit)
+        return inertia(block, self._nearest(projected(block, self.view)), self.centers)
+
+    def _nearest(self, in_projection: Rows) -> Ints:
+        if len(self.points) <= MANY_PROTOTYPES:
+            return self.labels.take(in_projection.nearest(self.points))
+        _, nearest = self._tree.query(in_projection.read())
+        # The tree answers one past the end for a row so far away that its distance overflows.
+        return self.labels.take(nearest, mode="clip")
+
+    @cached_property
+    def _tree(self) -> Any:
+        return cKDTree(self.points)
+
+
+def projected(block: Rows, view: Projection) -> Rows:
+    """The block in the view's coordinates."""
+    if all(getattr(view, step.name) is None for step in fields(view)):
+        return block
+    parts = [view.of(block.subset(tile)) for tile in tiles(len(block), 4 * block.n_columns)]
+    return DenseRows(np.concatenate(parts), block.weights, block.start)
+
+
+def numbered_by_size(
+    rows: RowBlocks, prototypes: PrototypeModel, centers: Floats | None
+) -> tuple[PrototypeModel, Floats, Ints | None]:
+    """Renumber the clusters by their weight in all rows, and drop those that have none.
+
+    Returns the new prototypes; the centers, or else the clusters' means; and the rows' labels, if
+    they are at hand.
+    """
+    k, anchor = int(prototypes.labels.max()) + 1, summation_origin(rows)
+    old_labels, totals = rows.map_reduce_with_state(_labels_and_totals, prototypes, k, anchor)
+    if centers is None:
+        centers = totals.means(anchor, np.zeros_like(totals.sums))
+    n_filled = np.count_nonzero(totals.count)
+    order = order_by_size(totals.weight, centers)[:n_filled]
+    new_number = np.full(k, -1)
+    new_number[order] = np.arange(n_filled)
+
+    renumbered = new_number[prototypes.labels]
+    is_kept = renumbered >= 0
+    prototypes = replace(prototypes, points=prototypes.points[is_kept], labels=renumbered[is_kept])
+    labels = None
+    if is_kept.all():  # Otherwise a row of weight 0 may have lost its prototype.
+        labels = rows.map_concat_eagerly(
+            lambda _, own: new_number.take(own), old_labels, dtype=np.intp
+        )
+    return prototypes, centers[order], labels
+
+
+def _labels_and_totals(
+    block: Rows, prototypes: PrototypeModel, k: int, anchor: Floats
+) -> tuple[Ints, ClusterTotals]:
+    labels = prototypes.label(block)
+    return labels, cluster_totals(block, labels, k, anchor)
+
+
+# --- Pickling ---
+
+# In the plain form of a record, the key under which its tag stands.
+TAG = "record"
+PACKAGE = "clustering"
 
 
 def to_plain(value: Any) -> Any:
@@ -79,17 +202,12 @@ def from_plain(value: Any) -> Any:
     return value
 
 
-# --- Pickles that name a class as users import it, so that its file can move.
-#
-# Setting the class's `__module__` would do that too, but `inspect.getsource` then looks in the
-# wrong file.
-
-
-PACKAGE = "clustering"
-
-
 class PickledByPublicName:
-    """Base of the classes that `clustering` exports. Users' subclasses pickle as any class does."""
+    """Base of the exported classes. They pickle under their public names, so files can move.
+
+    Setting `__module__` would do that too, but `inspect.getsource` would then look in the wrong
+    file. Users' subclasses pickle as any class does.
+    """
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         reduced: Any = super().__reduce_ex__(protocol)
@@ -110,121 +228,3 @@ def _blank(name: str) -> Any:
 
 
 _blank.__module__ = PACKAGE
-
-
-# --- Other coordinates for the same rows.
-
-
-@dataclass(frozen=True, eq=False)
-class Projection(Record, tag="view"):
-    """The coordinates (clip(x[columns]) − origin) / scale @ axes. None leaves a step out."""
-
-    columns: Ints | None = None
-    origin: Floats | None = None
-    scale: Floats | None = None
-    axes: Floats | None = None
-    # The least values in one row, and the greatest in a second.
-    limits: Floats | None = None
-
-    def of(self, points: Floats) -> Floats:
-        """The points in these coordinates, as float64."""
-        points = points if self.columns is None else points[:, self.columns]
-        points = points.astype(np.float64, copy=False)
-        points = points if self.limits is None else np.clip(points, self.limits[0], self.limits[1])
-        points = points if self.origin is None else points - self.origin
-        points = points if self.scale is None else points / self.scale
-        return points if self.axes is None else points @ self.axes
-
-
-def projected(block: Rows, view: Projection) -> Rows:
-    """The block in the view's coordinates."""
-    if all(getattr(view, step.name) is None for step in fields(view)):
-        return block
-    parts = [view.of(block.subset(tile)) for tile in tiles(len(block), 4 * block.n_columns)]
-    return DenseRows(np.concatenate(parts), block.weights, block.start)
-
-
-# --- The model in which each row follows its nearest landmark.
-
-
-# Past this many landmarks, a k-d tree beats measuring the distance to all of them.
-MANY_LANDMARKS = 2_000
-
-
-@dataclass(frozen=True, eq=False)
-class PrototypeModel(Model, tag="landmarks"):
-    """Labeled points. Rows are divided by `unit`, and then compared with them in `view`."""
-
-    points: Floats
-    labels: Ints
-    view: Projection = field(default_factory=Projection)
-    unit: float = 1.0
-    # The clusters' centers, in all columns and divided by `unit`.
-    centers: Floats | None = None
-    # If given, a row that is farther than this from its cluster's center gets the label -1.
-    reach: float | None = None
-
-    @classmethod
-    def at_centers(cls, centers: Floats, view: Projection | None = None) -> PrototypeModel:
-        """One landmark for each cluster."""
-        return cls(centers, np.arange(len(centers)), view or Projection())
-
-    def label(self, block: Rows) -> Ints:
-        seen = projected(in_unit(block, self.unit), self.view)
-        labels = self._nearest(seen)
-        if self.reach is None or self.centers is None:
-            return labels
-        distances = np.sqrt(seen.errors(self.view.of(self.centers), labels))
-        return np.where(distances <= self.reach, labels, -1)
-
-    def inertia(self, block: Rows) -> float:
-        """The weighted squares from all rows to their clusters' centers, in `unit`."""
-        assert self.centers is not None
-        block = in_unit(block, self.unit)
-        return inertia(block, self._nearest(projected(block, self.view)), self.centers)
-
-    def _nearest(self, seen: Rows) -> Ints:
-        if len(self.points) <= MANY_LANDMARKS:
-            return self.labels.take(seen.nearest(self.points))
-        _, nearest = self._tree.query(seen.read())
-        # The tree answers one past the end for a row so far away that its distance overflows.
-        return self.labels.take(nearest, mode="clip")
-
-    @cached_property
-    def _tree(self) -> Any:
-        return cKDTree(self.points)
-
-
-def numbered_by_size(
-    rows: RowBlocks, landmarks: PrototypeModel, centers: Floats | None
-) -> tuple[PrototypeModel, Floats, Ints | None]:
-    """Renumber the clusters by their weight in all rows, and drop those that have none.
-
-    Returns the new landmarks; the centers, or else the clusters' means; and the rows' labels, if
-    they are at hand.
-    """
-    k, anchor = int(landmarks.labels.max()) + 1, summation_origin(rows)
-    old_labels, totals = rows.map_reduce_with_state(_label_and_tally, landmarks, k, anchor)
-    if centers is None:
-        centers = totals.means(anchor, np.zeros_like(totals.sums))
-    n_filled = np.count_nonzero(totals.count)
-    order = order_by_size(totals.weight, centers)[:n_filled]
-    new_number = np.full(k, -1)
-    new_number[order] = np.arange(n_filled)
-
-    renumbered = new_number[landmarks.labels]
-    is_kept = renumbered >= 0
-    landmarks = replace(landmarks, points=landmarks.points[is_kept], labels=renumbered[is_kept])
-    labels = None
-    if is_kept.all():  # Otherwise a row of weight 0 may have lost its landmark.
-        labels = rows.map_concat_eagerly(
-            lambda _, own: new_number.take(own), old_labels, dtype=np.intp
-        )
-    return landmarks, centers[order], labels
-
-
-def _label_and_tally(
-    block: Rows, landmarks: PrototypeModel, k: int, anchor: Floats
-) -> tuple[Ints, ClusterTotals]:
-    labels = landmarks.label(block)
-    return labels, cluster_totals(block, labels, k, anchor)

@@ -1,4 +1,8 @@
-"""One block of rows, and what a task may ask of it."""
+"""One block of rows, dense or sparse, and what a task may ask of it.
+
+`Rows` is the interface through which the algorithms read rows, measure distances and sum by
+cluster. `DenseRows` and `SparseRows` implement it, so no algorithm is written twice.
+"""
 
 from __future__ import annotations
 
@@ -113,27 +117,27 @@ class Rows(ABC):
         labels = np.empty(self.count(index), np.intp)
         for tile, part in self.in_tiles(index, self.search_width(len(centers))):
             with np.errstate(over="ignore", invalid="ignore"):
-                labels[tile], doubtful = self.encode(part).nearest(centers)
-            if len(doubtful):
-                labels[tile][doubtful] = self.exactly_nearest(
-                    centers, block_positions(part, doubtful)
+                labels[tile], uncertain = self.encode(part).nearest(centers)
+            if len(uncertain):
+                labels[tile][uncertain] = self.exactly_nearest(
+                    centers, block_positions(part, uncertain)
                 )
         return labels
 
     def nearest_with_bounds(
         self, centers: Floats, guess: Ints, index: Index = ALL
     ) -> DistanceBounds:
-        """`nearest`, and by how much. To check a `guess` at the labels is cheaper than a search."""
+        """`nearest`, with Hamerly's bounds. To check a `guess` is cheaper than a full search."""
         labels, (own, other) = np.empty_like(guess), np.empty((2, len(guess)), np.float32)
         for tile, part in self.in_tiles(index, self.search_width(len(centers))):
             with np.errstate(over="ignore", invalid="ignore"):
                 found = self.encode(part).bounds(centers, guess[tile])
             labels[tile], own[tile], other[tile] = found
-            if len(doubtful := found.doubtful()):
-                labels[tile][doubtful] = self.exactly_nearest(
-                    centers, block_positions(part, doubtful)
+            if len(uncertain := found.doubtful()):
+                labels[tile][uncertain] = self.exactly_nearest(
+                    centers, block_positions(part, uncertain)
                 )
-                own[tile][doubtful], other[tile][doubtful] = np.inf, 0
+                own[tile][uncertain], other[tile][uncertain] = np.inf, 0
         return DistanceBounds(labels, own, other)
 
     def search_width(self, k: int) -> int:
@@ -159,7 +163,7 @@ def block_positions(index: Index, places: Ints) -> Ints:
     return index[places]
 
 
-# --- A block of dense rows.
+# --- Dense rows ---
 
 
 # To find the least of a row's distances costs as much as this many more columns.
@@ -221,9 +225,9 @@ class DenseRows(Rows):
         if self.encoded is None or self.is_tiny(index, len(centers)):
             return self.distances(centers, index)
         with np.errstate(over="ignore", invalid="ignore"):
-            rough, doubtful = self.encode(index).rough_distances(centers)
+            rough, uncertain = self.encode(index).rough_distances(centers)
         table = rough.astype(np.float64)
-        table[:, doubtful] = self.distances(centers, block_positions(index, doubtful))
+        table[:, uncertain] = self.distances(centers, block_positions(index, uncertain))
         return table
 
     def exactly_nearest(self, centers: Floats, index: Index) -> Ints:
@@ -250,16 +254,16 @@ class DenseRows(Rows):
         return sums
 
 
-# --- A block of sparse rows, which is never made dense.
+# --- Sparse rows ---
 
 
-# Expanded distances that differ by less than this share of |x|² + |c|² may be in the wrong order.
+# Expanded distances that differ by less than this share of ‖x‖² + ‖c‖² may be in the wrong order.
 TIED = 2.0**-40
 
 
 @dataclass(frozen=True, eq=False)
 class SparseRows(Rows):
-    """Rows of a float64 CSR array without repeated entries."""
+    """Rows of a float64 CSR array without repeated entries. The block is never made dense."""
 
     is_sparse: ClassVar[bool] = True
 
@@ -285,7 +289,7 @@ class SparseRows(Rows):
         return self.norms[index]
 
     def _expanded(self, centers: Floats, index: Index) -> tuple[Floats, Floats]:
-        """The (centers, rows) table of |x|² − 2·x·c + |c|², and that of |x|² + |c|²."""
+        """The (centers, rows) table of ‖x‖² − 2·x·c + ‖c‖², and that of ‖x‖² + ‖c‖²."""
         X = self.subset(index)
         size = squared_norms(centers)[:, None] + self._norms_of(X, index)
         return size - 2 * _products(X, centers).T, size
@@ -312,19 +316,18 @@ class SparseRows(Rows):
         for tile, part in self.in_tiles(index, len(centers)):
             table, size = self._expanded(centers, part)
             labels[tile] = table.argmin(axis=0)
-            may_win = table <= table.min(axis=0) + TIED * size.max(axis=0)
-            if len(tied := np.flatnonzero(may_win.sum(axis=0) > 1)):
-                labels[tile][tied] = self.distances(centers, block_positions(part, tied)).argmin(
-                    axis=0
-                )
+            is_candidate = table <= table.min(axis=0) + TIED * size.max(axis=0)
+            if len(tied := np.flatnonzero(is_candidate.sum(axis=0) > 1)):
+                accurate = self.distances(centers, block_positions(part, tied))
+                labels[tile][tied] = accurate.argmin(axis=0)
         return labels
 
     def errors(self, centers: Floats, labels: Ints) -> Floats:
         X = self.X
-        beside = centers.ravel(order="F").take(places_by_column(X, labels, len(centers)))
-        beside *= X.data
+        products = centers.ravel(order="F").take(_flat_positions(X, labels, len(centers)))
+        products *= X.data
         size = self._norms_of(X, ALL) + squared_norms(centers).take(labels)
-        errors = size - 2 * _with_values(X, beside).sum(axis=1)
+        errors = size - 2 * _with_values(X, products).sum(axis=1)
         canceled = np.flatnonzero(errors < CANCELED * size)
         errors[canceled] = _from_differences(X, canceled, centers, labels[canceled])
         return errors
@@ -371,11 +374,28 @@ def _from_differences(X: Any, rows: Ints, centers: Floats, labels: Ints) -> Floa
     return squares
 
 
-# --- Sums by label: the one way in which rows are added up by cluster.
+# --- Sums by label ---
 
 
 # To set up a sparse array takes as long as to add this many values one at a time.
 FEW_VALUES = 2**13
+
+
+def sums_by_label(rows: Any, labels: Ints, k: int, weights: Floats | None = None) -> Any:
+    """Sⱼ = Σ wᵢ xᵢ over the rows i with label j, as (k, d).
+
+    Rows in an array give an array, and rows in a CSR array give `SparseSums`.
+    """
+    n, d = rows.shape
+    weights = np.ones(n) if weights is None else weights
+    if not isinstance(rows, np.ndarray):
+        are_ones = (weights == 1).all()
+        values = rows.data if are_ones else rows.data * weights.repeat(np.diff(rows.indptr))
+        return SparseSums((k, d), [(_flat_positions(rows, labels, k), values)])
+    if 0 < rows.size < FEW_VALUES:
+        places = d * labels.astype(np.intp, copy=False) + np.arange(d)[:, None]
+        return np.bincount(places.ravel(), (weights * rows.T).ravel(), k * d).reshape(k, d)
+    return csc_array((weights, labels, np.arange(n + 1)), (k, n)) @ rows
 
 
 @dataclass(frozen=True)
@@ -401,40 +421,38 @@ class SparseSums:
         return sums
 
 
-def sums_by_label(rows: Any, labels: Ints, k: int, weights: Floats | None = None) -> Any:
-    """The (k, columns) table of Σ weight·row over the rows of each label, from 0 to k − 1.
-
-    Rows in an array give an array, and rows in a CSR array give `SparseSums`.
-    """
-    n, d = rows.shape
-    weights = np.ones(n) if weights is None else weights
-    if not isinstance(rows, np.ndarray):
-        are_ones = (weights == 1).all()
-        values = rows.data if are_ones else rows.data * weights.repeat(np.diff(rows.indptr))
-        return SparseSums((k, d), [(places_by_column(rows, labels, k), values)])
-    if 0 < rows.size < FEW_VALUES:
-        places = d * labels.astype(np.intp, copy=False) + np.arange(d)[:, None]
-        return np.bincount(places.ravel(), (weights * rows.T).ravel(), k * d).reshape(k, d)
-    return csc_array((weights, labels, np.arange(n + 1)), (k, n)) @ rows
-
-
-def places_by_column(X: Any, labels: Ints, k: int) -> Ints:
-    """For each value of a CSR array: where its column meets its row's label in a (k, d) table."""
+def _flat_positions(X: Any, labels: Ints, k: int) -> Ints:
+    """For each stored value, the position of (its row's label, its column) in a Fortran (k, d)."""
     kind = np.int32 if k * X.shape[1] < 2**31 else np.int64
     places = np.multiply(X.indices, k, dtype=kind)
     places += labels.astype(kind).repeat(np.diff(X.indptr))
     return places
 
 
-# --- Finding equal rows.
+# --- Duplicate rows ---
 
 
 # With fewer rows than this, looking for duplicates costs more than it can save.
 MIN_ROWS = 10_000
 # With more distinct rows than this share, a merged copy and its weights would outgrow X.
 MAX_DISTINCT_SHARE = 0.6
-# If a third of n rows repeat others, a sample of this many times √n has some equal pairs.
+# By the birthday paradox, if a third of n rows repeat others, a sample of this many times √n rows
+# has some equal pairs.
 BIRTHDAY_FACTOR = 8
+
+
+def group_duplicates(X: Floats) -> tuple[Ints, Ints]:
+    """The position of one row from each group of equal rows, and each row's group."""
+    order = _order_by_hash(X)
+    is_first = np.ones(len(X), bool)
+    for tile in tiles(len(X) - 1, 4 * X.shape[1]):  # Equal hashes prove nothing.
+        pairs = order[tile.start : tile.stop + 1]
+        rows = pick_rows(X, pairs)
+        differs = rows[1:] != rows[:-1]
+        is_first[1:][tile] = differs @ np.ones(X.shape[1], bool)  # A quick `any` along short rows.
+    groups: Ints = np.empty(len(X), np.int32) if len(X) < 2**31 else np.empty(len(X), np.intp)
+    groups[order] = np.cumsum(is_first) - 1
+    return order[is_first], groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -467,42 +485,28 @@ def _has_many_duplicates(X: Floats) -> bool:
         return False
     size = int(BIRTHDAY_FACTOR * len(X) ** 0.5)
     sample = np.random.default_rng(0).choice(len(X), size, replace=False)
-    n_repeats = np.count_nonzero(np.diff(np.sort(_keys(X[sample]))) == 0)
+    n_repeats = np.count_nonzero(np.diff(np.sort(_row_hashes(X[sample]))) == 0)
     # That many repeats need at least as many equal pairs, of which the sample sees (size / n)².
     expected = (1 - MAX_DISTINCT_SHARE) * BIRTHDAY_FACTOR**2
     return bool(n_repeats > expected / 2)
 
 
-def group_duplicates(X: Floats) -> tuple[Ints, Ints]:
-    """The position of one row from each group of equal rows, and each row's group."""
-    order = _order_by_key(X)
-    is_first = np.ones(len(X), bool)
-    for tile in tiles(len(X) - 1, 4 * X.shape[1]):  # Equal keys prove nothing.
-        pairs = order[tile.start : tile.stop + 1]
-        rows = pick_rows(X, pairs)
-        differs = rows[1:] != rows[:-1]
-        is_first[1:][tile] = differs @ np.ones(X.shape[1], bool)  # A quick `any` along short rows.
-    groups: Ints = np.empty(len(X), np.int32) if len(X) < 2**31 else np.empty(len(X), np.intp)
-    groups[order] = np.cumsum(is_first) - 1
-    return order[is_first], groups
-
-
-def _order_by_key(X: Floats) -> Ints:
+def _order_by_hash(X: Floats) -> Ints:
     # Sorting values is several times faster than `argsort`, so the position rides in the low bits.
     low_bits = np.uint64(2 ** len(X).bit_length() - 1)
-    tagged = _keys(X) & ~low_bits
+    tagged = _row_hashes(X) & ~low_bits
     tagged |= np.arange(len(X), dtype=np.uint64)
     tagged.sort()
     return (tagged & low_bits).astype(np.intp)
 
 
-def _keys(X: Floats) -> NDArray[np.uint64]:
+def _row_hashes(X: Floats) -> NDArray[np.uint64]:
     """A 64-bit hash of each row."""
     multipliers = np.random.default_rng(0).integers(2**64, size=X.shape[1], dtype=np.uint64)
-    keys = np.empty(len(X), np.uint64)
+    hashes = np.empty(len(X), np.uint64)
     for tile in tiles(len(X), 4 * X.shape[1]):
         values = np.add(X[tile], 0.0, dtype=np.float64, order="C")  # Adding 0 turns −0 into 0.
         bits = values.view(np.uint64)
         # Round numbers differ only in their high bits, which a product would push out.
-        keys[tile] = (bits ^ bits >> np.uint64(32)) @ (multipliers | np.uint64(1))
-    return keys
+        hashes[tile] = (bits ^ bits >> np.uint64(32)) @ (multipliers | np.uint64(1))
+    return hashes

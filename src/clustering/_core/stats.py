@@ -1,7 +1,14 @@
-"""Relevance: how well a column tells some clusters apart, from 0 to 1.
+"""Statistics that several algorithms share.
 
-Numbers and categories are measured in one currency. A Gaussian number of relevance r has a mutual
-information of −log(1 − r) / 2 with the cluster, and a category gets the r that says as much.
+- Relevance: how well a column separates some clusters, from 0 to 1. It is the correlation ratio for
+  a numeric column and the informational coefficient of correlation for a categorical one. The two
+  agree where the column is Gaussian, so they can be compared.
+- Resolution: the step in which a column was recorded, such as 1 for a rating or 0.01 for a price.
+- The valley test, for bimodality along a line.
+- The choice of the number of clusters.
+- Principal axes.
+
+Shapes use n rows, d columns and k clusters.
 """
 
 from __future__ import annotations
@@ -15,16 +22,20 @@ from scipy.special import chdtri, rel_entr
 
 from clustering._core.types import Bools, Floats, Ints
 
-# The chance that any irrelevant column of a table passes for relevant.
+# --- Relevance ---
+
+# The family-wise significance level: the probability that any irrelevant column of a table is taken
+# for relevant. This is the conventional value.
 ALPHA = 0.05
-# Keeps a cluster in which a column is never known from dividing by zero.
+# Added to divisors, for a cluster in which a column is never observed.
 TINY = 1e-12
 
 
 def correlation_ratio(counts: Floats, sums: Floats, variances: Floats) -> Floats:
-    """The share of each column's variance that lies between the clusters.
+    """The correlation ratio of each column, η² = Σⱼ nⱼ (μⱼ − μ)² / (n σ²).
 
-    counts and sums are (k, d): the weight and the sum of each cluster's known values.
+    That is the share of its variance that lies between the clusters. counts and sums are (k, d):
+    the weight nⱼ and the weighted sum of each cluster's observed values. variances is (d,).
     """
     totals = counts.sum(axis=0) + TINY
     offsets = sums / (counts + TINY) - sums.sum(axis=0) / totals
@@ -32,164 +43,184 @@ def correlation_ratio(counts: Floats, sums: Floats, variances: Floats) -> Floats
 
 
 def information_correlation(counts: Floats, n_levels: Ints) -> Floats:
-    """The relevance of each category. counts is (k, levels), with all categories side by side."""
+    """Linfoot's informational coefficient of correlation, squared: 1 − exp(−2 I(column; cluster)).
+
+    A Gaussian column with the correlation ratio η² has the mutual information I = −log(1 − η²) / 2,
+    so this is the η² that would be as informative. counts is (k, levels): the contingency tables of
+    all the categorical columns, side by side. n_levels and the result have one entry per column.
+    """
     first_levels = n_levels.cumsum() - n_levels
     sizes = np.add.reduceat(counts, first_levels, axis=1) + TINY
     totals = sizes.sum(axis=0)
-    if_independent = (sizes / totals).repeat(n_levels, axis=1) * counts.sum(axis=0)
-    terms = rel_entr(counts, if_independent + TINY).sum(axis=0)
+    expected = (sizes / totals).repeat(n_levels, axis=1) * counts.sum(axis=0)
+    terms = rel_entr(counts, expected + TINY).sum(axis=0)
     information = np.add.reduceat(terms, first_levels) / totals
     return -np.expm1(-2 * information)
 
 
-def null_threshold(freedom: Ints | int, n_rows: Floats | float, n_columns: int) -> Floats:
-    """The relevance that the best of so many irrelevant columns rarely passes.
+def null_threshold(dof: Ints | int, n_rows: Floats | float, n_columns: int) -> Floats:
+    """The relevance that an irrelevant column exceeds with probability ALPHA / n_columns.
 
-    A number has k − 1 degrees of freedom, and a category that many for all its levels but one.
+    That is Bonferroni's correction. If column and cluster are independent, the likelihood-ratio
+    statistic −n log(1 − relevance) is approximately χ² with `dof` degrees of freedom: k − 1 for a
+    numeric column, and (k − 1)(levels − 1) for a categorical one.
     """
-    distinct, place = np.unique(freedom, return_inverse=True)
-    statistic = chdtri(np.maximum(distinct, 1), ALPHA / n_columns)[place].reshape(np.shape(freedom))
+    distinct, place = np.unique(dof, return_inverse=True)
+    statistic = chdtri(np.maximum(distinct, 1), ALPHA / n_columns)[place].reshape(np.shape(dof))
     return -np.expm1(-statistic / np.maximum(n_rows, 1))
 
 
-def excess_relevance(
-    relevance: Floats, freedom: Ints | int, n_rows: Floats, n_columns: int
-) -> Floats:
-    """Relevance less `null_threshold`, times the rows that have the column."""
-    return (relevance - null_threshold(freedom, n_rows, n_columns)) * n_rows
+def excess_relevance(relevance: Floats, dof: Ints | int, n_rows: Floats, n_columns: int) -> Floats:
+    """(relevance − `null_threshold`) × the number of rows in which the column is observed."""
+    return (relevance - null_threshold(dof, n_rows, n_columns)) * n_rows
 
 
-# --- The step in which a column was recorded: 1 for a rating, 0.01 for a price.
-#
-# No cluster is narrower than that step, and the gaps between a column's values are no valleys.
+# --- Resolution ---
 
 
-# A value is common if this share of the rows have it.
-COMMON = 0.02
-# A jump under this share of the column's range is an error of floating point, like 0.1 + 0.2 − 0.3.
+# Heuristic: a value is common if at least this share of the rows have it.
+COMMON_SHARE = 0.02
+# A spacing under this share of the column's range is rounding error, like 0.1 + 0.2 − 0.3.
 FLOAT_ERROR = 1e-12
-# Jumps within this share of each other are equal. It allows for values that were stored as float32.
-TOLERANCE = 0.01
-# A column with fewer values than this is a category, whose gaps are real.
+# Spacings within this share of each other are equal, which allows for storage as float32.
+SPACING_TOLERANCE = 0.01
+# Heuristic: a column with fewer distinct values is categorical, so the empty intervals between its
+# values are real.
 MIN_SCALE_VALUES = 6
 
 
 class Resolution(NamedTuple):
-    """How each column was recorded."""
+    """The step in which each column was recorded.
 
-    # The typical jump from a value to the next: about 0 if continuous, and 0 if constant.
+    No cluster is narrower than that step, and the intervals between its multiples are not valleys.
+    """
+
+    # The median spacing of the distinct values: about 0 if continuous, and 0 if constant.
     sizes: Floats
     n_values: Ints
-    # Whether most jumps are of just that size, as on a scale.
+    # Whether most spacings have just that size, as on a rating scale.
     is_even: Bools
 
     @property
     def quantization_variances(self) -> Floats:
-        """What rounding has hidden. Without it, a cut along a yes-or-no would explain all of it."""
+        """The variance of the rounding error, step² / 12.
+
+        Unless it is added, splitting the rows by a binary column explains all of its variance.
+        """
         return self.sizes**2 / 12
 
 
 def column_resolution(values: Floats) -> Resolution:
-    """The steps of (n, d) values, with NaN for a gap."""
+    """The resolution of each column of (n, d) values, in which NaN is a missing value."""
     d = values.shape[1]
-    steps = Resolution(np.zeros(d), np.zeros(d, int), np.zeros(d, bool))
+    resolution = Resolution(np.zeros(d), np.zeros(d, int), np.zeros(d, bool))
     for j, column in enumerate(values.T):
         distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        steps.n_values[j] = len(distinct)
+        resolution.n_values[j] = len(distinct)
         if len(distinct) > 1:
-            steps.sizes[j], steps.is_even[j] = median_spacing(distinct.astype(float), counts)
-    return steps
+            resolution.sizes[j], resolution.is_even[j] = median_spacing(
+                distinct.astype(float), counts
+            )
+    return resolution
 
 
-def dequantized(points: Floats, steps: Resolution, fewest_values: int = MIN_SCALE_VALUES) -> Floats:
-    """The points, each moved to a random place within its step."""
-    is_rounded = steps.is_even & (steps.n_values >= fewest_values)
+def dequantized(
+    points: Floats, resolution: Resolution, fewest_values: int = MIN_SCALE_VALUES
+) -> Floats:
+    """Uniform dequantization: add U(−step/2, step/2) to each evenly spaced column."""
+    is_rounded = resolution.is_even & (resolution.n_values >= fewest_values)
     within_step = np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
-    return points + within_step * steps.sizes * is_rounded
+    return points + within_step * resolution.sizes * is_rounded
 
 
 def median_spacing(distinct: Floats, counts: Ints) -> tuple[float, bool]:
-    """The median jump between distinct, sorted values, and whether most jumps equal it.
+    """The weighted median spacing of distinct, sorted values, and whether most spacings equal it.
 
-    Jumps between common values have one vote each, so a mean that was put in for missing answers
-    is outvoted. Those beside rare values have less, so a thin tail is outvoted too.
+    Spacings between common values have one vote each, so a mean that was imputed for missing
+    answers is outvoted. Those beside rare values have less, so a thin tail is outvoted too.
     """
-    jumps = np.diff(distinct)
+    spacings = np.diff(distinct)
     rarer_side = np.minimum(counts[:-1], counts[1:])
-    votes = np.minimum(rarer_side, COMMON * counts.sum()) * (jumps > FLOAT_ERROR * jumps.sum())
-    order = jumps.argsort()
+    votes = np.minimum(rarer_side, COMMON_SHARE * counts.sum()) * (
+        spacings > FLOAT_ERROR * spacings.sum()
+    )
+    order = spacings.argsort()
     votes_so_far = votes[order].cumsum()
-    step = jumps[order[np.searchsorted(votes_so_far, votes_so_far[-1] / 2, side="right")]]
-    is_one_step = np.abs(jumps - step) <= TOLERANCE * step
+    step = spacings[order[np.searchsorted(votes_so_far, votes_so_far[-1] / 2, side="right")]]
+    is_one_step = np.abs(spacings - step) <= SPACING_TOLERANCE * step
     return step, bool(is_one_step.mean() > 0.5)
 
 
-# --- The valley test: do the rows along a line thin out between two places where they are denser?
-#
-# The line comes as a histogram, (..., bins), with any leading axes. `counts` is the weight of the
-# rows in each bin, and `variances` is the sum of their squared weights, so for plain rows the two
-# are equal. A Gaussian window, whose σ is `width` bins, smooths the counts into *heights*.
-#
-# Every bin is tried as the floor of a valley, and the caller picks the bins that it cares about. A
-# slope falls from one side only, so a floor is judged by the lesser of its two falls.
+# --- The valley test ---
 
 
-# Keeps an empty stretch, which has neither height nor error, from dividing by zero.
+# Keeps an empty interval, whose density and standard error are both 0, from dividing by zero.
 MIN_VARIANCE = 1e-12
-# A window ends at this many widths, or a large cluster would fill the gap beside a small one.
+# The kernel is cut off at this many σ, or a large cluster's tail would fill the valley beside a
+# small cluster.
 KERNEL_RADIUS = 3
 
 
 def valley_z_score(counts: Floats, variances: Floats, width: float, ripple: float = 0) -> Floats:
-    """By how many standard errors each bin lies under a peak on both sides.
+    """A test for bimodality along a line: the z-score of each bin as the floor of a valley.
 
-    Enough rows make any dip significant. So it counts only beyond a share `ripple` of the peak.
+    With f a Gaussian kernel density estimate, the score of a floor b against a mode a is
+
+        z(a, b) = ((1 − ripple) f(a) − f(b)) / SE(f(a) − f(b)).
+
+    A slope drops from one side only, so the score of b is the smaller of its largest z from the
+    left and its largest z from the right. The caller picks the bins that it cares about. With
+    enough rows any dip is significant, so only the part beyond a share `ripple` of f(a)
+    counts.
+
+    counts, variances and the result are (..., bins): a histogram's weights, and the sums of their
+    squares, which are equal for unweighted rows. `width` is the kernel's σ, in bins.
     """
-    peaks, floors, errors = _compare_heights(counts, variances, width)
-    return _lesser_side(((1 - ripple) * peaks - floors) / errors)
+    modes, floors, errors = _density_pairs(counts, variances, width)
+    return _weaker_side(((1 - ripple) * modes - floors) / errors)
 
 
 def valley_depth(counts: Floats, variances: Floats, width: float) -> Floats:
-    """By what share each bin lies under a peak on both sides, less one standard error.
+    """The effect size of `valley_z_score`, less one standard error: (f(a) − f(b) − SE) / f(a).
 
-    It is near 1 in an empty gap between many rows, and from −1 to 0 where there is no valley.
+    It is near 1 in an empty interval between many rows, and from −1 to 0 where there is no valley.
     """
-    peaks, floors, errors = _compare_heights(counts, variances, width)
-    higher = np.maximum(peaks, floors) + MIN_VARIANCE
-    return _lesser_side(np.maximum((peaks - floors - errors) / higher, -1))
+    modes, floors, errors = _density_pairs(counts, variances, width)
+    higher = np.maximum(modes, floors) + MIN_VARIANCE
+    return _weaker_side(np.maximum((modes - floors - errors) / higher, -1))
 
 
-def _compare_heights(
+def _density_pairs(
     counts: Floats, variances: Floats, width: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Two heights and the standard error of their difference. They broadcast to (floor, peak)."""
+    """f(a), f(b) and the standard error of f(a) − f(b). They broadcast to (..., b, a)."""
     bins = np.arange(counts.shape[-1])
     offsets = (bins[:, None] - bins) / width
-    windows = np.exp(-0.5 * offsets**2) * (np.abs(offsets) <= KERNEL_RADIUS)
-    heights = counts @ windows
-    covariances = (windows * variances[..., None, :]) @ windows
-    own = np.diagonal(covariances, axis1=-2, axis2=-1)
-    of_difference = own[..., :, None] + own[..., None, :] - 2 * covariances
+    kernels = np.exp(-0.5 * offsets**2) * (np.abs(offsets) <= KERNEL_RADIUS)
+    densities = counts @ kernels
+    covariances = (kernels * variances[..., None, :]) @ kernels
+    own_variances = np.diagonal(covariances, axis1=-2, axis2=-1)
+    of_difference = own_variances[..., :, None] + own_variances[..., None, :] - 2 * covariances
     return (
-        heights[..., None, :],
-        heights[..., :, None],
+        densities[..., None, :],
+        densities[..., :, None],
         np.sqrt(np.maximum(of_difference, MIN_VARIANCE)),
     )
 
 
-def _lesser_side(falls: Floats) -> Floats:
-    """Of the greatest fall from each side to each floor, the lesser. −1 if a side has no bin."""
-    is_before = np.tri(falls.shape[-1], k=-1, dtype=bool)
-    from_before = falls.max(axis=-1, where=is_before, initial=-1)
-    from_after = falls.max(axis=-1, where=is_before.T, initial=-1)
+def _weaker_side(drops: Floats) -> Floats:
+    """For each floor, the smaller of its largest drop from each side; −1 if a side has no bin."""
+    is_before = np.tri(drops.shape[-1], k=-1, dtype=bool)
+    from_before = drops.max(axis=-1, where=is_before, initial=-1)
+    from_after = drops.max(axis=-1, where=is_before.T, initial=-1)
     return np.minimum(from_before, from_after)
 
 
-# --- The search over numbers of clusters, for any algorithm that can score one.
+# --- The number of clusters ---
 
 
-# Scores are ragged, so the best count is believed only once some larger ones have lost: this
-# share more, but no more than MAX_HEADROOM of them.
+# Heuristic: scores are noisy in k, so the best k is accepted only once some larger ones have lost:
+# this share more, but at most MAX_HEADROOM of them.
 HEADROOM = 0.4
 MAX_HEADROOM = 5
 
@@ -197,7 +228,7 @@ MAX_HEADROOM = 5
 class Candidates(NamedTuple):
     """The numbers of clusters to try."""
 
-    # Those that are always tried, rising.
+    # Those that are always tried, in ascending order.
     counts: Sequence[int]
     # The search may widen up to this count. It is the last of `counts` if the caller set them.
     limit: int
@@ -236,9 +267,10 @@ def choose_n_clusters(score: Callable[[int], float], candidates: Candidates) -> 
 
 
 def calinski_harabasz(total: float, within: float, shape: tuple[int, int], k: int) -> float:
-    """Variance between k clusters over variance within them, each per degree of freedom.
+    """The Calinski–Harabasz index, (B / (k − 1)) / (W / (n − k)).
 
-    In a table of one column, that grows with k whatever the clusters are, so it is divided by k.
+    W is the sum of squares within the clusters, and B = total − W is that between them. In a table
+    of one column the index grows with k whatever the clusters are, so there it is divided by k.
     """
     if total <= 0 or k == 1:
         return 0.0
@@ -247,17 +279,22 @@ def calinski_harabasz(total: float, within: float, shape: tuple[int, int], k: in
     return (total - within) / within * (n - k) / (k - 1) / (k if d == 1 else 1)
 
 
+# --- Principal axes ---
+
 # A variance under this share of the largest is rounding error.
 NEGLIGIBLE_VARIANCE = 1e-12
 
 
 def principal_axes(points: Floats, weights: Floats, count: int) -> Floats:
-    """Up to `count` directions of most variance, as columns. Works on the shorter side."""
+    """Weighted PCA: the leading eigenvectors of the covariance of (n, d) points, as (d, count).
+
+    Axes without variance are left out. If d > n, they come from the n × n Gram matrix.
+    """
     mean = weights @ points / weights.sum()
     centered = (points - mean) * np.sqrt(weights)[:, None]
     is_wide = points.shape[1] > len(points)
     gram = centered @ centered.T if is_wide else centered.T @ centered
-    # All are computed, as LAPACK returns too few of a subset whose edge falls among tied values.
+    # All are computed, as LAPACK returns too few of a subset whose edge drops among tied values.
     variances, vectors = np.linalg.eigh(gram)
     is_real = variances > NEGLIGIBLE_VARIANCE * variances[-1]
     leading = np.flatnonzero(is_real)[::-1][:count]

@@ -1,4 +1,8 @@
-"""Additive summaries of rows and clusters."""
+"""Summaries of rows and clusters that add up across blocks, and the scaling of extreme data.
+
+A summary has `+`, so `RowBlocks.map_reduce` can combine those of the blocks. Sums are taken about
+an *anchor*, a point near the rows, so that a large offset in a column costs no digits.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,10 @@ TIE_COLUMNS = 1000
 
 @dataclass(frozen=True)
 class ClusterTotals:
-    """For each cluster: Σ weight·(row − anchor), Σ weight, and its rows of positive weight."""
+    """k-means' sufficient statistics: Σ w (x − anchor), Σ w and the number of rows with w > 0.
+
+    Each is summed over the rows of one cluster: `sums` is (k, d), and the others are (k,).
+    """
 
     sums: Any
     weight: Floats
@@ -60,7 +67,7 @@ class ClusterTotals:
 
 def cluster_totals(block: Rows, labels: Ints, k: int, anchor: Floats) -> ClusterTotals:
     """The totals of the block's rows under these labels."""
-    return _tally(block, ALL, labels, block.weights_of(), k, anchor)
+    return _totals(block, ALL, labels, block.weights_of(), k, anchor)
 
 
 def totals_change(block: Rows, before: Ints, after: Ints, k: int, anchor: Floats) -> ClusterTotals:
@@ -68,10 +75,10 @@ def totals_change(block: Rows, before: Ints, after: Ints, k: int, anchor: Floats
     moved = (before != after).nonzero()[0]
     weights = block.weights_of(moved)
     twice, labels = np.concatenate([moved, moved]), np.concatenate([after[moved], before[moved]])
-    return _tally(block, twice, labels, np.concatenate([weights, -weights]), k, anchor)
+    return _totals(block, twice, labels, np.concatenate([weights, -weights]), k, anchor)
 
 
-def _tally(
+def _totals(
     block: Rows, index: Index, labels: Ints, weights: Floats, k: int, anchor: Floats
 ) -> ClusterTotals:
     weight: Any = np.bincount(labels, weights, k)
@@ -93,14 +100,42 @@ def means_and_shares(points: Floats, labels: Ints, k: int) -> tuple[Floats, Floa
 
 
 def weighted_errors(block: Rows, labels: Ints, centers: Floats) -> Floats:
-    """Each row's weight times its squared distance to its own center."""
+    """Each row's term of `inertia`, wᵢ ‖xᵢ − c(xᵢ)‖²."""
     errors = block.errors(centers, labels)
     return errors if block.weights is None else errors * block.weights
 
 
 def inertia(block: Rows, labels: Ints, centers: Floats) -> float:
-    """The weighted sum of squared distances from the rows to their own centers."""
+    """The k-means objective, Σ wᵢ ‖xᵢ − c(xᵢ)‖², where c(x) is the center of the cluster of x."""
     return float(weighted_errors(block, labels, centers).sum())
+
+
+def mean_and_scatter(rows: RowBlocks, anchor: Floats) -> tuple[Floats, float, float]:
+    """The mean μ, the total sum of squares Σ wᵢ ‖xᵢ − μ‖², and the total weight."""
+    offsets, scatters, weights = map(np.array, zip(*rows.map_reduce(_scatter, anchor), strict=True))
+    offset = weights @ offsets / (weights.sum() or 1)
+    between_blocks = weights @ squared_norms(offsets - offset)
+    return anchor + offset, float(scatters.sum() + between_blocks), float(weights.sum())
+
+
+def _scatter(block: Rows, anchor: Floats) -> list[tuple[Floats, float, float]]:
+    """The block's mean less the anchor, its weighted squares about that mean, and its weight."""
+    labels = np.zeros(len(block), np.intp)
+    totals = cluster_totals(block, labels, 1, anchor).dense()
+    offset = totals.sums / (totals.weight[0] or 1)
+    return [(offset[0], inertia(block, labels, anchor + offset), totals.weight[0])]
+
+
+def order_by_size(sizes: Floats, centers: Floats) -> Ints:
+    """The order in which clusters are numbered: by descending size, with ties broken by center."""
+    order = np.argsort(-sizes, kind="stable")
+    if np.diff(sizes[order]).all():
+        return order
+    varying = np.flatnonzero((centers != centers[0]).any(axis=0))[:TIE_COLUMNS]
+    return np.lexsort([*centers.T[varying[::-1]], -sizes])
+
+
+# --- Bounding boxes ---
 
 
 @dataclass(frozen=True)
@@ -174,7 +209,7 @@ def rough_box(block: Rows) -> BoundingBox:
 
 
 def summation_origin(rows: RowBlocks) -> Floats:
-    """A point to sum rows about: zero, unless dense rows lie so far from it as to lose digits."""
+    """The anchor for sums: zero, unless dense rows lie so far from it as to lose digits."""
     if rows.is_sparse:  # About zero, they stay sparse.
         return np.zeros(1)
     box = rows.map_reduce(rough_box)
@@ -182,32 +217,7 @@ def summation_origin(rows: RowBlocks) -> Floats:
     return box.anchor if is_far else np.zeros(1)
 
 
-def mean_and_scatter(rows: RowBlocks, anchor: Floats) -> tuple[Floats, float, float]:
-    """The mean row, the weighted sum of squared distances from it, and the total weight."""
-    offsets, scatters, weights = map(np.array, zip(*rows.map_reduce(_scatter, anchor), strict=True))
-    offset = weights @ offsets / (weights.sum() or 1)
-    between_blocks = weights @ squared_norms(offsets - offset)
-    return anchor + offset, float(scatters.sum() + between_blocks), float(weights.sum())
-
-
-def _scatter(block: Rows, anchor: Floats) -> list[tuple[Floats, float, float]]:
-    """The block's mean less the anchor, its weighted squares about that mean, and its weight."""
-    labels = np.zeros(len(block), np.intp)
-    totals = cluster_totals(block, labels, 1, anchor).dense()
-    offset = totals.sums / (totals.weight[0] or 1)
-    return [(offset[0], inertia(block, labels, anchor + offset), totals.weight[0])]
-
-
-def order_by_size(sizes: Floats, centers: Floats) -> Ints:
-    """The order in which clusters are numbered: by falling size, ties broken by center."""
-    order = np.argsort(-sizes, kind="stable")
-    if np.diff(sizes[order]).all():
-        return order
-    varying = np.flatnonzero((centers != centers[0]).any(axis=0))[:TIE_COLUMNS]
-    return np.lexsort([*centers.T[varying[::-1]], -sizes])
-
-
-# --- Units in which squares of the data neither overflow nor vanish.
+# --- Scaling by powers of two, so that squares neither overflow nor underflow ---
 
 
 # Squares of values within 2**±SAFE_EXPONENT leave room for weights and for sums over all rows.
@@ -255,7 +265,7 @@ def in_units(rows: RowBlocks, unit: float, weight_unit: float = 1.0) -> RowBlock
 
 
 def normalized(block: Rows) -> Rows:
-    """The rows at length 1, but for those that are zero."""
+    """x / ‖x‖ for each row but those that are zero."""
     if block.is_sparse:
         with np.errstate(over="ignore"):
             is_unit = np.abs(block.X.power(2).sum(axis=1) - 1) < UNIT_ERROR

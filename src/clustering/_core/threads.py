@@ -1,4 +1,8 @@
-"""The thread pool, which takes over the threads that BLAS is allowed."""
+"""The thread pool, which takes over the threads that BLAS is allowed.
+
+A public call opens `thread_pool`, and within it `parallel_map` runs one task for each block. BLAS
+is held to one thread meanwhile, so that the two kinds of threads do not compete for the cores.
+"""
 
 from __future__ import annotations
 
@@ -15,26 +19,62 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 # What limits a BLAS that threadpoolctl cannot see, such as Apple's. joblib sets both in workers.
 LIMIT_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
-# The helpers and their number. They see the default here, so nested maps run serially.
-_helpers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
+# The workers and their number. They see the default here, so nested maps run serially.
+_workers: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("workers", default=None)
 # Makes reading BLAS's setting and changing it one step.
 _setting = threading.Lock()
 # The limits that open pools have put on BLAS, each with its thread.
 _limits: dict[Any, int] = {}
 
 
-@cache
-def _libraries(api: str) -> ThreadpoolController:
-    return ThreadpoolController().select(user_api=api)
+@contextmanager
+def thread_pool(limit: int | None = None) -> Iterator[None]:
+    """Let `parallel_map` use as many threads as BLAS may, up to `limit`, and BLAS itself one."""
+    with ExitStack() as stack:
+        allowed = stack.enter_context(_threads_of_blas())
+        if count := min(allowed, limit or allowed) - 1:
+            # Some BLAS builds have a setting for each thread, so each worker lowers its own.
+            lower = partial(_libraries("blas").limit, limits=1)
+            executor = stack.enter_context(ThreadPoolExecutor(count, initializer=lower))
+            stack.callback(_workers.reset, _workers.set((executor, count)))
+        yield
 
 
-def _thread_counts(api: str) -> list[int]:
-    return [library.num_threads for library in _libraries(api).lib_controllers]
+def parallel_map(function: Callable[[Item], Output], items: Sequence[Item]) -> list[Output]:
+    """Return `function` of each item, in order; in parallel if a `thread_pool` is open.
+
+    The caller works too, and all threads draw from one queue. That wakes each worker once, where
+    a future for each item would cost as much as a short item.
+    """
+    workers = _workers.get()
+    if workers is None or len(items) < 2:
+        return [function(item) for item in items]
+    executor, count = workers
+    queue = list(enumerate(items))[::-1]
+    results: dict[int, Output] = {}
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    position, item = queue.pop()
+                except IndexError:
+                    return
+                results[position] = function(item)
+        finally:
+            queue.clear()  # After an error or Ctrl-C, the other threads start nothing new.
+
+    futures = [executor.submit(work) for _ in range(min(count, len(items) - 1))]
+    work()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    return [results[position] for position in range(len(items))]
 
 
 def allowed_threads() -> int:
@@ -47,17 +87,13 @@ def allowed_threads() -> int:
     return min([cpu_count(), *_thread_counts("openmp"), *limits])
 
 
-@contextmanager
-def thread_pool(limit: int | None = None) -> Iterator[None]:
-    """Let `parallel_map` use as many threads as BLAS may, up to `limit`, and BLAS itself one."""
-    with ExitStack() as stack:
-        allowed = stack.enter_context(_threads_of_blas())
-        if count := min(allowed, limit or allowed) - 1:
-            # Some BLAS builds have a setting for each thread, so each helper lowers its own.
-            lower = partial(_libraries("blas").limit, limits=1)
-            executor = stack.enter_context(ThreadPoolExecutor(count, initializer=lower))
-            stack.callback(_helpers.reset, _helpers.set((executor, count)))
-        yield
+@cache
+def _libraries(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)
+
+
+def _thread_counts(api: str) -> list[int]:
+    return [library.num_threads for library in _libraries(api).lib_controllers]
 
 
 @contextmanager
@@ -90,7 +126,7 @@ def _lift(limit: Any) -> None:
 def _after_fork() -> None:
     """In a child, lift the limits of the threads that did not come along."""
     _setting.release()
-    _helpers.set(None)
+    _workers.set(None)
     for limit, thread in list(_limits.items()):
         if thread != threading.get_ident():
             _lift(limit)
@@ -100,35 +136,3 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork.
     os.register_at_fork(
         before=_setting.acquire, after_in_parent=_setting.release, after_in_child=_after_fork
     )
-
-
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Return `function` of each item, in order; in parallel if a `thread_pool` is open.
-
-    The caller works too, and all threads draw from one queue. That wakes each helper once, where
-    a future for each item would cost as much as a short item.
-    """
-    helpers = _helpers.get()
-    if helpers is None or len(items) < 2:
-        return [function(item) for item in items]
-    executor, count = helpers
-    queue = list(enumerate(items))[::-1]
-    results: dict[int, Result] = {}
-
-    def work() -> None:
-        try:
-            while True:
-                try:
-                    position, item = queue.pop()
-                except IndexError:
-                    return
-                results[position] = function(item)
-        finally:
-            queue.clear()  # After an error or Ctrl-C, the other threads start nothing new.
-
-    futures = [executor.submit(work) for _ in range(min(count, len(items) - 1))]
-    work()
-    for future in futures:
-        if not future.cancel():
-            future.result()
-    return [results[position] for position in range(len(items))]

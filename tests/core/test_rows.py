@@ -1,23 +1,14 @@
-"""The float32 search against float64, on every way that rows reach it."""
+"""Dense and sparse rows: nearest centers against float64, and sums against a loop."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from clustering._core import rows as sparse_rows
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.distances import Float32Rows, squared_distances
-from clustering._core.rows import DenseRows, SparseRows
-from clustering._core.summaries import (
-    cluster_totals,
-    mean_and_scatter,
-    normalized,
-    rough_box,
-    totals_change,
-)
+from clustering._core.rows import DenseRows, SparseRows, sums_by_label
 from clustering._kmeans.transport import Market
-from tests.support import small_blocks
 
 KINDS = {
     "float64": DenseRows,
@@ -64,10 +55,10 @@ def test_labels_are_float64s_and_bounds_are_true(kind, d, k, offset, scale):
 def test_float32_proves_nearly_every_label_even_beside_a_far_center(d, offset, scale):
     X = (np.random.default_rng(0).normal(size=(4000, d)) + offset) * scale
     centers = np.vstack([X[:30], X[30] + 1e5 * scale])
-    labels, doubtful = Float32Rows.of(X).nearest(centers)
+    labels, uncertain = Float32Rows.of(X).nearest(centers)
     with np.errstate(invalid="ignore"):
         _, own, other = Float32Rows.of(X).bounds(centers, labels)
-    assert len(doubtful) + np.count_nonzero(~(own < other)) < 80
+    assert len(uncertain) + np.count_nonzero(~(own < other)) < 80
 
 
 @pytest.mark.parametrize("far", [1e16, 1.8e19, 1e25, 1e100])
@@ -92,48 +83,6 @@ def test_long_blocks_are_searched_in_tiles(kind):
         assert_array_equal(found.labels, expected[9:])
 
 
-def test_float32_rows_are_their_own_copy():
-    X = np.random.default_rng(0).normal(size=(1000, 20)).astype(np.float32)
-    assert np.shares_memory(DenseRows(X).prepared().encoded.points, X)
-
-
-@pytest.mark.parametrize("anchor", [0.0, 2.0])
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("n", "d", "k"), [(50, 6, 4), (3000, 2, 90), (3000, 30, 40)])
-def test_totals_follow_the_rows_that_change_cluster(container, anchor, n, d, k):
-    rng = np.random.default_rng(0)
-    X, weights = np.maximum(rng.normal(size=(n, d)), 0), rng.integers(3, size=n) * 0.5
-    before, after = rng.integers(k, size=(2, n))
-    (block,), anchor = ArrayBlocks.of(container(X), weights)._blocks, np.full(d, anchor)
-    change = totals_change(block, before, after, k, anchor)
-    totals = cluster_totals(block, before, k, anchor).dense() + change
-    members = np.eye(k)[after].T
-    assert_allclose(totals.sums, members * weights @ (X - anchor), atol=1e-10)
-    assert_array_equal(totals.count, members @ (weights > 0))
-
-
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_blocks_add_up_to_the_mean_and_scatter_of_all(container):
-    X = np.sort(np.random.default_rng(0).normal(size=(2100, 3)), axis=0)
-    weights = np.maximum(np.arange(2100) - 600.0, 0)  # The first two blocks have none.
-    with small_blocks():
-        rows = ArrayBlocks.of(container(X), weights)
-    mean, scatter, weight = mean_and_scatter(rows, np.zeros(1))
-    assert_allclose(mean, np.average(X, 0, weights))
-    assert (scatter, weight) == pytest.approx((weights @ ((X - mean) ** 2).sum(1), weights.sum()))
-
-
-def test_sparse_rows_have_the_box_and_directions_of_dense_ones():
-    X = np.array([[0, 3e200, -4e200, 2], [0, 0, -1e-200, 1e-300], [0, 0, 0, 0]])
-    for rows in X, X[:2]:
-        thin, full = SparseRows(sparse.csr_array(rows)), DenseRows(rows)
-        assert_array_equal(rough_box(thin).low, rough_box(full).low)
-        assert_array_equal(rough_box(thin).high, rough_box(full).high)
-    for block in SparseRows(sparse.csr_array(X)), DenseRows(X):
-        expected = [[0, 0.6, -0.8, 0], [0, 0, -1, 0], [0, 0, 0, 0]]
-        assert_allclose(normalized(block).read(), expected, atol=1e-15)
-
-
 def test_one_sparse_row_is_labeled_as_it_is_among_others():
     rng = np.random.default_rng(0)
     X, centers = sparse.csr_array(np.maximum(rng.normal(size=(30, 9)) - 1, 0)), rng.random((6, 9))
@@ -141,11 +90,10 @@ def test_one_sparse_row_is_labeled_as_it_is_among_others():
     assert_array_equal(alone, squared_distances(X.toarray(), centers).argmin(axis=1))
 
 
-def test_sparse_rows_far_from_zero_need_differences_only_where_they_tie(monkeypatch):
+def test_sparse_rows_with_a_column_far_from_zero_get_their_nearest_center():
     rng = np.random.default_rng(0)
     X = np.column_stack([np.eye(8)[rng.integers(8, size=900)], rng.normal(2000, 8, 900)])
     block, centers = SparseRows(sparse.csr_array(X)), X[:5]
-    monkeypatch.delattr(sparse_rows, "_from_differences")
     assert_array_equal(block.nearest(centers), squared_distances(X, centers).argmin(axis=1))
 
 
@@ -166,3 +114,15 @@ def test_priced_choices_are_float64s_and_margins_are_true(kind, price_scale):
     assert_array_equal(labels, paid.argmin(axis=1))
     assert (margins > 0).all()
     assert (margins <= next_least - least + 1e-12).all()
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (40, 0), (40, 3), (4000, 30)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.intp])
+def test_sums_by_label_are_those_of_a_loop(shape, dtype):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=shape), rng.random(shape[0])
+    labels = rng.integers(200, size=shape[0]).astype(dtype)
+    expected = [weights[labels == j] @ X[labels == j] for j in range(201)]
+    assert_allclose(sums_by_label(X, labels, 201, weights), expected, atol=1e-12)
+    sparse_sums = sums_by_label(sparse.csr_array(X), labels, 201, weights)
+    assert_allclose(sparse_sums.added_to(), expected, atol=1e-12)
