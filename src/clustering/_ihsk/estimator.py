@@ -36,7 +36,7 @@ from clustering._ihsk.model import FitResult, MixtureModel, ProbabilisticModel, 
 from clustering._ihsk.original import original_ihsk
 from clustering._ihsk.sample import Steering, evenly_drawn
 from clustering._ihsk.screening import Verdict
-from clustering._ihsk.search import Settings
+from clustering._ihsk.search import IHSKSettings
 from clustering._tables.cells import as_level, cells_of
 from clustering._tables.checks import Table
 from clustering._tables.frames import beside_rows
@@ -322,7 +322,7 @@ class IHSK(SelectorMixin, Clusterer):
             The scores; a lazy Dask array if X is a Dask collection.
         """
         with self._reading(X, lazy=True) as table:
-            return table.rows.map_concat(self._model.strangeness, dtype=np.float64)
+            return table.rows.map_concat(self._model.outlier_score, dtype=np.float64)
 
     @property
     def columns_(self) -> Overview:
@@ -447,10 +447,10 @@ class IHSK(SelectorMixin, Clusterer):
         for name in filter(given.get, given):
             raise ValueError(f"method='original' cannot honor {name}. Use method='robust'.")
 
-    def _settings(self, robust: bool) -> Settings:
+    def _settings(self, robust: bool) -> IHSKSettings:
         metric = check_choice("metric", self.metric, ("auto", "euclidean", "mahalanobis"))
-        return Settings(
-            n_searches=check_integer("n_init", self.n_init, 1),
+        return IHSKSettings(
+            n_init=check_integer("n_init", self.n_init, 1),
             memory_size=check_integer("memory_size", self.memory_size, 1),
             memory_rate=check_number("memory_rate", self.memory_rate, 0, 1),
             pitch_rate=check_number("pitch_rate", self.pitch_rate, 0, 1),
@@ -502,7 +502,7 @@ class NoStructureWarning(UserWarning):
     """`IHSK` found no sign of clusters in the table, so its labels may mean nothing."""
 
 
-def refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> None:
+def refuse_too_much(table: Table, k: int, settings: IHSKSettings, robust: bool) -> None:
     """Refuse a fit that is past a limit."""
     d = table.rows.n_columns
     if k > MAX_CLUSTERS:
@@ -515,7 +515,7 @@ def refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> N
             f"X has {d:,} columns, past the limit of {MAX_ORIGINAL_COLUMNS:,} for "
             "method='original'. Use method='robust'."
         )
-    per_cluster = min(search_rows(k), table.rows.n_rows) if robust else settings.n_searches * d
+    per_cluster = min(search_rows(k), table.rows.n_rows) if robust else settings.n_init * d
     if settings.memory_size * k * per_cluster > MAX_MEMORY_ENTRIES:
         raise ValueError(
             f"The harmonies would be past the limit of {MAX_MEMORY_ENTRIES:,} entries. Lower "
@@ -529,7 +529,7 @@ def refuse_too_much(table: Table, k: int, settings: Settings, robust: bool) -> N
         )
 
 
-def warn_of_result(result: FitResult, settings: Settings) -> None:
+def warn_of_result(result: FitResult, settings: IHSKSettings) -> None:
     """Warn of whatever should lower the caller's trust in the clusters."""
     found, wanted = len(result.centers), result.choice.best
     if found < wanted:

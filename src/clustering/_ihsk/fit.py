@@ -25,14 +25,14 @@ from clustering._ihsk.mixture import (
     expect,
     fit_to,
 )
-from clustering._ihsk.model import FitResult, MixtureModel, as_importances, verdict_on
+from clustering._ihsk.model import FitResult, MixtureModel, final_verdict, normalize_importances
 from clustering._ihsk.sample import Sample, Steering
 from clustering._ihsk.screening import SEARCH_COLUMNS, Screen, Verdict, rounded, screen
 from clustering._ihsk.search import (
     FINAL_STEPS,
     TOLERANCE,
+    IHSKSettings,
     SearchTable,
-    Settings,
     Solution,
     choose,
     most_dispensable,
@@ -46,7 +46,7 @@ def ihsk(
     n_levels: Ints,
     steering: Steering,
     candidates: Candidates,
-    settings: Settings,
+    settings: IHSKSettings,
     rng: Generator,
     progress: Progress,
 ) -> FitResult:
@@ -67,7 +67,7 @@ def ihsk(
         start = warm_start(sample, steering.previous)
     k = start.choice.best
     verdict = (
-        Verdict.CLUSTERS if sample.are_few_points else verdict_on(sample.positions, screened, k)
+        Verdict.CLUSTERS if sample.are_few_points else final_verdict(sample.positions, screened, k)
     )
 
     # 4. Finish them on the whole sample, and offer a cluster to a group that it has missed.
@@ -88,7 +88,7 @@ def ihsk(
         centers=np.where(n_levels == 0, labeled.centers, np.nan),
         labels=labeled.labels,
         support=support,
-        importances=as_importances(sample.in_callers_columns(clusters.relevance()), support),
+        importances=normalize_importances(sample.in_callers_columns(clusters.relevance()), support),
         choice=start.choice,
         verdict=verdict,
         restates=dict(zip(sample.columns.tolist(), originals.tolist(), strict=True)),
@@ -132,7 +132,7 @@ def search_for_start(
     sample: Sample,
     screened: Screen,
     candidates: Candidates,
-    settings: Settings,
+    settings: IHSKSettings,
     rng: Generator,
     progress: Progress,
 ) -> Start:
@@ -153,7 +153,7 @@ def search_for_start(
     thinned = sample.thinned(search_rows(candidates.counts[-1]))
     table, seed = SearchTable.of(thinned.problem(searched)), new_seed(rng)
 
-    def solved(k: int, settings: Settings) -> Solution | None:
+    def solved(k: int, settings: IHSKSettings) -> Solution | None:
         if k == sample.n_names:
             fit = from_examples(table.problem)
             return Solution(fit, np.array([fit.score]))
@@ -256,7 +256,7 @@ MAX_SELECTIONS = 3
 
 
 def finish(
-    sample: Sample, start: Start, settings: Settings, rng: Generator, progress: Progress
+    sample: Sample, start: Start, settings: IHSKSettings, rng: Generator, progress: Progress
 ) -> Clusters:
     """Run EM. k-means has the last word if it was asked for, or if EM cannot keep k clusters."""
     k, clusters = start.choice.best, start.clusters
@@ -277,7 +277,7 @@ def finish(
 
 
 def _select_and_fit(
-    clusters: Clusters, start: Start, settings: Settings, progress: Progress
+    clusters: Clusters, start: Start, settings: IHSKSettings, progress: Progress
 ) -> Clusters:
     """Select columns and run EM, in turn, until the selection stands."""
     for turn in range(MAX_SELECTIONS):
@@ -470,7 +470,7 @@ def with_far_group(
 def _with_strangers(sample: Sample, table: Floats, model: MixtureModel) -> tuple[Sample, Bools]:
     """The sample with the strangers in place of those that it had, and its ordinary rows."""
     strangeness, weights, strangers = table[:, 0], table[:, 1], table[:, 2:]
-    own_strangeness = model.strangeness(DenseRows(sample.values))
+    own_strangeness = model.outlier_score(DenseRows(sample.values))
     is_kept = own_strangeness < strangeness.min() * (1 - NUMBERS_TINY)
     wider = replace(
         sample,
@@ -483,7 +483,7 @@ def _with_strangers(sample: Sample, table: Floats, model: MixtureModel) -> tuple
 
 def _strangers(block: Rows, model: MixtureModel) -> list[Floats]:
     """A line for each: its strangeness, its weight, and its values."""
-    strangeness, weights = model.strangeness(block), block.weights_of()
+    strangeness, weights = model.outlier_score(block), block.weights_of()
     found = np.flatnonzero((strangeness > STRANGE) & (weights > 0))
     found = found[np.argsort(-strangeness[found])[:MAX_STRANGERS]]
     return [np.column_stack([strangeness[found], weights[found], block.read(found)])]

@@ -266,18 +266,18 @@ class Mixture(Record, tag="mixture"):
             total[part.columns] += part.relevance(own_cells, weights, n_columns)
         return total / weights.sum()
 
-    def strangeness(self, positions: Floats, labels: Ints) -> Floats:
-        """How far each row is from what its cluster expects, as a `standard_score`."""
+    def outlier_score(self, positions: Floats, labels: Ints) -> Floats:
+        """How far each row is from what its cluster expects, as a `wilson_hilferty`."""
         total = np.zeros((3, len(labels)))
         for part in self.parts:
             total += part.deviance(positions, labels)
-        return standard_score(*total)
+        return wilson_hilferty(*total)
 
 
 # --- One scale for the strangeness of rows, however many of their columns are known.
 
 
-def standard_score(deviance: Floats, mean: Floats, variance: Floats) -> Floats:
+def wilson_hilferty(deviance: Floats, mean: Floats, variance: Floats) -> Floats:
     """A deviance in standard deviations above the usual; NaN where none is expected.
 
     A deviance, such as a squared distance, is about χ² with this mean and variance. Its cube root
@@ -287,3 +287,6 @@ def standard_score(deviance: Floats, mean: Floats, variance: Floats) -> Floats:
     root = np.cbrt(np.maximum(deviance, 0) / mean)
     root_variance = variance / (9 * mean**2)
     return (root - (1 - root_variance)) / np.sqrt(root_variance)
+
+
+standard_score = wilson_hilferty  # TEMP

@@ -30,9 +30,8 @@ class ProbabilisticModel(Model):
     def probabilities(self, block: Rows) -> Floats:
         """(n, k): the probability of each cluster. The largest is that of the row's label."""
 
-    @abstractmethod
-    def strangeness(self, block: Rows) -> Floats:
-        """How unusual each row is for its cluster, in standard deviations."""
+    def outlier_score(self, block: Rows) -> Floats:  # TEMP
+        return getattr(self, "strangeness")(block)  # noqa: B009
 
     @abstractmethod
     def inertia(self, block: Rows, centers: Floats) -> float:
@@ -68,13 +67,13 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         found = (self._evidence(values) for values in self._tiles(block))
         return np.concatenate([softmax(evidence.T, axis=1) for evidence, _ in found])
 
-    def strangeness(self, block: Rows) -> Floats:
+    def outlier_score(self, block: Rows) -> Floats:
         """The selected columns are scored apart, so that many others cannot drown them."""
         scores = []
         for values in self._tiles(block):
             labels = self._labels(values)
-            in_selected = self.clusters.strangeness(_positions(self.view, values), labels)
-            in_others = self.others.strangeness(_positions(self.other_view, values), 0 * labels)
+            in_selected = self.clusters.outlier_score(_positions(self.view, values), labels)
+            in_others = self.others.outlier_score(_positions(self.other_view, values), 0 * labels)
             scores.append(np.fmax(in_selected, in_others))
         return np.nan_to_num(np.concatenate(scores))
 
@@ -150,7 +149,7 @@ class FitResult:
     converged: bool = True
 
 
-def as_importances(excess: Floats, support: Bools) -> Floats:
+def normalize_importances(excess: Floats, support: Bools) -> Floats:
     """Each column's share of all relevance beyond chance; even, if none is beyond."""
     importances = np.maximum(excess, 0)
     if not importances.any():
@@ -158,7 +157,7 @@ def as_importances(excess: Floats, support: Bools) -> Floats:
     return importances / importances.sum()
 
 
-def verdict_on(points: Floats, screened: Screen, k: int) -> Verdict:
+def final_verdict(points: Floats, screened: Screen, k: int) -> Verdict:
     """The screen's verdict, unless the rows are many copies of no more than k distinct ones."""
     if not points.size:
         return screened.verdict
@@ -172,3 +171,6 @@ def default_names(given: list[str], k: int) -> NDArray[np.object_]:
     for number in range(len(given), k):
         names.append(f"cluster {number}" if str(number) in given else str(number))
     return np.array(names, object)
+
+
+as_importances, verdict_on = normalize_importances, final_verdict  # TEMP

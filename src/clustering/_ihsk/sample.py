@@ -168,7 +168,7 @@ def _canonical(
 ) -> tuple[Projection, Ints, Ints]:
     """The view, the number of levels in each of its columns, and the order of the rows."""
     values, is_coded = values[:, columns], n_levels[columns] > 0
-    box = bulk(values, values[repeated_by_weight(weights)])
+    box = bulk(values, values[systematic_resample(weights)])
     ranges = box.high - box.low
     order = canonical_order(rounded((values - box.low) / ranges - 0.5).clip(-1, 1))
 
@@ -267,7 +267,7 @@ REFINEMENTS = 2
 
 
 @dataclass(frozen=True)
-class Overview:
+class ColumnTotals:
     """Of the rows that have weight: the box, sum and count of each column's known values."""
 
     box: BoundingBox
@@ -276,20 +276,20 @@ class Overview:
     weight: float
 
     @classmethod
-    def of(cls, block: Rows) -> Overview:
+    def of(cls, block: Rows) -> ColumnTotals:
         first, *rest = (cls._of_tile(*tile) for tile in _tiles(block))
         return sum(rest, first)
 
     @classmethod
-    def _of_tile(cls, values: Floats, weights: Floats) -> Overview:
+    def _of_tile(cls, values: Floats, weights: Floats) -> ColumnTotals:
         values = values if weights.all() else values[weights > 0]
         is_known = ~np.isnan(values)
         sums = np.ones(len(values)) @ np.where(is_known, values, 0)
         return cls(BoundingBox.around_observed(values), sums, is_known.sum(axis=0), weights.sum())
 
-    def __add__(self, other: Overview) -> Overview:
+    def __add__(self, other: ColumnTotals) -> ColumnTotals:
         box, sums = self.box + other.box, self.sums + other.sums
-        return Overview(box, sums, self.counts + other.counts, self.weight + other.weight)
+        return ColumnTotals(box, sums, self.counts + other.counts, self.weight + other.weight)
 
 
 def even_sample(
@@ -301,7 +301,7 @@ def even_sample(
     if rows.n_rows > MAX_SORTED_ROWS:
         values, weights = sample_rows(rows, size, rng)
         return values.astype(float), weights
-    whole = rows.map_reduce(Overview.of)
+    whole = rows.map_reduce(ColumnTotals.of)
     varying = varying_columns(whole.box)
     varying = varying[is_used[varying]]
     means = whole.sums / np.maximum(whole.counts, 1)
@@ -342,7 +342,7 @@ def evenly_drawn(weights: Floats, size: int) -> tuple[Ints, Floats]:
     return present[drawn], weights[drawn] / chances[drawn]
 
 
-def repeated_by_weight(weights: Floats) -> Ints:
+def systematic_resample(weights: Floats) -> Ints:
     """As many places as there are rows, each about as often as its weight calls for."""
     return _at_each_half(weights / weights.mean())
 
@@ -381,3 +381,6 @@ def canonical_order(centered: Floats) -> Order:
         columns=np.argsort(np.abs(column_prints), kind="stable"),
         signs=np.where(column_prints < 0, -1.0, 1.0),
     )
+
+
+Overview, repeated_by_weight = ColumnTotals, systematic_resample  # TEMP

@@ -28,10 +28,10 @@ MIN_GAIN = 1e-3
 
 
 @dataclass(frozen=True)
-class Settings:
+class IHSKSettings:
     """The parameters of the search, with the paper's names beside them."""
 
-    n_searches: int = 10  # BMRS
+    n_init: int = 10  # BMRS
     memory_size: int = 25  # HMS
     memory_rate: float = 0.95  # HMCR
     pitch_rate: float = 0.35  # PAR
@@ -41,19 +41,23 @@ class Settings:
     max_iter: int = 300
     mahalanobis: bool = True
 
+    @property
+    def n_searches(self) -> int:  # TEMP
+        return self.n_init
 
-class Memory(Protocol):
+
+class HarmonyMemory(Protocol):
     """The harmonies that a search remembers."""
 
     @property
-    def record(self) -> float:
+    def best_fitness(self) -> float:
         """The best fitness so far."""
 
     def replace_worst(self, new: Any) -> None:
         """Put a new harmony in place of the worst, if it is fitter."""
 
 
-class Method(Protocol):
+class Improviser(Protocol):
     """What differs between the original method and the robust one."""
 
     # The search ends once it has stalled for this many rounds.
@@ -66,15 +70,15 @@ class Method(Protocol):
         """Fit the draft's clusters to the rows, and score the result."""
 
 
-def search(
-    method: Method, memory: Memory, n_rounds: int, rng: Generator, progress: Progress
+def harmony_search(
+    method: Improviser, memory: HarmonyMemory, n_rounds: int, rng: Generator, progress: Progress
 ) -> Floats:
     """Improve the memory, and return its best fitness at the start and after each round."""
-    history = [memory.record]
+    history = [memory.best_fitness]
     while len(history) <= n_rounds and not _stalled(history, method.patience):
         draft = method.improvise(memory, rng)
         memory.replace_worst(method.evaluate(draft))
-        history.append(memory.record)
+        history.append(memory.best_fitness)
         progress()
     return np.array(history)
 
@@ -129,13 +133,13 @@ class Solution(NamedTuple):
 
 
 def solve(
-    table: SearchTable, k: int, settings: Settings, rng: Generator, progress: Progress
+    table: SearchTable, k: int, settings: IHSKSettings, rng: Generator, progress: Progress
 ) -> Solution | None:
     """Search, converge the best harmonies, and take the fittest. None if none fills k clusters."""
     method = Robust(table, k, settings)
     memory = method.first_memory(rng)
-    history = search(method, memory, settings.n_improvisations, rng, progress)
-    finalists = memory.harmonies[: settings.n_searches]
+    history = harmony_search(method, memory, settings.n_improvisations, rng, progress)
+    finalists = memory.harmonies[: settings.n_init]
     best = max((em(table.problem, fit, FINAL_STEPS, TOLERANCE) for fit in finalists), key=fitness)
     return Solution(best, history) if best.fills_all else None
 
@@ -153,7 +157,7 @@ class MethodMemory:
         self.harmonies: list[MixtureFit] = []
 
     @property
-    def record(self) -> float:
+    def best_fitness(self) -> float:
         return fitness(self.harmonies[0])
 
     def replace_worst(self, new: MixtureFit | None) -> None:
@@ -164,7 +168,7 @@ class MethodMemory:
 class Robust:
     """The robust steps, for k clusters."""
 
-    def __init__(self, table: SearchTable, k: int, settings: Settings) -> None:
+    def __init__(self, table: SearchTable, k: int, settings: IHSKSettings) -> None:
         self._table, self._k, self._settings = table, k, settings
         self._tried: set[bytes] = set()
         self.patience = PATIENCE + k
@@ -255,9 +259,9 @@ PROBE, ROWS_PER_CLUSTER = 32, 12
 
 
 def choose(
-    solve: Callable[[int, Settings], Solution | None],
+    solve: Callable[[int, IHSKSettings], Solution | None],
     candidates: Candidates,
-    settings: Settings,
+    settings: IHSKSettings,
     problem: Problem,
 ) -> Choice:
     """Score the candidates, and more if the caller allows it and there may be more clusters."""
@@ -266,7 +270,7 @@ def choose(
     def gain_and_n_apart(k: int) -> tuple[float, int]:
         size = min(settings.memory_size, QUICK_MEMORY)
         n_rounds = min(settings.n_improvisations, k // 2)
-        quick = replace(settings, n_searches=1, memory_size=size, n_improvisations=n_rounds)
+        quick = replace(settings, n_init=1, memory_size=size, n_improvisations=n_rounds)
         return _measured(solve(k, quick), problem)
 
     def gain(k: int) -> float:
@@ -282,7 +286,7 @@ def choose(
 
     probe = min(PROBE, problem.n_rows // ROWS_PER_CLUSTER)
     if tried[-1] < min(probe, limit):
-        rough = replace(settings, n_searches=1, memory_size=1, n_improvisations=0)
+        rough = replace(settings, n_init=1, memory_size=1, n_improvisations=0)
         _, n_apart = _measured(solve(probe, rough), problem)
         if n_apart > tried[-1] and gain(n_apart) > max(map(gain, tried)):
             tried += choose_n_clusters(score, Candidates([n_apart - 1, n_apart], limit)).scores
@@ -325,3 +329,12 @@ def _finite(scores: dict[int, float]) -> dict[int, float]:
     """The scores, with those of counts that no harmony could fill level with the worst."""
     worst = min((score for score in scores.values() if score > -inf), default=0.0)
     return {k: max(score, worst) for k, score in scores.items()}
+
+
+Settings = IHSKSettings  # TEMP
+
+
+def search(method: Any, memory: Any, *others: Any) -> Floats:  # TEMP
+    if not hasattr(memory, "best_fitness"):
+        type(memory).best_fitness = type(memory).record
+    return harmony_search(method, memory, *others)
