@@ -1,114 +1,143 @@
-"""Whether dependent columns are only one continuous cloud.
+"""Two tests of cluster tendency: whether some columns hold clusters at all.
 
-A *cloud* is a correlated Gaussian whose columns were each bent, rounded or cut in any way that
-keeps their order: a Gaussian copula. The columns are compared with generated clouds that have
-the same values, gaps and correlations. Clusters split better than those do.
+- `copula_pvalue` tests several dependent columns against a Gaussian copula null. UNPaC (Helgeson,
+  Vock and Bair, 2021) uses a reference distribution of the same kind.
+- `unimodality_pvalue` tests single columns for a valley between two modes.
+
+A small p-value is evidence of clusters. Neither depends on the caller's seed. There are d columns
+and n rows, and arrays are (d, n).
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 from scipy import special, stats
 
 from clustering._core.stats import median_spacing, valley_z_score
-from clustering._core.types import Bools, Floats, Ints
-from clustering._ihsk.dependence import is_curved_formula
+from clustering._core.types import Floats, Ints
+from clustering._ihsk.dependence import is_nonlinear_formula
 
-# In a set of more columns than this, a formula's thin direction is not among the leading axes.
-FORMULA_COLUMNS = 8
-# Splits are tried in the space of this many principal axes.
-N_AXES = 3
-# A line may be cut at this many places, with equally many rows between them.
-N_CUTS = 40
-# This many clouds are drawn, after this many that only tune the correlations.
-N_CLOUDS, N_TUNINGS = 24, 4
-# No real table is exactly a cloud. A difference that this many rows cannot show does not count.
-MAX_ROWS = 1_000
-# A spread or a length under this is only rounding.
+# --- The Gaussian copula test ---
+
+# Resource limits: this many null samples are drawn, after this many rounds of calibration.
+N_NULL_SAMPLES, N_CALIBRATIONS = 24, 4
+# A null sample has at most this many rows (a heuristic). No real table follows a Gaussian copula
+# exactly, and a departure that so many rows cannot show does not count.
+MAX_NULL_ROWS = 1_000
+# Formulas are looked for among at most this many columns (a heuristic). Among more, a formula's
+# thin direction is not one of the leading principal components.
+MAX_FORMULA_COLUMNS = 8
+# Resource limits: splits are tried in the span of this many principal components, and at this many
+# quantiles of each projection.
+N_COMPONENTS, N_CUTS = 3, 40
+# A standard deviation, a length or a fraction of variance under this is rounding error.
 TINY = 1e-6
 
 
-def cloud_chance(scores: Floats) -> float:
-    """The chance that a cloud would split as well as these normal scores, (d, n), do."""
-    scores = _without_formulas(_facing_one_way(scores))
-    clouds = _Clouds(scores)
-    drawn = np.array([_lumpiness(clouds.draw()) for _ in range(N_CLOUDS)])
+def copula_pvalue(scores: Floats) -> float:
+    """Test whether dependent columns split into clusters better than a Gaussian copula does.
 
-    # The best of several splits has about Gumbel's distribution, which is fitted by its moments.
-    scale = max(drawn.std(ddof=1), TINY) * 6**0.5 / np.pi
-    mode = drawn.mean() - np.euler_gamma * scale
-    with np.errstate(over="ignore"):  # Far below the mode, the chance is simply 1.
-        return float(stats.gumbel_r.sf(_lumpiness(np.nan_to_num(scores)), mode, scale))
+    `scores` are the columns' normal scores, (d, n), with NaN for a missing value.
+
+    Null hypothesis: the rows come from one correlated Gaussian, whose columns were each bent,
+    rounded or clipped in any way that keeps their order. That is a Gaussian copula, which the
+    manual calls "one continuous cloud".
+
+    Statistic: `_split_statistic`, with a missing score taken as 0.
+
+    p-value: by a parametric bootstrap. The few null samples cannot show a small p-value by their
+    rank. But the statistic is the best of many splits, and so has about a Gumbel distribution. That
+    is fitted to the samples by the method of moments, and the p-value is its upper tail.
+    """
+    scores = _drop_formulas(_orient(scores))
+    null = np.array([_split_statistic(sample) for sample in _null_samples(scores)])
+    scale = max(null.std(ddof=1), TINY) * 6**0.5 / np.pi
+    mode = null.mean() - np.euler_gamma * scale
+    with np.errstate(over="ignore"):  # Far below the mode, the p-value is simply 1.
+        return float(stats.gumbel_r.sf(_split_statistic(np.nan_to_num(scores)), mode, scale))
 
 
-def _facing_one_way(scores: Floats) -> Floats:
-    """The columns, each signed to rise toward the long tail of their first principal axis.
+def _orient(scores: Floats) -> Floats:
+    """Sign each column so that it rises toward the long tail of the first principal component.
 
-    The same clouds are then drawn whichever of a column's values is called yes.
+    The same null samples are then drawn whichever of a column's two values is called yes.
     """
     filled = np.nan_to_num(scores)
-    along_axis = _along_axes(filled)[-1]
-    toward_tail = along_axis * np.copysign(1, np.sum(along_axis**3))
-    return scores * np.copysign(1, filled @ toward_tail)[:, None]
+    first = _principal_components(filled)[-1]
+    right_skewed = first * np.copysign(1, np.sum(first**3))
+    return scores * np.copysign(1, filled @ right_skewed)[:, None]
 
 
-def _without_formulas(scores: Floats) -> Floats:
-    """The columns, less any that follow from the others.
+def _drop_formulas(scores: Floats) -> Floats:
+    """Drop columns that are a nonlinear formula of the others, as they would pass for clusters.
 
-    Where a formula's parts are correlated, it is not clear which column is the result. So the
-    one goes that leaves the smoothest cloud.
+    Where a formula's inputs are correlated, it is not clear which column is the result. So the one
+    goes that leaves the least evidence of clusters.
     """
-    while 2 < len(scores) <= FORMULA_COLUMNS:
-        results = [j for j in range(len(scores)) if is_curved_formula(scores, j)]
+    while 2 < len(scores) <= MAX_FORMULA_COLUMNS:
+        results = [j for j in range(len(scores)) if is_nonlinear_formula(scores, j)]
         if not results:
             break
-        rests = [np.delete(scores, j, axis=0) for j in results]
-        scores = min(rests, key=lambda rest: _lumpiness(np.nan_to_num(rest)))
+        remainders = [np.delete(scores, j, axis=0) for j in results]
+        scores = min(remainders, key=lambda rest: _split_statistic(np.nan_to_num(rest)))
     return scores
 
 
-class _Clouds:
-    """A source of clouds that resemble some columns, (d, n), with NaN for a gap."""
+def _null_samples(scores: Floats) -> Iterator[Floats]:
+    """Draw from a Gaussian copula with the marginals, missing values and correlations of `scores`.
 
-    def __init__(self, columns: Floats) -> None:
-        self._rng = np.random.default_rng(0)  # The verdict must not depend on the caller's seed.
-        self._is_gap = _sample_of_gaps(columns)
-        self._values = np.zeros(self._is_gap.shape)  # Sorted, and then 0 for each gap.
-        for values, column, is_gap in zip(self._values, columns, self._is_gap, strict=True):
-            known = np.sort(column[~np.isnan(column)])
-            count = int(np.sum(~is_gap))
-            values[:count] = known[_evenly(count, len(known))]
+    Each sample is (d, m), with m ≤ `MAX_NULL_ROWS` and with 0 for a missing value. As in the NORTA
+    method ("normal to anything"), a latent Gaussian is drawn, and each of its columns is replaced
+    by the data's quantiles in the same order.
+    """
+    rng = np.random.default_rng(0)  # The verdict must not depend on the caller's seed.
 
-        # Ties and gaps weaken correlations, so the hidden Gaussian needs stronger ones.
-        wanted = _correlations(np.nan_to_num(columns))
-        noise = self._rng.standard_normal(self._values.shape)
-        self._mixing = _root(wanted)
-        for _ in range(N_TUNINGS):
-            gaussian = self._mixing @ noise
-            loss = _correlations(gaussian) - _correlations(self._bend(gaussian))
-            self._mixing = _root(wanted + loss)
+    # The patterns of missing values are sorted first, so that the order of the rows plays no part.
+    n, missing = scores.shape[1], np.isnan(scores)
+    missing = missing[:, np.lexsort(missing)[_evenly_spaced(min(n, MAX_NULL_ROWS), n)]]
+    quantiles = np.zeros(missing.shape)  # Ascending, and then a 0 for each missing value.
+    for j, count in enumerate(np.sum(~missing, axis=1).tolist()):
+        observed = np.sort(scores[j, ~np.isnan(scores[j])])
+        quantiles[j, :count] = observed[_evenly_spaced(count, len(observed))]
 
-    def draw(self) -> Floats:
-        """A new cloud, with 0 for a gap."""
-        return self._bend(self._mixing @ self._rng.standard_normal(self._values.shape))
+    def with_marginals(latent: Floats) -> Floats:
+        order = np.where(missing, np.inf, latent).argsort(axis=1)
+        sample = np.empty_like(latent)
+        np.put_along_axis(sample, order, quantiles, axis=1)
+        return sample
 
-    def _bend(self, gaussian: Floats) -> Floats:
-        """The columns' own values, in the order of the Gaussian's."""
-        order = np.where(self._is_gap, np.inf, gaussian).argsort(axis=1)
-        cloud = np.empty_like(gaussian)
-        np.put_along_axis(cloud, order, self._values, axis=1)
-        return cloud
+    # Ties and missing values attenuate correlations, so the latent Gaussian needs stronger ones.
+    # They are found by fixed-point iteration, on one draw of the noise.
+    target = _correlations(np.nan_to_num(scores))
+    noise, root = rng.standard_normal(missing.shape), _matrix_sqrt(target)
+    for _ in range(N_CALIBRATIONS):
+        latent = root @ noise
+        attenuation = _correlations(latent) - _correlations(with_marginals(latent))
+        root = _matrix_sqrt(target + attenuation)
+
+    for _ in range(N_NULL_SAMPLES):
+        yield with_marginals(root @ rng.standard_normal(missing.shape))
 
 
-def _lumpiness(columns: Floats) -> float:
-    """How much of the variance vanishes when the best of some lines is cut in two, and in three."""
-    lines = np.sort(_lines(columns), axis=1)
-    n = lines.shape[1]
-    # A line has a sum of 0 and a sum of squares of 1. A part of it explains its sum² / its size.
-    cuts = np.unique(_evenly(N_CUTS, n - 1)) + 1
-    sums = lines.cumsum(axis=1)[:, cuts - 1]
+def _split_statistic(columns: Floats) -> float:
+    """−log min(W₂·W₃), over some projections of the rows onto a line. columns is (d, n).
+
+    Wₖ is the k-means cluster index of a projection: its sum of squares within clusters over its
+    total, for the best cuts into k intervals. The lines are the leading principal components, at
+    equal variance, and the diagonals between them.
+    """
+    components = _principal_components(columns)
+    directions = np.array(list(product((-1, 0, 1), repeat=len(components))))
+    directions = directions[: len(directions) // 2]  # The rest are 0, and the opposites of these.
+    projections = np.sort(_normalize(directions @ components), axis=1)
+
+    # A projection has a sum of 0 and a sum of squares of 1, so an interval explains sum² / size.
+    n = projections.shape[1]
+    cuts = np.unique(_evenly_spaced(N_CUTS, n - 1)) + 1
+    sums = projections.cumsum(axis=1)[:, cuts - 1]
     left, right = sums**2 / cuts, sums**2 / (n - cuts)
     first, second = np.triu_indices(len(cuts), 1)
     middle = (sums[:, second] - sums[:, first]) ** 2 / (cuts[second] - cuts[first])
@@ -118,74 +147,65 @@ def _lumpiness(columns: Floats) -> float:
     return -float(np.log(max((within_two * within_three).min(), TINY)))
 
 
-def _lines(columns: Floats) -> Floats:
-    """The rows' places along the leading principal axes, and the diagonals between them."""
-    along_axes = _along_axes(columns)
-    directions = np.array(list(product((-1, 0, 1), repeat=len(along_axes))))
-    directions = directions[: len(directions) // 2]  # The others are 0, and the opposites.
-    return _unit(directions @ along_axes)
-
-
-def _along_axes(columns: Floats) -> Floats:
-    """The rows' places along the leading principal axes, the first of them last."""
+def _principal_components(columns: Floats) -> Floats:
+    """The leading principal components at length 1, as (components, n). The greatest is last."""
     centered = columns - columns.mean(axis=1, keepdims=True)
-    axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, -N_AXES:]
-    return _unit(axes.T @ centered)
-
-
-def _sample_of_gaps(columns: Floats) -> Bools:
-    """The pattern of gaps in at most `MAX_ROWS` rows, whatever the order of the rows."""
-    is_gap = np.isnan(columns)
-    n = is_gap.shape[1]
-    return is_gap[:, np.lexsort(is_gap)[_evenly(min(n, MAX_ROWS), n)]]
-
-
-def _evenly(count: int, length: int) -> Ints:
-    """`count` positions, evenly spread over a length."""
-    return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
-
-
-def _unit(lines: Floats) -> Floats:
-    """Each line with a length of 1, unless it has none."""
-    return lines / np.maximum(np.linalg.norm(lines, axis=1, keepdims=True), TINY)
+    axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, -N_COMPONENTS:]
+    return _normalize(axes.T @ centered)
 
 
 def _correlations(columns: Floats) -> Floats:
-    standardized = _unit(columns - columns.mean(axis=1, keepdims=True))
+    """Pearson's correlation matrix, (d, d). A constant column gets 0, where `corrcoef` has NaN."""
+    standardized = _normalize(columns - columns.mean(axis=1, keepdims=True))
     return standardized @ standardized.T
 
 
-def _root(correlations: Floats) -> Floats:
-    """The symmetric square root of the nearest table that has one."""
-    variances, axes = np.linalg.eigh(correlations)
-    return axes * np.sqrt(np.maximum(variances, 0)) @ axes.T
+def _matrix_sqrt(matrix: Floats) -> Floats:
+    """The symmetric square root V·√Λ·Vᵀ of the nearest positive semidefinite matrix."""
+    eigenvalues, eigenvectors = np.linalg.eigh(matrix)
+    return eigenvectors * np.sqrt(np.maximum(eigenvalues, 0)) @ eigenvectors.T
 
 
-# --- Whether one column's values have more than one peak.
+def _normalize(vectors: Floats) -> Floats:
+    """Scale each of the vectors, (m, n), to a length of 1. One of length 0 stays so."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), TINY)
 
 
-# Enough bins to show the valleys between twenty peaks.
+def _evenly_spaced(count: int, length: int) -> Ints:
+    """Return the indices at the middles of `count` equal parts of a length."""
+    return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
+
+
+# --- The unimodality test ---
+
+# Tuned by simulation on uniform columns, the hardest case: the many overlapping windows find false
+# valleys as often as one independent test for every so many rows would, up to so many tests.
+ROWS_PER_TEST, MAX_TESTS = 10, 60
+# Derived: two modes of two values each, and an outlier at each end.
+MIN_VALUES = 6
+# The rest are heuristics. This many bins can show the valleys between twenty modes.
 N_BINS = 48
-# The counts are smoothed over each of these numbers of bins, to find valleys of any width.
-WIDTHS = (0.5, 1.5, 4)
-# The bins leave out one in this many distinct values at each end, and one more.
-VALUES_PER_OUTLIER = 400
-# The many overlapping windows find false valleys in a uniform column, the hardest case, as often as
-# one separate try for so many rows would, up to so many tries. That is from simulation.
-ROWS_PER_TRY, MAX_TRIES = 10, 60
-# Counts that are over twice as rough as chance makes them have heaps. This many times the excess
-# is added to their variance. With less, a list of a few popular prices has peaks.
-HEAP_DOUBT = 4
+# The counts are smoothed with each of these bandwidths, in bins, to find valleys of any width.
+BANDWIDTHS = (0.5, 1.5, 4)
 # A scale of fewer steps than this, such as months or marks from 0 to 10, is too coarse to judge.
 MIN_STEPS = 12
-# Two peaks of two values each, and an outlier at each end.
-MIN_VALUES = 6
+# The histogram leaves out one in this many distinct values at each end, and one more.
+VALUES_PER_OUTLIER = 400
+# Counts that are over twice as rough as Poisson counts have point masses. This many times the
+# excess is added to their variance. With less, a list of a few popular prices has modes.
+OVERDISPERSION_FACTOR = 4
 
 
-def valley_chance(columns: Floats) -> Floats:
-    """For each column, the chance that a single peak would show so deep a valley.
+def unimodality_pvalue(columns: Floats) -> Floats:
+    """Test each column for a valley. columns is (d, n), with NaN for a missing value.
 
-    columns is (d, n), with NaN for a gap.
+    Null hypothesis: the column's density has one mode, apart from any point masses.
+
+    Statistic: z, the greatest `valley_z_score` over all bins and bandwidths. That is the number of
+    standard errors by which the smoothed histogram lies under a higher point on both sides.
+
+    p-value: min(1, m·Φ(−z)), a Bonferroni bound in which m is the effective number of tests. A
+    column with too few values or too coarse a scale has z = 0, and so a p-value of 1.
     """
     counts, variances = np.zeros((2, len(columns), N_BINS))
     for j, column in enumerate(columns):
@@ -195,38 +215,39 @@ def valley_chance(columns: Floats) -> Floats:
         step, _ = median_spacing(values, repeats)
         if values[-1] - values[0] > (MIN_STEPS - 0.5) * step:
             counts[j], variances[j] = _histogram(values, repeats, step)
-    evidence = np.max([valley_z_score(counts, variances, width) for width in WIDTHS], axis=(0, 2))
-    n_tries = np.clip(counts.sum(axis=1) / ROWS_PER_TRY, 2, MAX_TRIES)
-    return np.minimum(n_tries * special.ndtr(-evidence), 1)
+    z = np.max([valley_z_score(counts, variances, width) for width in BANDWIDTHS], axis=(0, 2))
+    n_tests = np.clip(counts.sum(axis=1) / ROWS_PER_TEST, 2, MAX_TESTS)
+    return np.minimum(n_tests * special.ndtr(-z), 1)
 
 
 def _histogram(values: Floats, repeats: Ints, step: float) -> tuple[Floats, Floats]:
-    """The count of rows in each bin, and its variance.
+    """Return the count of rows in each bin, and its variance.
 
-    A heap of zeros or of round numbers is no peak. So counts are the less sure, the rougher they
-    are from one value to the next.
+    The distinct, sorted `values` occur `repeats` times each, and were recorded to a `step`. A point
+    mass at zero or at round numbers is no mode. So the variance is that of a Poisson count, raised
+    where the repeats are rougher from one value to the next than Poisson counts would be.
     """
+    # The second difference a − 2b + c of independent counts has 6 times the variance of one.
     roughness = np.zeros(len(values))
-    # a − 2b + c has 6 times the variance of a count.
     roughness[1:-1] = (repeats[:-2] - 2 * repeats[1:-1] + repeats[2:]) ** 2 / 6
     n_outliers = 1 + len(values) // VALUES_PER_OUTLIER
     inner = slice(n_outliers, -n_outliers)
 
     # Each value's rows are spread over its step, or the bins between values would be valleys.
-    reach = np.minimum(values[1:] - values[:-1], step) / 2
+    half_steps = np.minimum(values[1:] - values[:-1], step) / 2
     spans = np.column_stack([values, values])
-    spans[1:, 0] -= reach
-    spans[:-1, 1] += reach
+    spans[1:, 0] -= half_steps
+    spans[:-1, 1] += half_steps
     spans = spans[inner].ravel()
     edges = np.linspace(spans[0], spans[-1], N_BINS + 1)
 
-    def binned(amounts: Floats | Ints) -> Floats:
-        so_far = amounts.cumsum()
-        at_edges = np.interp(edges, spans, np.array([so_far - amounts, so_far]).T.ravel())
+    def sum_by_bin(amounts: Floats | Ints) -> Floats:
+        cumulative = amounts.cumsum()
+        at_edges = np.interp(edges, spans, np.array([cumulative - amounts, cumulative]).T.ravel())
         return at_edges[1:] - at_edges[:-1]
 
-    counts = binned(repeats[inner])
-    excess = np.maximum(binned(roughness[inner]) - 2 * counts, 0)
+    counts = sum_by_bin(repeats[inner])
+    overdispersion = np.maximum(sum_by_bin(roughness[inner]) - 2 * counts, 0)
     # A value that is spread over several bins errs in all of them at once.
     bins_per_value = max(step / (edges[1] - edges[0]), 1)
-    return counts, (counts + HEAP_DOUBT * excess) * bins_per_value
+    return counts, (counts + OVERDISPERSION_FACTOR * overdispersion) * bins_per_value

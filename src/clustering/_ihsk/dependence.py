@@ -1,9 +1,13 @@
-"""Dependence between two columns of any kind.
+"""Dependence between columns of any kind: a test of independence, and redundant columns.
 
-Each column becomes a few uncorrelated *contrasts* with a mean of 0 and a variance of at most 1.
-If two columns are independent, n times the sum of the squared correlations between their
-contrasts is at most χ². A contrast is 0 at a gap, and n counts the rows that have
-both columns, so columns that are only missing together do not depend.
+`RankedColumns` holds the columns as ranks, which no unit, skew or outlier can change. Three
+questions are asked of it:
+
+1. `pairwise_dependence`: which pairs of columns are not independent? Such a pair is *linked*.
+2. `functional_dependencies`: which columns are a function of one other column?
+3. `derived_columns`: which columns are a formula of several others, such as their total?
+
+There are d columns and n rows. Arrays here are (d, n), so that each column is contiguous.
 """
 
 from __future__ import annotations
@@ -15,87 +19,179 @@ from scipy import sparse, special
 
 from clustering._core.types import Bools, Floats, Ints
 
-# A number's contrasts are polynomials of its rank, up to this degree. The first correlate as
-# Spearman's ranks do. The others show clusters that leave columns uncorrelated, as in a cross.
+# Derived: ranks that are uniform on (−1, 1) have a variance of 1/3.
+TO_UNIT_VARIANCE = 3**0.5
+
+
+class RankedColumns(NamedTuple):
+    """Columns with their ranks. The first four fields are (d, n), and the others (d,)."""
+
+    # NaN where a value is missing. The next three fields are 0 there.
+    values: Floats
+    # Dense ranks: each value's index among the column's sorted, distinct values.
+    codes: Ints
+    # Midranks, scaled to a mean of 0 and, if there are no ties, a variance of 1.
+    ranks: Floats
+    # The fraction of the column's observed values that equal this one, itself included.
+    frequencies: Floats
+    n_distinct: Ints
+    # Whether it is a category of three or more levels. One of two levels is treated as a number.
+    is_nominal: Bools
+    # See `_bimodality`.
+    bimodality: Floats
+
+    @classmethod
+    def of(cls, values: Floats, is_category: Bools) -> RankedColumns:
+        """Rank the columns of `values`, (d, n). None may be constant."""
+        codes = np.zeros(values.shape, np.int32)
+        ranks, frequencies = np.zeros((2, *values.shape), np.float32)
+        # SciPy's `rankdata` would give neither the codes nor the frequencies.
+        for j, column in enumerate(values):
+            observed = np.flatnonzero(~np.isnan(column))
+            _, index, counts = np.unique(column[observed], return_inverse=True, return_counts=True)
+            midranks = (2 * counts.cumsum() - counts) / len(observed) - 1
+            codes[j, observed] = index
+            ranks[j, observed] = TO_UNIT_VARIANCE * midranks[index]
+            frequencies[j, observed] = counts[index] / len(observed)
+        n_distinct = codes.max(axis=1) + 1
+        is_nominal = is_category & (n_distinct > 2)
+        return cls(values, codes, ranks, frequencies, n_distinct, is_nominal, _bimodality(values))
+
+    def take(self, columns: Ints) -> RankedColumns:
+        """Return these columns, in this order."""
+        return RankedColumns._make(field[columns] for field in self)
+
+    @property
+    def observed(self) -> Bools:
+        """(d, n): False where a value is missing."""
+        return self.frequencies > 0
+
+    def normal_scores(self) -> Floats:
+        """Normal scores, Φ⁻¹((midrank − ½) / n), as (d, n) with NaN where a value is missing."""
+        quantiles = (self.ranks.astype(float) / TO_UNIT_VARIANCE + 1) / 2
+        return np.where(self.observed, special.ndtri(quantiles), np.nan)
+
+
+def _bimodality(values: Floats) -> Floats:
+    """Skewness² − kurtosis of each column's observed values: (d, n) to (d,).
+
+    It is −3 for a Gaussian and −1.8 for a uniform column, and long tails take it far lower. By
+    Pearson's inequality it is at most −1, which only a column of two values reaches.
+    """
+    observed = ~np.isnan(values)
+    n_observed = observed.sum(axis=1)
+    centered = np.where(observed, values - np.nanmean(values, axis=1, keepdims=True), 0)
+    squares = centered * centered
+    variance = squares.sum(axis=1) / n_observed
+    skewness = (squares * centered).sum(axis=1) / n_observed / variance**1.5
+    kurtosis = (squares * squares).sum(axis=1) / n_observed / variance**2
+    return skewness**2 - kurtosis
+
+
+# --- The test of independence ---
+
+# A number's contrasts are polynomials of its rank, up to this degree (a heuristic). Degree 1 gives
+# Spearman's correlation. The others show clusters that leave columns uncorrelated, as in a cross.
 DEGREE = 4
-# A category has a contrast for each of its most common levels, up to this many.
+# A category has a contrast for each of its most common levels, up to this many (a resource limit).
 MAX_LEVELS = 24
 
 
 class Dependence(NamedTuple):
-    """Two symmetric tables with nothing on the diagonal."""
+    """Two symmetric (d, d) matrices, with 0 on the diagonal."""
 
-    # From 0 to 1, like a squared correlation.
+    # The effect size, from 0 to 1, on the scale of a squared correlation.
     strength: Floats
-    # Whether the pair depends by more than chance.
+    # Whether the pair's independence is rejected: the adjacency matrix of the dependence graph.
     links: Bools
 
     def among(self, is_kept: Bools) -> Dependence:
-        """The same, with nothing for a column that is not kept."""
+        """Return a copy with 0 in the rows and columns of those that are not kept."""
         both_kept = np.outer(is_kept, is_kept)
         return Dependence(self.strength * both_kept, self.links & both_kept)
 
 
-def pairwise(columns: Columns, level: float) -> Dependence:
-    """Test every pair. Two independent columns are linked with a chance under `level`."""
-    known = columns.is_known.astype(np.float32)
-    n_shared = np.maximum(known @ known.T, 1)
-    contrasts, starts = _contrasts(columns)
-    squares = contrasts @ contrasts.T
-    squares *= squares
-    # Multiplying by this adds up the contrasts of each column.
-    owners = _membership(np.arange(len(starts)).repeat(count_contrasts(columns)))
-    statistic = owners @ (owners @ squares).T / n_shared
-    trend_statistic = squares[np.ix_(starts, starts)] / n_shared
-    counts = count_contrasts(columns) - columns.is_nominal  # A category's shares add up to 1.
-    freedom = np.outer(counts, counts)
+def pairwise_dependence(columns: RankedColumns, alpha: float) -> Dependence:
+    """Test every pair of columns for independence, each at the significance level `alpha`.
 
-    # A category of more levels than contrasts is tested on all its levels.
+    Each column becomes a few *contrasts*: functions of its value with a mean of 0 and a variance of
+    at most 1. For two categories, what follows is Pearson's χ² test. For two numbers, it is a
+    smooth rank test of Neyman's type, with a fixed degree.
+
+    Null hypothesis: the two columns are independent.
+
+    Statistic: T = Σₐᵦ (uₐ·vᵦ)² / n, over the contrasts uₐ of one column and vᵦ of the other. A
+    contrast is 0 where its value is missing, and n counts the rows that have both values. So
+    columns that are only missing together are not linked.
+
+    p-value: the upper tail of χ², with the product of the columns' degrees of freedom. It is
+    asymptotic, and conservative where ties or rare levels take a contrast's variance below 1.
+
+    The first term of T is also tested alone, against χ²(1). For two numbers it is Spearman's test,
+    which has more power against a weak trend. Each test gets alpha / 2 (Bonferroni), and the pair
+    is linked if either rejects.
+    """
+    observed = columns.observed.astype(np.float32)
+    n_shared = np.maximum(observed @ observed.T, 1)
+    counts = count_contrasts(columns)
+    starts = counts.cumsum() - counts
+    contrasts = _contrasts(columns, starts, counts)
+    terms = contrasts @ contrasts.T
+    terms *= terms
+    sum_by_column = _one_hot(np.arange(len(counts)).repeat(counts))
+    statistic = sum_by_column @ (sum_by_column @ terms).T / n_shared
+    trend_statistic = terms[np.ix_(starts, starts)] / n_shared
+    column_dof = counts - columns.is_nominal  # A category's indicators add up to 1.
+    dof = np.outer(column_dof, column_dof)
+
+    # A category with more levels than contrasts is tested on all of them, by analysis of variance.
     for j in np.flatnonzero(columns.is_nominal & (columns.n_distinct > MAX_LEVELS)):
-        is_known = known[j] > 0
-        excess, n_levels = _agreement(columns.codes[j, is_known], contrasts[:, is_known])
-        freedom[j] = freedom[:, j] = n_levels * counts
-        statistic[j] = statistic[:, j] = owners @ excess + freedom[j]
+        rows = observed[j] > 0
+        dof[j] = dof[:, j] = columns.n_distinct[j] * column_dof
+        excess = _anova_excess(columns.codes[j, rows], contrasts[:, rows])
+        statistic[j] = statistic[:, j] = sum_by_column @ excess + dof[j]
 
-    # The trend alone is tried too, as it shows a weak correlation better.
-    distinct = np.unique(freedom)
-    limits = special.chdtri(distinct, level / 2)[distinct.searchsorted(freedom)]
-    links = (statistic > limits) | (trend_statistic > special.chdtri(1, level / 2))
+    # The χ² quantile is slow, so it is computed once for each distinct number of degrees.
+    distinct = np.unique(dof)
+    null_thresholds = special.chdtri(distinct, alpha / 2)[distinct.searchsorted(dof)]
+    links = (statistic > null_thresholds) | (trend_statistic > special.chdtri(1, alpha / 2))
 
-    # Pearson's coefficient of contingency. For a Gaussian pair, both it and the trend are near ρ².
-    excess = np.maximum(statistic - freedom, 0) / n_shared
-    strength = np.maximum(excess / (1 + excess), trend_statistic / n_shared).clip(max=1)
+    # The strength is the square of Pearson's contingency coefficient, φ² / (1 + φ²), or that of the
+    # trend if it is greater. For a Gaussian pair, both are near ρ². φ² is T / n, less its bias.
+    phi_squared = np.maximum(statistic - dof, 0) / n_shared
+    strength = np.maximum(phi_squared / (1 + phi_squared), trend_statistic / n_shared).clip(max=1)
     np.fill_diagonal(strength, 0)
     np.fill_diagonal(links, False)
     return Dependence(strength, links)
 
 
-def count_contrasts(columns: Columns) -> Ints:
-    """How many contrasts each column has."""
-    of_number = np.minimum(columns.n_distinct - 1, DEGREE)
-    return np.where(columns.is_nominal, np.minimum(columns.n_distinct, MAX_LEVELS), of_number)
+def count_contrasts(columns: RankedColumns) -> Ints:
+    """Return the number of contrasts of each column."""
+    if_number = np.minimum(columns.n_distinct - 1, DEGREE)
+    return np.where(columns.is_nominal, np.minimum(columns.n_distinct, MAX_LEVELS), if_number)
 
 
-def _contrasts(columns: Columns) -> tuple[Floats, Ints]:
-    """All contrasts, one to a row, and the row at which those of each column start."""
-    counts, is_known = count_contrasts(columns), columns.is_known
-    starts = counts.cumsum() - counts
-    contrasts = np.empty((counts.sum(), is_known.shape[1]), np.float32)
-    for place, polynomial in enumerate(_polynomials(columns)):
-        numbers = np.flatnonzero(~columns.is_nominal & (counts > place))
-        contrasts[starts[numbers] + place] = (polynomial * is_known)[numbers]
+def _contrasts(columns: RankedColumns, starts: Ints, counts: Ints) -> Floats:
+    """Return all contrasts, (Σ counts, n). Column j has counts[j] of them, from starts[j] on."""
+    observed = columns.observed
+    contrasts = np.empty((counts.sum(), observed.shape[1]), np.float32)
+    for offset, polynomial in enumerate(_legendre_polynomials(columns)):
+        numbers = np.flatnonzero(~columns.is_nominal & (counts > offset))
+        contrasts[starts[numbers] + offset] = (polynomial * observed)[numbers]
     for j in np.flatnonzero(columns.is_nominal):
-        contrasts[starts[j] : starts[j] + counts[j]] = _indicators(columns.codes[j], is_known[j])
-    return contrasts, starts
+        contrasts[starts[j] : starts[j] + counts[j]] = _indicators(columns.codes[j], observed[j])
+    return contrasts
 
 
-def _polynomials(columns: Columns) -> list[Floats]:
-    """Legendre's polynomials of degrees 1 to 4, each averaged over the span of equal values.
+def _legendre_polynomials(columns: RankedColumns) -> list[Floats]:
+    """Orthonormal Legendre polynomials of the rank u in (−1, 1): √(2m + 1)·Pₘ(u), m = 1 to 4.
 
+    Each is (d, n). Tied values span an interval of ranks, and get the polynomial's mean over it.
     That is what breaking ties at random would give on average, so a rare value cannot fake a link.
     """
-    middle, half_span = columns.trends / TO_UNIT_VARIANCE, columns.shares
+    middle, half_span = columns.ranks / TO_UNIT_VARIANCE, columns.frequencies
     middle_2, half_span_2 = middle**2, half_span**2
+    # The moments of u, when it is uniform on middle ± half_span.
     mean_square = middle_2 + half_span_2 / 3
     mean_cube = middle * (middle_2 + half_span_2)
     mean_fourth = middle_2**2 + 2 * middle_2 * half_span_2 + half_span_2**2 / 5
@@ -107,260 +203,210 @@ def _polynomials(columns: Columns) -> list[Floats]:
     ]
 
 
-def _indicators(codes: Ints, is_known: Bools) -> Floats:
-    """Centered indicators of the most common levels, scaled as in Pearson's χ² test.
+def _indicators(codes: Ints, observed: Bools) -> Floats:
+    """Pearson residuals of a category's most common levels: (1[x = l] − pₗ) / √pₗ, as (levels, n).
 
-    That test fails where less than one row is expected in a cell, so rare levels count for less.
+    The χ² approximation fails where less than one row is expected in a cell. So under the root,
+    pₗ is at least 1/√n, and rarer levels count for less.
     """
-    counts = np.bincount(codes[is_known])
+    counts = np.bincount(codes[observed])
     levels = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_LEVELS)]
-    shares = (counts[levels, None] / counts.sum()).astype(np.float32)
-    rare_share = float(counts.sum()) ** -0.5
-    centered = ((codes == levels[:, None]) - shares) * is_known
-    return centered / np.sqrt(np.maximum(shares, rare_share))
+    proportions = (counts[levels, None] / counts.sum()).astype(np.float32)
+    centered = ((codes == levels[:, None]) - proportions) * observed
+    return centered / np.sqrt(np.maximum(proportions, float(counts.sum()) ** -0.5))
 
 
-def _agreement(codes: Ints, contrasts: Floats) -> tuple[Floats, int]:
-    """How far rows of the same level agree on each contrast; and the number of levels.
+def _anova_excess(codes: Ints, contrasts: Floats) -> Floats:
+    """One-way ANOVA's sum of squares between levels, less its null mean, for each contrast v.
 
-    It is the analysis of variance's χ² less its mean. Leaving out each row's product with itself
-    does that, and keeps it sound for levels of one or two rows.
+    That is Σₗ ((Σᵢ vᵢ)² − Σᵢ vᵢ²) / nₗ, where i runs over the nₗ rows of level l and v is centered.
+    Leaving out each row's product with itself takes off the mean, and keeps the statistic sound for
+    levels of one or two rows. codes is (n,), with no level unused, and contrasts is (m, n).
     """
-    _, levels, sizes = np.unique(codes, return_inverse=True, return_counts=True)
-    members = _membership(levels)
+    sum_by_level = _one_hot(codes)
     centered = contrasts.T - contrasts.mean(axis=1)
-    between_rows = (members @ centered) ** 2 - members @ centered**2
-    return (1 / sizes) @ between_rows, len(sizes)
+    cross_products = (sum_by_level @ centered) ** 2 - sum_by_level @ centered**2
+    return (1 / np.bincount(codes)) @ cross_products
 
 
-def _membership(labels: Ints) -> sparse.csr_array:
-    """A row for each label, with a 1 wherever that label stands."""
+def _one_hot(labels: Ints) -> sparse.csr_array:
+    """Return the indicator matrix, (labels, n). Multiplying by it sums the rows of each label."""
     return sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
 
 
-# --- The columns under test, with their ranks, which no unit, skew or outlier can change.
+# --- Functional dependencies ---
 
-
-# Ranks from −1 to 1 have a variance of 1/3.
-TO_UNIT_VARIANCE = 3**0.5
-
-
-class Columns(NamedTuple):
-    """The first four are (d, n), and the others (d,)."""
-
-    # NaN at a gap.
-    values: Floats
-    # Each value's place among the distinct values. 0 at a gap.
-    codes: Ints
-    # Ranks with a mean of 0, and a variance of 1 if there are no ties. 0 at a gap.
-    trends: Floats
-    # The share of the known rows that have the same value. 0 at a gap.
-    shares: Floats
-    n_distinct: Ints
-    # Three or more levels in no order. A category of two levels is treated as a number.
-    is_nominal: Bools
-    # skewness² − kurtosis: −3 for a Gaussian, −1.8 for a uniform column, and −1 for two spikes.
-    flatness: Floats
-
-    @classmethod
-    def of(cls, values: Floats, is_category: Bools) -> Columns:
-        """Rank columns that vary, (d, n)."""
-        codes = np.zeros(values.shape, np.int32)
-        trends, shares = np.zeros((2, *values.shape), np.float32)
-        # SciPy's `rankdata` would give no codes or shares.
-        for j, column in enumerate(values):
-            known = np.flatnonzero(~np.isnan(column))
-            _, places, counts = np.unique(column[known], return_inverse=True, return_counts=True)
-            # Equal values share the middle of their span of ranks.
-            ranks = (2 * counts.cumsum() - counts) / len(known) - 1
-            codes[j, known] = places
-            trends[j, known] = TO_UNIT_VARIANCE * ranks[places]
-            shares[j, known] = counts[places] / len(known)
-        n_distinct = codes.max(axis=1) + 1
-        is_nominal = is_category & (n_distinct > 2)
-        return cls(values, codes, trends, shares, n_distinct, is_nominal, _flatness(values))
-
-    def only(self, columns: Ints) -> Columns:
-        """The same for some of the columns."""
-        return Columns._make(part[columns] for part in self)
-
-    @property
-    def is_known(self) -> Bools:
-        """False at the gaps."""
-        return self.shares > 0
-
-    def scores(self) -> Floats:
-        """Normal scores: what a standard Gaussian has at the same ranks. NaN at a gap."""
-        quantiles = (self.trends.astype(float) / TO_UNIT_VARIANCE + 1) / 2
-        return np.where(self.is_known, special.ndtri(quantiles), np.nan)
-
-
-def _flatness(values: Floats) -> Floats:
-    """Each column's skewness² − kurtosis, over the rows that have a value."""
-    is_known = ~np.isnan(values)
-    n_known = is_known.sum(axis=1)
-    centered = np.where(is_known, values - np.nanmean(values, axis=1, keepdims=True), 0)
-    squares = centered * centered
-    variance = squares.sum(axis=1) / n_known
-    skewness = (squares * centered).sum(axis=1) / n_known / variance**1.5
-    kurtosis = (squares * squares).sum(axis=1) / n_known / variance**2
-    return skewness**2 - kurtosis
-
-
-# --- Columns that say again what another says. They depend perfectly, which is no sign of clusters.
-
-
-# A column is compared with this many of the columns that it depends on most.
-CANDIDATES = 3
-# The share of a column's rows that the column kept in its place must know.
+# A column is compared with this many of those that it depends on most (a resource limit).
+N_CANDIDATES = 3
+# The other three are heuristics. A dependency must be checked in this fraction of a column's rows.
 MIN_COVERAGE = 0.5
-# Past this share of the highest squared correlation that their ties allow, ranks are in one order.
-SAME_ORDER = 0.998
-# A lookup may make this share of the errors that guessing the most common value makes.
+# A lookup may make this fraction of the errors that guessing the most common value makes.
 LOOKUP_ERRORS = 0.02
+# Past this fraction of the greatest ρ² that their ties allow, two columns are in the same order.
+MONOTONE_FIT = 0.998
 
 
-def restated(columns: Columns, dependence: Dependence) -> Ints:
-    """For each column, the one that it is a function of, or else itself.
+def functional_dependencies(columns: RankedColumns, dependence: Dependence) -> Ints:
+    """Return, for each column, the kept column that it is a function of, or else itself.
 
-    Of two such columns the finer is kept: the city and not its region, the age and not its band.
-    If they are equally fine, a name is better than a code, and a hump than a long tail.
+    Such a pair depends perfectly, which is no sign of clusters. The dependency may be approximate.
+    Columns are visited from the most worth keeping to the least, and each is kept unless a kept one
+    determines it. So the finer one is kept: the city and not its region, the age and not its band.
+    If two are equally fine, a name goes before a numeric code, and a short tail before a long one.
     """
-    original = np.arange(len(columns.values))
-    is_kept = np.zeros(len(original), bool)
-    best_first = np.lexsort((-columns.flatness, ~columns.is_nominal, -columns.n_distinct))
-    for column in best_first:
-        sources = np.flatnonzero(dependence.links[column] & is_kept)
-        strongest_first = np.argsort(-dependence.strength[column, sources], kind="stable")
-        for source in sources[strongest_first[:CANDIDATES]]:
-            if _is_function_of(columns, column, source):
-                original[column] = source
+    redundant_with = np.arange(len(columns.values))
+    is_kept = np.zeros(len(redundant_with), bool)
+    for column in np.lexsort((-columns.bimodality, ~columns.is_nominal, -columns.n_distinct)):
+        candidates = np.flatnonzero(dependence.links[column] & is_kept)
+        strongest_first = np.argsort(-dependence.strength[column, candidates], kind="stable")
+        for determinant in candidates[strongest_first[:N_CANDIDATES]]:
+            if _is_function_of(columns, column, determinant):
+                redundant_with[column] = determinant
                 break
-        is_kept[column] = original[column] == column
-    return original
+        is_kept[column] = redundant_with[column] == column
+    return redundant_with
 
 
-def _is_function_of(columns: Columns, column: int, source: int) -> bool:
-    """Whether the source tells the column's value, in the rows that have both."""
-    is_known = columns.shares[column] > 0
-    shared = is_known & (columns.shares[source] > 0)
-    if shared.sum() < MIN_COVERAGE * is_known.sum():
+def _is_function_of(columns: RankedColumns, column: int, determinant: int) -> bool:
+    """Whether the determinant gives the column's value, in the rows that have both."""
+    observed = columns.frequencies[column] > 0
+    shared = observed & (columns.frequencies[determinant] > 0)
+    if shared.sum() < MIN_COVERAGE * observed.sum():
         return False
-    values, keys = columns.codes[column, shared], columns.codes[source, shared]
+    values, keys = columns.codes[column, shared], columns.codes[determinant, shared]
     if _is_lookup(values, keys):
         return True
-    return not columns.is_nominal[source] and _is_in_order(values, keys, columns.is_nominal[column])
+    is_ordered = not columns.is_nominal[determinant]
+    return is_ordered and _is_monotone(values, keys, columns.is_nominal[column])
 
 
 def _is_lookup(values: Ints, keys: Ints) -> bool:
-    """Whether rows with the same key have the same value: Goodman and Kruskal's λ is near 1."""
+    """Whether rows with the same key have the same value: Goodman and Kruskal's λ is near 1.
+
+    λ = 1 − E₁ / E₀. Guessing the most common value makes E₀ errors, and guessing the most common
+    one for each key makes E₁. Keys that occur once are left out, as they would predict anything.
+    """
     is_repeated = np.bincount(keys)[keys] > 1
-    if is_repeated.mean() < MIN_COVERAGE:  # Keys that occur once would tell anything.
+    if is_repeated.mean() < MIN_COVERAGE:
         return False
     values, keys = values[is_repeated], keys[is_repeated]
     n_values = int(values.max()) + 1
     pairs, counts = np.unique(keys.astype(np.int64) * n_values + values, return_counts=True)
-    most_common = np.zeros(keys.max() + 1, int)
-    np.maximum.at(most_common, pairs // n_values, counts)
-    errors = len(values) - most_common.sum()
+    modal_counts = np.zeros(keys.max() + 1, int)
+    np.maximum.at(modal_counts, pairs // n_values, counts)
+    errors = len(values) - modal_counts.sum()
     errors_without_key = len(values) - np.bincount(values).max()
     return bool(errors < LOOKUP_ERRORS * errors_without_key)
 
 
-def _is_in_order(values: Ints, keys: Ints, is_nominal: bool) -> bool:
-    """Whether the values only rise or only fall with the keys, as a logarithm or bands do."""
-    key_ranks = _centered_ranks(keys)
+def _is_monotone(values: Ints, keys: Ints, is_nominal: bool) -> bool:
+    """Whether the values only rise or only fall with the keys, as a logarithm or bands do.
+
+    In perfect order, a value's midrank is the mean midrank of its keys. So the slope of the keys'
+    ranks on the values' ranks is ±1, even where ties keep Spearman's ρ from reaching that.
+    """
+    key_ranks = _centered_midranks(keys)
     if is_nominal:  # Bands with names are put in the order of their keys.
         mean_keys = np.bincount(values, key_ranks) / np.maximum(np.bincount(values), 1)
         values = mean_keys.argsort().argsort()[values]
-    value_ranks = _centered_ranks(values)
-    # In perfect order, a value's rank is the mean rank of its keys, and this slope is ±1.
+    value_ranks = _centered_midranks(values)
     slope = value_ranks @ key_ranks / max(np.square(value_ranks).sum(), 1)
-    return bool(slope**2 > SAME_ORDER)
+    return bool(slope**2 > MONOTONE_FIT)
 
 
-def _centered_ranks(codes: Ints) -> Floats:
-    """The ranks of small whole numbers about their mean. Equal numbers share a rank."""
+def _centered_midranks(codes: Ints) -> Floats:
+    """Return the midranks of small whole numbers, less their mean."""
     counts = np.bincount(codes)
     return (counts.cumsum() - counts / 2 - len(codes) / 2)[codes]
 
 
-# --- Columns that were worked out from several others, such as a total, a product or a percentage.
-#
-# A formula bends the rows onto a thin sheet, which would pass for clusters. But clusters make all
-# their columns depend on one another, whereas the parts of a formula may be independent. That also
-# tells which column is the result: revenue, and not price or quantity.
+# --- Derived columns ---
 
-
-# A formula leaves at most this share of its variance to rounding, and to what a quadratic misses.
-UNEXPLAINED = 0.05
-# It also leaves at most this share of what a plainer account does, or that account will do.
-LEFT_OF_PLAINER = 0.5
-# The strengths of independent parts add up to 1 at most, give or take this much chance.
+# These are all heuristics.
+# A formula leaves at most this fraction of its variance to rounding and to what a quadratic misses.
+MAX_UNEXPLAINED = 0.05
+# It also leaves at most this fraction of what a simpler model leaves, or that model will do.
+MAX_RESIDUAL_RATIO = 0.5
+# The R² of independent inputs add up to 1 at most. The rest allows for sampling error.
 MAX_TOTAL_STRENGTH = 1.25
-# The quadratic has the squares and products of this many parts, and needs so many rows per term.
-CURVED_PARTS, ROWS_PER_TERM = 5, 3
-# The strongest partner may be another formula, so this many are tried as the main part.
-FIRST_PARTS = 3
+# The quadratic has the squares and products of this many inputs, and needs so many rows per term.
+QUADRATIC_INPUTS, ROWS_PER_TERM = 5, 3
+# A column's strongest neighbor may be another formula, so this many are tried as the main input.
+MAIN_INPUTS = 3
 
 
-def formulas(columns: Columns, dependence: Dependence) -> Ints:
-    """For each number that follows from independent numbers, its main part; for others, itself."""
-    source = np.arange(len(columns.values))
+def derived_columns(columns: RankedColumns, dependence: Dependence) -> Ints:
+    """Return the main input of each column that is a formula of others; for the rest, itself.
+
+    A total, a product or a percentage bends the rows onto a thin sheet, which would pass for
+    clusters. But clusters make all their columns depend on one another, whereas the inputs of a
+    formula may be independent, and only such formulas are found here. That also tells which column
+    is the result: revenue, and not price or quantity. Categories take no part.
+    """
+    main_input = np.arange(len(columns.values))
     links = dependence.among(~columns.is_nominal).links
     for column in np.flatnonzero(links.sum(axis=1) > 1).tolist():
         strengths = dependence.strength[column] * links[column]
-        parts = _likeliest_parts(strengths, links)
-        by_main, by_all = strengths[parts[:1]].sum(), strengths[parts].sum()
-        looks_likely = 1 - by_all < LEFT_OF_PLAINER * (1 - by_main)
-        if looks_likely and by_all < MAX_TOTAL_STRENGTH:
-            # Sums and products are quadratic in the values, and most others in the scores.
-            members = columns.only(np.array([column, *parts]))
-            if _takes_all_parts(members.values) or _takes_all_parts(members.scores()):
-                source[source == column] = parts[0]
-                links[:, column] = False  # It is no part of a later formula.
-    return source
+        inputs = _independent_neighbors(strengths, links)
+        # The strengths stand in for R², to spare most columns the regressions.
+        by_main, by_all = strengths[inputs[:1]].sum(), strengths[inputs].sum()
+        if 1 - by_all < MAX_RESIDUAL_RATIO * (1 - by_main) and by_all < MAX_TOTAL_STRENGTH:
+            # Sums and products are quadratic in the values, and most others in the normal scores.
+            members = columns.take(np.array([column, *inputs]))
+            if _is_formula(members.values) or _is_formula(members.normal_scores()):
+                main_input[main_input == column] = inputs[0]
+                links[:, column] = False  # It is no input of a later formula.
+    return main_input
 
 
-def is_curved_formula(scores: Floats, column: int) -> bool:
-    """Whether a column follows from the others, and not by a straight line as in a cloud."""
-    result_first = np.roll(scores, -column, axis=0)
-    left_by_line = _unexplained(result_first, n_curved=0)
-    return _unexplained(result_first) < min(UNEXPLAINED, LEFT_OF_PLAINER * left_by_line)
+def _independent_neighbors(strengths: Floats, links: Bools) -> list[int]:
+    """Return a strong independent set among a column's neighbors: no two of them are linked.
 
+    The set is built greedily, strongest first, from a few starts. `strengths` is (d,), and is 0 for
+    a column that is no neighbor.
+    """
+    neighbors = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]
 
-def _takes_all_parts(columns: Floats) -> bool:
-    """Whether the first column follows from the others, and is no mere correlate of the second."""
-    left_by_main = _unexplained(columns[:2])
-    return _unexplained(columns) < min(UNEXPLAINED, LEFT_OF_PLAINER * left_by_main)
-
-
-def _likeliest_parts(strengths: Floats, links: Bools) -> list[int]:
-    """The strongest set of a column's partners in which no two are linked."""
-    partners = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]
-
-    def gathered(left: Ints) -> list[int]:
-        parts = []
+    def greedy_set(left: Ints) -> list[int]:
+        chosen = []
         while len(left):
-            parts.append(left[0])
+            chosen.append(left[0])
             left = left[1:][~links[left[0], left[1:]]]
-        return parts
+        return chosen
 
-    choices = [gathered(partners[first:]) for first in range(FIRST_PARTS)]
-    return max(choices, key=lambda parts: (len(parts) > 1, strengths[parts].sum()))
+    sets = [greedy_set(neighbors[start:]) for start in range(MAIN_INPUTS)]
+    return max(sets, key=lambda chosen: (len(chosen) > 1, strengths[chosen].sum()))
 
 
-def _unexplained(columns: Floats, n_curved: int = CURVED_PARTS) -> float:
-    """The share of the first column's variance that a quadratic in the others leaves.
+def _is_formula(columns: Floats) -> bool:
+    """Whether the first column follows from the others, and far better than from the second."""
+    by_main = _unexplained_variance(columns[:2])
+    return _unexplained_variance(columns) < min(MAX_UNEXPLAINED, MAX_RESIDUAL_RATIO * by_main)
 
-    It goes by the rows without a gap, and is 1 if they are too few.
+
+def is_nonlinear_formula(scores: Floats, column: int) -> bool:
+    """Whether a column follows from the others, and far better than by linear regression.
+
+    `scores` are normal scores, (d, n). Under a Gaussian copula, their regression is linear.
+    """
+    result_first = np.roll(scores, -column, axis=0)
+    by_line = _unexplained_variance(result_first, n_quadratic=0)
+    return _unexplained_variance(result_first) < min(MAX_UNEXPLAINED, MAX_RESIDUAL_RATIO * by_line)
+
+
+def _unexplained_variance(columns: Floats, n_quadratic: int = QUADRATIC_INPUTS) -> float:
+    """1 − adjusted R², nearly: (RSS / (n − terms)) / var(y), for least squares of y on the rest.
+
+    columns is (d, n), and y is the first. The terms are a constant, the inputs, and the squares and
+    products of the first `n_quadratic` inputs. Only complete rows count. The answer is 1 if they
+    are too few, or if y is constant in them.
     """
     complete = columns[:, ~np.isnan(columns).any(axis=0)]
-    result, parts = complete[0], complete[1:]
-    first, second = np.tri(min(len(parts), n_curved)).nonzero()
-    terms = np.vstack([np.ones_like(result), parts, parts[first] * parts[second]]).T
-    n_rows, n_terms = terms.shape
-    if n_rows < ROWS_PER_TERM * n_terms or not np.ptp(result):
+    y, inputs = complete[0], complete[1:]
+    first, second = np.tri(min(len(inputs), n_quadratic)).nonzero()
+    design = np.vstack([np.ones_like(y), inputs, inputs[first] * inputs[second]]).T
+    n_rows, n_terms = design.shape
+    if n_rows < ROWS_PER_TERM * n_terms or not np.ptp(y):
         return 1.0
-    errors = result - terms @ np.linalg.lstsq(terms, result, rcond=None)[0]
-    return float(errors @ errors / (n_rows - n_terms) / result.var())
+    residuals = y - design @ np.linalg.lstsq(design, y, rcond=None)[0]
+    return float(residuals @ residuals / (n_rows - n_terms) / y.var())

@@ -1,10 +1,42 @@
-"""A fit by the published method: search a sample, then run k-means on all rows."""
+"""IHSK as published, `method="original"`: a harmony search over centers and columns at once.
+
+The source is C. Cobos, E. León and M. Mendoza, *A harmony search algorithm for clustering with
+feature selection* (2010). We had the paper's prose without its equations or tables. What is marked
+† is our reconstruction, which fits that prose and the figures that it quotes. textbook.py has the
+same search as plain loops.
+
+There are n rows, D columns and k clusters. A *harmony* is k centers over all D columns, and a mask
+that selects d of the columns. The paper's symbols, and their names in the settings:
+
+    BMRS  n_init            the number of independent searches
+    HMS   memory_size       the harmony memory size
+    HMCR  memory_rate       the harmony memory considering rate
+    PAR   pitch_rate        the pitch adjusting rate
+    BW    pitch_step        the bandwidth of a pitch adjustment
+    NI    n_improvisations  the number of improvisations
+    FI    selectivity       how hard the penalty presses for fewer columns
+
+The steps, and where they are:
+
+1. Drop the constant columns and scale the rest to a range of 1 (`original_ihsk`). Compute the total
+   scatter St, with a ridge † (`OriginalMethod`).
+2. Fill each memory with HMS random harmonies (`OriginalMethod.random_memories`).
+3. Evaluate a harmony by one k-means cycle. Its fitness is trace(Sw⁻¹·Sb)·NRD/d †, where NRD is the
+   number of relevant dimensions (`OriginalMethod.evaluate`).
+4. NI times, improvise a harmony (`OriginalMethod.improvise`), evaluate it, and let it replace the
+   worst if it is fitter (`HarmonyMemories.replace_worst`). The loop is search.py's.
+5. Run k-means to convergence from each search's best harmony (`OriginalMethod.converge`), and take
+   the fittest of the BMRS searches (`_solve`).
+
+Around those steps, we add: the searches advance in lock step, on a sample; k may be chosen among
+several; and k-means then runs on all rows, under a Mahalanobis distance if `metric` asks for it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -13,7 +45,7 @@ from scipy.special import softmax
 
 from clustering._core.blocks import ArrayBlocks, RowBlocks, new_seed, sample_rows
 from clustering._core.distances import TILE_ENTRIES, locate_minimum, squared_distances
-from clustering._core.model import PrototypeModel, numbered_by_size, projected
+from clustering._core.model import Projection, PrototypeModel, numbered_by_size, projected
 from clustering._core.rows import DenseRows, Rows, group_duplicates, sums_by_label
 from clustering._core.stats import (
     Choice,
@@ -22,252 +54,269 @@ from clustering._core.stats import (
     correlation_ratio,
     null_threshold,
 )
-from clustering._core.summaries import inertia, means_and_shares
+from clustering._core.summaries import BoundingBox, inertia, means_and_shares
 from clustering._core.threads import parallel_map
 from clustering._core.types import Bools, Floats, Ints, Progress
-from clustering._ihsk.mixture import standard_score
-from clustering._ihsk.model import FitResult, ProbabilisticModel, as_importances, verdict_on
-from clustering._ihsk.sample import Overview, repeated_by_weight
-from clustering._ihsk.screening import min_max, rounded, sample_size, screen, varying_columns
-from clustering._ihsk.search import Settings, search
+from clustering._ihsk.mixture import wilson_hilferty
+from clustering._ihsk.model import (
+    FitResult,
+    ProbabilisticModel,
+    final_verdict,
+    normalize_importances,
+)
+from clustering._ihsk.sample import ColumnTotals, systematic_resample
+from clustering._ihsk.screening import quantize, sample_size, screen, varying_columns
+from clustering._ihsk.search import IHSKSettings, harmony_search
 from clustering._kmeans.fit import KMeansSettings, kmeans
 from clustering._kmeans.init import overseed_then_merge
 from clustering._kmeans.lloyd import CenterSpace, lloyd
 
-# The finishing k-means stops as `KMeans` does by default.
+# The k-means on all rows stops as `KMeans` does by default.
 TOLERANCE = 1e-5
-# Clusters that are each one point get this variance, so that probabilities stay finite.
+# A floor for the variance of clusters that are each one point, so that probabilities stay finite.
 MIN_VARIANCE = 1e-12
 
 
-@dataclass(frozen=True)
-class OriginalSolution:
-    """The selected columns, the min-max centers in them, and the sample's labels."""
+def original_ihsk(
+    rows: RowBlocks, ks: Sequence[int], settings: IHSKSettings, rng: Generator, progress: Progress
+) -> FitResult:
+    """Find the best k among the rising `ks`, its clusters, and their columns."""
+    # Step 1, on a sample in which rows are repeated according to their weights.
+    totals = rows.map_reduce(ColumnTotals.of)
+    varying = varying_columns(totals.box)
+    if not len(varying):
+        return _constant_table_result(totals.box.low, ks[0])
+    sample, weights = sample_rows(rows, sample_size(rows.n_columns), rng)
+    X = _min_max(totals.box, varying).of(rng.permutation(sample[systematic_resample(weights)]))
+    canonical, seed = _canonical_form(X), new_seed(rng)
 
+    # Steps 2 to 5. Each k has its own random stream, so its result does not depend on the others.
+    solutions = {
+        k: _solve(X, canonical, k, settings, np.random.default_rng([seed, k]), progress) for k in ks
+    }
+    scores = _score_solutions(X, solutions) if len(ks) > 1 else {}
+    k = max(ks, key=lambda k: scores.get(k, 0))
+    best = solutions[k]
+
+    # Run k-means on all rows, in the selected columns.
+    view, start = _min_max(totals.box, varying[best.columns]), best.centers
+    if settings.mahalanobis and len(np.unique(best.labels)) == k > 1:
+        axes, start = mahalanobis_kmeans(X[:, best.columns], best.labels)
+        view = replace(view, axes=axes)
+    width = start.shape[1]
+    one_run = KMeansSettings(lambda *_: start, 1, settings.max_iter, TOLERANCE, keep_order=True)
+    final = kmeans(rows.map(projected, view, width=width), k, one_run, rng, progress)
+    prototypes = PrototypeModel.at_centers(final.centers, view)
+    prototypes, centers, labels = numbered_by_size(rows, prototypes, None)
+    variance = max(final.inertia / totals.weight / width, MIN_VARIANCE)
+
+    support = np.isin(np.arange(rows.n_columns), varying[best.columns])
+    relevance = np.zeros(rows.n_columns)
+    relevance[varying] = _relevance_beyond_chance(canonical, best.labels, k) if k > 1 else 0
+    return FitResult(
+        model=NearestCenterModel(prototypes, variance),
+        centers=centers,
+        labels=labels,
+        support=support,
+        importances=normalize_importances(relevance, support),
+        choice=Choice(k, scores, at_limit=len(ks) > 1 and k == ks[-1]),
+        # The screen gives only the verdict here. It has no say in which columns are searched.
+        verdict=final_verdict(canonical, screen(canonical, np.zeros(len(varying), int)), k),
+        fitness=best.fitness,
+        history=best.history,
+        n_iter=final.n_iter,
+        converged=final.converged,
+    )
+
+
+def _constant_table_result(row: Floats, k: int) -> FitResult:
+    """Return the result for a table whose rows are all equal: one cluster, and no column."""
+    model = NearestCenterModel(PrototypeModel.at_centers(row[None]), variance=1)
+    support = np.zeros(len(row), bool)
+    importances = normalize_importances(np.zeros(len(row)), support)
+    return FitResult(model, row[None], None, support, importances, Choice(k, {}))
+
+
+def _min_max(box: BoundingBox, columns: Ints) -> Projection:
+    """Min-max scaling of these columns to [−½, ½], which is the paper's [0, 1] shifted."""
+    low, high = box.low[columns], box.high[columns]
+    return Projection(columns, origin=low / 2 + high / 2, scale=high - low)
+
+
+def _canonical_form(X: Floats) -> Floats:
+    """Quantize min-max values, and make each column's first nonzero value positive.
+
+    The search then sees the same numbers whatever the columns' units and signs were.
+    """
+    X = quantize(X)
+    first_nonzero = X[(X != 0).argmax(axis=0), np.arange(X.shape[1])]
+    return X * np.where(first_nonzero < 0, -1, 1) + 0.0  # Adding 0 turns −0 into 0.
+
+
+class OriginalSolution(NamedTuple):
+    """The outcome of the searches for one k."""
+
+    # The d selected columns; the min-max centers in them, (k, d); and the sample's labels.
     columns: Ints
     centers: Floats
     labels: Ints
     fitness: float
+    # The best fitness in any memory, at the start and after each improvisation.
     history: Floats
 
 
-def original_ihsk(
-    rows: RowBlocks, counts: Sequence[int], settings: Settings, rng: Generator, progress: Progress
-) -> FitResult:
-    """Find the best of the counts of clusters, the clusters, and their columns."""
-    # 1. Scale a sample to a range of 1, and drop the constant columns.
-    whole = rows.map_reduce(Overview.of)
-    box = whole.box
-    varying = varying_columns(box)
-    if not len(varying):
-        return _one_point(box.low, counts[0])
-    values, weights = sample_rows(rows, sample_size(rows.n_columns), rng)
-    points = min_max(box, varying).of(rng.permutation(values[repeated_by_weight(weights)]))
-    seed = new_seed(rng)
-    canonical = _canonical(points)
-
-    # 2. Search for each number of clusters, and keep the best.
-    solutions = {
-        k: _solve(points, canonical, k, settings, np.random.default_rng([seed, k]), progress)
-        for k in counts
-    }
-    scores = _compare(points, solutions) if len(counts) > 1 else {}
-    k = max(counts, key=lambda count: scores.get(count, 0))
-    best = solutions[k]
-
-    # 3. Run k-means on all rows, in the selected columns.
-    view, start = min_max(box, varying[best.columns]), best.centers
-    if settings.mahalanobis and len(np.unique(best.labels)) == k > 1:
-        axes, start = learn_shape(points[:, best.columns], best.labels)
-        view = replace(view, axes=axes)
-    width = start.shape[1]
-    from_start = KMeansSettings(lambda *_: start, 1, settings.max_iter, TOLERANCE, keep_order=True)
-    end = kmeans(rows.map(projected, view, width=width), k, from_start, rng, progress)
-    landmarks, centers, labels = numbered_by_size(
-        rows, PrototypeModel.at_centers(end.centers, view), None
-    )
-
-    support = np.isin(np.arange(rows.n_columns), varying[best.columns])
-    excess = np.zeros(rows.n_columns)
-    excess[varying] = _excess_relevance(canonical, best.labels, k)
-    screened = screen(canonical, np.zeros(len(varying), int))
-    return FitResult(
-        model=NearestCenterModel(landmarks, max(end.inertia / whole.weight / width, MIN_VARIANCE)),
-        centers=centers,
-        labels=labels,
-        support=support,
-        importances=as_importances(excess, support),
-        choice=Choice(k, scores, at_limit=len(counts) > 1 and k == counts[-1]),
-        verdict=verdict_on(canonical, screened, k),
-        fitness=best.fitness,
-        history=best.history,
-        n_iter=end.n_iter,
-        converged=end.converged,
-    )
-
-
-def _one_point(point: Floats, k: int) -> FitResult:
-    """The result for a table whose rows are all equal."""
-    model, support = (
-        NearestCenterModel(PrototypeModel.at_centers(point[None]), 1),
-        np.zeros(len(point), bool),
-    )
-    importances = as_importances(np.zeros(len(point)), support)
-    return FitResult(model, point[None], None, support, importances, Choice(k, {}))
-
-
 def _solve(
-    points: Floats,
-    canonical: Floats,
-    k: int,
-    settings: Settings,
-    rng: Generator,
-    progress: Progress,
+    X: Floats, canonical: Floats, k: int, settings: IHSKSettings, rng: Generator, progress: Progress
 ) -> OriginalSolution:
-    """Search, and run k-means on the fittest harmony's columns; on all, if no harmony is valid."""
-    columns, labels = np.arange(points.shape[1]), None
-    fitness = 0.0
+    """Run steps 2 to 5 on the canonical form of X, and then k-means on X in the selected columns.
+
+    If there is nothing to search for, or no harmony is valid, all columns are selected.
+    """
+    columns, labels, fitness = np.arange(X.shape[1]), None, 0.0
     history: Floats = np.zeros(1)
     distinct, _ = group_duplicates(canonical)
     if 1 < k <= len(distinct):
         centered = canonical - canonical.mean(axis=0)
-        method = Original(centered, k, settings)
-        memories = method.first_memories(rng)
-        history = search(method, memories, settings.n_improvisations, rng, progress)
+        method = OriginalMethod(centered, k, settings)
+        memories = method.random_memories(rng)
+        history = harmony_search(method, memories, settings.n_improvisations, rng, progress)
         finalists = method.converge(memories.best())
         best = finalists.fitness.argmax()
         if np.isfinite(finalists.fitness[best]):
             columns, fitness = columns[finalists.masks[best]], float(finalists.fitness[best])
-            labels = assign(centered, finalists.centers, finalists.masks.astype(float))[best]
+            labels = _assign(centered, finalists.centers, finalists.masks)[best]
 
-    selected = points.take(columns, axis=1)
+    selected = X.take(columns, axis=1)
     rows, space = ArrayBlocks.of(selected), CenterSpace(np.zeros(1))
     if labels is None:
         start = overseed_then_merge(rows, space, k, rng)
     else:
         start, _ = means_and_shares(selected, labels, k)
-    end = lloyd(rows, space, start, settings.max_iter).assignment
-    return OriginalSolution(
-        columns, end.centers, np.concatenate(end.labels), fitness, history.clip(0)
-    )
+    final = lloyd(rows, space, start, settings.max_iter).assignment
+    labels = np.concatenate(final.labels)
+    return OriginalSolution(columns, final.centers, labels, fitness, history.clip(0))
 
 
-def _canonical(points: Floats) -> Floats:
-    """Rounded, and with each column's first value other than 0 made positive: free of units."""
-    points = rounded(points)
-    first = points[(points != 0).argmax(axis=0), np.arange(points.shape[1])]
-    return points * np.where(first < 0, -1, 1) + 0.0  # −0 + 0 is 0.
+def _score_solutions(X: Floats, solutions: dict[int, OriginalSolution]) -> dict[int, float]:
+    """Return the Calinski-Harabasz index of each k's solution.
 
-
-def _compare(points: Floats, solutions: dict[int, OriginalSolution]) -> dict[int, float]:
-    """Each solution's Calinski-Harabasz score, on the columns that half of them select."""
-    votes = np.bincount(np.concatenate([found.columns for found in solutions.values()]))
-    agreed = points[:, np.flatnonzero(votes >= min(len(solutions) / 2, votes.max()))]
+    All are scored on the same columns: those that half of them select, or else the most selected.
+    """
+    votes = np.bincount(np.concatenate([solution.columns for solution in solutions.values()]))
+    agreed = X[:, np.flatnonzero(votes >= min(len(solutions) / 2, votes.max()))]
     total = len(agreed) * float(agreed.var(axis=0).sum())
     scores = {}
-    for k, found in solutions.items():
-        means, _ = means_and_shares(agreed, found.labels, k)
-        within = float(np.square(agreed - means[found.labels]).sum())
+    for k, solution in solutions.items():
+        means, _ = means_and_shares(agreed, solution.labels, k)
+        within = float(np.square(agreed - means[solution.labels]).sum())
         scores[k] = calinski_harabasz(total, within, agreed.shape, k)
     return scores
 
 
-def _excess_relevance(points: Floats, labels: Ints, k: int) -> Floats:
-    """The share of each column's variance that lies between the clusters, less that of chance."""
-    n, d = points.shape
-    if k == 1:
-        return np.zeros(d)
-    counts, sums = 1.0 * np.bincount(labels, minlength=k)[:, None], sums_by_label(points, labels, k)
-    variances = points.var(axis=0) + column_resolution(points).quantization_variances
-    return correlation_ratio(counts, sums, variances) - null_threshold(k - 1, n, d)
+def _relevance_beyond_chance(X: Floats, labels: Ints, k: int) -> Floats:
+    """Each column's correlation ratio η² with the labels, less its null threshold: (n, D) to (D,).
+
+    This is for `feature_importances_`. The search uses the paper's `column_relevance`.
+    """
+    counts, sums = 1.0 * np.bincount(labels, minlength=k)[:, None], sums_by_label(X, labels, k)
+    variances = X.var(axis=0) + column_resolution(X).quantization_variances
+    return correlation_ratio(counts, sums, variances) - null_threshold(k - 1, len(X), X.shape[1])
 
 
-# --- The paper's harmonies: random masks, and a fitness that must find the columns alone.
+# --- The harmony search ---
 
 
-class Original:
-    """The paper's steps, on points whose columns are centered and have a range of 1.
+class Harmonies(NamedTuple):
+    """A batch of harmonies. An invalid one has a fitness of −∞."""
 
-    A draft is the centers and the masks of some harmonies.
+    centers: Floats  # (batch, k, D)
+    masks: Bools  # (batch, D)
+    fitness: Floats  # (batch,)
+
+
+class OriginalMethod:
+    """The paper's steps, for BMRS searches at once.
+
+    X is (n, D), and its columns have a mean of 0 and a range of 1. A *draft* is the centers and the
+    masks of a batch of harmonies that have yet to be evaluated.
     """
 
-    def __init__(self, points: Floats, k: int, settings: Settings) -> None:
-        self._points, self._k, self._settings = points, k, settings
-        self._with_squares = np.hstack([points, points**2])
-        self._scatter = with_ridge(points.T @ points)
-        self._variances = points.var(axis=0, ddof=1)
-        self.patience = settings.n_improvisations
+    def __init__(self, X: Floats, k: int, settings: IHSKSettings) -> None:
+        self._X, self._k, self._settings = X, k, settings
+        self._X_and_squares = np.hstack([X, X**2])
+        self._total_scatter = with_ridge(X.T @ X)
+        self._variances = X.var(axis=0, ddof=1)
+        self.patience = settings.n_improvisations  # The paper's search never stops early.
 
-    def first_memories(self, rng: Generator) -> Memories:
-        """Random rows as centers (Forgy), and from 1 to d random columns."""
-        (n, d), n_searches = self._points.shape, self._settings.n_searches
-        count = n_searches * self._settings.memory_size
+    def random_memories(self, rng: Generator) -> HarmonyMemories:
+        """Step 2: each harmony has k random rows as centers (Forgy), and d ~ U{1..D} columns."""
+        n, D = self._X.shape
+        count = self._settings.n_init * self._settings.memory_size
         rows = [rng.choice(n, self._k, replace=False) for _ in range(count)]
-        ranks = rng.permuted(np.tile(np.arange(d), (count, 1)), axis=1)
-        last_rank = rng.integers(d, size=(count, 1))
-        return Memories(self.evaluate((self._points[rows], ranks <= last_rank)), n_searches)
-
-    def improvise(self, memories: Memories, rng: Generator) -> tuple[Floats, Bools]:
-        """Recall each coordinate and each bit of the mask, or draw it afresh."""
-        centers, masks, _ = memories.harmonies
-        return self._new_centers(centers, rng), self._new_masks(masks, rng)
-
-    def _new_centers(self, remembered: Floats, rng: Generator) -> Floats:
-        settings = self._settings
-        n_searches, size, k, d = remembered.shape
-        shape = n_searches, k, d
-        search, cluster, column = np.ogrid[:n_searches, :k, :d]
-
-        harmony = rng.integers(size, size=shape)
-        recalled = remembered[search, harmony, cluster, column]
-        is_adjusted = rng.random(shape) < settings.pitch_rate
-        adjustment = rng.uniform(-settings.pitch_step, settings.pitch_step, shape)
-        recalled += is_adjusted * adjustment
-
-        row = rng.integers(len(self._points), size=shape)
-        fresh = self._points[row, column]
-        is_recalled = rng.random(shape) < settings.memory_rate
-        return np.where(is_recalled, recalled, fresh)
-
-    def _new_masks(self, remembered: Bools, rng: Generator) -> Bools:
-        n_searches, size, d = remembered.shape
-        shape = n_searches, d
-        search, column = np.ogrid[:n_searches, :d]
-
-        harmony = rng.integers(size, size=shape)
-        recalled = remembered[search, harmony, column]
-        fresh = rng.random(shape) < 0.5
-        is_recalled = rng.random(shape) < self._settings.memory_rate
-        masks = np.where(is_recalled, recalled, fresh)
-
-        spare_column = rng.integers(d, size=n_searches)
-        masks[np.arange(n_searches), spare_column] |= ~masks.any(axis=1)  # None may be empty.
-        return masks
+        permutations = rng.permuted(np.tile(np.arange(D), (count, 1)), axis=1)
+        masks = permutations <= rng.integers(D, size=(count, 1))
+        return HarmonyMemories(self.evaluate((self._X[rows], masks)), self._settings.n_init)
 
     def evaluate(self, draft: tuple[Floats, Bools]) -> Harmonies:
-        """Run one k-means cycle. The fitness is trace(Sw⁻¹·Sb) under the mask, times a penalty."""
+        """Step 3: run one k-means cycle, and score it by trace(Sw⁻¹·Sb)·NRD/d † under the mask.
+
+        FI = 0 selects every column. An empty cluster keeps its center. A harmony with a cluster of
+        fewer than 2 rows is invalid †, as that cluster has no variance to measure.
+        """
         centers, masks = draft
         selectivity = self._settings.selectivity
         masks = masks | (selectivity == 0)
-        moments, sizes = cycle(self._with_squares, centers, masks.astype(float))
+        moments, sizes = _kmeans_cycle(self._X_and_squares, centers, masks)
         means, mean_squares = np.split(moments, 2, axis=2)
         counts = sizes[..., None]
         variances = (mean_squares - means**2) * counts / np.maximum(counts - 1, 1)
 
         traces = [
-            scatter_trace(self._scatter[mask][:, mask], own_means[:, mask], own_sizes)
+            scatter_trace(self._total_scatter[mask][:, mask], own_means[:, mask], own_sizes)
             for own_means, mask, own_sizes in zip(means, masks, sizes, strict=True)
         ]
         fitness = traces * penalty(column_relevance(variances, self._variances), masks, selectivity)
-        is_valid = sizes.min(axis=1) >= 2  # A smaller cluster has no variance to measure.
-        return Harmonies(
-            centers=np.where(counts > 0, means, centers),
-            masks=masks,
-            fitness=np.where(is_valid, fitness, -np.inf),
-        )
+        fitness[sizes.min(axis=1) < 2] = -np.inf
+        return Harmonies(np.where(counts > 0, means, centers), masks, fitness)
+
+    def improvise(self, memories: HarmonyMemories, rng: Generator) -> tuple[Floats, Bools]:
+        """Step 4: draft one new harmony for each search."""
+        centers, masks, _ = memories.harmonies
+        return self._improvise_centers(centers, rng), self._improvise_masks(masks, rng)
+
+    def _improvise_centers(self, memory: Floats, rng: Generator) -> Floats:
+        """Take each coordinate from a random harmony with probability HMCR, or else a random row.
+
+        One that comes from a harmony moves by U(−BW, BW) with probability PAR.
+        """
+        settings = self._settings
+        n_searches, memory_size, k, D = memory.shape
+        shape = n_searches, k, D
+        search, cluster, column = np.ogrid[:n_searches, :k, :D]
+
+        recalled = memory[search, rng.integers(memory_size, size=shape), cluster, column]
+        is_adjusted = rng.random(shape) < settings.pitch_rate
+        recalled += is_adjusted * rng.uniform(-settings.pitch_step, settings.pitch_step, shape)
+        fresh = self._X[rng.integers(len(self._X), size=shape), column]
+        return np.where(rng.random(shape) < settings.memory_rate, recalled, fresh)
+
+    def _improvise_masks(self, memory: Bools, rng: Generator) -> Bools:
+        """Take each bit from a random harmony with probability HMCR, or else a fair coin †.
+
+        An empty mask gets one random bit.
+        """
+        n_searches, memory_size, D = memory.shape
+        shape = n_searches, D
+        search, column = np.ogrid[:n_searches, :D]
+
+        recalled = memory[search, rng.integers(memory_size, size=shape), column]
+        fresh = rng.random(shape) < 0.5
+        masks = np.where(rng.random(shape) < self._settings.memory_rate, recalled, fresh)
+        masks[np.arange(n_searches), rng.integers(D, size=n_searches)] |= ~masks.any(axis=1)
+        return masks
 
     def converge(self, harmonies: Harmonies) -> Harmonies:
-        """Repeat the k-means cycle until no center moves."""
+        """Step 5: repeat the k-means cycle, and the scoring, until no center moves."""
         for _ in range(self._settings.max_iter):
             before = harmonies.centers
             harmonies = self.evaluate((harmonies.centers, harmonies.masks))
@@ -276,213 +325,190 @@ class Original:
         return harmonies
 
 
-# --- The memories of independent searches, which advance in lock step.
-#
-# A harmony is k centers over all d columns, and a mask of the columns that it selects. Arrays have
-# a leading batch axis: centers are (batch, k, d) and masks (batch, d). In the memories, an axis for
-# the searches comes before that.
+class HarmonyMemories:
+    """The memories of BMRS searches. The arrays of `harmonies` begin with the axes (BMRS, HMS).
 
-
-class Harmonies(NamedTuple):
-    """A batch of harmonies. An invalid one has a fitness of −∞."""
-
-    centers: Floats
-    masks: Bools
-    fitness: Floats
-
-    def pick(self, index: Any) -> Harmonies:
-        """Some of the harmonies."""
-        return Harmonies._make(field[index] for field in self)
-
-
-class Memories:
-    """The harmonies that each search remembers.
-
-    Improvising mixes the j-th centers of different harmonies, so these must be the same cluster:
-    each harmony is stored with its centers matched to those of its search's best.
+    Improvising mixes the j-th centers of different harmonies, so these must be the same cluster.
+    Each harmony is therefore stored with its centers matched to those of its search's best †.
     """
 
     def __init__(self, first: Harmonies, n_searches: int) -> None:
         self.harmonies = Harmonies._make(a.reshape(n_searches, -1, *a.shape[1:]) for a in first)
-        centers = self.harmonies.centers
-        for run in range(n_searches):
-            orders = [self._matching(run, own) for own in centers[run]]
-            for slot, order in enumerate(orders):
-                centers[run, slot] = centers[run, slot, order]
+        for search, memory in enumerate(self.harmonies.centers):
+            memory[:] = [self._match_to_best(search, centers) for centers in memory]
 
     @property
-    def record(self) -> float:
+    def best_fitness(self) -> float:
         """The best fitness in any search."""
         return float(self.harmonies.fitness.max())
 
     def best(self) -> Harmonies:
-        """The fittest harmony of each search."""
+        """Return the fittest harmony of each search."""
         slots = self.harmonies.fitness.argmax(axis=1)
-        return self.harmonies.pick((np.arange(len(slots)), slots))
+        return Harmonies._make(field[np.arange(len(slots)), slots] for field in self.harmonies)
 
     def replace_worst(self, new: Harmonies) -> None:
-        """In each search, put the new harmony in place of the worst, if it is fitter."""
+        """In each search, put its new harmony in place of the worst, if it is fitter."""
         centers, masks, fitness = self.harmonies
-        for run in np.flatnonzero(new.fitness > fitness.min(axis=1)).tolist():
-            worst = run, fitness[run].argmin()
-            order = self._matching(run, new.centers[run])
-            centers[worst] = new.centers[run, order]
-            masks[worst], fitness[worst] = new.masks[run], new.fitness[run]
+        for search in np.flatnonzero(new.fitness > fitness.min(axis=1)).tolist():
+            worst = search, fitness[search].argmin()
+            centers[worst] = self._match_to_best(search, new.centers[search])
+            masks[worst], fitness[worst] = new.masks[search], new.fitness[search]
 
-    def _matching(self, search: int, centers: Floats) -> Ints:
-        """The order of these centers that pairs them with the best harmony's, in its columns."""
+    def _match_to_best(self, search: int, centers: Floats) -> Floats:
+        """Reorder (k, D) centers to match the best harmony's, in its columns (Hungarian method)."""
         best = search, self.harmonies.fitness[search].argmax()
         reference = self.harmonies.centers[best] * self.harmonies.masks[best]
         # The order with the greatest sum of products has the least sum of squared distances.
-        return linear_sum_assignment(reference @ centers.T, maximize=True)[1]
+        return centers[linear_sum_assignment(reference @ centers.T, maximize=True)[1]]
 
 
-# --- One k-means cycle for a whole batch of harmonies.
-#
-# `kmeans/lloyd.py` moves one set of centers over many rows, until they rest. The paper's evaluation
-# is one step, for hundreds of sets over few rows, each in columns of its own: one matrix product.
+def _kmeans_cycle(X: Floats, centers: Floats, masks: Bools) -> tuple[Floats, Floats]:
+    """One step of Lloyd's algorithm for each harmony: assign under its mask, then average.
 
+    `_kmeans/lloyd.py` moves one set of centers over many rows until they rest. This is one step for
+    hundreds of sets over few rows, each in columns of its own, and so is done by matrix products.
 
-def batches(count: int, entries: int) -> list[slice]:
-    """Cut harmonies into runs whose float64 tables, of so many entries each, stay in cache."""
-    step = max(TILE_ENTRIES // (2 * entries), 1)
-    return [slice(start, start + step) for start in range(0, count, step)]
-
-
-def assign(points: Floats, centers: Floats, scales: Floats) -> Ints:
-    """Each point's nearest center in each harmony: (batch, n).
-
-    points is (n, d), centered and of moderate size, and centers is (batch, k, d). scales is
-    (batch, d): what each column's squared difference counts for.
+    X is (n, D′). Its first D columns are those of the centers, and any others are only averaged.
+    Returns the means, (batch, k, D′) with 0 for an empty cluster, and the sizes, (batch, k).
     """
-    batch, k, d = centers.shape
-    scaled = centers * scales[:, None]
-    # |x − c|²/2 = |x|²/2 − x·c + |c|²/2, and the first term is the same for every center.
-    products = (scaled.reshape(batch * k, d) @ points.T).reshape(batch, k, len(points))
-    half_norms = (scaled * centers).sum(axis=2, keepdims=True) / 2
-    return locate_minimum(np.subtract(half_norms, products, out=products))
+    n, (batch, k, _) = len(X), centers.shape
+    used = np.flatnonzero(masks.any(axis=0))
+    X_used = X.take(used, axis=1)
 
+    def sums_and_sizes(tile: slice) -> tuple[Floats, Floats]:
+        labels = _assign(X_used, centers[tile][..., used], masks[tile][:, used])
+        one_hot = (labels[:, None] == np.arange(k, dtype=labels.dtype)[:, None]).astype(X.dtype)
+        sums = one_hot.reshape(-1, n) @ X
+        return sums.reshape(len(labels), k, -1), one_hot.sum(axis=2)
 
-def members(labels: Ints, k: int, dtype: np.dtype[np.floating]) -> Floats:
-    """Labels (batch, n) as (batch, k, n), with a 1 where a row is in a cluster."""
-    clusters = np.arange(k, dtype=labels.dtype)
-    return (labels[:, None] == clusters[:, None]).astype(dtype)
-
-
-def cycle(points: Floats, centers: Floats, scales: Floats) -> tuple[Floats, Floats]:
-    """`assign` the points, then average all their columns.
-
-    Points may have more columns than the centers: those are only averaged. Returns the means,
-    0 for an empty cluster, and the clusters' sizes.
-    """
-    batch, k, _ = centers.shape
-    used = np.flatnonzero(scales.any(axis=0))
-    compared = points if len(used) == points.shape[1] else points.take(used, axis=1)
-
-    def run(part: slice) -> tuple[Floats, Floats]:
-        labels = assign(compared, centers[part][..., used], scales[part][:, used])
-        belongs = members(labels, k, points.dtype)
-        sums = belongs.reshape(-1, len(points)) @ points
-        return sums.reshape(len(labels), k, -1), belongs.sum(axis=2)
-
-    parts = parallel_map(run, batches(batch, k * len(points)))
-    sums = np.concatenate([sums for sums, _ in parts])
-    sizes = np.concatenate([sizes for _, sizes in parts])
+    # A tile has as many harmonies as keep its float64 tables, of k·n entries each, in the cache.
+    step = max(TILE_ENTRIES // (2 * k * n), 1)
+    tiles = [slice(start, start + step) for start in range(0, batch, step)]
+    sums, sizes = map(np.concatenate, zip(*parallel_map(sums_and_sizes, tiles), strict=True))
     return sums / np.maximum(sizes, 1)[..., None], sizes
 
 
-# --- The paper's measures of a clustering and its columns.
-#
-# The paper's equations were not at hand. `penalty` and the ridge are reconstructions that fit its
-# prose and its figures.
+def _assign(X: Floats, centers: Floats, masks: Bools) -> Ints:
+    """Return each row's nearest center under each harmony's mask, as (batch, n).
+
+    X is (n, D), and must be centered and of moderate size. Ties go to the last center.
+    """
+    batch, k, D = centers.shape
+    masked = centers * masks[:, None]
+    # |x − c|²/2 = |x|²/2 − x·c + |c|²/2, and the first term is the same for every center.
+    products = (masked.reshape(batch * k, D) @ X.T).reshape(batch, k, len(X))
+    half_norms = (masked * centers).sum(axis=2, keepdims=True) / 2
+    return locate_minimum(np.subtract(half_norms, products, out=products))
 
 
-# The diagonal of the total scatter is raised by this share, as columns may repeat one another.
+# --- The fitness ---
+
+# The diagonal of St is raised by this fraction † (a heuristic), as columns may repeat one another.
 RIDGE = 1e-4
 
 
-def column_relevance(within: Floats, overall: Floats) -> Floats:
-    """The share of each column's variance that the average cluster is rid of, at least 0.
+def with_ridge(scatter: Floats) -> Floats:
+    """Ridge regularization † of the total scatter, (D, D): St + `RIDGE`·diag(St).
 
-    within is (..., k, d) and overall is (d,), both sample variances. A constant column gets 0.
+    A constant column gets a 1 on the diagonal, and so adds nothing to the trace criterion.
+    """
+    diagonal = scatter.diagonal()
+    return scatter + np.diag(np.where(diagonal > 0, RIDGE * diagonal, 1))
+
+
+def scatter_trace(total: Floats, centers: Floats, sizes: Floats) -> float:
+    """The trace criterion, trace(Sw⁻¹·Sb), where Sb = Σⱼ nⱼ cⱼ cⱼᵀ and Sw = St − Sb.
+
+    total is St, (d, d). centers is (k, d), measured from the overall mean, and sizes is (k,).
+    """
+    root = np.sqrt(sizes) * centers.T  # Sb = root @ root.T
+    return float(np.vdot(root, np.linalg.solve(total - root @ root.T, root)))
+
+
+def column_relevance(within: Floats, overall: Floats) -> Floats:
+    """The paper's relevance of each column f: max(0, 1 − meanⱼ varⱼ(f) / var(f)), over clusters j.
+
+    within is (..., k, D) and overall is (D,), both sample variances. A constant column gets 0.
     """
     mean = within.mean(axis=-2)
     return np.maximum(1 - np.divide(mean, overall, out=np.ones_like(mean), where=overall > 0), 0)
 
 
 def penalty(relevances: Floats, masks: Bools, selectivity: float) -> Floats:
-    """NRD / d: the share of the selected columns that holds 1 − FI of their summed relevance."""
+    """The penalty NRD/d †, from relevances and masks of shape (batch, D). It is 1 if FI = 0.
+
+    NRD is the fractional number of selected columns that it takes to hold 1 − FI of their summed
+    relevance SS. With their relevances s₁ ≥ s₂ ≥ … and running sums Cᵢ (C₀ = 0),
+
+        NRD = Σᵢ clip(((1 − FI)·SS − Cᵢ₋₁) / sᵢ, 0, 1) †,
+
+    where a term with sᵢ = 0 counts 0. An irrelevant column adds to d and hardly to NRD.
+    """
     if selectivity == 0:
         return np.ones(len(masks))
-    falling = -np.sort(-relevances * masks, axis=1)
-    before = falling.cumsum(axis=1) - falling
-    wanted = (1 - selectivity) * falling.sum(axis=1, keepdims=True) - before
-    needed = np.divide(wanted, falling, out=np.zeros_like(falling), where=falling > 0)
-    return needed.clip(0, 1).sum(axis=1) / masks.sum(axis=1)
+    s = -np.sort(-relevances * masks, axis=1)
+    still_needed = (1 - selectivity) * s.sum(axis=1, keepdims=True) - (s.cumsum(axis=1) - s)
+    terms = np.divide(still_needed, s, out=np.zeros_like(s), where=s > 0)
+    return terms.clip(0, 1).sum(axis=1) / masks.sum(axis=1)
 
 
-def with_ridge(scatter: Floats) -> Floats:
-    """The total scatter, made safe to invert. A constant column gets a 1, and adds nothing."""
-    diagonal = scatter.diagonal()
-    return scatter + np.diag(np.where(diagonal > 0, RIDGE * diagonal, 1))
+# --- The Mahalanobis step ---
+
+# A resource limit on the rounds of reassignment.
+MAX_MAHALANOBIS_ROUNDS = 30
+# This fraction of each column's variance is added to the pooled covariance (a heuristic).
+COVARIANCE_RIDGE = 0.02
 
 
-def scatter_trace(total: Floats, centers: Floats, sizes: Floats) -> float:
-    """trace(Sw⁻¹·Sb), from the total scatter St = Sw + Sb and centers about the overall mean."""
-    root = np.sqrt(sizes) * centers.T  # Sb = root @ root.T
-    return float(np.vdot(root, np.linalg.solve(total - root @ root.T, root)))
+def mahalanobis_kmeans(X: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """k-means under the Mahalanobis distance (x − c)ᵀ·W⁻¹·(x − c). It is no published step.
 
+    W is the pooled covariance within clusters, with a ridge, so distance is measured as the trace
+    criterion measures it. Rows are reassigned and W is estimated anew, until no row moves or a
+    cluster would be empty.
 
-# --- The Mahalanobis step: measure distance as the trace criterion does.
-
-
-MAX_ROUNDS = 30
-# This share of each column's variance is added to the covariance within the clusters.
-SHAPE_RIDGE = 0.02
-
-
-def learn_shape(points: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    """Reassign the points under their clusters' pooled covariance, until none moves.
-
-    Labels run from 0, with none unused. Returns at most k axes, along which that distance is the
-    Euclidean one, and the centers on those axes.
+    X is (n, d), and the labels run from 0 with none unused. Returns m ≤ k axes, (d, m), and the
+    centers on them, (k, m). The nearest center on those axes is the nearest under W.
     """
-    k, mean, spread = int(labels.max()) + 1, points.mean(axis=0), points.std(axis=0)
-    spread[spread == 0] = 1
-    _, values, vectors = np.linalg.svd((points - mean) / spread, full_matrices=False)
-    whitening = vectors.T / spread[:, None] / np.sqrt(values**2 / len(points) + SHAPE_RIDGE)
-    white = (points - mean) @ whitening
-    for _ in range(MAX_ROUNDS):
-        means, shares = means_and_shares(white, labels, k)
-        axes = _unit_within(means, shares)
-        moved = DenseRows(white @ axes).nearest(means @ axes)
-        if np.array_equal(moved, labels) or not np.bincount(moved, minlength=k).all():
+    # Whiten the total covariance once, ridge included. Then W = I − B, for the covariance between.
+    k, mean, std = int(labels.max()) + 1, X.mean(axis=0), X.std(axis=0)
+    std[std == 0] = 1
+    _, singular_values, Vt = np.linalg.svd((X - mean) / std, full_matrices=False)
+    whitening = Vt.T / std[:, None] / np.sqrt(singular_values**2 / len(X) + COVARIANCE_RIDGE)
+    whitened = (X - mean) @ whitening
+    for _ in range(MAX_MAHALANOBIS_ROUNDS):
+        # Outside the span of the means, a row is equally far from all. So W is whitened only in it.
+        means, proportions = means_and_shares(whitened, labels, k)
+        basis = np.linalg.qr(means.T)[0]
+        means_in_basis = means @ basis
+        within = np.eye(basis.shape[1]) - means_in_basis.T * proportions @ means_in_basis
+        axes = basis @ np.linalg.inv(np.linalg.cholesky(within)).T
+
+        new_labels = DenseRows(whitened @ axes).nearest(means @ axes)
+        if np.array_equal(new_labels, labels) or not np.bincount(new_labels, minlength=k).all():
             break
-        labels = moved
+        labels = new_labels
     return whitening @ axes, (means + mean @ whitening) @ axes
 
 
-def _unit_within(means: Floats, shares: Floats) -> Floats:
-    """Axes that span the means and whiten the covariance within clusters, if the total is I."""
-    span = np.linalg.qr(means.T)[0]
-    spanned = means @ span
-    within = np.eye(span.shape[1]) - spanned.T * shares @ spanned
-    return span @ np.linalg.inv(np.linalg.cholesky(within)).T
+# --- The fitted model ---
 
-
-# --- The original method's model: each row goes to the nearest center.
-
-
-# Farther coordinates count as this far, or their squares would overflow.
-REACH = 1e6
+# Coordinates are clipped to this size (a heuristic), so that their squares cannot overflow.
+MAX_COORDINATE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
 class NearestCenterModel(ProbabilisticModel, tag="ihsk.nearest_center"):
-    """Clusters are taken as equally large, round Gaussians in the landmarks' view."""
+    """Each row goes to its nearest center.
 
+    For probabilities and outlier scores, the clusters are taken as spherical Gaussians with equal
+    mixing weights and one variance: the mixture under which the nearest center is the likeliest.
+    """
+
+    # The centers, as prototypes, and the view of the rows in which distances to them are measured.
     landmarks: PrototypeModel
-    # Of each coordinate, within the clusters.
+    # σ², the variance of each coordinate within a cluster. NaN if it is unknown.
     variance: float
 
     def label(self, block: Rows) -> Ints:
@@ -491,18 +517,25 @@ class NearestCenterModel(ProbabilisticModel, tag="ihsk.nearest_center"):
     def probabilities(self, block: Rows) -> Floats:
         return softmax(self._deviances(block) / -2, axis=1)
 
-    def strangeness(self, block: Rows) -> Floats:
-        d = self.landmarks.points.shape[1]
-        return standard_score(self._deviances(block).min(axis=1), d, 2 * d)
+    def outlier_score(self, block: Rows) -> Floats:
+        """The least deviance is about χ²(m) in m coordinates, with mean m and variance 2m."""
+        m = self.landmarks.points.shape[1]
+        return wilson_hilferty(self._deviances(block).min(axis=1), m, 2 * m)
 
     def inertia(self, block: Rows, centers: Floats) -> float:
-        selection = replace(self.landmarks.view, axes=None)
-        return inertia(projected(block, selection), self.label(block), selection.of(centers))
+        min_max = replace(self.landmarks.view, axes=None)
+        return inertia(projected(block, min_max), self.label(block), min_max.of(centers))
 
     def _deviances(self, block: Rows) -> Floats:
-        points = projected(block, self.landmarks.view).read().clip(-REACH, REACH)
+        """|x − cⱼ|² / σ² for each row and cluster, as (n, k)."""
+        if np.isnan(self.variance):  # A pickle of format 1 holds only the centers.
+            raise ValueError(
+                "Probabilities and outlier scores need the clusters' spread, which this IHSK lacks "
+                "because it was pickled by clustering 1.0. Refit it: call fit again."
+            )
+        X = projected(block, self.landmarks.view).read().clip(-MAX_COORDINATE, MAX_COORDINATE)
         centers = self.landmarks.points[self.landmarks.labels.argsort()]
-        return squared_distances(points, centers) / self.variance
+        return squared_distances(X, centers) / self.variance
 
 
 NearestCenter = NearestCenterModel  # TEMP

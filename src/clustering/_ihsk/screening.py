@@ -1,8 +1,16 @@
-"""Which columns are worth searching, and whether the table has clusters at all.
+"""Feature screening: which columns are worth searching, and whether the table has clusters at all.
 
-Clusters make their columns depend on one another, unless they lie along a single column, which
-then has a valley. Columns also depend when one restates others, and when they are one
-continuous cloud, so both of those are ruled out.
+Clusters make their columns depend on one another, unless they lie along a single column, which then
+has a valley. But columns also depend when one is a function of others, and when they follow a
+Gaussian copula, so both of those are ruled out. `screen` takes four steps (see docs/verdict.md):
+
+1. Link the pairs of columns that are not independent.
+2. Set aside the redundant columns: the formulas of several others, and the functions of one.
+3. Join linked columns into *dependent sets*, and test each against the Gaussian copula null.
+4. Test the remaining numbers for unimodality, one by one.
+
+The tests are in dependence.py and cluster_tendency.py. They never see the fitted clusters. The last
+section has the sample size and the column ranges that both of IHSK's methods start from.
 """
 
 from __future__ import annotations
@@ -15,36 +23,41 @@ from scipy import special
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from clustering._core.model import Projection
 from clustering._core.summaries import BoundingBox
 from clustering._core.types import Bools, Floats, Ints
-from clustering._ihsk.cluster_tendency import cloud_chance, valley_chance
+from clustering._ihsk.cluster_tendency import copula_pvalue, unimodality_pvalue
 from clustering._ihsk.dependence import (
-    Columns,
     Dependence,
+    RankedColumns,
     count_contrasts,
-    formulas,
-    pairwise,
-    restated,
+    derived_columns,
+    functional_dependencies,
+    pairwise_dependence,
 )
 
-# The chance that one kind of test finds something anywhere in a table that has nothing.
-LEVEL = 0.01
-# Categories, and yes-or-no columns, name kinds of rows from this many columns on. Two are only a
-# cross table.
-MIN_KIND_COLUMNS = 3
-# A set is judged by this many of its columns, and only this many sets are compared with clouds.
-SET_COLUMNS, CLOUD_TESTS = 32, 8
-# Of the numbers that are in no set, this many are tried for a valley.
-LONE_COLUMNS = 128
-# The search takes this many columns at most. Its clusters then select among all columns.
+# The family-wise error rate of each kind of test: the probability that it rejects anywhere in a
+# table without structure. Bonferroni's correction divides it among the columns, or their pairs.
+# It is a conventional level, and stricter than the `ALPHA` at which a column counts as relevant.
+SCREEN_ALPHA = 0.01
+# Categories, or binary columns, define latent classes from this many columns on (a heuristic). Two
+# are only a contingency table.
+MIN_LATENT_CLASS_COLUMNS = 3
+# Resource limits: a set is judged by this many of its numbers, and so many sets get a copula test.
+MAX_TESTED_MEMBERS, MAX_COPULA_TESTS = 32, 8
+# A resource limit: of the numbers that are in no set, this many are tested for unimodality.
+MAX_LONE_COLUMNS = 128
+# A resource limit: the search takes this many columns. Its clusters then select among all columns.
 MAX_SEARCH_COLUMNS = 256
-# Beside clouds, this many other columns are searched, as a valley may be too shallow to prove.
-CLOUD_RIVALS = 4
+# If every set fits a Gaussian copula, this many other columns are searched too (a heuristic), as a
+# valley may be too shallow to be significant.
+N_EXTRA_COLUMNS = 4
+# A range under this fraction of the values' magnitude is rounding error. It is 256 times float64's
+# machine epsilon (a heuristic).
+ROUNDING = 2.0**-44
 
 
 class Verdict(Enum):
-    """What a table holds."""
+    """What a table holds: clusters, or else the null model that was not rejected."""
 
     CLUSTERS = "clusters"
     GAUSSIAN_COPULA = "one continuous cloud"
@@ -53,16 +66,18 @@ class Verdict(Enum):
 
 
 class ScreenResult(NamedTuple):
-    """What screening found. Columns are named by their positions in the caller's table."""
+    """What `screen` found. Columns are given by their indices in the table that it was passed."""
 
     # The columns to search.
     columns: Ints
-    # Sets of columns that hold clusters, and sets that are one cloud. The strongest come first.
+    # The sets of columns that hold clusters, and the dependent sets in which no test found any. In
+    # each list, the strongest comes first.
     clustered_sets: list[Ints]
     copula_sets: list[Ints]
-    # For every column, the one that it restates, or else itself. A formula names its main part.
+    # For every column, the one that it is a function of, or else itself. For a formula of several
+    # columns, it is the main input.
     redundant_with: Ints
-    # Columns with a valley that no other column bears out. To search them or not was a guess.
+    # Multimodal columns that no other column supports. To search them or not was a guess.
     ambiguous: Ints
 
     @property
@@ -89,309 +104,306 @@ class ScreenResult(NamedTuple):
         return self.ambiguous
 
 
-def screen(values: Floats, n_levels: Ints) -> ScreenResult:
-    """Screen a sample of rows in random order.
+def screen(X: Floats, n_levels: Ints) -> ScreenResult:
+    """Screen the columns of a sample, whose rows are in random order.
 
-    `values` is (n, d), in the caller's units, with NaN for a gap. A category has `n_levels` above
-    0, and its values are codes, of which the negative ones are unknown.
+    X is (n, d), in the caller's units, with NaN for a missing value. `n_levels` is 0 for a number.
+    A category's values are codes, of which the negative ones count as missing.
     """
-    restates = np.arange(values.shape[1])
-    # The tests number the columns as the shortlist does. `in_table` leads back to the caller's.
-    in_table, columns = shortlist(values, n_levels)
+    d = X.shape[1]
+    redundant_with = np.arange(d)
+    # The tests number the columns as the shortlist does. `in_table` leads back to those of X.
+    in_table, columns = _shortlist(X, n_levels)
     if not len(in_table):
-        return ScreenResult(in_table, [], [], restates, ambiguous=in_table)
-    column_level = LEVEL / values.shape[1]
+        return ScreenResult(in_table, [], [], redundant_with, ambiguous=in_table)
+    listed, column_alpha = np.arange(len(in_table)), SCREEN_ALPHA / d
 
-    # 1. Link the columns that depend on each other.
-    dependence = pairwise(columns, _pair_level(values))
+    # 1. Link the pairs of columns that are not independent.
+    dependence = pairwise_dependence(columns, _pair_alpha(d))
 
-    # 2. Set aside those that are a formula of others, and then those that restate another.
-    listed = np.arange(len(in_table))
-    main_part = formulas(columns, dependence)
-    source = restated(columns, dependence.among(main_part == listed))[main_part]
-    restates[in_table] = in_table[source]
-    is_original = source == listed
-    dependence = dependence.among(is_original)
+    # 2. Set aside the formulas of several columns, and then the functions of one.
+    main_input = derived_columns(columns, dependence)
+    source = functional_dependencies(columns, dependence.among(main_input == listed))[main_input]
+    redundant_with[in_table] = in_table[source]
+    is_kept = source == listed
 
-    # 3. Join linked columns into sets, and tell those that hold clusters from clouds.
-    sets = dependent_sets(columns, is_original, dependence, column_level)
-    groups: list[Ints] = []
-    clouds: list[Ints] = []
-    for place, members in enumerate(sets, start=1):
-        has_clusters = _has_clusters(columns.only(members), place, column_level)
-        (groups if has_clusters else clouds).append(in_table[members])
+    # 3. Join linked columns into sets, and test each set for clusters.
+    sets = _dependent_sets(columns, is_kept, dependence.among(is_kept), column_alpha)
+    clustered: list[Ints] = []
+    copulas: list[Ints] = []
+    for rank, members in enumerate(sets, start=1):
+        has_clusters = _has_clusters(columns.take(members), rank, column_alpha)
+        (clustered if has_clusters else copulas).append(in_table[members])
 
-    # 4. Look for valleys in the numbers that are left, and guess which of them are clusters.
-    left = np.setdiff1d(listed[is_original], _joined(sets))
-    numbers = left[~columns.is_nominal[left]][:LONE_COLUMNS]
-    loners = numbers[valley_chance(columns.values[numbers]) < column_level]
-    sets_of_one = [in_table[[loner]] for loner in loners]
-    groups, doubtful = trusted_and_doubtful(values, groups, sets_of_one, has_clouds=bool(clouds))
+    # 4. Test the numbers that are in no set for unimodality, and guess which modes are clusters.
+    lone = np.setdiff1d(listed[is_kept], _concatenate(sets))
+    numbers = lone[~columns.is_nominal[lone]][:MAX_LONE_COLUMNS]
+    multimodal = numbers[unimodality_pvalue(columns.values[numbers]) < column_alpha]
+    singletons = [in_table[[column]] for column in multimodal]
+    clustered, ambiguous = _resolve_ambiguity(X, clustered, singletons, bool(copulas))
 
-    others = in_table[np.setdiff1d(left, loners)]
-    searched = _worth_searching(groups, clouds, others)[:MAX_SEARCH_COLUMNS]
-    has_choice = values.shape[1] > 1  # To use the only column is no guess.
-    return ScreenResult(searched, groups, clouds, restates, _joined(doubtful if has_choice else []))
+    searched = _columns_to_search(clustered, copulas, in_table[np.setdiff1d(lone, multimodal)])
+    guessed = _concatenate(ambiguous if d > 1 else [])  # To use the only column is no guess.
+    return ScreenResult(searched[:MAX_SEARCH_COLUMNS], clustered, copulas, redundant_with, guessed)
 
 
-def find_redundancies(values: Floats, n_levels: Ints) -> Ints:
-    """For every column, the one that alone tells it, or else itself. See `screen`."""
-    restates = np.arange(values.shape[1])
-    in_table, columns = shortlist(values, n_levels)
+def find_redundancies(X: Floats, n_levels: Ints) -> Ints:
+    """Return, for every column, the one that it is a function of, or else itself.
+
+    This is `screen(X, n_levels).redundant_with`, but without the formulas of several columns.
+    """
+    redundant_with = np.arange(X.shape[1])
+    in_table, columns = _shortlist(X, n_levels)
     if len(in_table):
-        restates[in_table] = in_table[restated(columns, pairwise(columns, _pair_level(values)))]
-    return restates
+        dependence = pairwise_dependence(columns, _pair_alpha(X.shape[1]))
+        redundant_with[in_table] = in_table[functional_dependencies(columns, dependence)]
+    return redundant_with
 
 
-def _pair_level(values: Floats) -> float:
-    """`LEVEL`, shared out among all pairs of columns."""
-    d = values.shape[1]
-    return LEVEL / max(d * (d - 1) / 2, 1)
+def _pair_alpha(d: int) -> float:
+    """Bonferroni's significance level for each of the d(d − 1)/2 pairs of columns."""
+    return SCREEN_ALPHA / max(d * (d - 1) / 2, 1)
 
 
-def _has_clusters(members: Columns, place: int, valley_level: float) -> bool:
-    """Whether a set of dependent columns is more than a cloud. The strongest set has place 1."""
-    # Nothing lies between two levels, so kinds are no slices of a cloud. A yes or no or two may be.
+def _has_clusters(members: RankedColumns, rank: int, column_alpha: float) -> bool:
+    """Whether a dependent set holds clusters. `rank` is 1 for the strongest set.
+
+    It does if it defines latent classes, if one of its numbers is multimodal, or if it has only
+    numbers and they reject the Gaussian copula null.
+    """
+    # Nothing lies between two levels of a category, so they are no slices of a continuum. One or
+    # two binary columns may be: each can be a threshold on a latent Gaussian.
     has_category = members.is_nominal.any()
-    n_naming = len(members.values) if has_category else np.sum(members.n_distinct == 2)
-    if n_naming >= MIN_KIND_COLUMNS:
+    n_indicators = len(members.values) if has_category else np.sum(members.n_distinct == 2)
+    if n_indicators >= MIN_LATENT_CLASS_COLUMNS:
         return True
-    numbers = members.only(np.flatnonzero(~members.is_nominal)[:SET_COLUMNS])
-    if (valley_chance(numbers.values) < valley_level).any():
+    numbers = members.take(np.flatnonzero(~members.is_nominal)[:MAX_TESTED_MEMBERS])
+    if (unimodality_pvalue(numbers.values) < column_alpha).any():
         return True
-    if has_category or place > CLOUD_TESTS:
+    if has_category or rank > MAX_COPULA_TESTS:
         return False
-    # The levels of all places add up to less than twice the first.
-    return cloud_chance(numbers.scores()) < LEVEL / place**2
+    # A weighted Bonferroni correction: Σ 1/rank² < 2, so the levels add up to under 2·SCREEN_ALPHA.
+    return copula_pvalue(numbers.normal_scores()) < SCREEN_ALPHA / rank**2
 
 
-def _worth_searching(groups: list[Ints], clouds: list[Ints], others: Ints) -> Ints:
-    """The columns that hold the best evidence of clusters, or all the others if none does."""
-    if any(len(members) > 1 for members in groups):
-        return _joined(groups)
-    if groups:
-        return _joined([*groups, *clouds])
-    if clouds:
-        return _joined([*clouds, others[:CLOUD_RIVALS]])
-    return others
+def _columns_to_search(clustered: list[Ints], copulas: list[Ints], others: Ints) -> Ints:
+    """Return the columns with the best evidence of clusters, or the `others` if none has any."""
+    if any(len(members) > 1 for members in clustered):
+        return _concatenate(clustered)
+    if clustered:
+        return _concatenate([*clustered, *copulas])
+    return _concatenate([*copulas, others[:N_EXTRA_COLUMNS]]) if copulas else others
 
 
-def _joined(sets: list[Ints]) -> Ints:
+def _concatenate(sets: list[Ints]) -> Ints:
+    """`np.concatenate`, which also takes an empty list."""
     return np.concatenate([np.zeros(0, int), *sets])
 
 
-# --- The columns to test: those that vary, the most promising first, as many as can be paired.
+# --- The shortlist of columns to test ---
 
-
-# A wide table is judged on as many rows as make this many products of pairs, or on the minimum.
-PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
-# The list has this many columns at most, and fewer if they have many levels.
+# Resource limits: a wide table is judged on the n rows that make n·d² this, or on the minimum.
+MAX_PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
+# Resource limits: the list has at most this many columns, with this many contrasts in all.
 MAX_COLUMNS, MAX_CONTRASTS = 1_000, 4_000
-# Merits that agree to this many decimals are equal, whatever order they were summed in.
+# Scores are compared to this many decimals (a heuristic), so the order of a sum breaks no tie.
 DECIMALS = 4
 
 
-def shortlist(table: Floats, n_levels: Ints) -> tuple[Ints, Columns]:
-    """The listed columns' positions in the table, and the columns themselves.
+def _shortlist(X: Floats, n_levels: Ints) -> tuple[Ints, RankedColumns]:
+    """Return the indices in X of the columns to test, and those columns with their ranks.
 
-    Their order owes nothing to the caller's, so neither does anything that follows.
+    They are the columns that vary, the most promising first, and as many as can be paired. Their
+    order comes from their content and not from their place in X, and so does all that follows.
     """
-    n_rows = max(PAIR_PRODUCTS // max(table.shape[1], 1) ** 2, MIN_ROWS)
-    values = np.array(table[:n_rows].T, np.float64, order="C")
+    n_rows = max(MAX_PAIR_PRODUCTS // max(X.shape[1], 1) ** 2, MIN_ROWS)
+    values = np.array(X[:n_rows].T, np.float64, order="C")
     values[(n_levels > 0)[:, None] & (values < 0)] = np.nan
-    size = np.fmax.reduce(np.abs(values), axis=1, keepdims=True)
-    values = np.ldexp(values, -np.frexp(size)[1])  # Sizes near 1, exactly, so nothing overflows.
-    extent = np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1)
-    varying = np.flatnonzero(extent > ROUNDING)
-    columns = Columns.of(values[varying], n_levels[varying] > 0)
+    # A power of two brings each column's magnitude near 1, exactly, so that nothing overflows.
+    magnitudes = np.fmax.reduce(np.abs(values), axis=1, keepdims=True)
+    values = np.ldexp(values, -np.frexp(magnitudes)[1])
+    ranges = np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1)
+    varying = np.flatnonzero(ranges > ROUNDING)
+    columns = RankedColumns.of(values[varying], n_levels[varying] > 0)
 
-    # Clusters make columns correlated, or flat. The order takes turns between the two.
-    correlation = _total_correlation(columns.trends).round(DECIMALS)
-    flatness = columns.flatness.round(DECIMALS)
-    place_by_correlation = np.lexsort((-flatness, -correlation)).argsort()
-    place_by_flatness = np.lexsort((-correlation, -flatness)).argsort()
-    order = np.minimum(place_by_correlation, place_by_flatness + 0.5).argsort()
+    # Each column's Σ ρ² with all columns, for Spearman's ρ. `multi_dot` takes the cheaper order.
+    units = columns.ranks / np.linalg.norm(columns.ranks, axis=1, keepdims=True)
+    correlation = (np.linalg.multi_dot([units, units.T, units]) * units).sum(axis=1).round(DECIMALS)
+    bimodality = columns.bimodality.round(DECIMALS)
 
+    # Clusters make columns correlated, or bimodal. The order takes turns between the two rankings.
+    place_by_correlation = np.lexsort((-bimodality, -correlation)).argsort()
+    place_by_bimodality = np.lexsort((-correlation, -bimodality)).argsort()
+    order = np.minimum(place_by_correlation, place_by_bimodality + 0.5).argsort()
     order = order[count_contrasts(columns)[order].cumsum() <= MAX_CONTRASTS][:MAX_COLUMNS]
-    return varying[order], columns.only(order)
+    return varying[order], columns.take(order)
 
 
-def _total_correlation(trends: Floats) -> Floats:
-    """Each column's sum of squared correlations with all columns, by the smaller Gram matrix."""
-    units = trends / np.linalg.norm(trends, axis=1, keepdims=True)
-    return (np.linalg.multi_dot([units, units.T, units]) * units).sum(axis=1)
+# --- Dependent sets ---
 
-
-# --- Sets of columns that depend on one another.
-#
-# A test of one pair sees only strong dependence. The *axes* of many columns, the combinations of
-# their trends that vary most, average their noise away and so show what no pair does.
-
-
-# This many sets, the strongest, draw in further columns, this many times over.
-GROWING_SETS, N_ROUNDS = 8, 3
-# k clusters lie along k − 1 axes, and a column that follows any of them mostly follows these.
-N_AXES = 3
-# Axes that stand out from the others are found in this many steps of the power method.
+# Resource limits: this many sets, the strongest, take in further columns, in this many rounds.
+GROWING_SETS, GROWTH_ROUNDS = 8, 3
+# The rest are heuristics. k clusters span k − 1 principal components, and a column that correlates
+# with any of them mostly correlates with these first ones.
+N_COMPONENTS = 3
+# Components that stand out from the others are found in this many steps of the power method.
 POWER_STEPS = 5
 # Fewer columns than this show nothing together that they do not show in pairs.
-MIN_FAINT_COLUMNS = 4
+MIN_WEAK_COLUMNS = 4
 
 
-def dependent_sets(
-    columns: Columns, is_original: Bools, dependence: Dependence, level: float
+def _dependent_sets(
+    columns: RankedColumns, is_kept: Bools, dependence: Dependence, alpha: float
 ) -> list[Ints]:
-    """The sets of original columns that links and axes join, the strongest first.
+    """Return the dependence graph's connected components of two or more columns, strongest first.
 
-    A set takes in an independent column with a chance of about `level` for each of its members.
+    A test of one pair sees only strong dependence. The principal components of many columns average
+    their noise away, and so show what no pair does. So the graph first gains links, by this test of
+    a kept column against a set:
+
+    Null hypothesis: the column is independent of the set.
+
+    Statistic: (Σᵢ rᵢ cᵢ)² / Σᵢ cᵢ², over the rows in which the column is observed, where r is its
+    standardized rank and c is a principal component of the set's ranks.
+
+    p-value: the upper tail of χ²(1), with Bonferroni's correction for the number of components.
+
+    A set takes in an independent column with a probability of about `alpha` for each member.
     """
-    trends, is_known = columns.trends, columns.is_known
-    links = dependence.links.copy()
+    ranks, observed, links = columns.ranks, columns.observed, dependence.links.copy()
 
-    def strongest_first() -> list[Ints]:
+    def connected_sets() -> list[Ints]:
         set_of = connected_components(csr_array(links), directed=False)[1]
         sets = [np.flatnonzero(set_of == i) for i in np.flatnonzero(np.bincount(set_of) > 1)]
         return sorted(sets, key=lambda members: -dependence.strength[members].sum())
 
-    def followers(members: Ints, level: float) -> Bools:
-        axes = _axes(trends[members])
-        variances_by_chance = is_known @ np.square(axes)
-        limit = special.chdtri(1, level / N_AXES)
-        return is_original & (np.square(trends @ axes) > limit * variances_by_chance).any(axis=1)
+    def depends_on(members: Ints, alpha: float) -> Bools:
+        components = _power_iteration(ranks[members])
+        null_variances = observed @ np.square(components)
+        threshold = special.chdtri(1, alpha / N_COMPONENTS)
+        return is_kept & (np.square(ranks @ components) > threshold * null_variances).any(axis=1)
 
-    # Columns without a link may make a set. Each half is tried on the axes of the other half.
-    unlinked = np.flatnonzero(is_original & ~links.any(axis=1))
-    if len(unlinked) >= MIN_FAINT_COLUMNS:
+    # Columns without a link may still make a set. A column correlates with any component that it is
+    # part of, so each half of them is tested against the other half.
+    unlinked = np.flatnonzero(is_kept & ~links.any(axis=1))
+    if len(unlinked) >= MIN_WEAK_COLUMNS:
         even, odd = unlinked[::2], unlinked[1::2]
-        faint = np.append(even[followers(odd, level)[even]], odd[followers(even, level)[odd]])
-        if len(faint) >= MIN_FAINT_COLUMNS:
-            links[faint[0], faint] = True
+        weak = np.append(even[depends_on(odd, alpha)[even]], odd[depends_on(even, alpha)[odd]])
+        if len(weak) >= MIN_WEAK_COLUMNS:
+            links[weak[0], weak] = True
 
-    # A set draws in the columns that follow its axes, which then are clearer. The larger it is,
-    # the less a stray column harms it, so the laxer the test: as with a false discovery rate.
-    sets = strongest_first()
-    for _ in range(N_ROUNDS):
+    # A set takes in the columns that depend on it, which makes its components clearer. The larger
+    # it is, the less a stray column harms it, so the laxer the test, as for a false discovery rate.
+    sets = connected_sets()
+    for _ in range(GROWTH_ROUNDS):
         for members in sets[:GROWING_SETS]:
-            links[members[0]] |= followers(members, level * len(members))
-        before, sets = sets, strongest_first()
+            links[members[0]] |= depends_on(members, alpha * len(members))
+        before, sets = sets, connected_sets()
         if list(map(len, sets)) == list(map(len, before)):
             break
     return sets
 
 
-def _axes(trends: Floats) -> Floats:
-    """Each row's place along the columns' first principal axes, (n, axes)."""
-    axes = trends[:N_AXES].T
-    for _ in range(POWER_STEPS):
-        axes = trends.T @ np.linalg.qr(trends @ axes)[0]
-    return axes
+def _power_iteration(ranks: Floats) -> Floats:
+    """The leading principal components, by the block power method: C ← Rᵀ·orth(R·C).
 
-
-# --- Which valleys to take for clusters, where the other columns do not settle it.
-#
-# A lone column with a valley would cut every other cluster again. That is right for a grid of
-# clusters and wrong for postal codes, and no test tells the two apart. So the best kind of evidence
-# stands alone: groups of columns, then lone measurements, then clouds, then lone codes.
-
-
-# Postal codes, phone numbers and dates like 20220314 are whole numbers above this.
-LEAST_CODE = 500
-# They come in blocks. Jumps of over the first share of the range make up over the second.
-LONG_JUMP, EMPTY_SHARE = 0.03, 0.75
-
-
-def trusted_and_doubtful(
-    values: Floats, groups: list[Ints], loners: list[Ints], has_clouds: bool
-) -> tuple[list[Ints], list[Ints]]:
-    """The sets of columns that are taken to hold clusters, and those that needed a guess.
-
-    `values` is (n, d). Each of the `loners` is a set of one column.
+    R is `ranks`, (d, n), and C is (n, components). It starts from the first columns themselves.
     """
+    components = ranks[:N_COMPONENTS].T
+    for _ in range(POWER_STEPS):
+        components = ranks.T @ np.linalg.qr(ranks @ components)[0]
+    return components
 
-    def measured_and_coded(sets: list[Ints]) -> tuple[list[Ints], list[Ints]]:
-        measured: list[Ints] = []
-        coded: list[Ints] = []
-        for members in sets:
-            are_codes = all(_looks_like_codes(values[:, j]) for j in members)
-            (coded if are_codes else measured).append(members)
-        return measured, coded
 
-    # Codes may bear out only one another, as a postal code and a phone number do.
-    measured, coded = measured_and_coded(groups)
-    if measured:
-        return measured, coded + loners
-    if coded:
-        return coded, loners
+# --- Ambiguous columns ---
 
-    measured, coded = measured_and_coded(loners)
-    if len(measured) == 1:
-        return measured, coded
-    if measured or has_clouds:
-        return measured, loners
-    return coded, loners
+# Heuristics. Postal codes, phone numbers and dates like 20220314 are whole numbers above this.
+MIN_CODE = 500
+# They come in blocks: jumps of over LONG_JUMP of the range add up to over EMPTY_FRACTION of it.
+LONG_JUMP, EMPTY_FRACTION = 0.03, 0.75
+
+
+def _resolve_ambiguity(
+    X: Floats, clustered: list[Ints], singletons: list[Ints], has_copulas: bool
+) -> tuple[list[Ints], list[Ints]]:
+    """Return the sets that are taken to hold clusters, and those for which that was a guess.
+
+    Each of the `singletons` is one multimodal column that depends on no other. Such a column would
+    cut every other cluster again. That is right for a grid of clusters and wrong for postal codes,
+    and no test tells the two apart. So only the best kind of evidence that the table has is taken:
+
+    1. dependent sets with a measurement among their columns;
+    2. dependent sets of codes, which may support only one another, as a postal code and a phone
+       number do;
+    3. lone measurements, which are ambiguous if there are several;
+    4. sets that fit a Gaussian copula, which means that there are no clusters;
+    5. lone codes.
+    """
+    measurements: list[Ints] = []
+    codes: list[Ints] = []
+    for members in clustered or singletons:
+        are_codes = all(_looks_like_codes(X[:, j]) for j in members)
+        (codes if are_codes else measurements).append(members)
+
+    if clustered:
+        return (measurements, codes + singletons) if measurements else (codes, singletons)
+    if len(measurements) == 1:
+        return measurements, codes
+    return (measurements if measurements or has_copulas else codes), singletons
 
 
 def _looks_like_codes(column: Floats) -> bool:
     """Whether the values are long whole numbers, in blocks with nothing between them."""
     values = np.unique(column[~np.isnan(column)])
-    if values[0] <= LEAST_CODE or (values % 1).any():
+    if values[0] <= MIN_CODE or (values % 1).any():
         return False
     jumps = np.diff(values) / np.ptp(values)
-    return bool(jumps[jumps > LONG_JUMP].sum() > EMPTY_SHARE)
+    return bool(jumps[jumps > LONG_JUMP].sum() > EMPTY_FRACTION)
 
 
-# --- Columns scaled to a range of 1, so that nothing depends on their units.
+# --- The sample's size, and ranges for min-max scaling ---
 
-
-# A search sees this many steps in a column's range. Its choices turn on comparisons, so the
-# rounding errors of a change of unit would otherwise send it down another path.
-RESOLUTION = 2**20
-# A range under this share of the values' size is a few hundred of float64's last digits.
-ROUNDING = 2.0**-44
-# The bulk of a column leaves out one in this many values at each end, and at least one value
-# if there are MIN_TRIMMED of them.
-ROWS_PER_OUTLIER = 200
-MIN_TRIMMED = 20
-# The sample has as many rows as make this many entries, within these bounds.
+# Resource limits: the sample has as many rows as make this many entries, within these bounds.
 SAMPLE_ENTRIES, MIN_SAMPLE, MAX_SAMPLE = 2**22, 1_000, 5_000
+# Heuristics. A trimmed range leaves out one in ROWS_PER_OUTLIER values at each end, and one more if
+# the column has at least MIN_ROWS_TO_TRIM values.
+ROWS_PER_OUTLIER, MIN_ROWS_TO_TRIM = 200, 20
+# A search sees this many steps in a column's range (a heuristic). Its choices turn on comparisons,
+# so the rounding errors of a change of unit would otherwise send it down another path.
+RESOLUTION = 2**20
 
 
 def sample_size(n_columns: int) -> int:
-    """The number of rows that a fit learns from."""
+    """Return the number of rows that a fit learns from."""
     return int(np.clip(SAMPLE_ENTRIES // n_columns, MIN_SAMPLE, MAX_SAMPLE))
 
 
 def varying_columns(box: BoundingBox) -> Ints:
-    """The columns that vary by more than rounding."""
-    size = np.maximum(box.high, -box.low)
-    return np.flatnonzero((box.high - box.low > ROUNDING * size) & (box.high > box.low))
+    """Return the columns that vary by more than rounding error."""
+    magnitudes = np.maximum(box.high, -box.low)
+    return np.flatnonzero((box.high - box.low > ROUNDING * magnitudes) & (box.high > box.low))
 
 
-def range_without_outliers(values: Floats, typical: Floats) -> BoundingBox:
-    """The box of the values that are no gross outliers among some `typical` rows.
+def range_without_outliers(values: Floats, reference: Floats) -> BoundingBox:
+    """Return the least and greatest value in each column, gross outliers left out.
 
-    One sentinel would otherwise set a column's range, and flatten all else in it. An outlier is
-    farther from the bulk of the values than that is wide.
+    One sentinel would otherwise set a column's range, and flatten all else in it. The fences are
+    like Tukey's, but about the trimmed range of the `reference` rows: an outlier lies farther from
+    that range than it is wide. If it has no width, nothing is an outlier.
     """
-    ordered = np.sort(typical, axis=0)  # Gaps come last.
-    counts = np.count_nonzero(~np.isnan(ordered), axis=0)
-    trimmed = (counts >= MIN_TRIMMED) + counts // ROWS_PER_OUTLIER
-    columns = np.arange(typical.shape[1])
-    low, high = ordered[trimmed, columns], ordered[counts - 1 - trimmed, columns]
+    ordered = np.sort(reference, axis=0)  # NaN comes last.
+    n_observed = np.count_nonzero(~np.isnan(ordered), axis=0)
+    n_trimmed = (n_observed >= MIN_ROWS_TO_TRIM) + n_observed // ROWS_PER_OUTLIER
+    columns = np.arange(reference.shape[1])
+    low, high = ordered[n_trimmed, columns], ordered[n_observed - 1 - n_trimmed, columns]
     width = np.where(high - low > ROUNDING * np.abs(high), high - low, np.inf)
     is_outlier = (values < low - width) | (values > high + width)
     return BoundingBox.around_observed(np.where(is_outlier, np.nan, values))
 
 
-def min_max(box: BoundingBox, columns: Ints) -> Projection:
-    """These columns, with a range of 1 about 0."""
-    low, high = box.low[columns], box.high[columns]
-    return Projection(columns, origin=low / 2 + high / 2, scale=high - low)
-
-
-def quantize(points: Floats) -> Floats:
-    """Min-max points, to the resolution of a search."""
-    return np.rint(points * RESOLUTION) / RESOLUTION
+def quantize(X_scaled: Floats) -> Floats:
+    """Round min-max scaled values to the nearest multiple of 1 / `RESOLUTION`."""
+    return np.rint(X_scaled * RESOLUTION) / RESOLUTION
 
 
 Screen = ScreenResult  # TEMP

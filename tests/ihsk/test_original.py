@@ -1,4 +1,4 @@
-"""The search that both methods share, and the published method's steps."""
+"""The published method's steps, against the textbook form and the paper's rates."""
 
 from types import SimpleNamespace
 
@@ -7,14 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.preprocessing import minmax_scale
 
 from clustering import IHSK
-from clustering._core.types import no_progress
-from clustering._ihsk import original as criteria
-from clustering._ihsk import textbook as textbook
-from clustering._ihsk.original import Harmonies, Memories, Original, learn_shape
-from clustering._ihsk.search import Settings, search
+from clustering._ihsk import textbook
+from clustering._ihsk.original import (
+    Harmonies,
+    HarmonyMemories,
+    OriginalMethod,
+    mahalanobis_kmeans,
+    penalty,
+)
+from clustering._ihsk.search import IHSKSettings
 from tests import oracles
 from tests.support import means_of, planted, seeds
 
@@ -31,27 +36,34 @@ def problem(seed, k=3, count=6):
 
 
 def original(X, k=3, **settings):
-    return Original(X, k, Settings(**settings))
+    return OriginalMethod(X, k, IHSKSettings(**settings))
 
 
 @given(st.lists(st.sampled_from([0.0, 0.1, 0.35, 0.9]), min_size=1), st.floats(0, 0.99))
 def test_the_penalty_is_the_plain_loops(relevances, selectivity):
     mask = np.array([[True] * len(relevances) + [False]])
-    found = criteria.penalty(np.array([[*relevances, 1]]), mask, selectivity)
+    found = penalty(np.array([[*relevances, 1]]), mask, selectivity)
     assert found[0] == pytest.approx(oracles.penalty(relevances, selectivity))
 
 
+def trace(X, labels, ridge):
+    """trace(Sw⁻¹·Sb) of centered rows, with this fraction of St's diagonal added to Sw."""
+    between = means_of(X, labels)[labels]
+    within = (X - between).T @ (X - between) + ridge * np.diag(np.square(X).sum(axis=0))
+    return np.trace(np.linalg.solve(within, between.T @ between))
+
+
 @given(seeds, st.integers(2, 8))
-def test_an_evaluation_is_the_textbooks(seed, k):
+def test_an_evaluation_is_the_textbooks_but_for_the_ridge(seed, k):
     X, centers, masks = problem(seed, k)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(criteria, "RIDGE", 0)
-        found = original(X, k).evaluate((centers, masks))
-    for i in range(len(masks)):
-        fitness, moved, _ = textbook.evaluate(X, centers[i], masks[i])
-        assert found.fitness[i] == pytest.approx(fitness)
+    found = original(X, k).evaluate((centers, masks))
+    for i, mask in enumerate(masks):
+        fitness, moved, _ = textbook.evaluate(X, centers[i], mask)
         if np.isfinite(fitness):
             assert_allclose(found.centers[i], moved, atol=1e-9)
+            labels = cdist(X[:, mask], centers[i][:, mask]).argmin(axis=1)
+            fitness *= trace(X[:, mask], labels, ridge=1e-4) / trace(X[:, mask], labels, ridge=0)
+        assert found.fitness[i] == pytest.approx(fitness)
 
 
 def test_the_whole_search_ends_where_the_textbooks_does():
@@ -98,7 +110,7 @@ def marked_memory(n_searches=2000):
     )
 
 
-def test_the_original_improvisation_has_its_rates():
+def test_improvisation_follows_hmcr_par_and_bw():
     method = original(problem(0)[0], memory_rate=0.8, pitch_rate=0.3, pitch_step=0.1)
     centers, masks = method.improvise(marked_memory(), np.random.default_rng(0))
     recalled = centers[centers > 5]
@@ -109,7 +121,7 @@ def test_the_original_improvisation_has_its_rates():
     assert masks.mean() == pytest.approx(0.9, abs=0.01)
 
 
-def test_an_original_mask_is_never_empty():
+def test_an_improvised_mask_is_never_empty():
     memory = marked_memory()
     memory.harmonies.masks[:] = False
     _, masks = original(problem(0)[0]).improvise(memory, np.random.default_rng(0))
@@ -124,47 +136,18 @@ def harmonies(centers, fitness):
 
 
 def test_memory_replaces_only_a_less_fit_harmony_and_matches_its_clusters():
-    memory = Memories(harmonies([[0, 9], [8, 1]] * 2, [5, 3] * 2), n_searches=2)
+    memory = HarmonyMemories(harmonies([[0, 9], [8, 1]] * 2, [5, 3] * 2), n_searches=2)
     memory.replace_worst(harmonies([[7, 2]] * 2, [4, 2]))
     assert memory.harmonies.fitness.tolist() == [[5, 4], [5, 3]]
     assert memory.harmonies.centers[:, 1, :, 0].tolist() == [[2, 7], [1, 8]]
     assert memory.best().fitness.tolist() == [5, 5]
 
 
-class Scripted:
-    """A method whose improvisations have these fitnesses in turn."""
-
-    patience = 3
-
-    def __init__(self, *fitnesses):
-        self.fitnesses = iter(fitnesses)
-
-    def improvise(self, memory, rng):
-        return None
-
-    def evaluate(self, draft):
-        return harmonies([[0, 1]], [next(self.fitnesses)])
-
-
-@pytest.mark.parametrize(
-    ("fitnesses", "history"),
-    [
-        ([1, 2, 0, 3, 0, 0, 0, 9], [1, 2, 2, 3, 3, 3, 3]),
-        ([-5, -4, -3, -2, -2, -2, -2, 9], [-5, -4, -3, -2, -2, -2, -2]),
-        ([-np.inf] * 9, [-np.inf] * 4),
-    ],
-)
-def test_a_search_ends_when_its_patience_runs_out(fitnesses, history):
-    method = Scripted(*fitnesses)
-    found = search(method, Memories(method.evaluate(None), n_searches=1), 500, None, no_progress)
-    assert found.tolist() == history
-
-
 @pytest.mark.parametrize(("n", "d"), [(300, 2), (300, 6), (20, 50)])
-def test_the_learned_axes_give_the_pooled_mahalanobis_distance(n, d):
+def test_the_mahalanobis_axes_give_the_pooled_mahalanobis_distance(n, d):
     X, y = planted(n, 3, 2, d - 2, separation=9)
     X = X @ np.random.default_rng(0).normal(size=(d, d))
-    axes, centers = learn_shape(X, y)
+    axes, centers = mahalanobis_kmeans(X, y)
     means = means_of(X, y)
     within = (X - means[y]).T @ (X - means[y]) / n + 0.02 * np.diag(X.var(axis=0))
     apart = X[:, None] - means

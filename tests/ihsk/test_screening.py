@@ -1,3 +1,5 @@
+"""The screen as a whole: its verdict, the columns that it searches, and those it sets aside."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 from sklearn import datasets
 
-from clustering._ihsk.screening import SEARCH_COLUMNS, Verdict, screen
+from clustering._ihsk.screening import MAX_SEARCH_COLUMNS, Verdict, screen
 from tests.support import planted, seeds, tables
 
 N = 600
@@ -21,8 +23,8 @@ def screened(numbers, categories=()):
     return screen(values, n_levels)
 
 
-def as_sets(groups):
-    return [set(group.tolist()) for group in groups]
+def as_sets(sets):
+    return [set(members.tolist()) for members in sets]
 
 
 def noisy_copies(labels, count, rng, fidelity=0.7):
@@ -32,7 +34,7 @@ def noisy_copies(labels, count, rng, fidelity=0.7):
     return np.where(rng.random(shape) < fidelity, labels[:, None], guesses)
 
 
-def cloud(rng, n=N, d=6):
+def correlated_gaussian(rng, n=N, d=6):
     return stats.zscore(rng.normal(size=(n, 2)) @ rng.normal(size=(2, d)) + rng.normal(size=(n, d)))
 
 
@@ -43,68 +45,67 @@ def rng():
 
 def test_two_columns_are_found_among_two_hundred():
     result = screened([planted(300, 3, 2, 200)[0]])
-    assert as_sets(result.groups) == as_sets([result.columns]) == [{0, 1}]
+    assert as_sets(result.clustered_sets) == as_sets([result.columns]) == [{0, 1}]
 
 
 def test_two_columns_are_found_among_more_than_can_be_paired():
-    assert set(screened([planted(150, 3, 2, 3000, separation=6)[0][:, ::-1]]).columns) == {
-        3000,
-        3001,
-    }
+    X, _ = planted(150, 3, 2, 3000, separation=6)
+    assert set(screened([X[:, ::-1]]).columns) == {3000, 3001}
 
 
-def test_correlated_columns_are_paired_although_the_others_are_flatter(rng):
+def test_correlated_columns_are_paired_although_the_others_are_more_bimodal(rng):
     result = screened([rng.random((100, 1500)), planted(100, 2, 10, 0, separation=2)[0] ** 3])
     assert set(range(1500, 1510)) <= set(result.columns)
+    assert set(range(1500, 1510)) <= set(result.clustered_sets[0])
 
 
 def test_the_search_gets_no_more_columns_than_it_takes():
     result = screened([planted(100, 2, 400, 20)[0]])
-    assert len(result.columns) == SEARCH_COLUMNS
+    assert len(result.columns) == MAX_SEARCH_COLUMNS
     assert result.columns.max() < 400
 
 
-def test_related_categories_are_found_among_others_despite_gaps(rng):
+def test_related_categories_are_found_among_others_despite_missing_values(rng):
     codes = np.c_[noisy_copies(rng.integers(3, size=N), 4, rng), rng.integers(5, size=(N, 30))]
     codes[rng.random(codes.shape) < 0.2] = -1
     result = screened([], [codes])
-    assert as_sets(result.groups) == [{0, 1, 2, 3}]
-    assert_array_equal(result.restates, range(34))
+    assert as_sets(result.clustered_sets) == [{0, 1, 2, 3}]
+    assert_array_equal(result.redundant_with, range(34))
 
 
-def test_votes_that_nearly_agree_are_clusters_and_not_restatements(rng):
+def test_votes_that_nearly_agree_are_clusters_and_not_redundant(rng):
     result = screened([noisy_copies(rng.integers(2, size=N), 6, rng, fidelity=0.95)])
-    assert as_sets(result.groups) == [set(range(6))]
+    assert as_sets(result.clustered_sets) == [set(range(6))]
 
 
 def test_a_category_that_shifts_numbers_is_clusters(rng):
     kind = rng.integers(3, size=N)
     result = screened([0.6 * kind[:, None] + rng.normal(size=(N, 2))], [kind])
-    assert as_sets(result.groups) == [{0, 1, 2}]
+    assert as_sets(result.clustered_sets) == [{0, 1, 2}]
 
 
-def test_rival_groupings_are_separate_groups_with_the_stronger_first(rng):
+def test_rival_groupings_are_separate_sets_with_the_stronger_first(rng):
     weak = noisy_copies(rng.integers(3, size=N), 3, rng, fidelity=0.6)
     result = screened([planted(N, 2, 4, 3)[0]], [weak])
-    assert as_sets(result.groups) == [{0, 1, 2, 3}, {7, 8, 9}]
+    assert as_sets(result.clustered_sets) == [{0, 1, 2, 3}, {7, 8, 9}]
 
 
-def test_a_cloud_beside_clusters_is_not_searched(rng):
+def test_a_copula_set_beside_clusters_is_not_searched(rng):
     result = screened([planted(N, 3, 2, 0)[0], rng.normal(size=(N, 9)) + rng.normal(size=(N, 1))])
     assert set(result.columns) == {0, 1}
-    assert as_sets(result.clouds) == [set(range(2, 11))]
+    assert as_sets(result.copula_sets) == [set(range(2, 11))]
 
 
-def test_a_cloud_is_searched_with_the_flattest_of_the_other_columns(rng):
+def test_a_copula_set_is_searched_with_the_most_bimodal_of_the_other_columns(rng):
     shallow = 2.8 * rng.integers(2, size=N) + rng.normal(size=N)
     factor = rng.normal(size=(N, 3)) + rng.normal(size=(N, 1))
     result = screened([factor, shallow, rng.normal(size=(N, 50))])
-    assert result.verdict is Verdict.CLOUD
+    assert result.verdict is Verdict.GAUSSIAN_COPULA
     assert {0, 1, 2, 3} <= set(result.columns)
     assert len(result.columns) < 10
 
 
-def lumpy(rng, count=1):
+def bimodal(rng, count=1):
     return 8 * rng.integers(2, size=(N, count)) + rng.normal(size=(N, count))
 
 
@@ -117,46 +118,46 @@ CODES = {
 
 
 @pytest.mark.parametrize("count", [1, 10])
-def test_lone_valleys_beside_clusters_are_named_and_not_searched(count, rng):
-    result = screened([planted(N, 3, 3, 0)[0], lumpy(rng, count), rng.normal(size=(N, 5))])
-    assert as_sets(result.groups) == as_sets([result.columns]) == [{0, 1, 2}]
-    assert set(result.doubtful) == set(range(3, 3 + count))
+def test_lone_bimodal_columns_beside_clusters_are_named_and_not_searched(count, rng):
+    result = screened([planted(N, 3, 3, 0)[0], bimodal(rng, count), rng.normal(size=(N, 5))])
+    assert as_sets(result.clustered_sets) == as_sets([result.columns]) == [{0, 1, 2}]
+    assert set(result.ambiguous) == set(range(3, 3 + count))
 
 
 def test_a_grid_of_clusters_is_searched_and_named(rng):
-    result = screened([lumpy(rng, 2), rng.normal(size=(N, 3))])
-    assert set(result.columns) == set(result.doubtful) == {0, 1}
+    result = screened([bimodal(rng, 2), rng.normal(size=(N, 3))])
+    assert set(result.columns) == set(result.ambiguous) == {0, 1}
 
 
 @pytest.mark.parametrize("kind", CODES)
 def test_codes_are_searched_only_if_nothing_else_is_found(kind, rng):
     codes, noise = CODES[kind](rng), rng.normal(size=(N, 3))
-    incomes = (50_000 + 5_000 * lumpy(rng)).round()
+    incomes = (50_000 + 5_000 * bimodal(rng)).round()
     beside_a_valley = screened([codes, incomes, noise])
-    beside_a_cloud = screened([codes, noise + rng.normal(size=(N, 1))])
+    beside_a_copula_set = screened([codes, noise + rng.normal(size=(N, 1))])
     alone = screened([codes, noise])
     assert_array_equal(beside_a_valley.columns, [1])
-    assert set(beside_a_cloud.columns) == {1, 2, 3}
-    assert beside_a_cloud.verdict is Verdict.CLOUD
+    assert set(beside_a_copula_set.columns) == {1, 2, 3}
+    assert beside_a_copula_set.verdict is Verdict.GAUSSIAN_COPULA
     assert_array_equal(alone.columns, [0])
-    for result in beside_a_valley, beside_a_cloud, alone:
-        assert_array_equal(result.doubtful, [0])
+    for result in beside_a_valley, beside_a_copula_set, alone:
+        assert_array_equal(result.ambiguous, [0])
 
 
-def test_codes_that_bear_out_only_each_other_yield_to_other_clusters(rng):
+def test_codes_that_support_only_each_other_yield_to_other_clusters(rng):
     town = rng.choice([212, 415, 917], N)
     codes = np.column_stack([town * size + rng.integers(size, size=N) for size in (100, 10**7)])
     beside_clusters = screened([codes, planted(N, 3, 2, 0)[0]])
     assert set(beside_clusters.columns) == {2, 3}
-    assert set(beside_clusters.doubtful) == {0, 1}
-    assert as_sets(screened([codes]).groups) == [{0, 1}]
+    assert set(beside_clusters.ambiguous) == {0, 1}
+    assert as_sets(screened([codes]).clustered_sets) == [{0, 1}]
 
 
 def test_codes_that_go_with_the_clusters_are_searched(rng):
     X, y = planted(N, 3, 2, 0)
     result = screened([X, 20_000 * (y + 1) + rng.integers(90, size=N)])
     assert set(result.columns) == {0, 1, 2}
-    assert not len(result.doubtful)
+    assert not len(result.ambiguous)
 
 
 @pytest.mark.parametrize("as_category", [False, True])
@@ -168,7 +169,7 @@ def test_a_category_of_hundreds_of_levels_is_linked_to_what_it_tells(as_category
         result = screened([], [noisy_copies(kind, 2, rng, fidelity=0.5), shop, others])
     else:
         result = screened([0.6 * kind[:, None] + rng.normal(size=(2000, 2))], [shop, others])
-    assert as_sets(result.groups) == [{0, 1, 2}]
+    assert as_sets(result.clustered_sets) == [{0, 1, 2}]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -176,13 +177,13 @@ def test_the_weak_items_of_a_questionnaire_are_found(seed):
     rng = np.random.default_rng(seed)
     leanings = rng.permuted(np.tile([[2.5], [2.5], [3.5]], 36), axis=0)
     means = np.c_[leanings[rng.integers(3, size=250)], np.full((250, 20), 3)]
-    (group,) = screened([rng.normal(means).round().clip(1, 5)]).groups
-    assert (group < 36).sum() >= 34
-    assert (group >= 36).sum() <= 1
+    (members,) = screened([rng.normal(means).round().clip(1, 5)]).clustered_sets
+    assert (members < 36).sum() >= 34
+    assert (members >= 36).sum() <= 1
 
 
 @pytest.mark.parametrize("share", [0.5, 0.7])
-def test_how_a_yes_or_no_is_stored_changes_nothing(share, rng):
+def test_how_a_binary_column_is_stored_changes_nothing(share, rng):
     flag = np.arange(300) < 300 * share
     noise = rng.normal(size=(300, 3))
     for apart in np.arange(1, 3.5, 0.1):
@@ -205,30 +206,30 @@ FORMULAS = {
 }
 
 
-def parts(rng, shared=0):
+def inputs(rng, shared=0):
     """A price, a quantity and a cost."""
     gaussian = stats.zscore(rng.normal(size=(3, 1000)) + shared * rng.normal(size=1000), axis=1)
     uniform = stats.norm.cdf(gaussian)
     return (5 + 45 * uniform[0]).round(2), np.ceil(20 * uniform[1]), (12 + 2 * gaussian[2]).round(1)
 
 
-@pytest.mark.parametrize("gaps", [0, 0.15])
+@pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize("kind", FORMULAS)
-def test_a_formula_of_independent_columns_is_set_aside(kind, gaps, rng):
-    abc = parts(rng)
+def test_a_formula_of_independent_columns_is_set_aside(kind, missing, rng):
+    abc = inputs(rng)
     X = np.column_stack([*abc, *FORMULAS[kind](*abc)])
-    result = screened([np.where(rng.random(X.shape) < gaps, np.nan, X)])
+    result = screened([np.where(rng.random(X.shape) < missing, np.nan, X)])
     assert result.verdict is Verdict.INDEPENDENT
-    assert set(result.columns) == set(result.restates) == {0, 1, 2}
+    assert set(result.columns) == set(result.redundant_with) == {0, 1, 2}
 
 
 @pytest.mark.parametrize("kind", ["product", "ratio", "sum", "percentage", "growth"])
-def test_a_formula_of_a_cloud_is_a_cloud(kind, rng):
-    abc = parts(rng, shared=1.2)
-    assert screened([*abc, *FORMULAS[kind](*abc)]).verdict is Verdict.CLOUD
+def test_a_formula_of_correlated_columns_is_not_clusters(kind, rng):
+    abc = inputs(rng, shared=1.2)
+    assert screened([*abc, *FORMULAS[kind](*abc)]).verdict is Verdict.GAUSSIAN_COPULA
 
 
-def test_the_peaks_of_a_price_times_a_few_quantities_are_not_clusters(rng):
+def test_the_modes_of_a_price_times_a_few_quantities_are_not_clusters(rng):
     price, quantity = rng.normal(20, 1.5, N).round(2), rng.integers(1, 4, N)
     assert screened([price, quantity, price * quantity]).verdict is Verdict.INDEPENDENT
 
@@ -241,7 +242,7 @@ def test_two_shapes_of_any_size_are_clusters_and_not_a_formula(seed):
     assert screened([np.exp(logarithms / 5)]).verdict is Verdict.CLUSTERS
 
 
-def test_a_total_of_many_parts_is_set_aside(rng):
+def test_a_total_of_many_inputs_is_set_aside(rng):
     X = rng.gamma(2, size=(2000, 12)).round(1)
     assert set(screened([X, X.sum(axis=1)]).columns) == set(range(12))
 
@@ -251,14 +252,14 @@ def test_a_ratio_that_separates_clusters_is_searched(power, rng):
     size, shape = rng.lognormal(3, 0.6, N), rng.normal(rng.choice([1, 1.5], N), 0.07)
     width = size / shape**power
     result = screened([shape.round(3), width.round(2), (width * shape).round(2)])
-    assert 0 in result.groups[0]
+    assert 0 in result.clustered_sets[0]
     assert 0 in result.columns
 
 
 def test_a_valley_in_one_column_is_clusters():
     result = screened([planted(N, 2, 1, 30, separation=5)[0]])
-    assert as_sets(result.groups) == as_sets([result.columns]) == [{0}]
-    assert not len(result.doubtful)
+    assert as_sets(result.clustered_sets) == as_sets([result.columns]) == [{0}]
+    assert not len(result.ambiguous)
 
 
 def test_the_codes_of_a_category_have_no_valley(rng):
@@ -267,69 +268,69 @@ def test_the_codes_of_a_category_have_no_valley(rng):
     assert screened([], [codes]).verdict is Verdict.INDEPENDENT
 
 
-def test_columns_too_weak_for_pairs_join_through_the_axis(rng):
+def test_columns_too_weak_for_pairs_join_through_the_principal_component(rng):
     labels = rng.integers(2, size=(300, 1))
     X = rng.normal(size=(300, 300)) + labels * np.repeat([1.5, 0.85, 0], [12, 20, 268])
-    (group,) = screened([X]).groups
-    assert (group < 32).sum() >= 31
-    assert (group >= 32).sum() <= 1
+    (members,) = screened([X]).clustered_sets
+    assert (members < 32).sum() >= 31
+    assert (members >= 32).sum() <= 1
 
 
 def test_clusters_that_no_pair_shows_are_found():
-    (group,) = screened([planted(150, 2, 150, 900, separation=0.8)[0]]).groups
-    assert len(group) > 15
-    assert (group < 150).mean() > 0.95
+    (members,) = screened([planted(150, 2, 150, 900, separation=0.8)[0]]).clustered_sets
+    assert len(members) > 15
+    assert (members < 150).mean() > 0.95
 
 
-MARGINS = {
+MARGINALS = {
     "gaussian": lambda z, rng: z,
     "uniform": lambda z, rng: stats.norm.cdf(z),
     "skewed": lambda z, rng: np.exp(2 * z),
     "answers": lambda z, rng: (4 + 1.5 * z).round().clip(1, 5),
     "mostly zero": lambda z, rng: np.exp(z) * (z > 0.5),
     "heaped": lambda z, rng: (lambda s: s * (15 * z / s).round())(rng.choice([1, 5, 10], z.shape)),
-    "gaps": lambda z, rng: np.where(rng.random(z.shape) < 0.3, np.nan, z),
+    "missing values": lambda z, rng: np.where(rng.random(z.shape) < 0.3, np.nan, z),
 }
 
 
-@pytest.mark.parametrize("margin", MARGINS)
-def test_a_bent_gaussian_is_a_cloud_and_shuffled_it_is_independent(margin, rng):
-    tables = [MARGINS[margin](cloud(rng), rng) for _ in range(20)]
-    assert [screened([X]).verdict for X in tables].count(Verdict.CLOUD) >= 18
-    shuffled = [screened([rng.permuted(X, axis=0)]).verdict for X in tables]
+@pytest.mark.parametrize("marginal", MARGINALS)
+def test_any_marginals_fit_the_copula_null_and_are_independent_once_shuffled(marginal, rng):
+    samples = [MARGINALS[marginal](correlated_gaussian(rng), rng) for _ in range(20)]
+    assert [screened([X]).verdict for X in samples].count(Verdict.GAUSSIAN_COPULA) >= 18
+    shuffled = [screened([rng.permuted(X, axis=0)]).verdict for X in samples]
     assert shuffled.count(Verdict.INDEPENDENT) >= 18
 
 
-def test_heavy_tails_are_a_cloud(rng):
-    X = cloud(rng, 3000) / np.sqrt(rng.chisquare(3, (3000, 1)))
-    assert screened([X]).verdict is Verdict.CLOUD
+def test_heavy_tails_do_not_reject_the_copula_null(rng):
+    X = correlated_gaussian(rng, 3000) / np.sqrt(rng.chisquare(3, (3000, 1)))
+    assert screened([X]).verdict is Verdict.GAUSSIAN_COPULA
 
 
 @pytest.mark.parametrize("load", [datasets.load_wine, datasets.load_breast_cancer])
-def test_clusters_that_overlap_are_more_than_a_cloud(load):
+def test_clusters_that_overlap_reject_the_copula_null(load):
     assert screened([load().data]).verdict is Verdict.CLUSTERS
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_three_clusters_in_a_small_table_are_more_than_a_cloud(seed):
+def test_three_clusters_in_a_small_table_reject_the_copula_null(seed):
     rng = np.random.default_rng(seed)
     X = np.array([[0, 6], [3, 0], [6, 3]])[rng.integers(3, size=200)] + rng.normal(size=(200, 2))
-    assert screened([X]).groups
+    assert screened([X]).clustered_sets
 
 
 @pytest.mark.parametrize("n_flags", [1, 2])
-def test_a_yes_or_no_or_two_may_be_cuts_through_a_cloud(n_flags, rng):
+def test_one_or_two_binary_columns_may_be_thresholds_on_a_gaussian(n_flags, rng):
     X = rng.normal(size=(N, 5)) + rng.normal(size=(N, 1))
-    assert screened([X[:, n_flags:], X[:, :n_flags] > 0]).verdict is Verdict.CLOUD
+    assert screened([X[:, n_flags:], X[:, :n_flags] > 0]).verdict is Verdict.GAUSSIAN_COPULA
 
 
 def test_a_code_beside_its_name_with_many_slips_is_not_clusters(rng):
     code, name = noisy_copies(rng.integers(5, size=N), 2, rng, fidelity=0.95).T
-    assert not screened([code], [name * 2 % 5]).groups
+    assert not screened([code], [name * 2 % 5]).clustered_sets
 
 
 def test_two_columns_that_exclude_each_other_are_not_clusters(rng):
-    assert not screened([np.eye(3)[rng.integers(3, size=N), 1:]]).groups
+    assert not screened([np.eye(3)[rng.integers(3, size=N), 1:]]).clustered_sets
 
 
 def test_columns_that_are_missing_together_are_independent(rng):
@@ -342,7 +343,7 @@ def test_columns_that_are_missing_together_are_independent(rng):
 
 
 # Each gives the numbers and the categories, and the one of them to keep.
-RESTATEMENTS = {
+FUNCTIONS = {
     "logarithm": lambda x, city: ([np.exp(x), x], [], 1),
     "rounded": lambda x, city: ([(-3 * x).round(), x], [], 1),
     "flag": lambda x, city: ([x > 1, x], [], 1),
@@ -354,40 +355,41 @@ RESTATEMENTS = {
 }
 
 
-@pytest.mark.parametrize("gaps", [0, 0.2])
-@pytest.mark.parametrize("kind", RESTATEMENTS)
-def test_a_restatement_is_named_and_is_not_clusters(kind, gaps, rng):
-    numbers, categories, expected = RESTATEMENTS[kind](rng.normal(size=N), rng.integers(40, size=N))
+@pytest.mark.parametrize("missing", [0, 0.2])
+@pytest.mark.parametrize("kind", FUNCTIONS)
+def test_a_function_of_another_column_is_named_and_is_not_clusters(kind, missing, rng):
+    numbers, categories, expected = FUNCTIONS[kind](rng.normal(size=N), rng.integers(40, size=N))
 
     def spoil(columns):
-        return [np.where(rng.random(c.shape) < gaps, np.nan, c) for c in columns]
+        return [np.where(rng.random(c.shape) < missing, np.nan, c) for c in columns]
 
     result = screened(spoil(numbers), spoil(categories))
     (kept,) = result.columns
-    assert gaps or kept == expected
-    assert (result.restates == kept).all()
+    if not missing:  # Missing values can change which column has more distinct values.
+        assert kept == expected
+    assert (result.redundant_with == kept).all()
     assert result.verdict is Verdict.INDEPENDENT
 
 
 def test_a_column_is_not_given_up_for_one_that_is_mostly_missing(rng):
     x = rng.normal(size=N)
     result = screened([np.where(rng.random(N) < 0.8, np.nan, x), x.round()])
-    assert_array_equal(result.restates, [0, 1])
+    assert_array_equal(result.redundant_with, [0, 1])
 
 
 def test_a_few_repeated_values_are_no_lookup(rng):
     X = rng.normal(size=(N, 2)) + rng.normal(size=(N, 1))
-    assert_array_equal(screened([np.vstack([X, X[:20]])]).restates, [0, 1])
+    assert_array_equal(screened([np.vstack([X, X[:20]])]).redundant_with, [0, 1])
 
 
 def test_items_that_only_one_cluster_has_are_clusters(rng):
     has_item = (rng.integers(3, size=(N, 1)) == np.arange(9) % 3) & (rng.random((N, 9)) < 0.7)
-    assert as_sets(screened([has_item]).groups) == [set(range(9))]
+    assert as_sets(screened([has_item]).clustered_sets) == [set(range(9))]
 
 
-def test_rare_items_that_never_meet_by_chance_restate_nothing(rng):
+def test_rare_items_that_never_meet_by_chance_are_not_redundant(rng):
     result = screened([rng.random((200, 400)) < 0.02])
-    assert (result.restates != np.arange(400)).mean() < 0.02
+    assert (result.redundant_with != np.arange(400)).mean() < 0.02
 
 
 def test_a_column_may_vary_only_in_rows_that_a_wide_table_does_not_rank(rng):
@@ -398,7 +400,7 @@ def test_a_column_may_vary_only_in_rows_that_a_wide_table_does_not_rank(rng):
 
 def test_order_and_units_change_nothing(rng):
     X, y = planted(N, 3, 3, 4, separation=1.5)
-    values = np.c_[X, cloud(rng), X[:, 0] > 0, noisy_copies(y, 2, rng)]
+    values = np.c_[X, correlated_gaussian(rng), X[:, 0] > 0, noisy_copies(y, 2, rng)]
     values[rng.random(values.shape) < 0.1] = np.nan
     n_levels = np.repeat([0, 3], [14, 2])
     plain = screen(values, n_levels)
@@ -407,8 +409,10 @@ def test_order_and_units_change_nothing(rng):
     order = rng.permutation(16)
     moved = screen(rng.permutation(values)[:, order], n_levels[order])
     assert_array_equal(order[moved.columns], plain.columns)
-    assert_array_equal(order[moved.restates], plain.restates[order])
-    assert as_sets(order[members] for members in moved.clouds) == as_sets(plain.clouds) != []
+    assert_array_equal(order[moved.redundant_with], plain.redundant_with[order])
+    assert (
+        as_sets(order[members] for members in moved.copula_sets) == as_sets(plain.copula_sets) != []
+    )
 
 
 def test_constant_and_empty_columns_are_never_searched(rng):
@@ -423,18 +427,18 @@ def test_a_tiny_table_is_independent(n, rng):
     assert screened([rng.normal(size=(n, 8))]).verdict is Verdict.INDEPENDENT
 
 
-@given(X=tables(min_rows=2, max_rows=80), gaps=st.sampled_from([0, 0.3, 0.9]), seed=seeds)
-def test_any_table_gets_a_consistent_answer(X, gaps, seed):
+@given(X=tables(min_rows=2, max_rows=80), missing=st.sampled_from([0, 0.3, 0.9]), seed=seeds)
+def test_any_table_gets_a_consistent_answer(X, missing, seed):
     rng = np.random.default_rng(seed)
     codes = np.c_[np.digitize(X[:, :3], [-1, 0, 1]), rng.integers(-1, 30, len(X))]
     values = np.c_[X, X[:, :4] > 0, codes]
-    values[rng.random(values.shape) < gaps] = np.nan
+    values[rng.random(values.shape) < missing] = np.nan
     n_levels = np.zeros(values.shape[1], int)
     n_levels[-codes.shape[1] :] = 30
     result = screen(values, n_levels)
 
-    assert_array_equal(result.restates[result.restates], result.restates)
-    in_sets = [j for members in result.groups + result.clouds for j in members]
+    assert_array_equal(result.redundant_with[result.redundant_with], result.redundant_with)
+    in_sets = [j for members in result.clustered_sets + result.copula_sets for j in members]
     for columns in in_sets, result.columns.tolist():
         assert len(set(columns)) == len(columns)
-        assert result.restates[columns].tolist() == columns
+        assert result.redundant_with[columns].tolist() == columns

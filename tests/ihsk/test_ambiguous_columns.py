@@ -1,3 +1,5 @@
+"""What IHSK does with a multimodal column that depends on no other."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +25,7 @@ def test_postal_codes_do_not_multiply_the_clusters_and_are_named(parcels):
     assert adjusted_rand_score(kind, model.labels_) > 0.98
 
 
-def test_a_weight_settles_the_doubt_either_way(parcels):
+def test_a_weight_settles_the_ambiguity_either_way(parcels):
     table, kind, district = parcels
     without = IHSK(2, feature_weights={"postcode": 0}, random_state=0).fit(table)
     within = IHSK(4, feature_weights={"postcode": 1}, random_state=0).fit(table)
