@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from clustering._core.blocks import gather_rows
-from clustering._tables.infer import MAX_LEVELS
+from clustering._tables.infer_text import MAX_LEVELS
 from clustering._tables.read import Reader
 from tests.support import seeds
 from tests.tables.reading import MIXED, each_library, floats, kinds
@@ -65,7 +65,7 @@ def test_an_array_of_objects_or_a_list_reads_as_its_frame_does():
 
 def test_a_float_turns_back_into_the_callers_form():
     schema = MIXED.read(FRAME).schema
-    first_row = [schema.column(j).value(x) for j, x in enumerate(EXPECTED[0])]
+    first_row = [schema.column(j).decode(x) for j, x in enumerate(EXPECTED[0])]
     day = dt.datetime(1970, 1, 2)
     dates = [day, day.replace(tzinfo=dt.timezone.utc), day]
     assert str(first_row[8]) == "1970-01-02 09:00:00+09:00"
@@ -167,4 +167,4 @@ def test_codes_follow_frequency_and_not_the_order_of_the_rows(values, seed):
 def test_nines_that_continue_a_run_of_values_are_no_codes(low):
     values = np.arange(low, low + 5.0).repeat(6)[:, None]
     table = Reader("test", takes_mixed=True).read(values)
-    assert (table.schema.special, table.note) == ({}, "")
+    assert (table.schema.special, table.warning) == ({}, "")

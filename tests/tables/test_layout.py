@@ -34,7 +34,7 @@ def parsed(text):
 @each_library
 def test_a_clean_table_gets_no_note_and_keeps_every_row(wrap):
     table = MIXED.read(wrap(through_csv(CLEAN)))
-    assert (table.note, table.left_out) == ("", ())
+    assert (table.warning, table.summary_rows) == ("", ())
 
 
 @each_library
@@ -81,7 +81,7 @@ def test_units_and_totals_have_no_weight_and_leave_no_trace(wrap, above, below):
     frame = wrap(parsed(f"{HEADER}\n{above}{BODY}{below}"))
     table = MIXED.read(frame)
     expected = [0] * bool(above) + [1] * N + [0] * bool(below)
-    assert table.note == ""
+    assert table.warning == ""
     assert weights(table).tolist() == expected
     assert_array_equal(encoded(table)[weights(table) > 0], floats(CLEAN))
     assert table.schema.n_levels[2] == 3
@@ -93,31 +93,31 @@ def test_units_and_totals_have_no_weight_and_leave_no_trace(wrap, above, below):
 def test_a_later_table_loses_its_own_totals_and_nothing_else():
     schema = MIXED.read(parsed(CSV + TOTALS)).schema
     later = CLEAN[:50]
-    assert MIXED.read(later, schema=schema).left_out == ()
+    assert MIXED.read(later, schema=schema).summary_rows == ()
     totals = later[["spend", "visits"]].sum().to_frame().T
-    assert MIXED.read(pd.concat([later, totals]), schema=schema).left_out == (50,)
+    assert MIXED.read(pd.concat([later, totals]), schema=schema).summary_rows == (50,)
 
 
 def test_totals_are_found_before_empty_rows_and_beyond_the_sample():
-    assert MIXED.read(parsed(CSV + TOTALS + ",,,\n" * 2)).left_out == (N,)
+    assert MIXED.read(parsed(CSV + TOTALS + ",,,\n" * 2)).summary_rows == (N,)
     X = np.random.default_rng(3).lognormal(size=(50_000, 2))
-    assert MIXED.read(np.r_[X, [X.sum(axis=0)]]).left_out == (50_000,)
-    assert MIXED.read(np.r_[X, [X.max(axis=0) * 50]]).left_out == ()
+    assert MIXED.read(np.r_[X, [X.sum(axis=0)]]).summary_rows == (50_000,)
+    assert MIXED.read(np.r_[X, [X.max(axis=0) * 50]]).summary_rows == ()
 
 
 @pytest.mark.parametrize("share", [0.1, 0.9, 1.1])
 def test_a_last_row_that_is_merely_large_is_data(share):
     large = share * CLEAN[["spend", "visits"]].sum().to_frame().T
-    assert MIXED.read(pd.concat([CLEAN, large])).left_out == ()
+    assert MIXED.read(pd.concat([CLEAN, large])).summary_rows == ()
 
 
 def test_a_row_that_says_total_need_not_add_up():
-    assert MIXED.read(parsed(CSV + "1500,14,Grand Total,\n")).left_out == (N,)
-    assert MIXED.read(parsed(CSV.replace("Plus", "Total") + "1500,14,Total,\n")).left_out == ()
+    assert MIXED.read(parsed(CSV + "1500,14,Grand Total,\n")).summary_rows == (N,)
+    assert MIXED.read(parsed(CSV.replace("Plus", "Total") + "1500,14,Total,\n")).summary_rows == ()
 
 
 def test_a_first_row_with_a_word_and_a_number_is_data():
-    assert MIXED.read(parsed(f"{HEADER}\nrefused,3,Plus,True\n{BODY}")).left_out == ()
+    assert MIXED.read(parsed(f"{HEADER}\nrefused,3,Plus,True\n{BODY}")).summary_rows == ()
 
 
 LOST_HEADERS = {

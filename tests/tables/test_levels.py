@@ -23,7 +23,7 @@ def test_spellings_are_one_level_in_the_most_frequent_of_them(wrap):
     untidy = CLEAN.plan.mask(CLEAN.visits < 9, CLEAN.plan.str.upper() + " ")
     table = MIXED.read(wrap(alone(untidy)))
     column = table.schema.column(0)
-    assert (column.levels, table.note) == (levels(CLEAN.plan), "")
+    assert (column.levels, table.warning) == (levels(CLEAN.plan), "")
     assert column.spellings == {level.upper(): code for code, level in enumerate(column.levels)}
     assert_array_equal(encoded(table), floats(alone(CLEAN.plan)))
 
@@ -38,7 +38,7 @@ def test_accents_widths_spaces_and_a_last_period_make_no_new_level():
 def test_grades_that_differ_in_case_stay_apart_and_are_named(kept):
     table = MIXED.read(alone(kept * 9))
     assert list(table.schema.column(0).levels) == kept
-    assert "'x'" in table.note
+    assert "'x'" in table.warning
 
 
 @pytest.mark.parametrize(
@@ -84,15 +84,15 @@ def test_dummies_give_the_category_that_they_came_from(wrap, drop_first):
     plain = CLEAN.assign(sales_region=REGIONS)
     table = MIXED.read(wrap(pd.get_dummies(plain, drop_first=drop_first)))
     schema, values = table.schema, encoded(table)
-    assert [column.name for column in schema.made] == ["plan", "sales_region"]
+    assert [column.name for column in schema.derived] == ["plan", "sales_region"]
     assert schema.may_cluster.tolist() == [True] * 3 + [False] * (7 - 2 * drop_first) + [True] * 2
-    regions = [schema.made[1].value(code) for code in values[:, -1]]
+    regions = [schema.derived[1].value(code) for code in values[:, -1]]
     assert regions == REGIONS.replace("east", "(other)" if drop_first else "east").tolist()
 
 
 def test_dummies_with_a_prefix_may_stand_anywhere():
     X = pd.get_dummies(CLEAN.assign(area=REGIONS.str[:4]))
-    made = MIXED.read(X.iloc[:, [3, 6, 0, 7, 4, 2, 8, 5, 9]]).schema.made
+    made = MIXED.read(X.iloc[:, [3, 6, 0, 7, 4, 2, 8, 5, 9]]).schema.derived
     assert [(c.name, c.sources) for c in made] == [("plan", (0, 4, 7)), ("area", (1, 3, 6, 8))]
 
 
@@ -100,13 +100,13 @@ def test_dummies_are_found_without_names_and_with_gaps():
     X = pd.get_dummies(CLEAN.assign(region=REGIONS), drop_first=True).to_numpy(float)
     X[0, -3:] = np.nan
     table = MIXED.read(X)
-    assert [column.sources for column in table.schema.made] == [(3, 4), (5, 6, 7)]
+    assert [column.sources for column in table.schema.derived] == [(3, 4), (5, 6, 7)]
     assert np.isnan(encoded(table)[:, -1]).tolist() == [True] + [False] * (N - 1)
 
 
 def test_flags_that_overlap_or_are_too_rare_to_meet_are_no_dummies():
     flags = pd.DataFrame(RNG.random((N, 40)) < np.repeat([0.3, 0.01], 20)).add_prefix("has_")
-    assert MIXED.read(flags).schema.made == ()
+    assert MIXED.read(flags).schema.derived == ()
 
 
 def test_results_fold_back_to_the_callers_columns():
@@ -120,16 +120,16 @@ def test_results_fold_back_to_the_callers_columns():
 def test_lists_give_a_yes_or_no_for_each_common_tag(wrap):
     lists = pd.Series([None, ["JAZZ", "polka"], *LISTS])
     table = MIXED.read(wrap(alone(lists)))
-    tags = [column.tag for column in table.schema.made]
+    tags = [column.tag for column in table.schema.derived]
     assert sorted(tags) == sorted(GENRES)
     expected = [[np.nan] * 6, *([tag in row for tag in tags] for row in [["jazz"], *LISTS])]
     assert_array_equal(encoded(table)[:, 1:], expected)
 
 
 def test_delimited_tags_are_named_and_places_are_not():
-    assert ".str.split" in MIXED.read(alone(LISTS.str.join(";"))).note
-    assert "convert-string" in MIXED.read(alone(LISTS[:9].map(str))).note
-    assert MIXED.read(alone(REGIONS + ", " + CLEAN.visits.map("zone {}".format))).note == ""
+    assert ".str.split" in MIXED.read(alone(LISTS.str.join(";"))).warning
+    assert "convert-string" in MIXED.read(alone(LISTS[:9].map(str))).warning
+    assert MIXED.read(alone(REGIONS + ", " + CLEAN.visits.map("zone {}".format))).warning == ""
 
 
 @each_library

@@ -55,7 +55,7 @@ def check_reading(container, names):
     for position, name in enumerate(names, 2):
         kind = container.kind(name)
         if kind == "tags":
-            assert {made.tag for made in schema.made if position in made.sources} == set("xyz")
+            assert {made.tag for made in schema.derived if position in made.sources} == set("xyz")
             continue
         assert (name, schema.column(position).kind) == (name, kind)
         if kind != "set aside":

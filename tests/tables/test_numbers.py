@@ -41,21 +41,21 @@ REAL = {
 def test_a_code_far_from_the_other_values_is_a_gap(values, code, dtype):
     table = MIXED.read(alone(values.astype(float).mask(IS_HIT, code).astype(dtype)))
     assert_array_equal(np.isnan(encoded(table)[:, 0]), IS_HIT)
-    assert table.note == ""
+    assert table.warning == ""
 
 
 @pytest.mark.parametrize("values", REAL.values(), ids=REAL)
 def test_a_real_value_that_looks_like_a_code_is_data(values):
     table = MIXED.read(alone(values))
     assert_array_equal(encoded(table)[:, 0], values)
-    assert table.note == ""
+    assert table.warning == ""
 
 
 def test_a_code_that_is_not_far_is_left_alone_and_named():
     values = AGES.clip(upper=70).mask(IS_HIT, 99)
     table = MIXED.read(alone(values))
     assert_array_equal(encoded(table)[:, 0], values)
-    assert "'x' (such as 99)" in table.note
+    assert "'x' (such as 99)" in table.warning
 
 
 def test_a_code_is_replayed_on_a_single_row_and_never_written_to_x():
@@ -85,7 +85,7 @@ def test_times_across_midnight_stay_together():
     minutes = RNG.normal(0, 50, N).round()
     table = MIXED.read(clock(minutes))
     assert_array_equal(encoded(table)[:, 0], 60 * minutes + 86_400)
-    assert table.schema.column(0).value(86_400 + 60) == dt.time(0, 1)
+    assert table.schema.column(0).decode(86_400 + 60) == dt.time(0, 1)
     assert table.schema.folded_centers(np.array([[86_460.0]])) == 60
 
 

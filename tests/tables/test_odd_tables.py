@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from clustering import IHSK, KMeans, MeanShift, profile
-from clustering._tables.schema import OTHER_LEVEL
+from clustering._tables.columns import OTHER_LEVEL
 from tests.support import B_LABELS, B
 from tests.tables.reading import MIXED, floats, kinds
 

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from clustering._tables.read import Reader
-from clustering._tables.schema import Column
-from clustering._tables.text import parse
+from clustering._tables.columns import NumberColumn
 from tests.tables.reading import CLEAN, DAYS, MIXED, N, alone, each_library, encoded, floats, kinds
 
 AMOUNTS = CLEAN.spend - 500
@@ -51,7 +50,7 @@ DATES = {
 
 def read(values, reader=MIXED):
     table = reader.read(alone(values))
-    return table.schema.column(0), encoded(table)[:, 0], table.note
+    return table.schema.column(0), encoded(table)[:, 0], table.warning
 
 
 @pytest.mark.parametrize("write", NUMBERS.values(), ids=NUMBERS)
@@ -63,7 +62,7 @@ def test_numbers_are_read_however_they_are_written(write):
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_any_float_is_parsed_as_python_does(number):
-    assert parse(repr(number), Column()) == number
+    assert NumberColumn().parse(repr(number)) == number
 
 
 @pytest.mark.parametrize("date_format", DATES)
@@ -94,7 +93,7 @@ def test_one_word_for_a_gap_costs_one_cell(wrap, word):
     frame = CLEAN.assign(day=DAYS)
     is_last = np.broadcast_to(np.arange(N)[:, None] == N - 1, frame.shape)
     table = MIXED.read(wrap(frame.astype(str).mask(is_last, word)))
-    assert table.note == ""
+    assert table.warning == ""
     assert_array_equal(encoded(table), floats(frame.astype({"paid": float}).mask(is_last)))
 
 
@@ -117,7 +116,7 @@ def test_objects_that_dask_made_text_are_read_as_they_were():
 def test_other_words_among_numbers_are_gaps_and_are_named():
     column, found, note = read(AMOUNTS.astype(str).mask(CLEAN.visits < 20, "refused"))
     assert_array_equal(found, AMOUNTS.mask(CLEAN.visits < 20))
-    assert column.gap_words == ("refused",)
+    assert column.na_values == ("refused",)
     assert "'x' (such as 'refused')" in note
 
 

@@ -1,4 +1,4 @@
-"""From format 2 to format 3, for any estimator's schema."""
+"""Older formats of schemas and their columns."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from clustering._core.model import from_plain, to_plain
-from clustering._tables.schema import Overview
+from clustering._core.model import TAG
+from clustering._formatting import counted
 
 # A category with this many levels may have had any number of rows in the rarer ones.
 MAX_LEVELS_IN_2 = 128
 
 
 def schema_2_to_3(plain: dict[str, Any]) -> None:
-    """In format 2 no word was a gap. The defaults of the other new fields read as it did."""
+    """In format 2 no word meant "missing". The defaults of the other new fields read as it did."""
     schema = plain.get("_schema")
     if schema is None:
         return
@@ -24,15 +24,51 @@ def schema_2_to_3(plain: dict[str, Any]) -> None:
         for position, column in schema["special"].items()
     }
     plain["_schema"] = schema | {"gap_words": (), "special": special}
-    if "support_" in plain:
-        plain["_overview"] = to_plain(_overview(from_plain(plain["_schema"]), plain["support_"]))
+    if "support_" not in plain:
+        return
+    # Format 2 kept neither the shares of missing values nor which columns are redundant.
+    selected = dict.fromkeys(np.flatnonzero(plain["support_"]).tolist(), "selected")
+    kinds = {j: column["kind"] for j, column in special.items()}
+    n_levels = {j: len(column["levels"]) for j, column in special.items()}
+    plain["_overview"] = {
+        TAG: "overview",
+        "names": schema["names"],
+        "gap_shares": np.full(schema["n_columns"], np.nan),
+        "kinds": kinds,
+        "uses": selected | {j: kind for j, kind in kinds.items() if kind == "set aside"},
+        "remarks": {j: counted(n, "level") if n else "" for j, n in n_levels.items()},
+        "notes": (),
+    }
 
 
-def _overview(schema: Any, support: Any) -> Overview:
-    """Format 2 kept neither the gaps nor which columns restate others."""
-    n = schema.n_columns
-    return Overview.of(schema, support, restates=np.arange(n), gap_shares=np.full(n, np.nan))
+_SCALAR = ("is_parsed", "missing_codes", "ignores_strays")
+_LEVELS = ("levels", "ignores_case", "spellings", "unseen_share")
+# Format 3 had one class with the fields of every kind of column. These are each kind's own.
+COLUMN_FIELDS_IN_4 = {
+    "set_aside": ("reason",),
+    "number": (*_SCALAR, "decimal", "unit"),
+    "boolean": _SCALAR,
+    "duration": _SCALAR,
+    "date": (*_SCALAR, "date_format", "zone"),
+    "time": (*_SCALAR, "date_format", "cut"),
+    "ordered": _LEVELS,
+    "category": (*_LEVELS, "is_redacted"),
+    "dummy_category": ("levels", "sources"),
+    "tag": ("sources", "tag"),
+}
 
 
-RENAMED_IN_4: dict[str, dict[str, str]] = {}
-RESHAPED_IN_4: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+def _column_3_to_4(column: dict[str, Any]) -> dict[str, Any]:
+    kind = column["kind"].replace(" ", "_")
+    if column.get("sources"):
+        kind = "tag" if kind == "boolean" else "dummy_category"
+    own = ("name", "na_values", *COLUMN_FIELDS_IN_4[kind])
+    return {TAG: f"column.{kind}"} | {name: column[name] for name in own if name in column}
+
+
+RENAMED_IN_4 = {
+    "column": {"gap_words": "na_values", "is_forgotten": "is_redacted"},
+    "schema": {"gap_words": "na_values", "made": "derived"},
+    "overview": {"gap_shares": "missing_shares"},
+}
+RESHAPED_IN_4: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {"column": _column_3_to_4}

@@ -1,14 +1,21 @@
-"""What reading a table gives."""
+"""The table as read, and the checks of its values, its weights and the names of its columns.
+
+Each check raises an error that names the cause and the cure. Extreme values and weights also get
+a *unit*: a power of two to divide them by, which is exact, and keeps their squares in range.
+"""
 
 from __future__ import annotations
 
+import operator
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from narwhals import dependencies
 from scipy import sparse
 
 from clustering._core.blocks import RowBlocks
@@ -17,13 +24,13 @@ from clustering._core.rows import Rows
 from clustering._core.summaries import SAFE_EXPONENT, BoundingBox, rough_box, unit_for
 from clustering._core.types import Floats, Ints
 from clustering._formatting import column_title, counted, listed
-from clustering._tables.cells import as_level
-from clustering._tables.schema import Level, Schema
+from clustering._tables.cells import EMPTY, END_ROWS, NUMERIC_KINDS, TEXT, Cells, Level, as_level
+from clustering._tables.schema import Schema
 
 
 @dataclass(frozen=True)
 class Table:
-    """The caller's X, as checked float columns: one for each of its own, then the made ones."""
+    """The caller's X, as checked columns of floats: the input columns, then the derived ones."""
 
     rows: RowBlocks
     schema: Schema
@@ -31,116 +38,143 @@ class Table:
     dtype: np.dtype[Any]
     # The columns' names as the caller has them, if they have any.
     names: list[Any] | None
-    # What learning the schema has left in doubt.
-    note: str = ""
     # A power of two to divide the weights by.
     weight_unit: float = 1.0
-    first_survey: ValueRange | None = None
+    # The value range, if reading the table has measured it.
+    measured_range: ValueRange | None = None
+    # What inferring the schema has left in doubt.
+    warning: str = ""
     # The rows of units and of totals, whose weight is 0.
-    left_out: tuple[int, ...] = ()
+    summary_rows: tuple[int, ...] = ()
 
     @cached_property
-    def survey(self) -> ValueRange:
-        """The size of the values."""
-        return self.first_survey or self.rows.map_reduce(ValueRange.of)
+    def value_range(self) -> ValueRange:
+        return self.measured_range or self.rows.map_reduce(ValueRange.of)
 
     @cached_property
     def unit(self) -> float:
         """A power of two to divide the values by, so that their squares stay in range."""
-        return distance_unit(self.rows, self.survey)
+        return _distance_unit(self.rows, self.value_range)
 
-    def gap_shares(self) -> Floats:
-        """For each column, the share of gaps among the rows that have weight."""
-        if not self.survey.has_gaps:
+    def missing_shares(self) -> Floats:
+        """For each column, the share of missing values among the rows that have weight."""
+        if not self.value_range.has_missing:
             return np.zeros(self.rows.n_columns)
-        n_rows, *n_gaps = self.rows.map_reduce(_count_rows_and_gaps)
-        return np.array(n_gaps) / n_rows
+        n_rows, *n_missing = self.rows.map_reduce(_count_rows_and_missing)
+        return np.array(n_missing) / n_rows
+
+    gap_shares = missing_shares  # TEMP
+    survey = property(lambda self: self.value_range)  # TEMP
+    note = property(lambda self: self.warning)  # TEMP
+    left_out = property(lambda self: self.summary_rows)  # TEMP
 
 
-def _count_rows_and_gaps(block: Rows) -> Ints:
+def _count_rows_and_missing(block: Rows) -> Ints:
     has_weight = block.weights_of() > 0
     return np.r_[has_weight.sum(), np.isnan(block.X).sum(axis=0, where=has_weight[:, None])]
 
 
-# --- Checks of the values, and the unit that extreme ones call for.
+# --- Values ---
+
+ONLY_NUMBERS_CURE = (
+    "Use IHSK with its default method, which takes the table as it is. Or drop those columns, or "
+    "encode them first: make_pipeline(make_column_transformer((make_pipeline(SimpleImputer(), "
+    "StandardScaler()), make_column_selector(dtype_include='number')), (OneHotEncoder("
+    "handle_unknown='ignore', sparse_output=False), make_column_selector(dtype_exclude='number'))"
+    "), {user}())"
+)
+DASK_MADE_TEXT = (
+    "Dask makes text of decimals and other Python objects. If it did so here, convert them with "
+    "astype(float), or make the frame after dask.config.set({'dataframe.convert-string': False}). "
+)
+# So few distinct huge values are sentinels, such as 1e308 for "missing", and not measurements. The
+# number is a heuristic.
+MAX_SENTINELS = 8
 
 
-# So few distinct huge values are marks, not measurements.
-MAX_MARKS = 8
+def refuse_non_numbers(cells: Cells, names: Sequence[Any] | None, user: str, is_dask: bool) -> None:
+    """Refuse columns that are not numbers or booleans."""
+    others = [j for j in sorted(cells.source_types) if cells.kind(j) not in {*NUMERIC_KINDS, EMPTY}]
+    if others:
+        refuse_lost_header(names, cells)
+        titles = [f"{column_title(names, j)} ({cells.kind(j)})" for j in others]
+        cause = DASK_MADE_TEXT if is_dask and TEXT in map(cells.kind, others) else ""
+        cure = ONLY_NUMBERS_CURE.format(user=user)
+        raise ValueError(f"X has columns that are not numbers: {listed(titles)}. {cause}{cure}")
 
 
 @dataclass(frozen=True)
 class ValueRange:
-    """What one pass shows of the size of the values."""
+    """What one pass shows of the size of the values. Those of two blocks can be added."""
 
     # Around a few of the rows.
     box: BoundingBox
-    # The largest absolute value, gaps aside.
+    # The largest absolute value among those that are observed.
     magnitude: float
-    has_gaps: bool
+    has_missing: bool
 
     @classmethod
     def of(cls, block: Rows) -> ValueRange:
-        ends = [(part.max(initial=0), -part.min(initial=0)) for part in _parts(block)]
+        ends = [(part.max(initial=0), -part.min(initial=0)) for part in _stored_values(block)]
         magnitude = float(np.max(ends))
-        has_gaps = bool(np.isnan(magnitude))
-        if has_gaps:
-            largest = (np.fmax.reduce(np.abs(part), None, initial=0) for part in _parts(block))
-            magnitude = float(max(largest))
-        return cls(rough_box(block), magnitude, has_gaps)
+        has_missing = bool(np.isnan(magnitude))
+        if has_missing:
+            sizes = map(np.abs, _stored_values(block))
+            magnitude = float(max(np.fmax.reduce(part, None, initial=0) for part in sizes))
+        return cls(rough_box(block), magnitude, has_missing)
 
     def __add__(self, other: ValueRange) -> ValueRange:
         magnitude = max(self.magnitude, other.magnitude)
-        return ValueRange(self.box + other.box, magnitude, self.has_gaps or other.has_gaps)
+        return ValueRange(self.box + other.box, magnitude, self.has_missing or other.has_missing)
 
 
 @dataclass(frozen=True)
 class ValueCheck:
-    """What is allowed of a table's values, and the words to refuse them in."""
+    """Refuses infinity, and missing values where they are not allowed."""
 
     names: Sequence[Any] | None
     user: str
-    allows_gaps: bool
+    allows_missing: bool
 
-    def enforce(self, rows: RowBlocks, survey: ValueRange) -> None:
-        """Refuse infinity, and gaps where they are not allowed."""
-        if np.isinf(survey.magnitude) or (survey.has_gaps and not self.allows_gaps):
+    def enforce(self, rows: RowBlocks, value_range: ValueRange) -> None:
+        """Check rows whose value range is known."""
+        if np.isinf(value_range.magnitude) or (value_range.has_missing and not self.allows_missing):
             self._refuse(rows.map_reduce(_count_not_finite), rows.n_rows)
 
     def enforce_quickly(self, rows: RowBlocks) -> None:
-        """`enforce`, where no survey is wanted. A sum is finite only if every term is."""
-        if not np.isfinite(rows.map_reduce(_sum)):
+        """Check rows whose value range is not wanted. A sum is finite only if every term is."""
+        if not np.isfinite(rows.map_reduce(_checksum)):
             self.enforce(rows, rows.map_reduce(ValueRange.of))
 
-    def passed(self, block: Rows) -> Rows:
+    def checked(self, block: Rows) -> Rows:
         """The block, if it passes. For rows that are checked only when they are computed."""
-        if not np.isfinite(_sum(block)):
+        if not np.isfinite(_checksum(block)):
             self._refuse(_count_not_finite(block), n_rows=0)
         return block
 
     def _refuse(self, counts: Floats, n_rows: int) -> None:
-        n_gaps, n_infinite = counts.astype(int)
+        n_missing, n_infinite = counts.astype(int)
         if n_infinite.any():
             raise ValueError(
-                f"X has infinity in {self._columns(n_infinite)}. Drop those rows, or replace the "
-                "values with finite ones."
+                f"X has infinity in {self._list_columns(n_infinite)}. Drop those rows, or replace "
+                "the values with finite ones."
             )
-        if self.allows_gaps or not n_gaps.any():
+        if self.allows_missing or not n_missing.any():
             return
-        empty = np.flatnonzero(n_gaps == n_rows) if n_rows > 1 else np.empty(0, int)
-        if len(empty):
-            titles = listed([column_title(self.names, j) for j in empty.tolist()])
+        empty = [column_title(self.names, j) for j in np.flatnonzero(n_missing == n_rows).tolist()]
+        if empty and n_rows > 1:
             raise ValueError(
-                f"X has {counted(len(empty), 'empty column')}, with nothing but NaN: {titles}. "
-                "Drop such columns; a file whose lines end in a separator makes one."
+                f"X has {counted(len(empty), 'empty column')}, with nothing but NaN: "
+                f"{listed(empty)}. Drop such columns; a file whose lines end in a separator makes "
+                "one."
             )
         raise ValueError(
-            f"X has NaN in {self._columns(n_gaps)}. Missing and masked entries count as NaN. Use "
-            "IHSK with its default method, which takes them as unknown; or drop those rows; or "
-            f"fill them first: make_pipeline(SimpleImputer(), {self.user}())"
+            f"X has NaN in {self._list_columns(n_missing)}. Missing and masked entries count as "
+            "NaN. Use IHSK with its default method, which takes them as unknown; or drop those "
+            f"rows; or fill them first: make_pipeline(SimpleImputer(), {self.user}())"
         )
 
-    def _columns(self, counts: Any) -> str:
+    def _list_columns(self, counts: Any) -> str:
         titles = [
             f"{column_title(self.names, j)} ({counted(counts[j], 'row')})"
             for j in np.flatnonzero(counts).tolist()
@@ -148,14 +182,15 @@ class ValueCheck:
         return f"{counted(len(titles), 'column')}: {listed(titles)}"
 
 
-def _parts(block: Rows) -> list[Floats]:
+def _stored_values(block: Rows) -> list[Floats]:
     """All stored values, in pieces that stay in cache."""
     if sparse.issparse(block.X):
         return [block.X.data]
     return [block.X[tile] for tile in tiles(len(block), 4 * block.n_columns)]
 
 
-def _sum(block: Rows) -> float:
+def _checksum(block: Rows) -> float:
+    """A sum that is not finite if any value is not. It may also overflow."""
     values = block.X.data if sparse.issparse(block.X) else block.X
     with np.errstate(over="ignore", invalid="ignore"):
         # BLAS adds up squares twice as fast as NumPy does values, but would copy strided ones.
@@ -169,69 +204,64 @@ def _count_not_finite(block: Rows) -> Floats:
         if sparse.issparse(block.X):
             count += np.bincount(block.X.indices[test(block.X.data)], minlength=len(count))
         else:
-            count += sum(test(part).sum(axis=0) for part in _parts(block))
+            count += sum(test(part).sum(axis=0) for part in _stored_values(block))
     return counts
 
 
-@dataclass(frozen=True)
-class Extremes:
-    """The values on either side of a threshold: the range of the small, and the huge."""
-
-    small: BoundingBox
-    n_small: int
-    # Some of the distinct huge values: enough to know whether there are over MAX_MARKS.
-    huge: Floats
-    n_huge: int
-
-    @classmethod
-    def of(cls, block: Rows, threshold: float) -> Extremes:
-        first, *rest = (cls._of_values(part, threshold) for part in _parts(block))
-        return sum(rest, first)
-
-    @classmethod
-    def _of_values(cls, values: Floats, threshold: float) -> Extremes:
-        is_small = np.abs(values) < threshold
-        low = values.min(axis=0, where=is_small, initial=np.inf)
-        high = values.max(axis=0, where=is_small, initial=-np.inf)
-        huge = values[~is_small]
-        return cls(
-            BoundingBox(low, high), int(is_small.sum()), np.unique(huge)[: MAX_MARKS + 1], len(huge)
-        )
-
-    def __add__(self, other: Extremes) -> Extremes:
-        huge = np.union1d(self.huge, other.huge)[: MAX_MARKS + 1]
-        n_small, n_huge = self.n_small + other.n_small, self.n_huge + other.n_huge
-        return Extremes(self.small + other.small, n_small, huge, n_huge)
-
-
-def distance_unit(rows: RowBlocks, survey: ValueRange) -> float:
+def _distance_unit(rows: RowBlocks, value_range: ValueRange) -> float:
     """The unit to compute distances in. Refuses huge values beside which the others vanish."""
-    unit = unit_for(survey.box, survey.magnitude)
-    least_spread = unit * 2.0**-SAFE_EXPONENT
-    spread = survey.box.radius
+    unit, spread = unit_for(value_range.box, value_range.magnitude), value_range.box.radius
     if unit > 1:
-        # A huge value among the surveyed rows would pass for their spread.
-        extremes = rows.map_reduce(Extremes.of, unit)
-        are_strays = len(extremes.huge) <= MAX_MARKS or extremes.n_huge < extremes.n_small
-        if are_strays and extremes.small.radius > 0:
-            spread = extremes.small.radius
-    if 0 < spread < least_spread:
+        # A huge value among the few rows in the box would pass for their spread.
+        found = rows.map_reduce(_extremes, unit)
+        are_outliers = len(found.huge) <= MAX_SENTINELS or found.n_huge < found.n_small
+        if are_outliers and found.small.radius > 0:
+            spread = found.small.radius
+    if 0 < spread < unit * 2.0**-SAFE_EXPONENT:
         raise ValueError(
-            f"X has a value of size {survey.magnitude:.3g}, while others differ by about "
+            f"X has a value of size {value_range.magnitude:.3g}, while others differ by about "
             f"{spread:.3g}, and float64 cannot hold the squares of both. If it marks missing "
             "data, drop or impute those rows."
         )
     return unit
 
 
-# --- The rows' weights: their checks, and the unit that extreme ones call for.
+@dataclass(frozen=True)
+class Extremes:
+    """The values on either side of a threshold: the range of the small ones, and the huge ones."""
+
+    small: BoundingBox
+    n_small: int
+    # Some of the distinct huge values: enough to know whether there are over MAX_SENTINELS.
+    huge: Floats
+    n_huge: int
+
+    @classmethod
+    def of(cls, values: Floats, threshold: float) -> Extremes:
+        is_small = np.abs(values) < threshold
+        low = values.min(axis=0, where=is_small, initial=np.inf)
+        high = values.max(axis=0, where=is_small, initial=-np.inf)
+        huge = values[~is_small]
+        distinct = np.unique(huge)[: MAX_SENTINELS + 1]
+        return cls(BoundingBox(low, high), int(is_small.sum()), distinct, len(huge))
+
+    def __add__(self, other: Extremes) -> Extremes:
+        huge = np.union1d(self.huge, other.huge)[: MAX_SENTINELS + 1]
+        n_small, n_huge = self.n_small + other.n_small, self.n_huge + other.n_huge
+        return Extremes(self.small + other.small, n_small, huge, n_huge)
 
 
-# Weights within 2**±PLAIN_WEIGHT_EXPONENT are used as they are.
+def _extremes(block: Rows, threshold: float) -> Extremes:
+    return reduce(operator.add, (Extremes.of(part, threshold) for part in _stored_values(block)))
+
+
+# --- Weights ---
+
+# Weights whose largest is within 2**±64 are far from overflow and underflow, and need no unit.
 PLAIN_WEIGHT_EXPONENT = 64
 
 
-def weights_for(sample_weight: Any, n_rows: int) -> Floats | None:
+def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     """One float for each row, from weights in memory."""
     if sample_weight is None:
         return None
@@ -246,38 +276,41 @@ def weights_for(sample_weight: Any, n_rows: int) -> Floats | None:
     return np.ascontiguousarray(weights)
 
 
-def survey_weights(weights: Any) -> tuple[int, float]:
-    """The number of some weights that are not allowed, and the heaviest."""
+def summarize_weights(weights: Any) -> tuple[int, float]:
+    """Of one block's weights: how many are not allowed, and the largest."""
     weights = np.ma.filled(np.ma.asarray(weights, dtype=np.float64), np.nan)
     is_allowed = np.isfinite(weights) & (weights >= 0)
     return int(np.count_nonzero(~is_allowed)), float(weights.max(initial=0))
 
 
-def weight_unit(surveys: Sequence[tuple[int, float]]) -> float:
-    """The unit to compute with weights in. Refuses bad ones."""
-    n_bad = sum(count for count, _ in surveys)
-    if n_bad:
+weights_for = as_weights  # TEMP
+survey_weights = summarize_weights  # TEMP
+
+
+def weight_unit(summaries: Sequence[tuple[int, float]]) -> float:
+    """The unit to compute with weights in, from each block's summary. Refuses bad weights."""
+    if n_bad := sum(count for count, _ in summaries):
         raise ValueError(
             f"sample_weight has {n_bad} negative, NaN or infinite values. "
             "Weights must be finite and >= 0; a weight of 0 leaves a row out."
         )
-    heaviest = max(weight for _, weight in surveys)
-    if not heaviest:
+    largest = max(weight for _, weight in summaries)
+    if not largest:
         raise ValueError("Every sample_weight is zero. Give some row a positive weight.")
-    exponent = int(np.frexp(heaviest)[1]) - 1
+    exponent = int(np.frexp(largest)[1]) - 1
     return 2.0**exponent if abs(exponent) > PLAIN_WEIGHT_EXPONENT else 1.0
 
 
-def leaving_out(block: Rows, rows: Sequence[int]) -> Rows:
-    """The block, with a weight of 0 for these rows of the table."""
-    is_left_out = np.isin(block.start + np.arange(len(block)), rows)
-    return replace(block, weights=np.where(is_left_out, 0.0, block.weights_of()))
-
-
-# --- The names of a table's columns, and the columns that the caller has named.
-
+# --- The names of columns ---
 
 FROM_DTYPE = "from_dtype"
+
+
+def plain_names(names: Sequence[Any] | None) -> tuple[Level, ...] | None:
+    """Column names as builtins."""
+    if names is None:
+        return None
+    return tuple(str(name) if isinstance(name, str) else as_level(name) for name in names)
 
 
 def named_categories(value: Any, names: Sequence[Any] | None, n_columns: int) -> set[int] | None:
@@ -297,8 +330,7 @@ def named_categories(value: Any, names: Sequence[Any] | None, n_columns: int) ->
     if all(isinstance(item, int | np.integer) and 0 <= item < n_columns for item in items):
         return {int(item) for item in items}
     if all(isinstance(item, str) for item in items):
-        absent = [repr(str(item)) for item in items if item not in (names or ())]
-        if absent:
+        if absent := [repr(str(item)) for item in items if item not in (names or ())]:
             raise ValueError(
                 f"categorical_features names columns that X does not have: {listed(absent)}. "
                 "Give names of the frame's columns, or positions."
@@ -310,13 +342,6 @@ def named_categories(value: Any, names: Sequence[Any] | None, n_columns: int) ->
     )
 
 
-def plain_names(names: Sequence[Any] | None) -> tuple[Level, ...] | None:
-    """Column names as builtins."""
-    if names is None:
-        return None
-    return tuple(str(name) if isinstance(name, str) else as_level(name) for name in names)
-
-
 def refuse_other_order(names: list[Any] | None, schema: Schema) -> None:
     """scikit-learn compares only names that are text, so it lets years change places."""
     given, fitted = plain_names(names) or (), schema.names or ()
@@ -325,3 +350,73 @@ def refuse_other_order(names: list[Any] | None, schema: Schema) -> None:
             "X has the columns that fit saw, but in another order. Put them in the order "
             f"{listed([repr(name) for name in fitted])}."
         )
+
+
+# --- Signs that a file's header was lost, under a title or to a wrong separator ---
+
+# What pandas and polars call a column whose heading is blank, or repeats another's.
+MADE_UP_NAME = re.compile(r"|Unnamed: \d+|.*_duplicated_\d+|(?P<repeated>.+)\.\d+")
+# With this share of its columns headed from a row below, a table has lost its header (a heuristic).
+MIN_HEADLESS_SHARE = 1 / 4
+
+
+def refuse_lost_header(names: Sequence[Any] | None, cells: Cells) -> None:
+    """Refuse a table whose column names are not the ones that its file has."""
+    if names is None:
+        return
+    # With decimal commas, the last piece of a whole line is a number.
+    _refuse_whole_lines(names, ";\t|," if cells.kind(0) == TEXT else ";\t")
+    headings = [
+        heading
+        for position in range(1, len(names))  # A saved index has no name.
+        if cells.kind(position) == TEXT and _is_made_up(names[position], names)
+        if (heading := _heading_in(cells, position))
+    ]
+    if headings and len(headings) >= MIN_HEADLESS_SHARE * len(names):
+        raise ValueError(
+            f"X seems to have the names of its columns in a row, such as {listed(headings)}. If "
+            "the file has a title above its header, read it with skiprows. If it has a header of "
+            "two rows, read it with header=1. In polars, both take skip_rows."
+        )
+
+
+def refuse_columns_in_index(X: Any, names: Sequence[Any] | None) -> None:
+    """Under a title of one cell, pandas makes an index of all columns but the last."""
+    if names is None or len(names) != 1 or not dependencies.is_pandas_dataframe(X) or len(X) < 2:
+        return
+    _refuse_whole_lines(names, ";\t")
+    heading = X.iloc[0, 0]
+    has_headings = isinstance(X.index[0], str | tuple) and isinstance(heading, str)
+    if has_headings and not any(X.index.names) and (X.iloc[:, 0] == heading).sum() == 1:
+        raise ValueError(
+            f"X has one column, {names[0]!r}, and seems to have the others in its index. If that "
+            "is a title above the file's header, read the file with skiprows."
+        )
+
+
+def _refuse_whole_lines(names: Sequence[Any], separators: str) -> None:
+    first = str(names[0])
+    if hint := re.fullmatch(r"sep=(.?)", first):
+        raise ValueError(
+            f"X has a column named {first!r}, which is a hint for Excel and no header. Read the "
+            f"file with skiprows=1 and sep={hint[1] or ','!r}."
+        )
+    for separator in separators:
+        if len(names) == 1 and separator in first:
+            raise ValueError(
+                f"X has one column, {first!r}, which seems to hold whole lines of a file. Read "
+                f"the file with sep={separator!r}; or if that is a title, with skiprows."
+            )
+
+
+def _is_made_up(name: Any, names: Sequence[Any]) -> bool:
+    found = MADE_UP_NAME.fullmatch(str(name))
+    return found is not None and (found["repeated"] is None or found["repeated"] in names)
+
+
+def _heading_in(cells: Cells, position: int) -> str:
+    """A column's first value, if it stands near the top of a full column and never comes again."""
+    factor, n_rows = cells.factorize(position), len(cells.values)
+    counts = factor.counts()
+    first = next(filter(None, map(factor.at, range(min(END_ROWS, n_rows)))), None)
+    return repr(first) if 2 * counts.total() > n_rows and counts[first] == 1 else ""

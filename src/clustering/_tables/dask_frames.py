@@ -1,11 +1,17 @@
-"""Dask's arrays and frames, as lists of partitions. Importing this needs the `dask` extra."""
+"""Dask's arrays and frames, partition by partition. Importing this needs the `dask` extra.
+
+A collection is taken apart into a list of delayed partitions, each of which is read where it is
+computed. The hard part is the order of the rows: after a shuffle, Dask may give them in another
+order each time. So we plan each frame ourselves, in an order that repeats (*our order*), and refuse
+labels or weights that go by another.
+"""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 from uuid import uuid4
 
@@ -18,63 +24,153 @@ from narwhals.dependencies import get_pandas, is_dask_dataframe
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock
-from clustering._core.dask_blocks import DaskBlocks, chunks_of, stacked
-from clustering._core.types import Ints
+from clustering._core.dask_blocks import DaskBlocks, Partition, chunks_of, compute_each, stacked
+from clustering._core.types import Floats, Ints
+from clustering._tables.cells import Cells, TableSample, cells_of, is_frame
+from clustering._tables.checks import (
+    Table,
+    ValueCheck,
+    ValueRange,
+    as_weights,
+    summarize_weights,
+    weight_unit,
+)
+from clustering._tables.schema import Schema
 
 
-class InOurOrder(Array):
-    """A value for each row of a frame, in the order in which `partitions_of` gives the rows."""
+class DaskSource:
+    """A Dask array or frame that is to be read. `read.MemorySource` is its counterpart."""
 
-    @classmethod
-    def of(cls, array: Any) -> Any:
-        return cls(array.dask, array.name, array.chunks, array.dtype)
+    def __init__(
+        self, X: Any, names: list[Any] | None, user: str, encode: Callable[..., Floats]
+    ) -> None:
+        if getattr(X, "ndim", 1) != 2 or not X.shape[1] > 0:
+            raise ValueError(
+                "X must have 2 dimensions and a known number of columns. Reshape your data with "
+                "X.reshape(-1, 1) or X.to_frame() if it is one column, or call "
+                "X.compute_chunk_sizes()."
+            )
+        self.X, self.names, self.user, self.encode = X, names, user, encode
+        self.parts, self.lengths = _partitions(X)
+        self.n_columns = X.shape[1]
+
+    def sample(self, categories: Collection[int]) -> TableSample:
+        of_cells = partial(TableSample.of, categories=categories, n_parts=len(self.parts))
+        samples = compute_each(partial(_on_cells, of_cells, self.user), self.parts)
+        sample = TableSample.concatenate(samples)
+        self._refuse_if_empty(sample.n_rows)
+        return sample
+
+    def table(self, schema: Schema, sample_weight: Any, lazy: bool) -> Table:
+        """The encoded rows. With `lazy`, nothing is computed, and they are checked when it is."""
+        encode = partial(self.encode, schema=schema, is_dask=not _is_array(self.X))
+        convert = partial(_on_cells, encode, self.user)
+        # The types of the columns may be enough to refuse X, before anything is computed.
+        dtype = convert(empty_like(self.X)).dtype
+        parts = [Partition(part, size=n) for part, n in zip(self.parts, self.lengths, strict=True)]
+        if _is_array(self.X):
+            rows = DaskBlocks(parts, schema.n_encoded, convert)
+        else:  # With a new frame, which `X[name] = values` does not change.
+            rows = FrameBlocks(parts, schema.n_encoded, convert, frame=_with_own_columns(self.X))
+        check = ValueCheck(self.names, self.user, allows_missing=schema.is_mixed)
+        if lazy:
+            return Table(rows.map(check.checked), schema, dtype, self.names)
+
+        rows, ranges = rows.first_look(ValueRange.of)
+        self._refuse_if_empty(rows.n_rows)
+        value_range = reduce(operator.add, ranges)
+        check.enforce(rows, value_range)
+        unit = 1.0
+        if sample_weight is not None:
+            if is_dask_collection(sample_weight):
+                weights = rows.split(lazy_vector(sample_weight), "sample_weight")
+            else:
+                weights = rows.split(as_weights(sample_weight, rows.n_rows))
+            rows = rows.weighted(weights)
+            unit = weight_unit(compute_each(summarize_weights, weights))
+        rows = rows.cache(lambda block: block)  # So that later passes need not read and encode.
+        return Table(rows, schema, dtype, self.names, unit, value_range)
+
+    def _refuse_if_empty(self, n_rows: int) -> None:
+        if not n_rows:
+            raise ValueError(f"X has no rows, but {self.user} needs at least 1.")
 
 
-def is_array(collection: Any) -> bool:
+def _on_cells(function: Callable[[Cells], Any], user: str, part: Any) -> Any:
+    """`function` of a partition's cells."""
+    if not isinstance(part, np.ndarray) and not is_frame(part):
+        raise TypeError(
+            f"The chunks of X are {type(part).__name__} objects, but must be dense NumPy arrays. "
+            "Convert them with X.map_blocks, or pass a SciPy sparse matrix in memory to KMeans."
+        )
+    return function(cells_of(part, user))
+
+
+# --- Partitions, and the order of their rows ---
+
+
+def _is_array(collection: Any) -> bool:
     return hasattr(collection, "numblocks")
 
 
 def empty_like(collection: Any) -> Any:
     """An array or a pandas frame with no rows, and the columns of a Dask one."""
-    if is_array(collection):
+    if _is_array(collection):
         return np.empty((0, collection.shape[1]), collection.dtype)
     from dask.dataframe.dispatch import make_meta
 
     return make_meta(collection)
 
 
-def as_promised(collection: Any) -> Any:
-    """A frame whose partitions have just its columns, in their order; a series as it is.
-
-    Dask does not see to that: those of `(X - X.mean())[["a"]]` have all the columns of X.
-    """
-    if collection.ndim == 1:
-        return collection
-    names, meta = list(collection.columns), empty_like(collection)
-    return collection.map_partitions(operator.getitem, names, meta=meta, enforce_metadata=False)
-
-
-def partitions_of(collection: Any) -> tuple[list[Delayed], list[float]]:
+def _partitions(collection: Any) -> tuple[list[Delayed], list[float]]:
     """The parts of a collection, whole rows in each, and their lengths: NaN where unknown."""
-    if is_array(collection):
+    if _is_array(collection):
         whole_rows = collection.rechunk({1: -1}) if collection.ndim == 2 else collection
         return chunks_of(whole_rows), list(whole_rows.chunks[0])
     # Dask's other ways to shuffle leave a partition's rows in a new order each time.
     with config.set({"dataframe.shuffle.method": "tasks"}):
-        parts = _planned(as_promised(collection))
+        parts = _plan(collection)
     return parts, [np.nan] * len(parts)
 
 
-def _planned(frame: Any) -> list[Delayed]:
+def _plan(frame: Any) -> list[Delayed]:
+    """The partitions of a frame or a series, under Dask's present settings."""
     # Simplifying skips the columns that are not used. Optimizing would also merge small files,
     # but our results must line up with the partitions that the caller sees. Lowering once
     # settles the names of a shuffle on disk, which are random.
-    return frame.simplify().lower_completely().to_delayed(optimize_graph=False)
+    return _with_own_columns(frame).simplify().lower_completely().to_delayed(optimize_graph=False)
+
+
+def _with_own_columns(frame: Any) -> Any:
+    """A frame whose partitions have just its columns, in their order; a series as it is.
+
+    Dask does not see to that: those of `(X - X.mean())[["a"]]` have all the columns of X.
+    """
+    if frame.ndim == 1:
+        return frame
+    names, meta = list(frame.columns), empty_like(frame)
+    return frame.map_partitions(operator.getitem, names, meta=meta, enforce_metadata=False)
+
+
+def _measured_partitions(collection: Any) -> tuple[list[Delayed], list[int]]:
+    """`_partitions`, with a pass over the collection if that is the way to know the lengths."""
+    parts, lengths = _partitions(collection)
+    if np.isnan(lengths).any():
+        lengths = list(compute(*map(delayed(len), parts)))
+    return parts, [int(length) for length in lengths]
+
+
+class InOurOrder(Array):
+    """A value for each row of a frame, in the order in which `_partitions` gives the rows."""
+
+    @classmethod
+    def of(cls, array: Any) -> Any:
+        return cls(array.dask, array.name, array.chunks, array.dtype)
 
 
 def _is_in_our_order(values: Any) -> bool:
     """A series is, as we plan its shuffles ourselves. Another array has been planned already."""
-    is_series = is_dask_collection(values) and not is_array(values)
+    is_series = is_dask_collection(values) and not _is_array(values)
     return is_series or isinstance(values, InOurOrder)
 
 
@@ -82,7 +178,7 @@ def refuse_misaligned(values: Any, frame: Any) -> None:
     """Refuse values that go by the caller's order of rows, if a shuffle makes that not ours."""
     if _is_in_our_order(values):
         return
-    pairs = zip(partitions_of(frame)[0], _planned(as_promised(frame)), strict=True)
+    pairs = zip(_partitions(frame)[0], _plan(frame), strict=True)
     shuffled = [(ours, theirs) for ours, theirs in pairs if ours.key != theirs.key]
     if not all(compute(*(delayed(_are_equal)(*pair) for pair in shuffled))):
         raise ValueError(
@@ -96,14 +192,6 @@ def _are_equal(first: Any, second: Any) -> bool:
     return first.reset_index(drop=True).equals(second.reset_index(drop=True))
 
 
-def _measured_partitions(collection: Any) -> tuple[list[Delayed], list[int]]:
-    """`partitions_of`, with a pass over the collection if that is the way to know the lengths."""
-    parts, lengths = partitions_of(collection)
-    if np.isnan(lengths).any():
-        lengths = list(compute(*map(delayed(len), parts)))
-    return parts, [int(length) for length in lengths]
-
-
 def lazy_vector(values: Any) -> Any:
     """A Dask series or 1-D array, as an array whose chunks have known lengths."""
     if values.ndim != 1:
@@ -115,9 +203,9 @@ def lazy_vector(values: Any) -> Any:
     return InOurOrder.of(vector) if _is_in_our_order(values) else vector
 
 
-def gathered(values: Any) -> Any:
-    """A Dask series or array in memory, in the order in which we read rows."""
-    return np.concatenate(compute(*map(delayed(np.asarray), partitions_of(values)[0])))
+def gather(values: Any) -> Any:
+    """A Dask series or array in memory, in our order."""
+    return np.concatenate(compute(*map(delayed(np.asarray), _partitions(values)[0])))
 
 
 def take_lazy_rows(collection: Any, indices: Ints, take: Callable[[Any, Ints], Any]) -> Any:
@@ -129,25 +217,18 @@ def take_lazy_rows(collection: Any, indices: Ints, take: Callable[[Any, Ints], A
         delayed(take)(part, group - start)
         for part, group, start in zip(parts, groups, starts[:-1], strict=True)
     ]
-    if is_array(collection):
+    if _is_array(collection):
         shapes = [(len(group), *collection.shape[1:]) for group in groups]
         return stacked(taken, shapes, collection.dtype)
     import dask.dataframe as dd
 
-    # `from_delayed` would make text of objects, and refuse booleans with gaps.
-    whole = delayed(list)(taken)
-    keys = [part.key for part in taken]
+    # `from_delayed` would make text of objects, and refuse booleans with missing values.
+    graph, keys = dict(delayed(list)(taken).dask), [part.key for part in taken]
     unknown_divisions = (None,) * (len(keys) + 1)
-    return dd.from_graph(dict(whole.dask), empty_like(collection), unknown_divisions, keys, "taken")
+    return dd.from_graph(graph, empty_like(collection), unknown_divisions, keys, "taken")
 
 
-# --- Lazy results that `assign` takes, on any Dask frame. Importing this needs the `dask` extra.
-#
-# Dask lines an array up with a frame by position, and cannot once its optimizer has rewritten the
-# frame, as it does after arithmetic, a sort or a merge. A shuffle would even reorder the rows
-# between the two. But `assign` also takes a function of the frame. So our arrays can be called, and
-# then give a series that is computed from the very partitions that it joins.
-
+# --- Lazy results that `assign` takes, on any Dask frame ---
 
 # The name of our values while they sit among the caller's columns.
 VALUES = "__clustering_values"
@@ -172,14 +253,20 @@ class FrameBlocks(DaskBlocks):
         result = AssignableArray.of(values)
         of_rows = self.on_any_part(task, *arguments)
         if of_rows is None:
-            result.as_series = partial(_looked_up, self.frame, values)
+            result.as_series = partial(_series_by_hash, self.frame, values)
         else:
-            result.as_series = partial(_column, self.frame, of_rows, dtype)
+            result.as_series = partial(_map_to_series, self.frame, of_rows, dtype)
         return result
 
 
 class AssignableArray(InOurOrder):
-    """A lazy array with a value for each row of a frame."""
+    """A lazy array with a value for each row of a frame, which `frame.assign` takes.
+
+    Dask lines an array up with a frame by position, and cannot once its optimizer has rewritten the
+    frame, as it does after arithmetic, a sort or a merge. A shuffle would even reorder the rows
+    between the two. But `assign` also takes a function of the frame. So this array can be called,
+    and then gives a series that is computed from the very partitions that it joins.
+    """
 
     as_series: Callable[[], Any]
 
@@ -193,10 +280,10 @@ class AssignableArray(InOurOrder):
                 f"These values are for a frame of {series.npartitions} partitions, but this one "
                 f"has {target.npartitions}. Assign them first, and repartition afterward."
             )
-        return _column(target, _by_position, self.dtype, series)
+        return _map_to_series(target, lambda _, values: values.to_numpy(), self.dtype, series)
 
 
-def _column(frame: Any, function: Callable[..., Any], dtype: DTypeLike, *others: Any) -> Any:
+def _map_to_series(frame: Any, function: Callable[..., Any], dtype: DTypeLike, *others: Any) -> Any:
     """A series of `function` of each partition, and of those of some other series.
 
     It passes through a frame with all the columns. Otherwise Dask may shuffle once for us and again
@@ -223,31 +310,27 @@ class _AddValues:
         return self.token
 
 
-def _by_position(_: Any, values: Any) -> Any:
-    return values.to_numpy()
+def _series_by_hash(frame: Any, values: Any) -> Any:
+    """A series of values that hold only for the rows of a fit, as labels under size limits do.
 
-
-def _looked_up(frame: Any, values: Any) -> Any:
-    """Values that hold only for the rows of a fit, as labels under size limits do.
-
-    They are gathered, and put in whatever order a shuffle now leaves the rows.
+    They are gathered, and matched by the hash of each row to the order that a shuffle next leaves.
     """
-    values, *hashes = compute(values, *map(delayed(_hashes), partitions_of(frame)[0]))
+    values, *hashes = compute(values, *map(delayed(_row_hashes), _partitions(frame)[0]))
     by_hash = values[np.concatenate(hashes).argsort(kind="stable")]
 
-    own = _column(frame, _hashes, np.uint64).to_frame()
+    next_hashes = _map_to_series(frame, _row_hashes, np.uint64).to_frame()
     # Unlike `repartition`, a reduction leaves Dask sure that what follows lines up with the frame.
-    whole = own.reduction(_same, meta=empty_like(own), split_every=False)
-    in_order = _column(whole, partial(_in_order_of_rows, by_hash), values.dtype)
-    row_numbers = _column(frame, _ones, int).cumsum()
-    return _column(frame, _by_row_number, values.dtype, row_numbers, in_order)
+    whole = next_hashes.reduction(_identity, meta=empty_like(next_hashes), split_every=False)
+    in_order = _map_to_series(whole, partial(_in_order_of_rows, by_hash), values.dtype)
+    row_numbers = _map_to_series(frame, lambda part: np.ones(len(part), int), int).cumsum()
+    return _map_to_series(frame, _by_row_number, values.dtype, row_numbers, in_order)
 
 
-def _hashes(part: Any) -> Any:
+def _row_hashes(part: Any) -> Any:
     return get_pandas().util.hash_pandas_object(part, index=False).to_numpy()
 
 
-def _same(part: Any) -> Any:
+def _identity(part: Any) -> Any:
     return part
 
 
@@ -256,10 +339,6 @@ def _in_order_of_rows(by_hash: Any, hashes: Any) -> Any:
     in_order = np.empty_like(by_hash)
     in_order[hashes[VALUES].to_numpy().argsort(kind="stable")] = by_hash
     return in_order
-
-
-def _ones(part: Any) -> Any:
-    return np.ones(len(part), int)
 
 
 def _by_row_number(_: Any, row_numbers: Any, values: Any) -> Any:

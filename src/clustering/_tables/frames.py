@@ -1,4 +1,8 @@
-"""What can be asked of a table without reading its values."""
+"""What can be asked of a table without reading its values: its form, names, rows and columns.
+
+Each function takes any container: NumPy, SciPy's sparse matrices, pandas, polars, Arrow, xarray,
+Dask, or a list of rows. None of those libraries is imported for a table that is not its own.
+"""
 
 from __future__ import annotations
 
@@ -14,17 +18,13 @@ from scipy import sparse
 
 from clustering._core.types import Ints
 from clustering._formatting import listed
+from clustering._tables.cells import is_frame
 
 
 def is_lazy(X: object) -> bool:
     """Whether X is a Dask collection. If Dask was never imported, it is not."""
     dask = dependencies.get_dask()
     return dask is not None and not isinstance(X, np.ndarray) and dask.is_dask_collection(X)
-
-
-def is_frame(X: object) -> bool:
-    """Whether X is a frame in memory, of pandas, polars, Arrow or the like."""
-    return not isinstance(X, np.ndarray) and dependencies.is_into_dataframe(X)
 
 
 def in_usual_form(X: Any) -> Any:
@@ -43,10 +43,11 @@ def in_usual_form(X: Any) -> Any:
 
 
 def _is_xarray(X: Any) -> bool:
+    """If xarray was never imported, X is not its DataArray."""
     return isinstance(X, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
-def without_labels(X: Any) -> Any:
+def unwrap_xarray(X: Any) -> Any:
     """The array inside an xarray DataArray; anything else as it is."""
     return X.data if _is_xarray(X) else X
 
@@ -82,8 +83,7 @@ def column_names(X: Any) -> list[Any] | None:
     # narwhals refuses repeated names in its own words, so they are read without it.
     is_arrow = dependencies.is_pyarrow_table(header)
     names = list(header.column_names if is_arrow else header.columns)
-    repeated = [repr(name) for name, count in Counter(names).items() if count > 1]
-    if repeated:
+    if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
         raise ValueError(
             f"X has duplicate column names: {listed(repeated)}. Rename or drop the repeats."
         )
@@ -101,14 +101,8 @@ def as_sparse(X: Any, from_frame: bool) -> Any:
 
 def _leaves_out_zeros(dtype: Any) -> bool:
     """Whether a pandas type is sparse as a matrix is. By default it leaves out NaN instead."""
-    left_out = getattr(dtype, "fill_value", None)
-    return isinstance(left_out, Real | np.bool_) and bool(left_out == 0)
-
-
-def converts_whole(dtype: Any) -> bool:
-    """Whether NumPy has this narwhals type, so that a frame of such becomes an array at once."""
-    is_real = dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
-    return is_real and dtype not in (nw.Int128, nw.UInt128)
+    fill_value = getattr(dtype, "fill_value", None)
+    return isinstance(fill_value, Real | np.bool_) and bool(fill_value == 0)
 
 
 def as_vector(values: Any) -> Any:
@@ -116,19 +110,22 @@ def as_vector(values: Any) -> Any:
     if is_lazy(values):
         from clustering._tables.dask_frames import lazy_vector
 
-        return lazy_vector(without_labels(values))
+        return lazy_vector(unwrap_xarray(values))
     return values
 
 
-def beside_rows(values: Any, X: Any) -> Any:
-    """What the caller says of X's rows by position, in memory and in the order that we read X."""
+def aligned_with_rows(values: Any, X: Any) -> Any:
+    """Values that go with X's rows by position, in memory and in the order in which X is read."""
     if values is None or not (is_lazy(values) or is_lazy(X)):
         return values
-    from clustering._tables.dask_frames import gathered, refuse_misaligned
+    from clustering._tables.dask_frames import gather, refuse_misaligned
 
     if dependencies.is_dask_dataframe(X):
         refuse_misaligned(values, X)
-    return gathered(without_labels(values)) if is_lazy(values) else values
+    return gather(unwrap_xarray(values)) if is_lazy(values) else values
+
+
+beside_rows = aligned_with_rows  # TEMP
 
 
 def take_rows(X: Any, indices: Ints) -> Any:
@@ -144,13 +141,13 @@ def take_rows(X: Any, indices: Ints) -> Any:
         try:
             return nw.from_native(X, allow_series=True)[indices].to_native()
         except NotImplementedError:
-            return _take_by_column(X, indices)
+            return _take_arrow_rows(X, indices)
     if isinstance(X, list | tuple):
         return [X[i] for i in indices]
     return X.tocsr()[indices] if sparse.issparse(X) else np.asanyarray(X)[indices]
 
 
-def _take_by_column(X: Any, indices: Ints) -> Any:
+def _take_arrow_rows(X: Any, indices: Ints) -> Any:
     """Arrow cannot take rows of its views and run-length codes, even where pandas holds them."""
     pa, pd = dependencies.get_pyarrow(), dependencies.get_pandas()
     if isinstance(X, pa.ChunkedArray):

@@ -1,8 +1,14 @@
-"""The way in: from whatever the caller passed, through a schema, to checked blocks of rows."""
+"""The way in: from whatever the caller passed, through a schema, to checked blocks of rows.
+
+1. X becomes a *source*, in memory or on Dask, which can give a sample of itself and its rows.
+2. Unless a schema is given, one is inferred from the sample.
+3. The cells are encoded as floats through the schema, and the values and weights are checked.
+4. Summary rows, of units or totals, get a weight of 0.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,47 +21,56 @@ from clustering._core.blocks import ArrayBlocks
 from clustering._core.rows import Rows
 from clustering._core.types import Floats, Ints
 from clustering._formatting import warn_caller
-from clustering._tables.cells import FLOATS, Cells, TableSample, cells_of
+from clustering._tables.cells import (
+    FLOAT_DTYPES,
+    Cells,
+    TableSample,
+    cells_of,
+    is_frame,
+    is_numpy_number,
+)
 from clustering._tables.checks import (
     FROM_DTYPE,
     Table,
     ValueCheck,
     ValueRange,
-    leaving_out,
+    as_weights,
     named_categories,
     plain_names,
-    survey_weights,
+    refuse_columns_in_index,
+    refuse_non_numbers,
+    summarize_weights,
     weight_unit,
-    weights_for,
 )
-from clustering._tables.encode import encode, numbers_only, refuse_columns_in_index
+from clustering._tables.columns import BooleanColumn, NumberColumn
 from clustering._tables.frames import (
     as_sparse,
     column_names,
-    converts_whole,
     in_usual_form,
-    is_frame,
     is_lazy,
     take_columns,
+    unwrap_xarray,
 )
-from clustering._tables.infer import categories_of, find_margins, learn_schema, with_new_levels
-from clustering._tables.schema import Column, Kind, Schema
+from clustering._tables.infer import find_summary_rows, infer_schema
+from clustering._tables.infer_text import input_categories, with_new_levels
+from clustering._tables.schema import Schema
 
 
 @dataclass(frozen=True)
 class Reader:
-    """What one user of tables can take."""
+    """Reads tables for one estimator or function, and knows what that can take."""
 
     # Who is asking, for error messages.
     user: str
     takes_sparse: bool = False
-    # Whether a table may have gaps, and columns that are not numbers.
+    # Whether a table may have missing values, and columns that are not numbers.
     takes_mixed: bool = False
     categorical_features: Any = FROM_DTYPE
     # Whether to warn of cells that a schema does not know.
     warns: bool = True
-    # Whether a table that may have gaps has one for infinity, which is otherwise refused.
-    infinity_is_gap: bool = False
+    # Whether infinity counts as missing where that is allowed. Otherwise it is refused.
+    infinity_is_missing: bool = False
+    infinity_is_gap: bool = False  # TEMP
 
     def read(
         self,
@@ -66,40 +81,54 @@ class Reader:
         lazy: bool = False,
         new_levels: bool = False,
     ) -> Table:
-        """Read X through a schema, or learn one from it.
+        """Read X through a schema, or infer one from it.
 
         With `lazy`, the rows are only to be labeled: nothing on Dask is computed, and its values
         are checked when they are. With `new_levels`, the table's schema gains the levels of X that
-        the given one lacks or has forgotten, after its own.
+        the given one lacks or has redacted, after its own.
         """
         X = in_usual_form(X)
-        names = column_names(X)
-        matrix = as_sparse(X, self.takes_sparse)
-        source = self._on_dask(X, names) if is_lazy(X) else _InMemory(X, matrix, names, self)
-        note = ""
+        names, matrix = column_names(X), as_sparse(X, self.takes_sparse)
+        source: Any
+        if is_lazy(X):
+            from clustering._tables.dask_frames import DaskSource  # It imports Dask.
+
+            source = DaskSource(unwrap_xarray(X), names, self.user, self.encode)
+            sample_weight = unwrap_xarray(sample_weight)
+        else:
+            source = MemorySource(X, matrix, names, self)
+
+        warning = ""
         if schema is not None:
             self._refuse_other_width(source.n_columns, schema)
-            if new_levels and (schema.made or categories_of(schema)):
-                schema = with_new_levels(schema, source.census(categories_of(schema)))
+            if new_levels and ((categories := input_categories(schema)) or schema.derived):
+                schema = with_new_levels(schema, source.sample(list(categories)))
         elif self.takes_mixed and matrix is None:
             named = named_categories(self.categorical_features, names, source.n_columns)
-            schema, note = learn_schema(source.census(named or ()), names, named)
+            schema, warning = infer_schema(source.sample(named or ()), names, named)
         else:
             schema = Schema(source.n_columns, plain_names(names), self.takes_mixed)
 
-        left_out: tuple[int, ...] = ()
+        summary_rows: tuple[int, ...] = ()
         if not lazy and (schema.has_units_row or schema.has_totals_row):
-            census = source.census(())
-            units, totals = find_margins(census, schema)
-            left_out = tuple(census.rows[units + totals].tolist())
+            sample = source.sample(())
+            units, totals = find_summary_rows(sample, schema)
+            summary_rows = tuple(sample.rows[units + totals].tolist())
         table = source.table(schema, sample_weight, lazy)
-        rows = table.rows.map(leaving_out, left_out) if left_out else table.rows
-        return replace(table, rows=rows, note=note, left_out=left_out)
+        rows = table.rows.map(_with_zero_weight, summary_rows) if summary_rows else table.rows
+        return replace(table, rows=rows, warning=warning, summary_rows=summary_rows)
 
-    def _on_dask(self, X: Any, names: list[Any] | None) -> Any:
-        from clustering._tables.dask_read import OnDask  # It imports Dask.
-
-        return OnDask(X, names, self.user, self.encoded)
+    def encode(self, cells: Cells, schema: Schema, is_dask: bool = False) -> Floats:
+        """The floats of a table in memory, or of a partition."""
+        if not schema.is_mixed:
+            refuse_non_numbers(cells, schema.names, self.user, is_dask)
+            return cells.values
+        values = schema.encode(cells, self.warns)
+        if self.infinity_is_gap and (is_infinite := np.isinf(values)).any():  # TEMP
+            return np.where(is_infinite, np.nan, values)
+        if self.infinity_is_missing and (is_infinite := np.isinf(values)).any():
+            return np.where(is_infinite, np.nan, values)
+        return values
 
     def _refuse_other_width(self, n_columns: int, schema: Schema) -> None:
         if n_columns != schema.n_columns:
@@ -108,22 +137,19 @@ class Reader:
                 "features as input. Give the columns that fit saw."
             )
 
-    def encoded(self, cells: Cells, schema: Schema, is_dask: bool = False) -> Floats:
-        """The floats of a table in memory, or of a partition."""
-        if not schema.is_mixed:
-            return numbers_only(cells, schema.names, self.user, is_dask)
-        values = encode(cells, schema, self.warns)
-        if self.infinity_is_gap and (is_infinite := np.isinf(values)).any():
-            return np.where(is_infinite, np.nan, values)
-        return values
+
+def _with_zero_weight(block: Rows, rows: Sequence[int]) -> Rows:
+    """The block, with a weight of 0 for these rows of the table."""
+    is_left_out = np.isin(block.start + np.arange(len(block)), rows)
+    return replace(block, weights=np.where(is_left_out, 0.0, block.weights_of()))
 
 
-class _InMemory:
-    """An array, a frame or a sparse matrix in this process."""
+class MemorySource:
+    """An array, a frame or a sparse matrix in this process. `DaskSource` is its counterpart."""
 
     def __init__(self, X: Any, matrix: Any, names: list[Any] | None, reader: Reader) -> None:
         self.X, self.names, self.reader = X, names, reader
-        self.matrix: Any = None if matrix is None else _canonical(matrix, reader)
+        self.matrix: Any = None if matrix is None else _canonical_csr(matrix, reader)
         self.n_columns = (self.cells.values if matrix is None else matrix).shape[1]
 
     @cached_property
@@ -136,40 +162,42 @@ class _InMemory:
             check_array(cells.values, estimator=self.reader.user)  # It refuses in its own words.
         return cells
 
-    def census(self, categories: Collection[int]) -> TableSample:
+    def sample(self, categories: Collection[int]) -> TableSample:
         return TableSample.of(self.cells, categories)
 
     def table(self, schema: Schema, sample_weight: Any, lazy: bool) -> Table:
+        """The encoded and checked rows. With `lazy`, their value range is not measured."""
         stays_sparse = self.matrix is not None and not schema.readings
-        values = self.matrix if stays_sparse else self.reader.encoded(self.cells, schema)
-        weights = weights_for(sample_weight, values.shape[0])
-        unit = 1.0 if weights is None else weight_unit([survey_weights(weights)])
+        values = self.matrix if stays_sparse else self.reader.encode(self.cells, schema)
+        weights = as_weights(sample_weight, values.shape[0])
+        unit = 1.0 if weights is None else weight_unit([summarize_weights(weights)])
         rows = ArrayBlocks.of(values, weights)
-        check = ValueCheck(self.names, self.reader.user, allows_gaps=schema.is_mixed)
-        survey = None
+        check = ValueCheck(self.names, self.reader.user, allows_missing=schema.is_mixed)
+        measured = None
         if lazy:
             check.enforce_quickly(rows)
         else:
-            survey = rows.map_reduce(ValueRange.of)
-            check.enforce(rows, survey)
-        return Table(rows, schema, values.dtype, self.names, weight_unit=unit, first_survey=survey)
+            measured = rows.map_reduce(ValueRange.of)
+            check.enforce(rows, measured)
+        return Table(rows, schema, values.dtype, self.names, unit, measured)
 
 
-def _canonical(matrix: Any, reader: Reader) -> Any:
+def _canonical_csr(matrix: Any, reader: Reader) -> Any:
     """A sparse matrix as CSR, with each entry stored once."""
+    user = reader.user
     if not reader.takes_sparse:
         raise TypeError(
-            f"{reader.user} does not take sparse input. Pass X.toarray(), reduce X with "
+            f"{user} does not take sparse input. Pass X.toarray(), reduce X with "
             "sklearn.decomposition.TruncatedSVD, or use KMeans."
         )
-    X = check_array(matrix, "csr", dtype=FLOATS, ensure_all_finite=False, estimator=reader.user)
+    X = check_array(matrix, "csr", dtype=FLOAT_DTYPES, ensure_all_finite=False, estimator=user)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X
 
 
-# --- Some of the caller's columns, handed back as scikit-learn's selectors do.
+# --- The way out: some input columns, handed back as scikit-learn's selectors do ---
 
 
 def selected_columns(X: Any, table: Table, positions: Ints, library: str) -> Any:
@@ -177,44 +205,33 @@ def selected_columns(X: Any, table: Table, positions: Ints, library: str) -> Any
     if not len(positions) and not is_lazy(X):
         warn_caller("No features were selected, as no column varies.")
         return np.empty((table.rows.n_rows, 0), table.dtype)
-    are_numbers = all(_is_read_as_it_is(table.schema.column(j)) for j in positions)
+    # Whether the encoded floats are the caller's own numbers.
+    are_numbers = all(
+        isinstance(column, NumberColumn | BooleanColumn)
+        and not (column.is_parsed or column.missing_codes)
+        for column in map(table.schema.column, positions)
+    )
 
     def as_floats() -> Any:
-        return table.rows.map_concat(_floats, positions, dtype=table.dtype, width=len(positions))
+        return table.rows.map_concat(_columns, positions, dtype=table.dtype, width=len(positions))
 
     if is_lazy(X):
         return as_floats() if are_numbers else take_columns(X, positions)
     columns = take_columns(X, positions)
-    if is_frame(columns) and library != "default":
-        frame = nw.from_native(columns, eager_only=True)
+    frame: Any = nw.from_native(columns, eager_only=True) if is_frame(columns) else None
+    if frame is not None and library != "default":
         return frame.to_pandas() if library == "pandas" else frame.to_polars()
-    if _is_plain(columns):  # Integers stay integers.
-        return np.asarray(columns)
-    if are_numbers:  # Decimals, objects and gaps become floats.
+    has_numpy_types = frame is None or all(map(is_numpy_number, set(frame.schema.dtypes())))
+    is_convertible = has_numpy_types and not np.ma.isMaskedArray(columns)
+    if is_convertible and (array := np.asarray(columns)).dtype.kind in "biuf":
+        return array  # Integers stay integers.
+    if are_numbers:  # Decimals, objects and missing values become floats.
         return as_floats()
-    return _as_objects(columns) if is_frame(columns) else np.asanyarray(columns)
+    if frame is None:
+        return np.asanyarray(columns)
+    # Column by column, so that a list stays one cell.
+    return np.column_stack([np.fromiter(each.to_list(), object) for each in frame.iter_columns()])
 
 
-def _is_read_as_it_is(column: Column) -> bool:
-    """Whether a column's floats are the caller's own numbers."""
-    is_number = column.kind in (Kind.NUMBER, Kind.BOOLEAN)
-    return is_number and not column.is_parsed and not column.missing_codes
-
-
-def _is_plain(X: Any) -> bool:
-    """Whether `np.asarray` makes numbers of an array or a frame, and loses no gap."""
-    if is_frame(X):
-        dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
-        if not all(map(converts_whole, set(dtypes))):
-            return False
-    return not np.ma.isMaskedArray(X) and np.asarray(X).dtype.kind in "biuf"
-
-
-def _as_objects(frame: Any) -> Any:
-    """A frame as an array of Python objects. A list stays one cell."""
-    columns: Any = nw.from_native(frame, eager_only=True).iter_columns()
-    return np.column_stack([np.fromiter(series.to_list(), object) for series in columns])
-
-
-def _floats(block: Rows, positions: Ints) -> Floats:
+def _columns(block: Rows, positions: Ints) -> Floats:
     return block.X[:, positions]

@@ -1,0 +1,306 @@
+"""What a column of text holds: numbers or dates in some notation, levels, or tags.
+
+These are the tests behind the rules of `infer`. They see the distinct values of a column, and how
+many rows have each. Their thresholds are heuristics, unless a comment says otherwise.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, product
+
+from clustering._tables.cells import LISTS, Cells, Level, TableSample, ValueCounts
+from clustering._tables.columns import (
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    ScalarColumn,
+    TagColumn,
+    TimeColumn,
+    level_key,
+)
+from clustering._tables.schema import Schema
+from clustering._tables.text import (
+    MAX_STRAY_SHARE,
+    MAX_STRAY_WORDS,
+    NUMBER_PATTERNS,
+    parse_date,
+    unit_of,
+    zone_of,
+)
+
+# A column with no more distinct values than this may well be a category, whatever they look like.
+FEW_VALUES = 12
+
+# --- The notation of numbers, dates and times ---
+
+# To save time, a notation is tried on a whole column only if it reads one of about so many values.
+N_EXAMPLES = 5
+# A float64 is sure to hold this many decimal digits, and no more.
+MAX_DIGITS = 15
+
+DAY_FORMATS = (
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d"),
+    *("%d.%m.%Y", "%d.%m.%y", "%Y-%m", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %Y", "%B %Y"),
+)
+CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
+# The first spares other text the many formats. The second is strict enough to warn by.
+LIKE_A_DATE = re.compile(r"\d:\d\d|\d[-/.]\d\d?[-/.]\d\d|[a-zA-Z][ -].*\d\d$|^\d{4}-\d\d")
+SURELY_A_DATE = re.compile(r"(^|\s)\d\d?:\d\d|^(\d\d?|\d{4})([-/.])\d\d?\3(\d\d?|\d{4})($|[\sT])")
+
+MIXED_NOTATION = (
+    "Text was not read as numbers or dates in {}, as it is not all written in one way that can be "
+    "parsed. Convert it, as with pandas.to_numeric or pandas.to_datetime. If it is codes, name the "
+    "column in categorical_features."
+)
+DAY_OR_MONTH = (
+    "Text was not read as dates in {}, as either the day or the month could come first. Convert "
+    "it, as with pandas.to_datetime and its dayfirst or format."
+)
+DECIMAL_OR_THOUSANDS = (
+    "Numbers could be read in two ways in {}. A comma was taken to set thousands apart, and a "
+    "point for the decimal mark. If not, read the file with decimal=',' and thousands='.'."
+)
+
+
+def infer_notation(counts: Counter[Level]) -> tuple[ScalarColumn | None, str]:
+    """The column that parses the most values, if it parses enough; and any doubt, as a message.
+
+    The most common of the strays, which it cannot parse, become its `na_values`.
+    """
+    if _are_codes([value for value in map(str, counts) if value.isdecimal()]):
+        return None, ""
+    attempts = [(column, parse_each(counts, column)) for column in _candidates(counts)]
+    most = max((len(floats) for _, floats in attempts), default=0)
+    best = [(column, floats) for column, floats in attempts if len(floats) == most]
+    if not most or not _has_few_strays(counts, parsed=best[0][1]):
+        return None, MIXED_NOTATION if _look_like_scalars(counts) else ""
+
+    column, floats = best[0]
+    strays = [str(value) for value, _ in counts.most_common() if value not in floats]
+    column = replace(column, is_parsed=True, na_values=tuple(strays[:MAX_STRAY_WORDS]))
+    if all(other == floats for _, other in best):
+        return column, ""
+    if isinstance(column, NumberColumn):
+        # Where dollars and pounds are spent, the decimal mark is a point.
+        return column, "" if column.unit in ("$", "£") else DECIMAL_OR_THOUSANDS
+    return None, DAY_OR_MONTH
+
+
+def parse_each(values: Iterable[Level], column: ScalarColumn) -> dict[Level, float]:
+    """The float of each value that the column can parse."""
+    floats = {}
+    for value in values:
+        with suppress(ValueError):
+            floats[value] = column.parse(value)
+    return floats
+
+
+def _are_codes(digits: list[str]) -> bool:
+    """Whether strings of digits are padded with zeros to one length, or too long for amounts."""
+    lengths = Counter(map(len, digits))
+    padded = [len(text) for text in digits if text.startswith("0") and text != "0"]
+    is_padded = any(2 * lengths[length] > len(digits) for length in padded)
+    return is_padded or max(lengths, default=0) > MAX_DIGITS
+
+
+def _candidates(values: Iterable[Level]) -> Iterator[ScalarColumn]:
+    """A column for each notation that the values could be in, the likelier first."""
+    texts = list(map(str, values))
+    if any(text.casefold() in ("true", "false") for text in texts):
+        yield BooleanColumn()
+        return
+    with_digits = [text for text in texts if re.search(r"\d", text)]
+    examples = with_digits[:: 1 + len(with_digits) // N_EXAMPLES]
+    for decimal, pattern in NUMBER_PATTERNS.items():
+        if any(map(pattern.fullmatch, examples)):
+            units = Counter(map(unit_of, filter(None, map(pattern.fullmatch, texts))))
+            for unit, _ in units.most_common(2):  # The most common may be none.
+                yield NumberColumn(decimal, unit)
+    if dates := list(filter(LIKE_A_DATE.search, examples)):
+        yield from (column for column in _date_candidates(dates) if parse_each(dates, column))
+
+
+def _date_candidates(examples: list[str]) -> Iterator[ScalarColumn]:
+    """Dates by ISO 8601, then times of day, then dates in every other format."""
+    zones = set()
+    for text in examples:
+        with suppress(ValueError):
+            zones.add(zone_of(parse_date(text, "")))
+    yield from (DateColumn(zone=zone) for zone in sorted(zones))
+    yield from map(TimeColumn, ("", *CLOCK_FORMATS))
+    has_clock = any(":" in text for text in examples)
+    for day, clock in product(DAY_FORMATS, CLOCK_FORMATS if has_clock else [""]):
+        yield DateColumn(f"{day} {clock}".strip(), zone="")
+
+
+def _has_few_strays(counts: Counter[Level], parsed: Collection[Level]) -> bool:
+    """Whether the values that cannot be parsed are few enough to count as missing."""
+    strays = [count for value, count in counts.items() if value not in parsed]
+    if len(parsed) <= FEW_VALUES and max(strays, default=0) > 1:
+        return False  # As "1", "2", "3" and "4 or more", it is a category.
+    are_few_words = len(strays) <= MAX_STRAY_WORDS and len(parsed) > 2 * len(strays)
+    return are_few_words or sum(strays) <= MAX_STRAY_SHARE * counts.total()
+
+
+def _look_like_scalars(values: Iterable[Level]) -> bool:
+    """Whether there are many values, and most of them look like numbers or like dates."""
+    tests = [SURELY_A_DATE.search, *(pattern.fullmatch for pattern in NUMBER_PATTERNS.values())]
+    some = [str(value) for value in islice(values, 10 * FEW_VALUES)]
+    n_alike = sum(any(test(text) for test in tests) for text in some)
+    return len(some) > FEW_VALUES and 2 * n_alike > len(some)
+
+
+# --- The levels of a category ---
+
+# A resource limit: a category keeps this many of its most frequent levels. The others share a code.
+MAX_LEVELS = 1_024
+# Labels are an ID or free text when there are more distinct ones than this share of the rows.
+MAX_DISTINCT_SHARE = 0.5
+# Yes and no, true and false, male and female, or unknown: in any letter case, these are no grades.
+INITIALS = set("yntfmu")
+
+
+def find_na_values(values: Collection[Level], na_values: Collection[str]) -> set[Level]:
+    """The values that mean "missing", and are not one of a family of levels that look like them."""
+    found = {value for value in values if str(value).casefold() in na_values}
+    if found:
+        others = [str(value) for value in values if value not in found]
+        pairs = [text for text in others if len(text) == 2 and text.casefold() != "no"]
+        if any(text.isalpha() and text.isupper() for text in pairs):
+            found.discard("NA")  # Namibia, or North America.
+        if any(text.isalpha() and text.istitle() for text in pairs):
+            found.discard("Na")  # Sodium.
+        if "+" in others:
+            found -= {"-", "--", "–"}
+    return found
+
+
+def is_identifier(counts: ValueCounts) -> bool:
+    """Whether labels are too varied to be levels, as IDs and free text are."""
+    n_distinct = len(set(map(level_key, counts.of_value))) + counts.n_rare
+    return n_distinct > max(FEW_VALUES, MAX_DISTINCT_SHARE * counts.n_observed)
+
+
+def case_may_matter(values: Iterable[Level]) -> bool:
+    """Whether capitals alone set some levels apart, and all are like grades or like genotypes."""
+    n_spellings = Counter(str(value).casefold() for value in values)
+    shared = [key for key, count in n_spellings.items() if count > 1]
+    are_letters = all(re.fullmatch(r"([a-z])\1?[-+\d]*", key) for key in shared)
+    return bool(shared) and are_letters and not n_spellings.keys() <= INITIALS
+
+
+def with_levels(
+    column: CategoryColumn, counts: ValueCounts, na_values: Collection[Level] = ()
+) -> CategoryColumn:
+    """The category with the levels that it lacks, after its own. `na_values` become no levels."""
+    code_of = column.codes_by_key()
+    by_key: dict[str, Counter[Level]] = defaultdict(Counter)
+    # Ties go by the text, so that the order of the rows cannot change a code.
+    for value in sorted(counts.of_value, key=str):
+        key = level_key(value, column.ignores_case)
+        if value not in na_values or key in code_of:
+            by_key[key][value] = counts.of_value[value]
+
+    sizes = {key: found.total() for key, found in by_key.items()}
+    new = sorted(by_key.keys() - code_of.keys(), key=lambda key: (-sizes[key], key))
+    room = MAX_LEVELS - len(code_of)
+    is_pooled = len(new) > room
+    if is_pooled:  # Of the levels that tie for the last place, none has the better claim.
+        new = [key for key in new if sizes[key] > sizes[new[room]]]
+    code_of |= {key: code for code, key in enumerate(new, len(column.levels))}
+    levels = column.levels + tuple(by_key[key].most_common(1)[0][0] for key in new)
+    spellings = {
+        str(value): code
+        for key, code in code_of.items()
+        for value in by_key.get(key, ())
+        if str(value) != str(levels[code])
+    }
+    # The Good-Turing estimate: unseen levels are as likely as those that were seen just once.
+    n_singletons = sum(size == 1 for size in sizes.values())
+    return replace(
+        column,
+        levels=levels,
+        spellings=column.spellings | spellings,
+        unseen_share=1.0 if is_pooled else n_singletons / max(counts.n_observed, 1),
+        is_redacted=False,
+    )
+
+
+# --- The tags in a column of lists ---
+
+# A tag is common if this many rows have it, and this share of them.
+MIN_TAG_ROWS, MIN_TAG_SHARE = 3, 0.01
+# A resource limit, as each tag costs a column.
+MAX_TAGS = 128
+# As Python and NumPy print a list of text.
+PRINTED_LIST = re.compile(r"[\[{]['\"][^:]*['\"][]}]$")
+
+
+def are_delimited(values: Collection[Level]) -> bool:
+    """Whether text is lists of tags, as "jazz;soul" is, and "Paris, France" is not."""
+    if any(PRINTED_LIST.match(str(value)) for value in values):
+        return True
+    if len(values) <= FEW_VALUES:
+        return False
+    lists = [re.split(r"\s*[;,|]\s*", str(value).strip("[]")) for value in values]
+    first = {pieces[0] for pieces in lists}
+    later = {piece for pieces in lists for piece in pieces[1:]}
+    return len(first | later) < len(values) and 2 * len(first & later) > len(first)
+
+
+def tag_columns(cells: Cells, position: int, schema: Schema) -> list[TagColumn]:
+    """If a column holds lists, one for each common tag, by falling frequency."""
+    if cells.kind(position) != LISTS:
+        return []
+    lists = cells.factorize(position).counts()
+    counts: Counter[Level] = Counter()
+    for tags, count in lists.items():
+        counts.update(dict.fromkeys(tags, count))
+    n_rows: Counter[str] = Counter()
+    for tag, count in counts.items():
+        n_rows[level_key(tag)] += count
+    ranked = with_levels(CategoryColumn(ignores_case=True), ValueCounts.of(counts)).levels
+    min_rows, name = max(MIN_TAG_ROWS, MIN_TAG_SHARE * lists.total()), schema.column(position).name
+    common = [tag for tag in ranked[:MAX_TAGS] if n_rows[level_key(tag)] >= min_rows]
+    return [TagColumn(name=f"{name}: {tag}", sources=(position,), tag=tag) for tag in common]
+
+
+# --- The levels and tags that a schema lacks, from a later table ---
+
+
+def input_categories(schema: Schema) -> dict[int, CategoryColumn]:
+    """The input columns that are categories, by position."""
+    return {j: column for j, column in schema.special.items() if isinstance(column, CategoryColumn)}
+
+
+def with_new_levels(schema: Schema, sample: TableSample) -> Schema:
+    """The schema with the sample's other levels after its own, and tags for its redacted ones.
+
+    The rest of the schema stays as it is.
+    """
+    changed: dict[int, Column] = {}
+    for position, column in input_categories(schema).items():
+        counts = sample.counts[position]
+        na_values = find_na_values([*counts.of_value, *column.levels], schema.na_values)
+        na_values |= counts.of_value.keys() & column.na_values
+        changed[position] = with_levels(column, counts, na_values)
+
+    kept, vacancies = set(), defaultdict(list)
+    for position, derived in enumerate(schema.derived, schema.n_columns):
+        if derived.tag is not None:
+            kept.add((derived.sources[0], level_key(derived.tag)))
+        elif isinstance(derived, TagColumn):
+            vacancies[derived.sources[0]].append(position)
+    for source, positions in vacancies.items():
+        found = tag_columns(sample.cells, source, schema)
+        new = [column for column in found if (source, level_key(str(column.tag))) not in kept]
+        changed.update(zip(positions, new, strict=False))
+    return schema.with_columns(changed)
