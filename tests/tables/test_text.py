@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from clustering._tables.read import Reader
 from clustering._tables.columns import NumberColumn
+from clustering._tables.read import Reader
 from tests.tables.reading import CLEAN, DAYS, MIXED, N, alone, each_library, encoded, floats, kinds
 
 AMOUNTS = CLEAN.spend - 500

@@ -477,7 +477,7 @@ class LevelColumn(Column):
     # Whether values are matched to levels by `level_key`. Outer spaces never count.
     ignores_case: bool = False
     # The code of each other spelling that `fit` saw.
-    spellings: dict[str, int] = field(default_factory=dict)
+    spellings: dict[str, int] = field(default_factory=dict, kw_only=True)
     # The share of new rows that may well have none of the levels; 1 if rare ones were left out.
     unseen_share: float = 0.0
 

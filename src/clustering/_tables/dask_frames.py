@@ -280,7 +280,11 @@ class AssignableArray(InOurOrder):
                 f"These values are for a frame of {series.npartitions} partitions, but this one "
                 f"has {target.npartitions}. Assign them first, and repartition afterward."
             )
-        return _map_to_series(target, lambda _, values: values.to_numpy(), self.dtype, series)
+        return _map_to_series(target, _by_position, self.dtype, series)
+
+
+def _by_position(_: Any, values: Any) -> Any:
+    return values.to_numpy()
 
 
 def _map_to_series(frame: Any, function: Callable[..., Any], dtype: DTypeLike, *others: Any) -> Any:
@@ -322,7 +326,7 @@ def _series_by_hash(frame: Any, values: Any) -> Any:
     # Unlike `repartition`, a reduction leaves Dask sure that what follows lines up with the frame.
     whole = next_hashes.reduction(_identity, meta=empty_like(next_hashes), split_every=False)
     in_order = _map_to_series(whole, partial(_in_order_of_rows, by_hash), values.dtype)
-    row_numbers = _map_to_series(frame, lambda part: np.ones(len(part), int), int).cumsum()
+    row_numbers = _map_to_series(frame, _ones, int).cumsum()
     return _map_to_series(frame, _by_row_number, values.dtype, row_numbers, in_order)
 
 
@@ -339,6 +343,10 @@ def _in_order_of_rows(by_hash: Any, hashes: Any) -> Any:
     in_order = np.empty_like(by_hash)
     in_order[hashes[VALUES].to_numpy().argsort(kind="stable")] = by_hash
     return in_order
+
+
+def _ones(part: Any) -> Any:
+    return np.ones(len(part), int)
 
 
 def _by_row_number(_: Any, row_numbers: Any, values: Any) -> Any:
