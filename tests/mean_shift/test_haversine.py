@@ -10,8 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import haversine_distances
 
 from clustering import MeanShift
-from clustering._mean_shift.kernels import EARTH_RADIUS, degrees_of, points_of
-from clustering._mean_shift.textbook import pulls
+from clustering._mean_shift.haversine import EARTH_RADIUS, degrees_to_points, points_to_degrees
+from clustering._mean_shift.textbook import kernel_weights
 from tests.support import assert_same_partition
 
 TOWNS = np.array([[90, 0], [-90, 0], [10, 180], [48, 2], [48, 12]])
@@ -32,7 +32,9 @@ def kilometers(a, b):
 
 
 LABELS = np.arange(5).repeat(80)
-X = degrees_of(points_of(TOWNS)[LABELS] + np.random.default_rng(0).normal(0, 50, (400, 3)))
+X = points_to_degrees(
+    degrees_to_points(TOWNS)[LABELS] + np.random.default_rng(0).normal(0, 50, (400, 3))
+)
 
 
 def on_earth(**settings):
@@ -50,20 +52,20 @@ def test_towns_at_the_poles_and_on_the_date_line_are_found(settings):
 
 
 def test_turning_the_globe_changes_nothing():
-    turned = degrees_of(Rotation.from_rotvec([1, 2, 3]).apply(points_of(X)))
+    turned = points_to_degrees(Rotation.from_rotvec([1, 2, 3]).apply(degrees_to_points(X)))
     plain, other = on_earth().fit(X), on_earth().fit(turned)
     assert_same_partition(other.labels_, plain.labels_)
     assert other.bandwidth_ == pytest.approx(plain.bandwidth_)
 
 
 @pytest.mark.parametrize(("kernel", "h"), [("flat", 6000), ("weighted", 9000), ("gaussian", 3000)])
-def test_a_seed_is_pulled_by_great_circle_distance(kernel, h):
+def test_a_seed_weighs_rows_by_great_circle_distance(kernel, h):
     rng = np.random.default_rng(0)
     places = np.c_[rng.uniform(0, 80, 300), rng.uniform(100, 260, 300)]
     seed = start = np.array([[20.0, 130.0]])
     for _ in range(300):
-        window = pulls(kilometers(seed, places), kernel, h)
-        before, seed = seed, degrees_of(window @ points_of(places))
+        window = kernel_weights(kilometers(seed, places), kernel, h)
+        before, seed = seed, points_to_degrees(window @ degrees_to_points(places))
         if kilometers(before, seed) < h / 1000:
             break
     model = on_earth(bandwidth=h, kernel=kernel, seeds=start).fit(places)

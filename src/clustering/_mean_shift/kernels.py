@@ -1,235 +1,248 @@
-"""How hard a row pulls a seed from each distance. No pull ever rises with distance."""
+"""The fixed kernels, and their sums over the rows.
+
+A kernel K(r) is the weight that a row at distance r has in a seed's window, and the bandwidth h
+sets its scale. One step of mean shift needs, for each seed x, the sums
+
+    Σᵢ wᵢ K(‖xᵢ − x‖)  and  Σᵢ wᵢ K(‖xᵢ − x‖) xᵢ.
+
+`KernelSums` computes them exactly, but without a seeds × rows table. It relies on the fact that no
+kernel here rises with distance.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import cosdg, sindg
 
-from clustering._core.distances import accurate_distances, squared_norms, within
-from clustering._core.model import Model, PrototypeModel
-from clustering._core.rows import DenseRows, Rows
-from clustering._core.types import Floats, Ints, Progress
+from clustering._core.distances import (
+    accurate_distances,
+    squared_distances,
+    squared_norms,
+    tiles,
+    within,
+)
+from clustering._core.threads import parallel_map
+from clustering._core.types import Bools, Floats, Ints
+from clustering._mean_shift.partition import KDLeaves
+
+
+def make_kernel(name: str, bandwidth: float, n_rings: int) -> Kernel:
+    """The kernel that "flat", "weighted" or "gaussian" stands for."""
+    if name == "weighted":
+        return WeightedKernel(bandwidth, n_rings)
+    return FlatKernel(bandwidth) if name == "flat" else GaussianKernel(bandwidth)
+
+
+def equivalent_bandwidth(name: str, d: int) -> float:
+    """The bandwidth at which a kernel smooths d dimensions about as much as a flat one of 1 does.
+
+    The mean squared radius is d/(d + 2) under the flat kernel, and d(d + 1)/((d + 3)(d + 4)) under
+    (1 − r)², the weighted kernel with many rings. Equating them gives the weighted kernel's
+    bandwidth. The Gaussian's σ is taken as a third of that, which matches best in few dimensions.
+    """
+    weighted = ((d + 3) * (d + 4) / ((d + 1) * (d + 2))) ** 0.5
+    return {"weighted": weighted, "gaussian": weighted / 3}.get(name, 1.0)
 
 
 @dataclass(frozen=True)
 class Kernel(ABC):
-    """A pull for each distance."""
+    """A function K(r) of distance that never rises. It need not integrate to 1."""
 
     bandwidth: float
 
+    @abstractmethod
+    def evaluate(self, distances: Floats) -> Floats:
+        """K at each distance. May overwrite `distances`."""
+
+    def pairwise(self, seeds: Floats, rows: Floats) -> Floats:
+        """The (seeds, rows) table of K(‖row − seed‖)."""
+        squares = accurate_distances(seeds, rows)
+        return self.evaluate(np.sqrt(squares, out=squares))
+
     @property
     def merge_radius(self) -> float:
-        """Seeds that come this close on the way go on as one."""
+        """Seeds that come this close during the climb go on as one."""
         return self.bandwidth / 100
 
     @property
-    def resolution(self) -> float:
-        """Seeds that end this close are on one hilltop, too flat for them to have met."""
+    def mode_radius(self) -> float:
+        """Seeds that end this close are at one mode, whose top was too flat for them to meet."""
         return self.bandwidth
 
-    @abstractmethod
-    def at(self, distances: Floats) -> Floats:
-        """The pull at each distance. May overwrite `distances`."""
 
-    def between(self, seeds: Floats, rows: Floats) -> Floats:
-        """The (seeds, rows) table of pulls."""
-        squares = accurate_distances(seeds, rows)
-        return self.at(np.sqrt(squares, out=squares))
+class FlatKernel(Kernel):
+    """K(r) = 1 for r ≤ h, and 0 beyond. This is scikit-learn's kernel."""
 
+    def evaluate(self, distances: Floats) -> Floats:
+        return (distances <= self.bandwidth).astype(np.float64)
 
-class Flat(Kernel):
-    """1 up to and including the bandwidth, and 0 beyond."""
+    def pairwise(self, seeds: Floats, rows: Floats) -> Floats:
+        return within(seeds, rows, self.bandwidth).astype(np.float64)
 
     @property
     def merge_radius(self) -> float:
         return 0  # Any more would depart from scikit-learn's result.
 
-    def at(self, distances: Floats) -> Floats:
-        return (distances <= self.bandwidth).astype(np.float64)
-
-    def between(self, seeds: Floats, rows: Floats) -> Floats:
-        return within(seeds, rows, self.bandwidth).astype(np.float64)
-
 
 @dataclass(frozen=True)
-class Weighted(Kernel):
-    """The bandwidth is cut into R rings, and a row in ring i = 0, 1, … pulls (R − 1 − i)²."""
+class WeightedKernel(Kernel):
+    """K(r) = max(R − 1 − ⌊R·r/h⌋, 0)², which is constant on each of R rings of width h/R.
+
+    It is from the tutorial *Dynamically Weighted Bandwidth for Mean Shift*.
+    """
 
     n_rings: int = 100
+
+    def evaluate(self, distances: Floats) -> Floats:
+        distances *= self.n_rings / self.bandwidth
+        ring = np.floor(np.minimum(distances, self.n_rings - 1, out=distances), out=distances)
+        return np.square(np.subtract(self.n_rings - 1, ring, out=ring), out=ring)
 
     @property
     def merge_radius(self) -> float:
         return self.bandwidth / self.n_rings
 
     @property
-    def resolution(self) -> float:
-        return self.bandwidth / 3  # The σ of a Gaussian that smooths as much.
-
-    def at(self, distances: Floats) -> Floats:
-        distances *= self.n_rings / self.bandwidth
-        ring = np.floor(np.minimum(distances, self.n_rings - 1, out=distances), out=distances)
-        return np.square(np.subtract(self.n_rings - 1, ring, out=ring), out=ring)
+    def mode_radius(self) -> float:
+        return self.bandwidth / 3  # About the σ of a Gaussian that smooths as much.
 
 
-class Gaussian(Kernel):
-    """exp(−d²/2σ²), where σ is the bandwidth."""
+class GaussianKernel(Kernel):
+    """K(r) = exp(−r²/2h²), so the bandwidth is σ."""
 
-    # At this many σ the pull is under half of float64's epsilon, and counts as 0.
-    REACH = 8.6
+    # At this many σ, K is under half of float64's epsilon, and counts as 0.
+    CUTOFF = 8.6
 
-    def at(self, distances: Floats) -> Floats:
-        u = np.minimum(distances / self.bandwidth, self.REACH)
-        return np.exp(-0.5 * u * u) * (u < self.REACH)
-
-
-def kernel_named(name: str, bandwidth: float, n_rings: int) -> Kernel:
-    """The kernel that "flat", "weighted" or "gaussian" stands for."""
-    if name == "weighted":
-        return Weighted(bandwidth, n_rings)
-    return Flat(bandwidth) if name == "flat" else Gaussian(bandwidth)
+    def evaluate(self, distances: Floats) -> Floats:
+        u = np.minimum(distances / self.bandwidth, self.CUTOFF)
+        return np.exp(-0.5 * u * u) * (u < self.CUTOFF)
 
 
-def matching_width(name: str, d: int) -> float:
-    """The bandwidth at which a kernel smooths d dimensions as much as a flat one of 1 does."""
-    weighted = ((d + 3) * (d + 4) / ((d + 1) * (d + 2))) ** 0.5  # The same mean squared radius.
-    return {"weighted": weighted, "gaussian": weighted / 3}.get(name, 1.0)
+# --- Kernel sums, pruned by k-d leaves ---
+
+# These are heuristics for speed.
+# Up to this many pairs of a seed and a row, one table costs less than pruning.
+MAX_DIRECT_PAIRS = 2**16
+# Groups of seeds are pruned, and handed to a thread, about this many at a time.
+GROUPS_PER_BATCH = 16
+# Threads only pay if a group's table has at least about this many pairs.
+MIN_THREADED_PAIRS = 2**15
+# The cost of a step is estimated from about this many groups of seeds.
+N_PROBED_GROUPS = 32
 
 
-# --- Where seeds move: through the space of the columns, or over the surface of the Earth.
-#
-# Places on Earth become points in three dimensions, where there is no date line and no pole. A
-# straight chord between two of them grows with the arc, so nearest neighbors and windows are exact.
+class KernelSums:
+    """Sums a kernel over (n, d) weighted rows, around any seeds.
+
+    The rows are cut into k-d leaves, and so are the seeds, whose leaves are called *groups* here.
+    If K is the same at the least and at the greatest distance between a group and a leaf, it is
+    constant between them, and usually 0. The leaf's stored sum then serves. Only the other leaves
+    are *opened*, to visit their rows. This is the pruning rule of dual-tree algorithms (Gray and
+    Moore, 2001), applied to the leaves alone and with no approximation.
+
+    Rows are summed as offsets from `origin`, so that a table far from 0 loses no digits.
+    """
+
+    def __init__(self, kernel: Kernel, rows: Floats, weights: Floats, origin: Floats) -> None:
+        self.kernel, self.rows = kernel, rows
+        # Each row's moments of order 0 and 1: wᵢ·[1, xᵢ − origin].
+        self.moments = np.column_stack([weights, weights[:, None] * (rows - origin)])
+        # In many columns few leaves are pruned, so larger ones cost less.
+        self.leaf_size = 32 if rows.shape[1] <= 4 else 128
+
+    def pruned(self, seeds: Floats) -> Floats:
+        """Σᵢ wᵢ K(‖xᵢ − x‖)·[1, xᵢ − origin] for each seed x, as (seeds, 1 + d)."""
+        if len(seeds) * len(self.rows) <= MAX_DIRECT_PAIRS:
+            return self.direct(seeds)
+        groups = self._group(seeds)
+        n_groups = len(groups.sizes)
+        batches = np.array_split(np.arange(n_groups), 1 + n_groups // GROUPS_PER_BATCH)
+        sum_batch = partial(self._sum_batch, seeds[groups.order], groups)
+        first, n_pairs = sum_batch(batches[0])
+        threads_pay = n_pairs > MIN_THREADED_PAIRS * len(batches[0])
+        others = (parallel_map if threads_pay else map)(sum_batch, batches[1:])
+        sums = np.empty((len(seeds), self.moments.shape[1]))
+        sums[groups.order] = np.vstack([first, *(part for part, _ in others)])
+        return sums
+
+    def direct(self, seeds: Floats) -> Floats:
+        """The same sums from every pair, which spares building the leaves."""
+        return _direct_sums(self.kernel, seeds, self.rows, self.moments)
+
+    def estimate_pairs(self, seeds: Floats) -> float:
+        """About how many distances `pruned` would compute."""
+        leaves, *_ = self._index
+        groups = self._group(seeds)
+        probes = np.arange(0, len(groups.sizes), 1 + len(groups.sizes) // N_PROBED_GROUPS)
+        near, _, must_open = self._prune(groups, probes)
+        rows_opened = must_open @ leaves.sizes[near]
+        return len(seeds) * float(np.average(rows_opened, weights=groups.sizes[probes]))
+
+    @cached_property
+    def _index(self) -> tuple[KDLeaves, Floats, Floats, Floats]:
+        """The leaves; the rows and their moments, in leaf order; and each leaf's summed moments."""
+        leaves = KDLeaves.build(self.rows, self.leaf_size)
+        moments = self.moments[leaves.order]
+        return leaves, self.rows[leaves.order], moments, np.add.reduceat(moments, leaves.starts)
+
+    def _group(self, seeds: Floats) -> KDLeaves:
+        """Group the seeds. Sparser ones go in smaller groups, or each would open most leaves."""
+        seeds_per_row = min(len(seeds) / len(self.rows), 1)
+        return KDLeaves.build(seeds, 1 + int(2 * self.leaf_size * seeds_per_row**0.4))
+
+    def _sum_batch(self, seeds: Floats, groups: KDLeaves, batch: Ints) -> tuple[Floats, int]:
+        """The sums for some groups of the sorted seeds, and the number of distances computed."""
+        leaves, rows, moments, leaf_sums = self._index
+        near, constants, must_open = self._prune(groups, batch)
+        closed_sums = constants @ leaf_sums[near]
+        parts, n_pairs = [], 0
+        for group, from_closed, opens in zip(batch, closed_sums, must_open, strict=True):
+            start, opened = groups.starts[group], leaves.span(near[opens])
+            own = seeds[start : start + groups.sizes[group]]
+            from_open = _direct_sums(
+                self.kernel, own, rows.take(opened, 0), moments.take(opened, 0)
+            )
+            parts.append(from_closed + from_open)
+            n_pairs += len(own) * len(opened)
+        return np.vstack(parts), n_pairs
+
+    def _prune(self, groups: KDLeaves, batch: Ints) -> tuple[Ints, Floats, Bools]:
+        """Decide which leaves each group of a batch must open.
+
+        Returns the leaves near the batch, and two (groups, near leaves) tables: the constant value
+        of K, or 0 if it varies; and whether it varies.
+        """
+        leaves, *_ = self._index
+        centers, radii = groups.centers[batch], groups.radii[batch]
+        # One ball around the whole batch rules out most leaves at once.
+        batch_radius = (np.sqrt(squared_norms(centers - centers[0])) + radii).max()
+        least, _ = _distance_bounds(centers[:1], leaves.centers, leaves.radii + batch_radius)
+        near = np.flatnonzero(self.kernel.evaluate(least[0]))
+
+        both_radii = leaves.radii[near] + radii[:, None]
+        least, greatest = _distance_bounds(centers, leaves.centers[near], both_radii)
+        upper, lower = self.kernel.evaluate(least), self.kernel.evaluate(greatest)
+        must_open = upper != lower
+        return near, np.where(must_open, 0, lower), must_open
 
 
-# The mean radius, in kilometers.
-EARTH_RADIUS = 6371.0088
+def _direct_sums(kernel: Kernel, seeds: Floats, rows: Floats, moments: Floats) -> Floats:
+    """K(seeds, rows) @ moments, in tiles that stay in the cache."""
+    sums = np.zeros((len(seeds), moments.shape[1]))
+    if len(rows):
+        for tile in tiles(len(rows), 8 * len(seeds)):
+            sums += kernel.pairwise(seeds, rows[tile]) @ moments[tile]
+    return sums
 
 
-class Space:
-    """Euclidean space, which the methods of `Globe` have nothing to change in."""
+def _distance_bounds(a: Floats, b: Floats, radii: Floats) -> tuple[Floats, Floats]:
+    """The least and the greatest distance between balls at a and b, whose radii add up to `radii`.
 
-    def snapped(self, points: Floats) -> Floats:
-        """The nearest points of this space."""
-        return points
-
-    def distance(self, chord: float) -> float:
-        """The distance within this space between two points that a straight chord joins."""
-        return chord
-
-    def on_chords(self, kernel: Kernel) -> Kernel:
-        """The same kernel, for distances that are given as straight chords."""
-        return kernel
-
-
-class Globe(Space):
-    """The surface of a sphere the size of the Earth, in kilometers from its center."""
-
-    def snapped(self, points: Floats) -> Floats:
-        lengths = np.sqrt(squared_norms(points))[:, None]
-        north_pole = np.array([0, 0, EARTH_RADIUS])  # From the very center, any way is as near.
-        scaled = points * (EARTH_RADIUS / np.where(lengths > 0, lengths, 1))
-        return np.where(lengths > 0, scaled, north_pole)
-
-    def distance(self, chord: float) -> float:
-        return float(arcs_of(np.array(chord)))
-
-    def on_chords(self, kernel: Kernel) -> Kernel:
-        chord = chord_of(kernel.bandwidth)
-        return Flat(chord) if isinstance(kernel, Flat) else OverArcs(chord, kernel)
-
-
-@dataclass(frozen=True)
-class OverArcs(Kernel):
-    """A kernel of great-circle distance, as a kernel of the chord."""
-
-    of_arcs: Kernel
-
-    @property
-    def merge_radius(self) -> float:
-        return min(chord_of(self.of_arcs.merge_radius), self.bandwidth)
-
-    @property
-    def resolution(self) -> float:
-        return chord_of(self.of_arcs.resolution)
-
-    def at(self, distances: Floats) -> Floats:
-        return self.of_arcs.at(arcs_of(distances))
-
-
-def chord_of(arc: float) -> float:
-    """The straight distance under an arc. Past half the way around, more than any chord."""
-    if arc >= np.pi * EARTH_RADIUS:
-        return 2.001 * EARTH_RADIUS
-    return float(2 * EARTH_RADIUS * np.sin(arc / (2 * EARTH_RADIUS)))
-
-
-def arcs_of(chords: Floats) -> Floats:
-    """The great-circle distances over these chords."""
-    return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chords / (2 * EARTH_RADIUS), 1))
-
-
-def points_of(degrees: Floats) -> Floats:
-    """The points at these latitudes and longitudes."""
-    latitudes, longitudes = degrees.T
-    from_axis = cosdg(latitudes)  # Exactly 0 at the poles, where a cosine of radians is not.
-    x, y = from_axis * cosdg(longitudes), from_axis * sindg(longitudes)
-    return EARTH_RADIUS * np.column_stack([x, y, sindg(latitudes)])
-
-
-def degrees_of(points: Floats) -> Floats:
-    """The latitudes and longitudes of these points."""
-    x, y, z = points.T
-    return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
-
-
-def on_globe(block: Rows) -> Rows:
-    """A block of latitudes and longitudes, as points."""
-    return DenseRows(points_of(block.read()), block.weights, block.start)
-
-
-@dataclass(frozen=True, eq=False)
-class Places(Model, tag="places"):
-    """Landmarks on the globe, for rows that are in degrees."""
-
-    landmarks: PrototypeModel
-
-    def label(self, block: Rows) -> Ints:
-        return self.landmarks.label(on_globe(block))
-
-    def inertia(self, block: Rows) -> float:
-        """The weighted squares of the great-circle distances to the rows' clusters' centers."""
-        block, centers = on_globe(block), self.landmarks.centers
-        assert centers is not None
-        labels = self._for_all_rows.label(block)
-        arcs = arcs_of(np.sqrt(block.errors(centers, labels)))
-        return float(block.weights_of() @ arcs**2)
-
-    @property
-    def _for_all_rows(self) -> PrototypeModel:
-        return PrototypeModel(self.landmarks.points, self.landmarks.labels, self.landmarks.view)
-
-
-# --- What both ways of fitting take, and what they give back.
-
-
-class Settings(NamedTuple):
-    """The caller's choices, checked."""
-
-    space: Space
-    cluster_all: bool
-    max_iter: int
-    progress: Progress
-
-
-class Fit(NamedTuple):
-    """The model, whose `centers` are set, and how the climb went."""
-
-    model: PrototypeModel
-    # The rows' labels, if they are at hand.
-    labels: Ints | None
-    n_iter: int
-    converged: bool
+    These are ‖a − b‖ ∓ radii by the triangle inequality, widened to allow for rounding.
+    """
+    distances = np.sqrt(squared_distances(a, b))
+    slack = radii + 1e-12 * (distances + radii)
+    return np.maximum(distances - slack, 0), distances + slack

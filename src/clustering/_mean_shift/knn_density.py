@@ -1,7 +1,16 @@
-"""Mean shift on a graph: each point climbs from neighbor to neighbor, up to a peak.
+"""The k-nearest-neighbor density, and its modes, basins and saddles on the neighbor graph.
 
-After Koontz, Narendra and Fukunaga (1976). A window holds a number of neighbors and not a
-distance, so it is narrow where rows are dense and wide where they are sparse.
+A point's window holds a number of neighbors and not a distance, so it is narrow where rows are
+dense and wide where they are sparse.
+
+1. `knn_graph` gives each point an *edge* to each of its k nearest, and a density.
+2. `hill_climb` is mean shift on that graph, after Koontz, Narendra and Fukunaga (1976). Each point
+   steps from neighbor to denser neighbor, up to a *mode*. Those that reach one are its *basin*.
+3. `find_saddles` finds the highest edge between each two basins that touch: their *saddle*.
+
+Once the basins are merged into clusters, `find_background` marks the points of low density.
+
+The constants of this module are heuristics.
 """
 
 from __future__ import annotations
@@ -10,94 +19,207 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial import cKDTree
 
-from clustering._core.distances import squared_norms
-from clustering._core.types import Floats, Ints
-from clustering._mean_shift.summary import PILE, n_dimensions
+from clustering._core.distances import squared_distances, squared_norms
+from clustering._core.types import Bools, Floats, Ints
+from clustering._mean_shift.summary import POINT_MASS_COUNT, affine_dimension
 
-# The number of others that a point is linked to grows with the table, within these bounds.
-FEWEST_LINKS, MOST_LINKS = 2, 16
-# Fewer rows than this are no cluster, unless they are a quarter of the table.
-FEWEST_ROWS = 5
+# k grows with the number of points, within these bounds.
+MIN_NEIGHBORS, MAX_NEIGHBORS = 2, 16
 # Rows seldom fill more dimensions than this, however many columns they have.
-MAX_DIMENSIONS = 3
+MAX_INTRINSIC_DIMENSION = 3
+# Fewer observations than this are no cluster, unless they are a quarter of the table.
+MIN_CLUSTER_SIZE = 5
 # Keeps the logarithm of a distance finite where its square has underflowed.
-TINY = 1e-150
+MIN_DISTANCE = 1e-150
+
+
+def knn_graph(points: Floats, weights: Floats, counts: Floats, cell_widths: Floats) -> KNNGraph:
+    """Give each of n distinct points an edge to its k nearest. A lone point has one to itself.
+
+    k is 2 + √n/2, but no more than n/8, as longer edges would bridge the valleys of a small table.
+    """
+    n = len(points)
+    if n == 1:
+        itself = np.zeros((1, 1), np.intp)
+        return KNNGraph(points, weights, counts, cell_widths, 1, itself, np.ones((1, 1)))
+    k = min(MIN_NEIGHBORS + int(np.sqrt(n)) // 2, max(n // 8, MIN_NEIGHBORS), MAX_NEIGHBORS, n - 1)
+    distances, neighbors = cKDTree(points).query(points, k + 1)  # The first is the point itself.
+    edges = neighbors[:, 1:], np.maximum(distances[:, 1:], MIN_DISTANCE)
+    return KNNGraph(points, weights, counts, cell_widths, affine_dimension(points), *edges)
 
 
 @dataclass(frozen=True)
-class Graph:
-    """Points, each linked to its nearest. The tables are (points, links), nearest first."""
+class KNNGraph:
+    """The directed k-nearest-neighbor graph. Its first four fields are those of `PointSummary`."""
 
     points: Floats
     weights: Floats
-    # The number of independent observations at each point, and the side of the cell they lie in.
     counts: Floats
-    grains: Floats
+    cell_widths: Floats
     # The number of directions in which the points vary.
-    n_dimensions: int
+    dimension: int
+    # (n, k), nearest first.
     neighbors: Ints
-    lengths: Floats
-
-    @classmethod
-    def of(cls, points: Floats, weights: Floats, counts: Floats, grains: Floats) -> Graph:
-        """Link distinct points. A lone one is linked to itself."""
-        if len(points) == 1:
-            itself = np.zeros((1, 1), np.intp)
-            return cls(points, weights, counts, grains, 1, itself, np.ones((1, 1)))
-        lengths, neighbors = cKDTree(points).query(points, _number_of_links(len(points)) + 1)
-        lengths, neighbors = np.maximum(lengths[:, 1:], TINY), neighbors[:, 1:]  # Less itself.
-        return cls(points, weights, counts, grains, n_dimensions(points), neighbors, lengths)
+    distances: Floats
 
     @cached_property
-    def heights(self) -> Floats:
-        """The logarithm of the density at each point, divided by the number of dimensions."""
-        return self.heights_within(MOST_LINKS)
+    def log_density(self) -> Floats:
+        """`knn_log_density` from all of a point's neighbors."""
+        return self.knn_log_density(MAX_NEIGHBORS)
 
-    def heights_within(self, n_links: int) -> Floats:
-        """`heights`, in windows of no more than this many neighbors."""
-        window_weights = self.weights + self.weights[self.neighbors[:, :n_links]].sum(axis=1)
-        radii = np.sqrt(np.mean(self.lengths[:, :n_links] ** 2, axis=1))
-        return np.log(window_weights) / min(self.n_dimensions, MAX_DIMENSIONS) - np.log(radii)
+    def knn_log_density(self, k: int) -> Floats:
+        """The log of the kNN density f = W / rᵈ, *divided by d*: log(W)/d − log r, as (n,).
+
+        W is the weight of a point and of its k nearest, and d is the dimension, at most
+        MAX_INTRINSIC_DIMENSION. r is the root mean square of the k distances, which is steadier
+        than the k-th distance of the classical estimate (Loftsgaarden and Quesenberry, 1965).
+        Divided by d, a difference in log density is the log of a ratio of spacings.
+        """
+        window_weights = self.weights + self.weights[self.neighbors[:, :k]].sum(axis=1)
+        radii = np.sqrt(np.mean(self.distances[:, :k] ** 2, axis=1))
+        return np.log(window_weights) / min(self.dimension, MAX_INTRINSIC_DIMENSION) - np.log(radii)
 
     @cached_property
     def stretch(self) -> Floats:
-        """A link's length over that of the neighbor's longest. It is 1 if the link is mutual."""
-        return np.maximum(self.lengths / self.lengths[self.neighbors, -1], 1)
+        """Each edge's length over that of its far end's longest edge, or 1 if the edge is mutual.
+
+        An edge that is not mutual may cross empty space, from a sparse region to a dense one.
+        """
+        return np.maximum(self.distances / self.distances[self.neighbors, -1], 1)
 
 
-def _number_of_links(n_points: int) -> int:
-    by_size = FEWEST_LINKS + int(np.sqrt(n_points)) // 2
-    # Links that reach over more than an eighth of a small table would bridge its gaps.
-    local = max(n_points // 8, FEWEST_LINKS)
-    return min(by_size, local, MOST_LINKS, n_points - 1)
+# --- Hill climbing ---
 
 
-def climb_to_peaks(graph: Graph) -> tuple[Ints, Ints]:
-    """The points that are peaks, and the basin of each point: which peak it climbs to."""
-    ends = _steps(graph)
+def hill_climb(graph: KNNGraph) -> tuple[Ints, Ints]:
+    """The indices of the modes, and the basin of each point: which of them it climbs to."""
+    ends = _uphill_neighbors(graph)
     while (ends[ends] != ends).any():
-        ends = ends[ends]  # Each round doubles the steps taken.
-    peaks, basins = np.unique(ends, return_inverse=True)
-    return peaks, basins
+        ends = ends[ends]  # Pointer jumping: each round doubles the steps taken.
+    return np.unique(ends, return_inverse=True)
 
 
-def _steps(graph: Graph) -> Ints:
-    """For each point, the higher neighbor nearest to its window's mean; for a peak, itself."""
-    itself = np.arange(len(graph.points))
+def _uphill_neighbors(graph: KNNGraph) -> Ints:
+    """For each point, the denser neighbor nearest to the mean of its window; for a mode, itself.
+
+    Koontz et al. take the steepest edge. Following the mean makes this a step of mean shift.
+    """
     offsets = graph.points[graph.neighbors] - graph.points[:, None]
     neighbor_weights = graph.weights[graph.neighbors]
     window_weights = graph.weights + neighbor_weights.sum(axis=1)
-    shifts = np.einsum("ij,ijk->ik", neighbor_weights, offsets) / window_weights[:, None]
-    misses = squared_norms(offsets - shifts[:, None])
+    mean_shifts = np.einsum("ij,ijk->ik", neighbor_weights, offsets) / window_weights[:, None]
+    from_mean = squared_norms(offsets - mean_shifts[:, None])
 
-    ranks = np.argsort(np.argsort(graph.heights, kind="stable"))  # Unlike heights, these never tie.
-    is_higher = ranks[graph.neighbors] > ranks[:, None]
-    # A link that is not mutual may cross a gap, so only a stray with no other may take one.
+    ranks = np.argsort(np.argsort(graph.log_density, kind="stable"))  # Ranks never tie.
+    is_denser = ranks[graph.neighbors] > ranks[:, None]
+    # Only an outlier, which has no mutual edge, may take an edge that is not mutual.
     is_mutual = graph.stretch == 1
-    is_stray = ~is_mutual.any(axis=1) & (graph.counts < FEWEST_ROWS)
-    is_allowed = is_higher & (is_mutual | is_stray[:, None])
-    is_allowed[graph.counts >= PILE] = False  # Its own copies fill its window.
-    best = np.where(is_allowed, misses, np.inf).argmin(axis=1)
+    is_outlier = ~is_mutual.any(axis=1) & (graph.counts < MIN_CLUSTER_SIZE)
+    is_allowed = is_denser & (is_mutual | is_outlier[:, None])
+    is_allowed[graph.counts >= POINT_MASS_COUNT] = False  # Its own copies fill its window.
+    itself, best = np.arange(len(ranks)), np.where(is_allowed, from_mean, np.inf).argmin(axis=1)
     return np.where(is_allowed.any(axis=1), graph.neighbors[itself, best], itself)
+
+
+# --- Saddles ---
+
+# A stretched edge may cross empty space. The spacing at its middle counts as wider by this power of
+# its stretch, and the edge as weaker by the square of that.
+STRETCH_POWER = 2
+
+
+@dataclass(frozen=True)
+class Saddles:
+    """The saddles between basins, highest first, and then the bridges. They connect all basins."""
+
+    # (saddles, 2): the points at the two ends of each.
+    ends: Ints
+    # The density at the lower end, as a share of the greatest density. It is 0 for a bridge.
+    densities: Floats
+    # (basins, basins), symmetric: the weight of all edges from either basin to the other.
+    cut_weights: Floats
+
+
+def find_saddles(graph: KNNGraph, modes: Ints, basins: Ints) -> Saddles:
+    """The highest edge between each two basins, and bridges between parts that no edge joins.
+
+    With p = STRETCH_POWER, an edge from i to j has
+
+        height = min(log densityᵢ, log densityⱼ) − p·log(stretch),  weight = √(wᵢ wⱼ) / stretch²ᵖ.
+    """
+    source, slot = np.nonzero(basins[graph.neighbors] != basins[:, None])
+    target, stretch = graph.neighbors[source, slot], graph.stretch[source, slot]
+    edges = np.column_stack([source, target])
+
+    discounts = (stretch**-STRETCH_POWER) ** 2
+    edge_weights = np.sqrt(graph.weights[source] * graph.weights[target]) * discounts
+    cut_weights = np.zeros((len(modes), len(modes)))
+    np.add.at(cut_weights, (basins[source], basins[target]), edge_weights)
+
+    heights = graph.log_density[edges].min(axis=1) - STRETCH_POWER * np.log(stretch)
+    edges = edges[np.argsort(-heights, kind="stable")]
+    low, high = np.sort(basins[edges], axis=1).T
+    _, first_of_each_pair = np.unique(low * len(basins) + high, return_index=True)
+    ends = edges[np.sort(first_of_each_pair)]
+
+    below_top = graph.log_density[ends].min(axis=1) - graph.log_density.max()
+    densities = np.exp(min(graph.dimension, MAX_INTRINSIC_DIMENSION) * below_top)
+    bridges = _find_bridges(graph.points, modes, basins, ends)
+    densities = np.append(densities, np.zeros(len(bridges)))
+    return Saddles(np.vstack([ends, bridges]), densities, cut_weights + cut_weights.T)
+
+
+def _find_bridges(points: Floats, modes: Ints, basins: Ints, saddle_ends: Ints) -> Ints:
+    """Pairs of points that join the connected components of the graph, the closest pair first.
+
+    Where the minimum spanning tree of the modes passes from one component to another, the bridge
+    is the closest pair of points from those two basins.
+    """
+    touches = np.zeros((len(modes), len(modes)), bool)
+    touches[tuple(basins[saddle_ends].T)] = True
+    n_components, components = connected_components(sparse.csr_array(touches), directed=False)
+    if n_components == 1:
+        return np.empty((0, 2), np.intp)
+
+    # In a sparse table, a distance of 0 would be no edge.
+    between_modes = squared_distances(points[modes], points[modes]) + MIN_DISTANCE**2
+    bridges = []
+    for a, b in zip(*minimum_spanning_tree(sparse.csr_array(between_modes)).nonzero(), strict=True):
+        if components[a] != components[b]:
+            in_a, in_b = np.flatnonzero(basins == a), np.flatnonzero(basins == b)
+            squares = squared_distances(points[in_a], points[in_b])
+            i, j = np.unravel_index(squares.argmin(), squares.shape)
+            bridges.append((squares.min(), in_a[i], in_b[j]))
+    return np.array([ends for _, *ends in sorted(bridges)])
+
+
+# --- Background ---
+
+# A small window, so that a row just outside a cluster does not borrow the cluster's density.
+BACKGROUND_NEIGHBORS = 6
+# A cluster's core density is the one that this share of its points exceed. A median would be the
+# background's, in a cluster that has gathered much of it.
+CORE_SHARE = 0.3
+# Background has 1 + BACKGROUND_SPACING/√d times the spacing of the core, in d dimensions. Distances
+# vary less in more dimensions, so a smaller excess tells.
+BACKGROUND_SPACING = 3
+# A whole cluster is background if more than this share of its edges lead to clusters whose cores
+# are that much denser than its own.
+MAX_SHARE_TO_DENSER = 0.03
+
+
+def find_background(graph: KNNGraph, clusters: Ints) -> Bools:
+    """Whether each point lies much more thinly than the core of its cluster. No point mass does."""
+    log_density, k = graph.knn_log_density(BACKGROUND_NEIGHBORS), clusters.max() + 1
+    cores = np.array([np.quantile(log_density[clusters == j], 1 - CORE_SHARE) for j in range(k)])
+    margin = np.log(1 + BACKGROUND_SPACING / np.sqrt(graph.dimension))
+    is_thin = log_density < cores[clusters] - margin
+
+    # A region of background may have become a cluster. It is judged by those that it touches.
+    to_denser = (cores[clusters[graph.neighbors]] > cores[clusters, None] + margin).mean(axis=1)
+    is_thin_cluster = np.bincount(clusters, to_denser) > MAX_SHARE_TO_DENSER * np.bincount(clusters)
+    return (is_thin | is_thin_cluster[clusters]) & (graph.counts < POINT_MASS_COUNT)

@@ -1,374 +1,334 @@
-"""Join basins into clusters, wherever no real valley lies between them."""
+"""Mode merging: join basins into clusters, unless a valley test finds a significant dip.
+
+A kNN density has many modes that are only noise. ToMATo (Chazal, Guibas, Oudot and Skraba, 2013)
+merges basins in order of saddle height, unless the lower mode stands more than a threshold above
+the saddle. This module departs from it in two ways. The order also favors a long border, and the
+decision is a test on the rows of both sides, where ToMATo compares the density at two points.
+
+1. Each basin starts as a cluster.
+2. Take the untested pair of adjacent clusters with the highest affinity. Merge them unless their
+   `valley_score` reaches `z_threshold`. A cluster that has grown is tested anew against all its
+   neighbors. When no pair is left, the clusters are the default result.
+3. For coarser levels, go on to merge across the highest saddles. For finer ones, undo the merges
+   that had the highest scores.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
-from clustering._core.distances import squared_distances, squared_norms
+from clustering._core.distances import squared_norms
 from clustering._core.stats import valley_z_score
 from clustering._core.types import Floats, Ints, Progress
-from clustering._mean_shift.knn_density import FEWEST_ROWS, MAX_DIMENSIONS, TINY, Graph
+from clustering._mean_shift.knn_density import MIN_CLUSTER_SIZE, KNNGraph, Saddles
 
-# The evidence that a valley needs among 1,000 rows, and the power of ln(rows) with which it grows.
-# They are set so that about 1 in 12 generated tables that hold one cluster is split.
-NEEDED_EVIDENCE, GROWTH = 2.95, 0.8
+# The score that a valley needs among 1,000 observations, and the power of ln n with which it grows.
+# They are tuned so that about 1 in 12 generated tables that hold one cluster is split.
+Z_AT_1000, Z_GROWTH = 2.95, 0.8
 
 
 @dataclass(frozen=True)
-class Merged:
-    """The basins, grouped into every number of clusters."""
+class Dendrogram:
+    """The basins, grouped into every number of clusters. Each such grouping is a *level*."""
 
     # The basin of each point.
     basins: Ints
     # (basins, basins): row k − 1 has the cluster of each basin, at the level of k clusters.
-    groups: Ints
-    # The number of groups that real valleys part.
+    levels: Ints
+    # The number of clusters that significant valleys separate.
     n_clusters: int
 
-    def clusters(self, count: int) -> Ints:
+    def cut(self, n_clusters: int) -> Ints:
         """The cluster of each point, at the level of so many."""
-        return self.groups[count - 1].take(self.basins)
+        return self.levels[n_clusters - 1].take(self.basins)
 
 
-def needed_evidence(n_rows: float) -> float:
-    """About the most evidence that chance gives. More rows give it more tries."""
-    return NEEDED_EVIDENCE * float(np.log(max(n_rows, 2)) / np.log(1000)) ** GROWTH
-
-
-def merge_basins(graph: Graph, basins: Ints, borders: Borders, progress: Progress) -> Merged:
-    """Take the closest pair of groups, and join them unless a real valley parts them.
-
-    A group that has grown is tested against its neighbors anew.
-    """
-    needed = needed_evidence(graph.counts.sum())
-    groups = Groups(graph, basins, borders)
-    doubted_joins = []
-    while pair := groups.closest_untested():
-        evidence = groups.evidence_between(*pair)
-        if evidence >= needed:
-            groups.keep_apart(*pair)
-        else:
-            doubted_joins.append((evidence, groups.join(*pair)))
+def merge_modes(graph: KNNGraph, basins: Ints, saddles: Saddles, progress: Progress) -> Dendrogram:
+    """Merge adjacent clusters that no significant valley separates, and then all the rest."""
+    threshold = z_threshold(graph.counts.sum())
+    clusters = Agglomeration(graph, basins, saddles)
+    scored_merges = []
+    while pair := clusters.next_untested_pair():
+        score = clusters.test(*pair)
+        if score < threshold:
+            scored_merges.append((score, clusters.merge(*pair)))
         progress()
-    n_clusters = len(np.unique(groups.of_basin))
+    n_clusters = len(np.unique(clusters.of_basin))
 
-    # A finer level undoes the most doubtful join, and a coarser one crosses the highest pass.
-    joins = [join for _, join in sorted(doubted_joins)]
-    while pair := groups.highest_pass():
-        joins.append(groups.join(*pair))
-    return Merged(basins, _levels(joins), n_clusters)
+    merges = [merge for _, merge in sorted(scored_merges)]
+    while pair := clusters.pair_at_highest_saddle():
+        merges.append(clusters.merge(*pair))
+    return Dendrogram(basins, _levels_from_merges(merges), n_clusters)
 
 
-def _levels(joins: list[tuple[int, int]]) -> Ints:
-    """The cluster of each basin after all of the joins, after all but the last, and so on."""
-    levels = [np.arange(len(joins) + 1)]
-    for one, other in joins:
+def z_threshold(n: float) -> float:
+    """About the highest score that chance gives among n observations. More give it more tries."""
+    return Z_AT_1000 * float(np.log(max(n, 2)) / np.log(1000)) ** Z_GROWTH
+
+
+class Agglomeration:
+    """Clusters of basins, as they merge. Each goes by the number of one of its basins.
+
+    `cut_weights`, `best_saddle` and `affinity` are symmetric tables over the pairs of clusters.
+    """
+
+    def __init__(self, graph: KNNGraph, basins: Ints, saddles: Saddles) -> None:
+        self.graph, self.basins, self.saddle_ends = graph, basins, saddles.ends
+        self.variances = null_variances(graph)
+        self.weights = np.bincount(basins, graph.weights)
+        self.of_basin = np.arange(len(self.weights))
+        self.cut_weights = saddles.cut_weights.copy()
+
+        # The index of each pair's highest saddle. Saddles are sorted, so that is the least index.
+        # A pair with no saddle has the index one past the end, whose density is 0.
+        self.no_saddle, self.saddle_densities = len(saddles.ends), np.append(saddles.densities, 0)
+        self.best_saddle = np.full(self.cut_weights.shape, self.no_saddle)
+        a, b = basins[saddles.ends].T
+        self.best_saddle[a, b] = self.best_saddle[b, a] = np.arange(self.no_saddle)
+        # Pairs are tested by falling affinity. It is −1 for a pair that is tested or not adjacent.
+        self.affinity = np.array([self._affinities(i) for i in range(len(self.weights))])
+
+    def next_untested_pair(self) -> tuple[int, int] | None:
+        """The pair with the highest affinity, if any is left to test."""
+        a, b = divmod(int(self.affinity.argmax()), len(self.affinity))
+        return (a, b) if self.affinity[a, b] >= 0 else None
+
+    def pair_at_highest_saddle(self) -> tuple[int, int] | None:
+        """The pair with the highest saddle between them, unless all clusters are one."""
+        a, b = divmod(int(self.best_saddle.argmin()), len(self.best_saddle))
+        return (a, b) if self.best_saddle[a, b] < self.no_saddle else None
+
+    def test(self, a: int, b: int) -> float:
+        """Mark a pair as tested, and return its score: −∞ if either is too small for a cluster."""
+        self.affinity[a, b] = self.affinity[b, a] = -1
+        clusters, counts = self.of_basin[self.basins], self.graph.counts
+        sides = np.flatnonzero(clusters == a), np.flatnonzero(clusters == b)
+        if min(counts[side].sum() for side in sides) < min(MIN_CLUSTER_SIZE, counts.sum() / 4):
+            return -np.inf
+        ends = self.saddle_ends[self.best_saddle[a, b]]
+        return valley_score(self.graph, self.variances, sides, ends, self.cut_weights[a, b])
+
+    def merge(self, a: int, b: int) -> tuple[int, int]:
+        """Let a absorb b. Return the two basins at their saddle."""
+        ends = self.saddle_ends[self.best_saddle[a, b]]
+        self.of_basin[self.of_basin == b] = a
+        self.weights[a] += self.weights[b]
+        self.cut_weights[a] = self.cut_weights[:, a] = self.cut_weights[a] + self.cut_weights[b]
+
+        highest = np.minimum(self.best_saddle[a], self.best_saddle[b])
+        highest[[a, b]] = self.no_saddle
+        self.best_saddle[a] = self.best_saddle[:, a] = highest
+        self.best_saddle[b] = self.best_saddle[:, b] = self.no_saddle
+
+        self.affinity[a] = self.affinity[:, a] = self._affinities(a)
+        self.affinity[b] = self.affinity[:, b] = -1
+        return int(self.basins[ends[0]]), int(self.basins[ends[1]])
+
+    def _affinities(self, a: int) -> Floats:
+        """For each cluster b: cut(a, b) / min(weight of a, weight of b) × density at their saddle.
+
+        So cores grow before their fringes are shared out, and narrow necks are tested last.
+        """
+        smaller, saddles = np.minimum(self.weights, self.weights[a]), self.best_saddle[a]
+        affinities = self.cut_weights[a] / smaller * self.saddle_densities[saddles]
+        return np.where(saddles < self.no_saddle, affinities, -1)
+
+
+def _levels_from_merges(merges: list[tuple[int, int]]) -> Ints:
+    """The cluster of each basin after all of the merges, after all but the last, and so on.
+
+    The merges are the edges of a tree over the basins, so they can be made in any order.
+    """
+    levels = [np.arange(len(merges) + 1)]
+    for a, b in merges:
         before = levels[-1]
-        kept, gone = sorted(before[[one, other]])
+        kept, gone = sorted(before[[a, b]])
         levels.append(np.where(before == gone, kept, before - (before > gone)))
     return np.array(levels[::-1])
 
 
-class Groups:
-    """Groups of basins. Each goes by the number of one of its basins.
+# --- The valley test ---
 
-    `links`, `best_pass` and `closeness` are symmetric tables with an entry for each pair of groups.
-    """
+# These constants are heuristics: none is derived or cited. The threshold is tuned for the score
+# that they give, so a change to any of them changes how often one cluster is split.
 
-    def __init__(self, graph: Graph, basins: Ints, borders: Borders) -> None:
-        self.graph, self.basins, self.passes = graph, basins, borders.passes
-        self.weights = np.bincount(basins, graph.weights)
-        self.of_basin = np.arange(len(self.weights))
-        self.links = borders.links.copy()
-        self.densities = np.append(borders.densities, 0)  # The 0 is that of `no_pass`.
-        self.variances = chance_variances(graph)
+# The scales. An axis is fitted to the FIRST_SCALE points of each side that are nearest to the
+# saddle, then to SCALE_GROWTH times as many, and so on.
+FIRST_SCALE, SCALE_GROWTH = 32, 4
 
-        # Each pair's highest pass, by its place in `passes`; one past the end if there is none.
-        self.no_pass = len(self.passes)
-        self.best_pass = np.full(self.links.shape, self.no_pass)
-        one, other = basins[self.passes].T
-        self.best_pass[one, other] = self.best_pass[other, one] = np.arange(self.no_pass)
-        # How soon each pair is to be tested; -1 if it has been, or if it has no border.
-        self.closeness = np.array([self._closeness_to(group) for group in range(len(self.links))])
-
-    def closest_untested(self) -> tuple[int, int] | None:
-        """The next pair of groups to test, if any is left."""
-        one, other = divmod(int(self.closeness.argmax()), len(self.closeness))
-        return (one, other) if self.closeness[one, other] >= 0 else None
-
-    def highest_pass(self) -> tuple[int, int] | None:
-        """The pair of groups with the highest pass between them, unless all are one."""
-        one, other = divmod(int(self.best_pass.argmin()), len(self.best_pass))
-        return (one, other) if self.best_pass[one, other] < self.no_pass else None
-
-    def evidence_between(self, one: int, other: int) -> float:
-        """The evidence of a valley. There is none beside a group too small to be a cluster."""
-        groups, counts = self.of_basin[self.basins], self.graph.counts
-        sides = np.flatnonzero(groups == one), np.flatnonzero(groups == other)
-        if min(counts[side].sum() for side in sides) < min(FEWEST_ROWS, counts.sum() / 4):
-            return -np.inf
-        ends = self.passes[self.best_pass[one, other]]
-        return evidence_between(self.graph, self.variances, sides, ends, self.links[one, other])
-
-    def keep_apart(self, one: int, other: int) -> None:
-        self.closeness[one, other] = self.closeness[other, one] = -1
-
-    def join(self, one: int, other: int) -> tuple[int, int]:
-        """Let one group absorb the other. Return the two basins at their pass."""
-        ends = self.passes[self.best_pass[one, other]]
-        self.of_basin[self.of_basin == other] = one
-        self.weights[one] += self.weights[other]
-        self.links[one] = self.links[:, one] = self.links[one] + self.links[other]
-
-        passes = np.minimum(self.best_pass[one], self.best_pass[other])
-        passes[[one, other]] = self.no_pass
-        self.best_pass[one] = self.best_pass[:, one] = passes
-        self.best_pass[other] = self.best_pass[:, other] = self.no_pass
-
-        self.closeness[one] = self.closeness[:, one] = self._closeness_to(one)
-        self.closeness[other] = self.closeness[:, other] = -1
-        return int(self.basins[ends[0]]), int(self.basins[ends[1]])
-
-    def _closeness_to(self, group: int) -> Floats:
-        """Links for each row of the smaller group, times the density at the pass.
-
-        So cores grow before their fringes are shared out, and necks are tested last.
-        """
-        smaller = np.minimum(self.weights, self.weights[group])
-        passes = self.best_pass[group]
-        closeness = self.links[group] / smaller * self.densities[passes]
-        return np.where(passes < self.no_pass, closeness, -1)
-
-
-# --- Where basins meet: how closely they are linked, and the highest pass between them.
-
-
-# A stretched link may cross a gap. The rows at its middle count as sparser by this power of its
-# stretch, and the link as weaker by the square of that.
-GAP_POWER = 2
-
-
-@dataclass(frozen=True)
-class Borders:
-    """The borders between basins. They connect all of the basins."""
-
-    # (borders, 2): the points on either side of each border's pass, the highest pass first.
-    passes: Ints
-    # The density at each pass, in any unit. No link crosses a bridge, so there it is 0.
-    densities: Floats
-    # (basins, basins): the weight of the links from either to the other.
-    links: Floats
-
-
-def find_borders(graph: Graph, peaks: Ints, basins: Ints) -> Borders:
-    """The borders that links cross, and bridges between the parts that no link joins."""
-    here, slot = np.nonzero(basins[graph.neighbors] != basins[:, None])
-    there = graph.neighbors[here, slot]
-    thinning = graph.stretch[here, slot] ** -GAP_POWER
-
-    link_weights = np.sqrt(graph.weights[here] * graph.weights[there]) * thinning**2
-    links = np.zeros((len(peaks), len(peaks)))
-    np.add.at(links, (basins[here], basins[there]), link_weights)
-
-    lower_end = np.minimum(graph.heights[here], graph.heights[there])
-    heights = lower_end - GAP_POWER * np.log(graph.stretch[here, slot])
-    crossings = np.column_stack([here, there])[np.argsort(-heights, kind="stable")]
-    passes = _first_on_each_border(crossings, basins)
-    bridges = _bridges(graph.points, peaks, basins, passes)
-    from_top = graph.heights[passes].min(axis=1) - graph.heights.max()
-    densities = np.exp(min(graph.n_dimensions, MAX_DIMENSIONS) * from_top)
-    densities = np.append(densities, np.zeros(len(bridges)))
-    return Borders(np.vstack([passes, bridges]), densities, links + links.T)
-
-
-def _first_on_each_border(crossings: Ints, basins: Ints) -> Ints:
-    low, high = np.sort(basins[crossings], axis=1).T
-    _, firsts = np.unique(low * len(basins) + high, return_index=True)
-    return crossings[np.sort(firsts)]
-
-
-def _bridges(points: Floats, peaks: Ints, basins: Ints, passes: Ints) -> Ints:
-    """Pairs of points that connect what the passes leave apart, the closest pair first."""
-    touches = np.zeros((len(peaks), len(peaks)), bool)
-    touches[tuple(basins[passes].T)] = True
-    n_islands, islands = connected_components(sparse.csr_array(touches), directed=False)
-    if n_islands == 1:
-        return np.empty((0, 2), np.intp)
-
-    between_peaks = squared_distances(points[peaks], points[peaks]) + TINY**2
-    tree = minimum_spanning_tree(sparse.csr_array(between_peaks))
-    bridges = []
-    for one, other in zip(*tree.nonzero(), strict=True):
-        if islands[one] != islands[other]:
-            shore, far_shore = np.flatnonzero(basins == one), np.flatnonzero(basins == other)
-            spans = squared_distances(points[shore], points[far_shore])
-            start, end = np.unravel_index(spans.argmin(), spans.shape)
-            bridges.append((spans.min(), shore[start], far_shore[end]))
-    return np.array([ends for _, *ends in sorted(bridges)])
-
-
-# --- The evidence that a valley lies between two groups of points, in standard errors.
-#
-# Their rows are counted along a line through the pass between them: a *section*. That pools many
-# rows, so it shows a valley that is too shallow, or in too many columns, for any one window to
-# show.
-
-
-# A section is aimed by this many points on each side, then by four times as many, and so on.
-FIRST_AIM, AIM_GROWTH = 32, 4
-# The means of the two sides are at the positions 0 and 1, and the bins reach as far again.
-BINS, BIN_WIDTH = np.linspace(-1, 2, 37, retstep=True)
-# A floor lies midway between the sides, give or take a quarter. It is smoothed over so many bins.
-IS_FLOOR, SMOOTHINGS = abs(BINS - 0.5) < 0.26, (1, 2, 4)
-# Pooled rows leave false gaps, which a smoothing of this many grains fills.
-FILLING = 0.7
-# Enough rows make any ripple significant, so a dip counts only beyond this share of the height.
-RIPPLE = 0.1
-# A row counts less the farther it is from the line, so that a ridge that bends away does not pile
-# up. This is the σ of that tube, in units of the spread of the rows at the pass.
-TUBE = 2.5
-# The rows at the pass are the nearest quarter of those that aim, within these bounds.
-FEWEST_AT_PASS, MOST_AT_PASS = 4, 48
-# Few rows in many columns can be parted by chance, so their covariance is drawn toward a ball.
+# The axis. Few rows in many columns can be separated by chance, so the covariance of m rows, scaled
+# to a trace of 1, gets SHRINKAGE/m added to its diagonal.
 SHRINKAGE = 2
-# A thin chain of rows dips by chance more than a broad body does, where there is a way around any
-# thin spot. So a section of no breadth loses this much evidence, which fades over this breadth.
-CHAIN_DOUBT, BROAD = 1.5, 0.7
-# Each e-fold by which the links across a border are fewer than usual adds this much evidence,
-# between these shares of the usual.
-GAP_EVIDENCE, FEW_LINKS, MANY_LINKS = 0.5, 0.01, 0.55
-# Chance cuts off a group of fewer rows than this more easily, so its gap counts for less.
-SOLID_GROUP = 50
-# However evenly rows are spaced, their counts vary by this share of a standard error.
-LEAST_EVENNESS = 0.55
-# Spacing is judged from this many neighbors of at least so many points, with this margin.
-NEXT_FEW, FEWEST_TO_JUDGE, NEARLY_RANDOM = 6, 50, 0.9
+# The points "at the saddle" are the nearest quarter of those that a side gives to the fit, within
+# these bounds.
+MIN_AT_SADDLE, MAX_AT_SADDLE = 4, 48
+# A point counts less the farther it is from the axis, so that a ridge that bends away does not pile
+# up in the histogram. This is the σ of that Gaussian, in units of the root mean square distance
+# from the axis of the points at the saddle.
+TRANSVERSE_SIGMA = 2.5
+# Floors under the variances across and along the axis, in units of its squared length. In one
+# column all points are on the axis, and a side that is one point has no variance along it.
+MIN_TRANSVERSE_VARIANCE, MIN_AXIAL_VARIANCE = 1e-9, 1e-3
+
+# The histogram. The two sides' means are at the positions 0 and 1, and the bins go as far again.
+BIN_CENTERS, BIN_WIDTH = np.linspace(-1, 2, 37, retstep=True)
+# A valley's floor is sought midway between the means, give or take a quarter.
+IS_FLOOR_BIN = abs(BIN_CENTERS - 0.5) < 0.26
+# The histogram is smoothed by a Gaussian of each of these σ, in bins. But σ is never less than
+# CELL_SMOOTHING cell widths, as pooled points have empty space between them that the rows did not.
+SMOOTHING_SIGMAS, CELL_SMOOTHING = (1, 2, 4), 0.7
+# Enough rows make any ripple significant, so a dip counts only beyond this share of the height.
+MIN_RELATIVE_DIP = 0.1
+
+# The chain penalty. A thin chain of rows dips by chance more than a broad body does, where there is
+# a way around any thin spot. A chain of no breadth loses CHAIN_PENALTY, and that falls by a factor
+# of e for each CHAIN_BREADTH of `ValleyAxis.breadth`.
+CHAIN_PENALTY, CHAIN_BREADTH = 1.5, 0.7
+
+# The cut bonus. An axis sees one saddle, but the edges tell whether the whole border is empty. Each
+# factor of e by which their weight is less than k² mean weights adds CUT_BONUS. That share is
+# raised by MIN_CUT_SHARE and capped at MAX_CUT_SHARE, so the bonus is from 0.3 to 2.3.
+CUT_BONUS, MIN_CUT_SHARE, MAX_CUT_SHARE = 0.5, 0.01, 0.55
+# Chance cuts off a small cluster more easily. With m < FULL_BONUS_SIZE observations on the smaller
+# side, the bonus is multiplied by (m / FULL_BONUS_SIZE) ** BONUS_SIZE_POWER.
+FULL_BONUS_SIZE, BONUS_SIZE_POWER = 50, 0.25
+
+# Regular spacing. It is judged from SPACING_NEIGHBORS neighbors of each point, in a table of at
+# least MIN_SPACING_POINTS.
+SPACING_NEIGHBORS, MIN_SPACING_POINTS = 6, 50
+# Points that are at least NEARLY_RANDOM times as irregular as random ones count as random. However
+# regular they are, a standard error keeps MIN_ERROR_SHARE of its size.
+NEARLY_RANDOM, MIN_ERROR_SHARE = 0.9, 0.55
 
 
-class Section(NamedTuple):
-    """The points of two groups, as seen from one line."""
+def valley_score(
+    graph: KNNGraph, variances: Floats, sides: tuple[Ints, Ints], ends: Ints, cut_weight: float
+) -> float:
+    """How clearly a valley separates two clusters, roughly in standard errors:
 
-    # Each point's position along the line, and how much it counts, from 0 to 1.
+        score = max over the scales of (z-score of the dip − chain penalty) + cut bonus.
+
+    Both clusters are projected onto an axis across their saddle, and the dip is that of their
+    histogram. This pools many rows, so it shows a valley that is too shallow, or in too many
+    columns, for any one window to show. The axis, the scale and the floor are all chosen on the
+    same rows, so the score is not normal under any null hypothesis, and gives no p-value.
+
+    `sides` are the indices of the two clusters' points, `ends` are the two points at the saddle,
+    and `cut_weight` is the weight of all edges between the sides.
+    """
+    saddle, nearest_first = graph.points[ends].mean(axis=0), []
+    for side in sides:
+        squares = squared_norms(graph.points[side] - saddle)
+        nearest_first.append(side[np.argsort(squares, kind="stable")])
+    a, b = nearest_first
+    members = np.concatenate([a, b])
+    points, weights = graph.points[members] - saddle, graph.weights[members]
+    cell_width = graph.cell_widths[np.append(a[:MIN_AT_SADDLE], b[:MIN_AT_SADDLE])].mean()
+
+    # No later scale outgrows the smaller side: a lopsided axis cuts across a bend, and sees a dip.
+    scales, smaller = [FIRST_SCALE], min(len(a), len(b))
+    while scales[-1] < smaller:
+        scales.append(min(scales[-1] * SCALE_GROWTH, smaller))
+
+    best = -np.inf
+    for scale in scales:
+        if axis := fit_valley_axis(points, weights, len(a), scale):
+            masses, noise = weights * axis.closeness, variances[members] * axis.closeness**2
+            z_score = dip_z_score(axis.positions, masses, noise, cell_width / axis.length)
+            best = max(best, z_score - CHAIN_PENALTY * np.exp(-axis.breadth / CHAIN_BREADTH))
+
+    usual_cut_weight = graph.weights.mean() * graph.neighbors.shape[1] ** 2
+    cut_share = min(MIN_CUT_SHARE + cut_weight / usual_cut_weight, MAX_CUT_SHARE)
+    size_share = min(min(graph.counts[side].sum() for side in sides) / FULL_BONUS_SIZE, 1)
+    return float(best - CUT_BONUS * np.log(cut_share) * size_share**BONUS_SIZE_POWER)
+
+
+class ValleyAxis(NamedTuple):
+    """The points of two clusters, projected onto a line across their saddle."""
+
+    # Each point's position along the axis. The means of the two sides are at 0 and 1.
     positions: Floats
-    pulls: Floats
+    # exp(−t²/2σ²), where t is each point's distance from the axis, and σ the transverse sigma.
+    closeness: Floats
     # The distance between the positions 0 and 1.
     length: float
-    # The spread of the rows at the pass across the line, over that of each side along it.
+    # The spread across the axis of the points at the saddle, over that of each side along it.
     breadth: float
 
 
-def evidence_between(
-    graph: Graph, variances: Floats, sides: tuple[Ints, Ints], ends: Ints, links: float
-) -> float:
-    """The evidence of the clearest section, from a close look at the pass to a wide one.
+def fit_valley_axis(points: Floats, weights: Floats, n_a: int, scale: int) -> ValleyAxis | None:
+    """Fit an axis to the `scale` points of each side that are nearest to the saddle.
 
-    `ends` are the points at the pass, and `links` is the weight of all links between the sides.
+    The first `n_a` points are one side, and each side is in order of distance from the saddle. The
+    axis has the direction that best separates the sides, and passes through the mean of the points
+    at the saddle. There is none if both sides have one mean.
     """
-    middle = graph.points[ends].mean(axis=0)
-    first, second = (_nearest_first(graph.points, side, middle) for side in sides)
-    members = np.concatenate([first, second])
-    points, weights = graph.points[members] - middle, graph.weights[members]
-    grain = graph.grains[np.append(first[:FEWEST_AT_PASS], second[:FEWEST_AT_PASS])].mean()
-
-    best = -np.inf
-    for n_aiming in _aims(min(len(first), len(second))):
-        section = cross_section(points, weights, len(first), n_aiming)
-        if section is not None:
-            positions, pulls, length, breadth = section
-            noise = variances[members] * pulls**2
-            dip = deepest_dip(positions, weights * pulls, noise, grain / length)
-            best = max(best, dip - CHAIN_DOUBT * np.exp(-breadth / BROAD))
-
-    # A section sees one pass. The links tell whether the whole border is empty.
-    usual_links = graph.weights.mean() * graph.neighbors.shape[1] ** 2
-    link_share = min(FEW_LINKS + links / usual_links, MANY_LINKS)
-    solidity = min(min(graph.counts[side].sum() for side in sides) / SOLID_GROUP, 1) ** 0.25
-    return float(best - GAP_EVIDENCE * np.log(link_share) * solidity)
-
-
-def cross_section(points: Floats, weights: Floats, n_first: int, n_aiming: int) -> Section | None:
-    """The line that best parts the `n_aiming` points of each side that are nearest to the pass.
-
-    The first `n_first` points are one side, and each side is in order of distance from the pass.
-    There is no line if both sides have one mean.
-    """
-    first, second = np.arange(n_first)[:n_aiming], np.arange(n_first, len(points))[:n_aiming]
-    first_mean = weights[first] @ points[first] / weights[first].sum()
-    second_mean = weights[second] @ points[second] / weights[second].sum()
-    residuals = np.concatenate([points[first] - first_mean, points[second] - second_mean])
-    apart = second_mean - first_mean
-    if not apart @ apart:
+    a, b = np.arange(n_a)[:scale], np.arange(n_a, len(points))[:scale]
+    mean_a, mean_b = (weights[side] @ points[side] / weights[side].sum() for side in (a, b))
+    difference = mean_b - mean_a
+    if not difference @ difference:
         return None
-    direction = _parting_direction(apart, residuals)
-    length = apart @ direction
+    residuals = np.concatenate([points[a] - mean_a, points[b] - mean_b])
+    direction = _fisher_direction(difference, residuals)
+    length = difference @ direction
 
-    offsets = (points - first_mean) / length
+    offsets = (points - mean_a) / length
     positions = offsets @ direction
-    across = offsets - positions[:, None] * direction
-    at_pass = np.concatenate([_nearest_quarter(first), _nearest_quarter(second)])
-    off_line = squared_norms(across - across[at_pass].mean(axis=0))
-    spread_across = off_line[at_pass].mean() + 1e-9  # In one column, all are on the line.
-    spread_along = np.mean((residuals @ direction / length) ** 2) + 1e-3
-    pulls = np.exp(-off_line / (2 * TUBE**2 * spread_across))
-    return Section(positions, pulls, length, np.sqrt(spread_across / spread_along))
+    transverse = offsets - positions[:, None] * direction
+    n_near_a, n_near_b = np.clip([len(a) // 4, len(b) // 4], MIN_AT_SADDLE, MAX_AT_SADDLE)
+    at_saddle = np.concatenate([a[:n_near_a], b[:n_near_b]])
+    squares = squared_norms(transverse - transverse[at_saddle].mean(axis=0))
+    transverse_variance = squares[at_saddle].mean() + MIN_TRANSVERSE_VARIANCE
+    axial_variance = np.mean((residuals @ direction / length) ** 2) + MIN_AXIAL_VARIANCE
+    closeness = np.exp(-squares / (2 * TRANSVERSE_SIGMA**2 * transverse_variance))
+    return ValleyAxis(positions, closeness, length, np.sqrt(transverse_variance / axial_variance))
 
 
-def deepest_dip(positions: Floats, weights: Floats, variances: Floats, grain: float) -> float:
-    """By how many standard errors the weight along a line falls from both sides to a floor."""
-    bins = np.rint((positions - BINS[0]) / BIN_WIDTH)
-    is_inside = (bins >= 0) & (bins < len(BINS))
-    bins = bins[is_inside].astype(np.intp)
-    heights = np.bincount(bins, weights[is_inside], len(BINS)).astype(float)
-    noise = np.bincount(bins, variances[is_inside], len(BINS)).astype(float)
-    widths = np.maximum(SMOOTHINGS, FILLING * grain / BIN_WIDTH)
-    dips = [valley_z_score(heights, noise, width, RIPPLE)[IS_FLOOR].max() for width in widths]
-    # A real valley shows under more than one smoothing, and a dip that chance made seldom does.
-    _, second_best, best = sorted(dips)
-    return float(best + second_best) / 2
+def _fisher_direction(difference: Floats, residuals: Floats) -> Floats:
+    """Fisher's linear discriminant with shrinkage: the unit vector along (S/tr S + λI)⁻¹(μ₂ − μ₁).
 
-
-def chance_variances(graph: Graph) -> Floats:
-    """How much each point's weight would vary by chance.
-
-    Rows that are evenly spaced, as pixels or samples on a survey grid are, keep their nearest
-    neighbor nearly as far as the next few. Among those, a small dip is no accident.
+    S is the scatter of the (m, d) residuals from the two means, and λ = SHRINKAGE/m. Unlike the
+    plain difference of the means, it points across the valley between two slanted bands.
     """
-    variances = graph.weights**2 / graph.counts
-    if len(graph.points) < FEWEST_TO_JUDGE or np.ptp(graph.weights):
-        return variances
-    lengths = graph.lengths[:, :NEXT_FEW]
-    seen = graph.n_dimensions * np.log(lengths[:, -1] / lengths[:, 0]).mean()
-    at_random = np.sum(1 / np.arange(1, lengths.shape[1]))  # Its mean for a Poisson process.
-    return variances * np.clip(seen / (NEARLY_RANDOM * at_random), LEAST_EVENNESS, 1) ** 2
-
-
-def _aims(smaller_side: int) -> Iterator[int]:
-    """No aim outgrows the smaller side: a lopsided one goes across a bend, and sees a gap."""
-    n_aiming = FIRST_AIM
-    yield n_aiming
-    while n_aiming < smaller_side:
-        n_aiming = min(n_aiming * AIM_GROWTH, smaller_side)
-        yield n_aiming
-
-
-def _nearest_first(points: Floats, side: Ints, middle: Floats) -> Ints:
-    return side[np.argsort(squared_norms(points[side] - middle), kind="stable")]
-
-
-def _parting_direction(apart: Floats, residuals: Floats) -> Floats:
-    """Fisher's discriminant, as a unit vector: it finds the way between two slanted bands."""
     scatter = residuals.T @ residuals
-    total = scatter.trace()
-    ball = np.eye(len(apart)) * (SHRINKAGE / len(residuals))
-    direction = np.linalg.solve(scatter / total + ball, apart) if total else apart
+    trace, ridge = scatter.trace(), np.eye(len(difference)) * (SHRINKAGE / len(residuals))
+    direction = np.linalg.solve(scatter / trace + ridge, difference) if trace else difference
     return direction / np.sqrt(direction @ direction)
 
 
-def _nearest_quarter(side: Ints) -> Ints:
-    return side[: min(max(len(side) // 4, FEWEST_AT_PASS), MOST_AT_PASS)]
+def dip_z_score(positions: Floats, weights: Floats, variances: Floats, cell_width: float) -> float:
+    """By how many standard errors the histogram of positions falls from both sides to a floor.
+
+    Under one smoothing, that is the greatest `valley_z_score` of the middle bins. A real valley
+    shows under more than one smoothing, and a dip that chance made seldom does, so this is the mean
+    of the best two. `variances` are those of the weights, and `cell_width` is in units of position.
+    """
+    bins = np.rint((positions - BIN_CENTERS[0]) / BIN_WIDTH)
+    is_inside = (bins >= 0) & (bins < len(BIN_CENTERS))
+    bins = bins[is_inside].astype(np.intp)
+    histogram = np.bincount(bins, weights[is_inside], len(BIN_CENTERS)).astype(float)
+    noise = np.bincount(bins, variances[is_inside], len(BIN_CENTERS)).astype(float)
+    sigmas = np.maximum(SMOOTHING_SIGMAS, CELL_SMOOTHING * cell_width / BIN_WIDTH)
+    by_sigma = (valley_z_score(histogram, noise, sigma, MIN_RELATIVE_DIP) for sigma in sigmas)
+    _, second_best, best = sorted(z_scores[IS_FLOOR_BIN].max() for z_scores in by_sigma)
+    return float(best + second_best) / 2
+
+
+def null_variances(graph: KNNGraph) -> Floats:
+    """The variance that chance gives each point's weight: w²/count, as for Poisson counts.
+
+    It is less for equal weights that are regularly spaced, as pixels or the sites of a survey are.
+    Among those, a small dip is no accident. Irregularity is the mean of d·log(rₖ/r₁), where rⱼ is
+    the distance to the j-th neighbor. For a Poisson process it is 1 + 1/2 + … + 1/(k − 1), and on a
+    grid it is much less, as the nearest neighbor is nearly as far as the next few.
+    """
+    variances = graph.weights**2 / graph.counts
+    if len(graph.points) < MIN_SPACING_POINTS or np.ptp(graph.weights):
+        return variances
+    distances = graph.distances[:, :SPACING_NEIGHBORS]
+    irregularity = graph.dimension * np.log(distances[:, -1] / distances[:, 0]).mean()
+    if_random = np.sum(1 / np.arange(1, distances.shape[1]))
+    return variances * np.clip(irregularity / (NEARLY_RANDOM * if_random), MIN_ERROR_SHARE, 1) ** 2

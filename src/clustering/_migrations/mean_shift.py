@@ -1,4 +1,4 @@
-"""From format 2 to format 3, for a MeanShift."""
+"""Older pickles of a MeanShift."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 
 
 def mean_shift_2_to_3(plain: dict[str, Any]) -> None:
-    """Convert the plain state in place."""
+    """Nothing of a MeanShift's own differs between these formats."""
 
 
-RENAMED_IN_4: dict[str, dict[str, str]] = {}
+RENAMED_IN_4 = {"places": {"landmarks": "prototypes"}, "footprints": {"reaches": "radii"}}
 RESHAPED_IN_4: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {}

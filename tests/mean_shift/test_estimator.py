@@ -98,13 +98,8 @@ def test_subsamples_agree():
     X, _ = make_blobs(1500, centers=7, cluster_std=np.linspace(0.3, 0.8, 7), random_state=4)
     picks = np.random.default_rng(0).random((4, len(X))) < 0.8
     first, *others = (MeanShift().fit(X[pick]).predict(X) for pick in picks)
+    assert len(set(first)) >= 5
     assert min(adjusted_rand_score(first, labels) for labels in others) > 0.95
-
-
-def test_a_model_does_not_grow_with_the_rows():
-    X, _ = make_moons(60_000, noise=0.05, random_state=0)
-    assert len(MeanShift().fit(X)._model.points) < 200
-    assert len(MeanShift(cluster_all=False).fit(X)._model.points) < 700
 
 
 def floats_in_pickle(model):
@@ -117,6 +112,12 @@ def floats_in_pickle(model):
 
     Spy(io.BytesIO()).dump(model)
     return found
+
+
+def test_a_model_does_not_grow_with_the_rows():
+    X, _ = make_moons(60_000, noise=0.05, random_state=0)
+    assert max(map(len, floats_in_pickle(MeanShift().fit(X)))) < 200
+    assert max(map(len, floats_in_pickle(MeanShift(cluster_all=False).fit(X)))) < 700
 
 
 @pytest.mark.parametrize("n", [80, 1000])
@@ -136,7 +137,7 @@ def test_a_pickle_is_small_and_holds_no_row(n, settings):
 
 
 @pytest.mark.parametrize("scale", [1, pytest.param(1e-200, marks=pytest.mark.thorough)])
-def test_each_level_can_be_asked_for_and_joins_two_clusters_of_the_one_before(scale):
+def test_each_level_can_be_asked_for_and_merges_two_clusters_of_the_one_before(scale):
     X = make_moons(400, noise=0.05, random_state=0)[0] * scale
     model = MeanShift().fit(X)
     levels = model.n_clusters_by_bandwidth_
@@ -183,9 +184,12 @@ def test_thin_background_is_left_out_beside_dense_and_sparse_clusters_of_any_sha
     assert is_out[1200:].mean() > 0.85
     for fitted in model, pickle.loads(pickle.dumps(model)):
         assert_array_equal(fitted.predict(X), model.labels_)
-        assert fitted.predict([[0, 1], [0, 1.8], [99, 99]]).tolist()[1:] == [-1, -1]
+        assert (fitted.predict([[0, 1], [0, 1.8], [99, 99]]) == -1).tolist() == [False, True, True]
     kept, own = X[~is_out], model.cluster_centers_[model.labels_[~is_out]]
     assert model.score(kept) == pytest.approx(-((kept - own) ** 2).sum())
+    # The background counts too, and no row's own center is nearer than its nearest.
+    least = cdist(X[is_out], model.cluster_centers_, "sqeuclidean").min(axis=1).sum()
+    assert -model.score(X[is_out]) > 0.999 * least
 
 
 def test_copies_and_rounding_make_no_clusters():
@@ -198,7 +202,7 @@ def test_copies_and_rounding_make_no_clusters():
     assert MeanShift().fit(np.append(X[:, 0], X[:, 1] + 14).round()[:, None]).n_clusters_ == 2
 
 
-CHANCE_COLUMNS = {
+INDEPENDENT_COLUMNS = {
     "flags": lambda rng, n: rng.random((n, 3)) < 0.5,
     "many rare flags": lambda rng, n: 9 * (rng.random((n, 20)) < 0.05),
     "ratings": lambda rng, n: rng.choice(7, (n, 2), p=[0.3, 0.02, 0.02, 0.3, 0.02, 0.04, 0.3]),
@@ -207,22 +211,22 @@ CHANCE_COLUMNS = {
 }
 
 
-@pytest.mark.parametrize("kind", CHANCE_COLUMNS)
-def test_discrete_columns_of_chance_change_no_cluster(kind):
+@pytest.mark.parametrize("kind", INDEPENDENT_COLUMNS)
+def test_independent_discrete_columns_change_no_cluster(kind):
     X, y = make_moons(500, noise=0.05, random_state=0)
-    extra = CHANCE_COLUMNS[kind](np.random.default_rng(0), 500)
+    extra = INDEPENDENT_COLUMNS[kind](np.random.default_rng(0), 500)
     model = MeanShift().fit(np.c_[X, extra])
     assert_same_partition(model.labels_, y)
     assert_allclose(model.cluster_centers_[:, 2:], [extra.mean(axis=0)] * 2)
 
 
-def test_flags_that_lean_with_the_clusters_do_not_cut_them():
+def test_flags_that_correlate_with_the_clusters_do_not_cut_them():
     rng = np.random.default_rng(0)
     flags = rng.random((300, 2)) < 0.2 + 0.3 * B_LABELS[:, None]
     assert_same_partition(MeanShift().fit_predict(np.c_[B, 2 * flags]), B_LABELS)
 
 
-def test_flags_that_agree_make_clusters_and_flags_of_chance_make_none():
+def test_flags_that_agree_make_clusters_and_independent_flags_make_none():
     rng, y = np.random.default_rng(0), np.arange(600) % 2
     agreeing = 3.0 * (rng.random((600, 7)) < 0.05 + 0.9 * y[:, None])
     labels = MeanShift().fit_predict(np.c_[agreeing, rng.normal(size=600)])
@@ -250,7 +254,7 @@ def test_a_few_far_points_that_are_repeated_are_the_clusters(kind, cluster_all):
     assert model.fit(points, sample_weight=np.full(len(points), 40)).n_clusters_ == len(points)
 
 
-def test_a_pair_is_a_pile_only_among_small_piles():
+def test_a_pair_is_a_point_mass_only_among_small_ones():
     values = np.array([1, 1, 1, 2, 2, 2, 3, 3])
     assert_same_partition(MeanShift().fit_predict(values[:, None]), values)
     sites = np.random.default_rng(0).uniform(0, 100, (42, 2))
@@ -258,12 +262,12 @@ def test_a_pair_is_a_pile_only_among_small_piles():
 
 
 def test_repeated_points_stay_apart_beside_a_large_cluster():
-    piles = 20 + FAR_POINTS["strewn"][:12].repeat(50, axis=0)
-    X = np.vstack([np.random.default_rng(0).normal(size=(5000, 2)), piles])
+    masses = 20 + FAR_POINTS["strewn"][:12].repeat(50, axis=0)
+    X = np.vstack([np.random.default_rng(0).normal(size=(5000, 2)), masses])
     assert_same_partition(MeanShift().fit_predict(X), np.r_[[12] * 5000, np.arange(12).repeat(50)])
 
 
-def test_the_space_around_a_far_pile_is_background():
+def test_the_space_around_a_far_point_mass_is_background():
     model = MeanShift(cluster_all=False).fit(np.vstack([B, np.full((40, 2), 100)]))
     assert model.predict([[100, 100], [90, 90]]).tolist() == [3, -1]
 
@@ -274,7 +278,7 @@ def test_pooling_a_long_table_makes_no_valleys(d, k):
     assert_same_partition(MeanShift().fit_predict(X), y)
 
 
-def test_a_few_weighted_rows_that_lie_in_groups_are_no_piles():
+def test_a_few_weighted_rows_that_lie_in_groups_are_no_point_masses():
     labels = MeanShift().fit_predict(B[::7], sample_weight=np.full(43, 50))
     assert_same_partition(labels, B_LABELS[::7])
 
@@ -290,11 +294,11 @@ def test_many_equal_rows_apart_from_the_rest_are_a_cluster(n_zeros):
     assert_same_partition(MeanShift().fit_predict(X), X.any(axis=1))
 
 
-@pytest.mark.parametrize("n_piles", [2, 3, 5])
-def test_each_of_several_piles_of_equal_rows_is_a_cluster(n_piles):
-    piles = [[10, 0], [0, 10], [10, 10], [-12, 3], [4, -15]][:n_piles]
-    X = np.vstack([np.random.default_rng(0).normal(size=(300, 2)), np.repeat(piles, 100, axis=0)])
-    expected = [0] * 300 + [1 + row // 100 for row in range(100 * n_piles)]
+@pytest.mark.parametrize("n_masses", [2, 3, 5])
+def test_each_of_several_point_masses_is_a_cluster(n_masses):
+    masses = [[10, 0], [0, 10], [10, 10], [-12, 3], [4, -15]][:n_masses]
+    X = np.vstack([np.random.default_rng(0).normal(size=(300, 2)), np.repeat(masses, 100, axis=0)])
+    expected = [0] * 300 + [1 + row // 100 for row in range(100 * n_masses)]
     assert_same_partition(MeanShift().fit_predict(X), expected)
 
 
@@ -367,7 +371,7 @@ def test_extreme_bandwidths_give_every_row_or_one_cluster(kernel, bandwidth, cou
     assert model.n_clusters_ == len(set(model.labels_)) == count
 
 
-def test_bins_out_of_reach_fall_back_to_the_rows():
+def test_bins_with_empty_windows_fall_back_to_the_rows():
     X, y = make_blobs(200, 60, centers=3, cluster_std=0.05, random_state=0)
     assert_same_partition(MeanShift(bandwidth=1.5, bin_seeding=True).fit_predict(X), y)
 
@@ -377,9 +381,9 @@ def test_mostly_duplicate_rows_get_a_positive_bandwidth():
     assert model.bandwidth_ > 0
 
 
-def test_weights_decide_which_peaks_are_real():
+def test_weights_decide_which_modes_are_significant():
     X = np.random.default_rng(0).uniform(0, 10, (900, 2))
-    weights = sum(np.exp(-((X - peak) ** 2).sum(axis=1) / 3) for peak in (2.5, 7.5))
+    weights = sum(np.exp(-((X - mode) ** 2).sum(axis=1) / 3) for mode in (2.5, 7.5))
     centers = MeanShift().fit(X, sample_weight=weights).cluster_centers_
     assert_allclose(np.sort(centers, axis=0), [[2.5, 2.5], [7.5, 7.5]], atol=0.6)
 

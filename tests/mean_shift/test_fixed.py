@@ -1,3 +1,5 @@
+"""Mean shift with a fixed kernel: the climb, and its seeds."""
+
 import math
 from unittest import mock
 
@@ -7,45 +9,14 @@ import sklearn.cluster
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 
 from clustering import MeanShift
 from clustering._core.blocks import ArrayBlocks
-from clustering._mean_shift import fixed as fixed
-from clustering._mean_shift import textbook as textbook
-from clustering._mean_shift.fixed import Windows, absorb
-from clustering._mean_shift.kernels import Flat, Gaussian, Weighted
+from clustering._mean_shift import fixed
+from clustering._mean_shift.fixed import merge_within
+from tests.mean_shift.support import KERNELS
 from tests.support import assert_same_partition, degenerate, seeds, tables
-
-KERNELS = {"flat": Flat, "weighted": Weighted, "gaussian": Gaussian}
-
-
-@pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize(("d", "h"), [(1, 0.05), (2, 0.4), (2, 2.5), (7, 2.5)])
-def test_pruned_windows_equal_a_sum_over_every_row(kernel, d, h):
-    rng = np.random.default_rng(0)
-    X, weights, points = rng.normal(size=(700, d)), rng.random(700), rng.normal(size=(120, d))
-    table = textbook.pulls(cdist(points, X), kernel, h) * weights
-    totals = Windows(X, weights, np.zeros(d)).totals(KERNELS[kernel](h), points)
-    assert_allclose(totals, np.c_[table.sum(axis=1), table @ X], atol=1e-8)
-
-
-@pytest.mark.parametrize("kernel", KERNELS)
-@given(X=tables(max_rows=40, max_columns=4, ties=False), h=st.floats(0.5, 4))
-def test_one_seed_ends_where_the_plain_loop_does(kernel, X, h):
-    model = MeanShift(bandwidth=h, kernel=kernel, seeds=X[:1] + 0.01).fit(X)
-    end, _ = textbook.climb(X, X[0] + 0.01, kernel, h)
-    assert_allclose(model.cluster_centers_[0], end, atol=1e-9)
-
-
-@pytest.mark.parametrize(("kernel", "h"), [("flat", 1.5), ("weighted", 3), ("gaussian", 0.8)])
-def test_all_seeds_find_the_plain_loops_modes(kernel, h):
-    X, _ = make_blobs(90, centers=5, cluster_std=0.5, random_state=3)
-    labels, peaks = textbook.mean_shift(X, kernel, h, KERNELS[kernel](h).resolution)
-    model = MeanShift(bandwidth=h, kernel=kernel).fit(X)
-    assert_same_partition(model.labels_, labels)
-    assert cdist(peaks, model.cluster_centers_).min(axis=1).max() < 0.01 * h
 
 
 @pytest.mark.parametrize("bin_seeding", [False, True])
@@ -59,7 +30,7 @@ def test_the_flat_kernel_gives_scikit_learns_result(bin_seeding, d, h):
     assert ours.n_iter_ == theirs.n_iter_
 
 
-def test_a_flat_window_includes_its_rim():
+def test_a_flat_window_includes_its_boundary():
     assert MeanShift(bandwidth=5).fit([[0, 0], [3, 4]]).cluster_centers_.tolist() == [[1.5, 2]]
 
 
@@ -79,22 +50,7 @@ def test_merging_keeps_the_heavier_of_close_points(X, radius):
     for i in np.argsort(-priority):
         if all(math.dist(X[i], X[j]) > radius for j in kept):
             kept.append(i)
-    assert absorb(X, priority, radius)[0].tolist() == sorted(kept)
-
-
-@pytest.mark.parametrize(("d", "h"), [(2, 0.5), (10, 4)])
-def test_the_cost_of_a_step_is_foreseen_within_a_small_factor(d, h):
-    X, _ = make_blobs(6000, d, centers=10, random_state=0)
-    counted = []
-
-    class Counting(Flat):
-        def between(self, seeds, rows):
-            counted.append(len(seeds) * len(rows))
-            return super().between(seeds, rows)
-
-    windows = Windows(X, np.ones(len(X)), np.zeros(d))
-    windows.totals(Counting(h), X)
-    assert 2 / 3 < windows.cost(Flat(h), X) / sum(counted) < 3 / 2
+    assert merge_within(X, priority, radius)[0].tolist() == sorted(kept)
 
 
 def blobs_of_which_one_is_on_the_grid():
@@ -125,9 +81,11 @@ def test_a_stray_row_gets_a_seed_only_if_its_bin_is_full_enough():
     assert [model.n_clusters_ for model in found] == [5, 4]
 
 
-def test_too_many_pairs_are_refused_before_any_step_unless_rows_repeat():
+def test_too_many_pairs_are_refused_unless_rows_repeat_or_windows_are_narrow():
     X = np.random.default_rng(0).normal(size=(2000, 10))
-    with mock.patch.object(fixed, "MAX_PAIRS", 10**5):
+    with mock.patch.object(fixed, "MAX_PAIRS", 10**6):
         assert MeanShift(bandwidth=9).fit(X[:20].repeat(100, axis=0)).n_clusters_ == 1
-        with mock.patch.object(fixed, "climb", None), pytest.raises(ValueError, match="limit"):
+        line = np.linspace(0, 1, 2000)[:, None] ** 2
+        assert MeanShift(bandwidth=1e-9).fit(line).n_clusters_ == 2000
+        with pytest.raises(ValueError, match="limit"):
             MeanShift(bandwidth=4).fit(X)

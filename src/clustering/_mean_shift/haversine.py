@@ -1,0 +1,127 @@
+"""Mean shift on the surface of the Earth, for `metric="haversine"`.
+
+Latitudes and longitudes become points on a sphere in three dimensions, where there is no date line
+and no pole. The Euclidean code then runs on them, and measures straight *chords*. A chord c grows
+with the great-circle *arc* a over it, as c = 2R·sin(a/2R), so nearest neighbors and windows are
+exact. What is left to do is to put each mean back on the sphere, and to convert between the two.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import cosdg, sindg
+
+from clustering._core.distances import squared_norms
+from clustering._core.model import Model, PrototypeModel
+from clustering._core.rows import DenseRows, Rows
+from clustering._core.types import Floats, Ints
+from clustering._mean_shift.kernels import FlatKernel, Kernel
+
+# R, the Earth's mean radius in kilometers.
+EARTH_RADIUS = 6371.0088
+
+
+class EuclideanSpace:
+    """The space in which seeds move by default. `Sphere` overrides each method."""
+
+    def project(self, points: Floats) -> Floats:
+        """The nearest points of this space."""
+        return points
+
+    def geodesic_distance(self, chord: float) -> float:
+        """The distance within this space between the ends of a straight chord."""
+        return chord
+
+    def chord_kernel(self, kernel: Kernel) -> Kernel:
+        """A kernel of the distance within this space, as a kernel of the chord."""
+        return kernel
+
+
+class Sphere(EuclideanSpace):
+    """The surface of a sphere the size of the Earth, in kilometers from its center."""
+
+    def project(self, points: Floats) -> Floats:
+        norms = np.sqrt(squared_norms(points))[:, None]
+        north_pole = np.array([0, 0, EARTH_RADIUS])  # From the very center, all are equally near.
+        scaled = points * (EARTH_RADIUS / np.where(norms > 0, norms, 1))
+        return np.where(norms > 0, scaled, north_pole)
+
+    def geodesic_distance(self, chord: float) -> float:
+        return float(_chords_to_arcs(np.array(chord)))
+
+    def chord_kernel(self, kernel: Kernel) -> Kernel:
+        h = _arc_to_chord(kernel.bandwidth)
+        return FlatKernel(h) if isinstance(kernel, FlatKernel) else GreatCircleKernel(h, kernel)
+
+
+@dataclass(frozen=True)
+class GreatCircleKernel(Kernel):
+    """K(c) = `arc_kernel`(the arc over c). Its bandwidth and its radii are chords."""
+
+    arc_kernel: Kernel
+
+    def evaluate(self, distances: Floats) -> Floats:
+        return self.arc_kernel.evaluate(_chords_to_arcs(distances))
+
+    @property
+    def merge_radius(self) -> float:
+        return min(_arc_to_chord(self.arc_kernel.merge_radius), self.bandwidth)
+
+    @property
+    def mode_radius(self) -> float:
+        return _arc_to_chord(self.arc_kernel.mode_radius)
+
+
+@dataclass(frozen=True, eq=False)
+class HaversineModel(Model, tag="places"):
+    """Labels rows that are in degrees, by prototypes that are in three dimensions."""
+
+    prototypes: PrototypeModel
+
+    def label(self, block: Rows) -> Ints:
+        return self.prototypes.label(block_to_sphere(block))
+
+    def inertia(self, block: Rows) -> float:
+        """Σᵢ wᵢ aᵢ², where aᵢ is the arc from a row to its cluster's center. All rows count."""
+        block, model = block_to_sphere(block), self.prototypes
+        assert model.centers is not None
+        # A bare model of the same prototypes labels no row as background.
+        labels = PrototypeModel(model.points, model.labels, model.view).label(block)
+        arcs = _chords_to_arcs(np.sqrt(block.errors(model.centers, labels)))
+        return float(block.weights_of() @ arcs**2)
+
+
+# --- Conversions ---
+
+
+def block_to_sphere(block: Rows) -> Rows:
+    """A block of latitudes and longitudes, as points on the sphere."""
+    return DenseRows(degrees_to_points(block.read()), block.weights, block.start)
+
+
+def degrees_to_points(degrees: Floats) -> Floats:
+    """R·(cos φ cos λ, cos φ sin λ, sin φ), as (n, 3), for (n, 2) latitudes φ and longitudes λ."""
+    latitudes, longitudes = degrees.T
+    from_axis = cosdg(latitudes)  # Exactly 0 at the poles, where a cosine of radians is not.
+    x, y = from_axis * cosdg(longitudes), from_axis * sindg(longitudes)
+    return EARTH_RADIUS * np.column_stack([x, y, sindg(latitudes)])
+
+
+def points_to_degrees(points: Floats) -> Floats:
+    """The (n, 2) latitudes and longitudes of (n, 3) points."""
+    x, y, z = points.T
+    return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
+
+
+def _arc_to_chord(arc: float) -> float:
+    """c = 2R·sin(a/2R). From half the way around, it is more than any chord."""
+    if arc >= np.pi * EARTH_RADIUS:
+        return 2.001 * EARTH_RADIUS
+    return float(2 * EARTH_RADIUS * np.sin(arc / (2 * EARTH_RADIUS)))
+
+
+def _chords_to_arcs(chords: Floats) -> Floats:
+    """a = 2R·arcsin(c/2R)."""
+    return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chords / (2 * EARTH_RADIUS), 1))
