@@ -230,7 +230,7 @@ def _covering_prototypes(points: Floats, clusters: Ints, projection: Projection)
 
 
 def _bound_prototypes(model: PrototypeModel, graph: KNNGraph, is_core: Bools) -> PrototypeModel:
-    """Give each prototype a radius that passes each of its core points by that point's spacing.
+    """Give each prototype a radius that extends past each of its core points by that one's spacing.
 
     The clusters are numbered anew, by the weight of their cores.
     """
