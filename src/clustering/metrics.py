@@ -8,23 +8,24 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import minmax_scale
 from sklearn.utils import check_consistent_length
 
-from clustering._base import ParameterError, check_integer, is_integer, random_generator
+from clustering._base import NONE, Constraint, integer_from, is_integer, random_generator
 from clustering._core.stats import column_resolution, null_threshold
 from clustering._core.types import Floats
-from clustering._explain.cluster_stats import IS_LEVEL, Traits, coordinates
-from clustering._explain.data import GroupedTable, read_raw, schema_of
+from clustering._explain.cluster_stats import IS_LEVEL, Traits, coordinate_traits
+from clustering._explain.data import GroupedTable, one_if_zero, read_table, schema_of
 from clustering._explain.labels import (
+    apply_steps,
     as_labels,
+    contingency_table,
     labels_for,
-    most_paired,
-    overlaps,
+    pipeline_steps,
     refuse_model_as_table,
-    steps_of,
-    transformed,
 )
 from clustering._explain.stability import Stability, assess
 from clustering._ihsk.original import column_relevance, scatter_trace, with_ridge
@@ -32,8 +33,16 @@ from clustering._tables.read import Reader
 
 __all__ = ["cluster_scorer", "error_percentage", "relevance", "stability", "trace_criterion"]
 
-# The trace criterion holds a few square tables of this side.
+# A limit on memory: the trace criterion holds a few square matrices of this side.
 _MAX_TRACE_COLUMNS = 10_000
+# A limit on time: matching takes time in proportion to classes × clusters, and cannot be
+# interrupted.
+_MAX_PAIRS = 10**10
+# Limits on time: the silhouette is quadratic in the rows. It is computed on a sample of about this
+# many, in at most this many of the traits that the clusters explain best.
+_SCORED_ROWS, _SCORED_TRAITS = 3_000, 1_000
+
+_N_JOBS = NONE | Constraint("an integer other than 0", lambda n: is_integer(n) and n != 0)
 
 
 def stability(
@@ -47,10 +56,10 @@ def stability(
 ) -> Stability:
     """Refit a clusterer on resamples of X, and measure how well each cluster comes back.
 
-    The method is Hennig's (2007), as in R's ``fpc::clusterboot``.
-    Each resample is 63% of the rows, without repeats. On those rows, each cluster is matched with
-    the refit's most similar one, by the Jaccard index: the rows in both over the rows in either.
-    Do not trust a cluster whose mean is under 0.6; from 0.85 it is highly stable.
+    This is the cluster-wise stability of Hennig (2007), as in R's ``fpc::clusterboot``. Each
+    resample is 63% of the rows, drawn without replacement. On those rows, each cluster is matched
+    with the refit's most similar one by the Jaccard index, |A ∩ B| / |A ∪ B|. Do not trust a
+    cluster whose mean index is under 0.6; from 0.85 it is highly stable.
 
     A progress bar appears after a second, or at once if the clusterer is `verbose`. The refits'
     warnings are counted in the result, and are not repeated. If an `IHSK` was fitted with
@@ -94,30 +103,29 @@ def stability(
     dissolved: refits in which that overlap was 0.5 or less
     """
     refuse_model_as_table(X, "stability")
-    clusterer = steps_of(estimator)[-1]
+    clusterer = pipeline_steps(estimator)[-1]
     gives_labels = hasattr(clusterer, "fit_predict") or hasattr(clusterer, "predict")
     if isinstance(clusterer, type) or not gives_labels:
         raise TypeError(
             "estimator must be a clusterer, such as KMeans(3), or a pipeline that ends in one, "
             f"since stability has to refit it; got an object of type {type(clusterer).__name__}."
         )
-    n_resamples = check_integer("n_resamples", n_resamples, 1)
-    if n_jobs is not None and not (is_integer(n_jobs) and n_jobs != 0):
-        raise ParameterError("n_jobs", n_jobs, "None or an integer other than 0")
+    n_resamples = integer_from(1).check("n_resamples", n_resamples)
+    n_jobs = _N_JOBS.check("n_jobs", n_jobs)
     rng = random_generator(random_state)
     return assess(estimator, X, sample_weight, n_resamples, rng, n_jobs)
 
 
 def trace_criterion(X: Any, labels: Any) -> float:
-    """Return trace(Sw⁻¹·Sb): the scatter between the clusters, over the scatter within them.
+    """Return trace(Sw⁻¹·Sb), of the within-cluster and between-cluster scatter matrices.
 
-    Higher is better, and the columns' units do not matter. As in `IHSK`, 0.01% of each column's
-    total scatter is added within the clusters, so the result is always finite.
+    Higher is better, and the columns' units do not matter. As in `IHSK`, a ridge of 0.01% of each
+    column's total scatter is added to the diagonal of Sw, so the result is always finite.
 
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
-        The rows: numbers without gaps.
+        The rows: numbers, with no missing values.
     labels : array-like of shape (n_samples,)
         The cluster of each row.
 
@@ -138,20 +146,21 @@ def trace_criterion(X: Any, labels: Any) -> float:
             f"X has {len(groups.names):,} columns, past the limit of {_MAX_TRACE_COLUMNS:,} for "
             "trace_criterion. Select some first, as IHSK.transform does."
         )
-    total = with_ridge(groups.scatter())
-    return scatter_trace(total, groups.offsets, groups.sizes.astype(np.float64))
+    total = with_ridge(groups.total_scatter())
+    return scatter_trace(total, groups.centered_means, groups.sizes.astype(np.float64))
 
 
 def relevance(X: Any, labels: Any) -> Floats:
     """Return how well each column tells the clusters apart, from 0 to 1.
 
-    It is 1 less the ratio of the mean variance within a cluster to the overall variance, and at
-    least 0. Clusters of one row have no variance, and are left out of that mean.
+    The relevance of a column is max(0, 1 − mean within-cluster variance / overall variance). Both
+    are sample variances, and every cluster counts equally in the mean, whatever its size. A
+    cluster of one row has no variance, and is left out of the mean.
 
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
-        The rows: numbers without gaps.
+        The rows: numbers, with no missing values.
     labels : array-like of shape (n_samples,)
         The cluster of each row.
 
@@ -167,22 +176,25 @@ def relevance(X: Any, labels: Any) -> Floats:
     array([0.7, 0. ])
     """
     groups = _groups_of_numbers(X, labels, "relevance")
-    large = groups.sizes > 1
-    if not large.any():
+    has_variance = groups.sizes > 1
+    if not has_variance.any():
         raise ValueError("Every cluster has one row, so none has a variance. Use fewer clusters.")
-    within = groups.within[large] / (groups.sizes[large, None] - 1)
-    return column_relevance(within, groups.total / (groups.n - 1))
+    within = groups.within_ss[has_variance] / (groups.sizes[has_variance, None] - 1)
+    return column_relevance(within, groups.total_ss / (groups.n_rows - 1))
 
 
 def error_percentage(labels_true: Any, labels_pred: Any) -> float:
-    """Return the percentage of rows misplaced by the best pairing of clusters with classes.
+    """Return the percentage of rows misplaced by the best matching of clusters with classes.
+
+    This is 100 × (1 − clustering accuracy). Each cluster is matched with at most one class, and
+    each class with at most one cluster, by solving the assignment problem.
 
     Parameters
     ----------
     labels_true : array-like of shape (n_samples,)
         The class of each row.
     labels_pred : array-like of shape (n_samples,)
-        The cluster of each row. Rows of a cluster that is left unpaired are errors.
+        The cluster of each row. Rows of a cluster that is left unmatched are errors.
 
     Returns
     -------
@@ -199,17 +211,17 @@ def error_percentage(labels_true: Any, labels_pred: Any) -> float:
     check_consistent_length(labels_true, labels_pred)
     if not len(labels_true):
         raise ValueError("There are no labels to compare. Give one of each kind for each row.")
-    placed = most_paired(overlaps(labels_true, labels_pred))
-    return float(100 * (len(labels_true) - placed) / len(labels_true))
+    n_correct = _max_matching_weight(contingency_table(labels_true, labels_pred))
+    return float(100 * (len(labels_true) - n_correct) / len(labels_true))
 
 
 def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     """Score a fitted clusterer without true labels. Pass it as `scoring` to ``GridSearchCV``.
 
-    Each column is scaled by the share of its variance that the clusters explain beyond chance.
-    The score is the silhouette on those scales, times the sum of the shares: it wants clusters
-    that are well apart, and in many columns. One cluster scores 0. Units do not matter, and
-    irrelevant columns hardly do. A category counts as one column, and a gap tells nothing.
+    Each column is weighted by the share of its variance that the clusters explain beyond chance.
+    The score is the mean silhouette under those weights, times their sum: it favors clusters that
+    are well separated, and in many columns. One cluster scores 0. Units do not matter, and
+    irrelevant columns hardly do. A category counts as one column, and a missing value adds nothing.
 
     Parameters
     ----------
@@ -236,56 +248,80 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> GridSearchCV(KMeans(random_state=0), grid, scoring=cluster_scorer).fit(X).best_params_
     {'n_clusters': 4}
     """
-    *before, clusterer = steps_of(estimator)
-    X = transformed(before, X)
+    *transformers, clusterer = pipeline_steps(estimator)
+    X = apply_steps(transformers, X)
     labels = clusterer.predict(X)
-    table = read_raw(X, schema_of(clusterer), "cluster_scorer")
-    return score(GroupedTable.of(table, labels))
+    table = read_table(X, schema_of(clusterer), "cluster_scorer")
+    return _weighted_silhouette(GroupedTable.of(table, labels))
 
 
-def _groups_of_numbers(X: Any, labels: Any, user: str) -> GroupedTable:
-    """For the measures that are defined only on numbers without gaps."""
-    refuse_model_as_table(X, user)
-    table = Reader(user, takes_sparse=True).read(X)
+def _groups_of_numbers(X: Any, labels: Any, caller: str) -> GroupedTable:
+    """Group X for a measure that is defined only on numbers with no missing values."""
+    refuse_model_as_table(X, caller)
+    table = Reader(caller, takes_sparse=True).read(X)
     return GroupedTable.of(table, labels_for(X, labels))
 
 
-# --- The score behind `cluster_scorer`: a silhouette in the columns that tell the clusters apart.
+def _max_matching_weight(counts: Any) -> int:
+    """The assignment problem: the greatest sum of entries, no two in the same row or column.
+
+    `counts` is a sparse contingency table, and is never made dense.
+    """
+    if counts.shape[0] > counts.shape[1]:
+        counts = counts.T.tocsr()
+    fewer, more = counts.shape
+    if fewer * more > _MAX_PAIRS:
+        raise ValueError(
+            f"{fewer:,} × {more:,} distinct labels are past the limit of {_MAX_PAIRS:,} pairs. "
+            "Compare them with sklearn.metrics.adjusted_rand_score."
+        )
+    # The solver minimizes, must match every row, and takes a cost of 0 for no edge. So an edge
+    # costs a fixed price less its count, and each row has a dummy column at the full price.
+    price = counts.max() + 1
+    costs = counts.copy()
+    costs.data = price - costs.data
+    costs = sparse.csr_array(sparse.hstack([costs, price * sparse.identity(fewer)]))
+    # Older SciPy takes only 32-bit indices here.
+    costs.indices, costs.indptr = costs.indices.astype(np.int32), costs.indptr.astype(np.int32)
+    return int(price * fewer - costs[min_weight_full_bipartite_matching(costs)].sum())
 
 
-# The silhouette is quadratic, so it takes about this many rows, in the most telling traits.
-SCORED_ROWS, SCORED_TRAITS = 3_000, 1_000
+def _weighted_silhouette(groups: GroupedTable) -> float:
+    """The score of `cluster_scorer`: Σₜ wₜ times the silhouette under the metric Σₜ wₜ·(xₜ − yₜ)².
 
+    Each trait t is scaled to [0, 1], with the mean in place of a missing value. Its weight is
 
-def score(groups: GroupedTable) -> float:
-    """The silhouette with each trait scaled by what it tells, times all that they tell."""
+        wₜ = portionₜ · max(0, η²ₜ · vₜ / (vₜ + qₜ) − null threshold).
+
+    η² is the share of its variance v that the clusters explain. q is the variance that rounding to
+    its resolution has hidden, without which a split along a binary column would explain all of it.
+    The portions make a category count as one column.
+    """
     k = len(groups.clusters)
-    if not 1 < k < groups.n:
+    if not 1 < k < groups.n_rows:
         return 0.0
-    traits = coordinates(groups)
-    chance = null_threshold(k - 1, groups.n, max(len(traits), 1))
+    traits = coordinate_traits(groups)
+    threshold = null_threshold(k - 1, groups.n_rows, len(traits))
     portions = _portions_of_columns(traits)
-    explained = traits.between_share(groups.n)
-    best = np.argsort(-explained * portions, kind="stable")[:SCORED_TRAITS]
+    explained = traits.explained_variance(groups.n_rows)
+    best = np.argsort(-explained * portions, kind="stable")[:_SCORED_TRAITS]
     traits, portions, explained = traits[best], portions[best], explained[best]
 
-    cells, codes, *_ = groups.sample(traits.column, SCORED_ROWS)
-    values = traits.measure(cells)
-    is_gap = np.isnan(values)
-    points = minmax_scale(traits.standardized(values))
+    sample = groups.sample(traits.column, _SCORED_ROWS)
+    values = traits.evaluate(sample.points)
+    points = minmax_scale(traits.standardize(values))
 
-    seen = points.var(axis=0)
-    hidden = column_resolution(np.where(is_gap, np.nan, points)).quantization_variances
-    explained = explained * np.divide(seen, seen + hidden, out=np.zeros_like(seen), where=seen > 0)
-    told = portions * np.maximum(explained - chance, 0)
-    if not told.any() or not 1 < len(np.unique(codes)) < len(codes):
+    variances = points.var(axis=0)
+    hidden = column_resolution(np.where(np.isnan(values), np.nan, points)).quantization_variances
+    explained = explained * (variances / one_if_zero(variances + hidden))
+    weights = portions * np.maximum(explained - threshold, 0)
+    if not weights.any() or not 1 < len(np.unique(sample.codes)) < len(sample.codes):
         return 0.0
-    return float(silhouette_score(points * np.sqrt(told), codes) * told.sum())
+    return float(silhouette_score(points * np.sqrt(weights), sample.codes) * weights.sum())
 
 
 def _portions_of_columns(traits: Traits) -> Floats:
-    """1 for a number. The levels of a category divide 1 by their variances, so it counts once."""
-    is_level = traits.asking(IS_LEVEL)
-    variances = np.square(traits.spread, out=np.ones(len(traits)), where=is_level)
-    of_column = np.bincount(traits.column, variances)[traits.column]
-    return np.divide(variances, of_column, out=np.zeros(len(traits)), where=of_column > 0)
+    """1 for a number. The levels of a category share 1, in proportion to their variances."""
+    is_level = traits.is_kind(IS_LEVEL)
+    variances = np.square(traits.overall_std, out=np.ones(len(traits)), where=is_level)
+    return variances / one_if_zero(np.bincount(traits.column, variances)[traits.column])

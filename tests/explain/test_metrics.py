@@ -1,3 +1,5 @@
+"""The measures of `clustering.metrics`, each against a plain computation."""
+
 from itertools import permutations
 
 import numpy as np
@@ -42,7 +44,7 @@ def test_relevance_leaves_out_clusters_of_one_row():
 
 
 @given(seeds)
-def test_the_error_is_that_of_the_best_pairing(seed):
+def test_the_error_is_that_of_the_best_matching(seed):
     classes, labels = np.random.default_rng(seed).integers([[3], [4]], size=(2, 30))
     best = min(np.mean(np.array(pairing)[classes] != labels) for pairing in permutations(range(4)))
     assert metrics.error_percentage(classes, labels) == pytest.approx(100 * best)
@@ -102,7 +104,7 @@ def test_the_scorer_sees_what_any_pipeline_hands_its_last_step(assemble):
 
 
 @given(seeds)
-def test_the_sparse_pairing_is_the_dense_one(seed):
+def test_the_sparse_matching_is_the_dense_one(seed):
     rng = np.random.default_rng(seed)
     classes, labels = (rng.zipf(1.3, 200) % rng.integers(1, 60) for _ in range(2))
     table = contingency_matrix(classes, labels)
@@ -117,7 +119,7 @@ def test_the_error_of_30_000_labels_a_side():
     assert metrics.error_percentage(classes + 1, labels - 1) == pytest.approx(25, abs=0.01)
 
 
-def test_too_many_labels_to_pair_are_refused():
+def test_too_many_labels_to_match_are_refused():
     with pytest.raises(ValueError, match=r"past the limit.*adjusted_rand_score"):
         metrics.error_percentage(np.arange(100_001), np.arange(100_001))
 
@@ -157,13 +159,13 @@ def test_a_category_scores_as_one_column_whatever_its_levels():
     assert 0.5 < score(six, pd.DataFrame({"a": np.array(list("abcdef"))[six]})) < 0.75
 
 
-def test_a_mean_put_in_for_a_gap_does_not_make_a_binary_column_finer():
+def test_an_imputed_mean_does_not_make_a_binary_column_finer():
     y = np.arange(600) % 2
     imputed = np.r_[0.03, y[1:]]
     assert score(y, imputed[:, None]) == pytest.approx(0.75, abs=0.02)
 
 
-def test_neither_gaps_nor_ids_score():
+def test_neither_missing_values_nor_ids_score():
     y = np.arange(400) % 2
     X = pd.DataFrame(
         {"a": np.random.default_rng(0).normal(size=400), "id": np.arange(400).astype(str)}

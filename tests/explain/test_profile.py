@@ -1,3 +1,5 @@
+"""Profiles of tables of numbers: their statistics, their printout, and bad input."""
+
 import sys
 
 import numpy as np
@@ -14,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import KMeans, profile
-from clustering._explain import cluster_stats as findings
+from clustering._explain import cluster_stats
 from tests.support import B_LABELS, B, means_of, small_blocks, tables
 
 
@@ -101,12 +103,12 @@ def test_names_and_labels_stay_text_in_html():
         ([None, *B_LABELS[1:]], "missing values"),
     ],
 )
-def test_bad_labels(labels, message):
+def test_bad_labels_are_refused(labels, message):
     with pytest.raises(ValueError, match=message):
         profile(labels, B)
 
 
-def test_the_means_of_many_small_clusters():
+def test_many_small_clusters_get_their_own_means():
     X, labels = np.random.default_rng(0).normal(size=(3_000, 200)), np.arange(3_000) % 300
     assert_allclose(profile(labels, X).means, means_of(X, labels))
 
@@ -116,7 +118,7 @@ def test_a_long_table_has_sampled_medians_and_says_so(monkeypatch):
     labels = np.where(rng.random(20_000) < 0.99, 0, np.arange(20_000) % 40)
     X = rng.exponential(size=(20_000, 1)) + 100 * (labels > 0)[:, None]
     assert "sample" not in str(profile(labels, X))
-    monkeypatch.setattr(findings, "SAMPLED_CELLS", 2_000)
+    monkeypatch.setattr(cluster_stats, "SAMPLED_CELLS", 2_000)
     found = profile(labels, X)
     assert "medians are from a sample" in str(found)
     frame = found.to_frame()
@@ -165,7 +167,7 @@ def test_a_lazy_frame_says_to_collect():
         profile(B_LABELS, pl.DataFrame(B).lazy())
 
 
-def test_swapped_arguments():
+def test_swapped_arguments_are_named():
     with pytest.raises(TypeError, match="Swap"):
         profile(B, KMeans(3).fit(B))
 

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import config_context
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans, plot, profile
-from clustering._explain import cluster_stats as findings
-from clustering._explain.stability import best_jaccard
+from clustering._explain import cluster_stats
 from clustering.metrics import stability
 from tests.explain.customers import CUSTOMERS, SEGMENTS, N
 from tests.support import B_LABELS, QUICK, B, small_blocks
@@ -32,7 +32,7 @@ def table_of(found):
 
 
 @pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
-def test_whole_weights_give_the_profile_of_repeated_rows(scale):
+def test_integer_weights_give_the_profile_of_repeated_rows(scale):
     with small_blocks():
         weighted = profile(SEGMENTS, X, sample_weight=scale * REPEATS)
     repeated = profile(SEGMENTS.repeat(REPEATS), X.loc[X.index.repeat(REPEATS)])
@@ -59,7 +59,7 @@ def test_a_row_of_weight_0_leaves_no_trace():
 
 
 def test_a_sample_keeps_the_few_heavy_rows(monkeypatch):
-    monkeypatch.setattr(findings, "SAMPLED_CELLS", 2_000)
+    monkeypatch.setattr(cluster_stats, "SAMPLED_CELLS", 2_000)
     values, weights = np.arange(100_000.0), np.ones(100_000)
     values[:3], weights[:3] = -5, 50_000
     frame = profile(np.zeros(100_000), values[:, None], sample_weight=weights).to_frame()
@@ -83,9 +83,21 @@ def test_a_heavier_row_is_a_larger_dot():
     assert_allclose(areas / areas[0], [1, 2, 3])
 
 
+class Fickle(BaseEstimator):
+    """Clusters 3,000 rows by their first column, and any resample of them by the second."""
+
+    def fit(self, X, y=None):
+        self.labels_ = X[:, 0 if len(X) == 3_000 else 1]
+        return self
+
+    def fit_predict(self, X, y=None):
+        return self.fit(X).labels_
+
+
 def test_the_jaccard_index_counts_weight():
-    found = best_jaccard(np.array([0, 0, 1]), np.array([0, 1, 1]), 2, np.array([6.0, 1, 3]))
-    assert_allclose(found, [6 / 7, 3 / 4])
+    table, weights = np.tile([[0, 0], [0, 1], [1, 1]], (1_000, 1)), np.tile([6, 1, 3], 1_000)
+    result = stability(Fickle().fit(table), table, sample_weight=weights, **FEW)
+    assert_allclose(result.jaccard, [6 / 7, 3 / 4], atol=0.02)  # By rows, both are 1/2.
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -115,7 +127,7 @@ def test_a_clusterer_that_takes_no_weights_is_refitted_without():
     ("weights", "message"),
     [(-np.ones(300), "negative"), (np.zeros(300), "zero"), (np.ones(9), "one weight for each")],
 )
-def test_bad_weights(call, weights, message):
+def test_bad_weights_are_refused(call, weights, message):
     with pytest.raises(ValueError, match=message):
         call(KMeans(3).fit(B), B, sample_weight=weights)
 
@@ -146,4 +158,16 @@ def test_a_model_that_examples_steered_is_refitted_with_examples():
     result = stability(pickle.loads(pickle.dumps(steered)), table, **FEW)
     assert result.cluster_names == ["high", "low"]
     assert (result.jaccard > 0.95).all()
-    assert not steered.fit(table)._n_examples
+
+
+def test_a_model_that_was_fitted_again_without_examples_is_refitted_without():
+    given = []
+
+    class Recording(IHSK):
+        def fit(self, X, y=None, sample_weight=None, *, examples=None):
+            given.append(examples)
+            return super().fit(X, y, sample_weight, examples=examples)
+
+    examples = {label: np.flatnonzero(label == B_LABELS)[:5] for label in range(3)}
+    stability(Recording(3, **QUICK).fit(B, examples=examples).fit(B), B, **FEW)
+    assert given == [examples, None, None, None]

@@ -1,4 +1,21 @@
-"""All that is known of each cluster, cut loose from the rows."""
+"""The statistics that describe each cluster, and the ranking of what sets it apart.
+
+The unit of description is a *trait*, which is a number for each row: a column's value, or the
+indicator of a level, of "at least this level", or of a missing value. The mean of an indicator is
+a share, so numbers and categories compare on one scale. For each cluster and trait:
+
+1. The *effect* is the standardized mean difference, (cluster mean − overall mean) / overall SD.
+2. The *narrowness* says how far the cluster has its typical range, from the 10th to the 90th
+   percentile, to itself. It describes a cluster in the middle of a column, whose effect is near 0.
+3. Both are tested against a cluster of random rows, with a Bonferroni correction over the traits.
+4. The *strength* combines the two. A cluster is described by its strongest significant traits,
+   with one trait for each group of redundant columns.
+
+The tests only keep chance differences out of a description. A clustering makes its clusters differ
+in its input columns, so significance is no evidence that they are real.
+
+Shapes are in terms of k clusters, d columns and t traits. Nothing here keeps the rows.
+"""
 
 from __future__ import annotations
 
@@ -7,297 +24,308 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy.special import rel_entr
+from scipy.stats import norm
 
 from clustering._core.model import Record
+from clustering._core.stats import ALPHA
 from clustering._core.types import Bools, Floats, Ints
-from clustering._explain.data import GroupedTable, LabeledTable, RowSample, or_one
-from clustering._ihsk.screening import originals
-from clustering._tables.schema import OTHER_LEVEL, Column, Kind
+from clustering._explain.data import GroupedTable, LabeledTable, RowSample, one_if_zero
+from clustering._ihsk.screening import find_redundancies
+from clustering._tables.columns import (
+    OTHER_LEVEL,
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    NumberColumn,
+    OrderedColumn,
+    SetAsideColumn,
+)
 
-# Ranges do not add up over blocks. They come from a sample of about this many cells, though of
-# this many rows at least, and so from all rows of a table that is no larger.
+# A limit on time and memory. Quantiles do not add up over blocks, so they come from a sample of
+# about this many cells, though of at least this many rows. A smaller table is used whole.
 SAMPLED_CELLS, SAMPLED_ROWS = 2**22, 2_000
-# A trait is worth telling if it is at least this share as strong as the cluster's strongest.
+# A trait is shown only if it has this share of the strength of the cluster's best. A heuristic.
 MIN_STRENGTH_SHARE = 0.25
-# A category with more levels than this may be of people or accounts that have several rows each.
-MANY_LEVELS = 20
-# One of those levels is major if this share of some cluster has it.
-MAJOR_SHARE = 0.25
+# A category with more levels than this may be an ID of people or accounts that have several rows
+# each. One of its levels is major only if this share of some cluster has it. Both are heuristics.
+MANY_LEVELS, MAJOR_SHARE = 20, 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class ClusterStats(Record, tag="findings"):
-    """The traits of one table, or of several that have the same rows, side by side."""
+    """The statistics of one table, or of several tables of the same rows, side by side."""
 
-    # For each cluster. Its share is of the weight.
+    # (k,). A share is of the weight.
     clusters: Any
     cluster_names: list[str]
     sizes: Ints
     shares: Floats
 
-    # For each column: its name, its reading unless it is of plain numbers, and the column that it
-    # restates or else itself.
+    # For each column: its name; how it was read, unless as plain numbers; and the column that it
+    # is a function of, or else its own position.
     names: list[Any]
     special: dict[int, Column]
-    restates: Ints
-    ranges: Ranges
-    # Each cluster's share of gaps in each column.
+    redundant_with: Ints
+    quantiles: Quantiles
+    # (k, d): the share of missing values.
     missing: Floats
 
-    # For each cluster and trait; see `ranking`. Rows of unequal weights tell as much as
-    # `n_effective` rows of equal ones would.
     traits: Traits
+    # (k, t). The effective sample size is the number of equally weighted rows that would estimate
+    # the trait's mean as precisely. A strength of −1 marks a trait that is never shown.
     n_effective: Floats
     narrowness: Floats
     strengths: Floats
-    is_beyond_chance: Bools
+    is_significant: Bools
 
     @classmethod
-    def of(cls, parts: Sequence[GroupedTable]) -> ClusterStats:
-        """Find the traits of each part, and rank them all together."""
+    def of(cls, tables: Sequence[GroupedTable]) -> ClusterStats:
+        """Find the traits of each table, and rank them all together."""
         names: list[Any] = []
         special: dict[int, Column] = {}
-        traits_of_parts, ranges_of_parts, restates = [], [], []
-        for groups in parts:
+        parts = []
+        for groups in tables:
             start = len(names)
-            own_traits = Traits.of(groups)
-            own_ranges, own_restates = _from_a_sample(groups, own_traits)
             names += groups.names
-            special |= {start + j: column for j, column in groups.schema.readings.items()}
-            traits_of_parts.append(own_traits.shifted(start))
-            ranges_of_parts.append(own_ranges)
-            restates.append(start + own_restates)
-        traits, ranges = Traits.joined(traits_of_parts), Ranges.joined(ranges_of_parts)
-        is_word = np.hstack([np.full(len(groups.names), groups.is_words) for groups in parts])
+            # The other spellings of levels are the caller's text, and no description needs them.
+            special |= {start + j: c.without_spellings() for j, c in groups.schema.readings.items()}
+            traits = Traits.of(groups)
+            quantiles, redundant_with = _sampled_statistics(groups, traits)
+            traits = replace(traits, column=start + traits.column)
+            parts.append((traits, quantiles, start + redundant_with))
+        all_traits, all_quantiles, all_redundant_with = zip(*parts, strict=True)
+        traits, quantiles = Traits.concatenate(all_traits), Quantiles.concatenate(all_quantiles)
+        is_word = np.hstack([np.full(len(groups.names), groups.is_words) for groups in tables])
 
-        # Kish's effective size: (Σ weight)² / Σ weight².
-        n_effective = traits.known * (groups.weights / or_one(groups.squared_weights))[:, None]
-        narrowness = ranking_narrowness(traits, ranges, n_effective)
+        # Kish's effective sample size, (Σ w)² / Σ w², times the trait's observed share.
+        kish_factors = groups.weights / one_if_zero(groups.squared_weights)
+        n_effective = traits.observed * kish_factors[:, None]
+        narrowness = _narrowness(traits, quantiles, n_effective)
         return cls(
             clusters=groups.clusters,
             cluster_names=groups.cluster_names,
             sizes=groups.sizes,
             shares=groups.shares,
             names=names,
-            # A column's other spellings are the caller's text, and are not needed to word it.
-            special={j: replace(column, spellings={}) for j, column in special.items()},
-            restates=np.hstack(restates),
-            ranges=ranges,
-            missing=np.hstack([groups.missing for groups in parts]),
+            special=special,
+            redundant_with=np.hstack(all_redundant_with),
+            quantiles=quantiles,
+            missing=np.hstack([groups.missing for groups in tables]),
             traits=traits,
             n_effective=n_effective,
             narrowness=narrowness,
-            strengths=strengths(traits, groups.weights, special, is_word, narrowness),
-            is_beyond_chance=is_beyond_chance(traits, n_effective) | (narrowness > 0),
+            strengths=_strengths(traits, narrowness, groups.weights, special, is_word),
+            is_significant=_mean_is_significant(traits, n_effective) | (narrowness > 0),
         )
 
     @classmethod
-    def of_seen(cls, labeled: LabeledTable) -> ClusterStats:
-        """Of the columns that the model saw."""
-        findings = cls.of(labeled.descriptions())
-        refusing_none(findings.traits)
-        return findings
+    def of_inputs(cls, labeled: LabeledTable) -> ClusterStats:
+        """The statistics of the columns that the model saw, and of the words of any text."""
+        stats = cls.of(labeled.descriptive_tables())
+        require_traits(stats.traits)
+        return stats
 
     @classmethod
-    def of_unseen(cls, labeled: LabeledTable) -> ClusterStats | None:
-        """Of the other columns, if there are any."""
-        groups = labeled.unseen_columns()
+    def of_outcomes(cls, labeled: LabeledTable) -> ClusterStats | None:
+        """The statistics of the columns that the model never saw, if there are any."""
+        groups = labeled.outcome_columns()
         return None if groups is None else cls.of([groups])
 
     def column(self, position: int) -> Column:
         """How a column was read."""
-        return self.special.get(position, Column())
-
-    @property
-    def set_aside(self) -> list[Any]:
-        """The names of the columns that describe nothing. A column of lists has its tags."""
-        sources = {j for column in self.special.values() for j in column.sources}
-        aside = [j for j, column in self.special.items() if column.kind == Kind.SET_ASIDE]
-        return [self.names[j] for j in aside if j not in sources]
+        return self.special.get(position, NumberColumn())
 
     @property
     def is_minor_level(self) -> Bools:
-        """Which traits ask for one level among many, which few rows of any cluster have."""
-        long = [j for j, column in self.special.items() if len(column.levels) > MANY_LEVELS]
-        is_one_of_many = np.isin(self.traits.column, long) & self.traits.asking(IS_LEVEL)
+        """(t,): which traits are one level among many, and rare in every cluster."""
+        like_ids = [j for j, column in self.special.items() if len(column.levels) > MANY_LEVELS]
+        is_one_of_many = np.isin(self.traits.column, like_ids) & self.traits.is_kind(IS_LEVEL)
         return is_one_of_many & ~(self.traits.means >= MAJOR_SHARE).any(axis=0)
 
     def stands_out(self, cluster: int) -> bool:
-        """Whether anything sets a cluster apart beyond chance."""
-        return bool((self.is_beyond_chance[cluster] & (self.strengths[cluster] > 0)).any())
+        """Whether any trait that may be shown sets a cluster apart significantly."""
+        return bool((self.is_significant[cluster] & (self.strengths[cluster] > 0)).any())
 
-    def worth_telling(self, cluster: int) -> Ints:
+    def top_traits(self, cluster: int) -> Ints:
         """The traits that set a cluster apart, strongest first.
 
-        A column has one at most, which also stands for the columns that restate it. What may be
-        chance is told only of a cluster that has nothing better.
+        A column and those that are redundant with it have at most one trait among them. Traits
+        that are not significant are given only for a cluster that has no others.
         """
-        strengths = self.strengths[cluster]
+        traits, strengths = self.traits, self.strengths[cluster]
+        # A number says all that its bins or its other units say, so it always stands for them.
+        numbers = traits.column[traits.is_kind(VALUE) & (strengths >= 0)]
+        sources = self.redundant_with[traits.column]
+        is_function_of_number = (sources != traits.column) & np.isin(sources, numbers)
         if self.stands_out(cluster):
-            strengths = np.where(self.is_beyond_chance[cluster], strengths, 0)
-        families = self.restates[self.traits.column]
-        # A number says all that its bands or its other units say, so it speaks for them always.
-        numbers = self.traits.column[self.traits.asking(VALUE) & (self.strengths[cluster] >= 0)]
-        is_echo = (families != self.traits.column) & np.isin(families, numbers)
-        strengths = np.where(is_echo, -1, strengths)
-        ranked = self.traits.strongest_of_each(cluster, strengths, families)
+            strengths = np.where(self.is_significant[cluster], strengths, 0)
+        strengths = np.where(is_function_of_number, -1, strengths)
+        ranked = traits.strongest_per_group(cluster, strengths, sources)
         return ranked[strengths[ranked] >= MIN_STRENGTH_SHARE * strengths.max()]
 
-    of_inputs = of_seen  # TEMP
-    of_outcomes = of_unseen  # TEMP
+    of_seen = of_inputs  # TEMP
+    of_unseen = of_outcomes  # TEMP
 
     @property  # TEMP
-    def quantiles(self) -> Ranges:
-        return self.ranges
+    def ranges(self) -> Quantiles:
+        return self.quantiles
 
     @property  # TEMP
-    def redundant_with(self) -> Ints:
-        return self.restates
+    def restates(self) -> Ints:
+        return self.redundant_with
 
     @property  # TEMP
-    def is_significant(self) -> Bools:
-        return self.is_beyond_chance
+    def is_beyond_chance(self) -> Bools:
+        return self.is_significant
 
-    top_traits = worth_telling  # TEMP
+    worth_telling = top_traits  # TEMP
 
 
-def _from_a_sample(groups: GroupedTable, traits: Traits) -> tuple[Ranges, Ints]:
-    """The columns' ranges, and the one that each restates. Words and sparse tables have neither."""
+def positions_of(special: dict[int, Column], *classes: type[Column]) -> list[int]:
+    """The positions of those of these columns that are of any of these classes."""
+    return [j for j, column in special.items() if isinstance(column, classes)]
+
+
+def source_positions(special: dict[int, Column]) -> list[int]:
+    """The columns that others are derived from: a category's dummies, and the lists behind tags."""
+    return [j for column in special.values() for j in column.sources]
+
+
+def _sampled_statistics(groups: GroupedTable, traits: Traits) -> tuple[Quantiles, Ints]:
+    """The columns' quantiles and their `redundant_with`. Words and sparse tables have neither."""
     k, d = groups.means.shape
     columns = np.unique(traits.column)
     if groups.rows.is_sparse or groups.is_words or not len(columns):
-        return Ranges.unknown(k, d), np.arange(d)
+        return Quantiles.unknown(k, d), np.arange(d)
     sample = groups.sample(columns, max(SAMPLED_CELLS // len(columns), SAMPLED_ROWS))
-    restates = restated_columns(groups, traits, columns, sample)
-    return Ranges.of(groups, columns, sample), restates
+    return Quantiles.of(groups, columns, sample), _redundant_with(groups, traits, columns, sample)
 
 
-# --- What can set a cluster apart: a column's value, one of its levels, or its gaps.
-#
-# Each trait is a number for each row: the value, or else 1 if the row has the trait and 0 if not.
-# So its mean may be a share, and the effects of all traits can be compared.
+# --- Traits and their effects ---
 
 
-# What a trait asks of its column. IS_TRUE is the value of a column of nothing but 0 and 1.
+# The kinds of trait. IS_TRUE is the value of a column of nothing but 0 and 1. Pickles hold these
+# codes.
 VALUE, IS_LEVEL, AT_LEAST_LEVEL, IS_MISSING, IS_TRUE = range(5)
-# Effects that agree to this many decimals are tied.
+# Strengths that agree to this many decimals are tied, so that rounding error decides no ranking.
 TIED_DECIMALS = 9
 
 
 @dataclass(frozen=True, eq=False)
 class Traits(Record, tag="traits"):
-    """Arrays of shape (traits,) or (clusters, traits)."""
+    """Some traits and their moments, in the units of X. The last axis of each field is by trait."""
 
+    # (t,): the position of the column, the kind of trait, and the code of its level, if it has one.
     column: Ints
-    question: Ints
+    kind: Ints
     level: Ints
-    # The weight of the rows for which the trait is known, and its mean and standard deviation in
-    # them; NaN if there are none.
-    known: Floats
+    # (k, t): the weight of the rows in which the trait is observed, and its mean and standard
+    # deviation in them; NaN if there are none.
+    observed: Floats
     means: Floats
-    spreads: Floats
-    # Its mean and its standard deviation in the whole table.
-    overall: Floats
-    spread: Floats
-    # (means − overall) / spread, or 0 where that has no value.
+    stds: Floats
+    # (t,): its mean and standard deviation in the whole table.
+    overall_mean: Floats
+    overall_std: Floats
+    # (k, t): the standardized mean difference, (means − overall_mean) / overall_std, or else 0.
     effects: Floats
 
     @classmethod
     def of(cls, groups: GroupedTable) -> Traits:
         """All traits of a table. A column that was set aside has none."""
-        parts = [_values(groups), _gaps(groups)]
+        parts = [_value_traits(groups), _missingness_traits(groups)]
         for position, counts in groups.level_counts().items():
-            is_ordered = groups.schema.column(position).kind == Kind.ORDERED
-            parts += _levels(position, counts, is_ordered)
-        return cls.joined(parts)
+            is_ordered = isinstance(groups.schema.column(position), OrderedColumn)
+            parts += _level_traits(position, counts, is_ordered)
+        return cls.concatenate(parts)
 
     @classmethod
-    def joined(cls, parts: Sequence[Traits]) -> Traits:
-        """The traits of all parts."""
-        by_field = zip(*(part._arrays() for part in parts), strict=True)
-        return cls(*(np.concatenate(arrays, axis=-1) for arrays in by_field))
+    def concatenate(cls, parts: Sequence[Traits]) -> Traits:
+        """The traits of all parts, in order."""
+        by_field = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*map(np.hstack, by_field))
 
     def __len__(self) -> int:
         return len(self.column)
 
     def __getitem__(self, index: Ints | Bools) -> Traits:
-        return Traits(*(array[..., index] for array in self._arrays()))
+        return Traits(*(getattr(self, field.name)[..., index] for field in fields(self)))
 
-    def shifted(self, n_columns: int) -> Traits:
-        """The same traits, with this many columns put before theirs."""
-        return replace(self, column=self.column + n_columns)
+    def is_kind(self, *kinds: int) -> Bools:
+        """(t,): which traits are of any of these kinds."""
+        return np.isin(self.kind, kinds)
 
-    def asking(self, *questions: int) -> Bools:
-        """Which traits ask one of these questions."""
-        return np.isin(self.question, questions)
+    def explained_variance(self, n_rows: int) -> Floats:
+        """(t,): η² = Σⱼ nⱼ · effectⱼ² / n, the share of variance that lies between the clusters.
 
-    def between_share(self, n_rows: int) -> Floats:
-        """The share of each trait's variance that lies between clusters; less if it has gaps."""
-        return (self.known * self.effects**2).sum(axis=0) / n_rows
-
-    def strongest_of_each(self, cluster: int, strengths: Floats, families: Ints) -> Ints:
-        """For one cluster, the strongest trait in each family of traits, strongest first.
-
-        The two levels of a column tie, and then the one that the cluster has more of wins.
+        nⱼ counts the observed rows and n all rows, so η² is discounted by the missing share.
         """
-        is_lacking = self.effects[cluster] < 0
-        falling = np.lexsort([is_lacking, families, -strengths.round(TIED_DECIMALS)])
-        _, first_of_family = np.unique(families[falling], return_index=True)
-        return falling[np.sort(first_of_family)]
+        return (self.observed * self.effects**2).sum(axis=0) / n_rows
 
-    def measure(self, cells: Floats) -> Floats:
-        """Each row's value or level traits, from its cell in each one's column."""
-        answers = np.where(self.question == IS_LEVEL, cells == self.level, cells)
-        return np.where(np.isnan(cells), np.nan, answers)
+    def strongest_per_group(self, cluster: int, strengths: Floats, groups: Ints) -> Ints:
+        """One cluster's strongest trait in each group of traits, strongest first.
 
-    def standardized(self, values: Floats) -> Floats:
-        """Values of the traits as effects. A gap counts as the overall mean."""
-        effects = (values - self.overall) / or_one(self.spread)
-        return np.where(np.isnan(effects), 0, effects)
+        `strengths` and `groups` are (t,). The two levels of a binary category tie, and then the
+        one that is over-represented in the cluster wins.
+        """
+        is_below_mean = self.effects[cluster] < 0
+        order = np.lexsort([is_below_mean, groups, -strengths.round(TIED_DECIMALS)])
+        _, first_of_group = np.unique(groups[order], return_index=True)
+        return order[np.sort(first_of_group)]
 
-    def _arrays(self) -> list[Any]:
-        return [getattr(self, field.name) for field in fields(self)]
+    def evaluate(self, cells: Floats) -> Floats:
+        """(n, t): the traits of some rows, from their encoded values in each trait's column.
 
-    @property  # TEMP
-    def kind(self) -> Ints:
-        return self.question
+        Only for VALUE, IS_TRUE and IS_LEVEL. A missing value stays NaN.
+        """
+        values = np.where(self.kind == IS_LEVEL, cells == self.level, cells)
+        return np.where(np.isnan(cells), np.nan, values)
 
-    is_kind = asking  # TEMP
-
-    @property  # TEMP
-    def observed(self) -> Floats:
-        return self.known
+    def standardize(self, values: Floats) -> Floats:
+        """(n, t): the z-scores of some values of the traits. A missing value gets the mean's, 0."""
+        z_scores = (values - self.overall_mean) / one_if_zero(self.overall_std)
+        return np.where(np.isnan(z_scores), 0, z_scores)
 
     @property  # TEMP
-    def stds(self) -> Floats:
-        return self.spreads
+    def question(self) -> Ints:
+        return self.kind
+
+    asking = is_kind  # TEMP
 
     @property  # TEMP
-    def overall_std(self) -> Floats:
-        return self.spread
+    def known(self) -> Floats:
+        return self.observed
 
     @property  # TEMP
-    def overall_mean(self) -> Floats:
-        return self.overall
+    def spreads(self) -> Floats:
+        return self.stds
 
-    explained_variance = between_share  # TEMP
-    strongest_per_group = strongest_of_each  # TEMP
-    evaluate = measure  # TEMP
-    standardize = standardized  # TEMP
+    @property  # TEMP
+    def spread(self) -> Floats:
+        return self.overall_std
+
+    @property  # TEMP
+    def overall(self) -> Floats:
+        return self.overall_mean
+
+    between_share = explained_variance  # TEMP
+    strongest_of_each = strongest_per_group  # TEMP
+    measure = evaluate  # TEMP
+    standardized = standardize  # TEMP
 
 
-def coordinates(groups: GroupedTable) -> Traits:
-    """The traits that place a row: each column's value or, in a category, each of its levels."""
+def coordinate_traits(groups: GroupedTable) -> Traits:
+    """The traits that serve as a row's coordinates: values, and categories' one-hot levels."""
     traits = Traits.of(groups)
-    is_category = np.isin(traits.column, groups.schema.positions(Kind.CATEGORY))
-    is_level = is_category & traits.asking(IS_LEVEL) & (traits.level != OTHER_LEVEL)
-    is_wanted = traits.asking(VALUE, IS_TRUE) | is_level
-    return refusing_none(traits[is_wanted & groups.schema.may_cluster[traits.column]])
+    is_category = np.isin(traits.column, groups.schema.positions(CategoryColumn))
+    is_level = is_category & traits.is_kind(IS_LEVEL) & (traits.level != OTHER_LEVEL)
+    is_coordinate = traits.is_kind(VALUE, IS_TRUE) | is_level
+    return require_traits(traits[is_coordinate & groups.schema.may_cluster[traits.column]])
 
 
-def refusing_none(traits: Traits) -> Traits:
-    """The traits, if there are any."""
+def require_traits(traits: Traits) -> Traits:
+    """Return the traits, or raise if there are none."""
     if not len(traits):
         raise ValueError(
             "Every column of X is an ID, free text or empty, so none can describe the "
@@ -306,300 +334,312 @@ def refusing_none(traits: Traits) -> Traits:
     return traits
 
 
-def _values(groups: GroupedTable) -> Traits:
-    """The traits of the columns that are numbers, or stand for numbers."""
-    columns = np.arange(groups.rows.n_columns)
-    has_rows = groups.known > 0
-    spread = np.sqrt(groups.total / groups.n_known)
-    spreads = np.sqrt(groups.within / or_one(groups.known))
-    overall = np.where(has_rows.any(axis=0), groups.in_units(groups.mean), np.nan)
+def _value_traits(groups: GroupedTable) -> Traits:
+    """A trait for each column that is encoded as a quantity: numbers, times, booleans and ranks."""
+    schema, columns = groups.schema, np.arange(groups.rows.n_columns)
+    is_observed = groups.observed > 0
+    scaled_std = np.sqrt(groups.total_ss / one_if_zero(groups.observed.sum(axis=0)))
+    scaled_stds = np.sqrt(groups.within_ss / one_if_zero(groups.observed))
+    mean = np.where(is_observed.any(axis=0), groups.unscale(groups.grand_mean), np.nan)
+    std = scaled_std * groups.scale
+
+    # Numbers from 0 to 1 with a mean of p reach the variance p·(1 − p) only if all are 0 or 1.
+    numbers = schema.positions(NumberColumn)
+    unit = numbers[(groups.box.low[numbers] == 0) & (groups.box.high[numbers] == 1)]
+    binary = unit[np.isclose(std[unit] ** 2, mean[unit] * (1 - mean[unit]), rtol=1e-9, atol=0)]
+    kind = np.full_like(columns, VALUE)
+    kind[binary] = kind[schema.positions(BooleanColumn)] = IS_TRUE
+
     traits = Traits(
         column=columns,
-        question=np.where(_are_flags(groups, overall, spread), IS_TRUE, VALUE),
+        kind=kind,
         level=np.zeros_like(columns),
-        known=groups.known,
-        means=np.where(has_rows, groups.in_units(groups.means), np.nan),
-        spreads=np.where(has_rows, spreads * groups.scale, np.nan),
-        overall=overall,
-        spread=spread * groups.scale,
-        effects=groups.offsets / or_one(spread),
+        observed=groups.observed,
+        means=np.where(is_observed, groups.unscale(groups.means), np.nan),
+        stds=np.where(is_observed, scaled_stds * groups.scale, np.nan),
+        overall_mean=mean,
+        overall_std=std,
+        effects=groups.centered_means / one_if_zero(scaled_std),
     )
-    others = groups.schema.positions(Kind.CATEGORY, Kind.SET_ASIDE)
+    others = schema.positions(CategoryColumn, SetAsideColumn)
     return traits[np.delete(columns, others)] if len(others) else traits
 
 
-def _are_flags(groups: GroupedTable, mean: Floats, spread: Floats) -> Bools:
-    """The columns of nothing but 0 and 1. No others in that range reach a variance of p·(1 − p)."""
-    is_flag = np.zeros(len(mean), bool)
-    numbers = groups.schema.positions(Kind.NUMBER)
-    in_range = numbers[(groups.box.low[numbers] == 0) & (groups.box.high[numbers] == 1)]
-    share, variance = mean[in_range], (spread[in_range] * groups.scale[in_range]) ** 2
-    is_flag[in_range] = np.isclose(variance, share * (1 - share), rtol=1e-9, atol=0)
-    is_flag[groups.schema.positions(Kind.BOOLEAN)] = True
-    return is_flag
+def _missingness_traits(groups: GroupedTable) -> Traits:
+    """An indicator for each column that has missing values."""
+    incomplete = np.flatnonzero(groups.missing.any(axis=0))
+    columns = np.setdiff1d(incomplete, groups.schema.positions(SetAsideColumn))
+    counts = groups.missing[:, columns] * groups.weights[:, None]
+    return _indicators(columns, IS_MISSING, np.zeros_like(columns), counts, groups.weights)
 
 
-def _gaps(groups: GroupedTable) -> Traits:
-    """A trait for each column that has gaps."""
-    with_gaps = np.flatnonzero(groups.missing.any(axis=0))
-    columns = np.setdiff1d(with_gaps, groups.schema.positions(Kind.SET_ASIDE))
-    gaps = groups.missing[:, columns] * groups.weights[:, None]
-    return _shares(columns, IS_MISSING, np.zeros_like(columns), gaps, groups.weights)
+def _level_traits(position: int, counts: Floats, is_ordered: bool) -> list[Traits]:
+    """An indicator for each level that occurs; and if they are ordered, for each cut between two.
 
-
-def _levels(position: int, counts: Floats, is_ordered: bool) -> list[Traits]:
-    """A trait for each level that occurs; and if they have an order, for each cut between two."""
+    `counts` is the column's contingency table, from `GroupedTable.level_counts`.
+    """
     occurs = counts.any(axis=0)
-    levels = np.flatnonzero(occurs) + OTHER_LEVEL
-    counts = counts[:, occurs]
-    known = counts.sum(axis=1)
-    columns = np.full_like(levels, position)
-    parts = [_shares(columns, IS_LEVEL, levels, counts, known)]
+    levels, counts = np.flatnonzero(occurs) + OTHER_LEVEL, counts[:, occurs]
+    columns, totals = np.full_like(levels, position), counts.sum(axis=1)
+    parts = [_indicators(columns, IS_LEVEL, levels, counts, totals)]
     if is_ordered:
         at_least = counts[:, ::-1].cumsum(axis=1)[:, ::-1]
-        parts.append(_shares(columns[1:], AT_LEAST_LEVEL, levels[1:], at_least[:, 1:], known))
+        parts.append(_indicators(columns[1:], AT_LEAST_LEVEL, levels[1:], at_least[:, 1:], totals))
     return parts
 
 
-def _shares(columns: Ints, question: int, levels: Ints, counts: Floats, known: Floats) -> Traits:
-    """Traits that rows of weight `counts` have in each cluster, among rows of weight `known`."""
-    has_rows = known[:, None] > 0
-    shares = np.where(has_rows, counts / or_one(known)[:, None], np.nan).clip(max=1)
-    overall = (counts.sum(axis=0) / (known.sum() or 1)).clip(max=1)
-    spread = np.sqrt(overall * (1 - overall))
+def _indicators(columns: Ints, kind: int, levels: Ints, counts: Floats, totals: Floats) -> Traits:
+    """Bernoulli traits, with mean p = counts / totals and standard deviation √(p·(1 − p)).
+
+    `counts` is (k, t), the weight of the rows that have each trait. `totals` is (k,), the weight of
+    the rows in which the traits are observed.
+    """
+    is_observed = totals[:, None] > 0
+    shares = np.where(is_observed, counts / one_if_zero(totals)[:, None], np.nan).clip(max=1)
+    overall = (counts.sum(axis=0) / (totals.sum() or 1)).clip(max=1)
+    std = np.sqrt(overall * (1 - overall))
     return Traits(
         column=columns,
-        question=np.full_like(columns, question),
+        kind=np.full_like(columns, kind),
         level=levels,
-        known=np.broadcast_to(known[:, None], counts.shape),
+        observed=np.broadcast_to(totals[:, None], counts.shape),
         means=shares,
-        spreads=np.sqrt(shares * (1 - shares)),
-        overall=overall,
-        spread=spread,
-        effects=np.where(has_rows, (shares - overall) / or_one(spread), 0),
+        stds=np.sqrt(shares * (1 - shares)),
+        overall_mean=overall,
+        overall_std=std,
+        effects=np.where(is_observed, (shares - overall) / one_if_zero(std), 0),
     )
 
 
-# --- The median and the typical range of each column, in each cluster and in all rows.
+# --- Quantiles ---
 
 
-# The typical range leaves out a tenth of the rows at either end. The median lies between.
+# The ends of the typical range, and the median between them.
 QUANTILES = (0.1, 0.5, 0.9)
 LOW, MEDIAN, HIGH = range(3)
-# A sample of a cluster needs this many rows to give them.
-LEAST_ROWS = 20
-# Sums of weights that differ by less than this share differ only by rounding.
-ROUNDING = 1e-9
+# A cluster has quantiles only if this many of its rows, or all of them, were sampled. A heuristic.
+MIN_QUANTILE_ROWS = 20
+# Shares of the weight that differ by less than this differ only by rounding error.
+SHARE_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges(Record, tag="ranges"):
-    """NaN for a category, a sparse table, or a cluster with too few sampled rows."""
+class Quantiles(Record, tag="ranges"):
+    """The QUANTILES of each column. NaN for a category, a sparse table, or too few sampled rows."""
 
-    # The QUANTILES, of shapes (quantiles, clusters, columns) and (quantiles, columns).
-    of_clusters: Floats
+    # (3, k, d) and (3, d).
+    by_cluster: Floats
     overall: Floats
-    # For each cluster and column: the share of its own rows that lie in its typical range, which
-    # ties make more than 80%, and the share of all rows that do.
-    own_inside: Floats
-    all_inside: Floats
-    # The share of each cluster's rows that were sampled.
-    sampled: Floats
+    # (k, d): the share of a cluster's rows that its typical range covers, which ties can make more
+    # than 80%; and the share of all rows that the same range covers.
+    cluster_coverage: Floats
+    overall_coverage: Floats
+    # (k,): the share of each cluster's rows that were sampled.
+    sampled_share: Floats
 
     @classmethod
-    def unknown(cls, k: int, d: int) -> Ranges:
-        """No ranges, for k clusters and d columns."""
-        shapes = (len(QUANTILES), k, d), (len(QUANTILES), d), (k, d), (k, d)
-        of_clusters, overall, own_inside, all_inside = (np.full(each, np.nan) for each in shapes)
-        return cls(of_clusters, overall, own_inside, all_inside, sampled=np.ones(k))
+    def unknown(cls, k: int, d: int) -> Quantiles:
+        """No quantiles, for k clusters and d columns."""
+        return cls(
+            by_cluster=np.full((len(QUANTILES), k, d), np.nan),
+            overall=np.full((len(QUANTILES), d), np.nan),
+            cluster_coverage=np.full((k, d), np.nan),
+            overall_coverage=np.full((k, d), np.nan),
+            sampled_share=np.ones(k),
+        )
 
     @classmethod
-    def of(cls, groups: GroupedTable, columns: Ints, sample: RowSample) -> Ranges:
-        """The ranges of a table, from a sample of some of its columns."""
+    def of(cls, groups: GroupedTable, columns: Ints, sample: RowSample) -> Quantiles:
+        """The quantiles of a table, from a sample of these of its columns."""
         k, d = groups.means.shape
-        ranges = cls.unknown(k, d)
-        has_order = ~np.isin(columns, groups.schema.positions(Kind.CATEGORY))
+        result = cls.unknown(k, d)
+        has_order = ~np.isin(columns, groups.schema.positions(CategoryColumn))
         columns, points = columns[has_order], sample.points[:, has_order]
-        weights = sample.stands_for
+        weights = sample.design_weights
 
         counts = np.bincount(sample.codes, minlength=k)
-        ranges.sampled[:] = counts / groups.sizes
+        result.sampled_share[:] = counts / groups.sizes
         rows_of = np.split(np.argsort(sample.codes, kind="stable"), counts.cumsum())
-        for cluster in np.flatnonzero(counts >= np.minimum(groups.sizes, LEAST_ROWS)):
+        for cluster in np.flatnonzero(counts >= np.minimum(groups.sizes, MIN_QUANTILE_ROWS)):
             own_points, own_weights = points[rows_of[cluster]], weights[rows_of[cluster]]
-            found = SortedColumns.of(own_points, own_weights).quantiles()
-            inside = own_weights @ ((found[LOW] <= own_points) & (own_points <= found[HIGH]))
-            known = own_weights @ ~np.isnan(own_points)
-            ranges.of_clusters[:, cluster, columns] = found
-            ranges.own_inside[cluster, columns] = inside / or_one(known)
+            low, _, high = quantiles = EmpiricalCDF.of(own_points, own_weights).quantiles()
+            covered = own_weights @ ((low <= own_points) & (own_points <= high))
+            observed = own_weights @ ~np.isnan(own_points)
+            result.by_cluster[:, cluster, columns] = quantiles
+            result.cluster_coverage[cluster, columns] = covered / one_if_zero(observed)
 
-        everything = SortedColumns.of(points, weights)
-        low, high = ranges.of_clusters[LOW][:, columns], ranges.of_clusters[HIGH][:, columns]
-        ranges.overall[:, columns] = everything.quantiles()
-        ranges.all_inside[:, columns] = everything.shares_between(low, high)
-        return ranges
+        cdf = EmpiricalCDF.of(points, weights)
+        low, _, high = result.by_cluster[..., columns]
+        result.overall[:, columns] = cdf.quantiles()
+        result.overall_coverage[:, columns] = cdf.coverage(low, high)
+        return result
 
     @classmethod
-    def joined(cls, parts: list[Ranges]) -> Ranges:
-        """The ranges of several tables, side by side."""
+    def concatenate(cls, parts: Sequence[Quantiles]) -> Quantiles:
+        """The quantiles of several tables, side by side."""
         return cls(
-            of_clusters=np.dstack([part.of_clusters for part in parts]),
+            by_cluster=np.dstack([part.by_cluster for part in parts]),
             overall=np.hstack([part.overall for part in parts]),
-            own_inside=np.hstack([part.own_inside for part in parts]),
-            all_inside=np.hstack([part.all_inside for part in parts]),
-            sampled=np.min([part.sampled for part in parts], axis=0),
+            cluster_coverage=np.hstack([part.cluster_coverage for part in parts]),
+            overall_coverage=np.hstack([part.overall_coverage for part in parts]),
+            sampled_share=np.min([part.sampled_share for part in parts], axis=0),
         )
 
     @property  # TEMP
-    def by_cluster(self) -> Floats:
-        return self.of_clusters
+    def of_clusters(self) -> Floats:
+        return self.by_cluster
 
 
-class SortedColumns(NamedTuple):
-    """Each column's values, rising and with its gaps last, and the share of its weight so far.
+class EmpiricalCDF(NamedTuple):
+    """The weighted empirical distribution function of each column's observed values.
 
     `np.nanquantile` takes weights only from NumPy 2. For many small clusters it is also a hundred
     times as slow as a sort, as it goes through the columns in Python.
     """
 
+    # (n, d): each column in increasing order, with its missing values last.
     values: Floats
-    # One column stands for all where they are the same.
-    so_far: Floats
+    # The share of the observed weight up to each value: (n, d), or (n, 1) if all columns agree.
+    cumulative: Floats
 
     @classmethod
-    def of(cls, points: Floats, weights: Floats) -> SortedColumns:
-        n_known = len(points) - np.isnan(points).sum(axis=0)
+    def of(cls, points: Floats, weights: Floats) -> EmpiricalCDF:
+        """From (n, d) points and their (n,) positive weights."""
+        n_observed = len(points) - np.isnan(points).sum(axis=0)
         if weights.min() == weights.max():  # A sort is five times as fast as an argsort.
-            counts = np.arange(1, len(points) + 1)[:, None]
-            has_gaps = (n_known < len(points)).any()
-            so_far = counts / (or_one(n_known) if has_gaps else len(points))
-            return cls(np.sort(points, axis=0), so_far)
+            ranks = np.arange(1, len(points) + 1)[:, None]
+            is_complete = (n_observed == len(points)).all()
+            totals = len(points) if is_complete else one_if_zero(n_observed)
+            return cls(np.sort(points, axis=0), ranks / totals)
         order = np.argsort(points, axis=0)
-        so_far = weights[order].cumsum(axis=0)
-        known_weight = so_far[n_known - 1, np.arange(len(n_known))]
-        return cls(np.take_along_axis(points, order, axis=0), so_far / known_weight)
+        cumulative = weights[order].cumsum(axis=0)
+        totals = cumulative[n_observed - 1, np.arange(len(n_observed))]
+        return cls(np.take_along_axis(points, order, axis=0), cumulative / totals)
 
     def quantiles(self) -> Floats:
-        """The QUANTILES. One that falls just between two rows is their mean, as a median is."""
-        shares = np.array(QUANTILES)[:, None, None]
-        below = (self.so_far < shares - ROUNDING).sum(axis=1)
-        above = (self.so_far < shares + ROUNDING).sum(axis=1)
+        """(3, d): the weighted QUANTILES, as by NumPy's method "averaged_inverted_cdf".
+
+        A quantile that falls exactly between two rows is their mean, as a median is.
+        """
+        probs = np.array(QUANTILES)[:, None, None]
+        below = (self.cumulative < probs - SHARE_TOLERANCE).sum(axis=1)
+        above = (self.cumulative < probs + SHARE_TOLERANCE).sum(axis=1)
         columns = np.arange(self.values.shape[1])
         return self.values[below, columns] / 2 + self.values[above, columns] / 2
 
-    def shares_between(self, low: Floats, high: Floats) -> Floats:
-        """For (ranges, columns) ends, the share of each column's weight from one to the other."""
+    def coverage(self, low: Floats, high: Floats) -> Floats:
+        """P(low ≤ x ≤ high), for intervals whose ends are (m, d); NaN where `low` is."""
         shares = np.empty(low.shape)
-        so_far = np.broadcast_to(self.so_far, self.values.shape)
+        cumulative = np.broadcast_to(self.cumulative, self.values.shape)
         for j, values in enumerate(self.values.T):
-            before = np.append(0, so_far[:, j])
+            before = np.append(0, cumulative[:, j])
             start, stop = values.searchsorted(low[:, j]), values.searchsorted(high[:, j], "right")
             shares[:, j] = before[stop] - before[start]
         return np.where(np.isnan(low), np.nan, shares)
 
 
-# --- How much each trait is worth telling of each cluster, and which columns tell the same.
+# --- Redundant columns ---
 
 
-# The chance that a cluster of random rows has some trait that seems to be beyond chance.
-FALSE_ALARMS = 0.05
-# Restatements are sought in about this many rows, among this many of the most telling columns.
+# A limit on time: redundancies are sought in about this many rows, and among this many of the
+# columns that the clusters explain best.
 COMPARED_ROWS, COMPARED_COLUMNS = 2_000, 60
 
 
-def strengths(
-    traits: Traits, weights: Floats, columns: dict[int, Column], is_word: Bools, narrowness: Floats
-) -> Floats:
-    """How far each trait of each cluster is from the whole table's.
-
-    Effect and narrowness add as the sides of a right triangle, so either alone is enough. A trait
-    that few of the rows have a value for counts for less. One that is never to be told has -1.
-    """
-    effects = traits.effects
-    found = np.hypot(effects, narrowness) * np.sqrt(traits.known / weights[:, None])
-    # Lacking the gaps or the words of other clusters says nothing of this one.
-    must_be_present = traits.asking(IS_MISSING) | is_word[traits.column]
-    found[must_be_present & (effects < 0)] = 0
-    # Nor does the rare level of a single row, though its effect can be large.
-    shares = np.where(traits.asking(VALUE), 0, traits.means)
-    is_one_of_several = (np.rint(shares * traits.known) == 1) & (traits.known > 1)
-    found[is_one_of_several & (effects > 0)] = 0
-    # A mean rank is in no form that the caller knows, so the column's levels speak for it.
-    ordered = [j for j, column in columns.items() if column.kind == Kind.ORDERED]
-    found[:, traits.asking(VALUE) & np.isin(traits.column, ordered)] = -1
-    # And a category speaks for the dummies that it was made of.
-    dummies = [j for column in columns.values() for j in column.sources]
-    found[:, np.isin(traits.column, dummies)] = -1
-    return found
-
-
-def ranking_narrowness(traits: Traits, ranges: Ranges, n_effective: Floats) -> Floats:
-    """How much each cluster has its typical range to itself: 0 if not beyond chance, and up to 1.
-
-    The range holds most of the cluster, and would hold as much of the table by chance. It goes by
-    shares of the rows, so a long tail or a wild value does not sway it.
-    """
-    own, whole = ranges.own_inside[:, traits.column], ranges.all_inside[:, traits.column]
-    n_sampled = n_effective * ranges.sampled[:, None]
-    # No share has a standard deviation above a half.
-    error = np.sqrt(_share_of_others(traits) / or_one(n_sampled)) / 2
-    is_narrow = own - whole > _critical_z(len(traits)) * error + ROUNDING
-    return np.where(is_narrow & traits.asking(VALUE), 1 - whole / or_one(own), 0)
-
-
-def is_beyond_chance(traits: Traits, n_effective: Floats) -> Bools:
-    """Which means are too far from the overall one to be those of as many random rows."""
-    # The evidence of one row. A wild value moves its cluster's mean, but widens the cluster too.
-    widening = np.fmax(traits.spreads / or_one(traits.spread), 1)
-    evidence = (traits.effects / widening) ** 2
-    # For a share it is twice the log of the likelihood ratio, which holds for rare levels too.
-    is_share = ~traits.asking(VALUE)
-    own, overall = traits.means[:, is_share], traits.overall[is_share]
-    divergence = special.rel_entr(own, overall) + special.rel_entr(1 - own, 1 - overall)
-    evidence[:, is_share] = 2 * np.nan_to_num(divergence, posinf=0)
-    others = _share_of_others(traits)
-    return (n_effective * evidence > _critical_z(len(traits)) ** 2 * others) & (others > 0)
-
-
-def restated_columns(
-    groups: GroupedTable, traits: Traits, columns: Ints, sample: RowSample
-) -> Ints:
-    """For each column, the one that it restates, or else itself. `sample` is of `columns`."""
-    told = np.zeros(groups.rows.n_columns)
-    np.maximum.at(told, traits.column, traits.between_share(groups.n))
-    places = np.sort(np.argsort(-told[columns], kind="stable")[:COMPARED_COLUMNS])
+def _redundant_with(groups: GroupedTable, traits: Traits, columns: Ints, sample: RowSample) -> Ints:
+    """(d,): the column that each is a function of, or else itself. `sample` is of `columns`."""
+    explained = np.zeros(groups.rows.n_columns)
+    np.maximum.at(explained, traits.column, traits.explained_variance(groups.n_rows))
+    best = np.sort(np.argsort(-explained[columns], kind="stable")[:COMPARED_COLUMNS])
     rows = slice(None, None, 1 + len(sample.codes) // COMPARED_ROWS)
-    cells, codes, compared = sample.points[rows, places], sample.codes[rows], columns[places]
+    cells, codes, compared = sample.points[rows, best], sample.codes[rows], columns[best]
 
-    restates = np.arange(groups.rows.n_columns)
-    for place, source in enumerate(originals(cells, groups.schema.n_levels[compared])):
-        if source != place and not _only_follows_clusters(cells[:, place], cells[:, source], codes):
-            restates[compared[place]] = compared[source]
-    return restates
-
-
-def _only_follows_clusters(values: Floats, source: Floats, codes: Ints) -> bool:
-    """Whether a column has one value in each cluster, while its source has more.
-
-    Any column that keeps the clusters apart would then tell its value, so it is a fact of its own.
-    """
-
-    def is_one_in_each(cells: Floats) -> bool:
-        pairs = np.column_stack([codes, cells])[~np.isnan(cells)]
+    def is_constant_in_clusters(j: int) -> bool:
+        pairs = np.column_stack([codes, cells[:, j]])[~np.isnan(cells[:, j])]
         return len(np.unique(pairs, axis=0)) == len(np.unique(pairs[:, 0]))
 
-    return is_one_in_each(values) and not is_one_in_each(source)
+    redundant_with = np.arange(groups.rows.n_columns)
+    for j, source in enumerate(find_redundancies(cells, groups.schema.n_levels[compared])):
+        # A column with one value in each cluster is a function of any column that separates the
+        # clusters. It is a fact of its own, unless its source has one value in each too.
+        if source != j and (not is_constant_in_clusters(j) or is_constant_in_clusters(source)):
+            redundant_with[compared[j]] = compared[source]
+    return redundant_with
 
 
-def _share_of_others(traits: Traits) -> Floats:
-    """The whole table includes a cluster's own rows, so by chance it strays less by this factor."""
-    return 1 - traits.known / or_one(traits.known.sum(axis=0))
+# --- Strength and significance ---
+
+
+def _narrowness(traits: Traits, quantiles: Quantiles, n_effective: Floats) -> Floats:
+    """(k, t): 1 − overall coverage / cluster coverage of a cluster's typical range, from 0 to 1.
+
+    If the cluster were random rows, the range would cover as much of the table as of the cluster.
+    The result is 0 unless a z-test finds that it covers less, and for a trait that is no VALUE.
+    As it rests on shares of the rows, a long tail or an outlier does not sway it.
+    """
+    own = quantiles.cluster_coverage[:, traits.column]
+    overall = quantiles.overall_coverage[:, traits.column]
+    n_sampled = n_effective * quantiles.sampled_share[:, None]
+    # This bounds the standard error, since no indicator has a standard deviation above ½.
+    error = np.sqrt(_finite_population_correction(traits) / one_if_zero(n_sampled)) / 2
+    is_narrow = own - overall > _critical_z(len(traits)) * error + SHARE_TOLERANCE
+    return np.where(is_narrow & traits.is_kind(VALUE), 1 - overall / one_if_zero(own), 0)
+
+
+def _strengths(
+    traits: Traits, narrowness: Floats, weights: Floats, special: dict[int, Column], is_word: Bools
+) -> Floats:
+    """(k, t): √(effect² + narrowness²) · √(observed share), the heuristic that ranks the traits.
+
+    Either a large effect or a narrow range is enough, and a trait that is mostly missing counts for
+    less. One that says nothing of the cluster gets 0, and one that is never to be shown gets −1.
+    `weights` is (k,) and `is_word` is (d,).
+    """
+    effects, observed, is_value = traits.effects, traits.observed, traits.is_kind(VALUE)
+    strengths = np.hypot(effects, narrowness) * np.sqrt(observed / weights[:, None])
+    # To lack the missing values or the words of other clusters says nothing of this one.
+    must_be_present = traits.is_kind(IS_MISSING) | is_word[traits.column]
+    strengths[must_be_present & (effects < 0)] = 0
+    # Nor does the rare level of a single row, though its effect can be large.
+    counts = np.rint(np.where(is_value, 0, traits.means) * observed)
+    strengths[(counts == 1) & (observed > 1) & (effects > 0)] = 0
+    # A mean rank is in no unit that the caller knows, so the column's levels stand for it.
+    strengths[:, is_value & np.isin(traits.column, positions_of(special, OrderedColumn))] = -1
+    # Likewise, a category stands for the dummies that it was derived from.
+    strengths[:, np.isin(traits.column, source_positions(special))] = -1
+    return strengths
+
+
+def _mean_is_significant(traits: Traits, n_effective: Floats) -> Bools:
+    """(k, t): which means are too far from the overall mean to be those of as many random rows.
+
+    A value has a z-test, with z² = n · effect². An indicator with shares p in the cluster and q
+    overall has a likelihood-ratio test, G = 2n · KL(p ‖ q), which holds for rare levels too. Either
+    statistic is divided by the finite population correction, and compared with the critical z².
+    """
+    # An outlier moves its cluster's mean, but widens the cluster too. So the z-test takes the
+    # greater of the cluster's standard deviation and the table's.
+    widening = np.fmax(traits.stds / one_if_zero(traits.overall_std), 1)
+    per_row = (traits.effects / widening) ** 2
+    is_indicator = ~traits.is_kind(VALUE)
+    p, q = traits.means[:, is_indicator], traits.overall_mean[is_indicator]
+    per_row[:, is_indicator] = 2 * np.nan_to_num(rel_entr(p, q) + rel_entr(1 - p, 1 - q), posinf=0)
+    correction = _finite_population_correction(traits)
+    return (n_effective * per_row > _critical_z(len(traits)) ** 2 * correction) & (correction > 0)
+
+
+def _finite_population_correction(traits: Traits) -> Floats:
+    """(k, t): 1 − nⱼ / n, the factor on the variance of a mean of nⱼ out of the table's n rows."""
+    return 1 - traits.observed / one_if_zero(traits.observed.sum(axis=0))
 
 
 def _critical_z(n_traits: int) -> float:
-    """The standard errors that the best of so many traits passes only in FALSE_ALARMS of cases."""
-    return float(stats.norm.isf(FALSE_ALARMS / 2 / max(n_traits, 1)))
+    """The two-sided critical value at the level ALPHA / n_traits (Bonferroni).
+
+    A cluster of random rows then has any trait past it with a probability of about ALPHA at most.
+    """
+    return float(norm.isf(ALPHA / 2 / max(n_traits, 1)))
 
 
-coordinate_traits = coordinates  # TEMP
-require_traits = refusing_none  # TEMP
+coordinates = coordinate_traits  # TEMP
+refusing_none = require_traits  # TEMP

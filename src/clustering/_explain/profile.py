@@ -1,4 +1,11 @@
-"""What sets each cluster apart."""
+"""Cluster profiles: what sets each cluster apart from the whole table.
+
+`cluster_stats` computes and ranks the statistics. This module presents them: as the arrays of a
+`Profile`, as its printed tables, and as its frame. The plots and the report share its wording.
+
+Only the outcome columns, which the model never saw, get confidence intervals. The model made its
+clusters differ in the input columns, so a difference there is evidence of nothing.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +15,10 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy.stats import norm
+from scipy.stats import t as student_t
 
-from clustering._base import check_integer
+from clustering._base import integer_from
 from clustering._core.types import Floats, Ints
 from clustering._explain.cluster_stats import (
     AT_LEAST_LEVEL,
@@ -22,10 +30,11 @@ from clustering._explain.cluster_stats import (
     MEDIAN,
     VALUE,
     ClusterStats,
+    positions_of,
+    source_positions,
 )
-from clustering._explain.data import LabeledTable, Result, in_form
+from clustering._explain.data import LabeledTable, PublicResult
 from clustering._explain.labels import labels_or_names
-from clustering._explain.old_profiles import profile_fields
 from clustering._formatting import (
     MAX_LISTED_CLUSTERS,
     Printout,
@@ -35,113 +44,23 @@ from clustering._formatting import (
     note_on_hidden_clusters,
     shortened,
 )
-from clustering._tables.schema import DAY, OTHER_LEVEL, Column, Kind
+from clustering._migrations.profile import profile_2_to_3
+from clustering._tables.columns import (
+    OTHER_LEVEL,
+    Column,
+    DurationColumn,
+    InstantColumn,
+    OrderedColumn,
+    SetAsideColumn,
+    TimeColumn,
+)
+from clustering._tables.text import DAY
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Profile(Result):
-    """Each cluster's size, and what sets it apart from the whole table.
-
-    `profile` makes these. One prints as a table, in a terminal or in Jupyter, and `to_frame` has
-    all of it.
-
-    Attributes
-    ----------
-    clusters : ndarray of shape (n_clusters,)
-        The labels, rising. -1 is noise.
-    cluster_names : list of str
-        The model's names for them, or else the labels as text.
-    sizes : ndarray of shape (n_clusters,)
-        The rows in each cluster, less those of weight 0.
-    shares : ndarray of shape (n_clusters,)
-        Each cluster's share of the rows, or of their weight.
-    columns : list
-        The names of the columns that the model saw; "x0", "x1", ... if X had none. After them come
-        any tags and categories behind dummies, the words of a pipeline's text, and the columns
-        that the model never saw.
-    means : ndarray of shape (n_clusters, n_columns)
-        The clusters' means over the rows that have a value, in the units of X. Dates and
-        durations are in seconds, and ordered categories are ranks. NaN where there is no mean, as
-        for a category or an ID.
-    overall : ndarray of shape (n_columns,)
-        The means of all rows.
-    effects : ndarray of shape (n_clusters, n_columns)
-        `means` less `overall`, in standard deviations of each column. A category has the effect
-        of the level whose share differs most. Always finite: 0 for an ID or a constant column.
-    top : int
-        The most columns that are printed for a cluster.
-    """
-
-    _seen: ClusterStats
-    _unseen: ClusterStats | None
-    top: int
-
-    @property
-    def clusters(self) -> Any:
-        return self._seen.clusters
-
-    @property
-    def cluster_names(self) -> list[str]:
-        return self._seen.cluster_names
-
-    @property
-    def sizes(self) -> Ints:
-        return self._seen.sizes
-
-    @property
-    def shares(self) -> Floats:
-        return self._seen.shares
-
-    @property
-    def columns(self) -> list[Any]:
-        return [name for findings in self._parts for name in findings.names]
-
-    @property
-    def means(self) -> Floats:
-        return self._by_column[0]
-
-    @property
-    def overall(self) -> Floats:
-        return self._by_column[1]
-
-    @property
-    def effects(self) -> Floats:
-        return self._by_column[2]
-
-    def to_frame(self) -> Any:
-        """Return a pandas DataFrame with a row for each cluster and column, greatest effect first.
-
-        A category has a row for each level, whose `mean` is that level's share of the rows that
-        have a value. IDs and free text have none. Dates and times keep their form.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Its columns are `cluster` (the label, or the name if the model has names), `size`,
-            `share`, `column`, `mean`, `overall`, `effect`, `level`, `median`, `overall_median`,
-            `missing` and `overall_missing` (shares of gaps), `typical_low` and `typical_high`
-            (the 10th and 90th percentiles), and `seen`. The columns that the model never saw come
-            last, and have their mean's 95% interval in `interval_low` and `interval_high`.
-        """
-        return super().to_frame()
-
-    @property
-    def _parts(self) -> list[ClusterStats]:
-        return [self._seen] if self._unseen is None else [self._seen, self._unseen]
-
-    @cached_property
-    def _by_column(self) -> list[Floats]:
-        return [np.hstack(arrays) for arrays in zip(*map(_by_column, self._parts), strict=True)]
-
-    def _printouts(self) -> list[Printout]:
-        seen = of_traits(self._seen, self.top)
-        return [seen, *(of_outcomes(unseen, self.top) for unseen in self._parts[1:])]
-
-    def _frame_columns(self) -> dict[str, Any]:
-        tables = [long_table(part, was_seen=part is self._seen) for part in self._parts]
-        return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-
-    _from_unnumbered = staticmethod(profile_fields)
+# The level of the outcomes' confidence intervals, by convention.
+CONFIDENCE = 0.95
+# Limits that keep a printout readable: the traits of outcome columns, and the characters of a
+# column's name in a note and of a level.
+MAX_OUTCOMES, MAX_NAME_LENGTH, MAX_LEVEL_LENGTH = 12, 40, 30
 
 
 def profile(model: Any, X: Any, *, top: int = 4, sample_weight: Any = None) -> Profile:
@@ -155,14 +74,14 @@ def profile(model: Any, X: Any, *, top: int = 4, sample_weight: Any = None) -> P
         Rows that were fitted under size limits keep the labels of that fit.
     X : table of shape (n_samples, n_features)
         The rows as they are: an array, a sparse matrix, or a pandas, polars, Arrow or Dask frame
-        with any categories, dates and gaps. For a pipeline it is the raw input, which may be
-        text. Text that the pipeline vectorizes is described by its words. A frame may have
-        further columns that the model never saw, such as churn: they are described apart, with
-        95% intervals.
+        with any categories, dates and missing values. For a pipeline it is the raw input, which
+        may be text. Text that the pipeline vectorizes is described by its words. A frame may have
+        further columns that the model never saw, such as churn: these outcomes are described
+        apart, with 95% confidence intervals.
     top : int, default=4
         The most columns to print for a cluster.
     sample_weight : array-like of shape (n_samples,), default=None
-        Each row's weight in shares, means and ranges. Its scale means nothing, and a row of
+        Each row's weight in shares, means and quantiles. Its scale means nothing, and a row of
         weight 0 is left out.
 
     Returns
@@ -183,51 +102,159 @@ def profile(model: Any, X: Any, *, top: int = 4, sample_weight: Any = None) -> P
     typical: the range of the middle 80% of the cluster
     ...
     """
-    top = check_integer("top", top, 1)
+    top = integer_from(1).check("top", top)
     labeled = LabeledTable.of(model, X, "profile", sample_weight)
-    return Profile(ClusterStats.of_seen(labeled), ClusterStats.of_unseen(labeled), top)
+    return Profile(ClusterStats.of_inputs(labeled), ClusterStats.of_outcomes(labeled), top)
 
 
-def _by_column(findings: ClusterStats) -> tuple[Floats, Floats, Floats]:
-    """The means, the overall means and the effects, with one entry for each column."""
-    traits = findings.traits
-    k, d = findings.missing.shape
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile(PublicResult):
+    """Each cluster's size, and what sets it apart from the whole table.
+
+    `profile` makes these. One prints as a table, in a terminal or in Jupyter, and `to_frame` has
+    all of it.
+
+    Attributes
+    ----------
+    clusters : ndarray of shape (n_clusters,)
+        The labels, in increasing order. -1 is noise.
+    cluster_names : list of str
+        The model's names for them, or else the labels as text.
+    sizes : ndarray of shape (n_clusters,)
+        The rows in each cluster, less those of weight 0.
+    shares : ndarray of shape (n_clusters,)
+        Each cluster's share of the rows, or of their weight.
+    columns : list
+        The names of the columns that the model saw; "x0", "x1", ... if X had none. After them come
+        any tags and categories behind dummies, the words of a pipeline's text, and the columns
+        that the model never saw.
+    means : ndarray of shape (n_clusters, n_columns)
+        The clusters' means of the observed values, in the units of X. Dates and
+        durations are in seconds, and ordered categories are ranks. NaN where there is no mean, as
+        for a category or an ID.
+    overall : ndarray of shape (n_columns,)
+        The means of all rows.
+    effects : ndarray of shape (n_clusters, n_columns)
+        The standardized mean differences: `means` less `overall`, over each column's standard
+        deviation in the whole table. A category has the effect of the level that differs most.
+        Always finite: 0 for an ID or a constant column.
+    top : int
+        The most columns that are printed for a cluster.
+    """
+
+    _inputs: ClusterStats
+    _outcomes: ClusterStats | None
+    top: int
+
+    @property
+    def clusters(self) -> Any:
+        return self._inputs.clusters
+
+    @property
+    def cluster_names(self) -> list[str]:
+        return self._inputs.cluster_names
+
+    @property
+    def sizes(self) -> Ints:
+        return self._inputs.sizes
+
+    @property
+    def shares(self) -> Floats:
+        return self._inputs.shares
+
+    @property
+    def columns(self) -> list[Any]:
+        return [name for stats in self._parts for name in stats.names]
+
+    @property
+    def means(self) -> Floats:
+        return self._by_column[0]
+
+    @property
+    def overall(self) -> Floats:
+        return self._by_column[1]
+
+    @property
+    def effects(self) -> Floats:
+        return self._by_column[2]
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each cluster and column, greatest effect first.
+
+        A category has a row for each level, whose `mean` is that level's share of the observed
+        values. IDs and free text have none. Dates and times keep their form.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its columns are `cluster` (the label, or the name if the model has names), `size`,
+            `share`, `column`, `mean`, `overall`, `effect`, `level`, `median`, `overall_median`,
+            `missing` and `overall_missing` (shares of missing values), `typical_low` and
+            `typical_high` (the 10th and 90th percentiles), and `seen`. The columns that the model
+            never saw come last, and have their mean's 95% confidence interval in `interval_low`
+            and `interval_high`.
+        """
+        return super().to_frame()
+
+    @property
+    def _parts(self) -> list[ClusterStats]:
+        return [self._inputs] if self._outcomes is None else [self._inputs, self._outcomes]
+
+    @cached_property
+    def _by_column(self) -> list[Floats]:
+        parts = map(_column_summaries, self._parts)
+        return [np.hstack(arrays) for arrays in zip(*parts, strict=True)]
+
+    def _printouts(self) -> list[Printout]:
+        outcomes = [_outcome_printout(stats, self.top) for stats in self._parts[1:]]
+        return [_input_printout(self._inputs, self.top), *outcomes]
+
+    def _frame_columns(self) -> dict[str, Any]:
+        tables = [_long_table(stats, is_input=stats is self._inputs) for stats in self._parts]
+        return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+    _from_unnumbered = staticmethod(profile_2_to_3)
+
+
+def _column_summaries(stats: ClusterStats) -> tuple[Floats, Floats, Floats]:
+    """A profile's `means`, `overall` and `effects`, which are by column and not by trait."""
+    traits = stats.traits
+    k, d = stats.missing.shape
     means, overall, effects = np.full((k, d), np.nan), np.full(d, np.nan), np.zeros((k, d))
 
-    levels = traits[traits.asking(IS_LEVEL)]
+    levels = traits[traits.is_kind(IS_LEVEL)]
     for cluster in range(k if len(levels) else 0):
-        sizes = np.abs(levels.effects[cluster])
-        strongest = levels.strongest_of_each(cluster, sizes, levels.column)
-        effects[cluster, levels.column[strongest]] = levels.effects[cluster, strongest]
+        best = levels.strongest_per_group(cluster, np.abs(levels.effects[cluster]), levels.column)
+        effects[cluster, levels.column[best]] = levels.effects[cluster, best]
 
-    values = traits[traits.asking(VALUE, IS_TRUE)]
+    values = traits[traits.is_kind(VALUE, IS_TRUE)]
     means[:, values.column] = values.means
-    overall[values.column] = values.overall
+    overall[values.column] = values.overall_mean
     effects[:, values.column] = values.effects
 
-    times = [j for j, column in findings.special.items() if column.kind == Kind.TIME]
+    # A time of day is encoded on a line that may run past midnight.
+    times = positions_of(stats.special, TimeColumn)
     means[:, times] %= DAY
     overall[times] %= DAY
     return means, overall, effects
 
 
-# --- A profile as it prints: what sets each cluster apart, and how they differ in unseen columns.
+# --- The printed table of the input columns ---
 
 
-MAX_NAME_LENGTH = 40
-# Of the columns that the model never saw, this many means and shares are printed.
-MAX_OUTCOMES = 12
-
-
-def of_traits(findings: ClusterStats, top: int) -> Printout:
-    """Up to `top` lines for each cluster. Ranges, medians and gaps print where there are any."""
-    clusters = range(min(len(findings.clusters), MAX_LISTED_CLUSTERS))
-    told = [findings.worth_telling(cluster)[:top] for cluster in clusters]
+def _input_printout(stats: ClusterStats, top: int) -> Printout:
+    """Up to `top` lines for each cluster. A heading that would add nothing is left out."""
+    clusters = range(min(len(stats.clusters), MAX_LISTED_CLUSTERS))
+    shown = [stats.top_traits(cluster)[:top] for cluster in clusters]
     lines = []
-    for cluster, traits in enumerate(told):
-        lead = _cluster_cells(findings, cluster)
+    for cluster, traits in enumerate(shown):
+        lead = {
+            "cluster": stats.cluster_names[cluster],
+            "size": f"{stats.sizes[cluster]:,}",
+            "share": format_percent(stats.shares[cluster], decimals=1),
+        }
         for trait in traits:
-            lines.append(lead | _trait_cells(findings, cluster, trait))
+            lines.append(lead | _trait_cells(stats, cluster, trait))
             lead = dict.fromkeys(lead, "")
 
     headings = ["cluster", "size", "share", "column", "mean", "overall", "effect"]
@@ -239,96 +266,63 @@ def of_traits(findings: ClusterStats, top: int) -> Printout:
         headings += ["median", "overall median"]
     if any(line["missing"] for line in lines):
         headings.append("missing")
-    if (findings.ranges.sampled < 1).any():
+    if (stats.quantiles.sampled_share < 1).any():
         notes.append("ranges and medians are from a sample of the rows")
-    notes += _note_on_chance(findings, clusters)
-    notes += note_on_restatements(findings, findings.traits.column[np.concatenate(told)])
-    notes += _note_on_set_aside(findings) + note_on_hidden_clusters(len(findings.clusters))
+    if ordinary := [stats.cluster_names[j] for j in clusters if not stats.stands_out(j)]:
+        notes.append(f"no more apart than chance would set them: {listed(ordinary)}")
+    notes += _note_on_redundant(stats, stats.traits.column[np.concatenate(shown)])
+    notes += _note_on_set_aside(stats) + note_on_hidden_clusters(len(stats.clusters))
     cells = [[line[heading] for heading in headings] for line in lines]
     titles = [heading.removesuffix(" median") for heading in headings]
     return Printout(titles, cells, notes, words={"column", "typical"})
 
 
-def of_outcomes(unseen: ClusterStats, top: int) -> Printout:
-    """For each column that the model never saw, a line for each cluster."""
-    traits = unseen.traits
-    low, high = intervals(unseen)
-    told = worth_telling(unseen, top)
-    lines = []
-    for trait in told[:MAX_OUTCOMES]:
-        values = [traits.overall[trait], *traits.means[:MAX_LISTED_CLUSTERS, trait]]
-        overall, *means = worded(unseen, trait, values)
-        lead = [title(unseen, trait), overall]
-        for cluster, mean in enumerate(means):
-            interval = span(unseen, trait, low[cluster, trait], high[cluster, trait])
-            lines.append([*lead, unseen.cluster_names[cluster], mean, interval])
-            lead = ["", ""]
+def _trait_cells(stats: ClusterStats, cluster: int, trait: int) -> dict[str, str]:
+    """One line of the table, by heading. Only a VALUE has a typical range."""
+    traits, quantiles = stats.traits, stats.quantiles
+    position, kind = traits.column[trait], traits.kind[trait]
+    column = stats.column(position)
+    means = [traits.means[cluster, trait], traits.overall_mean[trait]]
+    mean, overall = format_values(stats, trait, means)
 
-    interval = f"{CONFIDENCE:.0%} interval"
-    notes = _note_on_set_aside(unseen)
-    if len(told) > MAX_OUTCOMES:
-        notes.append(f"see to_frame() for {len(told) - MAX_OUTCOMES:,} more, which differ less")
-    headings = ["column", "overall", "cluster", "mean", interval] if lines else []
-    return Printout(headings, lines, notes, {"column", interval}, "not seen by the model")
-
-
-def note_on_restatements(findings: ClusterStats, told: Any) -> list[str]:
-    """Name the columns that are not told, as one of these `told` columns says the same."""
-    restates = findings.restates
-    is_restated = np.isin(restates, restates[told])
-    is_restated[told] = False
-    is_restated[[j for column in findings.special.values() for j in column.sources]] = False
-    teller_of = dict(zip(restates[told].tolist(), told, strict=True))
-    pairs = [
-        f"{_short(findings.names[j])} (as {_short(findings.names[teller_of[restates[j]]])})"
-        for j in np.flatnonzero(is_restated)
-    ]
-    return [f"said once: {listed(pairs)}"] if pairs else []
-
-
-def _cluster_cells(findings: ClusterStats, cluster: int) -> dict[str, str]:
+    low, median, high = quantiles.by_cluster[:, cluster, position]
+    typical = format_range(stats, trait, low, high) if kind == VALUE else ""
+    medians, median_texts = [median, quantiles.overall[MEDIAN, position]], ["", ""]
+    missing = stats.missing[cluster, position]
+    if kind == IS_MISSING:
+        missing = 0  # The line's mean is that share already.
+    elif isinstance(column, OrderedColumn):
+        median_texts = ["" if np.isnan(rank) else _short(column.decode(rank)) for rank in medians]
+    elif kind == VALUE:
+        median_texts = format_values(stats, trait, medians)
     return {
-        "cluster": findings.cluster_names[cluster],
-        "size": f"{findings.sizes[cluster]:,}",
-        "share": format_percent(findings.shares[cluster], decimals=1),
-    }
-
-
-def _trait_cells(findings: ClusterStats, cluster: int, trait: int) -> dict[str, str]:
-    traits, ranges = findings.traits, findings.ranges
-    position, question = traits.column[trait], traits.question[trait]
-    column = findings.column(position)
-    mean, overall = worded(findings, trait, [traits.means[cluster, trait], traits.overall[trait]])
-    typical = typical_range(findings, cluster, trait)
-
-    medians = [ranges.of_clusters[MEDIAN, cluster, position], ranges.overall[MEDIAN, position]]
-    missing = findings.missing[cluster, position]
-    median = overall_median = ""
-    if question == IS_MISSING:
-        missing = 0  # The line's mean is that share.
-    elif column.kind == Kind.ORDERED:
-        median, overall_median = ("" if np.isnan(x) else _short(column.value(x)) for x in medians)
-    elif question == VALUE:
-        median, overall_median = worded(findings, trait, medians)
-    return {
-        "column": title(findings, trait),
+        "column": trait_title(stats, trait),
         "mean": mean,
         "overall": overall,
         "effect": f"{traits.effects[cluster, trait]:+.2f}",
-        "typical": f"{typical}, narrow" if is_narrow(findings, cluster, trait) else typical,
-        "median": median,
-        "overall median": overall_median,
+        "typical": f"{typical}, narrow" if is_narrow(stats, cluster, trait) else typical,
+        "median": median_texts[0],
+        "overall median": median_texts[1],
         "missing": format_percent(missing) if missing else "",
     }
 
 
-def _note_on_chance(findings: ClusterStats, clusters: range) -> list[str]:
-    plain = [findings.cluster_names[j] for j in clusters if not findings.stands_out(j)]
-    return [f"no more apart than chance would set them: {listed(plain)}"] if plain else []
+def _note_on_redundant(stats: ClusterStats, shown: Ints) -> list[str]:
+    """Name each column that has no line because it is redundant with one of the `shown` columns."""
+    sources, names = stats.redundant_with, stats.names
+    is_hidden = np.isin(sources, sources[shown])
+    is_hidden[shown] = is_hidden[source_positions(stats.special)] = False
+    shown_for = dict(zip(sources[shown].tolist(), shown, strict=True))
+    hidden = np.flatnonzero(is_hidden)
+    pairs = [f"{_short(names[j])} (as {_short(names[shown_for[sources[j]]])})" for j in hidden]
+    return [f"said once: {listed(pairs)}"] if pairs else []
 
 
-def _note_on_set_aside(findings: ClusterStats) -> list[str]:
-    names = [_short(name) for name in findings.set_aside]
+def _note_on_set_aside(stats: ClusterStats) -> list[str]:
+    """Name the columns that describe nothing. A column of lists is described by its tags."""
+    set_aside = positions_of(stats.special, SetAsideColumn)
+    sources = set(source_positions(stats.special))
+    names = [_short(stats.names[j]) for j in set_aside if j not in sources]
     return [f"left out as IDs, free text or empty: {listed(names)}"] if names else []
 
 
@@ -336,176 +330,187 @@ def _short(name: Any) -> str:
     return shortened(str(name), MAX_NAME_LENGTH)
 
 
-# --- Findings in words, for the printed profile, its plot and the report.
+# --- The outcome columns ---
 
 
-MAX_LEVEL_LENGTH = 30
-RARE_LEVELS = "(rare levels)"
+def _outcome_printout(stats: ClusterStats, top: int) -> Printout:
+    """For each trait of the outcome columns, a line for each cluster."""
+    traits, shown = stats.traits, top_outcomes(stats, top)
+    low, high = confidence_intervals(stats)
+    lines = []
+    for trait in shown[:MAX_OUTCOMES]:
+        values = [traits.overall_mean[trait], *traits.means[:MAX_LISTED_CLUSTERS, trait]]
+        overall, *means = format_values(stats, trait, values)
+        lead = [trait_title(stats, trait), overall]
+        for cluster, mean in enumerate(means):
+            interval = format_range(stats, trait, low[cluster, trait], high[cluster, trait])
+            lines.append([*lead, stats.cluster_names[cluster], mean, interval])
+            lead = ["", ""]
+
+    notes = _note_on_set_aside(stats)
+    if len(shown) > MAX_OUTCOMES:
+        notes.append(f"see to_frame() for {len(shown) - MAX_OUTCOMES:,} more, which differ less")
+    interval_heading = f"{CONFIDENCE:.0%} interval"
+    headings = ["column", "overall", "cluster", "mean", interval_heading] if lines else []
+    return Printout(headings, lines, notes, {"column", interval_heading}, "not seen by the model")
 
 
-def level_of(column: Column, code: float) -> Any:
-    """The level that a code stands for."""
-    return RARE_LEVELS if code == OTHER_LEVEL else column.value(code)
+def top_outcomes(stats: ClusterStats, top: int) -> list[int]:
+    """Up to `top` traits of each outcome column, with the best explained columns first.
+
+    The candidates are a column's mean, its levels but for minor ones, and its missing values if
+    they are significantly more or less common in some cluster.
+    """
+    traits = stats.traits
+    # A mean rank and a dummy have a strength of −1, as their category's levels stand for them.
+    is_mean = traits.is_kind(VALUE, IS_TRUE) & (stats.strengths[0] != -1)
+    is_level = traits.is_kind(IS_LEVEL) & ~stats.is_minor_level
+    is_missingness = traits.is_kind(IS_MISSING) & stats.is_significant.any(axis=0)
+    candidates = np.flatnonzero(is_mean | is_level | is_missingness)
+    explained = traits.explained_variance(stats.sizes.sum())
+
+    by_column: dict[int, list[int]] = {}
+    for trait in candidates[np.argsort(-explained[candidates], kind="stable")].tolist():
+        by_column.setdefault(traits.column[trait], []).append(trait)
+    for ranked in by_column.values():
+        levels = [trait for trait in ranked if traits.kind[trait] == IS_LEVEL]
+        if len(levels) == 2:  # They mirror each other, and the rarer is the news: churn = yes.
+            ranked.remove(max(levels, key=traits.overall_mean.__getitem__))
+    return [trait for ranked in by_column.values() for trait in ranked[:top]]
 
 
-def title_of(name: Any, column: Column, question: int, code: int) -> str:
+def confidence_intervals(stats: ClusterStats) -> tuple[Floats, Floats]:
+    """The lower and upper ends, each (k, t), of a confidence interval for each cluster's means.
+
+    A value has Student's interval, x̄ ± t · s / √(n − 1), where s² divides by n. An indicator with
+    the share p has Wilson's score interval, (n·p + z²/2 ± z · √(n·p·(1 − p) + z²/4)) / (n + z²).
+    n is the effective sample size. The ends are NaN where it is too small.
+    """
+    traits, tail = stats.traits, (1 - CONFIDENCE) / 2
+    n = np.where(stats.n_effective > 0, stats.n_effective, np.nan)
+    dof = np.where(n > 1, n - 1, np.nan)
+    center = traits.means.copy()
+    half_width = student_t.isf(tail, dof) * traits.stds / np.sqrt(dof)
+
+    is_indicator = ~traits.is_kind(VALUE)
+    p, n, z = traits.means[:, is_indicator], n[:, is_indicator], norm.isf(tail)
+    center[:, is_indicator] = (n * p + z**2 / 2) / (n + z**2)
+    half_width[:, is_indicator] = z * np.sqrt(n * p * (1 - p) + z**2 / 4) / (n + z**2)
+
+    low, high = center - half_width, center + half_width
+    # The interval for a share of 0 or 1 ends exactly there, which rounding would miss.
+    low[is_indicator & (traits.means == 0)], high[is_indicator & (traits.means == 1)] = 0, 1
+    return low, high
+
+
+# --- Traits as text ---
+
+
+def trait_title(stats: ClusterStats, trait: int) -> str:
+    """`format_trait` for one of the traits of `stats`."""
+    traits = stats.traits
+    j = traits.column[trait]
+    return format_trait(stats.names[j], stats.column(j), traits.kind[trait], traits.level[trait])
+
+
+def format_trait(name: Any, column: Column, kind: int, code: int) -> str:
     """A trait in words, such as "age", "plan = gold" or "income is missing"."""
-    if question == IS_MISSING:
+    if kind == IS_MISSING:
         return f"{name} is missing"
-    if question in (IS_LEVEL, AT_LEAST_LEVEL):
-        sign = "=" if question == IS_LEVEL else ">="
+    if kind in (IS_LEVEL, AT_LEAST_LEVEL):
+        sign = "=" if kind == IS_LEVEL else ">="
         return f"{name} {sign} {shortened(str(level_of(column, code)), MAX_LEVEL_LENGTH)}"
     return str(name)
 
 
-def title(findings: ClusterStats, trait: int) -> str:
-    """`title_of` one of the findings' traits."""
-    traits = findings.traits
-    position = traits.column[trait]
-    column = findings.column(position)
-    return title_of(findings.names[position], column, traits.question[trait], traits.level[trait])
+def level_of(column: Column, code: float) -> Any:
+    """The level that a code stands for."""
+    return "(rare levels)" if code == OTHER_LEVEL else column.decode(code)
 
 
-def worded(findings: ClusterStats, trait: int, values: Sequence[float]) -> list[str]:
-    """Values of a trait as text, with the digits to tell the least from the greatest."""
-    traits = findings.traits
-    if traits.question[trait] != VALUE:
+def format_values(stats: ClusterStats, trait: int, values: Sequence[float]) -> list[str]:
+    """Values of a trait as text: percentages for an indicator, or else in the column's own form.
+
+    They get enough digits to tell the least from the greatest; or, if all are equal, from the
+    overall mean.
+    """
+    traits = stats.traits
+    if traits.kind[trait] != VALUE:
         return [format_percent(value) for value in values]
-    column = findings.column(traits.column[trait])
+    column = stats.column(traits.column[trait])
     least, greatest = np.fmin.reduce(values), np.fmax.reduce(values)
-    other = greatest if greatest > least else traits.overall[trait]
+    other = greatest if greatest > least else traits.overall_mean[trait]
     digits = digits_to_tell_apart(least, other)
-    return [in_form(value, column, traits.spread[trait], digits) for value in values]
+    return [column.format(value, traits.overall_std[trait], digits) for value in values]
 
 
-def span(findings: ClusterStats, trait: int, low: float, high: float) -> str:
-    """From one value of a trait to another, as in "3 to 5"; empty if they are not known."""
-    start, end = worded(findings, trait, [low, high])
+def format_range(stats: ClusterStats, trait: int, low: float, high: float) -> str:
+    """From one value of a trait to another, as in "3 to 5"; empty if both are NaN."""
+    start, end = format_values(stats, trait, [low, high])
     return start if start == end else f"{start} to {end}"
 
 
-def typical_range(findings: ClusterStats, cluster: int, trait: int) -> str:
-    """Where most of a cluster's values lie; empty for a share."""
-    if findings.traits.question[trait] != VALUE:
-        return ""
-    own = findings.ranges.of_clusters[:, cluster, findings.traits.column[trait]]
-    return span(findings, trait, own[LOW], own[HIGH])
+def is_narrow(stats: ClusterStats, cluster: int, trait: int) -> bool:
+    """Whether a cluster stands out more by a value's typical range than by its mean."""
+    return bool(stats.narrowness[cluster, trait] > abs(stats.traits.effects[cluster, trait]))
 
 
-def is_narrow(findings: ClusterStats, cluster: int, trait: int) -> bool:
-    """Whether a cluster stands out more by a number's range than by its mean."""
-    return bool(findings.narrowness[cluster, trait] > abs(findings.traits.effects[cluster, trait]))
+# --- The frame ---
 
 
-# --- A profile as one long table: a row for each cluster, and each value or level.
-
-
-TIMES = (Kind.DATE, Kind.TIME, Kind.DURATION)
-TIMES_AND_RANKS = (*TIMES, Kind.ORDERED)
-
-
-def long_table(findings: ClusterStats, was_seen: bool) -> dict[str, Any]:
-    """The columns of `Profile.to_frame`, with each cluster's greatest effects first."""
-    traits, ranges = findings.traits, findings.ranges
-    listed = np.flatnonzero(traits.asking(VALUE, IS_TRUE, IS_LEVEL))
-    falling = np.argsort(-np.abs(traits.effects[:, listed]), axis=1, kind="stable")
-    trait = listed[falling.ravel()]
-    cluster = np.arange(len(findings.clusters)).repeat(len(listed))
+def _long_table(stats: ClusterStats, is_input: bool) -> dict[str, Any]:
+    """The columns of `Profile.to_frame`: a row for each cluster and each value or level."""
+    traits, quantiles = stats.traits, stats.quantiles
+    included = np.flatnonzero(traits.is_kind(VALUE, IS_TRUE, IS_LEVEL))
+    order = np.argsort(-np.abs(traits.effects[:, included]), axis=1, kind="stable")
+    # The trait, the cluster and the column of each row.
+    trait = included[order.ravel()]
+    cluster = np.arange(len(stats.clusters)).repeat(len(included))
     column = traits.column[trait]
 
     levels = np.full(len(traits), None)
-    for each in np.flatnonzero(traits.asking(IS_LEVEL)).tolist():
-        levels[each] = level_of(findings.column(traits.column[each]), traits.level[each])
-    low, high = np.full((2, *traits.means.shape), np.nan) if was_seen else intervals(findings)
-    as_mean = partial(_in_own_form, findings, column, TIMES)
-    as_value = partial(_in_own_form, findings, column, TIMES_AND_RANKS)
+    for each in np.flatnonzero(traits.is_kind(IS_LEVEL)).tolist():
+        levels[each] = level_of(stats.column(traits.column[each]), traits.level[each])
+    no_intervals = np.full((2, *traits.means.shape), np.nan)
+    low, high = no_intervals if is_input else confidence_intervals(stats)
+    # A quantile of ranks is a level, but their mean stays a number.
+    as_mean = partial(_decoded, stats, column, [InstantColumn, DurationColumn])
+    as_quantile = partial(_decoded, stats, column, [InstantColumn, DurationColumn, OrderedColumn])
     return {
-        "cluster": labels_or_names(findings.clusters, findings.cluster_names)[cluster],
-        "size": findings.sizes[cluster],
-        "share": findings.shares[cluster],
-        "column": np.fromiter(findings.names, object)[column],
+        "cluster": labels_or_names(stats.clusters, stats.cluster_names)[cluster],
+        "size": stats.sizes[cluster],
+        "share": stats.shares[cluster],
+        "column": np.fromiter(stats.names, object)[column],
         "mean": as_mean(traits.means[cluster, trait]),
-        "overall": as_mean(traits.overall[trait]),
+        "overall": as_mean(traits.overall_mean[trait]),
         "effect": traits.effects[cluster, trait],
         "level": levels[trait],
-        "median": as_value(ranges.of_clusters[MEDIAN, cluster, column]),
-        "overall_median": as_value(ranges.overall[MEDIAN, column]),
-        "missing": findings.missing[cluster, column],
-        "overall_missing": (findings.shares @ findings.missing)[column],
-        "typical_low": as_value(ranges.of_clusters[LOW, cluster, column]),
-        "typical_high": as_value(ranges.of_clusters[HIGH, cluster, column]),
-        "seen": np.full(len(trait), was_seen),
+        "median": as_quantile(quantiles.by_cluster[MEDIAN, cluster, column]),
+        "overall_median": as_quantile(quantiles.overall[MEDIAN, column]),
+        "missing": stats.missing[cluster, column],
+        "overall_missing": (stats.shares @ stats.missing)[column],
+        "typical_low": as_quantile(quantiles.by_cluster[LOW, cluster, column]),
+        "typical_high": as_quantile(quantiles.by_cluster[HIGH, cluster, column]),
+        "seen": np.full(len(trait), is_input),
         "interval_low": as_mean(low[cluster, trait]),
         "interval_high": as_mean(high[cluster, trait]),
     }
 
 
-def _in_own_form(
-    findings: ClusterStats, columns: Ints, kinds: Sequence[str], values: Floats
-) -> Any:
-    """The values as they are; or as objects, if some are of columns of these kinds."""
-    special = [j for j, column in findings.special.items() if column.kind in kinds]
-    if not special:
+def _decoded(stats: ClusterStats, columns: Ints, classes: list[Any], values: Floats) -> Any:
+    """The values, with those from columns of these classes decoded. `columns` has each one's."""
+    positions = positions_of(stats.special, *classes)
+    if not positions:
         return values
     objects = values.astype(object)
-    for row in np.flatnonzero(np.isin(columns, special)):
-        objects[row] = findings.column(columns[row]).value(values[row])
+    for row in np.flatnonzero(np.isin(columns, positions)):
+        objects[row] = stats.column(columns[row]).decode(values[row])
     return objects
 
 
-# --- The columns that the model never saw, such as churn: each cluster's mean, and how sure it is.
-#
-# Only these get intervals. The model made its clusters differ in the columns that it saw, so a
-# difference there is evidence of nothing.
-
-
-CONFIDENCE = 0.95
-
-
-def intervals(findings: ClusterStats) -> tuple[Floats, Floats]:
-    """The ends of each mean's interval: Wilson's for a share, and Student's for a number."""
-    traits = findings.traits
-    tail = (1 - CONFIDENCE) / 2
-    n = np.where(findings.n_effective > 0, findings.n_effective, np.nan)
-    freedom = np.where(n > 1, n - 1, np.nan)
-    center = traits.means.copy()
-    reach = stats.t.isf(tail, freedom) * traits.spreads / np.sqrt(freedom)
-
-    is_share = ~traits.asking(VALUE)
-    share, n, z = traits.means[:, is_share], n[:, is_share], stats.norm.isf(tail)
-    center[:, is_share] = (n * share + z**2 / 2) / (n + z**2)
-    reach[:, is_share] = z * np.sqrt(n * share * (1 - share) + z**2 / 4) / (n + z**2)
-
-    low, high = center - reach, center + reach
-    # The interval of none or all ends just there, which rounding would miss.
-    low[is_share & (traits.means == 0)], high[is_share & (traits.means == 1)] = 0, 1
-    return low, high
-
-
-def worth_telling(findings: ClusterStats, n_levels: int) -> list[int]:
-    """Each column's mean or its most telling levels, with the most telling columns first."""
-    traits = findings.traits
-    told = traits.between_share(findings.sizes.sum())
-    ranks = [j for j, column in findings.special.items() if column.kind == Kind.ORDERED]
-    dummies = [j for column in findings.special.values() for j in column.sources]
-    is_mean = traits.asking(VALUE, IS_TRUE) & ~np.isin(traits.column, ranks + dummies)
-    gaps_gather = traits.asking(IS_MISSING) & findings.is_beyond_chance.any(axis=0)
-    is_level = traits.asking(IS_LEVEL) & ~findings.is_minor_level
-    candidates = np.flatnonzero(is_mean | is_level | gaps_gather)
-
-    of_column: dict[int, list[int]] = {}
-    for trait in candidates[np.argsort(-told[candidates], kind="stable")].tolist():
-        of_column.setdefault(traits.column[trait], []).append(trait)
-    for own in of_column.values():
-        levels = [trait for trait in own if traits.question[trait] == IS_LEVEL]
-        if len(levels) == 2:  # They mirror each other, and the rarer is the news: churn = yes.
-            own.remove(max(levels, key=traits.overall.__getitem__))
-    return [trait for own in of_column.values() for trait in own[:n_levels]]
-
-
-trait_title = title  # TEMP
-format_trait = title_of  # TEMP
-format_values = worded  # TEMP
-format_range = span  # TEMP
-confidence_intervals = intervals  # TEMP
-top_outcomes = worth_telling  # TEMP
+title = trait_title  # TEMP
+title_of = format_trait  # TEMP
+worded = format_values  # TEMP
+span = format_range  # TEMP
+intervals = confidence_intervals  # TEMP
+worth_telling = top_outcomes  # TEMP

@@ -1,7 +1,7 @@
-import numpy as np
-import pytest
+"""Numbers, shares and names as text."""
 
-from clustering._explain.data import in_form
+import numpy as np
+
 from clustering._formatting import (
     digits_to_tell_apart,
     format_aligned,
@@ -9,9 +9,6 @@ from clustering._formatting import (
     format_percent,
     shortened,
 )
-from clustering._tables.schema import Column, Kind
-
-DAY = 86_400
 
 
 def test_a_share_is_none_or_all_only_if_it_is():
@@ -42,26 +39,6 @@ def test_numbers_in_a_row_share_their_decimals():
     assert format_aligned([12.34, -0.004, np.nan, 3]) == ["12.3", "0.0", "", "3.0"]
     assert format_aligned([1961.2, 1985]) == ["1961", "1985"]
     assert format_aligned([1e-9, 0]) == ["1e-09", "0"]
-
-
-@pytest.mark.parametrize(
-    ("value", "kind", "spread", "text"),
-    [
-        (-365 * DAY + 60, Kind.DATE, 30 * DAY, "1969-01-01"),
-        (DAY + 3_723, Kind.DATE, DAY, "1970-01-02 01:02"),
-        (DAY + 3_723, Kind.DATE, 10, "1970-01-02 01:02:03"),
-        (DAY, Kind.DATE, 0, "1970-01-02"),
-        (3_723, Kind.TIME, 600, "01:02"),
-        (3_723, Kind.TIME, 0, "01:02:03"),
-        (3.5 * DAY, Kind.DURATION, 1, "3.5 days"),
-        (-5_400, Kind.DURATION, 1, "-90 min"),
-        (0.25, Kind.DURATION, 1, "0.25 s"),
-        (0.25, Kind.BOOLEAN, 1, "25%"),
-        (np.nan, Kind.DATE, 1, ""),
-    ],
-)
-def test_values_are_in_their_columns_form(value, kind, spread, text):
-    assert in_form(value, Column(kind), spread) == text
 
 
 def test_a_long_name_keeps_its_end():

@@ -42,7 +42,7 @@ def lines_of(labels, top=4, **columns):
     return [" ".join(line[head.index("column") :].split()) for line in lines]
 
 
-def test_a_number_with_gaps_is_described_by_the_rows_that_have_it(found):
+def test_an_incomplete_number_is_described_by_its_observed_values(found):
     rows, born = rows_of(found, "born"), CUSTOMERS.born
     assert_allclose(rows["mean"].tolist(), BY_SEGMENT.born.mean())
     assert_allclose(rows.effect, (BY_SEGMENT.born.mean() - born.mean()) / born.std(ddof=0))
@@ -92,14 +92,14 @@ def test_ids_and_free_text_are_left_out_and_named(found):
         profile(SEGMENTS, CUSTOMERS[["id", "review"]])
 
 
-def test_a_cluster_is_told_by_the_level_that_it_has():
+def test_a_cluster_is_described_by_the_level_that_it_has():
     assert lines_of([0, 0, 1, 1], sex=list("ffmm")) == [
         "sex = f 100% 50% +1.00",
         "sex = m 100% 50% +1.00",
     ]
 
 
-def test_an_ordered_category_is_told_by_level():
+def test_an_ordered_category_is_described_by_level():
     size = pd.Categorical(list("XSXS") + list("MLML"), list("XSML"), ordered=True)
     assert lines_of([0] * 4 + [1] * 4, size=size)[1].startswith("size >= M 100% 50% +1.00")
     # Here the mean rank has a stronger effect than any level or cut.
@@ -108,7 +108,7 @@ def test_an_ordered_category_is_told_by_level():
     assert ">=" in lines_of(np.repeat([0, 1], 20), size=ranks)[1]
 
 
-def test_gaps_are_told_where_they_gather():
+def test_missing_values_are_a_trait_of_the_cluster_in_which_they_concentrate():
     labels, x = [0] * 4 + [1] * 4, [np.nan, np.nan, np.nan, np.nan, 1, 2, 3, np.nan]
     assert lines_of(labels, x=x, z=labels) == [
         "z 0% 50% -1.00",
@@ -119,7 +119,7 @@ def test_gaps_are_told_where_they_gather():
     assert_allclose([found.means[:, 0], found.effects[:, 0]], [[np.nan, 2], [0, 0]])
 
 
-def test_a_median_and_a_share_of_gaps_are_printed_beside_the_mean():
+def test_a_median_and_a_missing_share_are_printed_beside_the_mean():
     lines = lines_of([0] * 4 + [1] * 4, x=[1, 2, 9, np.nan, 50, 60, 70, 80])
     assert lines[0] == "x 4 38.9 -1.11 1 to 9 2 50 25%"
 
@@ -129,7 +129,7 @@ def test_what_rests_on_one_row_does_not_lead():
     weak = np.arange(200) % 2 + 0.3 * labels
     rare = ["a"] * 100 + ["b"] * 80 + ["a", "b"] * 9 + ["a", "c"]
     assert lines_of(labels, top=1, weak=weak, rare=rare)[1].startswith("weak")
-    # A column that is mostly gaps everywhere, with one high value in the small cluster.
+    # A column that is mostly missing everywhere, with one high value in the small cluster.
     seldom = np.where(np.arange(200) % 20, np.nan, np.arange(200))
     assert lines_of(labels, top=1, weak=weak, seldom=seldom)[1].startswith("weak")
 
@@ -215,14 +215,14 @@ def test_the_words_of_a_frames_text_follow_its_columns(steps, prefix):
     assert_allclose(found.means[:, 1], BY_SEGMENT.born.mean())
 
 
-def test_a_topic_is_told_by_the_words_that_it_has():
+def test_a_topic_is_described_by_the_words_that_it_has():
     texts = ["red wine", "dry wine", "sweet wine", "fast car", "old car"]
     pipeline = make_pipeline(TfidfVectorizer(), KMeans(2, random_state=0)).fit(texts)
     lines = str(profile(pipeline, texts, top=1)).splitlines()
     assert [line.split()[3] for line in lines[1:3]] == ["wine", "car"]
 
 
-def test_a_frame_of_nothing_but_text():
+def test_a_frame_of_nothing_but_text_is_described_by_its_words():
     X, encode = CUSTOMERS[["review"]], ColumnTransformer([("t", CountVectorizer(), "review")])
     assert "t__wine" in str(profile(make_pipeline(encode, KMeans(3, random_state=0)).fit(X), X))
 
@@ -266,14 +266,14 @@ def test_rows_of_units_and_totals_are_in_no_cluster(as_saved):
     assert_allclose(profile(narrower, saved).overall[2], clean.visits.mean())
 
 
-def test_dummies_are_told_as_their_category(as_saved):
+def test_dummies_are_described_as_their_category(as_saved):
     _, clean = as_saved
     text = str(profile(SEGMENTS, pd.get_dummies(clean)))
     assert "shop = east" in text
     assert "shop_" not in text
 
 
-def test_lists_are_told_by_their_tags():
+def test_lists_are_described_by_their_tags():
     likes = [[["jazz", "soul"], ["rock"], []][segment] for segment in SEGMENTS]
     found = profile(SEGMENTS, pd.DataFrame({"likes": likes, "born": CUSTOMERS.born}))
     rock = [name for name in found.columns if "rock" in name]

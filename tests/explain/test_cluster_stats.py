@@ -1,4 +1,4 @@
-"""What a profile chooses to tell: narrow ranges, each fact once, and nothing by chance."""
+"""Which traits a profile shows: narrow ranges, no redundant columns, and nothing by chance."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import KMeans, profile
-from clustering._explain.cluster_stats import QUANTILES, SortedColumns
+from clustering._explain.cluster_stats import QUANTILES, EmpiricalCDF
 from clustering.metrics import stability
 from tests.support import B_LABELS, B, seeds
 
@@ -19,7 +19,7 @@ N = 900
 THIRDS = np.arange(N) % 3
 
 
-def told(found):
+def shown(found):
     """For each cluster, the first word of each of its printed traits."""
     head, *lines = str(found).split("\neffect:")[0].splitlines()
     start, traits = head.index("column"), []
@@ -30,32 +30,32 @@ def told(found):
     return traits
 
 
-def chance_columns(n_columns, n_rows=N):
+def noise_columns(n_columns, n_rows=N):
     rng = np.random.default_rng(1)
     X = pd.DataFrame(rng.lognormal(0, 2, (n_rows, n_columns))).add_prefix("noise")
     return X.assign(shop=rng.integers(100, size=n_rows).astype(str), rating=rng.poisson(1, n_rows))
 
 
 @given(seeds)
-def test_quantiles_are_those_of_repeated_rows_without_their_gaps(seed):
+def test_quantiles_are_those_of_repeated_rows_without_their_missing_values(seed):
     rng = np.random.default_rng(seed)
     points = np.where(rng.random((20, 3)) < 0.3, np.nan, rng.normal(size=(20, 3)))
     points[0] = 0
     for repeats in np.ones(20, int), rng.integers(1, 4, 20):
         rows = points.repeat(repeats, axis=0)
         expected = np.nanquantile(rows, QUANTILES, axis=0, method="averaged_inverted_cdf")
-        columns = SortedColumns.of(points, repeats / 7)
-        assert_allclose(columns.quantiles(), expected)
+        cdf = EmpiricalCDF.of(points, repeats / 7)
+        assert_allclose(cdf.quantiles(), expected)
         inside = ((rows >= -1) & (rows <= 0)).sum(axis=0) / (~np.isnan(rows)).sum(axis=0)
-        assert_allclose(columns.shares_between(-np.ones((1, 3)), np.zeros((1, 3))), [inside])
+        assert_allclose(cdf.coverage(-np.ones((1, 3)), np.zeros((1, 3))), [inside])
 
 
 @pytest.mark.parametrize("shares", [(1, 1, 1), (1, 8, 1), (9, 2, 9)])
-def test_a_middle_cluster_is_told_by_its_narrow_range_alone(shares):
+def test_a_middle_cluster_is_described_by_its_narrow_range_alone(shares):
     labels = np.resize(np.repeat([0, 1, 2], shares), N)
     age = 40 + 20 * (labels - 1) + np.random.default_rng(0).normal(0, 2, N)
-    found = profile(labels, chance_columns(40).assign(age=age))
-    assert told(found) == [["age"]] * 3
+    found = profile(labels, noise_columns(40).assign(age=age))
+    assert shown(found) == [["age"]] * 3
     low, high = np.quantile(age[labels == 1], [0.1, 0.9], method="averaged_inverted_cdf")
     assert f"{low:.3g} to {high:.3g}, narrow" in str(found)
     row = found.to_frame().query("cluster == 1 and column == 'age'")
@@ -63,12 +63,12 @@ def test_a_middle_cluster_is_told_by_its_narrow_range_alone(shares):
 
 
 def test_clusters_of_random_rows_are_said_to_be_so():
-    text = str(profile(THIRDS, chance_columns(5)))
+    text = str(profile(THIRDS, noise_columns(5)))
     assert "than chance would set them: 0, 1, 2" in text
 
 
 @pytest.mark.parametrize(
-    "restate",
+    "function",
     [
         lambda spend: 1.1 * spend + 3,
         lambda spend: -np.log(spend),
@@ -76,23 +76,22 @@ def test_clusters_of_random_rows_are_said_to_be_so():
     ],
     ids=["other units", "logarithm", "bands"],
 )
-def test_a_fact_is_said_once(restate):
+def test_a_redundant_column_gets_no_line_beside_its_source(function):
     rng = np.random.default_rng(0)
     labels = np.arange(N) % 2
     X = pd.DataFrame(10 + 4 * labels[:, None] + rng.normal(size=(N, 2)), columns=["spend", "age"])
-    found = profile(labels, X.assign(again=restate(X.spend)))
-    for traits in told(found):
-        assert len(traits) == 2
-        assert "age" in traits
+    found = profile(labels, X.assign(again=function(X.spend)))
+    assert [set(traits) - {"age"} for traits in shown(found)] in ([{"spend"}] * 2, [{"again"}] * 2)
+    assert all("age" in traits for traits in shown(found))
     assert "said once: " in str(found)
     assert "again" in found.to_frame().column.tolist()
 
 
-def test_columns_that_only_agree_on_the_clusters_are_each_told():
+def test_columns_that_only_agree_on_the_clusters_are_each_shown():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(50 * THIRDS[:, None] + rng.normal(size=(N, 2)), columns=["a", "b"])
     X["plan"] = np.array(["free", "basic", "gold"])[THIRDS]
-    assert [set(traits) for traits in told(profile(THIRDS, X))] == [{"a", "b", "plan"}] * 3
+    assert [set(traits) for traits in shown(profile(THIRDS, X))] == [{"a", "b", "plan"}] * 3
 
 
 @pytest.mark.parametrize("dtype", [int, float, bool, "Int8"])
@@ -110,7 +109,7 @@ def test_dates_are_in_their_own_zone(zone):
     assert [f"{moment:%H:%M}" for moment in found.to_frame()["mean"]] == ["08:15", "21:45"]
 
 
-def test_hdbscans_codes_for_damaged_rows_are_noise():
+def test_hdbscans_labels_for_invalid_rows_are_noise():
     X = B.copy()
     X[:3, 0], X[3:7, 1] = np.inf, np.nan
     model = HDBSCAN(min_cluster_size=20, copy=True).fit(X)
@@ -131,7 +130,7 @@ def with_outcomes():
 
 
 @pytest.mark.parametrize("scaled", [False, True])
-def test_columns_that_the_model_never_saw_are_told_apart(with_outcomes, scaled):
+def test_columns_that_the_model_never_saw_are_described_apart(with_outcomes, scaled):
     X = with_outcomes
     model = KMeans(3, random_state=0)
     model = (make_pipeline(StandardScaler(), model) if scaled else model).fit(X[["b", "a"]])
@@ -146,7 +145,9 @@ def test_columns_that_the_model_never_saw_are_told_apart(with_outcomes, scaled):
 
     frame = found.to_frame()
     assert frame.interval_low.isna().tolist() == frame.seen.tolist()
-    for row in frame.query("not seen").itertuples():
+    outcomes = frame.query("not seen")
+    assert sorted(outcomes.column) == ["churn"] * 6 + ["value"] * 3
+    for row in outcomes.itertuples():
         own = X[row.column][labels == row.cluster]
         if row.column == "value":
             expected = stats.ttest_1samp(own, 0).confidence_interval()
@@ -156,7 +157,7 @@ def test_columns_that_the_model_never_saw_are_told_apart(with_outcomes, scaled):
         assert_allclose([row.interval_low, row.interval_high], expected, atol=1e-12)
 
 
-def test_an_id_is_the_only_unseen_column(with_outcomes):
+def test_an_id_may_be_the_only_outcome_column(with_outcomes):
     model = KMeans(3, random_state=0).fit(with_outcomes[["a", "b"]])
     found = profile(model, with_outcomes[["row", "a", "b"]])
     assert str(found).endswith("not seen by the model\nleft out as IDs, free text or empty: row")

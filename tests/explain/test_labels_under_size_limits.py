@@ -36,12 +36,12 @@ def test_a_few_rows_keep_their_limits():
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("rows", [X * 1e200, sparse.csr_array(X), da.from_array(X, (70, 2))])
-def test_the_fitted_rows_are_known_in_any_form(rows, metric):
+def test_the_fitted_rows_are_recognized_in_any_form(rows, metric):
     model = KMeans(3, size_max=100, metric=metric, random_state=0).fit(rows)
     assert profile(model, rows).sizes.tolist() == [100, 100, 100]
 
 
-def test_they_are_known_through_a_saved_pipeline():
+def test_the_fitted_rows_are_recognized_through_a_saved_pipeline():
     rows = X.astype(np.float32)
     model = make_pipeline(PCA(), KMeans(3, size_max=100, random_state=0)).fit(rows)
     assert profile(pickle.loads(pickle.dumps(model)), rows).sizes.tolist() == [100, 100, 100]
