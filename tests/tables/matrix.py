@@ -22,8 +22,8 @@ GROUPS = RNG.integers(3, size=N_ROWS)
 NUMBERS = {name: 30 * GROUPS + RNG.normal(size=N_ROWS) for name in ("a", "b")}
 # Whole numbers in three bands, one for each group.
 AMOUNTS = (40 * GROUPS + RNG.integers(1, 9, size=N_ROWS)).tolist()
-# Where the gaps are. They fill no partition but the first, so that types differ between those.
-IS_GAP = (np.arange(N_ROWS) < 40) & (np.arange(N_ROWS) % 5 == 1)
+# Only the first partition has missing values, so that types differ between partitions.
+IS_MISSING = (np.arange(N_ROWS) < 40) & (np.arange(N_ROWS) % 5 == 1)
 NOON = dt.datetime(2021, 3, 1, 12)
 
 
@@ -34,13 +34,13 @@ class Column(NamedTuple):
     kind: str
 
 
-def arrow(values, arrow_type, kind, gaps=True):
-    values = [None if gaps and gap else value for value, gap in zip(values, IS_GAP, strict=True)]
+def arrow(values, arrow_type, kind, complete=False):
+    values = [None if IS_MISSING[row] and not complete else x for row, x in enumerate(values)]
     return Column(pa.array(values, arrow_type), kind)
 
 
 def pandas(values, dtype, kind):
-    return Column(pd.Series(values, dtype=dtype).mask(IS_GAP), kind)
+    return Column(pd.Series(values, dtype=dtype).mask(IS_MISSING), kind)
 
 
 def by_group(*values):
@@ -51,15 +51,17 @@ WORDS = by_group("kiosk", "market", "mall")
 FLAGS = by_group(True, False, False)
 MOMENTS = [NOON + dt.timedelta(days=amount) for amount in AMOUNTS]
 COLUMNS = {
-    "float32": arrow(map(float, AMOUNTS), pa.float32(), "number", gaps=False),
+    "float32": arrow(map(float, AMOUNTS), pa.float32(), "number", complete=True),
     "float16": Column(pa.array(np.array(AMOUNTS, np.float16)), "number"),
-    "uint8": arrow(AMOUNTS, pa.uint8(), "number", gaps=False),
-    "decimal": arrow((Decimal(x) / 4 for x in AMOUNTS), pa.decimal128(9, 2), "number", gaps=False),
-    "boolean": arrow(FLAGS, pa.bool_(), "boolean", gaps=False),
+    "uint8": arrow(AMOUNTS, pa.uint8(), "number", complete=True),
+    "decimal": arrow(
+        (Decimal(x) / 4 for x in AMOUNTS), pa.decimal128(9, 2), "number", complete=True
+    ),
+    "boolean": arrow(FLAGS, pa.bool_(), "boolean", complete=True),
     "sparse": Column(pd.Series(AMOUNTS, dtype=pd.SparseDtype(float, 0)), "number"),
-    "integer with gaps": arrow(AMOUNTS, pa.int64(), "number"),
+    "integer with nulls": arrow(AMOUNTS, pa.int64(), "number"),
     "nullable integer": pandas(AMOUNTS, "Int16", "number"),
-    "boolean with gaps": arrow(FLAGS, pa.bool_(), "boolean"),
+    "boolean with nulls": arrow(FLAGS, pa.bool_(), "boolean"),
     "nullable boolean": pandas(FLAGS, "boolean", "boolean"),
     "price as text": arrow((f"${amount}.50" for amount in AMOUNTS), pa.string(), "number"),
     "text": arrow(WORDS, pa.string(), "category"),

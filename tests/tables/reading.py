@@ -40,6 +40,8 @@ CLEAN = pd.DataFrame(
     }
 )
 DAYS = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(RNG.integers(900, size=N), "D"))
+GENRES = ["jazz", "soul", "rock", "punk", "folk", "ska"]
+LISTS = pd.Series([RNG.choice(GENRES, RNG.integers(4), replace=False).tolist() for _ in range(N)])
 
 
 def through_csv(frame, **settings):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from clustering._core.model import TAG
 from clustering._formatting import counted
+from clustering._tables.schema import ColumnOverview
 
 # A category with this many levels may have had any number of rows in the rarer ones.
 MAX_LEVELS_IN_2 = 128
@@ -72,3 +74,18 @@ RENAMED_IN_4 = {
     "overview": {"gap_shares": "missing_shares"},
 }
 RESHAPED_IN_4: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {"column": _column_3_to_4}
+
+
+class Overview(ColumnOverview):
+    """Release 2.0 pickled an `IHSK.columns_` on its own under this name, in a module that is gone.
+
+    This module answers to that one's name, and the object becomes a `ColumnOverview` as it loads.
+    """
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        new_names = RENAMED_IN_4["overview"]
+        vars(self).update({new_names.get(name, name): value for name, value in state.items()})
+        object.__setattr__(self, "__class__", ColumnOverview)
+
+
+sys.modules["clustering._tables.overview"] = sys.modules[__name__]

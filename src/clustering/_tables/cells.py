@@ -97,12 +97,16 @@ class Cells:
             self.source_types[position] = source._replace(content=factor)  # A fit asks twice.
             return factor
         numbers = self.values[:, position]
+        observed = ~np.isnan(numbers)
         if self.has_lost_digits(position):
             column = self.origin[:, position]
             exact = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
-            pairs = zip(exact, np.isnan(numbers).tolist(), strict=True)
-            return Factor.of_objects(None if is_missing else value for value, is_missing in pairs)
-        return Factor.of_numbers(numbers, bool if source.kind == BOOLEAN else as_level)
+            pairs = zip(exact, observed.tolist(), strict=True)
+            return Factor.of_objects(value if is_observed else None for value, is_observed in pairs)
+        indices = np.full(len(numbers), -1)
+        values, indices[observed] = np.unique(numbers[observed], return_inverse=True)
+        convert = bool if source.kind == BOOLEAN else as_level
+        return Factor([convert(value) for value in values.tolist()], indices)
 
     labels = factorize  # TEMP
 
@@ -192,13 +196,6 @@ class Factor:
             for value in objects
         ]
         return cls(list(index_of), np.array(indices, np.intp))
-
-    @classmethod
-    def of_numbers(cls, numbers: Floats, convert: Callable[[Any], Any]) -> Factor:
-        """From floats, with NaN for a missing value."""
-        observed, indices = ~np.isnan(numbers), np.full(len(numbers), -1)
-        values, indices[observed] = np.unique(numbers[observed], return_inverse=True)
-        return cls(list(map(convert, values.tolist())), indices)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Factor]) -> Factor:

@@ -6,11 +6,10 @@ a *unit*: a power of two to divide them by, which is exact, and keeps their squa
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -213,10 +212,11 @@ def _distance_unit(rows: RowBlocks, value_range: ValueRange) -> float:
     unit, spread = unit_for(value_range.box, value_range.magnitude), value_range.box.radius
     if unit > 1:
         # A huge value among the few rows in the box would pass for their spread.
-        found = rows.map_reduce(_extremes, unit)
-        are_outliers = len(found.huge) <= MAX_SENTINELS or found.n_huge < found.n_small
-        if are_outliers and found.small.radius > 0:
-            spread = found.small.radius
+        boxes, n_small, n_huge, huge = zip(*rows.map_reduce(_split_by_size, unit), strict=True)
+        are_sentinels = len(np.unique(np.concatenate(huge))) <= MAX_SENTINELS
+        small_spread = sum(boxes[1:], boxes[0]).radius
+        if (are_sentinels or sum(n_huge) < sum(n_small)) and small_spread > 0:
+            spread = small_spread
     if 0 < spread < unit * 2.0**-SAFE_EXPONENT:
         raise ValueError(
             f"X has a value of size {value_range.magnitude:.3g}, while others differ by about "
@@ -226,33 +226,21 @@ def _distance_unit(rows: RowBlocks, value_range: ValueRange) -> float:
     return unit
 
 
-@dataclass(frozen=True)
-class Extremes:
-    """The values on either side of a threshold: the range of the small ones, and the huge ones."""
+def _split_by_size(block: Rows, threshold: float) -> list[tuple[BoundingBox, int, int, Floats]]:
+    """Split each piece of a block into the small values, below the threshold, and the huge ones.
 
-    small: BoundingBox
-    n_small: int
-    # Some of the distinct huge values: enough to know whether there are over MAX_SENTINELS.
-    huge: Floats
-    n_huge: int
-
-    @classmethod
-    def of(cls, values: Floats, threshold: float) -> Extremes:
+    Returns the box around the small values, the number of each, and enough of the distinct huge
+    values to know whether there are over MAX_SENTINELS.
+    """
+    pieces = []
+    for values in _stored_values(block):
         is_small = np.abs(values) < threshold
         low = values.min(axis=0, where=is_small, initial=np.inf)
         high = values.max(axis=0, where=is_small, initial=-np.inf)
         huge = values[~is_small]
-        distinct = np.unique(huge)[: MAX_SENTINELS + 1]
-        return cls(BoundingBox(low, high), int(is_small.sum()), distinct, len(huge))
-
-    def __add__(self, other: Extremes) -> Extremes:
-        huge = np.union1d(self.huge, other.huge)[: MAX_SENTINELS + 1]
-        n_small, n_huge = self.n_small + other.n_small, self.n_huge + other.n_huge
-        return Extremes(self.small + other.small, n_small, huge, n_huge)
-
-
-def _extremes(block: Rows, threshold: float) -> Extremes:
-    return reduce(operator.add, (Extremes.of(part, threshold) for part in _stored_values(block)))
+        distinct = np.unique(huge)[: MAX_SENTINELS + 1].copy()  # A view would keep them all.
+        pieces.append((BoundingBox(low, high), values.size - huge.size, huge.size, distinct))
+    return pieces
 
 
 # --- Weights ---

@@ -97,11 +97,8 @@ def infer_schema(
 def refuse_all_set_aside(schema: Schema, warning: str) -> None:
     """Refuse a table in which no column is left to form clusters."""
     if not schema.may_cluster.any():
-        titles = [
-            f"{column_title(schema.names, position)} ({column.reason})"
-            for position, column in schema.special.items()
-            if isinstance(column, SetAsideColumn)
-        ]
+        aside = schema.special_columns(SetAsideColumn)
+        titles = [f"{column_title(schema.names, j)} ({aside[j].reason})" for j in aside]
         raise ValueError(
             f"X has no column to cluster by, as all were set aside: {listed(titles)}. To use one "
             f"as a category, name it in categorical_features. {warning}"
@@ -316,11 +313,8 @@ TOTAL_LABEL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
 
 def _may_have_units(sample: TableSample, schema: Schema) -> bool:
     """Whether some column that is parsed has a word in its first row, and nowhere else."""
-    return any(
-        _unique_text(sample, position, 0) in column.na_values
-        for position, column in schema.special.items()
-        if isinstance(column, ScalarColumn) and column.is_parsed
-    )
+    parsed = {j: each for j, each in schema.special_columns(ScalarColumn).items() if each.is_parsed}
+    return any(_unique_text(sample, j, 0) in column.na_values for j, column in parsed.items())
 
 
 def find_summary_rows(sample: TableSample, schema: Schema) -> tuple[list[int], list[int]]:
@@ -329,11 +323,8 @@ def find_summary_rows(sample: TableSample, schema: Schema) -> tuple[list[int], l
     Each list has one row, or none.
     """
     # A spreadsheet adds up the missing codes too.
-    as_typed: dict[int, Column] = {
-        position: replace(column, missing_codes=())
-        for position, column in schema.special.items()
-        if isinstance(column, NumberColumn)
-    }
+    coded = schema.special_columns(NumberColumn)
+    as_typed = {j: replace(column, missing_codes=()) for j, column in coded.items()}
     X = schema.with_columns(as_typed).encode(sample.cells, warns=False)
     scalars = schema.positions(NumberColumn, BooleanColumn, InstantColumn)
     units = [0] if schema.has_units_row and np.isnan(X[0, scalars]).all() else []
@@ -502,12 +493,8 @@ def as_integer_dates(column: NumberColumn, values: Floats, codes: Sequence[float
 
 def cut_times_of_day(schema: Schema, X: Floats) -> Schema:
     """Begin each column of times at its quietest hour, so that midnight splits no cluster."""
-    changed: dict[int, Column] = {
-        position: replace(column, cut=_quietest_hour(X[:, position]))
-        for position, column in schema.special.items()
-        if isinstance(column, TimeColumn)
-    }
-    return schema.with_columns(changed)
+    times = schema.special_columns(TimeColumn)
+    return schema.with_columns({j: replace(times[j], cut=_quietest_hour(X[:, j])) for j in times})
 
 
 def _quietest_hour(times: Floats) -> float:

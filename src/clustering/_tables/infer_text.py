@@ -276,18 +276,13 @@ def tag_columns(cells: Cells, position: int, schema: Schema) -> list[TagColumn]:
 # --- The levels and tags that a schema lacks, from a later table ---
 
 
-def input_categories(schema: Schema) -> dict[int, CategoryColumn]:
-    """The input columns that are categories, by position."""
-    return {j: column for j, column in schema.special.items() if isinstance(column, CategoryColumn)}
-
-
 def with_new_levels(schema: Schema, sample: TableSample) -> Schema:
     """The schema with the sample's other levels after its own, and tags for its redacted ones.
 
     The rest of the schema stays as it is.
     """
     changed: dict[int, Column] = {}
-    for position, column in input_categories(schema).items():
+    for position, column in schema.special_columns(CategoryColumn).items():
         counts = sample.counts[position]
         na_values = find_na_values([*counts.of_value, *column.levels], schema.na_values)
         na_values |= counts.of_value.keys() & column.na_values

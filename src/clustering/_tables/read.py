@@ -42,7 +42,7 @@ from clustering._tables.checks import (
     summarize_weights,
     weight_unit,
 )
-from clustering._tables.columns import BooleanColumn, NumberColumn
+from clustering._tables.columns import BooleanColumn, CategoryColumn, NumberColumn
 from clustering._tables.frames import (
     as_sparse,
     column_names,
@@ -52,7 +52,7 @@ from clustering._tables.frames import (
     unwrap_xarray,
 )
 from clustering._tables.infer import find_summary_rows, infer_schema
-from clustering._tables.infer_text import input_categories, with_new_levels
+from clustering._tables.infer_text import with_new_levels
 from clustering._tables.schema import Schema
 
 
@@ -101,8 +101,9 @@ class Reader:
         warning = ""
         if schema is not None:
             self._refuse_other_width(source.n_columns, schema)
-            if new_levels and ((categories := input_categories(schema)) or schema.derived):
-                schema = with_new_levels(schema, source.sample(list(categories)))
+            categories = list(schema.special_columns(CategoryColumn)) if new_levels else []
+            if categories or (new_levels and schema.derived):
+                schema = with_new_levels(schema, source.sample(categories))
         elif self.takes_mixed and matrix is None:
             named = named_categories(self.categorical_features, names, source.n_columns)
             schema, warning = infer_schema(source.sample(named or ()), names, named)

@@ -7,8 +7,9 @@ caller's. The *encoded* columns are one of floats for each of those, in order, a
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -39,6 +40,8 @@ NA_VALUES = (
     *("na", "n/a", "n.a.", "n.a", "<na>", "nan", "nat", "null", "(null)", "missing", "(blank)"),
     *("#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?"),
 )
+
+SomeColumn = TypeVar("SomeColumn", bound=Column)
 
 
 class Kind:  # TEMP
@@ -77,7 +80,7 @@ class Schema(Record, tag="schema"):
             values[:, : self.n_columns] = cells.values
         columns = dict.fromkeys(cells.source_types, NumberColumn()) | self.readings
         for position, column in sorted(columns.items()):
-            first = self.sources(position)[0]
+            first = self.sources(position)[0]  # The column itself, unless it is derived.
             na_values = {*self.na_values, *map(str.casefold, column.na_values)}
             title = column_title(self.names, first)
             source = SourceColumn(cells, first, title, na_values, warns, values)
@@ -110,6 +113,10 @@ class Schema(Record, tag="schema"):
         for position, column in self.readings.items():
             is_wanted[position] = isinstance(column, _classes(classes))
         return np.flatnonzero(is_wanted)
+
+    def special_columns(self, kind: type[SomeColumn]) -> dict[int, SomeColumn]:
+        """The input columns of one class, by position. Plain numbers are never among them."""
+        return {j: column for j, column in self.special.items() if isinstance(column, kind)}
 
     def sources(self, position: int) -> tuple[int, ...]:
         """The input columns that an encoded column stands for."""
@@ -157,7 +164,7 @@ class Schema(Record, tag="schema"):
         own[:, self.positions(TimeColumn)] %= DAY
         return own
 
-    def with_columns(self, changed: dict[int, Column]) -> Schema:
+    def with_columns(self, changed: Mapping[int, Column]) -> Schema:
         """The schema with some encoded columns replaced."""
         inputs = {j: column for j, column in changed.items() if j < self.n_columns}
         derived = tuple(changed.get(j, old) for j, old in enumerate(self.derived, self.n_columns))
@@ -244,11 +251,10 @@ class ColumnOverview(Printable, Record, tag="overview"):
         remarks = {j: "; ".join(column.remarks()) for j, column in schema.special.items()}
         shares = missing_shares[: schema.n_columns].copy()
         uses = {}
-        for position, column in schema.special.items():
-            if isinstance(column, SetAsideColumn):
-                uses[position] = column.kind
-                if column.reason not in ("", "empty"):  # It is encoded as NaN, whatever it holds.
-                    shares[position] = np.nan
+        for position, aside in schema.special_columns(SetAsideColumn).items():
+            uses[position] = aside.kind
+            if aside.reason not in ("", "empty"):  # It is encoded as NaN, whatever it holds.
+                shares[position] = np.nan
         for position, column in enumerate(schema.derived, schema.n_columns):
             for source in column.sources:
                 kinds[source], remarks[source] = _describe_source(column, schema, support)

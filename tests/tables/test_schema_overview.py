@@ -71,7 +71,7 @@ def test_units_and_totals_get_a_label_and_change_nothing_else():
     assert "left out" not in repr(untidy.set_params(warm_start=True).fit(numbers).columns_)
 
 
-def test_a_column_that_restates_another_says_so():
+def test_a_column_that_is_redundant_with_another_says_so():
     X = pd.DataFrame(RNG.normal(8 * GROUPS[:, None], 1, (N, 2)), columns=["inches", "weight"])
     uses = IHSK(2, n_init=2, random_state=0).fit(X.assign(cm=2.54 * X.inches)).columns_.to_frame()
     assert uses.use.str.contains("restates (?:inches|cm)").sum() == 1
@@ -95,3 +95,12 @@ def test_an_old_pickle_has_one(name):
     with (Path(__file__).parents[1] / "pickles" / f"{name}.pickle").open("rb") as file:
         old = pickle.load(file)
     assert ((old.columns_.to_frame().use == "selected") == old.support_).all()
+
+
+def test_one_that_release_2_pickled_on_its_own_opens():
+    state = {"names": ("age",), "gap_shares": np.array([0.25]), "notes": ()}
+    state |= {"kinds": {}, "uses": {0: "selected"}, "remarks": {}}
+    # The opcodes for a new object of this class, then its state, then BUILD and STOP.
+    saved = b"cclustering._tables.overview\nOverview\n)\x81" + pickle.dumps(state, 2)[2:-1] + b"b."
+    frame = pickle.loads(saved).to_frame()
+    assert frame.to_numpy().tolist() == [["age", "number", 0.25, "selected", ""]]

@@ -55,8 +55,8 @@ def read(values, reader=MIXED):
 
 @pytest.mark.parametrize("write", NUMBERS.values(), ids=NUMBERS)
 def test_numbers_are_read_however_they_are_written(write):
-    column, found, note = read(AMOUNTS.map(write))
-    assert (column.kind, column.is_parsed, note) == ("number", True, "")
+    column, found, warning = read(AMOUNTS.map(write))
+    assert (column.kind, column.is_parsed, warning) == ("number", True, "")
     assert_allclose(found, AMOUNTS, atol=1e-9)
 
 
@@ -67,8 +67,8 @@ def test_any_float_is_parsed_as_python_does(number):
 
 @pytest.mark.parametrize("date_format", DATES)
 def test_dates_are_read_however_they_are_written(date_format):
-    column, found, note = read(DATES[date_format].dt.strftime(date_format))
-    assert (column.kind, note) == ("date", "")
+    column, found, warning = read(DATES[date_format].dt.strftime(date_format))
+    assert (column.kind, warning) == ("date", "")
     assert_array_equal(found, floats(alone(DATES[date_format]))[:, 0])
 
 
@@ -89,7 +89,7 @@ def test_times_of_day_are_read(clock):
 
 @each_library
 @pytest.mark.parametrize("word", ["?", "-", "N/A", "NULL", "#DIV/0!"])
-def test_one_word_for_a_gap_costs_one_cell(wrap, word):
+def test_one_na_value_costs_one_cell(wrap, word):
     frame = CLEAN.assign(day=DAYS)
     is_last = np.broadcast_to(np.arange(N)[:, None] == N - 1, frame.shape)
     table = MIXED.read(wrap(frame.astype(str).mask(is_last, word)))
@@ -113,11 +113,11 @@ def test_objects_that_dask_made_text_are_read_as_they_were():
         Reader("KMeans").read(dd.from_pandas(alone(AMOUNTS.astype(object)), 2))
 
 
-def test_other_words_among_numbers_are_gaps_and_are_named():
-    column, found, note = read(AMOUNTS.astype(str).mask(CLEAN.visits < 20, "refused"))
+def test_other_words_among_numbers_are_missing_and_are_named():
+    column, found, warning = read(AMOUNTS.astype(str).mask(CLEAN.visits < 20, "refused"))
     assert_array_equal(found, AMOUNTS.mask(CLEAN.visits < 20))
     assert column.na_values == ("refused",)
-    assert "'x' (such as 'refused')" in note
+    assert "'x' (such as 'refused')" in warning
 
 
 def test_a_word_beyond_the_sample_is_named_too():
@@ -129,9 +129,9 @@ def test_a_word_beyond_the_sample_is_named_too():
 
 def test_numbers_that_read_two_ways_have_thousands_and_are_named():
     amounts = 1_001 + 37 * CLEAN.visits
-    _, found, note = read(amounts.map("{:,}".format))
+    _, found, warning = read(amounts.map("{:,}".format))
     assert_array_equal(found, amounts)
-    assert "two ways in 'x'" in note
+    assert "two ways in 'x'" in warning
     assert read(amounts.map("${:,}".format))[2] == ""
 
 
@@ -147,10 +147,10 @@ def test_numbers_that_read_two_ways_have_thousands_and_are_named():
     ids=["day or month", "two formats", "two units", "two scales", "two currencies"],
 )
 def test_what_has_no_one_reading_is_left_alone_and_named(values, words):
-    column, _, note = read(values)
-    assert not column.is_parsed
-    assert words in note
-    assert "'x'" in note
+    column, _, warning = read(values)
+    assert column.kind in ("category", "set aside")
+    assert words in warning
+    assert "'x'" in warning
 
 
 @pytest.mark.parametrize(
@@ -169,13 +169,13 @@ def test_what_has_no_one_reading_is_left_alone_and_named(values, words):
     ids=lambda levels: levels[-1],
 )
 def test_levels_that_look_like_numbers_stay_levels(levels):
-    column, _, note = read(levels * 40)
-    assert (sorted(column.levels), note) == (sorted(levels), "")
+    column, _, warning = read(levels * 40)
+    assert (sorted(column.levels), warning) == (sorted(levels), "")
 
 
 def test_a_named_category_is_taken_as_it_is():
     reader = Reader("IHSK", takes_mixed=True, categorical_features=["x"])
     for levels in ["1", "2"], ["?", "Red", "red"], [-999, 1, 2], [f"u{i}" for i in range(N)]:
-        column, _, note = read(levels * (N // len(levels)), reader)
-        assert (sorted(column.levels), note) == (sorted(levels), "")
+        column, _, warning = read(levels * (N // len(levels)), reader)
+        assert (sorted(column.levels), warning) == (sorted(levels), "")
     assert kinds(alone(["1", "2"] * 9)) == ["number"]

@@ -93,7 +93,7 @@ def test_a_level_that_has_changed_its_type_is_not_lost_in_silence(fitted, later)
         assert floats(pd.DataFrame({"code": later}), schema)[:, 0].tolist() == [OTHER_LEVEL, 1]
 
 
-def test_booleans_with_gaps_survive_being_made_text_by_dask():
+def test_booleans_with_missing_values_survive_being_made_text_by_dask():
     X = pd.DataFrame({"is_member": [True, None, False]})
     assert_array_equal(floats(dd.from_pandas(X, 1), MIXED.read(X).schema)[:, 0], [1, np.nan, 0])
 

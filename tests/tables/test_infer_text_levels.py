@@ -3,15 +3,24 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from clustering._tables.read import Reader
-from tests.tables.reading import CLEAN, MIXED, N, alone, each_library, encoded, floats
+from tests.tables.reading import (
+    CLEAN,
+    GENRES,
+    LISTS,
+    MIXED,
+    N,
+    alone,
+    each_library,
+    encoded,
+    floats,
+    kinds,
+)
 
 RNG = np.random.default_rng(4)
 REGIONS = pd.Series(RNG.choice(["east", "north", "south_west", "west"], N))
-GENRES = ["jazz", "soul", "rock", "punk", "folk", "ska"]
-LISTS = pd.Series([RNG.choice(GENRES, RNG.integers(4), replace=False).tolist() for _ in range(N)])
 
 
 def levels(values):
@@ -42,7 +51,7 @@ def test_grades_that_differ_in_case_stay_apart_and_are_named(kept):
 
 
 @pytest.mark.parametrize(
-    ("kept", "gaps"),
+    ("kept", "na_values"),
     [
         (["often", "none", "unknown"], ["?", "n/a", "NA", "-", "NULL"]),
         (["YES", "NO"], ["NA"]),
@@ -51,10 +60,10 @@ def test_grades_that_differ_in_case_stay_apart_and_are_named(kept):
         (["+", "-"], ["?"]),
     ],
 )
-def test_a_word_for_a_gap_is_a_level_only_among_its_like(kept, gaps):
-    values = (kept + gaps) * 5
+def test_an_na_value_is_a_level_only_among_its_like(kept, na_values):
+    values = (kept + na_values) * 5
     assert sorted(levels(values)) == sorted(kept)
-    assert np.isnan(floats(alone(values))[:, 0]).tolist() == [value in gaps for value in values]
+    assert_array_equal(np.isnan(floats(alone(values))[:, 0]), np.isin(values, na_values))
 
 
 @each_library
@@ -75,7 +84,7 @@ def test_long_integers_stay_distinct(wrap, named):
 
 
 def test_long_integers_that_floats_tell_apart_are_numbers():
-    assert levels(2**60 + RNG.integers(10**15, size=N)) == ()
+    assert kinds(alone(2**60 + RNG.integers(10**15, size=N))) == ["number"]
 
 
 @each_library
@@ -86,17 +95,17 @@ def test_dummies_give_the_category_that_they_came_from(wrap, drop_first):
     schema, values = table.schema, encoded(table)
     assert [column.name for column in schema.derived] == ["plan", "sales_region"]
     assert schema.may_cluster.tolist() == [True] * 3 + [False] * (7 - 2 * drop_first) + [True] * 2
-    regions = [schema.derived[1].value(code) for code in values[:, -1]]
+    regions = [schema.derived[1].decode(code) for code in values[:, -1]]
     assert regions == REGIONS.replace("east", "(other)" if drop_first else "east").tolist()
 
 
 def test_dummies_with_a_prefix_may_stand_anywhere():
     X = pd.get_dummies(CLEAN.assign(area=REGIONS.str[:4]))
-    made = MIXED.read(X.iloc[:, [3, 6, 0, 7, 4, 2, 8, 5, 9]]).schema.derived
-    assert [(c.name, c.sources) for c in made] == [("plan", (0, 4, 7)), ("area", (1, 3, 6, 8))]
+    derived = MIXED.read(X.iloc[:, [3, 6, 0, 7, 4, 2, 8, 5, 9]]).schema.derived
+    assert [(c.name, c.sources) for c in derived] == [("plan", (0, 4, 7)), ("area", (1, 3, 6, 8))]
 
 
-def test_dummies_are_found_without_names_and_with_gaps():
+def test_dummies_are_found_without_names_and_with_missing_values():
     X = pd.get_dummies(CLEAN.assign(region=REGIONS), drop_first=True).to_numpy(float)
     X[0, -3:] = np.nan
     table = MIXED.read(X)
@@ -109,15 +118,8 @@ def test_flags_that_overlap_or_are_too_rare_to_meet_are_no_dummies():
     assert MIXED.read(flags).schema.derived == ()
 
 
-def test_results_fold_back_to_the_callers_columns():
-    schema = MIXED.read(pd.get_dummies(CLEAN[["spend", "plan"]])).schema
-    assert schema.folded(np.array([False] * 4 + [True])).tolist() == [False, True, True, True]
-    assert_allclose(schema.folded(np.array([0.4, 9, 9, 9, 0.6])), [0.4, 0.2, 0.2, 0.2])
-    assert schema.unfolded(np.array([1.0, 0, 2, 0])).tolist() == [1, 0, 2, 0, 2]
-
-
 @each_library
-def test_lists_give_a_yes_or_no_for_each_common_tag(wrap):
+def test_lists_give_a_boolean_for_each_common_tag(wrap):
     lists = pd.Series([None, ["JAZZ", "polka"], *LISTS])
     table = MIXED.read(wrap(alone(lists)))
     tags = [column.tag for column in table.schema.derived]
@@ -132,36 +134,8 @@ def test_delimited_tags_are_named_and_places_are_not():
     assert MIXED.read(alone(REGIONS + ", " + CLEAN.visits.map("zone {}".format))).warning == ""
 
 
-@each_library
-def test_what_was_forgotten_is_learned_afresh(wrap):
-    frame = wrap(CLEAN.assign(genres=LISTS))
-    table = MIXED.read(frame)
-    is_needed = np.arange(table.schema.n_encoded) == 7
-    schema = table.schema.forgetting(is_needed)
-    kept = [word for word in [*GENRES, "Plus"] if word in repr(schema)]
-    assert kept == [table.schema.column(7).tag]
-    assert_array_equal(floats(frame, schema)[:, 7], encoded(table)[:, 7])
-    assert_array_equal(encoded(MIXED.read(frame, schema=schema, new_levels=True)), encoded(table))
-
-
-def test_stray_text_is_forgotten_and_is_still_a_gap():
-    frame = alone(CLEAN.spend.astype(str).mask(CLEAN.visits < 5, "ask ann@example.org"))
-    schema = MIXED.read(frame).schema.forgetting(np.array([False]))
-    assert "ann@" not in repr(schema)
-    assert_array_equal(floats(frame, schema), floats(frame))
-
-
 def test_new_levels_follow_the_old_ones():
     schema = MIXED.read(alone([*"bba"])).schema
     table = MIXED.read(alone([*"cccA?"]), schema=schema, new_levels=True)
     assert table.schema.column(0).levels == ("b", "a", "c")
     assert_array_equal(encoded(table)[:, 0], [2, 2, 2, 1, np.nan])
-
-
-def test_a_narrowed_schema_reads_only_what_it_needs():
-    frame = pd.get_dummies(CLEAN).assign(genres=LISTS, fee=CLEAN.visits.map("${}".format))
-    table = MIXED.read(frame)
-    wanted = np.array([10, 7, 8])
-    narrow, needed, places = table.schema.narrowed(wanted)
-    assert narrow.names == ("plan_Basic", "plan_Plus", "plan_Team", "genres", "fee")
-    assert_array_equal(floats(frame.iloc[:, needed], narrow)[:, places], encoded(table)[:, wanted])

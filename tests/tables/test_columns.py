@@ -1,15 +1,15 @@
-"""Tables that differ from the one that a schema was learned from."""
+"""How each kind of column encodes a later table, and formats its floats."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from clustering._core.model import from_plain
-from clustering._migrations import tables as pickled
+from clustering._tables.columns import BooleanColumn, DateColumn, DurationColumn, TimeColumn
 from clustering._tables.read import Reader
 from tests.tables.reading import CLEAN, DAYS, MIXED, alone, each_library, encoded, floats
 
+DAY = 86_400
 FRAME = CLEAN.assign(joined=DAYS)
 SCHEMA = MIXED.read(FRAME).schema
 
@@ -26,8 +26,8 @@ def test_later_tables_may_change_their_types_and_levels(wrap):
             "joined": ["1970-01-02", None, "n/a"],
         }
     )
-    gap = np.nan
-    expected = [[gap, 1, code, 1, 86_400], [gap, gap, -1, 0, gap], [gap, 3, gap, gap, gap]]
+    nan = np.nan
+    expected = [[nan, 1, code, 1, 86_400], [nan, nan, -1, 0, nan], [nan, 3, nan, nan, nan]]
     assert_array_equal(floats(wrap(later), SCHEMA), expected)
     assert np.isnan(floats(wrap(later.assign(plan=np.nan)), SCHEMA)[:, 2]).all()
 
@@ -87,26 +87,32 @@ def test_new_levels_in_many_rows_get_a_warning_and_in_few_none():
     Reader("rules", warns=False).read(later, schema=SCHEMA)
 
 
-def test_a_schema_of_format_2_reads_as_it_did():
-    def column(kind, *levels):
-        return {"record": "column", "kind": kind, "levels": levels, "name": None}
-
-    special = {0: column("category", "red", "RED", "?"), 1: column("date")}
-    special[2] = column("category", float(2**60))
-    old = {"record": "schema", "n_columns": 4, "names": None, "is_mixed": True, "special": special}
-    plain = {"_schema": old}
-    pickled.schema_2_to_3(plain)
-    zoned = pd.to_datetime([0, 0, 0], utc=True)
-    later = pd.DataFrame({"a": ["RED", "?", "n/a"], "b": zoned, "c": 2**60 + 1, "d": -999})
-    expected = [[1, 0, 0, -999], [2, 0, 0, -999], [-1, 0, 0, -999]]
-    assert_array_equal(floats(later, from_plain(plain["_schema"])), expected)
-
-
-def test_infinity_is_refused_beside_gaps():
+def test_infinity_is_refused_beside_missing_values():
     with pytest.raises(ValueError, match=r"infinity in 1 column: 'spend' \(1 row\)"):
         MIXED.read(CLEAN.assign(spend=[np.inf, np.nan, *CLEAN.spend[2:]]))
 
 
-def test_infinity_can_be_a_gap():
-    table = Reader("profile", takes_mixed=True, infinity_is_gap=True).read([[np.inf], [1.5]])
+def test_infinity_can_count_as_missing():
+    table = Reader("profile", takes_mixed=True, infinity_is_missing=True).read([[np.inf], [1.5]])
     assert_array_equal(encoded(table), [[np.nan], [1.5]])
+
+
+@pytest.mark.parametrize(
+    ("column", "number", "spread", "text"),
+    [
+        (DateColumn(), -365 * DAY + 60, 30 * DAY, "1969-01-01"),
+        (DateColumn(), DAY + 3_723, DAY, "1970-01-02 01:02"),
+        (DateColumn(), DAY + 3_723, 10, "1970-01-02 01:02:03"),
+        (DateColumn(), DAY, 0, "1970-01-02"),
+        (DateColumn(zone="+0900"), DAY, DAY, "1970-01-02 09:00"),
+        (TimeColumn(), 3_723, 600, "01:02"),
+        (TimeColumn(), 3_723, 0, "01:02:03"),
+        (DurationColumn(), 3.5 * DAY, 1, "3.5 days"),
+        (DurationColumn(), -5_400, 1, "-90 min"),
+        (DurationColumn(), 0.25, 1, "0.25 s"),
+        (BooleanColumn(), 0.25, 1, "25%"),
+        (DateColumn(), np.nan, 1, ""),
+    ],
+)
+def test_a_float_is_formatted_as_its_column_is_written(column, number, spread, text):
+    assert column.format(number, spread) == text

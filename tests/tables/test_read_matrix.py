@@ -19,7 +19,7 @@ from clustering import IHSK, KMeans, MeanShift, drift, metrics, plot, profile, r
 from clustering._tables.frames import is_lazy, take_columns, take_rows
 from clustering._tables.read import Reader
 from tests.support import QUICK, assert_same_partition
-from tests.tables.matrix import COLUMNS, COMPLETE_NUMBERS, CONTAINERS, GROUPS, IS_GAP, N_ROWS
+from tests.tables.matrix import COLUMNS, COMPLETE_NUMBERS, CONTAINERS, GROUPS, IS_MISSING, N_ROWS
 
 # The second is of the lists that Dask makes text of.
 pytestmark = pytest.mark.filterwarnings(
@@ -55,12 +55,14 @@ def check_reading(container, names):
     for position, name in enumerate(names, 2):
         kind = container.kind(name)
         if kind == "tags":
-            assert {made.tag for made in schema.derived if position in made.sources} == set("xyz")
+            assert {
+                derived.tag for derived in schema.derived if position in derived.sources
+            } == set("xyz")
             continue
         assert (name, schema.column(position).kind) == (name, kind)
         if kind != "set aside":
-            gaps = IS_GAP & (name not in COMPLETE_NUMBERS)
-            assert_array_equal(np.isnan(floats[:, position]), gaps, name)
+            is_missing = IS_MISSING & (name not in COMPLETE_NUMBERS)
+            assert_array_equal(np.isnan(floats[:, position]), is_missing, name)
     assert_array_equal(floats_of(take_rows(X, SOME_ROWS), schema)[0], floats[SOME_ROWS])
 
 
@@ -96,16 +98,16 @@ def check_explanations(model, X):
     sizes = np.bincount(labels)
     assert_array_equal(profile(model, X).sizes, sizes)
     assert_array_equal(profile(labels, X).sizes, sizes)
-    # A few rows with gaps may not be worth a rule of their own.
+    # A few rows with missing values may not be worth a rule of their own.
     by_rules = np.asarray(column_of(X, rules(model, X).predict(X)))
-    assert_array_equal(by_rules[~IS_GAP], labels[~IS_GAP])
+    assert_array_equal(by_rules[~IS_MISSING], labels[~IS_MISSING])
     moved = drift(model, X, take_rows(X, SOME_ROWS))
     assert not moved.changed
     assert_allclose(moved.shares[0], sizes / N_ROWS)
     assert metrics.stability(model, X, n_resamples=1, random_state=0).jaccard.min() > 0.9
     assert metrics.cluster_scorer(model, X) > 0
     dots = plot.clusters(model, X, ax=Figure().subplots()).collections
-    assert sum(len(each.get_offsets()) for each in dots) >= N_ROWS - IS_GAP.sum()
+    assert sum(len(each.get_offsets()) for each in dots) >= N_ROWS - IS_MISSING.sum()
     assert plot.profile(model, X, ax=Figure().subplots()).has_data()
 
 
@@ -210,4 +212,4 @@ def test_each_kind_alone(container, name):
         alone = take_columns(X, np.array([2]))
         k = 2 if COLUMNS[name].kind == "boolean" else 3
         labels = np.asarray(IHSK(k, **QUICK).fit_predict(alone))
-        assert adjusted_rand_score(np.minimum(GROUPS, k - 1)[~IS_GAP], labels[~IS_GAP]) == 1
+        assert adjusted_rand_score(np.minimum(GROUPS, k - 1)[~IS_MISSING], labels[~IS_MISSING]) == 1

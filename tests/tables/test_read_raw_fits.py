@@ -15,7 +15,7 @@ from tests.tables.reading import each_library, on_dask
 
 
 def customers(n=450):
-    """Three segments in four columns, three columns that say nothing, and some gaps."""
+    """Three segments in four columns, three columns that say nothing, and missing values."""
     rng = np.random.default_rng(0)
     segment = rng.integers(3, size=n)
 
@@ -55,7 +55,7 @@ def test_every_library_gives_the_segments_and_their_columns(wrap):
     assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict(X), fitted.labels_)
 
 
-def test_centers_are_means_of_known_values_and_nan_for_categories(model):
+def test_centers_are_means_of_observed_values_and_nan_for_categories(model):
     centers = pd.DataFrame(model.cluster_centers_, columns=TABLE.columns)
     by_cluster = TABLE.groupby(model.labels_)
     assert centers[["plan", "color"]].isna().all(axis=None)
@@ -65,11 +65,11 @@ def test_centers_are_means_of_known_values_and_nan_for_categories(model):
 
 
 @pytest.mark.filterwarnings("ignore:.plan. has levels that fit never saw")
-def test_a_new_level_is_as_unknown_as_a_gap(model):
-    new, gap = TABLE.assign(plan="gold"), TABLE.assign(plan=np.nan)
-    assert_array_equal(model.predict_proba(new), model.predict_proba(gap))
-    assert_array_equal(model.outlier_score(new), model.outlier_score(gap))
-    assert not np.allclose(model.predict_proba(gap), model.predict_proba(TABLE))
+def test_a_new_level_is_as_unknown_as_a_missing_value(model):
+    new, missing = TABLE.assign(plan="gold"), TABLE.assign(plan=np.nan)
+    assert_array_equal(model.predict_proba(new), model.predict_proba(missing))
+    assert_array_equal(model.outlier_score(new), model.outlier_score(missing))
+    assert not np.allclose(model.predict_proba(missing), model.predict_proba(TABLE))
 
 
 def test_set_aside_columns_change_no_label(model):
@@ -95,7 +95,7 @@ def test_a_table_with_nothing_to_cluster_by_is_refused():
 def test_transform_hands_back_the_callers_own_columns(model):
     objects = model.transform(TABLE)
     assert (objects.dtype, objects.shape) == (object, (len(TABLE), 4))
-    assert objects[:, 1][TABLE.plan.notna()].tolist() == TABLE.plan.dropna().tolist()
+    assert pd.Series(objects[:, 1]).fillna("").tolist() == TABLE.plan.fillna("").tolist()
     pd.testing.assert_frame_equal(model.transform(on_dask(TABLE)).compute(), TABLE[TELLING])
     framed, shuffled = pickle.loads(pickle.dumps(model)), TABLE[::-1]
     result = framed.set_output(transform="pandas").transform(shuffled)

@@ -32,7 +32,7 @@ def parsed(text):
 
 
 @each_library
-def test_a_clean_table_gets_no_note_and_keeps_every_row(wrap):
+def test_a_clean_table_gets_no_warning_and_keeps_every_row(wrap):
     table = MIXED.read(wrap(through_csv(CLEAN)))
     assert (table.warning, table.summary_rows) == ("", ())
 

@@ -1,4 +1,4 @@
-"""Codes for a gap, dates as whole numbers and times of day, and the data that looks like them."""
+"""Missing codes, dates as whole numbers and times of day, and the data that looks like them."""
 
 import datetime as dt
 
@@ -38,7 +38,7 @@ REAL = {
 
 @pytest.mark.parametrize(("values", "code"), CODED.values(), ids=CODED)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, str])
-def test_a_code_far_from_the_other_values_is_a_gap(values, code, dtype):
+def test_a_code_far_from_the_other_values_is_missing(values, code, dtype):
     table = MIXED.read(alone(values.astype(float).mask(IS_HIT, code).astype(dtype)))
     assert_array_equal(np.isnan(encoded(table)[:, 0]), IS_HIT)
     assert table.warning == ""
@@ -86,7 +86,7 @@ def test_times_across_midnight_stay_together():
     table = MIXED.read(clock(minutes))
     assert_array_equal(encoded(table)[:, 0], 60 * minutes + 86_400)
     assert table.schema.column(0).decode(86_400 + 60) == dt.time(0, 1)
-    assert table.schema.folded_centers(np.array([[86_460.0]])) == 60
+    assert table.schema.input_centers(np.array([[86_460.0]])) == 60
 
 
 def test_the_day_is_cut_at_midnight_unless_that_is_busy():
