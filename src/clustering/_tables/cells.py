@@ -437,6 +437,7 @@ SAMPLE_ROWS, MIN_SAMPLE_ROWS = 10_000, 1_000
 SAMPLE_CELLS = 2**21
 # A resource limit: a column is counted by at most this many of its most frequent values.
 MAX_COUNTED = 4_096
+# The next two are heuristics.
 # Titles, units and totals stand among the first or last few rows, so those are always sampled.
 END_ROWS = 8
 # Labels that differ in this share of a sample are no category, so the other rows are not counted.

@@ -203,7 +203,8 @@ class SetAsideColumn(Column, tag="column.set_aside"):
 # Units of time, falling, with their seconds: for durations, and by NumPy's codes for dates.
 DURATION_UNITS = {"days": DAY, "h": HOUR, "min": 60, "s": 1}
 DATE_UNITS = {"D": DAY, "m": 60, "s": 1, "ms": 1e-3}
-# A span is given in the largest unit of which it has this many, so "90 min" and not "1.5 h".
+# A matter of style: a span is given in the largest unit of which it, or its column's spread, has
+# this many. So it is "90 min", and not "1.5 h".
 MIN_UNITS = 2
 
 

@@ -1,7 +1,7 @@
 """What can be asked of a table without reading its values: its form, names, rows and columns.
 
 Each function takes any container: NumPy, SciPy's sparse matrices, pandas, polars, Arrow, xarray,
-Dask, or a list of rows. None of those libraries is imported for a table that is not its own.
+Dask, or a list of rows. An optional library is never imported for a table that is not its own.
 """
 
 from __future__ import annotations

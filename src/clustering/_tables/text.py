@@ -37,7 +37,7 @@ MULTIPLIERS = ("%", "‰", "k", "m", "b", "bn")
 
 
 def parse_number(text: str, decimal: str, unit: str) -> float:
-    """The number in a text. It may lack the unit, unless that is a multiplier and it is not 0."""
+    """The number in a text. The unit may be left out, but a multiplier such as "k" only from 0."""
     found = NUMBER_PATTERNS[decimal].fullmatch(text)
     if not found or not (found["whole"] or found["fraction"]):
         raise ValueError(text)
