@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from clustering._base import ParameterError, check_integer, is_integer
+from clustering._base import ParameterError, integer_from, is_integer
 from clustering._core.types import Ints
 from clustering._explain.cluster_stats import ClusterStats
-from clustering._explain.data import LabeledTable
-from clustering._explain.labels import names_after, steps_of
-from clustering._explain.stability import Stability
+from clustering._explain.data import GroupedTable, LabeledTable, schema_of
+from clustering._explain.labels import feature_names_out, pipeline_steps
+from clustering._explain.stability import VERDICTS, Stability, verdict
 from clustering._formatting import counted, format_number
+from clustering._tables.frames import column_names, take_columns
 
 try:
     from matplotlib.axes import Axes
@@ -25,23 +26,31 @@ try:
 
     from clustering._explain.figures import (
         BLUE,
+        GRAY,
+        ORANGE,
         RED,
-        along,
+        SKY,
         axes_or_new,
         best_plane,
         draw_clusters,
-        draw_importances,
         draw_profile,
-        draw_stability,
-        groups_in_columns,
-        groups_to_draw,
-        plain_log_ticks,
+        plane_of_columns,
+        set_log_ticks,
+        short_name,
+        table_to_draw,
     )
 except ImportError as error:
     raise ImportError("clustering.plot needs matplotlib. Run: pip install matplotlib") from error
 
 __all__ = ["bandwidths", "clusters", "history", "importances", "profile", "scores", "stability"]
 
+# These constants only set the look of the plots.
+# The height of a new bar chart, in inches: for each named bar, and for everything else.
+_BAR_HEIGHT, _FRAME_HEIGHT = 0.25, 1.2
+# Past this many bars, only some are named.
+_MAX_NAMED_BARS = 60
+# The refits' dots spread to either side of a bar's middle, by this share of the bars' spacing.
+_DOT_SPREAD = 0.25
 # The first and the last step of `bandwidths` reach this factor beyond their own bandwidths.
 _END_STEP = 1.15
 
@@ -56,8 +65,8 @@ def clusters(
 ) -> Axes:
     """Draw the rows by cluster, with each cluster's name at its mean.
 
-    Categories, and numbers with few values, are spread a little so that rows do not hide one
-    another. A row with a gap on either axis is not drawn, and a note says how many are not.
+    Categories, and numbers with few values, are jittered so that rows do not hide one another.
+    A row with a missing value on either axis is not drawn, and a note gives the share of such rows.
 
     Parameters
     ----------
@@ -67,8 +76,8 @@ def clusters(
         The rows, as for `clustering.profile`. About 20,000 are drawn at most.
     columns : pair of names or positions, default=None
         The axes, which may be categories or dates. None takes the two numbers that keep the
-        clusters apart best, or a projection of the telling columns if that does clearly better.
-        Places are then drawn as on a map.
+        clusters apart best, or a projection of the informative columns if that does clearly
+        better. Latitude and longitude are then drawn as on a map.
     sample_weight : array-like of shape (n_samples,), default=None
         Each row's weight, which sizes its dot. A row of weight 0 is left out.
     ax : matplotlib.axes.Axes, default=None
@@ -81,11 +90,11 @@ def clusters(
     """
     labeled = LabeledTable.of(model, X, "plot.clusters", sample_weight)
     if columns is None:
-        groups = groups_to_draw(labeled)
+        groups = table_to_draw(labeled)
         plane = best_plane(groups, model)
     else:
-        groups = groups_in_columns(labeled, columns)
-        plane = along(groups, _pair(columns, groups.names))
+        groups = _table_with_columns(labeled, columns)
+        plane = plane_of_columns(groups, _positions_of_pair(columns, groups.names))
     ax = axes_or_new(ax)
     draw_clusters(ax, plane, groups)
     return ax
@@ -96,7 +105,8 @@ def profile(
 ) -> Axes:
     """Draw what sets each cluster apart: its means and shares, colored by their effects.
 
-    The rows are each cluster's own strongest column or level, then each one's second, and so on.
+    An effect is the cluster's mean less the overall mean, in standard deviations. The rows of the
+    heat map are each cluster's own strongest column or level, then each one's second, and so on.
     Any other columns that the model selected follow, and a note counts those that are left out.
 
     Parameters
@@ -117,9 +127,9 @@ def profile(
     matplotlib.axes.Axes
         The axes.
     """
-    top = check_integer("top", top, 1)
+    top = integer_from(1).check("top", top)
     labeled = LabeledTable.of(model, X, "plot.profile", sample_weight)
-    return draw_profile(ax, ClusterStats.of_seen(labeled), top, labeled.support)
+    return draw_profile(ax, ClusterStats.of_inputs(labeled), top, labeled.support)
 
 
 def stability(result: Stability, *, ax: Axes | None = None) -> Axes:
@@ -142,7 +152,23 @@ def stability(result: Stability, *, ax: Axes | None = None) -> Axes:
             f"plot.stability got a {type(result).__name__}. Pass it the result of "
             "metrics.stability(estimator, X)."
         )
-    return draw_stability(ax, result)
+    names_and_sizes = zip(result.cluster_names, result.sizes, strict=True)
+    ax = _bar_axes(ax, [f"{short_name(name)} ({size:,})" for name, size in names_and_sizes])
+    verdicts = np.array([verdict(jaccard) for jaccard in result.jaccard])
+    for word, color in zip(VERDICTS.values(), (BLUE, SKY, ORANGE, RED), strict=True):
+        bars = np.flatnonzero(verdicts == word)
+        if len(bars):
+            ax.barh(bars, result.jaccard[bars], 0.7, color=color, alpha=0.8, label=word)
+
+    n_resamples, k = result.by_resample.shape
+    heights = np.arange(k) + np.linspace(-_DOT_SPREAD, _DOT_SPREAD, n_resamples)[:, None]
+    ax.scatter(result.by_resample, heights, s=7, c="#222222", linewidths=0, label="one refit")
+    for threshold in filter(None, VERDICTS):  # That of 0 needs no line.
+        ax.axvline(threshold, color=GRAY, linestyle=":", zorder=0)
+    ax.set(xlim=(0, 1.02), xlabel="Jaccard index", ylabel="cluster (rows)")
+    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+    ax.legend(**above, ncols=5, frameon=False, fontsize=9, handlelength=1, columnspacing=1)
+    return ax
 
 
 def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
@@ -153,7 +179,7 @@ def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
     model : IHSK
         The fitted model, or a pipeline that ends in one.
     top : int, default=20
-        The most columns to show.
+        The most columns to show. One that has no importance and is not selected is left out.
     ax : matplotlib.axes.Axes, default=None
         Where to draw.
 
@@ -162,12 +188,25 @@ def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axes.
     """
-    top = check_integer("top", top, 1)
-    ihsk = _having("feature_importances_", model, "a fitted IHSK")
+    top = integer_from(1).check("top", top)
+    ihsk = _fitted_with("feature_importances_", model, "a fitted IHSK")
+    importance, support = ihsk.feature_importances_, ihsk.support_
     names = getattr(ihsk, "feature_names_in_", None)
     if names is None:
-        names = names_after(steps_of(model)[:-1]) or [f"x{j}" for j in range(len(ihsk.support_))]
-    return draw_importances(ax, ihsk.feature_importances_, ihsk.support_, names, top)
+        before = pipeline_steps(model)[:-1]
+        names = feature_names_out(before) or [f"x{j}" for j in range(len(support))]
+    shown = np.argsort(-importance, kind="stable")[:top]
+    shown = shown[(importance[shown] > 0) | support[shown]]
+
+    ax = _bar_axes(ax, [short_name(names[j]) for j in shown])
+    for is_selected, label, color in (True, "selected", BLUE), (False, "not selected", GRAY):
+        bars = np.flatnonzero(support[shown] == is_selected)
+        if len(bars):
+            ax.barh(bars, importance[shown[bars]], color=color, label=label)
+    ax.set(xlabel="importance", title=f"{support.sum():,} of {len(support):,} columns selected")
+    if len(shown):
+        ax.legend(loc="best")
+    return ax
 
 
 def history(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -185,7 +224,7 @@ def history(model: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axes.
     """
-    fitness = _having("fitness_history_", model, "a fitted IHSK").fitness_history_
+    fitness = _fitted_with("fitness_history_", model, "a fitted IHSK").fitness_history_
     ax = axes_or_new(ax)
     ax.plot(fitness, color=BLUE, drawstyle="steps-post", marker="o", markevery=[0, -1])
     ax.set(xlabel="improvisations", ylabel="best fitness", ylim=(0, 1.1 * fitness.max() or 1))
@@ -208,7 +247,8 @@ def scores(model: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axes.
     """
-    model = _having("n_clusters_scores_", model, "a KMeans or IHSK fitted with n_clusters='auto'")
+    wanted = "a KMeans or IHSK fitted with n_clusters='auto'"
+    model = _fitted_with("n_clusters_scores_", model, wanted)
     ax = axes_or_new(ax)
     ax.plot(*zip(*model.n_clusters_scores_.items(), strict=True), color=BLUE, marker="o")
     _mark_choice(ax, model.n_clusters_, f"chosen: {model.n_clusters_}")
@@ -237,11 +277,11 @@ def bandwidths(model: Any, *, ax: Axes | None = None) -> Axes:
         The axes.
     """
     wanted = "a MeanShift fitted with bandwidth=None or kernel='adaptive'"
-    model = _having("n_clusters_by_bandwidth_", model, wanted)
+    model = _fitted_with("n_clusters_by_bandwidth_", model, wanted)
     tried, counts = np.array(sorted(model.n_clusters_by_bandwidth_.items())).T
     ax = axes_or_new(ax)
     ax.plot(tried, counts, "o", color=BLUE, markersize=4)
-    # A bandwidth stands for all that are nearer to it than to another, by their ratio.
+    # The axis is logarithmic, so two steps meet at the geometric mean of their bandwidths.
     midpoints = np.sqrt(tried[:-1]) * np.sqrt(tried[1:])
     edges = [tried[0] / _END_STEP, *midpoints, tried[-1] * _END_STEP]
     ax.stairs(counts, edges, baseline=None, color=BLUE, linewidth=1.5)
@@ -251,29 +291,52 @@ def bandwidths(model: Any, *, ax: Axes | None = None) -> Axes:
     unit = " (km)" if getattr(model, "metric", None) == "haversine" else ""
     title = f'bandwidth{unit}\nfor another: MeanShift(bandwidth=…, kernel="adaptive")'
     ax.set(xscale="log", xlabel=title, ylabel="clusters", ylim=(0, 1.1 * max(counts) + 0.5))
-    plain_log_ticks(ax.xaxis, edges[0], edges[-1])
+    set_log_ticks(ax.xaxis, edges[0], edges[-1])
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
 
 
-def _mark_choice(ax: Axes, x: float, label: str) -> None:
-    ax.axvline(x, color=RED, linestyle="--", label=label)
-    ax.legend()
+def _table_with_columns(labeled: LabeledTable, columns: Sequence[Any]) -> GroupedTable:
+    """A grouped table that has these columns, which the model need not have seen.
+
+    The model's own reading of them is used, if it has one.
+    """
+    names = column_names(labeled.X_full) or []
+    are_named = len(columns) and set(columns) <= set(names)
+    are_inputs = set(columns) <= set(column_names(labeled.X) or [])
+    if are_named and not (are_inputs and schema_of(labeled.model)):
+        positions = np.unique([names.index(column) for column in columns])
+        return labeled.group(take_columns(labeled.X_full, positions))
+    return labeled.descriptive_tables()[0]
 
 
-def _having(attribute: str, model: Any, wanted: str) -> Any:
-    """The model, or a pipeline's last step, if it has something in `attribute` to draw."""
-    model = steps_of(model)[-1]
+def _positions_of_pair(columns: Sequence[Any], names: list[Any]) -> Ints:
+    """The positions of two columns, each given by its name or its position."""
+    positions = [names.index(column) if column in names else column for column in columns]
+    if len(positions) != 2 or not all(is_integer(j) and 0 <= j < len(names) for j in positions):
+        raise ParameterError("columns", columns, "two names or positions of X's columns")
+    return np.array(positions)
+
+
+def _bar_axes(ax: Axes | None, names: list[str]) -> Axes:
+    """Axes for a horizontal bar chart, with bar i at height i, counted from the top."""
+    ticks = range(0, len(names), 1 + len(names) // (_MAX_NAMED_BARS + 1))
+    ax = axes_or_new(ax, height=_BAR_HEIGHT * len(ticks) + _FRAME_HEIGHT)
+    ax.set_yticks(ticks, [names[i] for i in ticks], parse_math=False)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    return ax
+
+
+def _fitted_with(attribute: str, model: Any, wanted: str) -> Any:
+    """The model, or a pipeline's last step. It must have something in `attribute` to draw."""
+    model = pipeline_steps(model)[-1]
     check_is_fitted(model)
     if not len(getattr(model, attribute, ())):
         raise ValueError(f"{type(model).__name__} has no {attribute} to draw. Pass {wanted}.")
     return model
 
 
-def _pair(columns: Sequence[Any], names: list[Any]) -> Ints:
-    """The positions of two columns, each given by its name or its position."""
-    positions = [names.index(column) if column in names else column for column in columns]
-    is_valid = [is_integer(j) and 0 <= j < len(names) for j in positions]
-    if is_valid != [True, True]:
-        raise ParameterError("columns", columns, "two names or positions of X's columns")
-    return np.array(positions)
+def _mark_choice(ax: Axes, x: float, label: str) -> None:
+    """Mark the value that the model chose with a vertical line."""
+    ax.axvline(x, color=RED, linestyle="--", label=label)
+    ax.legend()

@@ -1,3 +1,5 @@
+"""`plot`, and through it `_explain/figures.py`: what each picture shows, and where."""
+
 import matplotlib.dates
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,15 +8,17 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import check_grad
 from scipy.spatial.distance import cdist, pdist
+from scipy.special import softmax
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs, make_circles
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import VarianceThreshold
+from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from clustering import IHSK, KMeans, MeanShift, metrics, plot
-from clustering._explain.figures import confusion
+from clustering._explain.figures import cross_entropy
 from tests.explain.customers import CUSTOMERS, SEGMENTS
 from tests.support import B_LABELS, QUICK, B, means_of, planted
 
@@ -40,8 +44,8 @@ def drawn_points(ax):
     return np.vstack([np.asarray(dots.get_offsets()) for dots in ax.collections])
 
 
-def share_nearest_to_own_mean(ax):
-    """How well the picture keeps its clusters apart, when it is square."""
+def nearest_centroid_accuracy(ax):
+    """The nearest-centroid accuracy of the picture, when it is square."""
     groups = [dots.get_offsets() for dots in ax.collections if len(dots.get_offsets())]
     extent = np.ptp(np.vstack(groups), axis=0)
     means = [group.mean(axis=0) / extent for group in groups]
@@ -53,7 +57,7 @@ def texts(artists):
     return [artist.get_text() for artist in artists]
 
 
-def test_clusters_are_drawn_in_the_two_telling_columns():
+def test_clusters_are_drawn_in_the_two_informative_columns():
     _, given = plt.subplots()
     ax = plot.clusters(B_LABELS, FRAME, ax=given)
     assert ax is given
@@ -77,24 +81,24 @@ def test_a_projection_is_used_where_no_pair_will_do():
     assert "component" in plot.clusters(y, X).get_xlabel()
 
 
-def test_neither_two_valued_columns_nor_those_of_mostly_gaps_make_the_pair():
+def test_neither_two_valued_columns_nor_incomplete_ones_make_the_pair():
     X = pd.DataFrame(B).add_prefix("whole ").assign(first=B_LABELS == 0, second=B_LABELS == 1)
     ax = plot.clusters(B_LABELS, X.iloc[:, ::-1])
     assert {ax.get_xlabel(), ax.get_ylabel()} == {"whole 0", "whole 1"}
-    # The middle cluster is all gaps in the column that tells most.
+    # The middle cluster has only missing values in the most informative column.
     y, noise = np.arange(300) % 3, np.random.default_rng(0).normal(size=(300, 3))
     X = np.c_[np.where(y == 1, np.nan, 50 * y), 3 * y, 3 * y] + noise
     assert len(drawn_points(plot.clusters(y, X))) == 300
 
 
-def test_a_projection_leaves_out_a_strong_factor_that_tells_nothing():
+def test_a_projection_leaves_out_a_strong_factor_that_is_unrelated_to_the_clusters():
     X, y = planted(300, 2, 12, 60, separation=1.5)
     factors = np.random.default_rng(1).normal(size=(300, 2))
     X[:, 12:] += 3 * factors.repeat(30, axis=1)
-    assert share_nearest_to_own_mean(plot.clusters(y, X)) > 0.96
+    assert nearest_centroid_accuracy(plot.clusters(y, X)) > 0.96
 
 
-def test_a_wild_row_does_not_take_the_projection():
+def test_an_outlier_does_not_dominate_the_projection():
     X, y = planted(600, 3, 40, 0, separation=0.8)
     X[0, :20] = 15
     points = drawn_points(plot.clusters(y, X))
@@ -105,17 +109,21 @@ def test_a_wild_row_does_not_take_the_projection():
 def test_fifteen_clusters_of_a_wide_table_are_seen_apart():
     X, y = make_blobs(900, 100, centers=15, cluster_std=3, random_state=0)
     ax = plot.clusters(y, X)
-    assert share_nearest_to_own_mean(ax) > 0.95
+    assert nearest_centroid_accuracy(ax) > 0.95
     assert len({tuple(dots.get_facecolor()[0]) for dots in ax.collections[1:]}) == 15
 
 
-def test_the_gradient_of_the_confusion():
+def test_the_cross_entropy_is_the_log_loss_and_its_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
-    problem = rng.normal(size=(30, 4)), rng.normal(size=(3, 4)), rng.integers(3, size=30)
+    points, centers = rng.normal(size=(30, 4)), rng.normal(size=(3, 4))
+    codes, projection = rng.integers(3, size=30), rng.normal(size=(4, 2)) / 2
+    probs = softmax(-cdist(points @ projection, centers @ projection, "sqeuclidean"), axis=1)
+    loss, _ = cross_entropy(projection.ravel(), points, centers, codes)
+    assert loss == pytest.approx(log_loss(codes, probs))
     error = check_grad(
-        lambda flat: confusion(flat.reshape(4, 2), *problem)[0],
-        lambda flat: confusion(flat.reshape(4, 2), *problem)[1].ravel(),
-        rng.normal(size=8),
+        lambda flat: cross_entropy(flat, points, centers, codes)[0],
+        lambda flat: cross_entropy(flat, points, centers, codes)[1],
+        projection.ravel(),
     )
     assert error < 1e-4
 
@@ -131,12 +139,12 @@ def test_categories_alone_are_seen_apart_and_hide_no_row():
         rng.random((300, 6)) < 0.9, B_LABELS[:, None], rng.integers(3, size=(300, 6))
     )
     ax = plot.clusters(B_LABELS, pd.DataFrame(np.array(list("abc"))[answers]).add_prefix("q"))
-    assert share_nearest_to_own_mean(ax) > 0.95
+    assert nearest_centroid_accuracy(ax) > 0.95
     assert len(np.unique(drawn_points(ax), axis=0)) == 300
     assert ax.get_xlabel().startswith("component 1\nq")
 
 
-def test_axes_are_in_their_columns_own_form():
+def test_axis_scales_and_ticks_suit_the_kind_of_column():
     ax = plot.clusters(SEGMENTS, CUSTOMERS, columns=["plan", "joined"])
     assert texts(ax.get_xticklabels()) == ["free", "silver", "gold"]
     ranks, days = drawn_points(ax).T
@@ -171,7 +179,7 @@ def test_labels_lie_on_their_clusters_and_off_one_another():
 def test_text_is_drawn_under_the_pipelines_words():
     reviews = CUSTOMERS.review.tolist()
     pipeline = make_pipeline(TfidfVectorizer(), KMeans(3, random_state=0)).fit(reviews)
-    assert share_nearest_to_own_mean(plot.clusters(pipeline, reviews)) == 1
+    assert nearest_centroid_accuracy(plot.clusters(pipeline, reviews)) == 1
     assert {"wine", "car", "goal"} <= set(texts(plot.profile(pipeline, reviews).get_yticklabels()))
 
 
@@ -188,7 +196,7 @@ def test_one_column_one_cluster_and_noise():
     assert [text.get_text() for text in plot.clusters(B_LABELS - 1, B).texts] == ["0", "1"]
 
 
-def test_the_profile_shows_the_most_telling_columns(model):
+def test_the_profile_shows_the_most_informative_columns(model):
     ax = plot.profile(model, FRAME, top=2)
     assert {label.get_text() for label in ax.get_yticklabels()} == set(HOSTILE)
     assert plot.profile(np.arange(300) % 50, FRAME).images[0].get_array().shape == (15, 50)
@@ -198,7 +206,7 @@ def test_each_of_fifteen_clusters_has_its_own_column_and_legible_numbers():
     y = np.arange(600) % 15
     X = np.random.default_rng(0).normal(size=(600, 60))
     X[np.arange(600), y + 40] += 3
-    X[:, :40] += 50 * (y == 0)[:, None]  # Forty more telling columns, all about one cluster.
+    X[:, :40] += 50 * (y == 0)[:, None]  # Forty more informative columns, all about one cluster.
     ax = plot.profile(y, X)
     assert texts(ax.get_yticklabels())[1:] == [f"x{j}" for j in range(41, 55)]
     ax.figure.draw_without_rendering()

@@ -1,11 +1,13 @@
 """The page: what it tells, what it keeps to itself, and how it is saved."""
 
 import base64
+import itertools
 import os
 import pickle
 import re
 import subprocess
 import sys
+import time
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -22,7 +24,6 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from clustering import IHSK, KMeans, profile, report, rules
-from clustering._explain import report_page as evidence
 from tests.explain.customers import CUSTOMERS, SEGMENTS, N
 from tests.support import B_LABELS, QUICK, B
 
@@ -54,11 +55,6 @@ def page_of(model, X, **options):
     return Page(report(model, X, **options)._html)
 
 
-@pytest.fixture(autouse=True)
-def few_refits(monkeypatch):
-    monkeypatch.setattr(evidence, "N_REFITS", 2)
-
-
 @pytest.fixture(scope="module")
 def customers():
     rng = np.random.default_rng(1)
@@ -74,18 +70,19 @@ def customers():
 @pytest.fixture(scope="module")
 def found(customers):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(evidence, "N_REFITS", 2)
+        patch.setattr(time, "process_time", lambda: 0)  # A slow machine must refit too.
         return report(*customers, title="</title><u>Spring")
 
 
 def test_the_page_tells_the_verdict_and_each_cluster(found, customers):
     page = Page(found._html)
     assert "natural groups? Yes" in page.text
-    assert "hold up? Yes" in page.text
+    assert "hold up? Yes The search was run 10 more times" in page.text
     for name, size, share in zip(NAMES, (120, 80, 40), (50, 33, 17), strict=True):
         assert f"{name} highly stable {size} rows, {share}% of all" in page.text
-    for rule in rules(*customers).to_frame().rule:
-        assert rule in page.text
+    expected_rules = rules(*customers).to_frame().rule
+    assert len(expected_rules) >= 3
+    assert all(rule in page.text for rule in expected_rules)
     assert page.text.count("Typical rows ") == 4  # One for each card, and the note above them.
     assert "churned = yes" in page.text.partition("in other columns")[2]
     assert "id set aside (an ID or free text)" in page.text
@@ -142,15 +139,15 @@ def test_a_counter_among_plain_numbers_is_not_shown():
     assert "may have used them" not in by_labels.text
 
 
-def test_typical_rows_are_central_rows_with_fewer_digits():
+def test_representative_rows_are_nearest_to_the_mean_and_rounded():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"pay": (rng.normal(50_000, 4_000, 300) + 40_000 * B_LABELS).round(2)})
-    text = page_of(B_LABELS, X).text
-    for cluster, shown in enumerate(re.findall(r"Typical rows pay (\S+ \S+ \S+)", text)):
+    by_cluster = re.findall(r"Typical rows pay (\S+ \S+ \S+)", page_of(B_LABELS, X).text)
+    assert len(by_cluster) == 3
+    for cluster, shown in enumerate(by_cluster):
         own = X.pay[cluster == B_LABELS]
         central = own[(own - own.mean()).abs().nsmallest(3).index]
         assert shown.split() == [f"{round(pay, -2):,.0f}" for pay in central]
-    assert cluster == 2
 
 
 def test_it_prints_as_the_profile_and_pickles(found, customers):
@@ -164,14 +161,15 @@ def test_slices_of_a_cloud_are_called_so():
     X = np.random.default_rng(0).normal(size=(400, 6))
     text = page_of(KMeans(4, random_state=0).fit(X), X).text
     assert "natural groups? No sign of any" in text
-    assert "hold up? No" in text
+    assert "hold up? No The search was run" in text
     assert not plt.get_fignums()
 
 
-@pytest.mark.parametrize("limit", ["QUICK_ROWS", "QUICK_SECONDS"])
-def test_slow_stability_is_left_to_the_reader(monkeypatch, limit):
-    monkeypatch.setattr(evidence, limit, -1)
-    text = page_of(KMeans(3).fit(B), B).text
+@pytest.mark.parametrize(("n_copies", "seconds_per_refit"), [(17, 0), (1, 2)], ids=["long", "slow"])
+def test_costly_stability_is_left_to_the_reader(monkeypatch, n_copies, seconds_per_refit):
+    monkeypatch.setattr(time, "process_time", itertools.count(0, seconds_per_refit).__next__)
+    X = np.tile(B, (n_copies, 1))
+    text = page_of(KMeans(3).fit(X), X).text
     assert "hold up? Not tested" in text
     assert "clustering.metrics.stability(model, X)" in text
 
@@ -261,7 +259,8 @@ def test_refusals(model, X, options, error, message):
         report(model, X, **options)
 
 
-def test_a_missing_extra_is_named():
-    code = "import sys; sys.modules['jinja2'] = None; from clustering import *; report([0], [[1]])"
+@pytest.mark.parametrize("name", ["jinja2", "matplotlib"])
+def test_a_missing_extra_is_named(name):
+    code = f"import sys; sys.modules['{name}'] = None; from clustering import *; report([0], [[1]])"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install jinja2 matplotlib" in result.stderr

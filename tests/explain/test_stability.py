@@ -1,5 +1,8 @@
+"""Clusterwise Jaccard stability: the index, the resamples, and the models that it refits."""
+
 import pickle
 import sys
+import time
 
 import dask.array as da
 import dask.dataframe as dd
@@ -23,8 +26,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans
-from clustering._explain import stability as module
-from clustering._explain.stability import verdict
+from clustering._explain.stability import best_jaccard, verdict
 from clustering.metrics import stability
 from tests.explain.customers import CUSTOMERS
 from tests.support import B_LABELS, QUICK, B, seeds
@@ -50,6 +52,14 @@ class Spy(ClusterMixin, BaseEstimator):
         return self
 
 
+class SlowSpy(Spy):
+    """Three of its fits take over a second."""
+
+    def fit(self, X, y=None):
+        time.sleep(0.4)
+        return super().fit(X)
+
+
 def spied(**parameters):
     Spy.fits.clear()
     stability(Spy(**parameters), np.arange(100)[:, None], **FEW)
@@ -57,7 +67,7 @@ def spied(**parameters):
 
 
 @given(seeds)
-def test_the_index_is_that_of_the_most_similar_set(seed):
+def test_the_jaccard_index_is_that_of_the_most_similar_set(seed):
     rng = np.random.default_rng(seed)
     codes, labels = rng.integers(6, size=14), rng.integers(-1, 3, size=14)
     others = [set(np.flatnonzero(labels == label)) for label in range(3)]
@@ -65,7 +75,7 @@ def test_the_index_is_that_of_the_most_similar_set(seed):
         max(len(own & other) / len(own | other) for other in others) if own else np.nan
         for own in (set(np.flatnonzero(codes == code)) for code in range(6))
     ]
-    assert_allclose(module.best_jaccard(codes, labels, 6), expected)
+    assert_allclose(best_jaccard(codes, labels, 6), expected)
 
 
 def test_a_real_cluster_is_stable_and_slices_of_a_cloud_are_not():
@@ -93,7 +103,7 @@ def test_resamples_differ_and_repeat_no_row():
     assert len({tuple(each) for each in rows}) == 3
 
 
-def test_refits_are_silent_and_seeded_with_limits_to_their_scale():
+def test_refits_are_silent_and_seeded_with_size_limits_scaled_to_the_resample():
     _, parameters = spied(size_min=40, size_max=60, verbose=1)
     assert {(p["size_min"], p["size_max"], p["verbose"]) for p in parameters} == {(25, 39, 0)}
     assert len({p["random_state"] for p in parameters}) == 3
@@ -211,8 +221,8 @@ def test_progress_shows_for_a_slow_run_or_a_verbose_model(capsys, monkeypatch):
     assert not capsys.readouterr().err
     spied(verbose=1)
     assert "0/3" in capsys.readouterr().err
-    monkeypatch.setattr(module, "QUIET_SECONDS", 0)
-    spied()
+    X = np.arange(100)[:, None]
+    stability(SlowSpy().fit(X), X, **FEW)
     assert "stability" in capsys.readouterr().err
     monkeypatch.setattr(sys, "stderr", None)
     assert stability(KMeans(3), B, **FEW).jaccard.tolist() == [1, 1, 1]

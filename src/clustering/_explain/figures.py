@@ -1,9 +1,29 @@
-"""Rows as dots, with each cluster's label among them."""
+"""The two pictures that `plot` and the report share: a scatter plot, and the profile's heat map.
+
+The scatter plot shows a sample of the rows, colored by cluster. It is made in two steps:
+
+1. `best_plane` chooses the two coordinates: a pair of columns, the first two principal components,
+   or a projection that is fitted to separate the clusters.
+2. `draw_clusters` gives each axis a scale and ticks that suit its column, draws the dots, and puts
+   each cluster's name among them.
+
+The heat map, `draw_profile`, has a row for each of the strongest traits and a column for each
+cluster. `report_pictures` renders both as SVG.
+
+A row's *code* is the index of its cluster among the distinct labels. A constant is a heuristic for
+legibility, unless its comment says otherwise. The caller's text is drawn with `parse_math=False`,
+as matplotlib would take its dollar signs for mathematics.
+
+This module imports matplotlib, so `import clustering` must not import it.
+"""
 
 from __future__ import annotations
 
+import base64
+import io
 import re
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Callable, Collection
 from itertools import combinations, zip_longest
 from typing import Any, NamedTuple
 
@@ -11,7 +31,7 @@ import matplotlib.dates
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis as Ruler
+from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -24,18 +44,16 @@ from clustering._core.rows import DenseRows
 from clustering._core.stats import principal_axes
 from clustering._core.summaries import means_and_shares
 from clustering._core.types import Bools, Floats, Ints
-from clustering._explain.cluster_stats import IS_LEVEL, VALUE, ClusterStats, Traits, coordinates
-from clustering._explain.data import (
-    DURATION_UNITS,
-    GroupedTable,
-    LabeledTable,
-    RowSample,
-    schema_of,
-    unit_of_time,
+from clustering._explain.cluster_stats import (
+    IS_LEVEL,
+    VALUE,
+    ClusterStats,
+    Traits,
+    coordinate_traits,
 )
-from clustering._explain.labels import is_noise, reads_text, steps_of
-from clustering._explain.profile import level_of, title, title_of, worded
-from clustering._explain.stability import VERDICTS, Stability, verdict
+from clustering._explain.data import GroupedTable, LabeledTable
+from clustering._explain.labels import is_noise, pipeline_steps, reads_text
+from clustering._explain.profile import format_trait, format_values, level_of, trait_title
 from clustering._formatting import (
     format_aligned,
     format_number,
@@ -43,74 +61,291 @@ from clustering._formatting import (
     one_line,
     shortened,
 )
-from clustering._tables.frames import column_names, take_columns
-from clustering._tables.schema import DAY, EPOCH, Column, Kind
+from clustering._tables.columns import (
+    DURATION_UNITS,
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    DurationColumn,
+    InstantColumn,
+    LevelColumn,
+    NumberColumn,
+    time_unit,
+)
+from clustering._tables.text import DAY, EPOCH
 
-# The dots share this area, in square points, and each has an area within the limits.
-INK, DOT_AREAS = 20_000, (2, 28)
-# A row's weight scales its dot's area, within these factors.
-WEIGHT_FACTORS = (0.2, 10)
-# Past this many clusters, their labels would hide the picture.
-MAX_LABELED = 60
-# Labels keep this share of the picture's width and height from one another.
-LABEL_CLEARANCE = 0.045
-# Above, below, right and left.
-BESIDE = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
-# Equal rows of a projection are spread by this share of its extent.
-PROJECTION_JITTER = 0.012
+# --- Choosing the plane of the scatter plot ---
+
+# Resource limits: about this many rows are drawn, and a plane is scored on about this many
+# distances from a row to a centroid.
+MAX_POINTS, SCORED_DISTANCES = 20_000, 10**6
+# Resource limits too: of the most informative traits, this many are projected, and this many
+# numeric ones are tried in pairs.
+MAX_PROJECTED, MAX_PAIRED = 200, 10
+# A plane that is harder to read is chosen only if its accuracy is higher by this much.
+ACCURACY_MARGIN = 0.05
+# A standardized value is an outlier beyond this many standard deviations.
+OUTLIER_Z = 3
+# Two columns are drawn together only if they share this part of the fuller one's observed rows.
+MIN_SHARED_ROWS = 0.5
+# The names of geographic coordinates, as in "lat" or "pickup_longitude".
+LATITUDE = re.compile(r"latitude|(?<![a-z])lat(?![a-z])", re.IGNORECASE)
+LONGITUDE = re.compile(r"longitude|(?<![a-z])(lon|long|lng)(?![a-z])", re.IGNORECASE)
+
+
+class Coordinate(NamedTuple):
+    """What one axis shows: its title, the kind of column that it is, and each row's value."""
+
+    title: str
+    column: Column
+    values: Floats
+
+
+class Plane(NamedTuple):
+    """Sampled rows in one or two coordinates (x, then y), with their codes and their weights."""
+
+    coordinates: list[Coordinate]
+    codes: Ints
+    weights: Floats
+    is_projection: bool = False
+    is_map: bool = False
+
+
+def table_to_draw(labeled: LabeledTable) -> GroupedTable:
+    """The input columns; or if any are text, the columns that a pipeline makes of them."""
+    if labeled.is_table and not any(map(reads_text, pipeline_steps(labeled.model))):
+        return labeled.input_columns()
+    return labeled.transformed_columns()
+
+
+def best_plane(groups: GroupedTable, model: Any) -> Plane:
+    """The plane that separates the clusters best, with a preference for one that is easy to read.
+
+    The candidates, from the easiest, are the best pair of numeric columns and the `_projections`.
+    Each is scored by its nearest-centroid accuracy: the share of the rows that lie nearest to their
+    own cluster's mean. For that, and for the projections, each trait is standardized and weighted
+    by √R², where R² is the share of its variance that the clusters explain.
+    """
+    traits = coordinate_traits(groups)
+    columns = np.unique(traits.column)
+    if len(columns) <= 2:
+        is_geographic = str(getattr(pipeline_steps(model)[-1], "metric", "")) == "haversine"
+        return _make_readable(plane_of_columns(groups, columns), is_geographic)
+
+    r_squared = traits.explained_variance(groups.n_rows)
+    best_first = np.argsort(-r_squared, kind="stable")[:MAX_PROJECTED]
+    traits, r_squared = traits[best_first], r_squared[best_first]
+    sample = groups.sample(traits.column, MAX_POINTS)
+    cells, codes = sample.points, sample.codes
+    points = _winsorize(traits.standardize(traits.evaluate(cells)), traits) * np.sqrt(r_squared)
+    centers, _ = means_and_shares(points, codes, len(groups.clusters))
+    scored = slice(None, None, 1 + len(codes) * len(centers) // SCORED_DISTANCES)
+
+    def accuracy_of_pair(pair: list[int]) -> float:
+        """A row with a missing value would not be drawn, so it counts as an error."""
+        is_drawn = ~np.isnan(cells[scored, pair]).any(axis=1)
+        nearest = DenseRows(points[scored, pair]).nearest(centers[:, pair])
+        return float(np.mean(is_drawn & (nearest == codes[scored])))
+
+    # With only two values on each axis, the picture would be of four dots.
+    low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+    has_third_value = ((low < cells) & (cells < high)).any(axis=0)
+    numeric = np.flatnonzero(traits.is_kind(VALUE) & has_third_value)[:MAX_PAIRED]
+    pair = max(map(list, combinations(numeric, 2)), key=accuracy_of_pair, default=None)
+
+    best_projection = None
+    to_beat = accuracy_of_pair(pair) + ACCURACY_MARGIN if pair else 0.0
+    for projection in _projections(points, centers, codes):
+        nearest = DenseRows(points[scored] @ projection).nearest(centers @ projection)
+        accuracy = np.mean(nearest == codes[scored])
+        if accuracy >= to_beat:
+            best_projection, to_beat = projection, accuracy + ACCURACY_MARGIN
+
+    if best_projection is not None:
+        components = _name_components(groups, traits, points, best_projection)
+        return Plane(components, codes, sample.weights, is_projection=True)
+    # Without a pair, take the two most informative columns.
+    chosen = traits.column[pair] if pair else list(dict.fromkeys([*traits.column, *columns]))[:2]
+    return _make_readable(plane_of_columns(groups, np.array(chosen)), is_geographic=False)
+
+
+def plane_of_columns(groups: GroupedTable, columns: Ints) -> Plane:
+    """The plane of one or two columns, in their own units."""
+    sample = groups.sample(columns, MAX_POINTS)
+    coordinates = [
+        Coordinate(one_line(str(groups.names[j])), groups.schema.column(j), values)
+        for j, values in zip(columns.tolist(), sample.points.T, strict=True)
+    ]
+    return Plane(coordinates, sample.codes, sample.weights)
+
+
+def _make_readable(plane: Plane, is_geographic: bool) -> Plane:
+    """Keep only the fuller of two columns that share few rows, and orient places as on a map.
+
+    With `is_geographic`, the coordinates are latitude and longitude, whatever their names.
+    """
+    if len(plane.coordinates) < 2:
+        return plane
+    is_observed = ~np.isnan([coordinate.values for coordinate in plane.coordinates])
+    n_observed = is_observed.sum(axis=1)
+    if is_observed.all(axis=0).sum() < MIN_SHARED_ROWS * n_observed.max():
+        return plane._replace(coordinates=[plane.coordinates[n_observed.argmax()]])
+    for y, x in plane.coordinates, plane.coordinates[::-1]:
+        if is_geographic or (LATITUDE.search(y.title) and LONGITUDE.search(x.title)):
+            return plane._replace(coordinates=[x, y], is_map=True)
+    return plane
+
+
+def _winsorize(z_scores: Floats, traits: Traits) -> Floats:
+    """Clip (n, traits) standardized values, so that a few outliers do not take the whole picture.
+
+    The limits are ±OUTLIER_Z, widened to stay half of that beyond every cluster's mean.
+    """
+    low = np.minimum(traits.effects.min(axis=0) - OUTLIER_Z / 2, -OUTLIER_Z)
+    high = np.maximum(traits.effects.max(axis=0) + OUTLIER_Z / 2, OUTLIER_Z)
+    return np.clip(z_scores, low, high)
+
+
+# --- Projections ---
+
+# A projection is fitted within this many principal components, and with at least this many rows
+# for each, so that it cannot overfit.
+MAX_COMPONENTS, ROWS_PER_COMPONENT = 20, 20
+# Resource limits of that fit: its approximate number of rows, its iterations, and its clusters.
+FITTED_ROWS, MAX_ITERATIONS, MAX_FITTED_CLUSTERS = 2_000, 60, 60
+# A component is named after this many traits, each in this many characters.
+NAMED_TRAITS, MAX_TITLE_LENGTH = 2, 26
+
+
+def _projections(points: Floats, centers: Floats, codes: Ints) -> list[Floats]:
+    """Candidate (d, 2) projections of (n, d) points. There is none if the points lie on a line.
+
+    The first is onto the first two principal components. The second starts from there, and
+    minimizes the `cross_entropy` by L-BFGS within the span of the leading components.
+    """
+    n_components = np.clip(len(points) // ROWS_PER_COMPONENT, 2, MAX_COMPONENTS)
+    axes = principal_axes(points, np.ones(len(points)), n_components)
+    if axes.shape[1] < 2:
+        return []
+    # Two clusters differ in one direction only, and the fit would flatten the plane onto it.
+    if axes.shape[1] == 2 or not 2 < len(centers) <= MAX_FITTED_CLUSTERS:
+        return [axes[:, :2]]
+
+    rows = slice(None, None, 1 + len(points) // FITTED_ROWS)
+    scores = points[rows] @ axes
+    start = np.eye(axes.shape[1], 2) / scores[:, 0].std()
+    data, options = (scores, centers @ axes, codes[rows]), {"maxiter": MAX_ITERATIONS}
+    fit = minimize(cross_entropy, start.ravel(), data, "L-BFGS-B", jac=True, options=options)
+    return [axes[:, :2], axes @ fit.x.reshape(start.shape)]
+
+
+def cross_entropy(
+    parameters: Floats, points: Floats, centers: Floats, codes: Ints
+) -> tuple[float, Floats]:
+    """Cross-entropy of a soft nearest-centroid classifier in a projection W, and its gradient.
+
+        L(W) = −(1/n) Σᵢ log p(cᵢ | xᵢ),   p(j | x) = softmaxⱼ(−‖Wᵀ(x − μⱼ)‖²)
+        ∇L = (2/n) Σᵢ Σⱼ ([j = cᵢ] − p(j | xᵢ)) (xᵢ − μⱼ)(xᵢ − μⱼ)ᵀ W
+
+    The points x are (n, d), the centers μ are (k, d), and the codes c are (n,). W is (d, 2); it
+    and the gradient are flattened, as the optimizer needs them.
+    """
+    projection, rows = parameters.reshape(-1, 2), np.arange(len(points))
+    differences = (points @ projection)[:, None] - centers @ projection
+    log_probs = log_softmax(-np.square(differences).sum(axis=2), axis=1)
+
+    residuals = -np.exp(log_probs)
+    residuals[rows, codes] += 1
+    by_difference = 2 * residuals[:, :, None] * differences
+    gradient = points.T @ by_difference.sum(axis=1) - centers.T @ by_difference.sum(axis=0)
+    return float(-log_probs[rows, codes].mean()), gradient.ravel() / len(points)
+
+
+def _name_components(
+    groups: GroupedTable, traits: Traits, points: Floats, projection: Floats
+) -> list[Coordinate]:
+    """The projected coordinates, each named after the traits with the largest positive loadings.
+
+    The sign of a component is arbitrary, and is chosen to make its largest loading positive.
+    """
+
+    def title(trait: int) -> str:
+        j, kind, level = traits.column[trait], traits.kind[trait], traits.level[trait]
+        text = format_trait(groups.names[j], groups.schema.column(j), kind, level)
+        return shortened(text, MAX_TITLE_LENGTH)
+
+    components = []
+    for number, loadings in enumerate(projection.T, start=1):
+        sign = np.sign(loadings[np.abs(loadings).argmax()])
+        largest = np.argsort(-sign * loadings, kind="stable")[:NAMED_TRAITS]
+        titles = ", ".join(title(trait) for trait in largest if sign * loadings[trait] > 0)
+        values = sign * points @ loadings
+        components.append(Coordinate(f"component {number}\n{titles}, …", NumberColumn(), values))
+    return components
+
+
+# --- Drawing the scatter plot ---
+
 # Not a seed that people use, or the jitter would echo data that they have generated.
 JITTER_SEED = 0x717E_4ED5
-# More names of levels than this are turned upright.
-MAX_FLAT_NAMES = 4
+# Equal rows of a projection are jittered by this share of its extent, times log₁₀ of their number.
+DUPLICATE_JITTER = 0.012
+# The names of more levels than this are written vertically.
+MAX_HORIZONTAL_NAMES = 4
+# The dots share this area, in square points, and each has an area within the limits.
+TOTAL_DOT_AREA, DOT_AREA_LIMITS = 20_000, (2, 28)
+# A row's weight scales its dot's area, by a factor within these limits.
+WEIGHT_LIMITS = (0.2, 10)
+# Past this many clusters, their names would hide the picture.
+MAX_LABELED_CLUSTERS = 60
+# Those names keep this share of the picture's width or height from one another.
+LABEL_CLEARANCE = 0.045
 
 
 def draw_clusters(ax: Axes, plane: Plane, groups: GroupedTable) -> None:
-    """Draw the plane's rows. One axis alone is drawn against the cluster."""
+    """Draw the plane's rows as dots. A single coordinate is drawn against the cluster."""
     rng = np.random.default_rng(JITTER_SEED)
     names = groups.cluster_names
-    across, *others = plane.axes
-    up = others[0] if others else _cluster_axis(plane.codes, names)
-    x = lay_out(ax.xaxis, across, plane.is_map, rng)
-    y = lay_out(ax.yaxis, up, plane.is_map, rng)
-    points = np.column_stack([x, y])
+    x, *others = plane.coordinates
+    cluster = Coordinate("cluster", CategoryColumn(tuple(names)), plane.codes.astype(float))
+    y = others[0] if others else cluster
+    axes = (ax.xaxis, x), (ax.yaxis, y)
+    points = np.column_stack([_set_up_axis(axis, shown, plane.is_map, rng) for axis, shown in axes])
     if plane.is_projection:
-        points = _spread_equal_rows(points, rng)
-        for ruler in ax.xaxis, ax.yaxis:
-            ruler.set_ticks([])  # Its units mean nothing.
-            ruler.label.set_fontsize("small")
-    if len(across.column.levels) > MAX_FLAT_NAMES:
+        points = _jitter_duplicates(points, rng)
+        for axis in ax.xaxis, ax.yaxis:
+            axis.set_ticks([])  # A component has no unit.
+            axis.label.set_fontsize("small")
+    if len(x.column.levels) > MAX_HORIZONTAL_NAMES:
         ax.tick_params("x", labelrotation=90)
 
     is_drawn = ~np.isnan(points).any(axis=1)
     if not is_drawn.any():
         raise ValueError(
-            f"No row has values in both {across.title!r} and {up.title!r}. Choose other columns, "
+            f"No row has values in both {x.title!r} and {y.title!r}. Choose other columns, "
             "and no ID or free text."
         )
-    points, codes = points[is_drawn], plane.codes[is_drawn]
     if not is_drawn.all():
-        add_note(
-            ax, f"not drawn: the {format_percent(1 - is_drawn.mean())} of the rows that have a gap"
-        )
-    styles = styles_of(is_noise(groups.clusters))
-    _draw_dots(ax, points, styles[codes], plane.weights[is_drawn])
-    if len(names) <= MAX_LABELED:
-        _draw_labels(ax, points, codes, names, styles)
+        share = format_percent(1 - is_drawn.mean())
+        _add_note(ax, f"not drawn: the {share} of the rows that have a gap")
+    points, codes = points[is_drawn], plane.codes[is_drawn]
+    _draw_dots(ax, points, _cluster_styles(groups.clusters)[codes], plane.weights[is_drawn])
+    if len(names) <= MAX_LABELED_CLUSTERS:
+        _label_clusters(ax, points, codes, groups)
 
 
-def _cluster_axis(codes: Ints, names: list[str]) -> Axis:
-    return Axis("cluster", Column(Kind.CATEGORY, tuple(names)), codes.astype(float))
-
-
-def _spread_equal_rows(points: Floats, rng: Generator) -> Floats:
-    """Rows of categories repeat, and would hide one another. More repeats spread wider."""
-    _, place, repeats = np.unique(points, axis=0, return_inverse=True, return_counts=True)
-    reach = PROJECTION_JITTER * np.log10(repeats[place.ravel()])
-    return points + np.ptp(points, axis=0) * reach[:, None] * rng.normal(size=points.shape)
+def _jitter_duplicates(points: Floats, rng: Generator) -> Floats:
+    """Add Gaussian noise to equal points, as rows of categories would hide one another."""
+    _, inverse, counts = np.unique(points, axis=0, return_inverse=True, return_counts=True)
+    scale = DUPLICATE_JITTER * np.log10(counts[inverse.ravel()])
+    return points + np.ptp(points, axis=0) * scale[:, None] * rng.normal(size=points.shape)
 
 
 def _draw_dots(ax: Axes, points: Floats, styles: Ints, weights: Floats) -> None:
-    areas = np.clip(INK / len(points), *DOT_AREAS) * np.clip(weights, *WEIGHT_FACTORS)
+    """Draw each row in its cluster's style. Noise comes first, so that it lies underneath."""
+    area = np.clip(TOTAL_DOT_AREA / len(points), *DOT_AREA_LIMITS)
+    areas = area * np.clip(weights, *WEIGHT_LIMITS)
     x, y = points.T
     own = styles == -1
     ax.scatter(x[own], y[own], areas[own], GRAY, marker=".", linewidths=0)
@@ -121,374 +356,257 @@ def _draw_dots(ax: Axes, points: Floats, styles: Ints, weights: Floats) -> None:
         dots.set(alpha=0.75, rasterized=True)
 
 
-def _draw_labels(ax: Axes, points: Floats, codes: Ints, names: list[str], styles: Ints) -> None:
-    points = ax.transScale.transform(points)  # As they are seen, if a ruler is logarithmic.
+def _label_clusters(ax: Axes, points: Floats, codes: Ints, groups: GroupedTable) -> None:
+    """Write each cluster's name among its dots. Noise gets none."""
+    points = ax.transScale.transform(points)  # As they are seen, if an axis is logarithmic.
     extent = np.ptp(points, axis=0)
     extent[extent == 0] = 1
+    colors = cluster_colors(groups.clusters)
+    size = 10 if len(colors) <= len(COLORS) else 7
+    box = {"boxstyle": "round,pad=0.2", "fc": "white", "lw": 1.5, "alpha": 0.9}
     taken: list[Floats] = []
-    for code in np.unique(codes[styles[codes] >= 0]):
-        spot = _spot_for_label(points / extent, codes == code, taken)
-        taken.append(spot)
-        color = COLORS[styles[code] % len(COLORS)]
-        x, y = ax.transScale.inverted().transform(spot * extent)
+    for code in np.unique(codes[~is_noise(groups.clusters)[codes]]):
+        taken.append(_label_position(points[codes == code] / extent, taken))
+        x, y = ax.transScale.inverted().transform(taken[-1] * extent)
         ax.update_datalim([(x, y)])
-        ax.text(
-            x,
-            y,
-            short(names[code]),
-            ha="center",
-            va="center",
-            fontsize=10 if len(names) <= len(COLORS) else 7,
-            parse_math=False,
-            bbox={"boxstyle": "round,pad=0.2", "fc": "white", "ec": color, "lw": 1.5, "alpha": 0.9},
-        )
+        name, own_box = short_name(groups.cluster_names[code]), box | {"ec": colors[code]}
+        ax.text(x, y, name, ha="center", va="center", size=size, bbox=own_box, parse_math=False)
 
 
-def _spot_for_label(points: Floats, is_own: Bools, taken: list[Floats]) -> Floats:
-    """A cluster's mean or, where that is taken by another label, the nearest row that is not."""
-    own = points[is_own]
-    mean = own.mean(axis=0)
-    to_mean = np.linalg.norm(own - mean, axis=1)
-    rows = own[np.argsort(to_mean)]
-    if np.median(to_mean) < LABEL_CLEARANCE / 3:  # A label would hide the cluster.
-        spots = mean + LABEL_CLEARANCE * BESIDE
-    elif to_mean.min() > LABEL_CLEARANCE:  # The mean is in a hole, as that of a ring is.
-        spots = rows
+def _label_position(points: Floats, taken: list[Floats]) -> Floats:
+    """The mean of a cluster's points or, if another label is there, the nearest point that is free.
+
+    The unit is the picture's extent. If no candidate is free, the first is taken.
+    """
+    mean = points.mean(axis=0)
+    distances = np.linalg.norm(points - mean, axis=1)
+    nearest_first = points[np.argsort(distances)]
+    if np.median(distances) < LABEL_CLEARANCE / 3:
+        # The label would hide the cluster, so it goes above, below, right or left of it.
+        candidates = mean + LABEL_CLEARANCE * np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
+    elif distances.min() > LABEL_CLEARANCE:  # The mean is in a hole, as that of a ring is.
+        candidates = nearest_first
     else:
-        spots = np.vstack([mean, rows])
-    is_clear = np.ones(len(spots), bool)
+        candidates = np.vstack([mean, nearest_first])
+    is_free = np.ones(len(candidates), bool)
     for other in taken:
-        is_clear &= np.abs(spots - other).max(axis=1) >= LABEL_CLEARANCE
-    return spots[is_clear.argmax()]
+        is_free &= np.abs(candidates - other).max(axis=1) >= LABEL_CLEARANCE
+    return candidates[is_free.argmax()]
 
 
-# --- The two dimensions in which a clustering is best seen.
+# --- Axis scales and ticks ---
 
-
-MAX_POINTS = 20_000
-# This many of the most telling traits are projected, and this many numbers are tried in pairs.
-PROJECTED, PAIRED = 200, 10
-# A plane is judged by about this many distances from a row to a cluster's center.
-JUDGED_DISTANCES = 10**6
-# A plane that is harder to read must place this share more of the rows, to be chosen.
-MARGIN = 0.05
-# A second column is drawn only if it has a value in this share of the rows that the first has.
-LEAST_SHARED = 0.5
-# A value is far at this many standard deviations.
-FAR = 3
-# A projection's axis is named after this many traits, each in this many characters.
-NAMED_TRAITS, MAX_TITLE_LENGTH = 2, 26
-# The names of a place's two columns, as in "lat" or "pickup_longitude".
-LATITUDE = re.compile(r"latitude|(?<![a-z])lat(?![a-z])", re.IGNORECASE)
-LONGITUDE = re.compile(r"longitude|(?<![a-z])(lon|long|lng)(?![a-z])", re.IGNORECASE)
-
-
-class Axis(NamedTuple):
-    """One direction of a picture: its title, what its values mean, and each row's value."""
-
-    title: str
-    column: Column
-    values: Floats
-
-
-class Plane(NamedTuple):
-    """Sampled rows on one or two axes, with their clusters' codes and their weights."""
-
-    axes: list[Axis]
-    codes: Ints
-    weights: Floats
-    is_projection: bool = False
-    is_map: bool = False
-
-
-def groups_to_draw(labeled: LabeledTable) -> GroupedTable:
-    """The caller's own columns; or where they are text, what a pipeline makes of them."""
-    if labeled.is_table and not any(map(reads_text, steps_of(labeled.model))):
-        return labeled.own_columns()
-    return labeled.as_clustered()
-
-
-def groups_in_columns(labeled: LabeledTable, columns: Sequence[Any]) -> GroupedTable:
-    """Groups that have these columns, which the model need not have seen."""
-    names = column_names(labeled.whole) or []
-    are_named = len(columns) and set(columns) <= set(names)
-    are_seen = set(columns) <= set(column_names(labeled.X) or [])
-    if are_named and not (are_seen and schema_of(labeled.model)):
-        positions = np.unique([names.index(column) for column in columns])
-        return labeled.grouped(take_columns(labeled.whole, positions))
-    return labeled.descriptions()[0]
-
-
-def along(groups: GroupedTable, columns: Ints) -> Plane:
-    """The plane of one or two columns, in their own units."""
-    sample = groups.sample(columns, MAX_POINTS)
-    axes = [
-        Axis(one_line(str(groups.names[j])), groups.schema.column(j), values)
-        for j, values in zip(columns.tolist(), sample.points.T, strict=True)
-    ]
-    return Plane(axes, sample.codes, sample.weights)
-
-
-def best_plane(groups: GroupedTable, model: Any) -> Plane:
-    """The pair of columns that keeps the clusters apart best, or a projection that beats it."""
-    traits = coordinates(groups)
-    columns = np.unique(traits.column)
-    if len(columns) <= 2:
-        is_place = str(getattr(steps_of(model)[-1], "metric", "")) == "haversine"
-        return _readable(along(groups, columns), is_place)
-
-    told = traits.between_share(groups.n)
-    telling = np.argsort(-told, kind="stable")[:PROJECTED]
-    traits, told = traits[telling], told[telling]
-    sample = groups.sample(traits.column, MAX_POINTS)
-    cells, codes = sample.points, sample.codes
-    # Each trait counts for as much as it tells.
-    points = _held_in(traits.standardized(traits.measure(cells)), traits) * np.sqrt(told)
-    centers, _ = means_and_shares(points, codes, len(groups.clusters))
-
-    judged = slice(None, None, 1 + len(codes) * len(centers) // JUDGED_DISTANCES)
-
-    def placed_by_pair(pair: list[int]) -> float:
-        is_drawn = ~np.isnan(cells[judged, pair]).any(axis=1)
-        is_placed = _is_placed(points[judged, pair], centers[:, pair], codes[judged])
-        return float(np.mean(is_drawn & is_placed))
-
-    numbers = np.flatnonzero(traits.asking(VALUE) & _has_many_values(cells))[:PAIRED]
-    pairs = [list(pair) for pair in combinations(numbers, 2)]
-    pair = max(pairs, key=placed_by_pair, default=None)
-
-    best_directions = None
-    to_beat = placed_by_pair(pair) + MARGIN if pair else 0.0
-    for directions in projections(points, centers, codes):
-        placed = _is_placed(points[judged] @ directions, centers @ directions, codes[judged]).mean()
-        if placed >= to_beat:
-            best_directions, to_beat = directions, placed + MARGIN
-
-    if best_directions is not None:
-        return _projected(groups, traits, points, best_directions, sample)
-    chosen = traits.column[pair] if pair else _first_two_columns(traits, columns)
-    return _readable(along(groups, chosen), is_place=False)
-
-
-def _readable(plane: Plane, is_place: bool) -> Plane:
-    """Places as on a map; and the fuller column alone, where the two have few rows in common.
-
-    With `is_place`, the plane is known to be of latitude and longitude, whatever their names.
-    """
-    if len(plane.axes) < 2:
-        return plane
-    is_known = ~np.isnan([axis.values for axis in plane.axes])
-    n_known = is_known.sum(axis=1)
-    if is_known.all(axis=0).sum() < LEAST_SHARED * n_known.max():
-        return plane._replace(axes=[plane.axes[n_known.argmax()]])
-    for up, across in plane.axes, plane.axes[::-1]:
-        if is_place or (LATITUDE.search(up.title) and LONGITUDE.search(across.title)):
-            return plane._replace(axes=[across, up], is_map=True)
-    return plane
-
-
-def _held_in(effects: Floats, traits: Traits) -> Floats:
-    """Clip far values, or a few rows would take the whole picture. No cluster's mean is far."""
-    low = np.minimum(traits.effects.min(axis=0) - FAR / 2, -FAR)
-    high = np.maximum(traits.effects.max(axis=0) + FAR / 2, FAR)
-    return np.clip(effects, low, high)
-
-
-def _is_placed(points: Floats, centers: Floats, codes: Ints) -> Bools:
-    """Which rows are nearest to their own cluster's center."""
-    return DenseRows(points).nearest(centers) == codes
-
-
-def _has_many_values(cells: Floats) -> Bools:
-    """Two values on each axis would leave a picture of four dots."""
-    low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
-    return ((low < cells) & (cells < high)).any(axis=0)
-
-
-def _first_two_columns(traits: Traits, others: Ints) -> Ints:
-    """The columns of the first traits, made up from `others` if they are all of one."""
-    in_order = dict.fromkeys([*traits.column, *others])
-    return np.array(list(in_order)[:2])
-
-
-def _projected(
-    groups: GroupedTable, traits: Traits, points: Floats, directions: Floats, sample: RowSample
-) -> Plane:
-    """Name each axis after the traits that rise most along it."""
-
-    def title(trait: int) -> str:
-        position = traits.column[trait]
-        name, column = groups.names[position], groups.schema.column(position)
-        whole = title_of(name, column, traits.question[trait], traits.level[trait])
-        return shortened(whole, MAX_TITLE_LENGTH)
-
-    axes = []
-    for i, loadings in enumerate(directions.T):
-        sign = np.sign(loadings[np.abs(loadings).argmax()])
-        rising = np.argsort(-sign * loadings, kind="stable")[:NAMED_TRAITS]
-        titles = ", ".join(title(trait) for trait in rising if sign * loadings[trait] > 0)
-        axes.append(Axis(f"component {i + 1}\n{titles}, …", Column(), sign * points @ loadings))
-    return Plane(axes, sample.codes, sample.weights, is_projection=True)
-
-
-# --- Two directions along which clusters lie apart.
-
-
-# The plane is turned among this many principal axes, with this many rows for each at least, so
-# that it cannot fit itself to chance.
-MAX_AXES, ROWS_PER_AXIS = 20, 20
-# The search sees about this many rows, for this many steps, and takes on this many clusters.
-SEARCHED_ROWS, MAX_STEPS, MAX_CLUSTERS = 2_000, 60, 60
-
-
-def projections(points: Floats, centers: Floats, codes: Ints) -> list[Floats]:
-    """Candidates, each (columns, 2): the principal plane, and that plane turned to part clusters.
-
-    There is none if the points lie on a line.
-    """
-    n_axes = np.clip(len(points) // ROWS_PER_AXIS, 2, MAX_AXES)
-    axes = principal_axes(points, np.ones(len(points)), n_axes)
-    if axes.shape[1] < 2:
-        return []
-    # Two clusters differ in one direction only, and turning would flatten the plane onto it.
-    if axes.shape[1] == 2 or not 2 < len(centers) <= MAX_CLUSTERS:
-        return [axes[:, :2]]
-    some = slice(None, None, 1 + len(points) // SEARCHED_ROWS)
-    turn = _least_confusing(points[some] @ axes, centers @ axes, codes[some])
-    return [axes[:, :2], axes @ turn]
-
-
-def confusion(plane: Floats, points: Floats, centers: Floats, codes: Ints) -> tuple[float, Floats]:
-    """The mean of −log p(own cluster) and its gradient, with p ∝ exp(−distance² in the plane)."""
-    rows = np.arange(len(points))
-    differences = (points @ plane)[:, None] - centers @ plane
-    log_p = log_softmax(-np.square(differences).sum(axis=2), axis=1)
-
-    errors = -np.exp(log_p)
-    errors[rows, codes] += 1
-    by_difference = 2 * errors[:, :, None] * differences
-    gradient = points.T @ by_difference.sum(axis=1) - centers.T @ by_difference.sum(axis=0)
-    return float(-log_p[rows, codes].mean()), gradient / len(points)
-
-
-def _least_confusing(points: Floats, centers: Floats, codes: Ints) -> Floats:
-    """Descend from the plane of the first two columns."""
-    start = np.eye(points.shape[1], 2) / points[:, 0].std()
-
-    def objective(flat: Floats) -> tuple[float, Floats]:
-        value, gradient = confusion(flat.reshape(start.shape), points, centers, codes)
-        return value, gradient.ravel()
-
-    options = {"maxiter": MAX_STEPS}
-    found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
-    return found.x.reshape(start.shape)
-
-
-# --- The scale and the ticks of an axis, in the form of the column that it shows.
-
-
-# Values that repeat and are no more than this many are spread out, by this share of their step.
+# A column of at most this many values, which repeat, is jittered by this share of its least step.
 FEW_VALUES, JITTER = 20, 0.3
-# A ruler is logarithmic if no value is negative, and one in 100 is this many times the median.
+# An axis is logarithmic if no value is negative, and the 99th percentile is this many medians.
 LONG_TAIL = 10
-# Over more decades than this, plain numbers would run together, and powers of ten stay.
+# Over more decades than this, plain numbers would run together, so the ticks are powers of ten.
 MAX_PLAIN_DECADES = 4.5
+# The most levels that are named along an axis.
 MAX_LEVEL_TICKS = 25
 
 
-def lay_out(ruler: Ruler, axis: Axis, is_map: bool, rng: Generator) -> Floats:
-    """Mark a ruler in the column's own form, and return where each row lies along it."""
-    ruler.set_label_text(axis.title, parse_math=False)
-    values = axis.values
-    if is_map:  # No place is moved, and no degree is longer than another.
+def _set_up_axis(axis: Axis, coordinate: Coordinate, is_map: bool, rng: Generator) -> Floats:
+    """Give an axis the title, scale and ticks of its column, and return the rows' positions."""
+    title, column, values = coordinate
+    axis.set_label_text(title, parse_math=False)
+    if is_map:  # Places are not jittered, and degrees stay linear.
         return values
     distinct = np.unique(values[~np.isnan(values)])
-    kind = axis.column.kind
-    if kind in (Kind.CATEGORY, Kind.ORDERED, Kind.BOOLEAN):
+    if isinstance(column, LevelColumn | BooleanColumn):
         ticks = distinct[:: 1 + len(distinct) // MAX_LEVEL_TICKS]
-        names = [short(level_of(axis.column, x)) for x in ticks]
-        ruler.set_ticks(ticks, names, parse_math=False)
+        axis.set_ticks(ticks, [short_name(level_of(column, x)) for x in ticks], parse_math=False)
         return values + rng.uniform(-JITTER, JITTER, len(values))
-    has_few_values = len(distinct) <= min(FEW_VALUES, len(values) / 4)
-    if has_few_values and len(distinct) > 1:
-        step = np.diff(distinct).min()
-        values = values + step * rng.uniform(-JITTER, JITTER, len(values))
+    if 1 < len(distinct) <= min(FEW_VALUES, len(values) / 4):
+        values = values + np.diff(distinct).min() * rng.uniform(-JITTER, JITTER, len(values))
 
-    if kind in (Kind.DATE, Kind.TIME):
-        return _lay_out_dates(ruler, values, axis.column)
-    if kind == Kind.DURATION:
-        unit = unit_of_time(np.abs(distinct).max(initial=0), DURATION_UNITS)
-        ruler.set_label_text(f"{axis.title} ({unit})", parse_math=False)
+    if isinstance(column, InstantColumn):
+        return _set_date_ticks(axis, values, column)
+    if isinstance(column, DurationColumn):
+        unit = time_unit(np.abs(distinct).max(initial=0), DURATION_UNITS)
+        axis.set_label_text(f"{title} ({unit})", parse_math=False)
         return values / DURATION_UNITS[unit]
     if len(distinct) > FEW_VALUES and _has_long_tail(values):
-        _make_logarithmic(ruler, distinct)
+        _set_log_scale(axis, distinct)
     elif (distinct == distinct.round()).all():
-        ruler.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     return values
 
 
-def plain_log_ticks(ruler: Ruler, low: float, high: float) -> None:
-    """Mark a logarithmic ruler with plain numbers: the more in a decade, the fewer decades."""
-    decades = np.log10(high) - np.log10(low)
-    if decades > MAX_PLAIN_DECADES:
-        return
-    if decades < 1:
-        ruler.set_major_locator(MaxNLocator(6))
-    elif decades < 3:
-        ruler.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    ruler.set_major_formatter(FuncFormatter(_tick_text))
-    ruler.set_minor_formatter(NullFormatter())
+def _set_date_ticks(axis: Axis, seconds: Floats, column: InstantColumn) -> Floats:
+    """Mark an axis with dates or times of day, and convert seconds to matplotlib's days."""
+    dates: Any = matplotlib.dates  # It has no annotations.
+    if isinstance(column, DateColumn):
+        locator = dates.AutoDateLocator(column.tzinfo)
+        formatter = dates.ConciseDateFormatter(locator, column.tzinfo)
+    else:
+        locator, formatter = dates.AutoDateLocator(), dates.DateFormatter("%H:%M")
+    axis.set(major_locator=locator, major_formatter=formatter)
+    return dates.date2num(EPOCH) + seconds / DAY
 
 
 def _has_long_tail(values: Floats) -> bool:
-    """Whether a few large amounts would press all others against the edge."""
+    """Whether a few large amounts would press all others against the edge of a linear axis."""
     least, median, high = np.nanquantile(values, [0, 0.5, 0.99])
     return bool(least >= 0 and high > LONG_TAIL * median)
 
 
-def _make_logarithmic(ruler: Ruler, distinct: Floats) -> None:
-    """Zero has no logarithm, so a ruler that must show it is linear up to the next value."""
-    ax = ruler.axes
-    set_scale = ax.set_xscale if ruler is ax.xaxis else ax.set_yscale
+def _set_log_scale(axis: Axis, distinct: Floats) -> None:
+    """Make an axis logarithmic. One that must show zero is linear up to the next value's decade."""
+    set_scale = axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale
     if distinct[0] > 0:
         set_scale("log")
-        plain_log_ticks(ruler, distinct[0], distinct[-1])
+        set_log_ticks(axis, distinct[0], distinct[-1])
     else:
         set_scale("symlog", linthresh=10 ** np.ceil(np.log10(distinct[1])))
 
 
-def _tick_text(value: float, _position: int) -> str:
+def set_log_ticks(axis: Axis, low: float, high: float) -> None:
+    """Mark a logarithmic axis with plain numbers. The fewer its decades, the more ticks in each."""
+    decades = np.log10(high) - np.log10(low)
+    if decades > MAX_PLAIN_DECADES:
+        return
+    if decades < 1:
+        axis.set_major_locator(MaxNLocator(6))
+    elif decades < 3:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(FuncFormatter(_format_tick))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _format_tick(value: float, _position: int) -> str:
+    """A tick's text. This is no lambda, so that the figure can be pickled."""
     return format_number(value)
 
 
-def _lay_out_dates(ruler: Ruler, seconds: Floats, column: Column) -> Floats:
-    dates: Any = matplotlib.dates  # It has no annotations.
-    locator = dates.AutoDateLocator(column.tzinfo)
-    ruler.set_major_locator(locator)
-    if column.kind == Kind.DATE:
-        ruler.set_major_formatter(dates.ConciseDateFormatter(locator, column.tzinfo))
-    else:
-        ruler.set_major_formatter(dates.DateFormatter("%H:%M"))
-    return dates.date2num(EPOCH) + seconds / DAY
+# --- The profile's heat map ---
 
-
-# --- The profile as a grid: a row for each trait, and a column for each cluster.
-
-
-# The colors run to the strongest effect, held within these limits.
-COLOR_REACH = (0.5, 3)
-# Past this share of that reach, a cell is dark enough for white text.
-DARK = 0.6
-# Past this many clusters, the cells have no numbers, and about this many have names.
-MAX_NUMBERED, MAX_NAMED = 30, 12
-# The clusters' names are slanted if together they are longer than this.
-MAX_NAME_CHARACTERS = 60
+# The color scale runs to the largest effect, held within these limits, in standard deviations.
+COLOR_LIMITS = (0.5, 3)
+# Past this share of the scale, a cell is dark enough for white text.
+DARK_SHARE = 0.6
+# Past this many clusters, the cells have no numbers, and only about this many clusters are named.
+MAX_NUMBERED_CLUSTERS, MAX_NAMED_CLUSTERS = 30, 12
+# The clusters' names are slanted if together they take more characters than this.
+MAX_UNSLANTED_LENGTH = 60
 # Font sizes, in points, and the width of a digit as a share of the size.
-FONT_SIZE, LEAST_FONT_SIZE, DIGIT_WIDTH = 9, 5, 0.68
+FONT_SIZE, MIN_FONT_SIZE, DIGIT_WIDTH = 9, 5, 0.68
 POINTS_PER_INCH = 72
-NO_VALUE = "–"
-# The inches of a new figure: for a row, for the clusters' names, and for what is right of the grid.
+# The inches of a new figure: for a row, for the clusters' names, and for what is right of the map.
 ROW_HEIGHT, FOOT_HEIGHT, RIGHT_WIDTH = 0.3, 1, 2
+
+
+def draw_profile(
+    ax: Axes | Figure | None, stats: ClusterStats, top: int, support: Bools | None
+) -> Axes:
+    """Color each cell by its effect, and write the cluster's mean or share in it.
+
+    The overall means go to the right, and the clusters' shares of the table below. `support` marks
+    the columns that the model selected, if it selects any.
+    """
+    k = len(stats.clusters)
+    has_numbers = k <= MAX_NUMBERED_CLUSTERS
+    shown = _round_robin_traits(stats, top)
+    if support is not None:
+        shown += _traits_of_other_selected_columns(stats, shown, support)[: top - len(shown)]
+    titles = [short_name(trait_title(stats, trait)) for trait in shown]
+    texts = [_format_means(stats, trait, k if has_numbers else 0) for trait in shown]
+    ticks = range(0, k, 1 if has_numbers else 1 + k // MAX_NAMED_CLUSTERS)
+    names = [short_name(stats.cluster_names[i]) for i in ticks]
+    are_slanted = max(map(len, names)) * len(names) > MAX_UNSLANTED_LENGTH
+    ax = axes_or_new(ax, *_heat_map_inches(titles, texts, names, are_slanted))
+
+    effects = stats.traits.effects[:, shown].T
+    limit = float(np.clip(np.abs(effects).max(), *COLOR_LIMITS))
+    image = ax.imshow(effects, "RdBu_r", aspect="auto", vmin=-limit, vmax=limit)
+    ax.set_yticks(range(len(shown)), titles, parse_math=False)
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(ticks, names, parse_math=False, size=FONT_SIZE, **(slant if are_slanted else {}))
+    ax.set_xlabel("cluster")
+    if has_numbers:
+        for row, (_, *means) in enumerate(texts):
+            _write_row(ax, row, means, is_dark=np.abs(effects[row]) > DARK_SHARE * limit)
+        shares = [format_percent(share) for share in stats.shares]
+        _write_row(ax, len(shown), shares, is_dark=np.zeros(k, bool))
+        ax.set_ylim(len(shown) + 0.5, -0.5)
+        ax.set_yticks([len(shown)], ["share of rows"], minor=True, style="italic")
+
+    margin = ax.secondary_yaxis("right")
+    margin.set_ticks(range(len(shown)), [overall for overall, *_ in texts], size=FONT_SIZE)
+    margin.tick_params(length=0)
+    heading = ax.annotate("overall", (1, 1), (3, 3), "axes fraction", "offset points")
+    heading.set(style="italic", size=FONT_SIZE)
+    _note_hidden_columns(ax, stats, shown, support)
+    ax.figure.colorbar(image, ax=ax, label="mean less overall, in standard deviations")
+    return ax
+
+
+def _round_robin_traits(stats: ClusterStats, top: int) -> list[int]:
+    """Up to `top` traits: every cluster's strongest, then every cluster's second, and so on.
+
+    Larger clusters choose first. The traits are returned cluster by cluster, so that the strong
+    cells run down the diagonal.
+    """
+    largest_first = np.argsort(-stats.shares, kind="stable")[:MAX_NUMBERED_CLUSTERS].tolist()
+    rankings = [stats.top_traits(cluster)[:top].tolist() for cluster in largest_first]
+    chosen_by: dict[int, int] = {}
+    for one_of_each in zip_longest(*rankings):
+        for cluster, trait in zip(largest_first, one_of_each, strict=True):
+            if trait is not None and len(chosen_by) < top and _is_new(stats, trait, chosen_by):
+                chosen_by[trait] = cluster
+    return sorted(chosen_by, key=chosen_by.__getitem__)
+
+
+def _is_new(stats: ClusterStats, trait: int, shown: Collection[int]) -> bool:
+    """Whether neither a trait is shown yet, nor its complement in a column of two levels."""
+    traits = stats.traits
+    levels = np.flatnonzero((traits.column == traits.column[trait]) & traits.is_kind(IS_LEVEL))
+    equivalent = levels.tolist() if len(levels) == 2 and trait in levels else [trait]
+    return not any(each in shown for each in equivalent)
+
+
+def _traits_of_other_selected_columns(
+    stats: ClusterStats, shown: list[int], support: Bools
+) -> list[int]:
+    """The strongest trait of each selected column that is not shown yet, strongest first."""
+    strengths = stats.strengths.max(axis=0)
+    ranked = stats.traits.strongest_per_group(0, strengths, stats.traits.column).tolist()
+    hidden = set(np.flatnonzero(support)) - _source_columns(stats, shown)
+    return [j for j in ranked if strengths[j] >= 0 and hidden & _source_columns(stats, [j])]
+
+
+def _source_columns(stats: ClusterStats, traits: Collection[int]) -> set[int]:
+    """The input columns that some traits are about. A derived column stands for its sources."""
+    positions = stats.traits.column[list(traits)].tolist()
+    return {source for j in positions for source in stats.column(j).sources or [j]}
+
+
+def _format_means(stats: ClusterStats, trait: int, n_clusters: int) -> list[str]:
+    """A trait's overall mean, and then its means in the first clusters, as text."""
+    traits = stats.traits
+    means = [traits.overall_mean[trait], *traits.means[:n_clusters, trait]]
+    is_plain = traits.kind[trait] == VALUE and traits.column[trait] not in stats.special
+    return format_aligned(means) if is_plain else format_values(stats, trait, means)
+
+
+def _heat_map_inches(
+    titles: list[str], texts: list[list[str]], names: list[str], are_slanted: bool
+) -> tuple[float, float]:
+    """The width and height of a figure in which every number has its full size."""
+    character = DIGIT_WIDTH * FONT_SIZE / POINTS_PER_INCH
+    longest_name = max(map(len, names))
+    flat, slanted = (0, longest_name) if are_slanted else (longest_name, 0)
+    cell = character * max(len("100%"), flat, *(len(text) for row in texts for text in row))
+    width = character * max(map(len, titles)) + 1.1 * cell * len(texts[0]) + RIGHT_WIDTH
+    return width, ROW_HEIGHT * (len(titles) + 1) + FOOT_HEIGHT + character * slanted / 2
+
+
+def _write_row(ax: Axes, row: int, texts: list[str], is_dark: Bools) -> None:
+    """Write a text in each cell of a row, all in one size. A dash stands for no value."""
+    texts = [text or "–" for text in texts]
+    longest = max(map(len, texts))
+    for column, text in enumerate(texts):
+        ax.add_artist(CellText(column, row, text, longest, "white" if is_dark[column] else "black"))
 
 
 class CellText(Text):
@@ -503,230 +621,101 @@ class CellText(Text):
         corner, opposite = self.get_transform().transform([(0, 0), (1, 1)])
         width, height = np.abs(opposite - corner) / renderer.points_to_pixels(1)
         size = min(FONT_SIZE, width / (DIGIT_WIDTH * self.longest_in_row), height)
-        if size >= LEAST_FONT_SIZE:
+        if size >= MIN_FONT_SIZE:
             self.set_fontsize(size)
             super().draw(renderer)
 
 
-def draw_profile(
-    ax: Axes | Figure | None, findings: ClusterStats, top: int, support: Bools | None
-) -> Axes:
-    """Color each cell by its effect, and write the cluster's mean or share in it.
-
-    `support` has the columns that the model selected, if it selects any.
-    """
-    traits, k = findings.traits, len(findings.clusters)
-    shown = own_top_traits(findings, top)
-    if support is not None:
-        shown += _of_other_selected_columns(findings, shown, support)[: top - len(shown)]
-    titles = [short(title(findings, trait)) for trait in shown]
-    n_numbered = k if k <= MAX_NUMBERED else 0
-    texts = [_numbers(findings, trait, n_numbered) for trait in shown]
-    ticks = range(0, k, 1 if k <= MAX_NUMBERED else 1 + k // MAX_NAMED)
-    names = [short(findings.cluster_names[i]) for i in ticks]
-    ax = axes_or_new(ax, *_inches_needed(titles, texts, names))
-
-    effects = traits.effects[:, shown].T
-    reach = float(np.clip(np.abs(effects).max(), *COLOR_REACH))
-    image = ax.imshow(effects, "RdBu_r", aspect="auto", vmin=-reach, vmax=reach)
-    for row, (_, *cells) in enumerate(texts):
-        longest = max(map(len, cells), default=0)
-        for column, cell in enumerate(cells):
-            color = "white" if abs(effects[row, column]) > DARK * reach else "black"
-            ax.add_artist(CellText(column, row, cell or NO_VALUE, max(longest, 1), color))
-
-    ax.set_yticks(range(len(shown)), titles, parse_math=False)
-    _name_clusters(ax, ticks, names)
-    if n_numbered:
-        _add_shares(ax, findings, row=len(shown))
-    margin = ax.secondary_yaxis("right")
-    margin.set_ticks(range(len(shown)), [overall for overall, *_ in texts], size=FONT_SIZE)
-    margin.tick_params(length=0)
-    above: dict[str, Any] = {
-        "xycoords": "axes fraction",
-        "textcoords": "offset points",
-        "size": FONT_SIZE,
-    }
-    ax.annotate("overall", (1, 1), (3, 3), style="italic", **above)
-    _note_hidden_columns(ax, findings, shown, support)
-    ax.figure.colorbar(image, ax=ax, label="mean less overall, in standard deviations")
-    return ax
-
-
-def own_top_traits(findings: ClusterStats, top: int) -> list[int]:
-    """Up to `top` traits: every cluster's strongest, then every cluster's second, and so on.
-
-    They are returned cluster by cluster, so that the strong cells run down the diagonal.
-    """
-    largest_first = np.argsort(-findings.shares, kind="stable")[:MAX_NUMBERED].tolist()
-    rankings = [findings.worth_telling(cluster)[:top].tolist() for cluster in largest_first]
-    owner_of: dict[int, int] = {}
-    for one_of_each in zip_longest(*rankings):
-        for cluster, trait in zip(largest_first, one_of_each, strict=True):
-            if trait is not None and len(owner_of) < top and _is_new(findings, trait, owner_of):
-                owner_of[trait] = cluster
-    return sorted(owner_of, key=owner_of.__getitem__)
-
-
-def _of_other_selected_columns(
-    findings: ClusterStats, shown: list[int], support: Bools
-) -> list[int]:
-    """The strongest trait of each selected column that is not shown yet, strongest first."""
-    strengths = findings.strengths.max(axis=0)
-    ranked = findings.traits.strongest_of_each(0, strengths, findings.traits.column).tolist()
-    hidden = set(np.flatnonzero(support)) - _columns_behind(findings, shown)
-    return [j for j in ranked if strengths[j] >= 0 and hidden & _columns_behind(findings, [j])]
-
-
 def _note_hidden_columns(
-    ax: Axes, findings: ClusterStats, shown: list[int], support: Bools | None
+    ax: Axes, stats: ClusterStats, shown: list[int], support: Bools | None
 ) -> None:
+    """Say how many of the columns, or of the selected ones, are shown, unless all are."""
     if support is None:
-        wanted, kind = _columns_behind(findings, range(len(findings.traits))), "columns"
+        wanted, noun = _source_columns(stats, range(len(stats.traits))), "columns"
     else:
-        wanted, kind = set(np.flatnonzero(support)), "selected columns"
-    n_shown = len(wanted & _columns_behind(findings, shown))
+        wanted, noun = set(np.flatnonzero(support)), "selected columns"
+    n_shown = len(wanted & _source_columns(stats, shown))
     if n_shown < len(wanted):
-        add_note(ax, f"the {n_shown:,} most telling of {len(wanted):,} {kind}")
+        _add_note(ax, f"the {n_shown:,} most telling of {len(wanted):,} {noun}")
 
 
-def _columns_behind(findings: ClusterStats, traits: Collection[int]) -> set[int]:
-    """The caller's columns that some traits are about."""
-    positions = findings.traits.column[list(traits)].tolist()
-    return {source for j in positions for source in findings.column(j).sources or [j]}
+# --- The pictures of the report ---
+
+# Text stays text, so that the browser draws any alphabet. With a fixed salt for the elements' IDs,
+# a picture is the same file each time.
+SVG_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "clustering",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+# The size of the scatter plot, and the least size of the heat map.
+SCATTER_INCHES, HEAT_MAP_INCHES = (6.6, 4.8), (5, 3.6)
+# The dots are rasterized at the first resolution. The second is that of CSS.
+RASTER_DPI, CSS_DPI = 160, 96
+# The heat map has two rows for each cluster, within these limits.
+MIN_HEAT_MAP_ROWS, MAX_HEAT_MAP_ROWS = 12, 30
 
 
-def _is_new(findings: ClusterStats, trait: int, shown: Collection[int]) -> bool:
-    """Whether a trait is not shown yet, nor mirrored by the other level of a column with two."""
-    traits = findings.traits
-    levels = np.flatnonzero((traits.column == traits.column[trait]) & traits.asking(IS_LEVEL))
-    alike = levels.tolist() if len(levels) == 2 and trait in levels else [trait]
-    return not any(each in shown for each in alike)
+class SvgImage(NamedTuple):
+    """An SVG file in base64, and its natural width in pixels."""
+
+    data: str
+    width: int
 
 
-def _numbers(findings: ClusterStats, trait: int, n_clusters: int) -> list[str]:
-    """A trait's overall mean, and then its means in the first clusters."""
-    traits = findings.traits
-    means = [traits.overall[trait], *traits.means[:n_clusters, trait]]
-    is_plain = traits.question[trait] == VALUE and traits.column[trait] not in findings.special
-    return format_aligned(means) if is_plain else worded(findings, trait, means)
+def report_pictures(
+    labeled: LabeledTable, groups: GroupedTable, stats: ClusterStats
+) -> dict[str, Any]:
+    """The `scatter` plot, whether it `is_projection`, and the `heat_map`, for `page.html`.
+
+    The heat map is None if no cluster stands out. There is nothing if no column can be drawn.
+    """
+    if any(map(reads_text, pipeline_steps(labeled.model))):
+        groups = labeled.transformed_columns()
+    if not groups.schema.may_cluster.any():
+        return {}
+    plane = best_plane(groups, labeled.model)
+    scatter = _to_svg(lambda fig: draw_clusters(fig.subplots(), plane, groups), SCATTER_INCHES)
+
+    k, support, heat_map = len(stats.clusters), labeled.support, None
+    if any(stats.stands_out(cluster) for cluster in range(k)):
+        top = min(max(2 * k, MIN_HEAT_MAP_ROWS), MAX_HEAT_MAP_ROWS)
+        heat_map = _to_svg(lambda fig: draw_profile(fig, stats, top, support), HEAT_MAP_INCHES)
+    return {"scatter": scatter, "is_projection": plane.is_projection, "heat_map": heat_map}
 
 
-def _inches_needed(
-    titles: list[str], texts: list[list[str]], names: list[str]
-) -> tuple[float, float]:
-    """The width and height of a figure in which every number has its full size."""
-    character = DIGIT_WIDTH * FONT_SIZE / POINTS_PER_INCH
-    longest_name = max(map(len, names))
-    flat, slanted = (0, longest_name) if _are_long(names) else (longest_name, 0)
-    cell = character * max(len("100%"), flat, *(len(text) for row in texts for text in row))
-    width = character * max(map(len, titles)) + 1.1 * cell * len(texts[0]) + RIGHT_WIDTH
-    return width, ROW_HEIGHT * (len(titles) + 1) + FOOT_HEIGHT + character * slanted / 2
+def _to_svg(draw: Callable[[Figure], object], inches: tuple[float, float]) -> SvgImage:
+    """Draw in a fixed style, on a figure that is not among pyplot's, which are the caller's."""
+    with plt.style.context(["default", SVG_STYLE]), warnings.catch_warnings():
+        # The browser supplies the glyphs that matplotlib's fonts lack.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure, file = Figure(inches, layout="constrained"), io.BytesIO()
+        draw(figure)
+        figure.savefig(file, format="svg", dpi=RASTER_DPI, metadata={"Date": None})
+    width = round(CSS_DPI * figure.get_figwidth())
+    return SvgImage(base64.b64encode(file.getvalue()).decode(), width)
 
 
-def _are_long(names: list[str]) -> bool:
-    return max(map(len, names)) * len(names) > MAX_NAME_CHARACTERS
+# --- The look that all plots share ---
 
-
-def _name_clusters(ax: Axes, ticks: range, names: list[str]) -> None:
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(
-        ticks, names, parse_math=False, size=FONT_SIZE, **(slant if _are_long(names) else {})
-    )
-    ax.set_xlabel("cluster")
-
-
-def _add_shares(ax: Axes, findings: ClusterStats, row: int) -> None:
-    """A last row, without color, for the clusters' shares of the table."""
-    shares = [format_percent(share) for share in findings.shares]
-    longest = max(map(len, shares))
-    for column, share in enumerate(shares):
-        ax.add_artist(CellText(column, row, share, longest, "black"))
-    ax.set_ylim(row + 0.5, -0.5)
-    ax.set_yticks([row], ["share of rows"], minor=True, style="italic")
-
-
-# --- Bars that lie on their side: one for each column, or for each cluster.
-
-
-# The inches of a new figure: for each bar, and for all else.
-BAR_HEIGHT, REST_HEIGHT = 0.25, 1.2
-# Past this many bars, only some are named.
-BARS_MAX_NAMED = 60
-# The refits' dots spread over this share of the distance between two bars.
-DOTS_HEIGHT = 0.5
-
-
-# --- The look that all plots share.
-
-
-# Okabe and Ito's colors for the color-blind, less the faint yellow.
+# Okabe and Ito's palette for the color-blind, less its faint yellow.
 SAFE_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#333333")
 BLUE, ORANGE, _, _, SKY, RED, _ = SAFE_COLORS
-VERDICT_COLORS = dict(zip(VERDICTS.values(), (BLUE, SKY, ORANGE, RED), strict=True))
-
-
-def draw_importances(
-    ax: Axes | None, importances: Floats, support: Bools, names: Sequence[Any], top: int
-) -> Axes:
-    """The `top` most important columns, less those that are of no importance and not selected."""
-    shown = np.argsort(-importances, kind="stable")[:top]
-    shown = shown[(importances[shown] > 0) | support[shown]]
-    ax = _named_bars(ax, [short(names[j]) for j in shown])
-    for is_selected, label, color in (True, "selected", BLUE), (False, "not selected", GRAY):
-        places = np.flatnonzero(support[shown] == is_selected)
-        if len(places):
-            ax.barh(places, importances[shown[places]], color=color, label=label)
-    ax.set(xlabel="importance", title=f"{support.sum():,} of {len(support):,} columns selected")
-    if len(shown):
-        ax.legend(loc="best")
-    return ax
-
-
-def draw_stability(ax: Axes | None, result: Stability) -> Axes:
-    """A bar in the color of each cluster's verdict, under a dot for each refit."""
-    names_and_sizes = zip(result.cluster_names, result.sizes, strict=True)
-    ax = _named_bars(ax, [f"{short(name)} ({size:,})" for name, size in names_and_sizes])
-    verdicts = np.array([verdict(jaccard) for jaccard in result.jaccard])
-    for word, color in VERDICT_COLORS.items():
-        places = np.flatnonzero(verdicts == word)
-        if len(places):
-            ax.barh(places, result.jaccard[places], 0.7, color=color, alpha=0.8, label=word)
-
-    n_resamples, k = result.by_resample.shape
-    offsets = np.linspace(-DOTS_HEIGHT / 2, DOTS_HEIGHT / 2, n_resamples)
-    heights = np.arange(k) + offsets[:, None]
-    ax.scatter(result.by_resample, heights, s=7, c="#222222", linewidths=0, label="one refit")
-    for threshold in filter(None, VERDICTS):
-        ax.axvline(threshold, color=GRAY, linestyle=":", zorder=0)
-    ax.set(xlim=(0, 1.02), xlabel="Jaccard index", ylabel="cluster (rows)")
-    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
-    ax.legend(**above, ncols=5, frameon=False, fontsize=9, handlelength=1, columnspacing=1)
-    return ax
-
-
-def _named_bars(ax: Axes | None, names: list[str]) -> Axes:
-    """Axes with a place for each name, from the top down."""
-    ticks = range(0, len(names), 1 + len(names) // (BARS_MAX_NAMED + 1))
-    ax = axes_or_new(ax, height=BAR_HEIGHT * len(ticks) + REST_HEIGHT)
-    ax.set_yticks(ticks, [names[i] for i in ticks], parse_math=False)
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    return ax
-
-
-# More clusters than that are told apart by these too, and by their markers.
-MORE_COLORS = (
+GRAY = "#BBBBBB"
+# Further clusters take further colors, and are told apart by their markers too.
+COLORS = (
+    *SAFE_COLORS,
     *("#8C564B", "#9467BD", "#BCBD22", "#E41A1C", "#7FDB8A"),
     *("#F4A6C6", "#1B2A80", "#17BECF", "#FFD23F", "#8A0F5E"),
 )
-COLORS = SAFE_COLORS + MORE_COLORS
 MARKERS = "os^Dv<>p"
-GRAY = "#BBBBBB"
+# The most characters of a name beside an axis.
 MAX_NAME_LENGTH = 36
 
 
 def axes_or_new(ax: Axes | Figure | None, width: float = 0, height: float = 0) -> Axes:
-    """`ax`; or the axes of a new or an empty figure, made these inches in size if they are more."""
+    """`ax` itself; or the axes of a new or an empty figure, enlarged to at least these inches."""
     if isinstance(ax, Axes):
         return ax
     figure = plt.figure(layout="constrained") if ax is None else ax
@@ -734,17 +723,25 @@ def axes_or_new(ax: Axes | Figure | None, width: float = 0, height: float = 0) -
     return figure.subplots()
 
 
-def styles_of(is_noise: Bools) -> Ints:
-    """A number for each cluster's color and marker, which cycle out of step; -1 for noise."""
-    rank_among_real = np.cumsum(~is_noise) - 1
-    return np.where(is_noise, -1, rank_among_real % (len(COLORS) * len(MARKERS)))
+def cluster_colors(clusters: Any) -> list[str]:
+    """The color of each of these distinct labels. Noise is gray."""
+    return [GRAY if i < 0 else COLORS[i % len(COLORS)] for i in _cluster_styles(clusters)]
 
 
-def add_note(ax: Axes, text: str) -> None:
+def _cluster_styles(clusters: Any) -> Ints:
+    """For each distinct label, a number that picks its color and its marker; -1 for noise.
+
+    The numbers of colors and of markers are coprime, so every pair occurs before one repeats.
+    """
+    noise = is_noise(clusters)
+    return np.where(noise, -1, (np.cumsum(~noise) - 1) % (len(COLORS) * len(MARKERS)))
+
+
+def _add_note(ax: Axes, text: str) -> None:
     """Say what a picture leaves out. The title in the middle stays free for the caller."""
     ax.set_title(text, loc="left", fontsize="small", color="#555555", parse_math=False)
 
 
-def short(name: Any) -> str:
-    """A name that fits beside an axis."""
+def short_name(name: Any) -> str:
+    """A name as text that fits beside an axis."""
     return shortened(str(name), MAX_NAME_LENGTH)

@@ -1,82 +1,83 @@
-"""A clustering as one page of HTML."""
+"""The report: a clustering explained on one self-contained page of HTML.
+
+This module gathers what the page says, as plain text and numbers, and the Jinja template
+`page.html` lays it out. The sections below follow those of the page:
+
+1. The verdict: whether the table has clusters at all, their stability, and the rules' fidelity.
+2. A card for each cluster, with its traits, a few representative rows, and its rules.
+3. The outcomes, which are the columns that the model never saw, with confidence intervals.
+4. Two pictures, which `figures` draws.
+5. How each column was read.
+
+A page is meant to be passed on, so it shows no ID or free text, names no level that may be a
+person, and rounds the numbers of real rows.
+
+Jinja2 and matplotlib are extras, so they and `figures` are imported only when a page is made.
+"""
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
+import time
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
+import numpy as np
+
 from clustering._base import ParameterError
-from clustering._explain.cluster_stats import ClusterStats, refusing_none
-from clustering._explain.data import LabeledTable, Result
-from clustering._explain.profile import Profile
-from clustering._formatting import Printout
+from clustering._core.types import Floats
+from clustering._explain.cluster_stats import (
+    HIGH,
+    IS_LEVEL,
+    IS_TRUE,
+    LOW,
+    MANY_LEVELS,
+    VALUE,
+    ClusterStats,
+    require_traits,
+)
+from clustering._explain.data import (
+    SAMPLE_SEED,
+    GroupedTable,
+    LabeledTable,
+    PublicResult,
+    schema_of,
+)
+from clustering._explain.labels import cluster_names_of, is_noise, pipeline_steps
+from clustering._explain.profile import (
+    MAX_OUTCOMES,
+    Profile,
+    confidence_intervals,
+    format_range,
+    format_values,
+    is_narrow,
+    level_of,
+    top_outcomes,
+    trait_title,
+)
+from clustering._explain.rules import Rules, RuleSummary, fit_rules
+from clustering._explain.stability import Stability, assess, verdict
+from clustering._formatting import MAX_LISTED_CLUSTERS, Printout, counted, format_percent, listed
+from clustering._ihsk.screening import Verdict, screen
+from clustering._tables.columns import (
+    BooleanColumn,
+    DateColumn,
+    DurationColumn,
+    NumberColumn,
+    SetAsideColumn,
+    TimeColumn,
+)
+from clustering._tables.schema import ColumnOverview
 
 DEFAULT_TITLE = "Cluster report"
-# The most traits that are told of a cluster.
+# The most traits on a cluster's card, and the most levels of an outcome. It is `profile`'s default.
 TOP = 4
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Report(Result):
-    """One page that explains a clustering to someone who did not make it.
-
-    `report` makes these. Jupyter shows the page, and `save` writes it. In a terminal it prints as
-    the clusters' profile, which `to_frame` returns for pandas.
-
-    Attributes
-    ----------
-    title : str
-        The page's heading.
-    """
-
-    title: str
-    _html: str
-    _profile: Profile
-
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the page as one HTML file that needs no network.
-
-        Parameters
-        ----------
-        path : str or path-like
-            The file. One that exists is replaced, and stays whole if the writing fails.
-
-        Returns
-        -------
-        pathlib.Path
-            The file's absolute path.
-        """
-        target = Path(path).expanduser().resolve()
-        if not target.parent.is_dir():
-            raise FileNotFoundError(f"There is no folder {target.parent}. Create it first.")
-        if target.is_dir():
-            raise IsADirectoryError(f"{target} is a folder. Give the name of a file in it.")
-        # Beside the target, the draft is on the same file system, and takes its place in one step.
-        with TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            draft.write_text(self._html, "utf-8", "replace")
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        return target
-
-    def _printouts(self) -> list[Printout]:
-        first, *others = self._profile._printouts()
-        return [replace(first, title=f"{self.title} (save(path) writes the whole page)"), *others]
-
-    def _frame_columns(self) -> dict[str, Any]:
-        return self._profile._frame_columns()
-
-    def _repr_html_(self) -> str:
-        # In a frame, the page's styles and the notebook's leave each other alone.
-        style = "width: 100%; height: 45em; border: 1px solid #ccc"
-        frame = Element("iframe", srcdoc=self._html, title=self.title, style=style, sandbox="")
-        return tostring(frame, encoding="unicode", method="html")
 
 
 def report(model: Any, X: Any, *, title: str | None = None, sample_weight: Any = None) -> Report:
@@ -113,7 +114,8 @@ def report(model: Any, X: Any, *, title: str | None = None, sample_weight: Any =
     >>> page.save("irises.html")  # doctest: +SKIP
     """
     try:
-        from clustering._explain.report_page import render
+        for extra in "jinja2", "matplotlib":
+            import_module(extra)
     except ImportError as error:
         raise ImportError(
             "report needs Jinja2 and matplotlib, the extra clustering[report]. "
@@ -124,8 +126,489 @@ def report(model: Any, X: Any, *, title: str | None = None, sample_weight: Any =
     title = title or DEFAULT_TITLE
 
     labeled = replace(LabeledTable.of(model, X, "report", sample_weight), hides_ids=True)
-    parts = labeled.descriptions()
-    seen, unseen = ClusterStats.of(parts), ClusterStats.of_unseen(labeled)
-    refusing_none(seen.traits)
-    html = render(title, labeled, parts[0], seen, unseen, TOP)
-    return Report(title, html, Profile(seen, unseen, TOP))
+    tables = labeled.descriptive_tables()
+    inputs, outcomes = ClusterStats.of(tables), ClusterStats.of_outcomes(labeled)
+    require_traits(inputs.traits)
+    html = _fill_template(title=title, **_page_content(labeled, tables[0], inputs, outcomes))
+    return Report(title, html, Profile(inputs, outcomes, TOP))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(PublicResult):
+    """One page that explains a clustering to someone who did not make it.
+
+    `report` makes these. Jupyter shows the page, and `save` writes it. In a terminal it prints as
+    the clusters' profile, which `to_frame` returns for pandas.
+
+    Attributes
+    ----------
+    title : str
+        The page's heading.
+    """
+
+    title: str
+    _html: str
+    _profile: Profile
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the page as one HTML file that needs no network.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file. One that exists is replaced, and stays whole if the writing fails.
+
+        Returns
+        -------
+        pathlib.Path
+            The file's absolute path.
+        """
+        target = Path(path).expanduser().resolve()
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"There is no folder {target.parent}. Create it first.")
+        if target.is_dir():
+            raise IsADirectoryError(f"{target} is a folder. Give the name of a file in it.")
+        # A draft beside the target is on the same file system, so the replacement is atomic.
+        with TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            draft.write_text(self._html, "utf-8", "replace")
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        return target
+
+    def _printouts(self) -> list[Printout]:
+        first, *others = self._profile._printouts()
+        return [replace(first, title=f"{self.title} (save(path) writes the whole page)"), *others]
+
+    def _frame_columns(self) -> dict[str, Any]:
+        return self._profile._frame_columns()
+
+    def _repr_html_(self) -> str:
+        # An iframe keeps the page's styles and the notebook's apart.
+        style = "width: 100%; height: 45em; border: 1px solid #ccc"
+        frame = Element("iframe", srcdoc=self._html, title=self.title, style=style, sandbox="")
+        return tostring(frame, encoding="unicode", method="html")
+
+
+def _page_content(
+    labeled: LabeledTable, groups: GroupedTable, inputs: ClusterStats, outcomes: ClusterStats | None
+) -> dict[str, Any]:
+    """The variables of `page.html`. `groups` is the first of the tables that `inputs` describes."""
+    from clustering._explain.figures import cluster_colors, report_pictures
+
+    column_lines, column_notes = _describe_columns(labeled, groups)
+    has_structure = _has_structure(labeled, groups)
+    groups, inputs = _hide_minor_levels(groups, inputs)
+    rules = _fit_rules_if_possible(labeled, groups)
+    stability = _stability_if_quick(labeled, groups)
+    cards = _make_cards(inputs, groups, rules, stability)
+    clusterer = pipeline_steps(labeled.model)[-1]
+    n_fitted = len(getattr(clusterer, "cluster_centers_", ()))
+    without_rows = [label for label in range(n_fitted) if label not in inputs.clusters]
+    return {
+        "method": type(clusterer).__name__ if hasattr(clusterer, "fit") else None,
+        "n_rows": groups.n_rows,
+        "n_clusters": int((~is_noise(inputs.clusters)).sum()),
+        "is_weighted": labeled.sample_weight is not None,
+        "has_structure": has_structure,
+        "stability": stability,
+        "rules": rules,
+        "n_rules": sum(len(card.rules + card.minor_rules) for card in cards),
+        "rule_notes": rules._notes() if rules else [],
+        "cards": cards,
+        "colors": cluster_colors(inputs.clusters),
+        "n_hidden": len(inputs.clusters) - len(cards),
+        "empty_clusters": cluster_names_of(without_rows, clusterer),
+        "outcomes": _describe_outcomes(outcomes, cards) if outcomes else [],
+        "pictures": report_pictures(labeled, groups, inputs),
+        "columns": column_lines,
+        "column_notes": column_notes,
+    }
+
+
+def _fill_template(**content: Any) -> str:
+    """Render `page.html`. Every value is escaped, as it may be the caller's text."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=format_percent, counted=counted, listed=listed)
+    return environment.get_template("page.html").render(content)
+
+
+def _hide_minor_levels(
+    groups: GroupedTable, stats: ClusterStats
+) -> tuple[GroupedTable, ClusterStats]:
+    """Keep minor levels off the page, as one rare level among many may be a person.
+
+    Their traits get the strength -1, which is never shown. An input column that has no other
+    levels is set aside, so that the rules and the pictures leave it out too.
+    """
+    traits, is_minor = stats.traits, stats.is_minor_level
+    with_major_levels = traits.column[traits.is_kind(IS_LEVEL) & ~is_minor]
+    like_ids = np.setdiff1d(traits.column[is_minor], with_major_levels).tolist()
+    input_columns = [j for j in like_ids if j < groups.schema.n_columns]
+    schema = groups.schema.with_columns(dict.fromkeys(input_columns, SetAsideColumn()))
+    strengths = np.where(is_minor, -1, stats.strengths)
+    return replace(groups, schema=schema), replace(stats, strengths=strengths)
+
+
+# --- The verdict ---
+
+# A model without a verdict of its own is screened on about this many rows, as IHSK is.
+SCREENED_ROWS = 5_000
+# Limits on the time that a page takes. Stability is tried on up to this many rows, which even a
+# quadratic method fits quickly.
+MAX_STABILITY_ROWS = 5_000
+# It takes this many refits, if the first shows that they need at most this much processor time.
+N_REFITS, MAX_STABILITY_SECONDS = 10, 10
+
+
+def _has_structure(labeled: LabeledTable, groups: GroupedTable) -> bool | None:
+    """Cluster tendency: the model's own verdict, or else that of IHSK's screening.
+
+    It is None for words and sparse tables, which the screening does not take.
+    """
+    own_verdict = getattr(pipeline_steps(labeled.model)[-1], "has_structure_", None)
+    if own_verdict is not None:
+        return bool(own_verdict)
+    columns = np.flatnonzero(groups.schema.may_cluster)
+    if groups.rows.is_sparse or groups.is_words or not len(columns):
+        return None
+    rows = groups.sample(columns, SCREENED_ROWS).points
+    shuffled = np.random.default_rng(SAMPLE_SEED).permutation(rows)
+    return screen(shuffled, groups.schema.n_levels[columns]).verdict is Verdict.CLUSTERS
+
+
+def _fit_rules_if_possible(labeled: LabeledTable, groups: GroupedTable) -> Rules | None:
+    """Rules on the selected columns; None for text, and for too few or too many clusters."""
+    is_allowed = groups.schema.to_input_columns(groups.schema.may_cluster)
+    if labeled.is_table and labeled.support is not None:
+        is_allowed &= labeled.support
+    if labeled.is_table and is_allowed.any() and 1 < len(groups.clusters) <= MAX_LISTED_CLUSTERS:
+        return fit_rules(groups, is_allowed)
+    return None
+
+
+def _stability_if_quick(labeled: LabeledTable, groups: GroupedTable) -> Stability | None:
+    """The clusters' stability; None if it would take long, or the model cannot be refitted."""
+    is_small = groups.rows.in_memory and groups.n_rows <= MAX_STABILITY_ROWS
+    has_several = (~is_noise(groups.clusters)).sum() > 1
+    if not (is_small and has_several and hasattr(labeled.model, "get_params")):
+        return None
+
+    def run(n_refits: int) -> Stability:
+        rng = np.random.default_rng(SAMPLE_SEED)
+        return assess(labeled.model, labeled.X, labeled.sample_weight, n_refits, rng, n_jobs=None)
+
+    try:
+        start = time.process_time()
+        run(1)
+        is_quick = N_REFITS * (time.process_time() - start) <= MAX_STABILITY_SECONDS
+        return run(N_REFITS) if is_quick else None
+    except ValueError:  # The page says how to call `stability`, which then names the cause.
+        return None
+
+
+# --- A card for each cluster ---
+
+# A rule that covers less than this share of its cluster is folded away. It is a heuristic.
+MINOR_RULE_SHARE = 0.1
+# The words for less and for more, in the columns where "lower" and "higher" would read badly.
+DIRECTIONS = {
+    DateColumn: ("earlier", "later"),
+    TimeColumn: ("earlier", "later"),
+    DurationColumn: ("shorter", "longer"),
+}
+
+
+class Bar(NamedTuple):
+    """A text, and the two ends of the bar that shows it, in percent of the track's length."""
+
+    text: str
+    start: float
+    stop: float
+
+
+class CardTrait(NamedTuple):
+    """One way in which a cluster differs from the whole table, such as "age" and "higher"."""
+
+    title: str
+    direction: str
+    own: Bar
+    overall: Bar
+
+
+class Card(NamedTuple):
+    """What the page says of one cluster."""
+
+    # The cluster's index among the distinct labels.
+    code: int
+    name: str
+    size: int
+    share: float
+    traits: list[CardTrait]
+    rules: list[RuleSummary]
+    minor_rules: list[RuleSummary]
+    # For each of a few columns, its name and the representative rows' values.
+    representatives: list[tuple[str, list[str]]]
+    # The verdict on its stability, if that was measured.
+    stability: str | None
+
+    @property
+    def is_stable(self) -> bool:
+        return self.stability in ("stable", "highly stable")
+
+
+def _make_cards(
+    stats: ClusterStats, groups: GroupedTable, rules: Rules | None, stability: Stability | None
+) -> list[Card]:
+    """A card for each cluster, or for the largest of very many. That of noise comes last."""
+    noise = is_noise(stats.clusters)
+    largest = np.argsort(-stats.shares, kind="stable")[:MAX_LISTED_CLUSTERS].tolist()
+    codes = sorted(largest, key=lambda code: (noise[code], code))
+    representatives = {} if groups.is_words else _representative_rows(stats, groups, codes)
+    all_rules = rules._summaries() if rules else []
+    jaccard = dict(zip(stability.clusters, stability.jaccard, strict=True)) if stability else {}
+
+    def card(code: int) -> Card:
+        label, name = stats.clusters[code], stats.cluster_names[code]
+        traits = stats.top_traits(code)[:TOP].tolist() if stats.stands_out(code) else []
+        own_rules = [rule for rule in all_rules if rule.cluster == code]
+        own_rules.sort(key=lambda rule: -rule.share_of_cluster)
+        n_major = max(sum(rule.share_of_cluster >= MINOR_RULE_SHARE for rule in own_rules), 1)
+        return Card(
+            code=code,
+            name="In no cluster" if noise[code] else f"Cluster {name}" if name.isdigit() else name,
+            size=stats.sizes[code],
+            share=stats.shares[code],
+            traits=[_describe_trait(stats, code, trait) for trait in traits],
+            rules=own_rules[:n_major],
+            minor_rules=own_rules[n_major:],
+            representatives=[] if noise[code] else representatives.get(code, []),
+            stability=verdict(jaccard[label]) if label in jaccard else None,
+        )
+
+    return [card(code) for code in codes]
+
+
+def _describe_trait(stats: ClusterStats, cluster: int, trait: int) -> CardTrait:
+    """A trait's bars: its shares; or a number's typical ranges, or its means if it has none."""
+    traits, title = stats.traits, trait_title(stats, trait)
+    position, is_more = traits.column[trait], int(traits.effects[cluster, trait] > 0)
+    means = traits.means[cluster, trait], traits.overall_mean[trait]
+    if traits.kind[trait] != VALUE:
+        own, overall = (Bar(format_percent(share), 0, 100 * share) for share in means)
+        return CardTrait(title, ("less often", "more often")[is_more], own, overall)
+
+    direction = DIRECTIONS.get(type(stats.column(position)), ("lower", "higher"))[is_more]
+    if is_narrow(stats, cluster, trait):
+        direction = "in a narrow range"
+    # A range for each cluster, and a last one for the whole table. All of them set the scale, so
+    # that a column has the same one on every card.
+    by_cluster, of_table = stats.quantiles.by_cluster, stats.quantiles.overall
+    ranges = np.vstack([by_cluster[..., position].T, of_table[:, position]])[:, [LOW, HIGH]]
+    if np.isnan(ranges[cluster]).any():  # Words, for one, have no quantiles.
+        texts, (*stops, zero) = format_values(stats, trait, means), _to_percent([*means, 0])
+        own, overall = (Bar(f"mean {texts[i]}", zero, stops[i]) for i in range(2))
+        return CardTrait(title, direction, own, overall)
+
+    def bar(row: int) -> Bar:
+        low, high = (_round_for_privacy(stats, position, end) for end in ranges[row])
+        return Bar(format_range(stats, trait, low, high), *_to_percent(ranges)[row])
+
+    return CardTrait(title, direction, bar(cluster), bar(-1))
+
+
+def _to_percent(values: object) -> Floats:
+    """Min-max scaling of all values together, 100 (x − min) / (max − min). NaN stays NaN."""
+    halves = np.asarray(values, float) / 2  # The range of the values themselves might overflow.
+    least, greatest = np.fmin.reduce(halves, axis=None), np.fmax.reduce(halves, axis=None)
+    return (halves - least) / (greatest - least or 1) * 100
+
+
+def _round_for_privacy(stats: ClusterStats, position: int, value: float) -> float:
+    """Round a number to the digits that matter in its column, which are too few to identify a row.
+
+    The last digit is the second significant one of the narrowest cluster's half range.
+    """
+    quantiles = stats.quantiles.by_cluster[..., position]
+    half_widths = quantiles[HIGH] / 2 - quantiles[LOW] / 2
+    if not isinstance(stats.column(position), NumberColumn) or not (half_widths > 0).any():
+        return value
+    return round(float(value), 1 - math.floor(math.log10(half_widths[half_widths > 0].min())))
+
+
+# --- Representative rows ---
+
+# A card has room for this many rows, in this many columns.
+N_SHOWN_ROWS, N_SHOWN_COLUMNS = 3, 5
+# A resource limit: they are chosen from a sample of about this many rows.
+CANDIDATE_ROWS = 5_000
+
+
+def _representative_rows(
+    stats: ClusterStats, groups: GroupedTable, clusters: list[int]
+) -> dict[int, list[tuple[str, list[str]]]]:
+    """For each of some clusters, the rows nearest to its mean, as text, column by column.
+
+    The distance is the Manhattan distance over the standardized traits of the columns that are
+    shown. A missing value counts as the mean of the whole table.
+    """
+    candidates = stats.traits[stats.traits.is_kind(VALUE, IS_TRUE, IS_LEVEL)]
+    columns_of = _columns_to_show(stats, clusters, groups.rows.n_columns)
+    columns = np.array(sorted(set().union(*columns_of.values())), np.intp)
+    sample = groups.sample(columns, CANDIDATE_ROWS)
+
+    representatives = {}
+    for cluster, shown in columns_of.items():
+        rows = sample.points[sample.codes == cluster]
+        traits = candidates[np.isin(candidates.column, shown)]
+        z_scores = traits.standardize(traits.evaluate(rows[:, columns.searchsorted(traits.column)]))
+        distances = np.abs(z_scores - traits.effects[cluster]).sum(axis=1)
+        nearest = rows[np.argsort(distances, kind="stable")[:N_SHOWN_ROWS]]
+        stds = dict(zip(traits.column, traits.overall_std, strict=True))
+        representatives[cluster] = [
+            (str(stats.names[j]), [_format_cell(stats, j, value, stds[j]) for value in values])
+            for j, values in zip(shown, nearest[:, columns.searchsorted(shown)].T, strict=True)
+            if len(nearest)
+        ]
+    return representatives
+
+
+def _columns_to_show(
+    stats: ClusterStats, clusters: list[int], n_columns: int
+) -> dict[int, list[int]]:
+    """For each cluster, the columns that set it apart significantly, then those that set any apart.
+
+    Only the first `n_columns` qualify, as the others are words. Nor does a category with many
+    levels, which may name people.
+    """
+    strengths = np.where(stats.is_significant, stats.strengths, 0)
+    greatest, columns = strengths.max(axis=0), stats.traits.column
+    like_ids = [j for j, column in stats.special.items() if len(column.levels) > MANY_LEVELS]
+    allowed = np.flatnonzero((greatest > 0) & (columns < n_columns) & ~np.isin(columns, like_ids))
+    shown = {}
+    for cluster in clusters:
+        strongest_first = allowed[np.lexsort([-greatest[allowed], -strengths[cluster, allowed]])]
+        shown[cluster] = list(dict.fromkeys(columns[strongest_first].tolist()))[:N_SHOWN_COLUMNS]
+    return shown
+
+
+def _format_cell(stats: ClusterStats, position: int, value: float, std: float) -> str:
+    """One value of a real row, in a column whose standard deviation is `std`."""
+    column = stats.column(position)
+    if np.isnan(value):
+        return "–"
+    if column.levels:
+        return str(level_of(column, value))
+    if isinstance(column, BooleanColumn):
+        return "yes" if value else "no"
+    # A number keeps every digit that the rounding has left. A latitude needs more than three.
+    digits = 12 if isinstance(column, NumberColumn) else 3
+    return column.format(_round_for_privacy(stats, position, value), std, digits)
+
+
+# --- Outcomes ---
+
+
+class Estimate(NamedTuple):
+    """A cluster's mean of an outcome, its position in percent, and its confidence interval."""
+
+    card: Card
+    mean: str
+    position: float
+    interval: Bar
+
+
+class Outcome(NamedTuple):
+    """A trait of a column that the model never saw: its overall mean, and each cluster's."""
+
+    title: str
+    overall: str
+    position: float
+    estimates: list[Estimate]
+
+
+def _describe_outcomes(stats: ClusterStats, cards: list[Card]) -> list[Outcome]:
+    """The most informative outcomes, for the clusters that have cards. Each has its own scale."""
+    codes = [card.code for card in cards]
+    all_lows, all_highs = confidence_intervals(stats)
+    outcomes = []
+    for trait in top_outcomes(stats, TOP)[:MAX_OUTCOMES]:
+        overall, means = stats.traits.overall_mean[trait], stats.traits.means[codes, trait]
+        lows, highs = all_lows[codes, trait], all_highs[codes, trait]
+        overall_text, *texts = format_values(stats, trait, [overall, *means])
+        dots, starts, stops, line = _to_percent([means, lows, highs, [overall] * len(codes)])
+        estimates = []
+        for i, card in enumerate(cards):
+            interval = Bar(format_range(stats, trait, lows[i], highs[i]), starts[i], stops[i])
+            estimates.append(Estimate(card, texts[i], dots[i], interval))
+        outcomes.append(Outcome(trait_title(stats, trait), overall_text, line[0], estimates))
+    return outcomes
+
+
+# --- How the columns were read ---
+
+# To keep the page short, in a table of more columns than this, those that were read and used alike
+# share a line. Such a line names at most this many of them.
+MAX_COLUMN_LINES, MAX_NAMED_COLUMNS = 25, 40
+
+
+class ColumnsLine(NamedTuple):
+    """One column or several. `use` is empty if it is not known what the model made of them."""
+
+    names: list[str]
+    n_unnamed: int
+    missing: str
+    read_as: str
+    use: str
+    remarks: str
+
+
+def _describe_columns(
+    labeled: LabeledTable, groups: GroupedTable
+) -> tuple[list[ColumnsLine], tuple[str, ...]]:
+    """How the model read the columns or, if it keeps no record of that, how the report did.
+
+    Returns the lines, and the notes to go below them. Text that is not a table has neither.
+    """
+    if not labeled.is_table:
+        return [], ()
+    steps, schema = pipeline_steps(labeled.model), groups.schema
+    overview = getattr(steps[-1], "columns_", None)
+    if overview is not None and schema_of(labeled.model) is not None:
+        return _column_lines(overview, shows_use=True), overview.notes
+
+    not_redundant, missing_shares = np.arange(schema.n_encoded), groups.shares @ groups.missing
+    overview = ColumnOverview.of(schema, schema.may_cluster, not_redundant, missing_shares)
+    # A clusterer with no step before it, and no reading of its own, uses every column.
+    uses_all = hasattr(labeled.model, "fit") and len(steps) == 1
+    note = "the model was given the columns that are set aside here, and may have used them"
+    notes = (note,) if uses_all and len(schema.positions(SetAsideColumn)) else ()
+    return _column_lines(overview, shows_use=False), notes
+
+
+def _column_lines(overview: ColumnOverview, shows_use: bool) -> list[ColumnsLine]:
+    """A line for each column; or in a wide table, for each set of columns that are alike."""
+    table = overview._frame_columns()
+    n_columns = len(table["column"])
+    alike: dict[tuple[str, str, str, int], list[int]] = {}
+    for j in range(n_columns):
+        use = table["use"][j] if shows_use else ""
+        own_line = j if n_columns <= MAX_COLUMN_LINES else 0
+        alike.setdefault((table["read_as"][j], use, table["remarks"][j], own_line), []).append(j)
+
+    lines = []
+    for (read_as, use, remarks, _), members in alike.items():
+        names = [str(table["column"][j]) for j in members[:MAX_NAMED_COLUMNS]]
+        least, most = (format_percent(end(table["gaps"][members])) for end in (np.min, np.max))
+        missing = most if least == most else f"up to {most}"
+        lines.append(ColumnsLine(names, len(members) - len(names), missing, read_as, use, remarks))
+    return lines

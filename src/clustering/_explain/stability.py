@@ -1,6 +1,16 @@
-"""Which clusters come back when the model is fitted again on other rows.
+"""Clusterwise Jaccard stability: which clusters come back when the model is fitted on other rows.
 
-The method is that of C. Hennig, "Cluster-wise assessment of cluster stability" (2007).
+The method is from C. Hennig, "Cluster-wise assessment of cluster stability", Computational
+Statistics & Data Analysis 52 (2007), as R's `fpc::clusterboot` implements it.
+
+1. The model's clusters of the whole table are the reference clustering.
+2. Draw a resample S of the rows, and fit a copy of the model on it.
+3. Score each reference cluster C by its best match among the refit's clusters D:
+   max_D J(C ∩ S, D), where J(A, B) = |A ∩ B| / |A ∪ B| is the Jaccard index.
+4. Repeat steps 2 and 3. The stability of C is its mean score over the resamples that meet it.
+
+The resamples are subsets, and not bootstrap samples, whose repeated rows would look like modes of
+the density. Rows may have weights, and |A| is then the weight of A. Noise is not a cluster.
 """
 
 from __future__ import annotations
@@ -9,6 +19,7 @@ import math
 import sys
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,18 +37,18 @@ from tqdm import tqdm
 from clustering._base import is_number
 from clustering._core.blocks import refuse_other_length
 from clustering._core.types import Floats, Ints
-from clustering._explain.data import Result, read_raw, schema_of, seen_columns
+from clustering._explain.data import PublicResult, read_table, schema_of, select_fitted_columns
 from clustering._explain.labels import (
     as_labels,
-    distinct,
+    cluster_names_of,
+    contingency_table,
     is_noise,
     labels_for,
     labels_or_names,
-    names_of,
-    overlaps,
-    steps_of,
-    thawed,
-    with_one_noise_label,
+    merge_noise_labels,
+    pipeline_steps,
+    unfreeze,
+    unique_labels,
 )
 from clustering._formatting import (
     MAX_LISTED_CLUSTERS,
@@ -46,31 +57,29 @@ from clustering._formatting import (
     note_on_hidden_clusters,
 )
 from clustering._kmeans.estimator import KMeans
-from clustering._tables.checks import survey_weights, weight_unit, weights_for
-from clustering._tables.frames import beside_rows, is_lazy, take_rows
+from clustering._migrations import stability_2_to_3
+from clustering._tables.checks import as_weights, summarize_weights, weight_unit
+from clustering._tables.frames import aligned_with_rows, is_lazy, take_rows
 
-# A resample has as many rows as a bootstrap sample has distinct ones. It repeats none, since
-# repeated rows would look like peaks.
+# Derived: a resample has as many rows as a bootstrap sample has distinct ones, about 63%.
 RESAMPLED_SHARE = 1 - 1 / math.e
-# A run that ends within this many seconds shows no progress bar.
-QUIET_SECONDS = 1
+# The least mean Jaccard index that earns each verdict, after the manual of `fpc::clusterboot`.
+VERDICTS = {0.85: "highly stable", 0.75: "stable", 0.6: "doubtful", 0.0: "unstable"}
+# At this Jaccard index or less, a cluster has dissolved (Hennig, 2007).
+DISSOLVED = 0.5
+# A run that ends within this many seconds shows no progress bar, which would only flicker.
+PROGRESS_DELAY = 1
 
 
-class Refit(NamedTuple):
-    """Each cluster's Jaccard index in one refit, and its first warning of each category."""
+class ReferenceClustering(NamedTuple):
+    """The clustering that the refits are compared with, on the rows that may be resampled."""
 
-    jaccard: Floats
-    warnings: dict[str, str]
-
-
-class Baseline(NamedTuple):
-    """What the refits are compared with: the rows that count, and their codes and weights."""
-
+    # For each of those rows: its position in X, the index of its cluster, and its weight, if the
+    # caller gave weights.
     positions: Ints
     codes: Ints
-    # None if the caller gave none.
     weights: Floats | None
-    # How many examples steered each cluster.
+    # For each cluster, the number of `examples` that an IHSK was given. Empty if it had none.
     n_examples: list[int]
 
 
@@ -78,73 +87,51 @@ def assess(
     model: Any, X: Any, sample_weight: Any, n_resamples: int, rng: Generator, n_jobs: int | None
 ) -> Stability:
     """Refit the model on resamples of X, and match each of its clusters in each refit."""
-    X = seen_columns(model, X)
+    X = select_fitted_columns(model, X)
     n_rows = X.shape[0] if sparse.issparse(X) else len(X)
-    weights = _checked(beside_rows(sample_weight, X), n_rows)
-    _refuse_limits_in_other_units(steps_of(model)[-1], is_weighted=weights is not None)
-    given = sample_weight if is_lazy(sample_weight) else weights  # They follow X through a shuffle.
-    fitted, labels = _fitted_and_labels(model, X, given, rng)
+    weights = as_weights(aligned_with_rows(sample_weight, X), n_rows)
+    if weights is not None:
+        weight_unit([summarize_weights(weights)])  # This raises if any weight is invalid.
+    _check_unit_of_size_limits(pipeline_steps(model)[-1], is_weighted=weights is not None)
+    # Lazy weights are passed on as they are, so that they follow X through a shuffle.
+    fit_weights = sample_weight if is_lazy(sample_weight) else weights
+    fitted, labels = _fit_if_needed(model, X, fit_weights, rng)
     refuse_other_length(len(labels), n_rows, "labels_")
 
     is_counted = np.ones(n_rows, bool) if weights is None else weights > 0
-    is_counted[_rows_left_out(fitted, X)] = False
-    clusters = distinct(labels[is_counted])
+    is_counted[_summary_rows(fitted, X)] = False
+    clusters = unique_labels(labels[is_counted])
     codes = clusters.searchsorted(labels[is_counted])
     is_real = ~is_noise(clusters)
     if not is_real.any():
         raise ValueError("The model calls every row noise, so it has no cluster to assess.")
-
-    n_examples = dict(enumerate(getattr(steps_of(fitted)[-1], "_n_examples", ())))
-    baseline = Baseline(
+    n_examples = dict(enumerate(getattr(pipeline_steps(fitted)[-1], "_n_examples", ())))
+    reference = ReferenceClustering(
         positions=np.flatnonzero(is_counted),
         codes=codes,
         weights=None if weights is None else weights[is_counted],
         n_examples=[n_examples.get(label, 0) for label in clusters.tolist()] if n_examples else [],
     )
-    refits = _refits(model, X, baseline, rng.integers(2**63, size=n_resamples), n_jobs)
 
-    by_resample = np.array([refit.jaccard[is_real] for refit in refits])
+    seeds = rng.integers(2**63, size=n_resamples)
+    jaccards, messages = zip(*_run_refits(model, X, reference, seeds, n_jobs), strict=True)
+    by_resample = np.array([jaccard[is_real] for jaccard in jaccards])
     sizes = np.bincount(codes)
     return Stability(
         clusters=clusters[is_real],
-        cluster_names=names_of(clusters[is_real], fitted),
+        cluster_names=cluster_names_of(clusters[is_real], fitted),
         sizes=sizes[is_real],
-        jaccard=mean_of_known(by_resample),
+        jaccard=_nanmean(by_resample),
         by_resample=by_resample,
         n_noise=int(sizes[~is_real].sum()),
-        warnings=_count_warnings(refits),
+        warnings=_count_warnings(messages),
     )
 
 
-def best_jaccard(codes: Ints, labels: Any, k: int, weights: Floats | None = None) -> Floats:
-    """For each of k clusters, the highest |A ∩ B| / |A ∪ B| with a cluster of `labels`.
-
-    Rows count by weight, and noise matches nothing. A cluster with no row among `codes` gets NaN.
-    """
-    table = overlaps(codes, labels, weights).tocoo()
-    own_sizes = table.sum(axis=1)
-    other_sizes = table.sum(axis=0)
-    shared = table.data
-    union = own_sizes[table.row] + other_sizes[table.col] - shared
-    is_match = ~is_noise(distinct(labels))[table.col]
-
-    best = np.zeros(len(own_sizes))
-    np.maximum.at(best, table.row[is_match], (shared / union)[is_match])
-    jaccard = np.full(k, np.nan)
-    jaccard[distinct(codes)] = best
-    return jaccard
-
-
-def _checked(sample_weight: Any, n_rows: int) -> Floats | None:
-    weights = weights_for(sample_weight, n_rows)
-    if weights is not None:
-        weight_unit([survey_weights(weights)])  # It refuses bad ones.
-    return weights
-
-
-def _refuse_limits_in_other_units(clusterer: Any, is_weighted: bool) -> None:
-    limited_rows = clusterer._limited_rows if isinstance(clusterer, KMeans) else None
-    if limited_rows is not None and limited_rows.is_weighted != is_weighted:
+def _check_unit_of_size_limits(clusterer: Any, is_weighted: bool) -> None:
+    """Refuse to apply limits on the number of rows to weights, or limits on weights to rows."""
+    fitted_rows = clusterer._limited_rows if isinstance(clusterer, KMeans) else None
+    if fitted_rows is not None and fitted_rows.is_weighted != is_weighted:
         unit, cure = ("rows", "Pass no") if is_weighted else ("weight", "Pass the same")
         raise ValueError(
             f"The model was fitted with size_min or size_max on {unit}, and its refits must be "
@@ -152,91 +139,176 @@ def _refuse_limits_in_other_units(clusterer: Any, is_weighted: bool) -> None:
         )
 
 
-def _fitted_and_labels(
-    model: Any, X: Any, weights: Floats | None, rng: Generator
-) -> tuple[Any, Any]:
+def _fit_if_needed(model: Any, X: Any, weights: Any, rng: Generator) -> tuple[Any, Any]:
     """The model if it is fitted, or else a copy that is fitted on all of X; and its labels."""
     try:
-        check_is_fitted(steps_of(model)[-1])
+        check_is_fitted(pipeline_steps(model)[-1])
     except NotFittedError:
-        copy = seeded_copy(model, rng)
-        return copy, fit_labels(copy, X, weights)
-    return model, with_one_noise_label(as_labels(labels_for(X, model)))
+        copy = _seeded_clone(model, rng)
+        return copy, _fit_predict(copy, X, weights)
+    return model, merge_noise_labels(as_labels(labels_for(X, model)))
 
 
-def _rows_left_out(model: Any, X: Any) -> list[int]:
-    """The rows of units and of totals, which are no part of any resample."""
+def _summary_rows(model: Any, X: Any) -> list[int]:
+    """The positions of the rows of units and of totals, which belong in no resample."""
     schema = schema_of(model)
     if schema is None or not (schema.has_units_row or schema.has_totals_row):
         return []
-    return list(read_raw(X, schema, "stability").left_out)
+    return list(read_table(X, schema, "stability").summary_rows)
 
 
-def _refits(model: Any, X: Any, baseline: Baseline, seeds: Ints, n_jobs: int | None) -> list[Refit]:
-    """One refit for each seed, behind a progress bar."""
+# --- Resampling and matching ---
+
+
+def _run_refits(
+    model: Any, X: Any, reference: ReferenceClustering, seeds: Ints, n_jobs: int | None
+) -> list[tuple[Floats, dict[str, str]]]:
+    """Run `_refit` for each seed, behind a progress bar."""
     # On Dask each fit is parallel already, and other processes could not reach its workers.
     parallel = Parallel(n_jobs=1 if is_lazy(X) else n_jobs, return_as="generator")
-    unfitted = clone(thawed(model))
-    is_verbose = getattr(steps_of(model)[-1], "verbose", False)
+    unfitted = clone(unfreeze(model))
+    delay = 0 if getattr(pipeline_steps(model)[-1], "verbose", False) else PROGRESS_DELAY
     # Refits that run in threads restore the warning filters out of order.
     with warnings.catch_warnings():
-        refits = parallel(delayed(_refit)(unfitted, X, baseline, seed) for seed in seeds)
+        refits = parallel(delayed(_refit)(unfitted, X, reference, seed) for seed in seeds)
         if sys.stderr is not None:
-            delay = 0 if is_verbose else QUIET_SECONDS
             refits = tqdm(refits, "stability", len(seeds), leave=False, unit="refit", delay=delay)
         return list(refits)
 
 
-def _refit(model: Any, X: Any, baseline: Baseline, seed: int) -> Refit:
-    """Fit a copy of the model on one resample, and compare the clusters on its rows."""
-    positions, codes, all_weights, n_examples = baseline
+def _refit(
+    model: Any, X: Any, reference: ReferenceClustering, seed: int
+) -> tuple[Floats, dict[str, str]]:
+    """Fit a copy of the model on one resample, and match the clusters on the resample's rows.
+
+    Returns each reference cluster's Jaccard index, and the fit's first warning of each category.
+    """
+    positions, codes, all_weights, n_examples = reference
     rng = np.random.default_rng(seed)
     size = math.ceil(RESAMPLED_SHARE * len(codes))
     rows = np.sort(rng.choice(len(codes), size, replace=False))
     resample = take_rows(X, positions[rows])
-    if takes_pairs(model):
+    if _takes_pairwise_matrix(model):
         resample = take_rows(resample.T, positions[rows]).T
-    copy = seeded_copy(model, rng)
     weights, share = None, size / len(codes)
     if all_weights is not None:
         weights = all_weights[rows]
         share = weights.sum() / all_weights.sum()
-    adapt_to_resample(copy, share)
-    examples = drawn_examples(codes[rows], n_examples, rng)
 
+    copy = _seeded_clone(model, rng)
+    _adapt_to_resample(copy, share)
+    examples = _draw_examples(codes[rows], n_examples, rng)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            labels = fit_labels(copy, resample, weights, examples)
+            labels = _fit_predict(copy, resample, weights, examples)
         except ValueError as error:
-            raise ValueError(
-                f"The refit on {size:,} of the {len(codes):,} rows failed: {error}"
-            ) from error
+            message = f"The refit on {size:,} of the {len(codes):,} rows failed: {error}"
+            raise ValueError(message) from error
     messages = {each.category.__name__: str(each.message) for each in reversed(caught)}
-    return Refit(best_jaccard(codes[rows], labels, codes.max() + 1, weights), messages)
+    return best_jaccard(codes[rows], labels, codes.max() + 1, weights), messages
 
 
-def _count_warnings(refits: list[Refit]) -> dict[str, int]:
+def best_jaccard(codes: Ints, labels: Any, k: int, weights: Floats | None = None) -> Floats:
+    """Maximum Jaccard index: for each cluster C of `codes`, max_D |C ∩ D| / |C ∪ D|.
+
+    D runs over the clusters of `labels`, without noise. `codes`, `labels` and `weights` are (n,),
+    and the result is (k,). Rows count by weight. A cluster with no row among `codes` gets NaN.
+    """
+    table = contingency_table(codes, labels, weights).tocoo()
+    own_sizes, other_sizes = table.sum(axis=1), table.sum(axis=0)
+    intersection = table.data
+    union = own_sizes[table.row] + other_sizes[table.col] - intersection
+    may_match = ~is_noise(unique_labels(labels))[table.col]
+
+    best = np.zeros(len(own_sizes))
+    np.maximum.at(best, table.row[may_match], (intersection / union)[may_match])
+    jaccard = np.full(k, np.nan)
+    jaccard[unique_labels(codes)] = best
+    return jaccard
+
+
+def _count_warnings(by_refit: Sequence[dict[str, str]]) -> dict[str, int]:
     """One example of each category of warning, and the number of refits that gave that category."""
-    counts = Counter(category for refit in refits for category in refit.warnings)
-    examples = {category: text for refit in refits for category, text in refit.warnings.items()}
+    counts = Counter(category for messages in by_refit for category in messages)
+    examples = {category: text for messages in by_refit for category, text in messages.items()}
     return {f"{category}: {examples[category]}": count for category, count in counts.items()}
 
 
-# --- What `metrics.stability` found, and the verdict on each cluster.
+# --- Refitting any clusterer or pipeline ---
 
 
-# The least mean Jaccard index that earns each verdict, falling.
-VERDICTS = {0.85: "highly stable", 0.75: "stable", 0.6: "doubtful", 0.0: "unstable"}
-# At this Jaccard index or less, a cluster has dissolved.
-DISSOLVED = 0.5
+def _takes_pairwise_matrix(model: Any) -> bool:
+    """Whether X holds distances or affinities, so that its columns must be resampled too."""
+    first = pipeline_steps(model)[0]
+    measures = getattr(first, "metric", None), getattr(first, "affinity", None)
+    return any(str(measure).startswith("precomputed") for measure in measures)
 
-# Pickles that have no format number look for Stability under this name.
-sys.modules["clustering._explain.verdicts"] = sys.modules[__name__]
+
+def _seeded_clone(model: Any, rng: Generator) -> Any:
+    """An unfitted copy of the model, with a seed wherever the caller gave none."""
+    copy = clone(unfreeze(model))
+    for path, value in _parameters_named(copy, "random_state").items():
+        if value is None:
+            copy.set_params(**{path: int(rng.integers(2**32))})
+    return copy
+
+
+def _adapt_to_resample(model: Any, share: float) -> None:
+    """Silence the model, and scale its limits on cluster sizes to this share of the table.
+
+    The limits are rounded outward, so that they stay feasible. A limit of at most 1 is left alone,
+    as a fraction needs no scaling.
+    """
+    for path, value in _parameters_named(model, "verbose").items():
+        if value:
+            model.set_params(**{path: False})
+    for name, round_outward in ("size_min", math.floor), ("size_max", math.ceil):
+        for path, limit in _parameters_named(model, name).items():
+            if is_number(limit) and 1 < limit < math.inf:
+                model.set_params(**{path: round_outward(limit * share)})
+
+
+def _parameters_named(model: Any, name: str) -> dict[str, Any]:
+    """The parameters of this name in all of the model's steps, by their `step__name` paths."""
+    parameters = model.get_params(deep=True)
+    return {path: value for path, value in parameters.items() if path.split("__")[-1] == name}
+
+
+def _draw_examples(codes: Ints, counts: list[int], rng: Generator) -> dict[int, Ints]:
+    """For each cluster, as many random rows of it as it was given examples, or all that it has."""
+    drawn = {
+        code: rng.permutation(np.flatnonzero(codes == code))[:count]
+        for code, count in enumerate(counts)
+    }
+    return {code: rows for code, rows in drawn.items() if len(rows)}
+
+
+def _fit_predict(model: Any, X: Any, weights: Any, examples: Any = None) -> Any:
+    """Fit the model, with the weights if its clusterer takes any, and return the rows' labels."""
+    path, clusterer = "", model
+    while isinstance(clusterer, Pipeline):
+        name, clusterer = clusterer.steps[-1]
+        path += f"{name}__"
+    arguments = {}
+    if weights is not None and has_fit_parameter(clusterer, "sample_weight"):
+        arguments[f"{path}sample_weight"] = weights
+    if examples:
+        arguments[f"{path}examples"] = examples
+    # Without metadata routing, an argument goes by its path, and the clusterer need not request it.
+    with config_context(enable_metadata_routing=False):
+        if hasattr(model, "fit_predict"):
+            labels = model.fit_predict(X, **arguments)
+        else:
+            labels = labels_for(X, model.fit(X, **arguments))
+    return merge_noise_labels(as_labels(labels))
+
+
+# --- The result ---
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability(Result):
+class Stability(PublicResult):
     """How well each cluster came back when the model was fitted again on other rows.
 
     `metrics.stability` makes these. One prints as a table, which `to_frame` returns for pandas,
@@ -245,17 +317,17 @@ class Stability(Result):
     Attributes
     ----------
     clusters : ndarray of shape (n_clusters,)
-        The labels, rising. Noise is not among them.
+        The labels, in ascending order. Noise is not among them.
     cluster_names : list of str
         The model's names for them, or else the labels as text.
     sizes : ndarray of shape (n_clusters,)
-        The rows in each cluster.
+        The number of rows in each cluster.
     jaccard : ndarray of shape (n_clusters,)
         Each cluster's mean Jaccard index with its best match in a refit.
     by_resample : ndarray of shape (n_resamples, n_clusters)
-        The indices of each refit; NaN where a cluster had no row in the resample.
+        The Jaccard indices in each refit; NaN where a cluster had no row in the resample.
     n_noise : int
-        The rows in no cluster.
+        The number of rows in no cluster.
     warnings : dict
         A warning of each category that the refits gave, and how many of them did.
     """
@@ -275,7 +347,7 @@ class Stability(Result):
             "cluster": labels_or_names(self.clusters, self.cluster_names),
             "size": self.sizes,
             "jaccard": self.jaccard,
-            "dissolved": mean_of_known(dissolved),
+            "dissolved": _nanmean(dissolved),
             "verdict": [verdict(jaccard) for jaccard in self.jaccard],
         }
 
@@ -297,82 +369,15 @@ class Stability(Result):
         notes += note_on_hidden_clusters(len(lines))
         return [Printout(list(columns), lines[:MAX_LISTED_CLUSTERS], notes, words={"verdict"})]
 
-    @staticmethod
-    def _from_unnumbered(state: dict[str, Any]) -> dict[str, Any]:
-        return dict(state, cluster_names=names_of(state["clusters"]))
+    _from_unnumbered = staticmethod(stability_2_to_3)
 
 
 def verdict(jaccard: float) -> str:
-    """A mean Jaccard index in words. It is judged as it prints."""
+    """A mean Jaccard index in words. It is rounded first, to agree with the printed number."""
     earned = (word for least, word in VERDICTS.items() if round(jaccard, 2) >= least)
     return next(earned, "never drawn")
 
 
-def mean_of_known(values: Floats) -> Floats:
-    """The mean of each column's values other than NaN; NaN where it has none."""
+def _nanmean(values: Floats) -> Floats:
+    """The mean of each column without its NaN. A column of only NaN gets NaN, and no warning."""
     return np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
-
-
-# --- Copies of any clusterer or pipeline, made ready for a resample, and fitted on it.
-
-
-def fit_labels(model: Any, X: Any, weights: Floats | None, examples: Any = None) -> Any:
-    """Fit the model, with the weights if its clusterer takes any, and return the rows' labels."""
-    path, clusterer = "", model
-    while isinstance(clusterer, Pipeline):
-        name, clusterer = clusterer.steps[-1]
-        path += f"{name}__"
-    given = {}
-    if weights is not None and has_fit_parameter(clusterer, "sample_weight"):
-        given[f"{path}sample_weight"] = weights
-    if examples:
-        given[f"{path}examples"] = examples
-    # Sent by its path, an argument needs no request from the clusterer.
-    with config_context(enable_metadata_routing=False):
-        if hasattr(model, "fit_predict"):
-            labels = model.fit_predict(X, **given)
-        else:
-            labels = labels_for(X, model.fit(X, **given))
-    return with_one_noise_label(as_labels(labels))
-
-
-def drawn_examples(codes: Ints, counts: list[int], rng: Generator) -> dict[int, Ints]:
-    """For each cluster, as many random rows of it as it was given examples, or all that it has."""
-    drawn = {
-        code: rng.permutation(np.flatnonzero(codes == code))[:count]
-        for code, count in enumerate(counts)
-    }
-    return {code: rows for code, rows in drawn.items() if len(rows)}
-
-
-def seeded_copy(model: Any, rng: Generator) -> Any:
-    """An unfitted copy of the model, with a seed wherever the caller gave none."""
-    copy = clone(thawed(model))
-    for path, value in _parameters(copy, "random_state").items():
-        if value is None:
-            copy.set_params(**{path: int(rng.integers(2**32))})
-    return copy
-
-
-def adapt_to_resample(model: Any, share: float) -> None:
-    """Silence the model's own progress, and shrink its limits on sizes as the table has shrunk."""
-    for path, value in _parameters(model, "verbose").items():
-        if value:
-            model.set_params(**{path: False})
-    for name, outward in ("size_min", math.floor), ("size_max", math.ceil):
-        for path, limit in _parameters(model, name).items():
-            if is_number(limit) and 1 < limit < math.inf:
-                model.set_params(**{path: outward(limit * share)})
-
-
-def _parameters(model: Any, name: str) -> dict[str, Any]:
-    """The parameters of this name in all of the model's steps, by their paths."""
-    everything = model.get_params(deep=True)
-    return {path: value for path, value in everything.items() if path.split("__")[-1] == name}
-
-
-def takes_pairs(model: Any) -> bool:
-    """Whether X holds distances or affinities, with a column for each row."""
-    first = steps_of(model)[0]
-    measures = getattr(first, "metric", None), getattr(first, "affinity", None)
-    return any(str(measure).startswith("precomputed") for measure in measures)

@@ -10,6 +10,7 @@ from typing import Any
 
 from clustering._core.model import TAG, from_plain, to_plain
 from clustering._migrations import delivering, ihsk, kmeans, mean_shift, profile, tables
+from clustering._migrations.figures import stability_2_to_3 as stability_2_to_3
 from clustering._migrations.ihsk import ihsk_2_to_3
 from clustering._migrations.kmeans import kmeans_2_to_3
 from clustering._migrations.mean_shift import mean_shift_2_to_3
