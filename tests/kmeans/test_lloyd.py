@@ -1,3 +1,5 @@
+"""Lloyd's iteration, with all its shortcuts, against the textbook loop."""
+
 from unittest import mock
 
 import numpy as np
@@ -9,10 +11,8 @@ from scipy import sparse
 
 from clustering import KMeans
 from clustering._core.blocks import ArrayBlocks
-from clustering._core.rows import DenseRows
-from clustering._kmeans import lloyd as gaps
-from clustering._kmeans import textbook as textbook
-from clustering._kmeans.lloyd import CenterSpace, NearestCenter
+from clustering._kmeans import lloyd, textbook
+from clustering._kmeans.lloyd import CenterSpace, assign_nearest
 from tests import oracles
 from tests.support import degenerate, means_of, seeds, small_blocks, tables
 
@@ -32,17 +32,17 @@ def distinct_start(X, k, rng):
     scale=st.sampled_from([1, 1e-40, 3e25]),
     weighted=st.booleans(),
     n_threads=st.integers(1, 4),
-    large_step=st.sampled_from([0, gaps.LARGE_STEP]),
+    min_work=st.sampled_from([0, lloyd.MIN_WORK_FOR_BOUNDS]),
     seed=seeds,
 )
-def test_labels_are_the_plain_loops(X, k, offset, scale, weighted, n_threads, large_step, seed):
+def test_labels_are_the_plain_loops(X, k, offset, scale, weighted, n_threads, min_work, seed):
     rng = np.random.default_rng(seed)
     X = (X + offset) * scale
     weights = rng.integers(5, size=len(X)) * 0.7 if weighted else np.ones(len(X))
     start = distinct_start(X[weights > 0], k, rng) + 0.01 * scale * rng.random((k, X.shape[1]))
     expected = oracles.lloyd(X, start, weights, 12)
     assume(expected)
-    with small_blocks(n_threads), mock.patch.object(gaps, "LARGE_STEP", large_step):
+    with small_blocks(n_threads), mock.patch.object(lloyd, "MIN_WORK_FOR_BOUNDS", min_work):
         model = KMeans(k, init=start, max_iter=12, tol=0).fit(X, sample_weight=weights)
     assert_array_equal(model.labels_, expected[0])
     assert_allclose(model.cluster_centers_, expected[1], rtol=0, atol=1e-13 * np.abs(X).max())
@@ -82,14 +82,16 @@ def test_weights_equal_repeats(X, k, seed):
     assert_allclose(weighted.cluster_centers_[filled], repeated.cluster_centers_[filled], atol=1e-9)
 
 
-@given(tables(ties=False), st.integers(2, 6), st.sampled_from([0, gaps.LARGE_STEP]), seeds)
-def test_sparse_rows_give_the_plain_loop(X, k, large_step, seed):
+@given(
+    tables(ties=False), st.integers(2, 6), st.sampled_from([0, lloyd.MIN_WORK_FOR_BOUNDS]), seeds
+)
+def test_sparse_rows_give_the_plain_loop(X, k, min_work, seed):
     rng = np.random.default_rng(seed)
     X = X * (rng.random(X.shape) < 0.5)
     start = distinct_start(X, k, rng) + 0.01 * rng.normal(size=(k, X.shape[1]))
     expected = oracles.lloyd(X, start, np.ones(len(X)), 8)
     assume(expected)
-    with mock.patch.object(gaps, "LARGE_STEP", large_step):
+    with mock.patch.object(lloyd, "MIN_WORK_FOR_BOUNDS", min_work):
         model = KMeans(k, init=start, max_iter=8, tol=0).fit(sparse.csr_array(X))
     assert_array_equal(model.labels_, expected[0])
 
@@ -126,18 +128,22 @@ def test_rounding_does_not_choose_between_equally_far_rows():
 
 def test_light_rows_keep_their_mean_when_a_very_heavy_one_leaves():
     rows = ArrayBlocks.of(np.array([[0.1], [0.3], [4], [9]]), np.array([1, 1, 1e17, 1]))
-    before = NearestCenter.to(rows, CenterSpace(np.zeros(1)), np.array([[3.0], [9]]))
+    before = assign_nearest(rows, CenterSpace(np.zeros(1)), np.array([[3.0], [9]]))
     after = before.moved_to(np.array([[0.0], [5]]))
     assert_allclose(after.means(), [[0.2], [4]])
 
 
-def test_gaps_stop_at_the_horizons():
-    X = np.random.default_rng(0).random((5000, 2))
-    centers, horizons = X[:40], np.full(40, 0.1)
-    labels = oracles.nearest(X, centers)
-    found = DenseRows(X).nearest_with_bounds(centers, labels)
-    most = np.maximum(0.1 - 2 * np.linalg.norm(X - centers[labels], axis=1), 0)
-    assert (gaps.Decay(np.zeros(40), horizons).gaps_of(found) <= most).all()
+def test_hamerly_bounds_notice_a_center_that_moves_outside_every_neighborhood():
+    # The centers start in a small patch, so their neighborhoods are small, and then spread out.
+    rng = np.random.default_rng(0)
+    X, centers = rng.random((10_000, 2)), rng.random((40, 2))
+    rows = ArrayBlocks.of(X)
+    assignment = assign_nearest(rows, CenterSpace.of(rows), centers / 100).moved_to(centers)
+    for moved in range(5):
+        centers = centers.copy()
+        centers[moved] = rng.random(2)
+        assignment = assignment.moved_to(centers)
+        assert_array_equal(np.concatenate(assignment.labels), oracles.nearest(X, centers))
 
 
 def test_merged_duplicates_keep_their_weights():

@@ -1,4 +1,11 @@
-"""A whole k-means fit: starts, Lloyd's iteration, and the choice among them."""
+"""A whole k-means fit, and the model that it leaves.
+
+`kmeans` makes `n_init` starts, runs Lloyd's iteration from each, and keeps the run of least
+inertia. `EuclideanCenters` and `CosineCenters` then label and measure new rows.
+
+The cosine metric is spherical k-means (Dhillon and Modha, 2001): the same fit, with rows and
+centers at length 1. There ‖x − c‖² = 2·(1 − cos(x, c)), twice the cosine distance.
+"""
 
 from __future__ import annotations
 
@@ -17,10 +24,28 @@ from clustering._core.rows import Rows, merge_duplicates, unmerge
 from clustering._core.summaries import in_unit, inertia, normalized, order_by_size, unit_for_points
 from clustering._core.types import Bools, Floats, Ints, Progress, no_progress
 from clustering._kmeans.init import Seeder, overseed_then_merge, sample_size
-from clustering._kmeans.lloyd import Assignment, CenterSpace, Tolerance, lloyd, tolerance_for
+from clustering._kmeans.lloyd import CenterSpace, StoppingRule, lloyd, tolerance_rule
 
-# Returns k first centers.
+# A start returns the (k, d) first centers.
 Start = Callable[[RowBlocks, CenterSpace, int, Generator], Floats]
+
+
+def kmeans(
+    rows: RowBlocks,
+    k: int,
+    settings: KMeansSettings,
+    rng: Generator,
+    progress: Progress = no_progress,
+) -> KMeansResult:
+    """Run Lloyd's iteration from `n_init` starts, and return the run of least inertia."""
+    space = CenterSpace.of(rows, settings.spherical)
+    starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
+
+    rows = rows.cache(merge_duplicates).prepared()
+    stop = tolerance_rule(rows, space, settings.tol)
+    # Not a closure, which a notebook's last traceback would keep, and with it the workers' blocks.
+    run_from = partial(_run, rows, space, stop, settings, progress)
+    return min(map(run_from, starts), key=lambda result: result.inertia)
 
 
 @dataclass(frozen=True)
@@ -44,108 +69,77 @@ class KMeansSettings:
 
 
 @dataclass(frozen=True)
-class Result:
-    """The best of the runs. `labels` is None on Dask, where the caller gets lazy ones."""
+class KMeansResult:
+    """One finished run."""
 
     centers: Floats
+    # They may be None on Dask, where the caller makes lazy ones from the centers.
     labels: Ints | None
     inertia: float
-    # The number of clusters that have rows.
-    n_filled: int
+    # The weight of each cluster, and a count of its rows that is 0 just if it is empty.
+    sizes: Floats
+    counts: Floats
     n_iter: int
     converged: bool
-    # The weight of each cluster.
-    sizes: Floats
-
-
-def seeding_rows(rows: RowBlocks, k: int, rng: Generator) -> RowBlocks:
-    """The rows that a seeder sees. It makes a pass for each center, so they are gathered."""
-    return sample_blocks(rows, max(rows.max_gathered, sample_size(k)), rng)
-
-
-def from_seeder(seeder: Seeder) -> Start:
-    """The start that takes the rows that `seeder` picks."""
-
-    def start(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
-        rows = seeding_rows(rows, k, rng)
-        return rows.take(seeder(rows.prepared(), k, rng))
-
-    return start
-
-
-def kmeans(
-    rows: RowBlocks,
-    k: int,
-    settings: KMeansSettings,
-    rng: Generator,
-    progress: Progress = no_progress,
-) -> Result:
-    """Run Lloyd's iteration from `n_init` starts, and return the run of least inertia."""
-    space = CenterSpace.of(rows, settings.spherical)
-    starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
-
-    rows = rows.cache(merge_duplicates).prepared()
-    tolerance = tolerance_for(rows, space, settings.tol)
-    # Not a closure, which a notebook's last traceback would keep, and with it the workers' blocks.
-    run = partial(_run, rows, space, tolerance=tolerance, settings=settings, progress=progress)
-    return min(map(run, starts), key=lambda result: result.inertia)
 
 
 def _run(
     rows: RowBlocks,
     space: CenterSpace,
-    centers: Floats,
-    tolerance: Tolerance,
+    stop: StoppingRule | None,
     settings: KMeansSettings,
     progress: Progress,
-) -> Result:
-    assignment, n_iter, converged = lloyd(
+    centers: Floats,
+) -> KMeansResult:
+    """Iterate from one start, and number the clusters."""
+    end, n_iter, converged = lloyd(
         rows,
         space,
         centers,
         settings.max_iter,
-        tolerance,
+        stop,
         with_momentum=settings.has_default_start,
         stored_as=settings.dtype,
         progress=progress,
     )
     if not settings.keep_order:
-        assignment = numbered_by_size(assignment)
-    return Result(
-        centers=assignment.centers,
-        inertia=assignment.inertia(),
-        labels=rows.map_concat_eagerly(unmerge, assignment.labels, dtype=np.int32),
-        n_filled=int(np.count_nonzero(assignment.totals.count)),
-        n_iter=n_iter,
-        converged=converged,
-        sizes=assignment.totals.weight,
-    )
+        # Renumbering can move tied rows, but only to larger clusters, so it comes to an end.
+        for _ in centers:
+            order = order_by_size(end.totals.weight, end.centers)
+            if (order[:-1] < order[1:]).all():
+                break
+            end = end.renumbered(order)
+    labels = rows.map_concat_eagerly(unmerge, end.labels, dtype=np.int32)
+    sizes, counts = end.totals.weight, end.totals.count
+    return KMeansResult(end.centers, labels, end.inertia(), sizes, counts, n_iter, converged)
 
 
-def numbered_by_size(assignment: Assignment) -> Assignment:
-    """The same clusters, the heaviest first."""
-    # Renumbering can move tied rows, but only to larger clusters, so it comes to an end.
-    for _ in assignment.centers:
-        order = order_by_size(assignment.totals.weight, assignment.centers)
-        if (order[:-1] < order[1:]).all():
-            break
-        assignment = assignment.renumbered(order)
-    return assignment
+def seeded_start(
+    seeder: Seeder, rows: RowBlocks, space: CenterSpace, k: int, rng: Generator
+) -> Floats:
+    """The rows that `seeder` picks. With the seeder bound, this is a `Start`."""
+    rows = seeding_rows(rows, k, rng)
+    return rows.take(seeder(rows.prepared(), k, rng))
 
 
-# --- A fitted k-means: its centers, and what they say of new rows.
+def seeding_rows(rows: RowBlocks, k: int, rng: Generator) -> RowBlocks:
+    """The rows that a seeder sees. It makes a pass for each center, so they must be in memory."""
+    return sample_blocks(rows, max(rows.max_gathered, sample_size(k)), rng)
+
+
+# --- The fitted model ---
 
 
 @dataclass(frozen=True, eq=False)
-class Centers(Model):
+class EuclideanCenters(Model):
     """Each row belongs to the nearest center."""
 
-    # Divided by `unit`, as rows are before they are compared.
+    # The centers, divided by `unit`, as rows are before they are compared with them.
     points: Floats
     unit: float
 
     @classmethod
-    def of(cls, centers: Floats, by_column: bool) -> Centers:
+    def of(cls, centers: Floats, by_column: bool) -> EuclideanCenters:
         """From centers in the caller's units. Many sparse rows want them stored `by_column`."""
         points = np.asarray(centers, np.float64, "F" if by_column else "C")
         unit = unit_for_points(points)
@@ -155,63 +149,61 @@ class Centers(Model):
         return in_unit(block, self.unit).nearest(self.points)
 
     def inertia(self, block: Rows) -> float:
-        """The weighted squares from the rows to their centers, in `unit`."""
+        """Σᵢ wᵢ minⱼ ‖xᵢ − cⱼ‖², with lengths in `unit`."""
         return inertia(in_unit(block, self.unit), self.label(block), self.points)
 
     def distances(self, block: Rows) -> Floats:
-        """The (rows, centers) table of distances, in the caller's units."""
-        table = self._squares(in_unit(block, self.unit))
+        """The (n, k) table of ‖xᵢ − cⱼ‖, in the caller's units."""
+        table = self._squared_distances(in_unit(block, self.unit))
         np.sqrt(table, out=table)
         return table if self.unit == 1 else table * self.unit
 
-    def _squares(self, block: Rows) -> Floats:
+    def _squared_distances(self, block: Rows) -> Floats:
         table = np.empty((len(block), len(self.points)))
         for tile in tiles(len(block), len(self.points) * (1 if block.is_sparse else 4)):
             table[tile] = block.distances(self.points, tile).T
         return table
 
 
-# --- Rows as directions, for the cosine metric.
-#
-# A row of zeros, such as a document of stop words, has no direction. It gets no weight, so it has
-# no part in the centers or the inertia. Its cosine distance to every center is 1, and that tie goes
-# to cluster 0.
-
-
-def are_empty(block: Rows) -> Bools:
-    """Which rows are all zero."""
-    return (block.X != 0).sum(axis=1) == 0
-
-
-def count_empty(block: Rows) -> int:
-    return int(np.count_nonzero(are_empty(block)))
-
-
-def without_empty(block: Rows) -> Rows:
-    """The same rows, with no weight on those that are all zero."""
-    empty = are_empty(block)
-    return replace(block, weights=np.where(empty, 0, block.weights_of())) if empty.any() else block
-
-
-def on_sphere(block: Rows) -> Rows:
-    """The rows at length 1."""
-    return normalized(without_empty(block))
-
-
 @dataclass(frozen=True, eq=False)
-class Directions(Centers):
-    """Centers of length 1, for rows of any length."""
+class CosineCenters(EuclideanCenters):
+    """Centers of length 1, for rows of any length.
+
+    A row of zeros, such as a document of stop words, has no direction. It gets no weight, so it has
+    no part in the centers or the inertia. Its cosine distance to every center is 1, and that tie
+    goes to cluster 0.
+    """
 
     def label(self, block: Rows) -> Ints:
-        return np.where(are_empty(block), 0, super().label(normalized(block)))
+        return np.where(_is_zero_row(block), 0, super().label(normalized(block)))
 
     def inertia(self, block: Rows) -> float:
-        """The weighted cosine distances, which on the sphere are half the squares."""
-        block = on_sphere(block)
+        """Σᵢ wᵢ minⱼ (1 − cos(xᵢ, cⱼ))."""
+        block = to_sphere(block)
         return inertia(block, super().label(block), self.points) / 2
 
     def distances(self, block: Rows) -> Floats:
-        table = self._squares(normalized(block))
+        """The (n, k) table of 1 − cos(xᵢ, cⱼ)."""
+        table = self._squared_distances(normalized(block))
         table /= 2
-        table[are_empty(block)] = 1
+        table[_is_zero_row(block)] = 1
         return table
+
+
+def to_sphere(block: Rows) -> Rows:
+    """The rows at length 1. Rows of zeros stay so, and lose their weight."""
+    return normalized(ignore_zero_rows(block))
+
+
+def ignore_zero_rows(block: Rows) -> Rows:
+    """The same rows, with no weight on those that are all zero."""
+    zero = _is_zero_row(block)
+    return replace(block, weights=np.where(zero, 0, block.weights_of())) if zero.any() else block
+
+
+def count_zero_rows(block: Rows) -> int:
+    return int(np.count_nonzero(_is_zero_row(block)))
+
+
+def _is_zero_row(block: Rows) -> Bools:
+    return (block.X != 0).sum(axis=1) == 0

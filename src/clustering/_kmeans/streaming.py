@@ -1,7 +1,23 @@
-"""One batch of a stream: fold it into the summary, and run k-means on the summary."""
+"""Streaming k-means: a bounded summary of all rows so far, and k-means on that summary.
+
+The summary is a few weighted points for each cluster, the *micro-clusters*. For each batch:
+
+1. Absorb it. New micro-clusters open at rows drawn by squared distance, as in online facility
+   location (Meyerson, 2001), so a batch from a new region gets many and a familiar one gets few.
+   Every row folds into its nearest.
+2. Move the centers by one Lloyd step on the micro-clusters. If they fit worse than they did, first
+   search for better places, by over-seeding and merging.
+3. Merge micro-clusters, to keep the summary small and to keep single rows out of it.
+
+A row's *error* is its weight times its squared distance to the point that stands for it. The
+*baseline* is the least mean squared distance from the summary to the centers since the last search.
+The constants are heuristics, unless they say otherwise.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,262 +32,345 @@ from clustering._core.blocks import (
     RowBlocks,
     count_and_weight,
     gather_rows,
+    new_seed,
     poisson_sample,
     sample_blocks,
 )
 from clustering._core.distances import accurate_distances, squared_distances, tiles
+from clustering._core.model import Record
 from clustering._core.rows import DenseRows, Rows, group_duplicates
-from clustering._core.summaries import cluster_means, inertia, order_by_size, weighted_errors
+from clustering._core.summaries import (
+    BoundingBox,
+    cluster_means,
+    inertia,
+    order_by_size,
+    unit_for,
+    unit_for_points,
+    weighted_errors,
+)
 from clustering._core.types import Floats, Ints
 from clustering._kmeans.fit import KMeansSettings
 from clustering._kmeans.init import forgy, spin, ward_merge
-from clustering._kmeans.lloyd import Assignment, CenterSpace, NearestCenter, Run, lloyd
+from clustering._kmeans.lloyd import Assignment, CenterSpace, assign_nearest, lloyd
 
-# A search for better places is due when the mean error has risen by this share. Otherwise its
-# chance is this many times the batch's share of all weight, so it grows rare in a steady stream.
+# A search is due when the mean error has risen by this share over the baseline. Otherwise its
+# probability is SEARCH_RATE × the batch's share of all weight, so it grows rare in a steady stream.
 SEARCH_RISE = 0.005
 SEARCH_RATE = 2
-# Beside the new micro-clusters, it draws this many spare centers where the error is.
-DRAWN_SPARES = 2
-# Lloyd iterations on the summary after a search. Any other batch gets one.
-SETTLE_ITERATIONS = 4
 # A batch of this many rows fills most of the micro-clusters that it opens, so the rest are merged
 # at once. Those of a smaller batch wait for later rows, or until the stream is pickled.
-FULL_BATCH = 100
+FULL_BATCH_ROWS = 100
+# The summary has capacity for this many micro-clusters for each cluster, and this many times √k
+# more. So a few clusters get a finer summary, which costs little.
+CAPACITY_PER_CLUSTER = 3
+EXTRA_CAPACITY = 85
+# Resource limits. The points are dense, so with very many columns the extra capacity ends at this
+# many entries.
+MAX_EXTRA_ENTRIES = 2**20
+# A batch holds about five tables of the summary's size.
+MAX_SUMMARY_ENTRIES = 2**27
+# Merging micro-clusters takes time in proportion to the square of their number.
+MAX_CLUSTERS = 4_096
 
 
-class State(NamedTuple):
-    """A stream between batches. There are no centers until k distinct rows have arrived."""
+def update_stream(
+    stream: Stream,
+    centers: Floats | None,
+    rows: RowBlocks,
+    k: int,
+    settings: KMeansSettings,
+    unit: float,
+    weight_unit: float,
+) -> tuple[Stream, Floats | None, int]:
+    """The stream and its centers after a batch of rows, and the Lloyd iterations that they took.
 
-    summary: Summary
-    centers: Floats | None
-    # The least mean squared distance from the summary to the centers since the last search.
-    usual_error: float
-
-
-def update(
-    state: State, rows: RowBlocks, k: int, settings: KMeansSettings, rng: Generator
-) -> tuple[State, int]:
-    """The state after a batch of rows, and the Lloyd iterations that its centers took."""
-    summary = absorb(state.summary, rows, k, rng)
+    There are no centers until k distinct rows have arrived. The rows and the centers are divided by
+    `unit`, and the rows' weights by `weight_unit`.
+    """
+    rng = np.random.default_rng(stream.seed)
+    before, baseline = stream.in_units(unit, weight_unit)
+    summary = _absorb(before, rows, k, rng)
     if len(summary.points) < k:
-        return State(summary, None, 0.0), 0
+        return Stream.of(summary, 0.0, unit, weight_unit, new_seed(rng)), None, 0
 
-    best, usual_error, n_iter = _clustered(summary, state, k, settings, rng)
+    points = ArrayBlocks.of(summary.points, summary.weights)
+    space, first_new = CenterSpace.of(points, settings.spherical), len(before.points)
+    if centers is None:
+        centers, first_new = settings.start(points, space, k, rng), len(summary.points)
+    best, n_iter = assign_nearest(points.prepared(), space, centers), 1
+
+    weight = summary.weights.sum()
+    mean_error, batch_share = best.inertia() / weight, 1 - before.weights.sum() / weight
+    if mean_error > (1 + SEARCH_RISE) * baseline or rng.random() < SEARCH_RATE * batch_share:
+        best, n_iter = _search(best, first_new, settings.keep_order, rng)
+        baseline = best.inertia() / weight
+    else:
+        baseline = min(baseline, mean_error)
     centers = best.means()
     if not settings.keep_order:
         centers = centers[order_by_size(best.totals.weight, centers)]
-    summary = within_room(summary, k)
-    if rows.n_rows >= FULL_BATCH:
-        summary = anonymous(summary, centers)
-    return State(summary, centers, usual_error), n_iter
+
+    summary = _compress(summary, k)
+    if rows.n_rows >= FULL_BATCH_ROWS:
+        summary = _anonymize(summary, centers)
+    return Stream.of(summary, baseline, unit, weight_unit, new_seed(rng)), centers, n_iter
 
 
-def _clustered(
-    summary: Summary, before: State, k: int, settings: KMeansSettings, rng: Generator
-) -> tuple[Assignment, float, int]:
-    """The micro-clusters with their centers, the usual error, and the iterations that were made."""
-    points = ArrayBlocks.of(summary.points, summary.weights)
-    space = CenterSpace.of(points, settings.spherical)
-    centers, first_new = before.centers, len(before.summary.points)
-    if centers is None:
-        centers, first_new = settings.start(points, space, k, rng), len(summary.points)
-    present = NearestCenter.to(points.prepared(), space, centers)
+class MicroClusters(NamedTuple):
+    """The summary, in the units of one batch: (m, d) points, with (m,) weights and counts."""
 
-    weight = summary.weights.sum()
-    error, batch_share = present.inertia() / weight, 1 - before.summary.weights.sum() / weight
-    has_risen = error > (1 + SEARCH_RISE) * before.usual_error
-    if not has_risen and rng.random() >= SEARCH_RATE * batch_share:
-        return present, min(before.usual_error, error), 1
-
-    trial, n_iter, _ = _search(present, first_new, rng)
-    if settings.keep_order:  # Each new center takes the number of an old one near it.
-        _, order = linear_sum_assignment(squared_distances(centers, trial.centers))
-        trial = trial.renumbered(order)
-    best = min(present, trial, key=Assignment.inertia)
-    return best, best.inertia() / weight, n_iter
+    points: Floats
+    weights: Floats
+    # The rows in each, not counting those that came as copies of it.
+    counts: Floats
+    # The sum of all rows' errors, from the points that they were folded into.
+    error: float
 
 
-def ward_start(points: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
-    """The default start of a stream. Micro-clusters are spare centers already, so merge them."""
-    merged = ward_merge(*gather_rows(points), k)
-    return space.project(merged, merged)
+@dataclass(frozen=True, eq=False)
+class Stream(Record, tag="stream"):
+    """What is kept between batches. It is in the caller's units, as each batch picks its own."""
+
+    points: Floats
+    weights: Floats
+    counts: Floats
+    # Where the next batch's randomness starts.
+    seed: int
+    # The summary's error, and the baseline. They are kept as roots of mean squares,
+    # which stay in range where sums may not.
+    rms_error: float = 0.0
+    rms_baseline: float = 0.0
+
+    @classmethod
+    def begin(
+        cls, centers: Floats | None, sizes: Floats | None, batch: RowBlocks, seed: int
+    ) -> Stream:
+        """The stream before its first batch: empty, or a fitted model's centers at their sizes."""
+        if centers is None:
+            return cls(np.empty((0, batch.n_columns)), np.empty(0), np.empty(0), seed)
+        if sizes is None or len(sizes) != len(centers):
+            # Then the past weighs as much as the batch.
+            sizes = np.full(len(centers), batch.map_reduce(count_and_weight)[1] / len(centers))
+        points = np.asarray(centers, np.float64)[sizes > 0]
+        return cls(points, sizes[sizes > 0], np.ones(len(points)), seed)
+
+    @classmethod
+    def of(
+        cls, summary: MicroClusters, baseline: float, unit: float, weight_unit: float, seed: int
+    ) -> Stream:
+        """From a summary and a baseline in these units."""
+        points, weights, counts, error = summary
+        points = points if unit == 1 else points * unit
+        rms_error = unit * sqrt(error / weights.sum()) if error else 0.0
+        return cls(points, weights * weight_unit, counts, seed, rms_error, unit * sqrt(baseline))
+
+    def in_units(self, unit: float, weight_unit: float) -> tuple[MicroClusters, float]:
+        """The summary and the baseline: the inverse of `of`."""
+        points = self.points if unit == 1 else self.points / unit
+        weights = self.weights / weight_unit
+        error = (self.rms_error / unit) ** 2 * weights.sum()
+        return MicroClusters(points, weights, self.counts, error), (self.rms_baseline / unit) ** 2
+
+    def common_unit(self, batch_box: BoundingBox, batch_magnitude: float) -> float:
+        """A unit of length that suits both the summary, which has points, and a batch."""
+        box = BoundingBox.around(self.points)
+        return unit_for(box + batch_box, max(box.high.max(), -box.low.min(), batch_magnitude))
+
+    def common_weight_unit(self, batch_unit: float) -> float:
+        """The largest power of two that is no more than the heaviest point or a batch's unit."""
+        _, exponent = np.frexp(max(self.weights.max(initial=0), batch_unit))
+        return float(2.0 ** (exponent - 1))
+
+    def anonymized(self, centers: Floats) -> Stream:
+        """The stream as it is pickled, in which no micro-cluster gives away a row."""
+        unit, weight_unit = unit_for_points(self.points), self.common_weight_unit(0)
+        summary, baseline = self.in_units(unit, weight_unit)
+        summary = _anonymize(summary, np.divide(centers, unit, dtype=np.float64))
+        if len(summary.points) == len(self.points):
+            return self
+        return self.of(summary, baseline, unit, weight_unit, self.seed)
 
 
-def _search(present: Assignment, first_new: int, rng: Generator) -> Run:
-    """Add centers at the new micro-clusters and at ill-served ones, and merge back down to k.
-
-    Lloyd's iteration alone would leave a region that the stream reaches late with too few centers.
-    """
-    points, space, k = present.rows, present.space, len(present.centers)
-    errors = points.map_concat(weighted_errors, present.labels, present.centers, dtype=np.float64)
-    drawn = spin(errors, rng.random(DRAWN_SPARES))
-    spares = points.take(np.union1d(drawn, np.arange(first_new, len(errors))))
-    too_many = np.vstack([present.centers, space.project(spares, spares)])
-    crowd = NearestCenter.to(points, space, too_many)
-    means = crowd.totals.means(space.anchor, crowd.centers)
-    merged = ward_merge(means, crowd.totals.weight, k)
-    return lloyd(points, space, space.project(merged, merged), SETTLE_ITERATIONS)
+def refuse_large_summary(k: int, n_columns: int) -> None:
+    """Raise an error if the summary for k clusters would take too much memory or time."""
+    capacity = _capacity(k, n_columns)
+    if k > MAX_CLUSTERS or capacity * n_columns > MAX_SUMMARY_ENTRIES:
+        raise ValueError(
+            f"partial_fit keeps {capacity:,} dense points of {n_columns:,} columns for {k:,} "
+            f"clusters. The limits are {MAX_CLUSTERS:,} clusters and {MAX_SUMMARY_ENTRIES:,} "
+            "entries. Use fewer clusters or columns, as with HashingVectorizer(n_features=2**16)."
+        )
 
 
-# --- A summary of all rows so far: a few weighted points, the micro-clusters, for each cluster.
-#
-# Rows fold into their nearest micro-cluster. New ones open at rows drawn by squared distance, as in
-# online facility location (Meyerson 2001), so a batch from a new region gets many and a familiar
-# one gets few.
+def _capacity(k: int, n_columns: int) -> int:
+    """The most micro-clusters that are kept between batches."""
+    extra = min(EXTRA_CAPACITY * np.sqrt(k), MAX_EXTRA_ENTRIES / n_columns)
+    return CAPACITY_PER_CLUSTER * k + int(extra)
 
 
-# The summary has room for this many micro-clusters for each cluster, and this many times √k more.
-# So a few clusters get a finer summary, which costs little.
-ROOM_PER_CLUSTER = 3
-EXTRA_ROOM = 85
-# The points are dense, so with very many columns the extra room ends at this many entries.
-EXTRA_ENTRIES = 2**20
-# A batch with all of the error fills this share of the room, and other batches less in proportion.
+# --- Absorbing a batch ---
+
+# A batch with all of the error opens this share of the capacity, and others less in proportion.
 OPENED_SHARE = 0.5
-# One far region would draw all of a large round, so the first is small and the others grow.
-FIRST_ROUND = 16
+# One far region would draw all of a large round of seeds, so the first is small and the rest grow.
+FIRST_ROUND_SEEDS = 16
 ROUND_GROWTH = 3
-# Two rows of one cloud are twice as far apart, in squares, as either is from its mean. Without this
-# discount, in many columns, no row would leave the mean of a wrong cluster for a seed in its own.
+# Derived: two rows of one cloud are twice as far apart, in squares, as either is from its mean.
+# Without this discount, in many columns, no row would leave the mean of a wrong cluster for a seed
+# in its own.
 SEED_DISCOUNT = 0.5
 # A new cluster hardly raises the error there either, so any batch draws a first round of seeds,
 # or one for this many rows.
 ROWS_PER_SEED = 50
 
 
-class Summary(NamedTuple):
-    """The micro-clusters."""
+def _absorb(summary: MicroClusters, rows: RowBlocks, k: int, rng: Generator) -> MicroClusters:
+    """The summary with these rows in it. The micro-clusters that they opened come last.
 
-    points: Floats
-    weights: Floats
-    # The rows in each, not counting those that came as copies of it.
-    counts: Floats
-    # The weighted squares from all rows to the points that they were folded into.
-    error: float
+    The *sites* are the old points and the new seeds. There are fewer than k only if there have been
+    no more distinct rows than that.
+    """
+    if not rows.map_reduce(count_and_weight)[0]:
+        return summary
+    sites, discount = summary.points, 1.0
+    if not len(sites):
+        sample = sample_blocks(rows, rows.max_gathered, rng)
+        sites, discount = sample.take(forgy(sample, 1, rng)), SEED_DISCOUNT
+    nearest, error = rows.map_reduce_with_state(_nearest_sites, sites, discount)
+
+    capacity, n_opened = _capacity(k, rows.n_columns), 0
+    fewest = min(rows.n_rows / ROWS_PER_SEED, FIRST_ROUND_SEEDS)
+    while error:
+        # The batch's due by its share of the error; and in any case enough for k clusters.
+        n_due = max(OPENED_SHARE * capacity * error / (summary.error + error), fewest)
+        n_wanted = max(n_due - n_opened, k - len(sites), 0)
+        round_size = max(ROUND_GROWTH * n_opened, FIRST_ROUND_SEEDS)
+        seeds = _draw_seeds(rows, nearest, min(n_wanted, round_size) / error, rng)
+        if len(seeds):
+            nearest, error = rows.map_reduce_with_state(_offer_seeds, nearest, seeds, len(sites))
+            sites = np.vstack([sites, seeds])
+            n_opened += len(seeds)
+        if n_wanted <= round_size and len(sites) >= k:
+            break
+    return _fold_rows(summary, rows, nearest, sites, error)
 
 
-class Served(NamedTuple):
-    """For each row of a block: its nearest site, and its weighted squared distance to that."""
+class NearestSites(NamedTuple):
+    """For each row of a block: its nearest site, and its error from that."""
 
     labels: Ints
     errors: Floats
 
 
-def room_for(k: int, n_columns: int) -> int:
-    """The most micro-clusters that are kept between batches."""
-    extra = min(EXTRA_ROOM * np.sqrt(k), EXTRA_ENTRIES / n_columns)
-    return ROOM_PER_CLUSTER * k + int(extra)
+def _nearest_sites(block: Rows, sites: Floats, discount: float) -> tuple[NearestSites, float]:
+    labels = block.nearest(sites)
+    errors = discount * weighted_errors(block, labels, sites)
+    return NearestSites(labels, errors), float(errors.sum())
 
 
-def absorb(summary: Summary, rows: RowBlocks, k: int, rng: Generator) -> Summary:
-    """The summary with these rows in it. The micro-clusters that they opened come last.
-
-    It has fewer than k points only if there have been no more distinct rows than that.
-    """
-    if not rows.map_reduce(count_and_weight)[0]:
-        return summary
-    sites = summary.points
-    if len(sites):
-        served, error = rows.map_reduce_with_state(_serve, sites)
-    else:
-        sites = _any_row(rows, rng)
-        served, error = rows.map_reduce_with_state(_serve, sites, SEED_DISCOUNT)
-    room, n_opened = room_for(k, rows.n_columns), 0
-    least = min(rows.n_rows / ROWS_PER_SEED, FIRST_ROUND)
-    while error:
-        # The batch's due by its share of the error; and in any case enough for k clusters.
-        deserved = max(OPENED_SHARE * room * error / (summary.error + error), least)
-        wanted = max(deserved - n_opened, k - len(sites), 0)
-        most = max(ROUND_GROWTH * n_opened, FIRST_ROUND)
-        seeds = _drawn(rows, served, min(wanted, most) / error, rng)
-        if len(seeds):
-            served, error = rows.map_reduce_with_state(_serve_better, served, seeds, len(sites))
-            sites = np.vstack([sites, seeds])
-            n_opened += len(seeds)
-        if wanted <= most and len(sites) >= k:
-            break
-    return _folded(summary, rows, served, sites, error)
-
-
-def _any_row(rows: RowBlocks, rng: Generator) -> Floats:
-    rows = sample_blocks(rows, rows.max_gathered, rng)
-    return rows.take(forgy(rows, 1, rng))
-
-
-def _drawn(rows: RowBlocks, served: PerBlock, rate: float, rng: Generator) -> Floats:
-    """Distinct rows, each drawn with a chance of `rate` times its error."""
-    drawn, _ = poisson_sample(rows, rng, lambda _, own: rate * own.errors, served)
+def _draw_seeds(rows: RowBlocks, nearest: PerBlock, rate: float, rng: Generator) -> Floats:
+    """Distinct rows, each drawn with a probability of `rate` times its error."""
+    drawn, _ = poisson_sample(rows, rng, lambda _, own: rate * own.errors, nearest)
     drawn = np.asarray(drawn.toarray() if rows.is_sparse else drawn, np.float64)
     one_of_each, _ = group_duplicates(drawn)
     return drawn[np.sort(one_of_each)]
 
 
-def _folded(
-    old: Summary, rows: RowBlocks, served: PerBlock, sites: Floats, error: float
-) -> Summary:
-    """Each site, moved to the mean of all that it holds. The first sites are the old points."""
-    means, totals = cluster_means(rows, served.field(0), sites)
+def _offer_seeds(
+    block: Rows, before: NearestSites, seeds: Floats, first_label: int
+) -> tuple[NearestSites, float]:
+    """Each row's nearest site, once the seeds, numbered from `first_label`, have joined."""
+    offered, _ = _nearest_sites(block, seeds, SEED_DISCOUNT)
+    labels = np.where(offered.errors < before.errors, first_label + offered.labels, before.labels)
+    errors = np.minimum(offered.errors, before.errors)
+    return NearestSites(labels, errors), float(errors.sum())
+
+
+def _fold_rows(
+    old: MicroClusters, rows: RowBlocks, nearest: PerBlock, sites: Floats, error: float
+) -> MicroClusters:
+    """Move each site to the mean of all that it holds. The first sites are the old points."""
+    means, totals = cluster_means(rows, nearest.field(0), sites)
     n_new = len(sites) - len(old.points)
     weights = totals.weight + np.append(old.weights, np.zeros(n_new))
-    counts = rows.map_reduce(_count_others, served, len(sites)) + np.append(
-        old.counts, np.ones(n_new)
-    )
+    counts = np.append(old.counts, np.ones(n_new))
+    counts += rows.map_reduce(_count_rows_off_site, nearest, len(sites))
     kept = np.flatnonzero(weights)
     # With no error, the rows are copies of their sites, and rounding must not move those.
     new_share = totals.weight[kept] / weights[kept] if error else np.zeros(len(kept))
     points = sites[kept] + new_share[:, None] * (means[kept] - sites[kept])
-    return Summary(points, weights[kept], counts[kept], old.error + error)
+    return MicroClusters(points, weights[kept], counts[kept], old.error + error)
 
 
-def _count_others(block: Rows, served: Served, n_sites: int) -> Ints:
-    return np.bincount(served.labels[served.errors > 0], minlength=n_sites)
+def _count_rows_off_site(block: Rows, nearest: NearestSites, n_sites: int) -> Ints:
+    return np.bincount(nearest.labels[nearest.errors > 0], minlength=n_sites)
 
 
-def _serve(block: Rows, sites: Floats, discount: float = 1) -> tuple[Served, float]:
-    labels = block.nearest(sites)
-    errors = discount * weighted_errors(block, labels, sites)
-    return Served(labels, errors), float(errors.sum())
+# --- Clustering the summary ---
+
+# Beside the new micro-clusters, a search draws this many spare centers where the error is.
+N_DRAWN_SPARES = 2
+# Lloyd iterations on the summary after a search. Any other batch gets one.
+SEARCH_ITERATIONS = 4
 
 
-def _serve_better(block: Rows, before: Served, new: Floats, first: int) -> tuple[Served, float]:
-    """Each row's nearest site, once the new ones, numbered from `first`, have joined."""
-    offered, _ = _serve(block, new, SEED_DISCOUNT)
-    labels = np.where(offered.errors < before.errors, first + offered.labels, before.labels)
-    errors = np.minimum(offered.errors, before.errors)
-    return Served(labels, errors), float(errors.sum())
+def ward_start(points: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
+    """The default start of a stream. Micro-clusters are spare centers already, so merge them."""
+    return space.project(ward_merge(*gather_rows(points), k))
 
 
-# --- Merging micro-clusters: to keep the summary small, and to keep single rows out of it.
+def _search(
+    present: Assignment, first_new: int, keep_order: bool, rng: Generator
+) -> tuple[Assignment, int]:
+    """Add centers at the new micro-clusters and at some drawn by error, and merge down to k.
+
+    Lloyd's iteration alone would leave a region that the stream reaches late with too few centers.
+    Returns the better of the outcome and `present`, and the Lloyd iterations that were made.
+    """
+    points, space, k = present.rows, present.space, len(present.centers)
+    errors = points.map_concat(weighted_errors, present.labels, present.centers, dtype=np.float64)
+    drawn = spin(errors, rng.random(N_DRAWN_SPARES))
+    spares = points.take(np.union1d(drawn, np.arange(first_new, len(errors))))
+    too_many = np.vstack([present.centers, space.project(spares)])
+    totals = assign_nearest(points, space, too_many).totals
+    merged = ward_merge(totals.means(space.anchor, too_many), totals.weight, k)
+    trial, n_iter, _ = lloyd(points, space, space.project(merged), SEARCH_ITERATIONS)
+    if keep_order:  # By the Hungarian method, each center takes the number of an old one near it.
+        _, order = linear_sum_assignment(squared_distances(present.centers, trial.centers))
+        trial = trial.renumbered(order)
+    return min(present, trial, key=Assignment.inertia), n_iter
 
 
-# An overflowing summary is merged down to this share of its room, so that merging is rare.
-MERGED_SHARE = 0.625
-# The mean of one row is that row, and the mean of two gives each away to whoever knows the other.
-FEWEST_ROWS = 3
+# --- Merging micro-clusters ---
+
+# An overflowing summary is merged down to this share of its capacity, so that merging is rare.
+COMPRESSED_SHARE = 0.625
+# Derived: the mean of one row is that row, and the mean of two gives each away to whoever knows the
+# other.
+MIN_ANONYMOUS_ROWS = 3
 
 
-def within_room(summary: Summary, k: int) -> Summary:
-    """The summary, merged down by Ward's cost if it has outgrown its room."""
-    room = room_for(k, summary.points.shape[1])
-    if len(summary.points) <= room:
+def _compress(summary: MicroClusters, k: int) -> MicroClusters:
+    """The summary, merged down by Ward's criterion if it has outgrown its capacity."""
+    capacity = _capacity(k, summary.points.shape[1])
+    if len(summary.points) <= capacity:
         return summary
-    sites = ward_merge(summary.points, summary.weights, int(MERGED_SHARE * room))
-    return _merged(summary, DenseRows(summary.points).nearest(sites))
+    sites = ward_merge(summary.points, summary.weights, int(COMPRESSED_SHARE * capacity))
+    return _merge_groups(summary, DenseRows(summary.points).nearest(sites))
 
 
-def anonymous(summary: Summary, centers: Floats) -> Summary:
-    """The summary, with each micro-cluster of too few rows joined to the nearest in its cluster.
+def _anonymize(summary: MicroClusters, centers: Floats) -> MicroClusters:
+    """Microaggregation: join each micro-cluster of too few rows to the nearest in its cluster.
 
     One that is alone in its cluster stays, as the center tells as much.
     """
-    while len(exposed := np.flatnonzero(summary.counts < FEWEST_ROWS)):
+    while len(exposed := np.flatnonzero(summary.counts < MIN_ANONYMOUS_ROWS)):
         n = len(summary.points)
         neighbors = _nearest_in_cluster(summary.points, exposed, centers)
         if (neighbors == exposed).all():
             break
         links = csr_array((np.ones(len(exposed)), (exposed, neighbors)), (n, n))
-        summary = _merged(summary, groups=connected_components(links)[1])
+        summary = _merge_groups(summary, groups=connected_components(links)[1])
     return summary
 
 
@@ -287,12 +386,12 @@ def _nearest_in_cluster(points: Floats, index: Ints, centers: Floats) -> Ints:
     return nearest
 
 
-def _merged(summary: Summary, groups: Ints) -> Summary:
-    """One micro-cluster for each group."""
+def _merge_groups(summary: MicroClusters, groups: Ints) -> MicroClusters:
+    """One micro-cluster for each group, at its mean."""
     _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
     points = ArrayBlocks.of(summary.points, summary.weights)
     labels = points.split(groups)
     means, totals = cluster_means(points, labels, summary.points[firsts])
     counts = np.bincount(groups, summary.counts).astype(np.float64)
     error = summary.error + points.map_reduce(inertia, labels, means)
-    return Summary(means, totals.weight, counts, error)
+    return MicroClusters(means, totals.weight, counts, error)

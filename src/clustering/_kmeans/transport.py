@@ -1,7 +1,20 @@
-"""The cheapest way to share out rows under limits, exactly, by successive shortest paths.
+"""The assignment step under size limits, solved as an optimal transport problem.
 
-This is a minimum-cost flow on a graph whose nodes are the clusters alone. The arc from a to b
-stands for the row of a that is cheapest to move to b.
+Send the weight wᵢ of each of n rows to k clusters, at the cost Cⱼᵢ = ‖xᵢ − cⱼ‖² for each unit, so
+that every cluster's size lies between its limits and the total cost is least. Tables are (k, n).
+
+The dual problem has only one variable for each cluster, its *potential* vⱼ: a price for joining it,
+and so the negative of Kantorovich's. Each row goes where Cⱼᵢ + vⱼ is least. By complementary
+slackness, those labels are optimal if every cluster with vⱼ > 0 is at its maximum, and every one
+with vⱼ < 0 is at its minimum. A row's *margin* is how much more it would pay for its second choice.
+The potentials are up to the rows of small margin, near the boundaries between clusters.
+
+1. Newton's method on an entropic problem (Cuturi, 2013), over a sample of the boundary rows, brings
+   the potentials near to the optimum.
+2. A minimum-cost flow over the rows nearest to a boundary finishes the job exactly. A pass over all
+   rows proves that no other would rather move.
+
+The constants are heuristics of speed, unless they say otherwise. Step 2 is exact from any start.
 """
 
 from __future__ import annotations
@@ -18,41 +31,411 @@ from clustering._core.distances import two_least
 from clustering._core.rows import Rows, block_positions
 from clustering._core.types import ALL, Bools, Floats, Index, Ints
 
+# Sums of weights are trusted to this share of themselves, which is some thousands of roundings.
+WEIGHT_ROUNDING = 1e-12
 
-class Plan(NamedTuple):
-    """How much of each row's weight is in each cluster, (k, n), and prices that prove it best.
+# With this many misplaced rows for each cluster, it is quicker to move them one by one.
+FEW_ROWS_PER_CLUSTER = 4
+# Or with this share of all rows, since a round of Newton's method goes over them all.
+FEW_ROWS_SHARE = 5e-4
+# A round draws about this many times the root of a cluster's rows from those that have to move.
+DRAWS_PER_ROOT = 1.5
+# A far row stands for many, so its temperature is at least this share of its own margin.
+FAR_SMOOTHING = 1 / 12
+# A round aims to leave this share of the misplaced weight. The sample is good for no less.
+TARGET_SHARE = 0.1
+# Equal rows change cluster together, so potentials may never place them. Rounds end after this many
+# that leave more than half of the misplaced weight.
+MAX_FAILED_ROUNDS = 3
+# The exact solver starts with this many rows of each cluster.
+BOUNDARY_ROWS = 50
 
-    If all weights are 1 and the limits are whole numbers, no row is split.
+
+def solve_transport(
+    rows: RowBlocks, centers: Floats, limits: SizeLimits, potentials: Floats
+) -> DualAssignment:
+    """The labels of least cost within the limits, starting from a guess at the potentials.
+
+    The optimum may split a few weighted rows. Each goes whole to the cluster that has most of it,
+    so with weights the sizes may miss the limits by a little.
+    """
+    dual = DualAssignment.at(rows, centers, potentials)
+    dual = approximate_potentials(dual, limits)
+    return _solve_exactly(dual, limits)
+
+
+def approximate_potentials(dual: DualAssignment, limits: SizeLimits) -> DualAssignment:
+    """Step 1: the assignment at potentials that misplace only a few rows."""
+    n_rows, total = dual.rows.n_rows, dual.sizes.sum()
+    few = total * max(FEW_ROWS_PER_CLUSTER * len(dual.centers) / n_rows, FEW_ROWS_SHARE)
+    misplaced, n_failures = limits.misplaced(dual.sizes, dual.potentials), 0
+    while misplaced > few and n_failures < MAX_FAILED_ROUNDS:
+        # Each row that has to move is misplaced twice: where it is, and where it should be.
+        problem = _sampled_problem(dual, limits, moving_share=min(misplaced / total, 1) / 2)
+        if not problem.temperatures.all():  # So many rows are tied that no potential parts them.
+            break
+        solution = problem.solve(dual.potentials, TARGET_SHARE * misplaced)
+        dual = dual.with_potentials(solution.potentials)
+        before, misplaced = misplaced, limits.misplaced(dual.sizes, dual.potentials)
+        n_failures += misplaced > before / 2
+    return dual
+
+
+def _sampled_problem(
+    dual: DualAssignment, limits: SizeLimits, moving_share: float
+) -> EntropicTransport:
+    """A small problem whose sizes answer to the potentials about as those of all rows do."""
+    cluster_rows = dual.rows.n_rows / len(dual.centers)
+    n_drawn, n_moving = DRAWS_PER_ROOT * cluster_rows**0.5, moving_share * cluster_rows
+    sample = dual.sample(lambda ranks: np.maximum(n_drawn / (ranks + n_moving), ranks == 0))
+    # Each cluster's sample is scaled to the cluster's true size.
+    weights = sample.weights * dual.sizes[sample.labels] / sample.sizes[sample.labels]
+    # The temperature smooths over about as many rows as have to move.
+    order = sample.margins.argsort()
+    last_moving = order[weights[order].cumsum().searchsorted(moving_share * weights.sum())]
+    temperatures = np.maximum(sample.margins[last_moving], FAR_SMOOTHING * sample.margins)
+    return EntropicTransport(np.ascontiguousarray(sample.costs), weights, temperatures, limits)
+
+
+def _solve_exactly(dual: DualAssignment, limits: SizeLimits) -> DualAssignment:
+    """Step 2: the best labels for all rows, and potentials that prove it.
+
+    The problem is solved for the rows nearest to a boundary, with all others held. If the new
+    potentials tempt other rows to move, or the limits cannot be met, then it is solved again with
+    those rows in it, and with twice as many.
+    """
+    if not limits.misplaced(dual.sizes, dual.potentials):
+        return dual
+    k, rows_per_cluster = len(dual.centers), BOUNDARY_ROWS
+    while True:
+        near = dual.boundary(rows_per_cluster)
+        room = limits.minus(dual.sizes - near.sizes)
+        flow, potentials = min_cost_flow(near, dual.potentials, room)
+        labels = flow.argmax(axis=0)
+        trial = dual.with_potentials(potentials).with_labels(near.positions, labels)
+
+        split_sizes = trial.sizes - _cluster_sizes(labels, near.weights, k) + flow.sum(axis=1)
+        rounding = WEIGHT_ROUNDING * k * dual.sizes.sum()
+        is_optimal = limits.misplaced(split_sizes, potentials) <= rounding
+        if is_optimal or rows_per_cluster >= dual.rows.n_rows:
+            return trial
+        dual, rows_per_cluster = dual.with_zero_margins(trial), 2 * rows_per_cluster
+
+
+class SizeLimits(NamedTuple):
+    """The least and the most weight that each cluster may hold, (k,) each."""
+
+    low: Floats
+    high: Floats
+
+    def minus(self, sizes: Floats) -> SizeLimits:
+        """The limits for the other rows, once the clusters hold this much."""
+        return SizeLimits(self.low - sizes, self.high - sizes)
+
+    def scaled(self, factor: float) -> SizeLimits:
+        """The limits for rows that have `factor` times the weight."""
+        return SizeLimits(self.low * factor, self.high * factor)
+
+    def target_sizes(self, sizes: Floats, potentials: Floats) -> Floats:
+        """The sizes nearest to `sizes` that meet the limits and complementary slackness."""
+        allowed = np.clip(sizes, self.low, self.high)
+        return np.where(potentials > 0, self.high, np.where(potentials < 0, self.low, allowed))
+
+    def misplaced(self, sizes: Floats, potentials: Floats) -> float:
+        """The misplaced weight, Σⱼ |sizeⱼ − targetⱼ|. It is 0 at the optimum."""
+        return float(np.abs(sizes - self.target_sizes(sizes, potentials)).sum())
+
+    def violations(self, sizes: Floats) -> Floats:
+        """How far each size is above its maximum, or if negative, below its minimum."""
+        violations = sizes - np.clip(sizes, self.low, self.high)
+        return np.where(np.abs(violations) > WEIGHT_ROUNDING * np.abs(sizes), violations, 0)
+
+
+# --- The assignment at given potentials ---
+
+# The probability that a row is drawn, from its rank by margin among the rows of its cluster.
+ByRank = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class DualAssignment:
+    """Where every row goes at some potentials, how narrowly, and the sizes that result."""
+
+    rows: RowBlocks
+    centers: Floats
+    potentials: Floats
+    # Each block's `RowChoices`.
+    choices: PerBlock
+    sizes: Floats
+
+    @classmethod
+    def at(cls, rows: RowBlocks, centers: Floats, potentials: Floats) -> DualAssignment:
+        choices, sizes = rows.map_reduce_with_state(_choose, centers, potentials)
+        return cls(rows, centers, potentials, choices, sizes)
+
+    def with_potentials(self, potentials: Floats) -> DualAssignment:
+        """The assignment to the same centers at other potentials."""
+        choices, sizes = self.rows.map_reduce_with_state(
+            _choose_again, self.choices, self.centers, self.potentials, potentials
+        )
+        return replace(self, potentials=potentials, choices=choices, sizes=sizes)
+
+    def with_labels(self, positions: Ints, labels: Ints) -> DualAssignment:
+        """The same, with these labels for the rows at these positions."""
+        choices, sizes = self.rows.map_reduce_with_state(
+            _relabel, self.choices, positions, labels, len(self.centers)
+        )
+        return replace(self, choices=choices, sizes=sizes)
+
+    def with_zero_margins(self, other: DualAssignment) -> DualAssignment:
+        """The same, with no margin for the rows that have another label in `other`."""
+        choices, _ = self.rows.map_reduce_with_state(_zero_margins, self.choices, other.choices)
+        return replace(self, choices=choices)
+
+    def boundary(self, rows_per_cluster: int) -> BoundaryRows:
+        """About so many rows of each cluster, those of least margin, and all that have none."""
+        return self.sample(lambda ranks: np.where(ranks < rows_per_cluster, 1.0, 0.0))
+
+    def sample(self, probability: ByRank) -> BoundaryRows:
+        """The rows of no margin, and a Poisson sample of the others."""
+        parts = self.rows.map_reduce(_draw, self.choices, probability, self.centers, self.sizes)
+        return BoundaryRows(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
+
+
+Market = DualAssignment  # TEMP
+
+
+class RowChoices(NamedTuple):
+    """For each row of a block: its cheapest cluster, and a lower bound on its margin."""
+
+    labels: Ints
+    margins: Floats
+
+
+class BoundaryRows(NamedTuple):
+    """A sample of the rows near the boundaries between clusters."""
+
+    positions: Ints
+    labels: Ints
+    margins: Floats
+    # Each row's weight, over the probability with which it was drawn.
+    weights: Floats
+    # The (k, n) squared distances.
+    costs: Floats
+
+    @property
+    def sizes(self) -> Floats:
+        """The weight of these rows in each cluster."""
+        return _cluster_sizes(self.labels, self.weights, len(self.costs))
+
+
+def _choose(block: Rows, centers: Floats, potentials: Floats) -> tuple[RowChoices, Floats]:
+    choices = _cheapest(block, ALL, centers, potentials)
+    return choices, _cluster_sizes(choices.labels, block.weights_of(), len(centers))
+
+
+def _choose_again(
+    block: Rows, before: RowChoices, centers: Floats, old: Floats, new: Floats
+) -> tuple[RowChoices, Floats]:
+    """From old potentials to new ones. Only rows whose margin may have halved are measured."""
+    rises = new - old
+    losses = (rises - rises.min()).take(before.labels)
+    labels, margins = before.labels.copy(), before.margins - losses
+    stale = np.flatnonzero(margins < losses)
+    labels[stale], margins[stale] = _cheapest(block, stale, centers, new)
+    sizes = _cluster_sizes(labels, block.weights_of(), len(centers))
+    return RowChoices(labels, margins), sizes
+
+
+def _cheapest(block: Rows, index: Index, centers: Floats, potentials: Floats) -> RowChoices:
+    """argminⱼ (Cⱼᵢ + vⱼ) for the indexed rows: from float32 where its bounds prove it."""
+    k, n_rows = len(centers), block.count(index)
+    labels, margins = np.empty(n_rows, np.intp), np.empty(n_rows)
+    for tile, part in block.in_tiles(index, block.search_width(k)):
+        if block.is_tiny(part, k):
+            labels[tile], margins[tile] = _cheapest_float64(block, part, centers, potentials)
+            continue
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = block.encode(part).bounds(centers, None, potentials - potentials.min())
+            least, next_least = np.square([found.own, found.other], dtype=np.float64)
+        labels[tile], margins[tile] = found.labels, next_least - least
+        if len(unproved := found.doubtful()):
+            exact = _cheapest_float64(block, block_positions(part, unproved), centers, potentials)
+            labels[tile][unproved], margins[tile][unproved] = exact
+    return RowChoices(labels, margins)
+
+
+def _cheapest_float64(block: Rows, index: Index, centers: Floats, potentials: Floats) -> RowChoices:
+    reduced_costs = np.add(block.distances(centers, index), potentials[:, None], order="C")
+    labels, least, next_least = two_least(reduced_costs)
+    return RowChoices(labels, next_least - least)
+
+
+def _relabel(
+    block: Rows, before: RowChoices, positions: Ints, new_labels: Ints, k: int
+) -> tuple[RowChoices, Floats]:
+    is_here = (positions >= block.start) & (positions < block.start + len(block))
+    labels = before.labels.copy()
+    labels[positions[is_here] - block.start] = new_labels[is_here]
+    return before._replace(labels=labels), _cluster_sizes(labels, block.weights_of(), k)
+
+
+def _zero_margins(block: Rows, own: RowChoices, other: RowChoices) -> tuple[RowChoices, int]:
+    return own._replace(margins=np.where(own.labels == other.labels, own.margins, 0)), 0
+
+
+def _draw(
+    block: Rows, choices: RowChoices, probability: ByRank, centers: Floats, sizes: Floats
+) -> list[BoundaryRows]:
+    weights, k = block.weights_of(), len(centers)
+    by_margin = choices.margins.argsort()
+    by_margin = by_margin[weights[by_margin] > 0]
+    order = by_margin[choices.labels[by_margin].astype(np.int16).argsort(kind="stable")]
+    labels, margins, weights = choices.labels[order], choices.margins[order], weights[order]
+
+    # A rank in the block, over the block's share of the cluster, estimates the rank among all rows.
+    ranks_in_block = np.arange(len(order)) - labels.searchsorted(np.arange(k))[labels]
+    ranks = ranks_in_block * sizes[labels] / _cluster_sizes(labels, weights, k)[labels]
+    chances = np.where(margins > 0, np.minimum(probability(ranks), 1), 1)
+    drawn = np.flatnonzero(uniforms(block, seed=0)[order] < chances)
+    positions, costs = block.start + order[drawn], block.distances(centers, order[drawn])
+    weights = weights[drawn] / chances[drawn]
+    return [BoundaryRows(positions, labels[drawn], margins[drawn], weights, costs)]
+
+
+def _cluster_sizes(labels: Ints, weights: Floats, k: int) -> Floats:
+    return np.bincount(labels, weights, k).astype(np.float64)
+
+
+# --- Entropic transport, by Newton's method ---
+
+# Exponents are cut off at minus this. Less is as good as 0, and would slow the arithmetic down.
+MAX_EXPONENT = 30.0
+MAX_NEWTON_STEPS = 20
+# The first step changes no potential by more than this many temperatures. That trust radius grows
+# by RADIUS_FACTOR after a step that gains, and shrinks by it after one that loses.
+FIRST_RADIUS = 8.0
+RADIUS_FACTOR = 4.0
+# Raising all potentials alike changes no size, so the Hessian is singular. This share of its
+# largest degree is added to its diagonal.
+RIDGE = 1e-9
+
+
+class EntropicTransport(NamedTuple):
+    """Transport with an entropy term, in which each row has a weight wᵢ and a temperature Tᵢ.
+
+    Row i is shared among the clusters by a softmax: rⱼᵢ ∝ exp(−(Cⱼᵢ + vⱼ) / Tᵢ). Sizes are then
+    smooth in the potentials, and the right potentials maximize the concave dual
+
+        −Σᵢ wᵢ Tᵢ log Σⱼ exp(−(Cⱼᵢ + vⱼ) / Tᵢ) − Σⱼ vⱼ·targetⱼ,
+
+    whose gradient is each cluster's size less its target. The colder, the nearer they are to exact.
+    Cuturi (2013) has one temperature, and solves by Sinkhorn's scaling in place of Newton's method.
     """
 
-    flow: Floats
-    prices: Floats
+    costs: Floats
+    weights: Floats
+    temperatures: Floats
+    limits: SizeLimits
+
+    def solve(self, potentials: Floats, tolerance: float) -> SoftAssignment:
+        """Raise the dual by damped Newton steps, until at most `tolerance` is misplaced."""
+        best = self._soft_assignment(potentials)
+        radius = FIRST_RADIUS * self.temperatures.min()
+        for _ in range(MAX_NEWTON_STEPS):
+            if np.abs(best.gradient).sum() <= tolerance or not radius:
+                break
+            trial = self._soft_assignment(self._newton_step(best, radius))
+            if trial.objective > best.objective:
+                best, radius = trial, radius * RADIUS_FACTOR
+            else:
+                radius = np.abs(trial.potentials - best.potentials).max() / RADIUS_FACTOR
+        return best
+
+    def _soft_assignment(self, potentials: Floats) -> SoftAssignment:
+        table = self.costs + potentials[:, None]
+        least = table.min(axis=0)
+        # In place, and then in float32, the table becomes the exponents, and then the softmax.
+        np.subtract(least, table, out=table)
+        with np.errstate(over="ignore"):
+            softmax = np.divide(table, self.temperatures, out=np.empty(table.shape, np.float32))
+        np.exp(np.maximum(softmax, -MAX_EXPONENT, out=softmax), out=softmax)
+        totals = softmax.sum(axis=0)
+        softmax /= totals
+        sizes = (softmax @ self.weights.astype(np.float32)).astype(np.float64)
+        soft_minimum = self.weights @ (least - self.temperatures * np.log(totals))
+        targets = self.limits.target_sizes(sizes, potentials)
+        objective = soft_minimum - potentials @ targets
+        return SoftAssignment(potentials, softmax, sizes - targets, objective)
+
+    def _newton_step(self, present: SoftAssignment, radius: float) -> Floats:
+        """The potentials v + (L + λI)⁻¹·gradient, where λ keeps the step within `radius`.
+
+        L, minus the Hessian, is the Laplacian of a graph on the clusters. The edge from j to l is
+        Σᵢ wᵢ rⱼᵢ rₗᵢ / Tᵢ: the weight that passes between them for a unit of potential.
+        """
+        potentials, responsibilities, gradient, _ = present
+        mobility = self.weights / self.temperatures
+        scaled = responsibilities * np.sqrt(mobility / mobility.max()).astype(np.float32)
+        edges = (scaled @ scaled.T).astype(np.float64) * mobility.max()
+        degrees = edges.sum(axis=1)
+        damping = np.abs(gradient).max() / radius + RIDGE * degrees.max()
+        laplacian = np.diag(degrees + damping) - edges
+
+        # The active set: 1 for a cluster held at its maximum, −1 at its minimum, and 0 if free.
+        side = np.sign(np.where(potentials != 0, potentials, gradient))
+        has_room = self.limits.low < self.limits.high
+        active = np.flatnonzero((side != 0) | ~has_room)
+        potentials = potentials.copy()
+        potentials[active] += np.linalg.solve(laplacian[active][:, active], gradient[active])
+        # Past zero a potential would answer to the other limit, so it stops there.
+        return np.where((potentials * side < 0) & has_room, 0, potentials)
 
 
-def transport(costs: Floats, weights: Floats, labels: Ints, prices: Floats, limits: Limits) -> Plan:
-    """Return the plan of least cost. costs is (k, n), for one unit of weight.
+class SoftAssignment(NamedTuple):
+    """How the rows are shared among the clusters at some potentials, and the dual there."""
 
-    It starts from `labels`, the rows' cheapest clusters at `prices`. Any prices will do, but the
-    work grows with the number of rows that they misplace. Limits that cannot be met are missed.
+    potentials: Floats
+    # The (k, n) table of r, in which each row's shares add up to 1.
+    responsibilities: Floats
+    gradient: Floats
+    objective: float
+
+
+# --- Exact transport, by successive shortest paths ---
+
+
+def min_cost_flow(
+    rows: BoundaryRows, potentials: Floats, limits: SizeLimits
+) -> tuple[Floats, Floats]:
+    """The (k, n) weight of each row in each cluster at least cost, and potentials that prove it.
+
+    It starts from the rows' labels, their cheapest clusters at `potentials`. Any potentials will
+    do, but the work grows with the number of rows that they misplace. Limits that cannot be met are
+    missed. If all weights are 1 and the limits are whole numbers, no row is split.
     """
-    k, n = costs.shape
-    quotas = limits.quotas(sizes_of(labels, weights, k), prices)
-    # Every cluster is filled to its maximum, with the help of a filler: one more row, as heavy as
+    k, n = rows.costs.shape
+    targets = limits.target_sizes(rows.sizes, potentials)
+    # Every cluster is filled to its maximum with the help of its slack: one more row, as heavy as
     # the room between the limits. What is not needed of it lies in one more cluster, the reserve.
-    fillers, clusters, reserve = n + np.arange(k), np.arange(k), k
-    all_costs, flow = np.full((n + k, k + 1), np.inf), np.zeros((n + k, k + 1), order="F")
-    all_costs[:n, :k] = costs.T
-    all_costs[fillers, clusters] = all_costs[fillers, reserve] = 0
-    flow[np.arange(n), labels] = weights
-    flow[fillers, clusters], flow[fillers, reserve] = limits.high - quotas, quotas - limits.low
-    excess = flow.sum(axis=0) - np.append(limits.high, weights.sum() - limits.low.sum())
+    slacks, clusters, reserve = n + np.arange(k), np.arange(k), k
+    costs, flow = np.full((n + k, k + 1), np.inf), np.zeros((n + k, k + 1), order="F")
+    costs[:n, :k] = rows.costs.T
+    costs[slacks, clusters] = costs[slacks, reserve] = 0
+    flow[np.arange(n), rows.labels] = rows.weights
+    flow[slacks, clusters], flow[slacks, reserve] = limits.high - targets, targets - limits.low
+    excess = flow.sum(axis=0) - np.append(limits.high, rows.weights.sum() - limits.low.sum())
 
-    prices = Network(all_costs, flow, excess).balance(np.append(prices, 0))
-    return Plan(flow[:n, :k].T, prices[:k] - prices[reserve])
+    potentials = ResidualNetwork(costs, flow, excess).balance(np.append(potentials, 0))
+    return flow[:n, :k].T, potentials[:k] - potentials[reserve]
 
 
-class Network:
-    """A flow that is the cheapest for its own sizes. Both tables are (rows, clusters)."""
+class ResidualNetwork:
+    """The residual graph of a flow that is the cheapest for its own sizes.
+
+    The nodes are the clusters alone. The arc from a to b stands for the row of a that is cheapest
+    to move to b. Here `costs` and `flow` are (rows, clusters), and `flow` is changed in place.
+    """
 
     def __init__(self, costs: Floats, flow: Floats, excess: Floats) -> None:
         self.costs, self.flow = costs, flow
@@ -62,25 +445,25 @@ class Network:
         # For each cluster: its rows, and what it costs to move each of them to each cluster.
         self.moves: dict[int, tuple[Ints, Floats]] = {}
         for cluster in range(len(excess)):
-            self._renew_arcs(cluster)
+            self._update_arcs(cluster)
 
-    def balance(self, prices: Floats) -> Floats:
-        """Send every excess along the cheapest paths, and return the prices at the end."""
-        negligible = ROUNDING * self.flow.sum() / len(prices)
+    def balance(self, potentials: Floats) -> Floats:
+        """Send every excess along the shortest paths, and return the potentials at the end."""
+        negligible = WEIGHT_ROUNDING * self.flow.sum() / len(potentials)
         while True:
-            priced_arcs = np.maximum(self.arcs + prices - prices[:, None], 0)
-            lengths, previous = shortest_paths(priced_arcs, sources=self.excess > negligible)
-            targets = np.flatnonzero((self.excess < -negligible) & np.isfinite(lengths))
-            if not len(targets):
-                return prices
-            # At these prices the moves along the paths are free, and no other move gains anything.
-            prices = prices - np.minimum(lengths, lengths[targets].max())
-            paths = [_path_to(target, previous) for target in targets.tolist()]
-            used = [path for path in paths if self._send_along(path)]
+            reduced_costs = np.maximum(self.arcs + potentials - potentials[:, None], 0)
+            lengths, previous = _shortest_paths(reduced_costs, sources=self.excess > negligible)
+            sinks = np.flatnonzero((self.excess < -negligible) & np.isfinite(lengths))
+            if not len(sinks):
+                return potentials
+            # At these potentials the moves along the paths are free, and no other move gains.
+            potentials = potentials - np.minimum(lengths, lengths[sinks].max())
+            paths = [_path_to(sink, previous) for sink in sinks.tolist()]
+            used = [path for path in paths if self._augment(path)]
             for cluster in set().union(*used):
-                self._renew_arcs(cluster)
+                self._update_arcs(cluster)
 
-    def _send_along(self, path: list[int]) -> bool:
+    def _augment(self, path: list[int]) -> bool:
         """Send as much as the ends need and the arcs can still carry. False if that is nothing."""
         amount = min(self.excess[path[0]], -self.excess[path[-1]])
         steps = []
@@ -92,19 +475,17 @@ class Network:
                 return False
             steps.append((cheapest, a, b))
         for cheapest, a, b in steps:
-            self._move(cheapest, a, b, amount)
+            left = amount
+            for row in cheapest:
+                moved = min(left, self.flow[row, a])
+                self.flow[row, a] -= moved
+                self.flow[row, b] += moved
+                left -= moved
         self.excess[path[0]] -= amount
         self.excess[path[-1]] += amount
         return True
 
-    def _move(self, rows: list[int], a: int, b: int, amount: float) -> None:
-        for row in rows:
-            moved = min(amount, self.flow[row, a])
-            self.flow[row, a] -= moved
-            self.flow[row, b] += moved
-            amount -= moved
-
-    def _renew_arcs(self, cluster: int) -> None:
+    def _update_arcs(self, cluster: int) -> None:
         rows = self.flow[:, cluster].nonzero()[0]
         costs = self.costs.take(rows, axis=0)
         rises = costs - costs[:, cluster, None]
@@ -112,8 +493,8 @@ class Network:
         self.arcs[cluster] = rises.min(axis=0, initial=np.inf)
 
 
-def shortest_paths(arcs: Floats, sources: Bools) -> tuple[Floats, list[int]]:
-    """Bellman-Ford: each node's distance from the nearest source, and the node before it or -1."""
+def _shortest_paths(arcs: Floats, sources: Bools) -> tuple[Floats, list[int]]:
+    """Bellman–Ford: each node's distance from the nearest source, and the node before it or −1."""
     lengths = np.where(sources, 0, np.inf)
     previous = np.full(len(arcs), -1)
     frontier = sources.nonzero()[0]
@@ -127,299 +508,8 @@ def shortest_paths(arcs: Floats, sources: Bools) -> tuple[Floats, list[int]]:
     return lengths, previous.tolist()
 
 
-def _path_to(target: int, previous: list[int]) -> list[int]:
-    path = [target]
+def _path_to(sink: int, previous: list[int]) -> list[int]:
+    path = [sink]
     while previous[path[-1]] >= 0:
         path.append(previous[path[-1]])
     return path[::-1]
-
-
-# --- Nearly right prices, by Newton's method on a smoothed problem.
-#
-# At a temperature T, a row is shared among the clusters in proportion to exp(−(cost + price) / T).
-# Sizes are then smooth in the prices, and the right prices maximize a concave function, the dual of
-# the transport problem with an entropy term (Cuturi 2013). The colder, the nearer to exact they
-# are.
-
-
-# A share under exp(−this) is nothing, and smaller numbers would slow the arithmetic down.
-FAINTEST = 30.0
-MAX_STEPS = 20
-# The first step changes no price by more than this many temperatures. That reach grows by
-# REACH_FACTOR after a step that gains, and shrinks by it after one that loses.
-FIRST_REACH = 8.0
-REACH_FACTOR = 4.0
-# Raising all prices alike changes no size, so this share of the largest response damps every step.
-RIDGE = 1e-9
-
-
-class Sharing(NamedTuple):
-    """How the rows are shared among the clusters at some prices."""
-
-    prices: Floats
-    # (k, n); each row's shares add up to 1.
-    shares: Floats
-    # By how much each size is more than its price calls for.
-    excess: Floats
-    # What Newton's method raises.
-    dual: float
-
-
-class Smoothed(NamedTuple):
-    """The problem: costs is (k, n), and each row has a weight and a temperature."""
-
-    costs: Floats
-    weights: Floats
-    temperatures: Floats
-    limits: Limits
-
-    def solve(self, prices: Floats, enough: float) -> Sharing:
-        """Change the prices until no more weight than `enough` is misplaced."""
-        sharing = self._sharing(prices)
-        reach = FIRST_REACH * self.temperatures.min()
-        for _ in range(MAX_STEPS):
-            if np.abs(sharing.excess).sum() <= enough or not reach:
-                break
-            trial = self._sharing(self._newton_step(sharing, reach))
-            if trial.dual > sharing.dual:
-                sharing, reach = trial, reach * REACH_FACTOR
-            else:
-                reach = np.abs(trial.prices - sharing.prices).max() / REACH_FACTOR
-        return sharing
-
-    def _sharing(self, prices: Floats) -> Sharing:
-        table = self.costs + prices[:, None]
-        least = table.min(axis=0)
-        # In place, and then in float32, the table becomes (least − paid) / T, and then the shares.
-        np.subtract(least, table, out=table)
-        with np.errstate(over="ignore"):
-            shares = np.divide(table, self.temperatures, out=np.empty(table.shape, np.float32))
-        np.exp(np.maximum(shares, -FAINTEST, out=shares), out=shares)
-        totals = shares.sum(axis=0)
-        shares /= totals
-        sizes = (shares @ self.weights.astype(np.float32)).astype(np.float64)
-        softly_paid = self.weights @ (least - self.temperatures * np.log(totals))
-        quotas = self.limits.quotas(sizes, prices)
-        return Sharing(prices, shares, sizes - quotas, dual=softly_paid - prices @ quotas)
-
-    def _newton_step(self, sharing: Sharing, reach: float) -> Floats:
-        """Prices that shed the excess to first order, damped so that none goes past `reach`."""
-        prices, shares, excess, _ = sharing
-        # The weight that passes between each two clusters, for a unit of difference in price.
-        mobility = self.weights / self.temperatures
-        scaled = shares * np.sqrt(mobility / mobility.max()).astype(np.float32)
-        passing = (scaled @ scaled.T).astype(np.float64) * mobility.max()
-        leaving = passing.sum(axis=1)
-        damping = np.abs(excess).max() / reach + RIDGE * leaving.max()
-        response = np.diag(leaving + damping) - passing
-
-        # 1 for a cluster that is held at its maximum, −1 at its minimum, and 0 if it is free.
-        side = np.sign(np.where(prices != 0, prices, excess))
-        has_room = self.limits.low < self.limits.high
-        held = np.flatnonzero((side != 0) | ~has_room)
-        prices = prices.copy()
-        prices[held] += np.linalg.solve(response[held][:, held], excess[held])
-        # Past zero a price would answer to the other limit, so it stops there.
-        return np.where((prices * side < 0) & has_room, 0, prices)
-
-
-# --- Where every row would go at given prices, and how narrowly.
-
-
-# The chance that a row is drawn, from its rank by margin among the rows of its cluster.
-Chances = Callable[[Floats], Floats]
-
-
-def first_ranks(count: int) -> Chances:
-    """The chances that draw so many rows of each cluster: those nearest to a border."""
-    return lambda ranks: np.where(ranks < count, 1.0, 0.0)
-
-
-class Choices(NamedTuple):
-    """For each row of a block: its cheapest cluster, and how much more the next costs at least."""
-
-    labels: Ints
-    margins: Floats
-
-
-class Border(NamedTuple):
-    """A sample of the rows near the borders between clusters."""
-
-    positions: Ints
-    labels: Ints
-    margins: Floats
-    # Each row's weight, over the chance with which it was drawn.
-    weights: Floats
-    # (k, n): the squared distances.
-    costs: Floats
-
-    @property
-    def sizes(self) -> Floats:
-        """The weight of these rows in each cluster."""
-        return sizes_of(self.labels, self.weights, len(self.costs))
-
-
-@dataclass(frozen=True)
-class Market:
-    """Centers with prices, the choices of all rows, and the sizes that result."""
-
-    rows: RowBlocks
-    centers: Floats
-    prices: Floats
-    choices: PerBlock
-    sizes: Floats
-
-    @classmethod
-    def at(cls, rows: RowBlocks, centers: Floats, prices: Floats) -> Market:
-        return cls(rows, centers, prices, *rows.map_reduce_with_state(_choose, centers, prices))
-
-    def repriced(self, prices: Floats) -> Market:
-        """The same at other prices."""
-        choices, sizes = self.rows.map_reduce_with_state(
-            _choose_again, self.choices, self.centers, self.prices, prices
-        )
-        return replace(self, prices=prices, choices=choices, sizes=sizes)
-
-    def relabeled(self, positions: Ints, labels: Ints) -> Market:
-        """The same, with these labels for the rows at these positions."""
-        k = len(self.centers)
-        choices, sizes = self.rows.map_reduce_with_state(
-            _relabel, self.choices, positions, labels, k
-        )
-        return replace(self, choices=choices, sizes=sizes)
-
-    def doubting(self, other: Market) -> Market:
-        """The same, with no margin for the rows that choose otherwise in the other market."""
-        choices, _ = self.rows.map_reduce_with_state(_doubt, self.choices, other.choices)
-        return replace(self, choices=choices)
-
-    def border(self, chances: Chances) -> Border:
-        """The rows that have no margin, and others drawn by their chances."""
-        parts = self.rows.map_reduce(_draw, self.choices, chances, self.centers, self.sizes)
-        return Border._make(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))
-
-
-def _cheapest(block: Rows, index: Index, centers: Floats, prices: Floats) -> Choices:
-    """The choices that float32 can prove, and the others from float64."""
-    k, n_rows = len(centers), block.count(index)
-    labels, margins = np.empty(n_rows, np.intp), np.empty(n_rows)
-    for tile, part in block.in_tiles(index, block.search_width(k)):
-        if block.is_tiny(part, k):
-            labels[tile], margins[tile] = _exactly_cheapest(block, part, centers, prices)
-            continue
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = block.encode(part).bounds(centers, None, prices - prices.min())
-            least, next_least = np.square([found.own, found.other], dtype=np.float64)
-        labels[tile], margins[tile] = found.labels, next_least - least
-        if len(doubtful := found.doubtful()):
-            exact = _exactly_cheapest(block, block_positions(part, doubtful), centers, prices)
-            labels[tile][doubtful], margins[tile][doubtful] = exact
-    return Choices(labels, margins)
-
-
-def _exactly_cheapest(block: Rows, index: Index, centers: Floats, prices: Floats) -> Choices:
-    paid = np.add(block.distances(centers, index), prices[:, None], order="C")
-    labels, least, next_least = two_least(paid)
-    return Choices(labels, next_least - least)
-
-
-def _with_sizes(block: Rows, choices: Choices, k: int) -> tuple[Choices, Floats]:
-    return choices, sizes_of(choices.labels, block.weights_of(), k)
-
-
-def _choose(block: Rows, centers: Floats, prices: Floats) -> tuple[Choices, Floats]:
-    choices = _cheapest(block, ALL, centers, prices)
-    return _with_sizes(block, choices, len(centers))
-
-
-def _choose_again(
-    block: Rows, before: Choices, centers: Floats, old_prices: Floats, prices: Floats
-) -> tuple[Choices, Floats]:
-    """Only rows whose margin the new prices may have halved are looked at."""
-    rises = prices - old_prices
-    lost = (rises - rises.min()).take(before.labels)
-    labels, margins = before.labels.copy(), before.margins - lost
-    doubtful = np.flatnonzero(margins < lost)
-    labels[doubtful], margins[doubtful] = _cheapest(block, doubtful, centers, prices)
-    return _with_sizes(block, Choices(labels, margins), len(centers))
-
-
-def _relabel(
-    block: Rows, before: Choices, positions: Ints, new_labels: Ints, k: int
-) -> tuple[Choices, Floats]:
-    is_here = (positions >= block.start) & (positions < block.start + len(block))
-    labels = before.labels.copy()
-    labels[positions[is_here] - block.start] = new_labels[is_here]
-    return _with_sizes(block, before._replace(labels=labels), k)
-
-
-def _doubt(block: Rows, own: Choices, other: Choices) -> tuple[Choices, int]:
-    return own._replace(margins=np.where(own.labels == other.labels, own.margins, 0)), 0
-
-
-def _draw(
-    block: Rows, choices: Choices, chances: Chances, centers: Floats, sizes: Floats
-) -> list[Border]:
-    weights, k = block.weights_of(), len(centers)
-    by_margin = choices.margins.argsort()
-    by_margin = by_margin[weights[by_margin] > 0]
-    order = by_margin[choices.labels[by_margin].astype(np.int16).argsort(kind="stable")]
-    labels, margins, weights = choices.labels[order], choices.margins[order], weights[order]
-
-    ranks_in_block = np.arange(len(order)) - labels.searchsorted(np.arange(k))[labels]
-    ranks = ranks_in_block * sizes[labels] / sizes_of(labels, weights, k)[labels]
-    chance = np.where(margins > 0, np.minimum(chances(ranks), 1), 1)
-    drawn = np.flatnonzero(uniforms(block, seed=0)[order] < chance)
-    positions, costs = block.start + order[drawn], block.distances(centers, order[drawn])
-    return [Border(positions, labels[drawn], margins[drawn], weights[drawn] / chance[drawn], costs)]
-
-
-# --- Limits on sizes, and what a cluster's price says about its size.
-#
-# Each cluster has a price, and a row goes where its squared distance plus the price is least. Such
-# labels are the best under the limits if every cluster with a positive price is full, every one
-# with a negative price is at its minimum, and the others are anywhere between.
-
-
-# Sums of weights are trusted to this share of themselves.
-ROUNDING = 1e-12
-
-
-class Limits(NamedTuple):
-    """The least and the most weight that each cluster may hold."""
-
-    low: Floats
-    high: Floats
-
-    def less(self, sizes: Floats) -> Limits:
-        """The limits for the other rows, once the clusters hold this much."""
-        return Limits(self.low - sizes, self.high - sizes)
-
-    def scaled(self, factor: float) -> Limits:
-        """The limits for rows that have `factor` times the weight."""
-        return Limits(self.low * factor, self.high * factor)
-
-    def in_whole_rows(self, n_rows: int) -> Limits:
-        """From shares of the total, the nearest limits that so many rows can meet unsplit."""
-        low, high = np.round(self.scaled(n_rows))
-        mean = n_rows / len(low)
-        return Limits(np.minimum(low, np.floor(mean)), np.maximum(high, np.ceil(mean)))
-
-    def quotas(self, sizes: Floats, prices: Floats) -> Floats:
-        """The sizes nearest to `sizes` that agree with the prices."""
-        allowed = np.clip(sizes, self.low, self.high)
-        return np.where(prices > 0, self.high, np.where(prices < 0, self.low, allowed))
-
-    def misplaced(self, sizes: Floats, prices: Floats) -> float:
-        """The weight by which the sizes disagree with the prices, in all."""
-        return float(np.abs(sizes - self.quotas(sizes, prices)).sum())
-
-    def breaches(self, sizes: Floats) -> Floats:
-        """How far each size is above its maximum, or if negative, below its minimum."""
-        breaches = sizes - np.clip(sizes, self.low, self.high)
-        return np.where(np.abs(breaches) > ROUNDING * np.abs(sizes), breaches, 0)
-
-
-def sizes_of(labels: Ints, weights: Floats, k: int) -> Floats:
-    """The weight in each of k clusters."""
-    return np.bincount(labels, weights, k).astype(np.float64)

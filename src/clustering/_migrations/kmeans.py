@@ -1,4 +1,4 @@
-"""From format 2 to format 3, for a KMeans."""
+"""From formats 2 and 3, for a KMeans."""
 
 from __future__ import annotations
 
@@ -20,5 +20,8 @@ def kmeans_2_to_3(plain: dict[str, Any]) -> None:
         plain["_sizes"] = sizes.astype(np.float64)
 
 
-RENAMED_IN_4: dict[str, dict[str, str]] = {}
+RENAMED_IN_4 = {
+    "KMeans": {"_limited_rows": "_constrained_rows"},
+    "stream": {"spread": "rms_error", "usual_spread": "rms_baseline"},
+}
 RESHAPED_IN_4: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {}

@@ -1,4 +1,4 @@
-"""KMeans choosing its number of clusters, and its other parameters at their limits."""
+"""KMeans choosing its number of clusters."""
 
 import numpy as np
 import pytest
@@ -26,7 +26,7 @@ def test_planted_clusters_are_counted(k, columns):
     assert chosen(planted(50 * k, k, columns, 0)[0]) == k
 
 
-def test_a_grid_is_found_though_its_first_ten_slices_are_not_apart():
+def test_a_grid_is_found_though_its_first_ten_slices_show_no_valleys():
     grid = 6 * np.indices((6, 6)).reshape(2, -1).T
     assert chosen(make_blobs(1800, centers=grid, random_state=0)[0]) == 36
 
@@ -63,7 +63,7 @@ def depths(X, labels):
     return valley_depths(DenseRows(X), labels, means_of(X, labels))
 
 
-def test_a_gap_is_a_deep_valley_and_a_cut_through_a_cloud_is_none():
+def test_empty_space_is_a_deep_valley_and_a_cut_through_a_cloud_is_none():
     X = np.random.default_rng(0).normal(size=(2000, 2))
     labels = (X[:, 0] > 0).astype(int)
     labels[:1000], X[:1000] = 2, X[:1000] + 20
@@ -72,39 +72,13 @@ def test_a_gap_is_a_deep_valley_and_a_cut_through_a_cloud_is_none():
     assert far > 0.9
 
 
-def test_many_columns_do_not_make_a_gap_between_random_halves():
+def test_many_columns_do_not_make_a_valley_between_random_halves():
     X = np.random.default_rng(0).normal(size=(60, 2000))
     assert depths(X, np.arange(60) % 2).max() < 0
 
 
 def test_a_handful_of_rows_cannot_show_a_deep_valley():
     assert depths(np.array([[0.0], [0.1], [9], [9.1]]), np.array([0, 0, 1, 1])).max() < 0.35
-
-
-@pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_matrix, sparse.coo_array])
-def test_a_callable_init_is_given_the_kind_of_matrix_that_the_caller_has(container):
-    seen = []
-
-    def init(X, k, random_state):
-        seen.append((type(X), X.dtype))
-        return X[:k].toarray()
-
-    X = container(B.astype(np.float32))
-    KMeans(3, init=init, n_init=1).fit(X)
-    assert seen == [(type(X.tocsr()), np.float32)]
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"n_clusters": range(2, 10**9)}, "limit of 1,000 counts"),
-        ({"init": "k-means++", "n_local_trials": 10**6}, "n_local_trials must be"),
-        ({"init": "k-means++", "n_local_trials": 1000}, "trials × rows"),
-    ],
-)
-def test_endless_work_is_refused(options, message):
-    with pytest.raises(ValueError, match=message):
-        KMeans(**options).fit(np.zeros((300_000, 1)))
 
 
 def test_topics_are_counted_though_documents_share_few_words_with_their_center():
@@ -155,3 +129,16 @@ def test_one_far_row_takes_a_cluster_and_hides_no_other():
 def test_one_long_cloud_in_many_columns_gets_few_slices():
     X = scale(load_breast_cancer().data)
     assert KMeans("auto", random_state=0).fit(X).n_clusters_ == 2
+
+
+def test_the_number_of_clusters_is_chosen_in_one_column():
+    X, _ = make_blobs(600, centers=[[0], [5], [10]], random_state=0)
+    assert KMeans("auto", random_state=0).fit(X).n_clusters_ == 3
+
+
+@pytest.mark.parametrize(("candidates", "tried"), [("auto", range(2, 11)), ([7, 4, 2], [2, 4, 7])])
+def test_the_number_of_clusters_is_the_one_of_highest_score(candidates, tried):
+    X, _ = make_blobs(400, centers=list(np.ndindex(2, 2)), cluster_std=0.09, random_state=0)
+    model = KMeans(candidates, random_state=0).fit(X)
+    assert (model.n_clusters_, list(model.n_clusters_scores_)) == (4, list(tried))
+    assert model.n_clusters_scores_[4] == max(model.n_clusters_scores_.values())

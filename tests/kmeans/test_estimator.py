@@ -1,3 +1,5 @@
+"""KMeans as its users call it."""
+
 import pickle
 
 import numpy as np
@@ -5,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
@@ -14,24 +15,6 @@ from clustering import KMeans
 from tests.support import B_LABELS, B, assert_same_partition, means_of
 
 INITS = ["auto", "k-means++", "random", "tournament"]
-
-
-def grid_of_blobs(side, n):
-    centers = np.array(list(np.ndindex(side, side)))
-    return make_blobs(n, centers=centers, cluster_std=0.09, random_state=0)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_default_start_finds_every_one_of_many_clusters(seed):
-    X, y = grid_of_blobs(8, 3000)
-    assert_same_partition(KMeans(64, random_state=seed).fit_predict(X), y)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_default_start_finds_rare_clusters_that_a_sample_would_miss(seed):
-    centers = [[10 * i, 0] for i in range(4)] + [[300 * i, 400] for i in range(4)]
-    X, y = make_blobs([20_000] * 4 + [8] * 4, centers=centers, cluster_std=0.5, random_state=0)
-    assert_same_partition(KMeans(8, random_state=seed).fit_predict(X), y)
 
 
 @pytest.mark.parametrize("init", INITS)
@@ -67,14 +50,6 @@ def test_results_are_in_the_callers_units(unit):
     assert_allclose(model.cluster_centers_, plain.cluster_centers_ * unit)
     assert_allclose(model.transform(B * unit), plain.transform(B) * unit)
     assert_allclose(model.inertia_, plain.inertia_ * unit**2 * 1e25)
-
-
-@pytest.mark.parametrize(("candidates", "tried"), [("auto", range(2, 11)), ([7, 4, 2], [2, 4, 7])])
-def test_the_number_of_clusters_is_the_one_of_highest_score(candidates, tried):
-    X, _ = grid_of_blobs(2, 400)
-    model = KMeans(candidates, random_state=0).fit(X)
-    assert (model.n_clusters_, list(model.n_clusters_scores_)) == (4, list(tried))
-    assert model.n_clusters_scores_[4] == max(model.n_clusters_scores_.values())
 
 
 def test_text_clusters_by_topic_under_the_cosine_metric():
@@ -126,11 +101,6 @@ def test_too_few_distinct_rows_end_at_once(init):
     assert model.n_iter_ <= 2
 
 
-def test_the_number_of_clusters_is_chosen_in_one_column():
-    X, _ = make_blobs(600, centers=[[0], [5], [10]], random_state=0)
-    assert KMeans("auto", random_state=0).fit(X).n_clusters_ == 3
-
-
 def test_assigned_centers_predict():
     model = KMeans(2)
     model.cluster_centers_ = np.array([[5.0], [0.0]])
@@ -141,3 +111,29 @@ def test_assigned_centers_predict():
 def test_a_pickle_holds_no_value_of_a_training_row(init):
     stored = pickle.dumps(KMeans(3, init=init, random_state=0).fit(B))
     assert not any(value.tobytes() in stored for value in B.ravel())
+
+
+@pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_matrix, sparse.coo_array])
+def test_a_callable_init_is_given_the_kind_of_matrix_that_the_caller_has(container):
+    seen = []
+
+    def init(X, k, random_state):
+        seen.append((type(X), X.dtype))
+        return X[:k].toarray()
+
+    X = container(B.astype(np.float32))
+    KMeans(3, init=init, n_init=1).fit(X)
+    assert seen == [(type(X.tocsr()), np.float32)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_clusters": range(2, 10**9)}, "limit of 1,000 counts"),
+        ({"init": "k-means++", "n_local_trials": 10**6}, "n_local_trials must be"),
+        ({"init": "k-means++", "n_local_trials": 1000}, "trials × rows"),
+    ],
+)
+def test_endless_work_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        KMeans(**options).fit(np.zeros((300_000, 1)))

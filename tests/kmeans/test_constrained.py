@@ -1,4 +1,4 @@
-"""KMeans with size_min and size_max."""
+"""Constrained k-means: KMeans with size_min and size_max."""
 
 import pickle
 
@@ -45,7 +45,7 @@ def test_counts_are_met_exactly_also_by_repeated_rows(X, k, room, seed):
 
 
 @pytest.mark.parametrize("distinct", [1, 3])
-def test_identical_rows_are_shared_out(distinct):
+def test_identical_rows_are_divided_among_clusters(distinct):
     X = np.arange(distinct).repeat(6000 // distinct)[:, None] * np.ones(2)
     labels = KMeans(8, size_min=750, random_state=0).fit_predict(X)
     assert np.bincount(labels).tolist() == [750] * 8
@@ -133,7 +133,7 @@ def test_parcels_cut_from_equal_loads_are_packed_again(limit, k, load, n_parcels
 
 
 @pytest.mark.parametrize("limit", ["size_min", "size_max"])
-def test_identical_rows_of_many_weights_are_shared_out(limit):
+def test_identical_rows_of_many_weights_are_divided_equally(limit):
     weights = np.random.default_rng(0).integers(1, 4, 1500)
     weights[0] += -weights.sum() % 20
     model = KMeans(20, **{limit: weights.sum() // 20}).fit(

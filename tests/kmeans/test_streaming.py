@@ -179,14 +179,15 @@ def test_a_released_stream_sheds_its_rows_when_it_is_saved_again():
 
 def test_a_failed_or_interrupted_batch_leaves_the_model_as_it_was():
     frame = pd.DataFrame(B, columns=["a", "b"])
-    model = streamed(frame[:200], 3, 100)
+    model = streamed(frame[:200], 3, 100).set_params(verbose=1)
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match="NaN"):
         model.partial_fit(frame.mask(frame > 4))
     with pytest.raises(ValueError, match="feature names"):
         model.partial_fit(frame[["b", "a"]])
+    # The progress bar advances once the batch is in, so Ctrl-C comes at the last moment.
     with (
-        mock.patch.object(KMeans, "_as_inertia", side_effect=KeyboardInterrupt),
+        mock.patch("tqdm.std.tqdm.update", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         model.partial_fit(frame[200:])
@@ -217,7 +218,7 @@ def test_the_metric_cannot_change_in_mid_stream():
         streamed(B, 3, 300).set_params(metric="cosine").partial_fit(B)
 
 
-def test_a_sorted_stream_is_clustered_where_noise_is_far_larger_than_the_gaps():
+def test_a_sorted_stream_is_clustered_where_noise_is_far_larger_than_the_separation():
     rng = np.random.default_rng(0)
     topics = np.arange(10).repeat(300)
     X = rng.normal(size=(10, 300))[topics] + 2.5 * rng.normal(size=(3000, 300))

@@ -1,13 +1,15 @@
+"""The published seeders draw rows with the published probabilities."""
+
 from math import comb
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from scipy import stats
 
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.rows import DenseRows
-from clustering._kmeans.init import forgy, roulette, spin, tournament, ward_merge
+from clustering._kmeans import textbook
+from clustering._kmeans.init import forgy, roulette, spin, tournament
 
 # The first row is so heavy that it is always the first center.
 X = np.array([[0.0], [2], [5], [1], [4], [3]])
@@ -69,18 +71,21 @@ def test_seeders_take_every_row_with_weight_before_any_twice(seeder, k):
         assert set(seeder(rows, k, np.random.default_rng(seed)).tolist()) == {0, 2, 3, 5}
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_ward_merging_equals_one_cheapest_merge_at_a_time(seed):
-    rng = np.random.default_rng(seed)
-    centers, weights = rng.normal(size=(24, 3)), rng.uniform(1, 20, 24)
-    left = list(zip(weights, centers, strict=True))
-    while len(left) > 12:
-        _, i, j = min(
-            (v * w / (v + w) * ((a - b) ** 2).sum(), i, j)
-            for i, (v, a) in enumerate(left)
-            for j, (w, b) in enumerate(left[:i])
-        )
-        (v, a), (w, b) = left.pop(i), left.pop(j)
-        left.append((v + w, (v * a + w * b) / (v + w)))
-    merged = ward_merge(centers, weights, 12)
-    assert_allclose(sorted(merged.tolist()), sorted(center.tolist() for _, center in left))
+def test_plain_roulette_draws_as_the_textbook_does():
+    X, weights = np.array([[0.0], [1], [3], [7]]), np.array([3.0, 1, 2, 1])
+    rows, rng = ArrayBlocks.of(X, weights), np.random.default_rng(0)
+    ours = [X[roulette(rows, 3, rng, n_trials=1)[-1], 0] for _ in range(600)]
+    plain = [textbook.kmeans_plus_plus(X, weights, 3, rng)[-1, 0] for _ in range(600)]
+    counts = [np.unique(drawn, return_counts=True)[1] for drawn in (ours, plain)]
+    assert stats.chi2_contingency(counts).pvalue > 0.001
+
+
+def test_doubling_seeds_distinct_rows_far_ones_first_and_none_without_weight():
+    X = np.vstack([np.random.default_rng(0).normal(size=(500, 2)), [[1e4, 0], [0, 1e4], [-1e5, 0]]])
+    rows = ArrayBlocks.of(X, np.append(np.ones(502), 0))
+    for seed in range(5):
+        drawn = roulette(rows, 30, np.random.default_rng(seed), n_trials=1, doubling=True)
+        seeds = set(map(tuple, X[drawn]))
+        assert len(seeds) == 30
+        assert {(1e4, 0), (0, 1e4)} <= seeds
+        assert (-1e5, 0) not in seeds

@@ -1,0 +1,85 @@
+"""The default start: what it finds, its coresets, and its spare centers."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
+
+from clustering import KMeans
+from clustering._core.blocks import ArrayBlocks, gather_rows, sample_blocks
+from clustering._core.rows import SparseRows
+from clustering._kmeans.init import (
+    improve_with_spares,
+    nested_coresets,
+    overseed_then_merge,
+    refine,
+    sample_size,
+)
+from clustering._kmeans.lloyd import CenterSpace, lloyd
+from tests.support import assert_same_partition
+
+
+def test_nested_coresets_stand_for_all_rows_and_keep_the_rare_ones():
+    rng = np.random.default_rng(0)
+    with_center, without_center = rng.normal(size=(5, 2)) + 500, rng.normal(size=(5, 2)) - 500
+    X = np.vstack([rng.normal(size=(60_000, 2)), with_center, without_center])
+    rows, centers = ArrayBlocks.of(X), np.array([[0.0, 0], [500, 500]])
+    samples = nested_coresets(rows, sample_blocks(rows, 400, rng), centers, 400, rng)
+    assert len(samples) == 3
+    assert 100 < samples[0].n_rows < samples[1].n_rows < samples[2].n_rows < len(X) / 5
+    for points, weights in map(gather_rows, samples):
+        assert weights.sum() == pytest.approx(len(X), rel=0.25)
+        assert weights[points[:, 0] > 400].sum() == pytest.approx(5)
+        assert weights[points[:, 0] < -400].sum() == pytest.approx(5)
+
+
+def test_the_start_on_many_rows_is_nearer_to_the_end_than_its_first_sample_could_be():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(240_000, 8)) + 20 * np.eye(8)[rng.integers(2, size=240_000)]
+    rows = ArrayBlocks.of(X)
+    centers = overseed_then_merge(rows, CenterSpace.of(rows), 2, rng)
+    end = lloyd(rows, CenterSpace.of(rows), centers, 1000).assignment
+    squared_error = ((end.centers - centers) ** 2).mean()
+    assert squared_error < 2 / sample_size(2) / 4  # A quarter of that sample's variance.
+
+
+def test_spares_find_small_clusters_in_many_noisy_columns():
+    n_found = 0
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = np.repeat(np.arange(6), [1500, 1500, 100, 100, 100, 100])
+        X = rng.normal(size=(6, 150))[y] + 1.4 * rng.normal(size=(len(y), 150))
+        n_found += adjusted_rand_score(y, KMeans(6, random_state=seed).fit_predict(X)) == 1
+    assert n_found >= 6
+
+
+def test_spares_split_topics_of_sparse_text_that_share_a_center():
+    rng = np.random.default_rng(0)
+    topics = np.arange(1200) % 3
+    is_on_topic = rng.random((1200, 60)) < 0.2
+    words = np.where(is_on_topic, 30 * topics[:, None], 100)
+    words += rng.integers(np.where(is_on_topic, 30, 5000))
+    X = sparse.csr_array((np.ones(words.size), (np.arange(1200).repeat(60), words.ravel())))
+    rows = ArrayBlocks.of(X)
+    space = CenterSpace.of(rows)
+    wasted = np.array([X[topics < 2].mean(axis=0), X[topics == 2].mean(axis=0), X[[0]].sum(0)])
+    for seed in range(5):
+        stuck = refine(rows, space, wasted)
+        centers = improve_with_spares(rows, space, stuck, np.random.default_rng(seed))
+        labels = rows.map_concat(SparseRows.nearest, centers, dtype=int)
+        assert adjusted_rand_score(topics, labels) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_default_start_finds_every_one_of_many_clusters(seed):
+    grid = np.array(list(np.ndindex(8, 8)))
+    X, y = make_blobs(3000, centers=grid, cluster_std=0.09, random_state=0)
+    assert_same_partition(KMeans(64, random_state=seed).fit_predict(X), y)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_default_start_finds_rare_clusters_that_a_sample_would_miss(seed):
+    centers = [[10 * i, 0] for i in range(4)] + [[300 * i, 400] for i in range(4)]
+    X, y = make_blobs([20_000] * 4 + [8] * 4, centers=centers, cluster_std=0.5, random_state=0)
+    assert_same_partition(KMeans(8, random_state=seed).fit_predict(X), y)
