@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import special, stats
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN, AgglomerativeClustering
 from sklearn.compose import make_column_transformer
@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans, drift
-from clustering._explain.drift import compare_histograms, compare_shares
+from clustering._explain.drift import compare_histograms, compare_proportions
 
 
 def shop(n, seed, shares=(0.5, 0.3, 0.2)):
@@ -41,21 +41,29 @@ MODEL = make_pipeline(SCALED, KMeans(3, random_state=0)).fit(BEFORE)
 BLOBS = make_blobs(2000, 3, centers=3, random_state=1)[0]
 
 
-def moves(found):
+def changes(found):
     return found.to_frame().dropna(subset="column")
 
 
-def test_shares_are_tested_as_fisher_does():
+def test_proportions_get_the_p_value_of_fishers_exact_test():
     counts, totals = np.array([[3.0], [14.0]]), np.array([[40.0], [55.0]])
-    chance = 2 * stats.fisher_exact([[3, 37], [14, 41]], "less").pvalue
-    assert compare_shares(counts, totals, 0, 1.01 * chance).is_found.all()
-    assert not compare_shares(counts, totals, 0, 0.99 * chance).is_found.any()
+    p_value = 2 * stats.fisher_exact([[3, 37], [14, 41]], "less").pvalue
+    assert compare_proportions(counts, totals, 0, 1.01 * p_value)[1].all()
+    assert not compare_proportions(counts, totals, 0, 0.99 * p_value)[1].any()
 
 
-def test_histograms_are_as_far_apart_as_scipy_says():
+def test_the_effect_between_histograms_is_scipys_wasserstein_distance():
     counts, places = np.array([[5.0, 9, 0, 2], [1, 4, 8, 8]]), np.array([0, 1, 1.5, 4])
-    found = compare_histograms(counts, np.diff(places), 0, 0.05)
-    assert found.effects == pytest.approx(stats.wasserstein_distance(places, places, *counts))
+    effect, _ = compare_histograms(counts, np.diff(places), 0.05)
+    assert effect == pytest.approx(stats.wasserstein_distance(places, places, *counts))
+
+
+def test_histograms_get_the_asymptotic_p_value_of_kolmogorov_and_smirnov():
+    counts = np.array([[50, 90, 0, 20], [30, 60, 40, 20]])
+    statistic = stats.ks_2samp(*(np.repeat(np.arange(4), each) for each in counts)).statistic
+    p_value = special.kolmogorov(statistic * np.sqrt(160 * 150 / (160 + 150)))
+    assert compare_histograms(counts, np.ones(3), 1.01 * p_value)[1]
+    assert not compare_histograms(counts, np.ones(3), 0.99 * p_value)[1]
 
 
 @pytest.mark.parametrize(("n_before", "n_after"), [(150, 150), (1000, 100), (100, 1000)])
@@ -92,11 +100,11 @@ def test_a_shift_that_only_moves_rows_between_clusters_is_named_alone_or_first(k
     assert drift(model, X[:1500], np.add(X[1500:], [0, 0.5])).columns[0] == "x1"
 
 
-def test_moves_within_clusters_are_found_where_they_cancel_in_all_rows():
+def test_changes_within_clusters_are_found_where_they_cancel_in_all_rows():
     tables = []
     for X, sign in (BEFORE, 1), (AFTER, -1):
         tables.append(X.assign(visits=X.visits + np.where(X.age < 35, 2 * sign, -2 * sign)))
-    found = moves(drift(MODEL, *tables))
+    found = changes(drift(MODEL, *tables))
     assert set(found.column) == {"visits"}
     assert sorted(found.cluster) == [0, 1, 2]
 
@@ -116,16 +124,16 @@ def test_moves_within_clusters_are_found_where_they_cancel_in_all_rows():
         ("member", lambda x: x.index % 2 == 0, "is true", 0.5),
     ],
 )
-def test_each_kind_of_move_is_told(name, change, measure, after):
+def test_each_kind_of_change_is_reported(name, change, measure, after):
     found = drift(MODEL, BEFORE, AFTER.assign(**{name: change(AFTER[name])}))
     assert found.columns == [name]
-    overall = moves(found)[moves(found).cluster.isna()]
-    told = overall[overall.measure.str.startswith(measure)]
-    assert told.after.tolist() == pytest.approx([after], rel=0.1)
+    overall = changes(found)[changes(found).cluster.isna()]
+    reported = overall[overall.measure.str.startswith(measure)]
+    assert reported.after.tolist() == pytest.approx([after], rel=0.1)
     assert measure in repr(found)
 
 
-def test_ihsk_tells_of_a_new_level_without_a_warning():
+def test_ihsk_reports_a_new_level_without_a_warning():
     before, after = (X[["age", "spend", "plan"]] for X in (BEFORE, AFTER))
     model = IHSK(3, random_state=0).fit(before)
     found = drift(model, before, after.assign(plan=after.plan.mask(after.index < 400, "<i>new")))
@@ -134,13 +142,13 @@ def test_ihsk_tells_of_a_new_level_without_a_warning():
     assert "<i>" not in found._repr_html_()
 
 
-def test_a_small_new_group_of_ordinary_values_fits_no_cluster():
+def test_a_small_new_group_of_ordinary_values_counts_as_outliers():
     after = AFTER.copy()
     after.loc[:59, "age"], after.loc[:59, "spend"] = BEFORE.age[BEFORE.age < 30][:60].values, 150
     found = drift(MODEL, BEFORE, after)
-    (misfits,) = found.to_frame().query("measure == 'fit no cluster'").itertuples()
-    assert misfits.changed
-    assert misfits.after - misfits.before == pytest.approx(0.04, abs=0.015)
+    (outliers,) = found.to_frame().query("measure == 'fit no cluster'").itertuples()
+    assert outliers.changed
+    assert outliers.after - outliers.before == pytest.approx(0.04, abs=0.015)
 
 
 def test_a_cluster_that_emptied_keeps_its_place():

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import IHSK, KMeans, rules
-from clustering._explain.rule_tree import Among, Examples, grow, prunings
+from clustering._explain.rule_tree import LevelSubset, TrainingSet, grow_tree, pruning_path
 from tests.explain.customers import CUSTOMERS, SEGMENTS
 
 BLOBS, BLOB_LABELS = make_blobs(600, 3, centers=3, random_state=1)
@@ -30,7 +30,7 @@ def texts(labels, X, **options):
 
 
 def messy(seed, n=150):
-    """Numbers and levels with gaps, and labels that follow them only loosely."""
+    """Numbers and levels with missing values, and labels that follow them only loosely."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
@@ -82,17 +82,17 @@ def test_coverage_and_purity_are_those_of_the_printed_rule():
         assert line.share_of_cluster == pytest.approx(right / (weights @ (labels == line.cluster)))
 
 
-def test_a_gap_in_a_column_that_had_none_counts_as_the_value_in_the_note():
+def test_a_missing_value_in_a_column_that_had_none_counts_as_the_value_in_the_note():
     found = rules(BLOB_LABELS, pd.DataFrame(BLOBS, columns=list("abc")))
     typical = {name: float(x) for name, x in re.findall(r"(\w) = ([-\d.]+)", repr(found))}
     assert set(typical) == set(found.columns)
     for name, value in typical.items():
         X = pd.DataFrame(BLOBS, columns=list("abc"))
-        gaps, filled = X.assign(**{name: np.nan}), X.assign(**{name: value})
-        assert (found.predict(gaps) == found.predict(filled)).all()
+        missing, filled = X.assign(**{name: np.nan}), X.assign(**{name: value})
+        assert (found.predict(missing) == found.predict(filled)).all()
 
 
-def test_a_long_table_sends_gaps_where_its_note_says():
+def test_a_long_table_sends_missing_values_where_its_note_says():
     x = np.random.default_rng(0).normal(size=30_000)
     found = rules(x > 0, x[:, None])
     typical = float(repr(found).rpartition("= ")[2])
@@ -149,7 +149,7 @@ def test_separate_clusters_get_one_rule_each():
     assert found.fidelity > 0.99
 
 
-def test_a_cluster_is_not_parted_only_to_ask_the_same_of_both_parts():
+def test_a_cluster_is_not_cut_in_two_only_to_repeat_one_split_on_both_sides():
     is_old = np.repeat([False, True, True, False], [500, 290, 200, 10])
     is_pro = np.arange(1000) >= 790
     found = texts(np.where(is_pro, 2, is_old), {"old": is_old, "pro": is_pro})
@@ -171,7 +171,7 @@ def test_max_rules_is_kept_and_every_cluster_has_a_rule(max_rules):
     assert set(frame.cluster) == {0, 1, 2, 3}
 
 
-def test_more_rules_follow_a_slanted_border_better():
+def test_more_rules_follow_an_oblique_boundary_better():
     X = np.random.default_rng(0).random((3000, 2))
     few, many = (rules(X[:, 0] > X[:, 1], X, max_rules=count) for count in (4, 40))
     assert many.fidelity > few.fidelity + 0.05
@@ -201,26 +201,26 @@ def test_fidelity_is_what_new_rows_get():
 
 @settings(max_examples=20, deadline=None)
 @given(st.integers(0, 1000))
-def test_each_pruning_drops_the_leaf_that_costs_least(seed):
+def test_each_step_of_pruning_removes_the_leaf_that_costs_least(seed):
     rng = np.random.default_rng(seed)
-    examples = Examples(rng.random((80, 3)), rng.integers(3, size=80), rng.random(80))
-    steps = list(prunings(grow(examples, [False] * 3, 12), examples))
+    data = TrainingSet(rng.random((80, 3)), rng.integers(3, size=80), rng.random(80))
+    steps = list(pruning_path(grow_tree(data, [False] * 3, 12), data))
     assert len(steps[-1][0].leaves) == 3
-    for (tree, _), (smaller, right) in pairwise(steps):
+    for (tree, _), (smaller, correct) in pairwise(steps):
         clusters = list(tree.leaves.values())
-        spare = [leaf for leaf, cluster in tree.leaves.items() if clusters.count(cluster) > 1]
-        best = max(examples.weights @ tree.without(leaf).is_right(examples) for leaf in spare)
-        assert right == pytest.approx(best)
-        assert right == pytest.approx(examples.weights @ smaller.is_right(examples))
+        removable = [leaf for leaf, cluster in tree.leaves.items() if clusters.count(cluster) > 1]
+        best = max(data.weights @ tree.without_leaf(leaf).agrees_with(data) for leaf in removable)
+        assert correct == pytest.approx(best)
+        assert correct == pytest.approx(data.weights @ smaller.agrees_with(data))
 
 
-AMONG = st.builds(
-    Among, st.just(0), st.booleans(), st.sets(st.integers(0, 4)).map(tuple), st.booleans()
+SUBSETS = st.builds(
+    LevelSubset, st.just(0), st.booleans(), st.sets(st.integers(0, 4)).map(tuple), st.booleans()
 )
 
 
-@given(AMONG, AMONG)
-def test_two_sets_of_levels_merge_into_one(first, second):
+@given(SUBSETS, SUBSETS)
+def test_two_subsets_of_levels_merge_into_one(first, second):
     codes = np.array([np.nan, -1, 0, 1, 2, 3, 4, 5])
     assert ((first & second).holds(codes) == (first.holds(codes) & second.holds(codes))).all()
 
@@ -244,7 +244,7 @@ def test_arrays_are_found_by_position():
         found.predict(BLOBS[:, :2])
 
 
-def test_a_pipeline_is_told_in_raw_units_without_columns_that_it_never_saw():
+def test_a_pipeline_gets_rules_in_raw_units_without_columns_that_it_never_saw():
     X = pd.DataFrame({"pay": np.r_[np.linspace(1e3, 2e3, 50), np.linspace(8e3, 9e3, 50)]})
     model = make_pipeline(StandardScaler(), KMeans(2, random_state=0)).fit(X)
     found = rules(model, X.assign(churn=model.predict(X)))
@@ -287,7 +287,7 @@ def test_rows_of_weight_zero_shape_no_rule():
     assert texts(labels, {"x": np.r_[x, x]}, sample_weight=np.arange(800) >= 400)[0] == "x < 0.7"
 
 
-def test_the_telling_column_of_a_wide_table_is_found():
+def test_the_relevant_column_of_a_wide_table_is_found():
     X = np.random.default_rng(0).normal(size=(200, 500))
     assert rules(X[:, 321] > 0, X).columns == ["x321"]
 

@@ -16,7 +16,7 @@ import sqlglot
 from clustering import rules
 
 N = 480
-# Twelve values of each kind, with gaps where a kind can have them.
+# Twelve values of each kind, with missing values where a kind can have them.
 STEPS = np.arange(12)
 MOMENTS = pd.Timestamp("2021-10-30 22:00") + pd.to_timedelta(STEPS * 30, "min")
 DAYS = pd.date_range("2020-12-26", periods=12)
@@ -42,7 +42,7 @@ NATIVE = {
     "times": [*(dt.time((19 + hour) % 24) for hour in STEPS.tolist()), None],
     "levels": ["it's", 'a "b"', "back\\slash", "ends\\", "100%", "a_b", "--;", "select", None],
     "spellings": ["Basic", "BASIC", " basic\t", "Été", "ÉTÉ", "été\xa0", "Pro X", "pro  x", "z\r"],
-    "gap words": ["red", "green", "blue", "black", "?", "N/A", "", " ", "null", None],
+    "na words": ["red", "green", "blue", "black", "?", "N/A", "", " ", "null", None],
     "countries": ["NA", "US", "DE", "FR", "n/a", None],
     "categorical": pd.Categorical(["a", "b", "c", "d", None]),
     "coded": pd.Categorical([10, 20, 30, 40, None]),
@@ -76,7 +76,7 @@ ENGINES = {"sqlite": in_sqlite, "duckdb": in_duckdb}
 
 
 def labeled_by_value(values, seed, name="v"):
-    """A column in which each value has a random label, so that rules must part nearly all."""
+    """A column in which each value has a random label, so that rules must separate nearly all."""
     rng = np.random.default_rng(seed)
     picks = rng.permutation(N) % len(values)
     labels = rng.permutation(len(values)) % 3
@@ -97,20 +97,20 @@ def test_every_kind_of_column_gets_the_labels_of_predict(kind):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_many_columns_with_gaps_and_levels_that_the_rules_never_saw(seed):
-    kinds = ["tenths", "levels", "days", "nullable booleans", "ordered", "gap words"]
+def test_many_columns_with_missing_values_and_levels_that_the_rules_never_saw(seed):
+    kinds = ["tenths", "levels", "days", "nullable booleans", "ordered", "na words"]
     parts = [labeled_by_value(NATIVE[kind], 10 * seed + j, kind) for j, kind in enumerate(kinds)]
     X = pd.concat([column for column, _ in parts], axis=1)
     labels = sum(labels == 0 for _, labels in parts)
     is_seen = X.notna().all(axis=1) & (X.levels != "select") if seed % 2 else X.levels != "select"
     found = rules(labels[is_seen], X[is_seen], max_rules=40)
-    X.loc[::7, "gap words"] = " RED"
+    X.loc[::7, "na words"] = " RED"
     for engine, run in ENGINES.items():
         assert run(X, found.to_sql(engine)) == found.predict(X).tolist()
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_nan_is_a_gap_as_null_is(seed):
+def test_nan_is_missing_as_null_is(seed):
     X, labels = labeled_by_value(NATIVE["tenths"], seed)
     found = rules(labels, X, max_rules=20)
     table = pa.table({"v": pa.array([*NATIVE["tenths"], None], from_pandas=False)})

@@ -1,9 +1,24 @@
-"""From a model and two tables to their drift: compare the clusters' shares, misfits and columns."""
+"""Drift detection: two-sample tests between an earlier and a later table, under one clustering.
+
+| what is compared                            | effect size          | test               |
+| ------------------------------------------- | -------------------- | ------------------ |
+| each cluster's share of the rows            | Cohen's h            | Fisher's exact     |
+| the share of outliers                       | Cohen's h            | Fisher's exact     |
+| a column's missing values, levels and tails | Cohen's h            | Fisher's exact     |
+| a column's distribution                     | Wasserstein distance | Kolmogorov–Smirnov |
+
+A change counts only if its p-value is below `alpha` and its effect size reaches a minimum, since
+with enough rows any trifle is significant. Wherever `alpha` is divided among several tests, that is
+the Bonferroni correction.
+
+In arrays of counts the first axis is the *period*: 0 is before, and 1 is after. A column is tested
+in 1 + k *groups* of rows: group 0 is all of them, and group 1 + c is the cluster with the code c.
+"""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,18 +33,17 @@ from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.data import (
     GroupedTable,
     LabeledTable,
-    Result,
-    in_form,
-    or_one,
-    seen_columns,
+    PublicResult,
+    one_if_zero,
+    select_fitted_columns,
 )
 from clustering._explain.labels import (
+    apply_steps,
+    cluster_names_of,
     labels_or_names,
-    names_of,
+    merge_noise_labels,
+    pipeline_steps,
     refuse_model_as_table,
-    steps_of,
-    transformed,
-    with_one_noise_label,
 )
 from clustering._formatting import (
     MAX_LISTED_CLUSTERS,
@@ -40,21 +54,37 @@ from clustering._formatting import (
     listed,
     note_on_hidden_clusters,
 )
+from clustering._tables.columns import (
+    OTHER_LEVEL,
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    DummyCategoryColumn,
+    DurationColumn,
+    InstantColumn,
+    NumberColumn,
+    OrderedColumn,
+    SetAsideColumn,
+)
 from clustering._tables.frames import column_names
-from clustering._tables.schema import OTHER_LEVEL, Column, Kind, Schema
+from clustering._tables.schema import Schema
 
-# The chance of a false alarm from the shares, from the misfits, and from all columns together.
-ALPHA = 0.01
-# The change that matters in a cluster's share, or the misfits', as Cohen's h: 50% to 55%, 10% to
-# 13%, or 2% to 3.6%.
-LEAST_SHARE_EFFECT = 0.1
+# The family-wise error rate of each of three families of tests: the clusters' shares, the outliers,
+# and all columns together. A conventional level.
+FAMILY_ALPHA = 0.01
+# The least Cohen's h that matters in the share of a cluster or of the outliers: 50% to 55%, 10% to
+# 13%, or 2% to 3.6%. A heuristic.
+MIN_SHARE_EFFECT = 0.1
+# The least effect that matters in a column, in standard deviations or as h. Cohen calls it small.
+MIN_COLUMN_EFFECT = 0.2
 
 
 def drift(model: Any, X_before: Any, X_after: Any) -> Drift:
     """Say whether a segmentation still fits: what changed from one table to a later one.
 
-    A change counts if it is both beyond chance and large enough to matter. The two tables are
-    taken for separate samples; they may differ in length.
+    A change counts if it is both statistically significant and large enough to matter. The two
+    tables are taken for independent samples; they may differ in length.
 
     Parameters
     ----------
@@ -63,12 +93,12 @@ def drift(model: Any, X_before: Any, X_after: Any) -> Drift:
         fitted on, and each later row gets the label of the nearest of those.
     X_before, X_after : tables of shape (n_samples, n_features)
         The rows as they are: arrays, or pandas, polars, Arrow or Dask frames with any categories,
-        dates and gaps. Only the columns that the model saw are compared.
+        dates and missing values. Only the columns that the model saw are compared.
 
     Returns
     -------
     Drift
-        The clusters' shares, the rows that fit no cluster, and the columns that moved.
+        The clusters' shares, the share of outliers, and the columns that moved.
 
     Examples
     --------
@@ -82,330 +112,85 @@ def drift(model: Any, X_before: Any, X_after: Any) -> Drift:
     >>> drift(model, before, after + [0, 0, 1]).columns
     ['x2']
     """
-    both = read_both(model, X_before, X_after)
-    schema = both[1].schema  # It also has the new levels.
-    clusters = _all_clusters(model, both)
+    before, after = _read_tables(model, X_before, X_after)
+
+    # The clusters' shares, from all rows.
+    clusters = _all_clusters(model, before, after)
     sizes = np.zeros((2, len(clusters)))
-    for own, groups in zip(sizes, both, strict=True):
-        own[clusters.searchsorted(groups.clusters)] = groups.sizes
+    for period, table in enumerate([before, after]):
+        sizes[period, clusters.searchsorted(table.clusters)] = table.sizes
     n_rows = sizes.sum(axis=1, keepdims=True)
-    resizing = compare_shares(sizes, n_rows, LEAST_SHARE_EFFECT, ALPHA / len(clusters))
+    _, resized = compare_proportions(sizes, n_rows, MIN_SHARE_EFFECT, FAMILY_ALPHA / len(clusters))
 
-    positions = _compared(schema)
-    rows = sample_both(both, clusters, positions)
-    columns = dict(enumerate(map(schema.column, positions.tolist())))
-    names = [both[0].names[schema.sources(position)[0]] for position in positions.tolist()]
-    clocks = [j for j in columns if _only_ran_on(rows, j, columns[j])]
-    columns = {j: column for j, column in columns.items() if j not in clocks}
+    # The rest needs only a sample, in which j numbers the columns.
+    positions = _comparable_columns(after.schema)
+    names = [before.names[after.schema.sources(position)[0]] for position in positions.tolist()]
+    sample = PooledSample.draw([before, after], clusters, positions)
+    time_indexes = [j for j in range(len(positions)) if _is_time_index(sample, j)]
+    tested = [j for j in range(len(positions)) if j not in time_indexes]
 
-    n_levels = schema.n_levels[positions]
-    n_misfits, n_judged = count_misfits(rows, {j: int(n_levels[j]) for j in columns})
-    # The limit is itself an earlier row, which the test must count for it to be exact.
-    with_limit = np.add(n_misfits, [1, 0])
-    misfitting = compare_shares(with_limit[:, None], n_judged[:, None], LEAST_SHARE_EFFECT, ALPHA)
-    misfits = n_misfits / np.maximum(n_judged, 1)
-
-    found = {j: compare_column(rows, j, columns[j], ALPHA / len(columns)) for j in columns}
-    ranked = sorted((j for j in found if found[j].moves), key=lambda j: -found[j].size)
+    outlier_shares, has_more_outliers = _test_outliers(sample, tested, FAMILY_ALPHA)
+    tests = {j: _test_column(sample, j, FAMILY_ALPHA / len(tested)) for j in tested}
+    ranked = sorted((j for j in tests if tests[j].changes), key=lambda j: -tests[j].score)
+    drifted = [DriftedColumn(names[j], sample.columns[j], tests[j].changes) for j in ranked]
     return Drift(
         clusters=clusters,
-        cluster_names=names_of(clusters, model),
+        cluster_names=cluster_names_of(clusters, model),
         shares=sizes / n_rows,
-        _n_rows=(both[0].n, both[1].n),
-        _is_resized=resizing.is_found,
-        _misfits=misfits,
-        _has_more_misfits=bool(misfitting.is_found[0] and misfits[1] > misfits[0]),
-        _moved=tuple(MovedColumn(names[j], columns[j], tuple(found[j].moves)) for j in ranked),
-        _clocks=tuple(names[j] for j in clocks),
+        _n_rows=(before.n_rows, after.n_rows),
+        _is_resized=resized,
+        _outlier_shares=outlier_shares,
+        _has_more_outliers=has_more_outliers,
+        _drifted=tuple(drifted),
+        _time_indexes=tuple(names[j] for j in time_indexes),
     )
 
 
-def _all_clusters(model: Any, both: tuple[GroupedTable, GroupedTable]) -> Any:
-    """The labels in either table, and those of the model's clusters that have no row in them."""
-    clusterer = steps_of(model)[-1]
-    centers = getattr(clusterer, "cluster_centers_", getattr(clusterer, "means_", ()))
-    labels = np.union1d(both[0].clusters, both[1].clusters)
-    return np.union1d(labels, np.arange(len(centers))) if len(centers) else labels
+# --- Reading and sampling the two tables ---
 
-
-def _compared(schema: Schema) -> Ints:
-    """The encoded columns, but not those set aside, nor the category that dummies show already."""
-    made_categories = [j for j in schema.positions(Kind.CATEGORY) if j >= schema.n_columns]
-    skipped = [*schema.positions(Kind.SET_ASIDE), *made_categories]
-    return np.setdiff1d(np.arange(schema.n_encoded), skipped)
-
-
-def _only_ran_on(rows: Sampled, position: int, column: Column) -> bool:
-    """Whether a date or a serial number is wholly later, which says only that time has passed."""
-    values = rows.points[:, position]
-    is_known = ~np.isnan(values)
-    before, after = (values[is_known & (rows.periods == period)] for period in (0, 1))
-    if not len(before) or not len(after) or after.min() < before.max():
-        return False
-    is_dense = np.ptp(before) < 2 * rows.weights[rows.periods == 0].sum()
-    is_serial = is_dense and not (before % 1).any() and len(np.unique(before)) == len(before)
-    return column.kind == Kind.DATE or (column.kind == Kind.NUMBER and is_serial)
-
-
-# --- What `drift` found, for a program and for a reader.
-
-
-MAX_PRINTED_COLUMNS = 10
-MAX_PRINTED_MOVES = 4
-MISFITS = "fit no cluster"
-
-
-@dataclass(frozen=True, eq=False)
-class MovedColumn(Record, tag="moved column"):
-    """A column's name in X, how it was read, and its moves."""
-
-    name: Any
-    reading: Column
-    moves: tuple[Move, ...]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Drift(Result):
-    """What changed between two tables, as one segmentation sees them.
-
-    `drift` makes these. One prints as a verdict and two tables. `to_frame` has a row for each
-    cluster's share, one for the share of rows that fit no cluster, and one for each move of a
-    column, in all rows (where `cluster` is None) or within a cluster.
-
-    Attributes
-    ----------
-    changed : bool
-        Whether a cluster grew or shrank, more rows fit no cluster, or a column moved: beyond
-        chance, and by enough to matter.
-    shares : ndarray of shape (2, n_clusters)
-        Each cluster's share of the rows, before and after.
-    columns : list
-        The names of the columns that moved, most first. New gaps and new levels are moves too.
-    clusters : ndarray of shape (n_clusters,)
-        The labels, rising.
-    cluster_names : list of str
-        The model's names for them, or else the labels as text.
-    """
-
-    clusters: Any
-    cluster_names: list[str]
-    shares: Floats
-    _n_rows: tuple[int, int]
-    _is_resized: Bools
-    # The share of the rows that fit no cluster, before and after.
-    _misfits: Floats
-    _has_more_misfits: bool
-    _moved: tuple[MovedColumn, ...]
-    # The names of the columns that only show that time has passed.
-    _clocks: tuple[Any, ...]
-
-    @property
-    def changed(self) -> bool:
-        return bool(self._is_resized.any() or self._has_more_misfits or self._moved)
-
-    @property
-    def columns(self) -> list[Any]:
-        return list(dict.fromkeys(column.name for column in self._moved))
-
-    def _frame_columns(self) -> dict[str, Any]:
-        clusters = labels_or_names(self.clusters, self.cluster_names).tolist()
-        by_cluster = zip(clusters, *self.shares, self._is_resized, strict=True)
-        rows = [(cluster, None, "share", *rest) for cluster, *rest in by_cluster]
-        rows.append((None, None, MISFITS, *self._misfits, self._has_more_misfits))
-        for column in self._moved:
-            for move in column.moves:
-                cluster = None if move.cluster is None else clusters[move.cluster]
-                values = map(_form_of(move, column.reading).value, (move.before, move.after))
-                rows.append((cluster, column.name, move.measure, *values, True))
-        headings = "cluster", "column", "measure", "before", "after", "changed"
-        table: dict[str, Any] = dict(zip(headings, map(list, zip(*rows, strict=True)), strict=True))
-        return table | {"cluster": np.array(table["cluster"], object)}
-
-    def _printouts(self) -> list[Printout]:
-        return [self._of_clusters(), self._of_columns()] if self._moved else [self._of_clusters()]
-
-    def _verdict(self) -> str:
-        if not self.changed:
-            return "Nothing has changed, beyond chance, by enough to matter."
-        findings = {
-            f"{counted(self._is_resized.sum(), 'cluster')} grew or shrank": self._is_resized.any(),
-            "more rows fit no cluster": self._has_more_misfits,
-            f"{counted(len(self.columns), 'column')} moved": self._moved,
-        }
-        return f"Changed: {'; '.join(text for text, holds in findings.items() if holds)}."
-
-    def _of_clusters(self) -> Printout:
-        lines = [
-            (
-                name,
-                format_percent(before),
-                format_percent(after),
-                _trend(before, after) if is_resized else "",
-            )
-            for name, before, after, is_resized in zip(
-                self.cluster_names, *self.shares, self._is_resized, strict=True
-            )
-        ][:MAX_LISTED_CLUSTERS]
-        trend = "grew" if self._has_more_misfits else ""
-        lines.append(
-            (MISFITS, format_percent(self._misfits[0]), format_percent(self._misfits[1]), trend)
-        )
-        notes = [
-            "shares of {:,} rows before, and of {:,} after".format(*self._n_rows),
-            f"{MISFITS}: far from the cluster that they were given, in some column",
-            *note_on_hidden_clusters(len(self.clusters)),
-        ]
-        if self._clocks:
-            notes.append(
-                f"not compared, as they only ran on: {listed(list(map(str, self._clocks)))}"
-            )
-        return Printout(["cluster", "before", "after", ""], lines, notes, {""}, self._verdict())
-
-    def _of_columns(self) -> Printout:
-        lines = []
-        for column in self._moved[:MAX_PRINTED_COLUMNS]:
-            for place, move in enumerate(self._worth_printing(column.moves)):
-                where = "all rows"
-                if move.cluster is not None:
-                    where = f"cluster {self.cluster_names[move.cluster]}"
-                name = "" if place else str(column.name)
-                lines.append((name, where, move.measure, *_as_text(move, column.reading)))
-        n_hidden = len(self._moved) - MAX_PRINTED_COLUMNS
-        notes = [f"see to_frame() for {counted(n_hidden, 'more column')}"] if n_hidden > 0 else []
-        headings = ["column", "in", "what", "before", "after"]
-        return Printout(headings, lines, notes, words=headings[:3])
-
-    def _worth_printing(self, moves: tuple[Move, ...]) -> list[Move]:
-        """The largest moves. One that most clusters share with the whole table is said once."""
-        overall = [move for move in moves if move.cluster is None]
-        within = [move for move in moves if move.cluster is not None]
-        if overall and 2 * len({move.cluster for move in within}) > len(self.clusters):
-            within = []
-        by_effect = [sorted(part, key=lambda move: -move.effect) for part in (overall, within)]
-        return [*by_effect[0], *by_effect[1]][:MAX_PRINTED_MOVES]
-
-
-def _trend(before: float, after: float) -> str:
-    return "grew" if after > before else "shrank"
-
-
-def _form_of(move: Move, column: Column) -> Column:
-    """How to read a move's floats. A spread of dates is a duration, and a mean rank no level."""
-    if move.is_share or (column.kind == Kind.ORDERED and move.measure != "median"):
-        return Column()
-    is_span = move.measure == "spread" and column.kind in (Kind.DATE, Kind.TIME)
-    return Column(Kind.DURATION) if is_span else column
-
-
-def _as_text(move: Move, column: Column) -> list[str]:
-    values, form = (move.before, move.after), _form_of(move, column)
-    if move.is_share:
-        return [format_percent(value) for value in values]
-    if form.kind == Kind.ORDERED:
-        return [str(form.value(value)) for value in values]
-    change, digits = abs(move.after - move.before), digits_to_tell_apart(*values)
-    return [in_form(value, form, change, digits) for value in values]
-
-
-# --- Two tables, labeled by one model and read alike, and a sample of the rows of both.
-
-
-# From each table. A share is then known to within 0.004, far less than any change that matters.
+# Rows from each table. A share then has a standard error of at most 0.5 / √20,000 < 0.004, which is
+# far less than any change that matters.
 SAMPLE_ROWS = 20_000
-# A wide table gets fewer rows, down to 2,000 at the limit.
+# Resource limits: a wide table gets fewer rows, down to 2,000 at the most columns.
 SAMPLE_CELLS = 10_000_000
 MAX_COLUMNS = 5_000
 
 
-@dataclass(frozen=True)
-class Sampled:
-    """Sampled rows of both tables. Small clusters have more than their share of them."""
-
-    points: Floats
-    # 0 for before, and 1 for after.
-    periods: Ints
-    codes: Ints
-    k: int
-    # How many rows of its table each row stands for.
-    weights: Floats
-
-    def counts(self, bins: Ints | Bools, n_bins: int) -> tuple[Floats, Floats]:
-        """The rows in each bin: (2, bins) for the tables as wholes, and (2, k, bins) by cluster.
-
-        A weighted sample is as precise as a smaller plain one, so the first is scaled to that
-        (Kish's effective sample size).
-        """
-        cells = (self.periods * self.k + self.codes) * n_bins + bins
-        by_cluster = np.bincount(cells, minlength=2 * self.k * n_bins).reshape(2, self.k, n_bins)
-        return np.einsum("pk,pkb->pb", self._worth, by_cluster), by_cluster.astype(float)
-
-    @cached_property
-    def _worth(self) -> Floats:
-        """(2, k): what one row of a cluster counts for in its table as a whole."""
-        cells = self.periods * self.k + self.codes
-        n_rows, weight, squares = (
-            np.bincount(cells, self.weights**power, 2 * self.k).astype(float).reshape(2, self.k)
-            for power in range(3)
-        )
-        scale = weight.sum(axis=1) / or_one(squares.sum(axis=1))
-        return weight / or_one(n_rows) * scale[:, None]
-
-    def take(self, is_kept: Bools) -> Sampled:
-        kept = self.points[is_kept], self.periods[is_kept], self.codes[is_kept]
-        return Sampled(*kept, self.k, self.weights[is_kept])
-
-
-def read_both(model: Any, X_before: Any, X_after: Any) -> tuple[GroupedTable, GroupedTable]:
-    """Both tables under the model's labels. The later is read as the earlier was."""
+def _read_tables(model: Any, X_before: Any, X_after: Any) -> tuple[GroupedTable, GroupedTable]:
+    """Group both tables by the model's labels. The later is read with the earlier one's schema."""
     for X in X_before, X_after:
         refuse_model_as_table(X, "drift")
     if not hasattr(model, "fit") and not hasattr(model, "predict"):
         raise TypeError("drift needs the fitted model, not its labels: it must label X_after too.")
-    X_before, X_after = (seen_columns(model, X) for X in (X_before, X_after))
-    _refuse_other_columns(column_names(X_before), column_names(X_after))
+    tables = [select_fitted_columns(model, X) for X in (X_before, X_after)]
+    _check_same_columns(*map(column_names, tables))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* levels that fit never saw")  # The result says so.
         earlier, later = (
-            LabeledTable(model, X, X, with_one_noise_label(labels), None, "drift")
-            for X, labels in zip(
-                (X_before, X_after), _labels(model, X_before, X_after), strict=True
-            )
+            LabeledTable(model, X, X, merge_noise_labels(labels), None, "drift")
+            for X, labels in zip(tables, _predict_both(model, *tables), strict=True)
         )
         if not earlier.is_table:
-            return earlier.as_clustered(), later.as_clustered()
-        before = earlier.own_columns()
-        return before, later.own_columns(replace(before.schema, is_mixed=True))
+            return earlier.transformed_columns(), later.transformed_columns()
+        before = earlier.input_columns()
+        return before, later.input_columns(replace(before.schema, is_mixed=True))
 
 
-def sample_both(both: tuple[GroupedTable, GroupedTable], clusters: Any, columns: Ints) -> Sampled:
-    """Rows of both tables in some columns, with codes that are positions among `clusters`."""
-    if len(columns) > MAX_COLUMNS:
-        raise ValueError(
-            f"drift takes at most {MAX_COLUMNS:,} columns, but X has {len(columns):,}. Reduce "
-            "them, as with sklearn.decomposition.TruncatedSVD, and pass a model of the result."
-        )
-    size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(len(columns), 1))
-    samples = [groups.sample(columns, size) for groups in both]
-    codes = [
-        clusters.searchsorted(groups.clusters)[sample.codes]
-        for groups, sample in zip(both, samples, strict=True)
-    ]
-    return Sampled(
-        points=np.asfortranarray(np.concatenate([sample.points for sample in samples]), float),
-        periods=np.repeat([0, 1], [len(each) for each in codes]),
-        codes=np.concatenate(codes),
-        k=len(clusters),
-        weights=np.concatenate([sample.stands_for for sample in samples]),
-    )
+def _check_same_columns(before: list[Any] | None, after: list[Any] | None) -> None:
+    if before is None or after is None or before == after:
+        return
+    unshared = [repr(name) for name in [*before, *after] if (name in before) != (name in after)]
+    cause = f"only one of them has {listed(unshared)}" if unshared else "their order differs"
+    raise ValueError(f"X_before and X_after need the same columns, but {cause}. Select them alike.")
 
 
-def _labels(model: Any, X_before: Any, X_after: Any) -> tuple[Any, Any]:
-    """Where a model cannot predict, a later row gets the label of the nearest earlier one."""
+def _predict_both(model: Any, X_before: Any, X_after: Any) -> tuple[Any, Any]:
+    """Label both tables. If the model cannot predict, a later row follows its nearest neighbor."""
     if hasattr(model, "predict"):
         return model.predict(X_before), model.predict(X_after)
-    *steps, clusterer = steps_of(model)
+    *steps, clusterer = pipeline_steps(model)
     check_is_fitted(clusterer, "labels_")
-    labels, earlier = clusterer.labels_, transformed(steps, X_before)
+    labels, earlier = clusterer.labels_, apply_steps(steps, X_before)
     metric = getattr(clusterer, "metric", "euclidean")
     is_pairwise = "precomputed" in f"{metric} {getattr(clusterer, 'affinity', '')}"
     if is_pairwise or np.shape(earlier)[0] != len(labels):
@@ -414,232 +199,200 @@ def _labels(model: Any, X_before: Any, X_after: Any) -> tuple[Any, Any]:
             "rows that it was fitted on, and not their distances."
         )
     neighbors = NearestNeighbors(n_neighbors=1, metric=metric).fit(earlier)
-    nearest = neighbors.kneighbors(transformed(steps, X_after), return_distance=False)
+    nearest = neighbors.kneighbors(apply_steps(steps, X_after), return_distance=False)
     return labels, labels[nearest[:, 0]]
 
 
-def _refuse_other_columns(before: list[Any] | None, after: list[Any] | None) -> None:
-    if before is None or after is None or before == after:
-        return
-    unshared = [repr(name) for name in [*before, *after] if (name in before) != (name in after)]
-    cause = f"only one of them has {listed(unshared)}" if unshared else "their order differs"
-    raise ValueError(f"X_before and X_after need the same columns, but {cause}. Select them alike.")
+def _all_clusters(model: Any, before: GroupedTable, after: GroupedTable) -> Any:
+    """The labels in either table, and those of the model's clusters that have no row in them."""
+    clusterer = pipeline_steps(model)[-1]
+    centers = getattr(clusterer, "cluster_centers_", getattr(clusterer, "means_", ()))
+    labels = np.union1d(before.clusters, after.clusters)
+    return np.union1d(labels, np.arange(len(centers))) if len(centers) else labels
 
 
-# --- The rows that fit no cluster, though a model must give each of them one.
-#
-# Half of the earlier rows say what each cluster looks like. The other half say how far from that a
-# row may be, so earlier and later rows are judged alike: by a picture that neither helped to draw.
+def _comparable_columns(schema: Schema) -> Ints:
+    """The encoded columns, but not those set aside, nor a category that dummies show already."""
+    skipped = schema.positions(SetAsideColumn, DummyCategoryColumn)
+    positions = np.setdiff1d(np.arange(schema.n_encoded), skipped)
+    if len(positions) > MAX_COLUMNS:
+        raise ValueError(
+            f"drift takes at most {MAX_COLUMNS:,} columns, but X has {len(positions):,}. Reduce "
+            "them, as with sklearn.decomposition.TruncatedSVD, and pass a model of the result."
+        )
+    return positions
 
 
-# A row is a misfit if it is stranger than all but this share of the earlier rows.
-USUAL_SHARE = 0.02
-# A cluster's variances and shares of levels lean toward the table's, as if by this many rows.
-PRIOR_ROWS = 10
-# No cluster is taken to be narrower than this share of a column's standard deviation.
-LEAST_WIDTH = 0.05
-# Surprises are measured against what is usual in their column, so that one with a long tail does
-# not drown the others; but against no less than is usual for a normal one.
-NORMAL_SURPRISE = stats.chi2.isf(USUAL_SHARE, 1) / 2
-SEED = 0x0D21_F7ED
+@dataclass(frozen=True)
+class PooledSample:
+    """Rows of both tables, stratified by cluster. Small clusters are oversampled."""
+
+    X: Floats
+    columns: list[Column]
+    # For each row: its period, its cluster's code, and how many rows of its table it stands for.
+    periods: Ints
+    codes: Ints
+    weights: Floats
+    k: int
+
+    @classmethod
+    def draw(cls, tables: list[GroupedTable], clusters: Any, positions: Ints) -> PooledSample:
+        """Sample some encoded columns. The codes are positions among `clusters`."""
+        size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(len(positions), 1))
+        parts = []
+        for period, table in enumerate(tables):
+            rows = table.sample(positions, size)
+            codes = clusters.searchsorted(table.clusters)[rows.codes]
+            parts.append((rows.points, np.full(len(codes), period), codes, rows.design_weights))
+        X, periods, codes, weights = map(np.concatenate, zip(*parts, strict=True))
+        columns = [tables[1].schema.column(j) for j in positions.tolist()]  # With the new levels.
+        return cls(np.asfortranarray(X, float), columns, periods, codes, weights, len(clusters))
+
+    def count(self, bins: Floats | Bools, n_bins: int) -> Floats:
+        """(2, 1 + k, n_bins): the rows of each period and group in each bin. NaN is in no bin."""
+        width = n_bins + 1
+        bin_codes = np.nan_to_num(bins, nan=n_bins).astype(np.intp)
+        cells = (self.periods * self.k + self.codes) * width + bin_codes
+        by_cluster = np.bincount(cells, minlength=2 * self.k * width).reshape(2, self.k, width)
+        overall = np.einsum("pk,pkb->pb", self._effective_weights, by_cluster)
+        return np.concatenate([overall[:, None], by_cluster], axis=1, dtype=float)[..., :-1]
+
+    @cached_property
+    def _effective_weights(self) -> Floats:
+        """(2, k): what one row of a cluster counts for in its table as a whole.
+
+        A weighted sample is only as precise as a smaller plain one. So each table's weights w are
+        scaled to add up to Kish's effective sample size, (Σ w)² / Σ w².
+        """
+        cells = self.periods * self.k + self.codes
+        n_rows, sums, squares = (
+            np.bincount(cells, self.weights**power, 2 * self.k).astype(float).reshape(2, self.k)
+            for power in range(3)
+        )
+        scale = sums.sum(axis=1) / one_if_zero(squares.sum(axis=1))
+        return sums / one_if_zero(n_rows) * scale[:, None]
 
 
-def count_misfits(rows: Sampled, n_levels: dict[int, int]) -> tuple[Floats, Floats]:
-    """In each period, the misfits and the rows that were judged.
+def _is_time_index(sample: PooledSample, j: int) -> bool:
+    """Whether column j is a date or a serial number that is wholly later in the later table.
 
-    `n_levels` has the columns to look at, and 0 for a number. A row is as strange as its strangest
-    cell, so that many columns in which nothing happened do not hide the one in which it did.
+    That says only that time has passed. A serial number is whole, unique, and takes more than half
+    of the values in its range.
     """
-    is_reference = np.random.default_rng(SEED).random(len(rows.codes)) < 1 / 2
-    is_reference &= rows.periods == 0
-    strangeness = np.zeros(len(rows.codes))
-    for position, count in n_levels.items():
-        values = rows.points[:, position]
-        known = np.flatnonzero(~np.isnan(values))
-        if is_reference[known].any():
-            cells = values[known], rows.codes[known], is_reference[known], rows.k
-            surprises = _of_levels(*cells, count) if count else _of_numbers(*cells)
-            usual = np.quantile(surprises[rows.periods[known] == 0], 1 - USUAL_SHARE)
-            surprises /= max(usual, NORMAL_SURPRISE)
-            strangeness[known] = np.maximum(strangeness[known], surprises)
-
-    usual = strangeness[~is_reference & (rows.periods == 0)]
-    limit = np.quantile(usual, 1 - USUAL_SHARE, method="higher") if len(usual) else np.inf
-    # The reference goes in a third bin, and is not counted.
-    counts, _ = rows.counts(np.where(is_reference, 2, strangeness > limit), 3)
-    return counts[:, 1], counts[:, :2].sum(axis=1)
+    values, column = sample.X[:, j], sample.columns[j]
+    observed = ~np.isnan(values)
+    before, after = (values[observed & (sample.periods == period)] for period in (0, 1))
+    if not len(before) or not len(after) or after.min() < before.max():
+        return False
+    is_dense = np.ptp(before) < 2 * sample.weights[sample.periods == 0].sum()
+    is_serial = is_dense and not (before % 1).any() and len(np.unique(before)) == len(before)
+    return isinstance(column, DateColumn) or (isinstance(column, NumberColumn) and is_serial)
 
 
-def _of_numbers(values: Floats, codes: Ints, is_reference: Bools, k: int) -> Floats:
-    """How much less likely each value is than its cluster's mean, were it normal, as a log."""
-    values = values / (np.abs(values).max() or 1)  # So that no square overflows.
-    own = codes[is_reference]
-    sizes = np.bincount(own, minlength=k)
-    means = np.bincount(own, values[is_reference], k) / np.maximum(sizes, 1)
-    squares = np.where(sizes[codes] > 0, (values - means[codes]) ** 2, 0)
-    within = np.bincount(own, squares[is_reference], k)
-    variances = (within + PRIOR_ROWS * within.sum() / sizes.sum()) / (sizes + PRIOR_ROWS)
-    variances = np.maximum(variances, LEAST_WIDTH**2 * values.var())
-    return squares / or_one(2 * variances)[codes]
+# --- Outliers ---
+
+# The next three are heuristics. An outlier scores higher than all but this share of earlier rows.
+OUTLIER_RATE = 0.02
+# A cluster's variances and level frequencies are shrunk toward the pooled ones by this many rows.
+PRIOR_ROWS = 10
+# A cluster's standard deviation is at least this share of the whole column's.
+MIN_RELATIVE_STD = 0.05
+# Derived: the score z² / 2 that a share OUTLIER_RATE of a normal column exceeds.
+NORMAL_SCORE_QUANTILE = stats.chi2.isf(OUTLIER_RATE, 1) / 2
+# Arbitrary, and fixed so that the same tables always give the same result.
+SPLIT_SEED = 0x0D21_F7ED
 
 
-def _of_levels(values: Floats, codes: Ints, is_reference: Bools, k: int, n_levels: int) -> Floats:
-    """How much less likely each level is than its cluster's most common one, as a log."""
-    levels = values.astype(np.intp) + 1  # Rare levels have the code −1.
+def _test_outliers(sample: PooledSample, tested: list[int], alpha: float) -> tuple[Floats, bool]:
+    """Return each period's share of outliers, and whether it has grown.
+
+    An outlier fits no cluster, though the model had to give it one. As in split conformal
+    prediction, a random half of the earlier rows trains the score, and the other half calibrates
+    its threshold. So earlier and later rows alike are judged by a score that they did not train.
+    """
+    is_before = sample.periods == 0
+    is_training = is_before & (np.random.default_rng(SPLIT_SEED).random(len(is_before)) < 1 / 2)
+    scores = _outlier_scores(sample, tested, is_training)
+    held_out = scores[is_before & ~is_training]
+    limit = np.quantile(held_out, 1 - OUTLIER_RATE, method="higher") if len(held_out) else np.inf
+
+    counts = sample.count(np.where(is_training, np.nan, scores > limit), 2)[:, 0]
+    n_outliers, totals = counts[:, 1], counts.sum(axis=1)
+    # The limit is itself an earlier row, which the test must count for it to be exact.
+    _, differs = compare_proportions(np.add(n_outliers, [1, 0]), totals, MIN_SHARE_EFFECT, alpha)
+    shares = n_outliers / np.maximum(totals, 1)
+    return shares, bool(differs and shares[1] > shares[0])
+
+
+def _outlier_scores(sample: PooledSample, tested: list[int], is_training: Bools) -> Floats:
+    """Score each row by its least likely cell, given its cluster.
+
+    A cell's score is the log-likelihood ratio log(p(mode) / p(value)). It is divided by its
+    column's upper quantile in the earlier rows, so that a column with a heavy tail does not drown
+    the others, but by no less than a normal column's. The row takes the maximum and not the sum,
+    so that many columns in which nothing happened do not hide the one in which it did.
+    """
+    row_scores = np.zeros(len(sample.codes))
+    for j in tested:
+        column, rows = sample.columns[j], np.flatnonzero(~np.isnan(sample.X[:, j]))
+        if not is_training[rows].any():
+            continue
+        cells = sample.X[rows, j], sample.codes[rows], is_training[rows], sample.k
+        n_levels = len(column.levels) if isinstance(column, CategoryColumn) else 0
+        scores = _level_scores(*cells, n_levels) if n_levels else _number_scores(*cells)
+        quantile = np.quantile(scores[sample.periods[rows] == 0], 1 - OUTLIER_RATE)
+        scores /= max(quantile, NORMAL_SCORE_QUANTILE)
+        row_scores[rows] = np.maximum(row_scores[rows], scores)
+    return row_scores
+
+
+def _level_scores(values: Floats, codes: Ints, is_training: Bools, k: int, n_levels: int) -> Floats:
+    """log(p(most common level) / p(level)) within each row's cluster. All arrays are (n,).
+
+    p is the posterior mean under a Dirichlet prior that is centered on the pooled frequencies,
+    which themselves have add-one smoothing.
+    """
+    levels = values.astype(np.intp) - OTHER_LEVEL  # Rare levels come first.
     cells = codes * (n_levels + 1) + levels
-    counts = np.bincount(cells[is_reference], minlength=k * (n_levels + 1)).reshape(k, -1)
-    overall = counts.sum(axis=0) + 1
-    leaning = counts + PRIOR_ROWS * overall / overall.sum()
-    return np.log(leaning.max(axis=1, keepdims=True) / leaning)[codes, levels]
+    counts = np.bincount(cells[is_training], minlength=k * (n_levels + 1)).reshape(k, -1)
+    pooled = counts.sum(axis=0) + 1
+    smoothed = counts + PRIOR_ROWS * pooled / pooled.sum()
+    return np.log(smoothed.max(axis=1, keepdims=True) / smoothed)[codes, levels]
 
 
-# --- How one column moved: its gaps, and its values or levels, in all rows and in each cluster.
+def _number_scores(values: Floats, codes: Ints, is_training: Bools, k: int) -> Floats:
+    """The log-likelihood ratio under a normal model, (x − μ)² / 2σ². All arrays are (n,).
+
+    μ and σ² are the mean and the shrunk variance of the training rows in each row's cluster. The
+    score is 0 in a cluster that has no training row.
+    """
+    values = values / (np.abs(values).max() or 1)  # So that no square overflows.
+    training_codes = codes[is_training]
+    sizes = np.bincount(training_codes, minlength=k)
+    means = np.bincount(training_codes, values[is_training], k) / np.maximum(sizes, 1)
+    squares = np.where(sizes[codes] > 0, (values - means[codes]) ** 2, 0)
+    within_ss = np.bincount(training_codes, squares[is_training], k)
+    variances = (within_ss + PRIOR_ROWS * within_ss.sum() / sizes.sum()) / (sizes + PRIOR_ROWS)
+    variances = np.maximum(variances, MIN_RELATIVE_STD**2 * values.var())
+    return squares / one_if_zero(2 * variances)[codes]
 
 
+# --- The tests of one column ---
+
+# The next two are heuristics, and are quantiles of both tables together. Numbers are binned at
+# these. The outer ones also winsorize them, so that a few extreme values make no change.
+BIN_QUANTILES = np.arange(1, 200) / 200
+# Where the tails begin.
+TAIL_QUANTILES = np.array([0.03, 0.97])
+# A few examples of new levels fit on one printed line.
 MAX_NAMED_LEVELS = 3
 
 
-def compare_column(rows: Sampled, position: int, column: Column, alpha: float) -> DriftTest:
-    """All of a column's moves. If nothing changed, the chance of finding any is under `alpha`."""
-    values = rows.points[:, position]
-    is_gap = np.isnan(values)
-    alpha /= 2 if is_gap.any() else 1
-    aspects = [share_moves(*rows.counts(is_gap, 2), {1: "missing"}, alpha)] if is_gap.any() else []
-    if column.kind == Kind.CATEGORY:
-        aspects += _levels(rows, values, column, alpha)
-    elif column.kind != Kind.ORDERED and np.isin(values[~is_gap], (0, 1)).all():
-        measure = f"has {column.tag}" if column.tag is not None else f"is {_yes(column)}"
-        counts = known_counts(rows, values, 2)
-        aspects.append(share_moves(*counts, {1: measure}, alpha))
-    else:
-        aspects += number_moves(rows, values, column, alpha)
-    moves = [move for aspect in aspects for move in aspect.moves]
-    return DriftTest(moves, max((aspect.size for aspect in aspects if aspect.moves), default=0))
-
-
-def _yes(column: Column) -> str:
-    return "true" if column.kind == Kind.BOOLEAN else "1"
-
-
-def _levels(rows: Sampled, codes: Floats, column: Column, alpha: float) -> Iterator[DriftTest]:
-    """Each level's share; and unless one new level stands out, that of all new levels together."""
-    n_levels = len(column.levels)
-    bins = np.where(codes == OTHER_LEVEL, n_levels, codes)
-    overall, by_cluster = known_counts(rows, bins, n_levels + 1)
-    n_before, n_after = by_cluster.sum(axis=1)
-    is_new = n_before == 0
-    measures = {
-        code: f"{'new level' if is_new[code] else 'is'} {column.levels[code]}"
-        for code in np.flatnonzero((n_before + n_after)[:n_levels]).tolist()
-    }
-    if measures:
-        yield (each := share_moves(overall, by_cluster, measures, alpha / 2))
-        if any(move.measure.startswith("new level") for move in each.moves):
-            return
-
-    # A long tail of levels brings new ones by chance: as many as it had levels of one row before
-    # (Good and Turing).
-    is_unfamiliar = np.array([n_before == 1, is_new])
-    is_unfamiliar[:, n_levels] = True
-    counts, totals = (overall * is_unfamiliar).sum(axis=1), overall.sum(axis=1)
-    effect, is_found = compare_shares(counts[:, None], totals[:, None], LEAST_EFFECT, alpha / 2)
-    before, after = (counts / or_one(totals)).tolist()
-    if is_found[0] and after > before:
-        common = np.argsort(-(n_after * is_new)[:n_levels], kind="stable")[:MAX_NAMED_LEVELS]
-        names = [str(column.levels[code]) for code in common if is_new[code] and n_after[code]]
-        measure = f"new levels, such as {', '.join(names)}" if names else "new levels"
-        yield DriftTest([Move(None, measure, True, before, after, effect[0])], 2 * effect[0])
-
-
-# --- How a column of numbers, dates or ranks moved.
-
-
-# Numbers are binned at these quantiles. The outer ones also cap them, so no outlier makes a move.
-EDGES = np.arange(1, 200) / 200
-# The quantiles, of both tables together, at which the tails begin.
-TAILS = np.array([0.03, 0.97])
-
-
-def number_moves(
-    rows: Sampled, values: Floats, column: Column, alpha: float
-) -> Iterator[DriftTest]:
-    """The bulk of the values; and unless that moved, the tails, where a small new group shows."""
-    is_known = ~np.isnan(values)
-    ordered = np.sort(values[is_known])
-    edges = np.unique(ordered[(EDGES * len(ordered)).astype(int)])
-    if len(edges) == 1:
-        return
-    half_range = edges[-1] / 2 - edges[0] / 2  # In this unit, no square overflows.
-    deviation = half_range * np.std(ordered.clip(edges[0], edges[-1]) / half_range)
-    yield (bulk := _bulk(rows, values, edges, deviation, alpha / 2))
-    if bulk.moves or column.kind == Kind.ORDERED:
-        return
-
-    # With a margin, so that no trifling shift carries a heap of values across.
-    margins = np.array([-1, 1]) * LEAST_EFFECT * deviation
-    ends = ordered[(TAILS * len(ordered)).astype(int)] + margins
-    low, high = (in_form(end, column, deviation) for end in ends.tolist())
-    bins = np.where(is_known, np.digitize(values, ends), np.nan)
-    yield share_moves(
-        *known_counts(rows, bins, 3), {0: f"below {low}", 2: f"above {high}"}, alpha / 2
-    )
-
-
-def _bulk(
-    rows: Sampled, values: Floats, edges: Floats, deviation: float, alpha: float
-) -> DriftTest:
-    """Compare histograms, on a scale of the column's standard deviation in all rows."""
-    is_known = ~np.isnan(values)
-    bins = np.where(is_known, edges[:-1].searchsorted(values), np.nan)
-
-    def compare(counts: Floats, alpha: float) -> Comparison:
-        return compare_histograms(counts, np.diff(edges / deviation), LEAST_EFFECT, alpha)
-
-    finds, size = both_ways(compare, *known_counts(rows, bins, len(edges)), alpha)
-    moves = []
-    for cluster, _, effect in finds:
-        is_inside = is_known if cluster is None else is_known & (rows.codes == cluster)
-        halves = [is_inside & (rows.periods == period) for period in (0, 1)]
-        samples = [(values[half], rows.weights[half]) for half in halves]
-        measure, before, after = _plainest(samples, effect * deviation)
-        moves.append(Move(cluster, measure, False, before, after, effect))
-    return DriftTest(moves, size)
-
-
-def _plainest(samples: list[tuple[Floats, Floats]], distance: float) -> tuple[str, float, float]:
-    """The median or else the mean, if it shows at least half of a move; otherwise the spread."""
-    for measure, statistic in ("median", _median), ("mean", _mean):
-        before, after = (statistic(*sample) for sample in samples)
-        if abs(after - before) >= distance / 2:
-            return measure, before, after
-    return "spread", _spread(*samples[0]), _spread(*samples[1])
-
-
-def _median(values: Floats, weights: Floats) -> float:
-    order = values.argsort()
-    return float(values[order[weights[order].cumsum().searchsorted(weights.sum() / 2)]])
-
-
-def _mean(values: Floats, weights: Floats) -> float:
-    return float(values @ (weights / weights.sum()))
-
-
-def _spread(values: Floats, weights: Floats) -> float:
-    return _mean(np.abs(values - _mean(values, weights)), weights)
-
-
-# --- A move, and the search for one in all rows and within each cluster.
-
-
-# A move matters from this many standard deviations on, which is what Cohen calls small.
-LEAST_EFFECT = 0.2
-
-
 @dataclass(frozen=True, eq=False)
-class Move(Record, tag="move"):
-    """A change in a column that is beyond chance, and large enough to matter."""
+class Change(Record, tag="move"):
+    """A change in a column that is significant, and large enough to matter."""
 
-    # A position among the clusters; None for all rows.
+    # A cluster's code; None for all rows.
     cluster: int | None
     # What `before` and `after` are: "median", "mean" or "spread", or else the rows whose share.
     measure: str
@@ -650,96 +403,344 @@ class Move(Record, tag="move"):
 
 
 class DriftTest(NamedTuple):
-    """What was found about one side of a column, such as its gaps."""
+    """What the tests of a column found, or those of one aspect of it such as its missing values."""
 
-    moves: list[Move]
-    # To rank columns by: the effect in all rows, plus the mean effect within the clusters. When a
-    # shift sends rows to other clusters, other columns move within those, but not in all rows.
-    size: float
-
-
-def known_counts(rows: Sampled, bins: Floats, n_bins: int) -> tuple[Floats, Floats]:
-    """`counts`, without the rows whose bin is NaN."""
-    overall, by_cluster = rows.counts(np.nan_to_num(bins, nan=n_bins).astype(np.intp), n_bins + 1)
-    return overall[..., :-1], by_cluster[..., :-1]
+    changes: tuple[Change, ...]
+    # Columns are ranked by this. See `_ranking_score`.
+    score: float
 
 
-def both_ways(
-    compare: Callable[..., Comparison], overall: Floats, by_cluster: Floats, alpha: float
-) -> tuple[list[tuple[int | None, tuple[int, ...], float]], float]:
-    """Each find's cluster, other indices and effect; and their size. Each way has half of alpha."""
-    whole = compare(overall[:, None], alpha / 2)
-    within = compare(by_cluster, alpha / 2 / by_cluster.shape[1])
-    finds = [
-        (None if found is whole else int(at[0]), tuple(at[1:]), float(found.effects[tuple(at)]))
-        for found in (whole, within)
-        for at in np.argwhere(found.is_found)
-    ]
-    sizes = by_cluster.sum(axis=(0, 2))
-    return finds, float(np.max(whole.effects[0] + sizes @ within.effects / max(sizes.sum(), 1)))
+def _test_column(sample: PooledSample, j: int, alpha: float) -> DriftTest:
+    """Test the share of missing values in column j, if it has any, and its observed values."""
+    values, column = sample.X[:, j], sample.columns[j]
+    is_missing = np.isnan(values)
+    tests = []
+    if is_missing.any():
+        alpha /= 2
+        tests.append(_test_shares(sample.count(is_missing, 2), {1: "missing"}, alpha))
+    if isinstance(column, CategoryColumn):
+        tests += _test_levels(sample, j, alpha)
+    elif not column.levels and np.isin(values[~is_missing], (0, 1)).all():
+        measure = "is true" if isinstance(column, BooleanColumn) else "is 1"
+        measure = measure if column.tag is None else f"has {column.tag}"
+        tests.append(_test_shares(sample.count(values, 2), {1: measure}, alpha))
+    else:
+        tests += _test_numbers(sample, j, alpha)
+    changes = tuple(change for test in tests for change in test.changes)
+    return DriftTest(changes, max((test.score for test in tests if test.changes), default=0))
 
 
-def share_moves(
-    overall: Floats, by_cluster: Floats, measures: dict[int, str], alpha: float
-) -> DriftTest:
-    """Compare the share of each bin that has a measure."""
-    bins = list(measures)
+def _test_levels(sample: PooledSample, j: int, alpha: float) -> Iterator[DriftTest]:
+    """Test each level's share; and unless one new level stands out, that of all new ones."""
+    values, levels = sample.X[:, j], sample.columns[j].levels
+    n_levels = len(levels)
+    bins = np.where(values == OTHER_LEVEL, n_levels, values)  # Rare levels share a last bin.
+    counts = sample.count(bins, n_levels + 1)
+    n_before, n_after = counts[:, 1:].sum(axis=1)
+    is_new = n_before == 0
+    measures = {
+        code: f"{'new level' if is_new[code] else 'is'} {levels[code]}"
+        for code in np.flatnonzero((n_before + n_after)[:n_levels]).tolist()
+    }
+    if measures:
+        yield (test := _test_shares(counts, measures, alpha / 2))
+        if any(change.measure.startswith("new level") for change in test.changes):
+            return
 
-    def compare(counts: Floats, alpha: float) -> Comparison:
-        totals = counts.sum(axis=-1, keepdims=True)
-        return compare_shares(counts[..., bins], totals, LEAST_EFFECT, alpha / len(bins))
-
-    finds, size = both_ways(compare, overall, by_cluster, alpha)
-    moves = []
-    for cluster, (place,), effect in finds:
-        counts = overall if cluster is None else by_cluster[:, cluster]
-        before, after = (counts[:, bins[place]] / counts.sum(axis=1)).tolist()
-        moves.append(Move(cluster, measures[bins[place]], True, before, after, effect))
-    return DriftTest(moves, size)
-
-
-# --- How far two samples differ, and how likely chance alone is to part them so.
-#
-# Every array here has the period first: 0 is before, and 1 is after.
+    # A long tail of levels brings new ones by chance. The Good–Turing estimate of their share is
+    # that of the earlier rows whose level occurred only once.
+    is_unfamiliar = np.array([n_before == 1, is_new])
+    is_unfamiliar[:, n_levels] = True
+    hits, totals = (counts[:, 0] * is_unfamiliar).sum(axis=1), counts[:, 0].sum(axis=1)
+    effect, differs = compare_proportions(hits, totals, MIN_COLUMN_EFFECT, alpha / 2)
+    before, after = (hits / one_if_zero(totals)).tolist()
+    if differs and after > before:
+        common = np.argsort(-(n_after * is_new)[:n_levels], kind="stable")[:MAX_NAMED_LEVELS]
+        names = [str(levels[code]) for code in common if is_new[code] and n_after[code]]
+        measure = f"new levels, such as {', '.join(names)}" if names else "new levels"
+        change = Change(None, measure, True, before, after, float(effect))
+        yield DriftTest((change,), 2 * change.effect)  # It stands for the clusters' effects too.
 
 
-class Comparison(NamedTuple):
-    """Sizes of differences, in about standard deviations, and which of them count."""
+def _test_numbers(sample: PooledSample, j: int, alpha: float) -> Iterator[DriftTest]:
+    """Test the distribution; and unless that changed, the tails, where a small new group shows.
 
-    effects: Floats
-    is_found: Bools
+    The values are numbers, dates, times or ranks. The unit of the effects is their winsorized
+    standard deviation in all rows.
+    """
+    values, column = sample.X[:, j], sample.columns[j]
+    observed = ~np.isnan(values)
+    ordered = np.sort(values[observed])
+    edges = np.unique(ordered[(BIN_QUANTILES * len(ordered)).astype(int)])
+    if len(edges) == 1:
+        return
+    half_range = edges[-1] / 2 - edges[0] / 2  # In this unit, no square overflows.
+    std = half_range * np.std(ordered.clip(edges[0], edges[-1]) / half_range)
+    counts = sample.count(np.where(observed, edges[:-1].searchsorted(values), np.nan), len(edges))
+    alphas = _group_alphas(alpha / 2, counts)
+    effects, differs = compare_histograms(counts, np.diff(edges / std), alphas)
+    groups = np.flatnonzero(differs).tolist()
+    changes = tuple(_describe(sample, j, group, float(effects[group]), std) for group in groups)
+    yield DriftTest(changes, _ranking_score(effects, counts))
+    if changes or column.levels:  # Ranks have no tails.
+        return
+
+    # With a margin, so that no trifling shift carries a point mass into a tail.
+    margins = np.array([-1, 1]) * MIN_COLUMN_EFFECT * std
+    limits = ordered[(TAIL_QUANTILES * len(ordered)).astype(int)] + margins
+    low, high = (column.format(limit, std) for limit in limits.tolist())
+    bins = np.where(observed, np.digitize(values, limits), np.nan)
+    yield _test_shares(sample.count(bins, 3), {0: f"below {low}", 2: f"above {high}"}, alpha / 2)
 
 
-def compare_shares(counts: Floats, totals: Floats, least: float, alpha: float) -> Comparison:
-    """Cohen's h between counts out of totals, and Fisher's exact test where h is at least `least`.
+def _describe(sample: PooledSample, j: int, group: int, effect: float, std: float) -> Change:
+    """Show a change in a group's distribution by a familiar statistic, before and after.
 
-    h is a difference on the scale on which every share has the same standard error, so 50% to 55%
-    is as large as 10% to 13%.
+    That is the median or else the mean, if it moved by at least half of the Wasserstein distance.
+    Otherwise it is the spread.
+    """
+    values, cluster = sample.X[:, j], group - 1 if group else None
+    rows = ~np.isnan(values) & (sample.codes == cluster if group else True)
+    periods = [rows & (sample.periods == period) for period in (0, 1)]
+    statistics = {"median": weighted_median, "mean": weighted_mean, "spread": mean_deviation}
+    for measure, statistic in statistics.items():
+        before, after = (statistic(values[each], sample.weights[each]) for each in periods)
+        if abs(after - before) >= effect * std / 2:
+            return Change(cluster, measure, False, before, after, effect)
+    return Change(cluster, "spread", False, before, after, effect)
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    """The lower weighted median: the least value with half of the weight at or below it."""
+    order = values.argsort()
+    return float(values[order[weights[order].cumsum().searchsorted(weights.sum() / 2)]])
+
+
+def weighted_mean(values: Floats, weights: Floats) -> float:
+    """Σ w x / Σ w."""
+    return float(values @ (weights / weights.sum()))
+
+
+def mean_deviation(values: Floats, weights: Floats) -> float:
+    """The mean absolute deviation about the mean, Σ w |x − x̄| / Σ w."""
+    return weighted_mean(np.abs(values - weighted_mean(values, weights)), weights)
+
+
+def _test_shares(counts: Floats, measures: dict[int, str], alpha: float) -> DriftTest:
+    """Test, in each group, the share of each bin that `measures` has a name for."""
+    bins, totals = list(measures), counts.sum(axis=-1, keepdims=True)
+    alphas = _group_alphas(alpha, counts)[:, None] / len(bins)
+    effects, differs = compare_proportions(counts[..., bins], totals, MIN_COLUMN_EFFECT, alphas)
+    changes = []
+    for group, i in np.argwhere(differs).tolist():
+        cluster, effect = group - 1 if group else None, float(effects[group, i])
+        before, after = (counts[:, group, bins[i]] / totals[:, group, 0]).tolist()
+        changes.append(Change(cluster, measures[bins[i]], True, before, after, effect))
+    return DriftTest(tuple(changes), _ranking_score(effects, counts))
+
+
+def _group_alphas(alpha: float, counts: Floats) -> Floats:
+    """(1 + k,): all rows get half of alpha, and the k clusters share the other half."""
+    k = counts.shape[1] - 1
+    return alpha / 2 / np.array([1] + [k] * k)
+
+
+def _ranking_score(effects: Floats, counts: Floats) -> float:
+    """The effect in all rows plus the mean effect within the clusters, in the bin that has most.
+
+    When a shift sends rows to other clusters, other columns move within those, but not in all rows.
+    So the column that shifted scores higher.
+    """
+    sizes = counts[:, 1:].sum(axis=(0, 2))
+    return float(np.max(effects[0] + sizes @ effects[1:] / max(sizes.sum(), 1)))
+
+
+# --- Two-sample tests ---
+
+
+def compare_proportions(
+    counts: Floats, totals: Floats, min_effect: float, alpha: float | Floats
+) -> tuple[Floats, Bools]:
+    """Cohen's h = |2 arcsin √p₁ − 2 arcsin √p₀| and Fisher's exact test, for p = counts / totals.
+
+    The arguments broadcast to (2, ...). Returns h, and whether h ≥ min_effect and the p-value is
+    below alpha, both (...). On the arcsine scale every proportion has the same standard error, so
+    50% to 55% is as large as 10% to 13%. The two-sided p-value is twice the smaller tail of the
+    hypergeometric distribution, on counts that are rounded to whole rows.
     """
     counts, totals = np.broadcast_arrays(counts, totals)
-    angles = 2 * np.arcsin(np.sqrt(np.minimum(counts / or_one(totals), 1)))
+    angles = 2 * np.arcsin(np.sqrt(np.minimum(counts / one_if_zero(totals), 1)))
     effects = np.where(totals.all(axis=0), np.abs(angles[1] - angles[0]), 0)
-    is_found = np.array(effects >= least)
-    if is_found.any():
-        hits, rows = np.rint(counts[:, is_found]), np.rint(totals[:, is_found])
-        draw = rows.sum(axis=0), hits.sum(axis=0), rows[1]
-        tail = np.minimum(
-            stats.hypergeom.cdf(hits[1], *draw), stats.hypergeom.sf(hits[1] - 1, *draw)
-        )
-        is_found[is_found] = 2 * tail < alpha
-    return Comparison(effects, is_found)
+    is_large, p_values = effects >= min_effect, np.ones(effects.shape)
+    if is_large.any():  # The test is slow, so it runs only where the effect is large enough.
+        hits, rows = np.rint(counts[:, is_large]), np.rint(totals[:, is_large])
+        margins = rows.sum(axis=0), hits.sum(axis=0), rows[1]
+        lower_tail = stats.hypergeom.cdf(hits[1], *margins)
+        p_values[is_large] = 2 * np.minimum(lower_tail, stats.hypergeom.sf(hits[1] - 1, *margins))
+    return effects, is_large & (p_values < alpha)
 
 
-def compare_histograms(counts: Floats, widths: Floats, least: float, alpha: float) -> Comparison:
-    """Wasserstein's distance, and the test of Kolmogorov and Smirnov, along the last axis.
+def compare_histograms(counts: Floats, spacings: Floats, alpha: Floats) -> tuple[Floats, Bools]:
+    """The Wasserstein distance W₁ = Σ |F₁ − F₀| · spacing and the Kolmogorov–Smirnov test.
 
-    That distance is how far the rows must move on average to turn one histogram into the other:
-    the size of a shift, but it also sees a change of spread or shape. `widths` lie between bins.
+    counts is (2, ..., bins), F is its cumulative distribution, and `spacings` (bins − 1,) are the
+    distances between neighboring bins. Returns W₁, and whether W₁ ≥ MIN_COLUMN_EFFECT and the
+    p-value is below alpha, both (...).
+
+    W₁ is how far the rows must move on average to turn one histogram into the other: the size of a
+    shift, but it also sees a change of spread or shape. The p-value is the asymptotic one, from
+    Kolmogorov's distribution of √(n₀ n₁ / (n₀ + n₁)) · max |F₁ − F₀|. Binning makes it
+    conservative.
     """
     totals = counts.sum(axis=-1)
-    cumulative = counts.cumsum(axis=-1)[..., :-1] / or_one(totals)[..., None]
-    gaps = np.abs(cumulative[1] - cumulative[0]) * totals.all(axis=0)[..., None]
-    harmonic_rows = totals.prod(axis=0) / or_one(totals.sum(axis=0))
-    chance = stats.kstwobign.sf(np.sqrt(harmonic_rows) * gaps.max(axis=-1, initial=0))
-    effects = gaps @ widths
-    return Comparison(effects, (effects >= least) & (chance < alpha))
+    cdfs = counts.cumsum(axis=-1)[..., :-1] / one_if_zero(totals)[..., None]
+    differences = np.abs(cdfs[1] - cdfs[0]) * totals.all(axis=0)[..., None]
+    effective_size = totals.prod(axis=0) / one_if_zero(totals.sum(axis=0))
+    p_values = stats.kstwobign.sf(np.sqrt(effective_size) * differences.max(axis=-1, initial=0))
+    effects = differences @ spacings
+    return effects, (effects >= MIN_COLUMN_EFFECT) & (p_values < alpha)
+
+
+# --- The result ---
+
+# A printout stops after this many columns, and changes of each. `to_frame` has them all.
+MAX_PRINTED_COLUMNS = 10
+MAX_PRINTED_CHANGES = 4
+# What the printout and `to_frame` call the outliers.
+OUTLIERS = "fit no cluster"
+
+
+@dataclass(frozen=True, eq=False)
+class DriftedColumn(Record, tag="moved column"):
+    """A column's name in X, how it was read, and its changes."""
+
+    name: Any
+    column: Column
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Drift(PublicResult):
+    """What changed between two tables, as one segmentation sees them.
+
+    `drift` makes these. One prints as a verdict and two tables. `to_frame` has a row for each
+    cluster's share, one for the share of outliers ("fit no cluster"), and one for each change in a
+    column, in all rows (where `cluster` is None) or within a cluster.
+
+    Attributes
+    ----------
+    changed : bool
+        Whether a cluster grew or shrank, more rows are outliers, or a column moved: significantly,
+        and by enough to matter.
+    shares : ndarray of shape (2, n_clusters)
+        Each cluster's share of the rows, before and after.
+    columns : list
+        The names of the columns that moved, most first. New missing values and levels count too.
+    clusters : ndarray of shape (n_clusters,)
+        The labels, in ascending order.
+    cluster_names : list of str
+        The model's names for them, or else the labels as text.
+    """
+
+    clusters: Any
+    cluster_names: list[str]
+    shares: Floats
+    _n_rows: tuple[int, int]
+    _is_resized: Bools
+    # Before and after.
+    _outlier_shares: Floats
+    _has_more_outliers: bool
+    _drifted: tuple[DriftedColumn, ...]
+    # The names of the columns that only show that time has passed.
+    _time_indexes: tuple[Any, ...]
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._is_resized.any() or self._has_more_outliers or self._drifted)
+
+    @property
+    def columns(self) -> list[Any]:
+        return list(dict.fromkeys(drifted.name for drifted in self._drifted))
+
+    def _frame_columns(self) -> dict[str, Any]:
+        clusters = labels_or_names(self.clusters, self.cluster_names).tolist()
+        by_cluster = zip(clusters, *self.shares, self._is_resized, strict=True)
+        rows = [(cluster, None, "share", *rest) for cluster, *rest in by_cluster]
+        rows.append((None, None, OUTLIERS, *self._outlier_shares, self._has_more_outliers))
+        for drifted in self._drifted:
+            for change in drifted.changes:
+                cluster = None if change.cluster is None else clusters[change.cluster]
+                values = map(_form_of(change, drifted.column).decode, (change.before, change.after))
+                rows.append((cluster, drifted.name, change.measure, *values, True))
+        headings = "cluster", "column", "measure", "before", "after", "changed"
+        table: dict[str, Any] = dict(zip(headings, map(list, zip(*rows, strict=True)), strict=True))
+        return table | {"cluster": np.array(table["cluster"], object)}
+
+    def _printouts(self) -> list[Printout]:
+        return [self._cluster_table(), *([self._column_table()] if self._drifted else [])]
+
+    def _cluster_table(self) -> Printout:
+        clusters = list(zip(self.cluster_names, *self.shares, self._is_resized, strict=True))
+        outliers = OUTLIERS, *self._outlier_shares, self._has_more_outliers
+        lines = []
+        for name, before, after, changed in [*clusters[:MAX_LISTED_CLUSTERS], outliers]:
+            trend = "grew" if after > before else "shrank"
+            lines.append((name, *map(format_percent, (before, after)), trend if changed else ""))
+        notes = [
+            "shares of {:,} rows before, and of {:,} after".format(*self._n_rows),
+            f"{OUTLIERS}: far from the cluster that they were given, in some column",
+            *note_on_hidden_clusters(len(self.clusters)),
+        ]
+        if names := [str(name) for name in self._time_indexes]:
+            notes.append(f"not compared, as they only ran on: {listed(names)}")
+        return Printout(["cluster", "before", "after", ""], lines, notes, {""}, self._verdict())
+
+    def _verdict(self) -> str:
+        if not self.changed:
+            return "Nothing has changed, beyond chance, by enough to matter."
+        findings = {
+            f"{counted(self._is_resized.sum(), 'cluster')} grew or shrank": self._is_resized.any(),
+            "more rows fit no cluster": self._has_more_outliers,
+            f"{counted(len(self.columns), 'column')} moved": self._drifted,
+        }
+        return f"Changed: {'; '.join(text for text, holds in findings.items() if holds)}."
+
+    def _column_table(self) -> Printout:
+        lines = []
+        for drifted in self._drifted[:MAX_PRINTED_COLUMNS]:
+            for i, change in enumerate(self._largest(drifted.changes)):
+                name, code = "" if i else str(drifted.name), change.cluster
+                where = "all rows" if code is None else f"cluster {self.cluster_names[code]}"
+                lines.append((name, where, change.measure, *_format_change(change, drifted.column)))
+        n_hidden = len(self._drifted) - MAX_PRINTED_COLUMNS
+        notes = [f"see to_frame() for {counted(n_hidden, 'more column')}"] if n_hidden > 0 else []
+        headings = ["column", "in", "what", "before", "after"]
+        return Printout(headings, lines, notes, words=headings[:3])
+
+    def _largest(self, changes: tuple[Change, ...]) -> list[Change]:
+        """The changes to print. One that most clusters share with the whole table is said once."""
+        by_effect = sorted(changes, key=lambda change: -change.effect)
+        overall = [change for change in by_effect if change.cluster is None]
+        within = [change for change in by_effect if change.cluster is not None]
+        if overall and 2 * len({change.cluster for change in within}) > len(self.clusters):
+            within = []
+        return [*overall, *within][:MAX_PRINTED_CHANGES]
+
+
+def _form_of(change: Change, column: Column) -> Column:
+    """How to read a change's floats. A spread of dates is a duration, and a mean rank no level."""
+    if change.is_share or (isinstance(column, OrderedColumn) and change.measure != "median"):
+        return NumberColumn()
+    is_span = change.measure == "spread" and isinstance(column, InstantColumn)
+    return DurationColumn() if is_span else column
+
+
+def _format_change(change: Change, column: Column) -> list[str]:
+    """The values before and after, with enough digits to tell them apart."""
+    values, form = (change.before, change.after), _form_of(change, column)
+    if change.is_share:
+        return [format_percent(value) for value in values]
+    if form.levels:
+        return [str(form.decode(value)) for value in values]
+    difference, digits = abs(change.after - change.before), digits_to_tell_apart(*values)
+    return [form.format(value, difference, digits) for value in values]

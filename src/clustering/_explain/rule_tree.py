@@ -1,4 +1,17 @@
-"""From examples to a few tidy rules."""
+"""A surrogate decision tree: a small tree that imitates a clustering, with a rule for each leaf.
+
+It is a classification tree (Breiman et al., Classification and Regression Trees, 1984) whose
+classes are the clusters. `fit_surrogate_tree` takes four steps:
+
+1. Grow a tree that is too large, with scikit-learn.
+2. Prune it leaf by leaf, and choose the size that is best after a penalty for each leaf.
+3. Swap a split with the one above it wherever that saves a leaf.
+4. Simplify each split: round its threshold, or shorten its list of levels.
+
+X is (n, d) and encoded as a Schema encodes it: a level is a code, and a missing value is NaN.
+A cluster is a code from 0 to k − 1. Every split says which way a missing value goes, so every row
+reaches exactly one leaf.
+"""
 
 from __future__ import annotations
 
@@ -16,202 +29,214 @@ from sklearn.tree import DecisionTreeClassifier
 
 from clustering._core.model import Record
 from clustering._core.types import Bools, Floats, Ints
-from clustering._explain.data import ahead_of_utc
-from clustering._tables.schema import DAY, OTHER_LEVEL, Column, Kind
+from clustering._tables.columns import (
+    OTHER_LEVEL,
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    DurationColumn,
+    NumberColumn,
+    TimeColumn,
+)
+from clustering._tables.text import DAY
 
-# By default there are no more rules than this for each cluster,
+# The next three defaults are tuned on the tables of docs/benchmarks/delivering.md.
+# The most rules, for each cluster.
 RULES_PER_CLUSTER = 3
-# and each must be worth this share of an average cluster's rows,
-WORTH_SHARE = 0.01
-# and more than this many rows, as it would otherwise only retell some accident of the table.
-WORTH_ROWS = 2
-# The tree that is cut back has this many leaves for each cluster, so that none goes without.
+# The penalty for a leaf: it must put right this share of an average cluster's rows,
+LEAF_PENALTY_SHARE = 0.01
+# and more than this many rows, as it would otherwise only fit noise.
+LEAF_PENALTY_ROWS = 2
+# The unpruned tree has this many leaves for each cluster, so that none goes without. A heuristic.
 LEAVES_PER_CLUSTER = 4
-# A small cluster weighs at least this part of an even share, or no split would be spent on it.
-LEAST_SHARE = 0.1
-# The time to reorder questions grows with the square of the rules, and nobody reads more than this.
-MAX_REORDERED = 50
+# A small cluster is upweighted to this fraction of an average cluster's weight, or no split would
+# be spent on it. A heuristic.
+MIN_CLUSTER_WEIGHT = 0.1
+# A resource limit: the time to swap splits is quadratic in the leaves, and nobody reads more rules.
+MAX_LEAVES_TO_SWAP = 50
+# A column's typical value is the roundest one between the outer two of these quantiles, so it is
+# close to the median. A heuristic.
+TYPICAL_QUANTILES = 0.45, 0.5, 0.55
 
 
-def make_tree(examples: Examples, habits: Sequence[ColumnStats], max_rules: int | None) -> Tree:
-    """Grow a tree, cut it back, and tidy its splits."""
-    cluster_weights = np.bincount(examples.codes, examples.weights)
-    k = int(np.count_nonzero(cluster_weights))
-    least_weight = LEAST_SHARE * cluster_weights.sum() / k
-    lifts = np.maximum(least_weight / cluster_weights[examples.codes], 1)
-    examples = examples._replace(weights=lifts * examples.weights)
+def fit_surrogate_tree(
+    data: TrainingSet, column_stats: Sequence[ColumnStats], max_rules: int | None
+) -> Tree:
+    """Return a tree of at most `max_rules` leaves that predicts the clusters.
 
-    budget = max_rules or RULES_PER_CLUSTER * k
-    if k == 1 or not habits:
-        return labeled(Tree({}, {0: 0}), examples)
-    is_category = [each.column.kind == Kind.CATEGORY for each in habits]
-    large = grow(examples, is_category, max(budget, LEAVES_PER_CLUSTER * k))
-    allowed = [each for each in prunings(large, examples) if len(each.tree.leaves) <= budget]
-
-    share = max(WORTH_SHARE / k, WORTH_ROWS / len(examples.codes))
-    # With a budget of the caller's, any gain will do that is more than an error of rounding.
-    price = (1e-9 if max_rules else share) * examples.weights.sum()
-
-    def worth(pruning: Pruning) -> float:
-        return pruning.right - price * len(pruning.tree.leaves)
-
-    best = max(reversed(allowed), key=worth)
-    if len(best.tree.leaves) <= MAX_REORDERED:
-        for leaf in best.tree.leaves:
-            best = max([best, *_reordered(best.tree, leaf, examples)], key=worth)
-    return tidied(best.tree, examples, habits)
-
-
-def _reordered(tree: Tree, leaf: int, examples: Examples) -> Iterator[Pruning]:
-    """The tree with a leaf raised, less the one rule that this may have made needless.
-
-    A tree is grown greedily, so it may part a cluster and then ask the same of both parts.
+    The size is chosen by the criterion of cost-complexity pruning: the tree T maximizes
+    (weight of the rows that T labels correctly) − α · (leaves of T). Unlike in CART, α is fixed
+    and not cross-validated, and the candidates are those of `pruning_path`.
     """
-    has_room = leaf in tree.leaves and tree.parents.get(leaf, tree.root) != tree.root
-    if has_room and list(tree.leaves.values()).count(tree.leaves[leaf]) > 1:
-        yield from islice(prunings(tree.raised(leaf), examples), 2)
+    cluster_weights = np.bincount(data.codes, data.weights)
+    k = int(np.count_nonzero(cluster_weights))
+    min_weight = MIN_CLUSTER_WEIGHT * cluster_weights.sum() / k
+    class_weights = np.maximum(min_weight / cluster_weights[data.codes], 1)
+    data = data._replace(weights=class_weights * data.weights)
+    if k == 1 or not column_stats:
+        return _label_leaves(Tree({}, {0: 0}), data)
+
+    max_leaves = max_rules or RULES_PER_CLUSTER * k
+    penalty_share = max(LEAF_PENALTY_SHARE / k, LEAF_PENALTY_ROWS / len(data.codes))
+    # Within a limit that the caller chose, any gain will do that is more than a rounding error.
+    alpha = (1e-9 if max_rules else penalty_share) * data.weights.sum()
+
+    def score(pruned: PrunedTree) -> float:
+        return pruned.correct_weight - alpha * len(pruned.tree.leaves)
+
+    is_category = [isinstance(stats.column, CategoryColumn) for stats in column_stats]
+    unpruned = grow_tree(data, is_category, max(max_leaves, LEAVES_PER_CLUSTER * k))
+    path = [each for each in pruning_path(unpruned, data) if len(each.tree.leaves) <= max_leaves]
+    best = max(reversed(path), key=score)  # A tie goes to the smaller tree.
+    if len(best.tree.leaves) <= MAX_LEAVES_TO_SWAP:
+        for leaf in best.tree.leaves:
+            best = max([best, *_swap_and_prune(best.tree, leaf, data)], key=score)
+    return _simplify_splits(best.tree, data, column_stats)
 
 
-# --- What a rule asks of a row. Each condition says whether it takes a gap, so none is left over.
+class TrainingSet(NamedTuple):
+    """Rows X (n, d), the code of each row's cluster (n,), and the rows' weights (n,)."""
+
+    X: Floats
+    codes: Ints
+    weights: Floats
+
+    def take(self, rows: Ints | Bools) -> TrainingSet:
+        return TrainingSet(self.X[rows], self.codes[rows], self.weights[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnStats(Record, tag="habits"):
+    """What the routing of missing values and the wording of rules need to know of a column."""
+
+    column: Column
+    has_missing: bool
+    # Whether it holds nothing but 0 and 1.
+    is_binary: bool
+    # A round value near the median, or the most common level. At a split where no training row
+    # had a missing value, one goes the way of this value.
+    typical: float
+
+    @classmethod
+    def from_sample(cls, values: Floats, column: Column, has_missing: bool) -> ColumnStats:
+        """Summarize a sample of the column. `has_missing` is about the whole table."""
+        observed = values[~np.isnan(values)]
+        is_numeric = isinstance(column, NumberColumn | BooleanColumn)
+        is_binary = is_numeric and bool(np.isin(observed, (0, 1)).all())
+        if not len(observed):
+            typical = 0.0
+        elif isinstance(column, CategoryColumn):
+            codes, counts = np.unique(observed, return_counts=True)
+            typical = codes[counts.argmax()]
+        else:
+            low, median, high = np.quantile(observed, TYPICAL_QUANTILES, method="lower").tolist()
+            typical = next((x for x in _round_values(median, column) if low <= x <= high), median)
+        return cls(column, has_missing, is_binary, float(typical))
+
+
+# --- Conditions, rules and trees ---
 
 
 @dataclass(frozen=True, eq=False)
 class Range(Record, tag="range"):
-    """low ≤ value < high."""
+    """The condition low ≤ value < high, on any column whose values have an order."""
 
     column: int
-    takes_gaps: bool
+    takes_missing: bool
     low: float = -np.inf
     high: float = np.inf
 
     @property
-    def has_values(self) -> bool:
-        return self.low < self.high
+    def takes_no_value(self) -> bool:
+        return self.low >= self.high
 
     @property
-    def has_all_values(self) -> bool:
+    def takes_every_value(self) -> bool:
         return (self.low, self.high) == (-np.inf, np.inf)
 
     def holds(self, values: Floats) -> Bools:
-        # A gap fails every comparison.
-        if self.takes_gaps:
+        # NaN fails every comparison.
+        if self.takes_missing:
             return ~((values < self.low) | (values >= self.high))
         return (values >= self.low) & (values < self.high)
 
-    def opposite(self) -> Range:
-        """The other side of a range that has no lower end."""
-        return Range(self.column, not self.takes_gaps, low=self.high)
+    def complement(self) -> Range:
+        """The other side of a split's range, which has no lower end."""
+        return Range(self.column, not self.takes_missing, low=self.high)
 
     def __and__(self, other: Range) -> Range:
         low, high = max(self.low, other.low), min(self.high, other.high)
-        return Range(self.column, self.takes_gaps and other.takes_gaps, low, high)
+        return Range(self.column, self.takes_missing and other.takes_missing, low, high)
+
+    def times_of_day(self, cut: float) -> tuple[float, float]:
+        """The start and end in seconds since midnight, for a column whose day begins at `cut`.
+
+        If the range spans midnight, the end is no later than the start.
+        """
+        return max(self.low, cut) % DAY, min(self.high, cut + DAY) % DAY
 
 
 @dataclass(frozen=True, eq=False)
-class Among(Record, tag="among"):
-    """The level has one of these codes; or, if negated, any other, seen before or not."""
+class LevelSubset(Record, tag="among"):
+    """The condition that a category has one of these codes; or, if negated, any other, even new."""
 
     column: int
-    takes_gaps: bool
+    takes_missing: bool
     codes: tuple[int, ...]
     is_negated: bool = False
 
     @property
-    def has_values(self) -> bool:
-        return self.is_negated or bool(self.codes)
+    def takes_no_value(self) -> bool:
+        return not self.is_negated and not self.codes
 
     @property
-    def has_all_values(self) -> bool:
+    def takes_every_value(self) -> bool:
         return self.is_negated and not self.codes
 
     def holds(self, values: Floats) -> Bools:
         is_inside = np.isin(values, self.codes) != self.is_negated
-        return np.where(np.isnan(values), self.takes_gaps, is_inside)
+        return np.where(np.isnan(values), self.takes_missing, is_inside)
 
-    def opposite(self) -> Among:
-        return replace(self, takes_gaps=not self.takes_gaps, is_negated=not self.is_negated)
+    def complement(self) -> LevelSubset:
+        return LevelSubset(self.column, not self.takes_missing, self.codes, not self.is_negated)
 
-    def __and__(self, other: Among) -> Among:
+    def __and__(self, other: LevelSubset) -> LevelSubset:
+        takes_missing = self.takes_missing and other.takes_missing
         is_negated = self.is_negated and other.is_negated
         codes = np.union1d(self.codes, other.codes)
-        meets_both = self.holds(codes) & other.holds(codes)
-        listed = codes[meets_both != is_negated].astype(int).tolist()
-        return Among(self.column, self.takes_gaps and other.takes_gaps, tuple(listed), is_negated)
+        listed = codes[(self.holds(codes) & other.holds(codes)) != is_negated]
+        return LevelSubset(self.column, takes_missing, tuple(map(int, listed)), is_negated)
 
 
-Condition: TypeAlias = Range | Among
-
-
-def on_the_clock(condition: Range, cut: float) -> tuple[float, float]:
-    """The start and end of a range of times of day. If it spans midnight, the end is no later."""
-    return max(condition.low, cut) % DAY, min(condition.high, cut + DAY) % DAY
+Condition: TypeAlias = Range | LevelSubset
 
 
 @dataclass(frozen=True, eq=False)
 class Rule(Record, tag="rule"):
-    """A row that meets all the conditions, one to a column, gets the cluster at this position."""
+    """A row that meets all the conditions, at most one for each column, gets this cluster code."""
 
     conditions: tuple[Condition, ...]
     cluster: int
 
-    @classmethod
-    def of(cls, path: list[Condition], cluster: int) -> Rule:
-        """The rule of a path through a tree, which may ask about a column many times."""
-        merged: dict[int, Any] = {}
-        for condition in path:
-            earlier = merged.get(condition.column)
-            merged[condition.column] = condition if earlier is None else earlier & condition
-        return cls(tuple(merged.values()), cluster)
-
-    def renumbered(self, places: Mapping[int, int]) -> Rule:
-        """The same rule, for a table that has each column in another place."""
-        moved = (replace(each, column=places[each.column]) for each in self.conditions)
-        return Rule(tuple(moved), self.cluster)
-
-
-def find_rule(rules: Sequence[Rule], points: Floats) -> Ints:
-    """For each row, the position of the one rule that it meets."""
-    points = np.asfortranarray(points, float)  # In float32, a threshold would be rounded too.
-    found = np.zeros(len(points), np.intp)
-    for position, rule in enumerate(rules):
-        meets = np.ones(len(points), bool)
-        for condition in rule.conditions:
-            meets &= condition.holds(points[:, condition.column])
-        found[meets] = position
-    return found
-
-
-# --- A decision tree of conditions, and how it is cut back to a few leaves.
-
-
-class Examples(NamedTuple):
-    """Rows, and the clusters that rules should give them, as positions from 0 to k − 1."""
-
-    points: Floats
-    codes: Ints
-    weights: Floats
-
-    def take(self, rows: Ints | Bools) -> Examples:
-        return Examples(self.points[rows], self.codes[rows], self.weights[rows])
-
 
 class Split(NamedTuple):
-    """A question, and the nodes to which its answers lead."""
+    """A condition, and the nodes to which a row goes if it holds and if it does not."""
 
     condition: Condition
     yes: int
     no: int
 
-    def replacing(self, old: int, new: int) -> Split:
+    def replace_child(self, old: int, new: int) -> Split:
         return Split(self.condition, *(new if node == old else node for node in self[1:]))
 
 
 @dataclass(frozen=True)
 class Tree:
-    """Numbered nodes, each of which is a split or a leaf."""
+    """A binary decision tree, whose numbered nodes are each a split or a leaf."""
 
     splits: dict[int, Split]
-    # The cluster of each leaf.
+    # The cluster code of each leaf.
     leaves: dict[int, int]
 
     @cached_property
@@ -227,231 +252,256 @@ class Tree:
         _, yes, no = self.splits[self.parents[node]]
         return no if node == yes else yes
 
-    def without(self, leaf: int) -> Tree:
-        """The tree in which a leaf's rows go the other way. Its sibling replaces their parent."""
-        parent, sibling = self.parents[leaf], self.sibling(leaf)
-        splits = {node: split for node, split in self.splits.items() if node != parent}
-        if parent != self.root:
-            splits[self.parents[parent]] = splits[self.parents[parent]].replacing(parent, sibling)
-        return Tree(splits, {node: each for node, each in self.leaves.items() if node != leaf})
-
-    def raised(self, leaf: int) -> Tree:
-        """The tree that asks a leaf's question one step sooner, so that the leaf gets more rows."""
-        parent = self.parents[leaf]
-        above = self.parents[parent]
-        sooner = self.splits[parent].replacing(self.sibling(leaf), parent)
-        later = self.splits[above].replacing(parent, self.sibling(leaf))
-        return Tree(self.splits | {above: sooner, parent: later}, self.leaves)
-
-    def reach(self, points: Floats, rows: Ints, node: int) -> Iterator[tuple[int, Ints]]:
-        """Each leaf below a node, and those of the rows that get there from it."""
-        waiting = [(node, rows)]
-        while waiting:
-            node, rows = waiting.pop()
+    def route(self, X: Floats, rows: Ints, start: int) -> Iterator[tuple[int, Ints]]:
+        """Send some rows of X down from a node, and yield leaves with the rows that reach them."""
+        stack = [(start, rows)]
+        while stack:
+            node, rows = stack.pop()
             if node in self.leaves:
                 yield node, rows
             elif len(rows):
                 condition, yes, no = self.splits[node]
-                holds = condition.holds(points[rows, condition.column])
-                waiting += [(yes, rows[holds]), (no, rows[~holds])]
+                holds = condition.holds(X[rows, condition.column])
+                stack += [(yes, rows[holds]), (no, rows[~holds])]
 
-    def label(self, points: Floats, rows: Ints, node: int) -> Ints:
-        """The clusters that some rows get if they start at a node."""
-        clusters = np.empty(len(points), np.intp)
-        for leaf, arrived in self.reach(points, rows, node):
-            clusters[arrived] = self.leaves[leaf]
-        return clusters[rows]
+    def is_correct(self, data: TrainingSet, rows: Ints, start: int) -> Bools:
+        """Whether each of some rows gets its own cluster, if it is sent down from a node."""
+        predicted = np.empty_like(data.codes)
+        for leaf, arrived in self.route(data.X, rows, start):
+            predicted[arrived] = self.leaves[leaf]
+        return predicted[rows] == data.codes[rows]
 
-    def is_right(self, examples: Examples) -> Bools:
-        everyone = np.arange(len(examples.codes))
-        return self.label(examples.points, everyone, self.root) == examples.codes
+    def agrees_with(self, data: TrainingSet) -> Bools:
+        """Whether the whole tree gives each row its own cluster."""
+        return self.is_correct(data, np.arange(len(data.codes)), self.root)
 
-    def rules(self) -> Iterator[Rule]:
-        """The rule of each leaf. At each split, the side that takes no gaps comes first."""
-        waiting: list[tuple[int, list[Condition]]] = [(self.root, [])]
-        while waiting:
-            node, path = waiting.pop()
+    def without_leaf(self, leaf: int) -> Tree:
+        """The tree in which a leaf's sibling replaces their parent, and so gets the leaf's rows."""
+        parent, sibling = self.parents[leaf], self.sibling(leaf)
+        splits = {node: split for node, split in self.splits.items() if node != parent}
+        if parent != self.root:
+            grandparent = self.parents[parent]
+            splits[grandparent] = splits[grandparent].replace_child(parent, sibling)
+        return Tree(splits, {node: code for node, code in self.leaves.items() if node != leaf})
+
+    def swap_above(self, leaf: int) -> Tree:
+        """The tree with the two splits above a leaf swapped, so that the leaf gets more rows."""
+        parent, sibling = self.parents[leaf], self.sibling(leaf)
+        grandparent = self.parents[parent]
+        upper = self.splits[parent].replace_child(sibling, parent)
+        lower = self.splits[grandparent].replace_child(parent, sibling)
+        return Tree(self.splits | {grandparent: upper, parent: lower}, self.leaves)
+
+    def rules(self, new_position: Mapping[int, int]) -> Iterator[Rule]:
+        """The rule of each leaf: the conditions on its path, merged by column.
+
+        The rules are for a table that has each column j at `new_position[j]`. At each split, the
+        side that takes no missing values comes first, which the SQL relies on.
+        """
+        stack: list[tuple[int, dict[int, Any]]] = [(self.root, {})]
+        while stack:
+            node, path = stack.pop()
             if node in self.leaves:
-                yield Rule.of(path, self.leaves[node])
-            else:
-                condition, yes, no = self.splits[node]
-                sides = [(yes, [*path, condition]), (no, [*path, condition.opposite()])]
-                waiting += sides if condition.takes_gaps else sides[::-1]
+                yield Rule(tuple(path.values()), self.leaves[node])
+                continue
+            condition, yes, no = self.splits[node]
+            j = new_position[condition.column]
+            condition = replace(condition, column=j)
+            sides = [(yes, condition), (no, condition.complement())]
+            for child, side in sides if condition.takes_missing else reversed(sides):
+                stack.append((child, path | {j: path[j] & side if j in path else side}))
 
 
-def labeled(tree: Tree, examples: Examples) -> Tree:
-    """Give each leaf its most common cluster, but each cluster the leaf where that costs least."""
-    points, codes, weights = examples
-    clusters, places = np.unique(codes, return_inverse=True)
-    nodes = list(tree.leaves)
-    tallies = np.zeros((len(nodes), len(clusters)))
-    for leaf, rows in tree.reach(points, np.arange(len(codes)), tree.root):
-        tallies[nodes.index(leaf)] = np.bincount(places[rows], weights[rows], len(clusters))
-    chosen = tallies.argmax(axis=1)
-    costs = tallies.max(axis=1, keepdims=True) - tallies
-    costs[tallies == 0] = weights.sum()  # A leaf without any of its rows is no rule for a cluster.
-    leaves, owners = linear_sum_assignment(costs)
-    has_rows = tallies[leaves, owners] > 0
-    chosen[leaves[has_rows]] = owners[has_rows]
-    return replace(tree, leaves=dict(zip(nodes, clusters[chosen].tolist(), strict=True)))
+# --- Growing ---
+
+# A level with fewer rows is never named, as their cluster is mostly chance. A heuristic.
+MIN_LEVEL_ROWS = 3
 
 
-class Pruning(NamedTuple):
-    """A tree, and the weight of the examples that it labels right."""
+def grow_tree(data: TrainingSet, is_category: list[bool], max_leaves: int) -> Tree:
+    """Grow a tree best-first, by information gain, until it has `max_leaves` or they are pure."""
+    features: list[RankedFeature] = []
+    for j, has_levels in enumerate(is_category):
+        features += _rank_levels(data, j) if has_levels else [_rank_numbers(data, j)]
+    learner = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=max_leaves, random_state=0)
+    ranks = np.array([feature.ranks for feature in features], np.float32).T
+    grown = learner.fit(ranks, data.codes, data.weights).tree_
 
-    tree: Tree
-    right: float
-
-
-def prunings(tree: Tree, examples: Examples) -> Iterator[Pruning]:
-    """Ever smaller trees, down to a leaf for each cluster.
-
-    Each step drops the leaf that is missed least.
-    """
-    points, codes, weights = examples
-    rows_of: dict[int, Ints] = dict.fromkeys(tree.leaves, np.empty(0, np.intp))
-    rows_of.update(tree.reach(points, np.arange(len(codes)), tree.root))
-    right = float(weights @ tree.is_right(examples))
-    # What dropping a leaf would cost. It is kept until a step could change it.
-    losses: dict[int, float] = {}
-    while True:
-        yield Pruning(tree, right)
-        n_leaves = Counter(tree.leaves.values())
-        spare = [leaf for leaf, cluster in tree.leaves.items() if n_leaves[cluster] > 1]
-        if not spare:
-            return
-        for leaf in set(spare) - set(losses):
-            rows = rows_of[leaf]
-            is_right = codes[rows] == tree.leaves[leaf]
-            would_be_right = codes[rows] == tree.label(points, rows, tree.sibling(leaf))
-            losses[leaf] = weights[rows] @ is_right - weights[rows] @ would_be_right
-        leaf = min(spare, key=losses.__getitem__)
-        right -= losses[leaf]
-
-        for heir, rows in tree.reach(points, rows_of.pop(leaf), tree.sibling(leaf)):
-            rows_of[heir] = np.concatenate([rows_of[heir], rows])
-            losses.pop(heir, None)
-        node = leaf
-        while node != tree.root:  # The rows of these leaves might have ended in the dropped one.
-            losses.pop(tree.sibling(node), None)
-            node = tree.parents[node]
-        tree = tree.without(leaf)
+    yes, no, splits = grown.children_left, grown.children_right, {}
+    for node in np.flatnonzero(yes != no).tolist():  # A leaf has −1 for both children.
+        feature, takes_missing = features[grown.feature[node]], grown.missing_go_to_left[node]
+        condition = feature.condition(grown.threshold[node], bool(takes_missing))
+        splits[node] = Split(condition, int(yes[node]), int(no[node]))
+    leaves = dict.fromkeys(np.flatnonzero(yes == no).tolist(), 0)
+    return _label_leaves(Tree(splits, leaves), data)
 
 
-# --- A large tree, grown by scikit-learn, whose splits are read back as conditions.
-
-
-# A level with fewer rows is never named: which cluster those few are in is mostly chance.
-LEAST_LEVEL_ROWS = 3
-
-
-class Feature(NamedTuple):
-    """A column as ranks, which is all that a tree looks at, and which float32 holds exactly."""
+class RankedFeature(NamedTuple):
+    """A column as ranks. A tree needs no more, and scikit-learn's float32 holds them exactly."""
 
     column: int
-    # For each row; NaN for a gap.
+    # For each row; NaN for a missing value.
     ranks: Floats
-    # The number, or the level's code, that has each rank. Rare levels have the code −1.
+    # The number, or the level's code, that has each rank. Rare levels share OTHER_LEVEL.
     values: Floats
     is_category: bool
 
-    def condition(self, threshold: float, takes_gaps: bool) -> Condition:
-        """What it means that the rank is at most a threshold."""
-        # A split of the gaps from all values has the threshold infinity, or in some versions NaN.
+    def condition(self, threshold: float, takes_missing: bool) -> Condition:
+        """Translate the split rank ≤ threshold back into the column's values."""
+        # A split of missing from observed values has the threshold ∞, or in some versions NaN.
         n_below = int(np.fmin(threshold + 1, len(self.values)))
         below, above = self.values[:n_below], self.values[n_below:]
         if not self.is_category:
-            return Range(self.column, takes_gaps, high=above[0] if len(above) else np.inf)
-        is_negated = bool((below < 0).any())
+            return Range(self.column, takes_missing, high=above[0] if len(above) else np.inf)
+        is_negated = OTHER_LEVEL in below  # Rare levels cannot be listed.
         listed = above if is_negated else below
-        return Among(self.column, takes_gaps, tuple(listed.astype(int).tolist()), is_negated)
+        return LevelSubset(self.column, takes_missing, tuple(map(int, listed)), is_negated)
 
 
-def grow(examples: Examples, is_category: list[bool], n_leaves: int) -> Tree:
-    """The tree that splits whichever leaf gains most, until it has `n_leaves` or is pure."""
-    features = []
-    for column, has_levels in enumerate(is_category):
-        features += _orders(examples, column) if has_levels else [_ranks(examples, column)]
-    learner = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=n_leaves, random_state=0)
-    table = np.array([feature.ranks for feature in features], np.float32).T
-    found = learner.fit(table, examples.codes, examples.weights).tree_
+def _rank_levels(data: TrainingSet, j: int) -> Iterator[RankedFeature]:
+    """Rank the levels of category j once for each cluster, by P(cluster | level).
 
-    splits, leaves = {}, {}
-    for node, (yes, no) in enumerate(zip(found.children_left, found.children_right, strict=True)):
-        if yes == no:
-            leaves[node] = 0
-        else:
-            feature, takes_gaps = features[found.feature[node]], found.missing_go_to_left[node]
-            condition = feature.condition(found.threshold[node], bool(takes_gaps))
-            splits[node] = Split(condition, int(yes), int(no))
-    return labeled(Tree(splits, leaves), examples)
-
-
-def _ranks(examples: Examples, column: int) -> Feature:
-    numbers = examples.points[:, column]
-    values, ranks = np.unique(numbers, return_inverse=True)
-    return Feature(
-        column, np.where(np.isnan(numbers), np.nan, ranks), values[~np.isnan(values)], False
-    )
-
-
-def _orders(examples: Examples, column: int) -> list[Feature]:
-    """A category in one order for each cluster: by the share of a level's rows that it has.
-
-    The set of levels that best parts that cluster from the rest is then a threshold on the rank
-    (Breiman et al., Classification and Regression Trees, 1984).
+    The subset of levels that best separates that cluster from the rest is then a threshold on the
+    rank (Breiman et al., 1984). Clusters that give the same order share one feature.
     """
-    points, codes, weights = examples
-    is_known = ~np.isnan(points[:, column])
-    cells = points[is_known, column]
-    _, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    cells = np.where(counts[places] < LEAST_LEVEL_ROWS, -1, cells)
-    levels, places = np.unique(cells, return_inverse=True)
-    tallies = np.zeros((codes.max() + 1, len(levels)))
-    np.add.at(tallies, (codes[is_known], places), weights[is_known])
-    orders: Ints = np.argsort(tallies / tallies.sum(axis=0), axis=1, kind="stable")
-    features = []
+    X, codes, weights = data
+    observed = ~np.isnan(X[:, j])
+    values = X[observed, j]
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    values = np.where(counts[inverse] < MIN_LEVEL_ROWS, OTHER_LEVEL, values)
+    levels, inverse = np.unique(values, return_inverse=True)
+    contingency = np.zeros((codes.max() + 1, len(levels)))
+    np.add.at(contingency, (codes[observed], inverse), weights[observed])
+    orders: Ints = np.argsort(contingency / contingency.sum(axis=0), axis=1, kind="stable")
     for order in np.unique(orders, axis=0):
         ranks = np.full(len(codes), np.nan)
-        ranks[is_known] = order.argsort()[places]
-        features.append(Feature(column, ranks, levels[order], True))
-    return features
+        ranks[observed] = order.argsort()[inverse]
+        yield RankedFeature(j, ranks, levels[order], is_category=True)
 
 
-# --- Each split as a person would put it: a round threshold, a short list, and a side for gaps.
+def _rank_numbers(data: TrainingSet, j: int) -> RankedFeature:
+    """Give the values of column j dense ranks, in which equal values share one."""
+    values, inverse = np.unique(data.X[:, j], return_inverse=True)
+    ranks = np.where(np.isnan(data.X[:, j]), np.nan, inverse)
+    return RankedFeature(j, ranks, values[~np.isnan(values)], is_category=False)
 
 
-# Rounding a threshold may add this share to the mistakes that its split makes already,
-MORE_MISTAKES = 0.1
-# and also cost this share of the rows on its smaller side.
-LOST_SHARE = 0.005
+def _label_leaves(tree: Tree, data: TrainingSet) -> Tree:
+    """Give each leaf its majority cluster, except that every cluster should get some leaf.
+
+    Which leaf each cluster gets is a linear assignment problem. Its cost is the weight that a leaf
+    labels correctly under its majority, less that under the assigned cluster.
+    """
+    X, codes, weights = data
+    clusters, inverse = np.unique(codes, return_inverse=True)
+    nodes = list(tree.leaves)
+    contingency = np.zeros((len(nodes), len(clusters)))
+    for leaf, rows in tree.route(X, np.arange(len(codes)), tree.root):
+        contingency[nodes.index(leaf)] = np.bincount(inverse[rows], weights[rows], len(clusters))
+    chosen = contingency.argmax(axis=1)
+    costs = contingency.max(axis=1, keepdims=True) - contingency
+    costs[contingency == 0] = weights.sum()  # A leaf with none of a cluster's rows is not its rule.
+    leaves, assigned = linear_sum_assignment(costs)
+    has_rows = contingency[leaves, assigned] > 0
+    chosen[leaves[has_rows]] = assigned[has_rows]
+    return replace(tree, leaves=dict(zip(nodes, clusters[chosen].tolist(), strict=True)))
+
+
+# --- Pruning ---
+
+
+class PrunedTree(NamedTuple):
+    """A tree, and the weight of the training rows that it labels correctly."""
+
+    tree: Tree
+    correct_weight: float
+
+
+def pruning_path(tree: Tree, data: TrainingSet) -> Iterator[PrunedTree]:
+    """Yield the tree and then ever smaller ones, down to one leaf for each cluster.
+
+    Each step removes the leaf whose removal loses the least correctly labeled weight. CART
+    collapses a whole subtree into a leaf. Here the leaf's sibling, which may be a subtree, moves
+    up and takes over its rows, so a split can go from the middle of the tree too.
+    """
+    X, codes, weights = data
+    rows_of: dict[int, Ints] = dict.fromkeys(tree.leaves, np.empty(0, np.intp))
+    rows_of.update(tree.route(X, np.arange(len(codes)), tree.root))
+    correct_weight = float(weights @ tree.agrees_with(data))
+    # The loss from removing each leaf, cached until a step could change it.
+    losses: dict[int, float] = {}
+    while True:
+        yield PrunedTree(tree, correct_weight)
+        n_leaves = Counter(tree.leaves.values())
+        removable = [leaf for leaf, cluster in tree.leaves.items() if n_leaves[cluster] > 1]
+        if not removable:
+            return
+        for leaf in set(removable) - set(losses):
+            rows = rows_of[leaf]
+            correct_with = codes[rows] == tree.leaves[leaf]
+            correct_without = tree.is_correct(data, rows, tree.sibling(leaf))
+            losses[leaf] = weights[rows] @ correct_with - weights[rows] @ correct_without
+        leaf = min(removable, key=losses.__getitem__)
+        correct_weight -= losses[leaf]
+
+        # A loss is stale if its leaf gains rows, or could have sent its own to the removed leaf.
+        for receiver, rows in tree.route(X, rows_of.pop(leaf), tree.sibling(leaf)):
+            rows_of[receiver] = np.concatenate([rows_of[receiver], rows])
+            losses.pop(receiver, None)
+        node = leaf
+        while node != tree.root:
+            losses.pop(tree.sibling(node), None)
+            node = tree.parents[node]
+        tree = tree.without_leaf(leaf)
+
+
+def _swap_and_prune(tree: Tree, leaf: int, data: TrainingSet) -> Iterator[PrunedTree]:
+    """Yield the tree with the splits above a leaf swapped, and that tree with one leaf pruned.
+
+    Greedy growth may cut a cluster in two, and then repeat one split on both sides. Making that
+    split first leaves one of the cluster's leaves redundant.
+    """
+    has_grandparent = leaf in tree.leaves and tree.parents.get(leaf, tree.root) != tree.root
+    if has_grandparent and list(tree.leaves.values()).count(tree.leaves[leaf]) > 1:
+        yield from islice(pruning_path(tree.swap_above(leaf), data), 2)
+
+
+# --- Simplifying the splits ---
+
+# These three are heuristics. Rounding a threshold may add this share to its split's errors,
+MAX_EXTRA_ERRORS = 0.1
+# and also cost this share of the weight that is at stake on the split's smaller side.
+MAX_LOST_SHARE = 0.005
 # It may move by this many standard deviations, which keeps it near the middle of an empty valley.
-MAX_MOVE = 0.2
+MAX_THRESHOLD_SHIFT = 0.2
+
+# Derived: this many significant digits identify any float64.
+MAX_DIGITS = 17
+# From coarse to fine: NumPy's units of dates, and in seconds the steps in which people count time.
+CALENDAR_UNITS = ("Y", "M", "D", "h", "m", "s", "ms")
+CLOCK_STEPS = (100 * DAY, 10 * DAY, DAY, 3600, 1800, 900, 300, 60, 10, 1)
 
 
-def tidied(tree: Tree, examples: Examples, habits: Sequence[ColumnStats]) -> Tree:
-    """The tree with each split tidied, from the root down."""
-    points, codes, weights = examples
+def _simplify_splits(tree: Tree, data: TrainingSet, column_stats: Sequence[ColumnStats]) -> Tree:
+    """Put each split as a person would, from the root down, at little cost in accuracy."""
     splits = dict(tree.splits)
-    rows_of = {tree.root: np.arange(len(codes))}
-    while waiting := rows_of.keys() & splits.keys():
-        node = min(waiting)
+    rows_of = {tree.root: np.arange(len(data.codes))}
+    while pending := rows_of.keys() & splits.keys():
+        node = min(pending)
         (condition, yes, no), rows = splits[node], rows_of.pop(node)
-        values = points[rows, condition.column]
-        right_if_yes = tree.label(points, rows, yes) == codes[rows]
-        right_if_no = tree.label(points, rows, no) == codes[rows]
-        # What each row gains by a yes, in place of a no.
-        gains = weights[rows] * (right_if_yes.astype(float) - right_if_no)
+        values, stats = data.X[rows, condition.column], column_stats[condition.column]
+        # The correctly labeled weight that each row gains by going to `yes` and not to `no`.
+        correct_if_yes, correct_if_no = (tree.is_correct(data, rows, side) for side in (yes, no))
+        gains = data.weights[rows] * (correct_if_yes.astype(float) - correct_if_no)
 
-        is_known = ~np.isnan(values)
+        observed = ~np.isnan(values)
         if isinstance(condition, Range):
-            column = habits[condition.column].column
-            condition = _rounded(condition, values[is_known], gains[is_known], column)
+            condition = _round_threshold(condition, values[observed], gains[observed], stats.column)
         else:
-            condition = _shortened(condition, values[is_known], gains[is_known])
-        if is_known.all():
-            typical = habits[condition.column].typical
-            condition = replace(condition, takes_gaps=bool(condition.holds(np.array(typical))))
+            condition = _shorten_subset(condition, values[observed], gains[observed])
+        if observed.all():
+            takes_typical = bool(condition.holds(np.array(stats.typical)))
+            condition = replace(condition, takes_missing=takes_typical)
 
         splits[node] = Split(condition, yes, no)
         holds = condition.holds(values)
@@ -459,134 +509,87 @@ def tidied(tree: Tree, examples: Examples, habits: Sequence[ColumnStats]) -> Tre
     tree = replace(tree, splits=splits)
     for leaf, rows in rows_of.items():
         if not len(rows):  # Its rows gained nothing by it, and have gone another way.
-            tree = tree.without(leaf)
-    return labeled(tree, examples)
+            tree = tree.without_leaf(leaf)
+    return _label_leaves(tree, data)
 
 
-def _rounded(condition: Range, values: Floats, gains: Floats, column: Column) -> Range:
-    """The roundest threshold near this one that does about as well."""
+def _round_threshold(condition: Range, values: Floats, gains: Floats, column: Column) -> Range:
+    """Move a split to the roundest threshold nearby that keeps nearly all of its gain."""
     is_below = values < condition.high
     if is_below.all() or not is_below.any():
         return condition
     last_below, first_above = values[is_below].max(), values[~is_below].min()
     middle = last_below / 2 + first_above / 2
     # Between 13 and 14 of something that is counted, people write "< 14".
-    step = DAY if column.kind == Kind.DATE else 1
+    step = DAY if isinstance(column, DateColumn) else 1
     if not (values % step).any():
         middle = step * np.ceil(middle / step)
 
     stakes = np.abs(gains)
-    mistakes = stakes[is_below != (gains > 0)].sum()
+    errors = stakes[is_below != (gains > 0)].sum()
     smaller_side = min(stakes[is_below].sum(), stakes[~is_below].sum())
-    least_gain = gains[is_below].sum() - MORE_MISTAKES * mistakes - LOST_SHARE * smaller_side
-    size = np.abs(values).max()  # Divided by this, no square overflows.
-    max_move = MAX_MOVE * size * np.std(values / size)
-    is_float32 = size < np.finfo(np.float32).max and (values.astype(np.float32) == values).all()
+    min_gain = gains[is_below].sum() - MAX_EXTRA_ERRORS * errors - MAX_LOST_SHARE * smaller_side
+    scale = np.abs(values).max()  # Divided by this, no square overflows.
+    max_shift = MAX_THRESHOLD_SHIFT * scale * np.std(values / scale)
+    is_float32 = scale < np.finfo(np.float32).max and (values.astype(np.float32) == values).all()
 
-    for threshold in round_values(middle, column):
-        if abs(threshold - middle) > max_move or not values.min() < threshold <= values.max():
+    for threshold in _round_values(middle, column):
+        if abs(threshold - middle) > max_shift or not values.min() < threshold <= values.max():
             continue
         if is_float32 and threshold % 1:
             # As a float32, 0.7 is a little less than 0.7, but nobody would call it "< 0.7".
             threshold = min(threshold, float(np.float32(threshold)))
-        if gains[values < threshold].sum() >= least_gain:
+        if gains[values < threshold].sum() >= min_gain:
             return replace(condition, high=float(threshold))
     return replace(condition, high=float(first_above))
 
 
-def _shortened(condition: Among, values: Floats, gains: Floats) -> Condition:
-    """Name the levels of the side that needs fewer. All others go the other way."""
-    levels, places = np.unique(values, return_inverse=True)
-    gain_of_level, holds = np.bincount(places, gains, len(levels)), condition.holds(levels)
-    needed = {
-        False: levels[holds & (gain_of_level > 0)],
-        True: levels[~holds & (gain_of_level < 0)],
-    }
+def _shorten_subset(condition: LevelSubset, values: Floats, gains: Floats) -> LevelSubset:
+    """List only the levels that gain by their side, on the side that has fewer of those.
+
+    All other levels go the other way. A tie goes to the list that has fewer rows.
+    """
+    levels, inverse = np.unique(values, return_inverse=True)
+    level_gains, holds = np.bincount(inverse, gains, len(levels)), condition.holds(levels)
+    needs_yes, needs_no = levels[holds & (level_gains > 0)], levels[~holds & (level_gains < 0)]
     choices = [
-        replace(condition, codes=tuple(codes.astype(int).tolist()), is_negated=is_negated)
-        for is_negated, codes in needed.items()
+        replace(condition, codes=tuple(map(int, codes)), is_negated=is_negated)
+        for codes, is_negated in [(needs_yes, False), (needs_no, True)]
         if len(codes) and OTHER_LEVEL not in codes
     ]
 
-    def length_and_rows(choice: Among) -> tuple[int, int]:
+    def length_and_rows(choice: LevelSubset) -> tuple[int, int]:
         return len(choice.codes), np.isin(values, choice.codes).sum()
 
     return min(choices, key=length_and_rows, default=condition)
 
 
-# --- What a column was like in the table that rules are made from.
-
-
-# The typical value is the roundest between these quantiles.
-MIDDLE = 0.45, 0.5, 0.55
-
-
-@dataclass(frozen=True, eq=False)
-class ColumnStats(Record, tag="habits"):
-    """A column's reading, and what the wording of rules and the way of gaps depend on."""
-
-    column: Column
-    has_gaps: bool
-    # Whether it held nothing but 0 and 1.
-    is_flag: bool
-    # Near the median, or the most common level. A gap goes its way wherever no row had a gap.
-    typical: float
-
-    @classmethod
-    def of(cls, values: Floats, column: Column, has_gaps: bool) -> ColumnStats:
-        """From a sample of the column's floats."""
-        known = values[~np.isnan(values)]
-        is_flag = column.kind in (Kind.NUMBER, Kind.BOOLEAN) and np.isin(known, (0, 1)).all()
-        return cls(column, has_gaps, bool(is_flag), _typical(known, column) if len(known) else 0.0)
-
-
-def _typical(known: Floats, column: Column) -> float:
-    if column.kind == Kind.CATEGORY:
-        codes, counts = np.unique(known, return_counts=True)
-        return float(codes[counts.argmax()])
-    low, median, high = np.quantile(known, MIDDLE, method="lower").tolist()
-    return float(next((x for x in round_values(median, column) if low <= x <= high), median))
-
-
-# --- The numbers, dates and times near a threshold that a person would write in its place.
-
-
-# A float has no more digits than this.
-MAX_DIGITS = 17
-CALENDAR_UNITS = ("Y", "M", "D", "h", "m", "s", "ms")
-# In seconds, falling: days, hours, minutes and seconds as people count them.
-CLOCK_STEPS = (100 * DAY, 10 * DAY, DAY, 3600, 1800, 900, 300, 60, 10, 1)
-
-
-def round_values(target: float, column: Column) -> Iterator[float]:
-    """Values around a target, from the roundest to the closest."""
-    for pair in _pairs(target, column):
+def _round_values(target: float, column: Column) -> Iterator[float]:
+    """Yield the values that a person might write for a target, from the roundest to the closest."""
+    for pair in _enclosing_multiples(target, column):
         yield from sorted(pair, key=lambda value: abs(value - target))
 
 
-def _pairs(target: float, column: Column) -> Iterator[list[float]]:
-    """For ever finer steps, the multiples of the step on either side of the target."""
-    if column.kind == Kind.DATE:
-        wall_clock = np.datetime64(round(target + ahead_of_utc(target, column)), "s")
+def _enclosing_multiples(target: float, column: Column) -> Iterator[list[float]]:
+    """For ever finer steps, yield the multiples of the step on either side of the target.
+
+    Dates and times first try the steps of the calendar or the clock. Then come 0, and the decimal
+    steps …, 10, 5, 1, 0.5, ….
+    """
+    if isinstance(column, DateColumn):
+        local = np.datetime64(round(target + column.utc_offset(target)), "s")
         for unit in CALENDAR_UNITS:
-            start = wall_clock.astype(f"datetime64[{unit}]")
-            seconds = (start + np.arange(2) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-            yield [_in_utc(each, column) for each in seconds.tolist()]
-    elif column.kind in (Kind.TIME, Kind.DURATION):
+            start = local.astype(f"datetime64[{unit}]")
+            ends = (start + np.arange(2) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+            # Back to UTC by the offset at that very moment, which a first guess is enough to tell.
+            yield [t - column.utc_offset(t - column.utc_offset(t)) for t in ends.tolist()]
+    elif isinstance(column, TimeColumn | DurationColumn):
         for step in CLOCK_STEPS:
             yield [step * math.floor(target / step), step * math.ceil(target / step)]
     yield [0.0]
-    first = math.floor(math.log10(abs(target) or 1))
-    for exponent in range(first, max(first - MAX_DIGITS, -300), -1):
+    first = math.floor(math.log10(abs(target) or 1)) - 1
+    for exponent in range(first, max(first - MAX_DIGITS, -301), -1):  # No step may underflow.
         for step in 10, 5:
-            steps = target / (step * 10.0 ** (exponent - 1))
+            n = target / (step * 10.0**exponent)
             # By way of text, as 3 × 0.1 is not 0.3.
-            yield [
-                float(f"{step * whole(steps)}e{exponent - 1}") for whole in (math.floor, math.ceil)
-            ]
-
-
-def _in_utc(wall_clock: float, column: Column) -> float:
-    """The offset is that of the moment itself, which a first guess is near enough to tell."""
-    guess = wall_clock - ahead_of_utc(wall_clock, column)
-    return wall_clock - ahead_of_utc(guess, column)
+            yield [float(f"{step * whole(n)}e{exponent}") for whole in (math.floor, math.ceil)]
