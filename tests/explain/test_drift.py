@@ -134,9 +134,15 @@ def test_each_kind_of_change_is_reported(name, change, measure, after):
 
 
 def test_ihsk_reports_a_new_level_without_a_warning():
-    before, after = (X[["age", "spend", "plan"]] for X in (BEFORE, AFTER))
+    # The plan must follow the clusters, as a model does not read a column that it left out.
+    before, after = (
+        X[["age", "spend"]].assign(plan=X.plan.mask(X.age > 35, "senior")) for X in (BEFORE, AFTER)
+    )
+    after = after.assign(plan=after.plan.mask(after.index < 400, "<i>new"))
     model = IHSK(3, random_state=0).fit(before)
-    found = drift(model, before, after.assign(plan=after.plan.mask(after.index < 400, "<i>new")))
+    with pytest.warns(UserWarning, match="never saw"):
+        model.predict(after)
+    found = drift(model, before, after)
     assert found.columns == ["plan"]
     assert "<i>new" in repr(found)
     assert "<i>" not in found._repr_html_()

@@ -94,7 +94,8 @@ def test_a_missing_value_in_a_column_that_had_none_counts_as_the_value_in_the_no
 
 def test_a_long_table_sends_missing_values_where_its_note_says():
     x = np.random.default_rng(0).normal(size=30_000)
-    found = rules(x > 0, x[:, None])
+    # The median is in the smallest cluster, so the larger side of a split is the wrong one.
+    found = rules(np.digitize(x, [-0.3, 0.3]), x[:, None])
     typical = float(repr(found).rpartition("= ")[2])
     assert found.predict([[np.nan]]) == found.predict([[typical]])
     assert found.fidelity > 0.99
@@ -265,7 +266,15 @@ def test_named_clusters_print_by_name_and_predict_by_number():
     assert set(found.to_frame().cluster) == {"<b>old", "mid", "new"}
     assert "<b>" not in found._repr_html_()
     assert (found.predict(TIDY) == model.labels_).mean() > 0.95
-    assert set(found.columns) <= set(TIDY.columns[model.support_])
+
+
+def test_rules_use_only_the_columns_that_the_model_selected():
+    rng = np.random.default_rng(0)
+    X = np.repeat([[0, 0], [20, 2]], 100, axis=0) + rng.normal(size=(200, 2))
+    model = KMeans(2, random_state=0).fit(X)
+    assert rules(model, X).columns == ["x0"]
+    model.support_ = np.array([False, True])
+    assert rules(model, X).columns == ["x1"]
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 240])

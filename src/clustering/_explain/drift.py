@@ -309,6 +309,7 @@ def _test_outliers(sample: PooledSample, tested: list[int], alpha: float) -> tup
     An outlier fits no cluster, though the model had to give it one. As in split conformal
     prediction, a random half of the earlier rows trains the score, and the other half calibrates
     its threshold. So earlier and later rows alike are judged by a score that they did not train.
+    Unlike in that method, both halves help to set the scale of each column's scores.
     """
     is_before = sample.periods == 0
     is_training = is_before & (np.random.default_rng(SPLIT_SEED).random(len(is_before)) < 1 / 2)
@@ -316,7 +317,7 @@ def _test_outliers(sample: PooledSample, tested: list[int], alpha: float) -> tup
     held_out = scores[is_before & ~is_training]
     limit = np.quantile(held_out, 1 - OUTLIER_RATE, method="higher") if len(held_out) else np.inf
 
-    counts = sample.count(np.where(is_training, np.nan, scores > limit), 2)[:, 0]
+    counts = sample.count(np.where(is_training, np.nan, scores > limit), 2)[:, 0]  # All rows.
     n_outliers, totals = counts[:, 1], counts.sum(axis=1)
     # The limit is itself an earlier row, which the test must count for it to be exact.
     _, differs = compare_proportions(np.add(n_outliers, [1, 0]), totals, MIN_SHARE_EFFECT, alpha)
@@ -448,7 +449,7 @@ def _test_levels(sample: PooledSample, j: int, alpha: float) -> Iterator[DriftTe
             return
 
     # A long tail of levels brings new ones by chance. The Good–Turing estimate of their share is
-    # that of the earlier rows whose level occurred only once.
+    # that of the earlier rows whose level occurred only once. Only group 0, all rows, is tested.
     is_unfamiliar = np.array([n_before == 1, is_new])
     is_unfamiliar[:, n_levels] = True
     hits, totals = (counts[:, 0] * is_unfamiliar).sum(axis=1), counts[:, 0].sum(axis=1)
@@ -459,7 +460,8 @@ def _test_levels(sample: PooledSample, j: int, alpha: float) -> Iterator[DriftTe
         names = [str(levels[code]) for code in common if is_new[code] and n_after[code]]
         measure = f"new levels, such as {', '.join(names)}" if names else "new levels"
         change = Change(None, measure, True, before, after, float(effect))
-        yield DriftTest((change,), 2 * change.effect)  # It stands for the clusters' effects too.
+        # In the score, the effect in all rows also stands in for that within the clusters.
+        yield DriftTest((change,), 2 * change.effect)
 
 
 def _test_numbers(sample: PooledSample, j: int, alpha: float) -> Iterator[DriftTest]:
