@@ -87,6 +87,15 @@ def test_a_redundant_column_gets_no_line_beside_its_source(function):
     assert "again" in found.to_frame().column.tolist()
 
 
+def test_a_number_stands_for_its_bins_even_if_they_differ_more():
+    spend = np.random.default_rng(0).random(N)
+    labels = (spend > 0.88).astype(int)
+    X = pd.DataFrame({"bin": np.where(spend > 0.9, "high", "low"), "spend": spend})
+    found = profile(labels, X)
+    assert (abs(found.effects[:, 0]) > abs(found.effects[:, 1])).all()
+    assert shown(found) == [["spend"]] * 2
+
+
 def test_columns_that_only_agree_on_the_clusters_are_each_shown():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(50 * THIRDS[:, None] + rng.normal(size=(N, 2)), columns=["a", "b"])
