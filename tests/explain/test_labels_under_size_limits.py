@@ -49,7 +49,8 @@ def test_the_fitted_rows_are_recognized_through_a_saved_pipeline():
 
 def test_a_pickle_of_a_few_rows_tells_no_more_of_them_than_the_inertia():
     model = KMeans(2, size_min=5, random_state=0).fit(X[:10])
-    assert pickle.loads(pickle.dumps(model))._limited_rows.sums == pytest.approx([model.inertia_])
+    opened = pickle.loads(pickle.dumps(model))
+    assert opened._constrained_rows.sums == pytest.approx([model.inertia_])
 
 
 def test_a_refit_without_limits_forgets_them():

@@ -79,7 +79,7 @@ class LabeledTable:
     def support(self) -> Bools | None:
         """Which input columns the model has selected.
 
-        None if it selects none, or if a pipeline changes the columns before they reach it.
+        None if it does no feature selection, or if a pipeline changes the columns before that.
         """
         *transformers, clusterer = pipeline_steps(self.model)
         support = getattr(clusterer, "support_", None)

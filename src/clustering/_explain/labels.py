@@ -38,8 +38,8 @@ def labels_for(X: Any, source: Any) -> Any:
     X is the table that it was fitted on, because `predict` ignores the constraints.
     """
     *transformers, clusterer = pipeline_steps(source)
-    if isinstance(clusterer, KMeans) and clusterer._limited_rows is not None:
-        return clusterer._labels_under_limits(apply_steps(transformers, X))
+    if isinstance(clusterer, KMeans) and clusterer._constrained_rows is not None:
+        return clusterer._constrained_labels(apply_steps(transformers, X))
     if hasattr(source, "predict"):
         return source.predict(X)
     if hasattr(source, "fit"):

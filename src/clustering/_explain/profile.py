@@ -58,9 +58,10 @@ from clustering._tables.text import DAY
 
 # The level of the outcomes' confidence intervals, by convention.
 CONFIDENCE = 0.95
-# Limits that keep a printout readable: the traits of outcome columns, and the characters of a
-# column's name in a note and of a level.
-MAX_OUTCOMES, MAX_NAME_LENGTH, MAX_LEVEL_LENGTH = 12, 40, 30
+# To stay readable, a printout has at most this many traits of the outcome columns.
+MAX_OUTCOMES = 12
+# For the same reason, it cuts names and levels to these numbers of characters.
+MAX_NAME_LENGTH, MAX_LEVEL_LENGTH = 40, 30
 
 
 def profile(model: Any, X: Any, *, top: int = 4, sample_weight: Any = None) -> Profile:
@@ -129,9 +130,9 @@ class Profile(PublicResult):
         any tags and categories behind dummies, the words of a pipeline's text, and the columns
         that the model never saw.
     means : ndarray of shape (n_clusters, n_columns)
-        The clusters' means of the observed values, in the units of X. Dates and
-        durations are in seconds, and ordered categories are ranks. NaN where there is no mean, as
-        for a category or an ID.
+        The clusters' means of the observed values, in the units of X. Dates and durations are in
+        seconds, and ordered categories are ranks. NaN where there is no mean, as for a category or
+        an ID.
     overall : ndarray of shape (n_columns,)
         The means of all rows.
     effects : ndarray of shape (n_clusters, n_columns)
