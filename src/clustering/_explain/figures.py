@@ -452,7 +452,11 @@ def _has_long_tail(values: Floats) -> bool:
 
 
 def _set_log_scale(axis: Axis, distinct: Floats) -> None:
-    """Make an axis logarithmic. One that must show zero is linear up to the next value's decade."""
+    """Make an axis logarithmic.
+
+    Zero has no logarithm, so an axis that shows it is linear up to the least positive value, which
+    is rounded up to a power of ten.
+    """
     set_scale = axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale
     if distinct[0] > 0:
         set_scale("log")

@@ -7,7 +7,8 @@ Statistics & Data Analysis 52 (2007), as R's `fpc::clusterboot` implements it.
 2. Draw a resample S of the rows, and fit a copy of the model on it.
 3. Score each reference cluster C by its best match among the refit's clusters D:
    max_D J(C ∩ S, D), where J(A, B) = |A ∩ B| / |A ∪ B| is the Jaccard index.
-4. Repeat steps 2 and 3. The stability of C is its mean score over the resamples that meet it.
+4. Repeat steps 2 and 3. The stability of C is its mean score over the resamples that have any of
+   its rows.
 
 The resamples are subsets, and not bootstrap samples, whose repeated rows would look like modes of
 the density. Rows may have weights, and |A| is then the weight of A. Noise is not a cluster.
@@ -130,7 +131,7 @@ def assess(
 
 def _check_unit_of_size_limits(clusterer: Any, is_weighted: bool) -> None:
     """Refuse to apply limits on the number of rows to weights, or limits on weights to rows."""
-    fitted_rows = clusterer._limited_rows if isinstance(clusterer, KMeans) else None
+    fitted_rows = clusterer._constrained_rows if isinstance(clusterer, KMeans) else None
     if fitted_rows is not None and fitted_rows.is_weighted != is_weighted:
         unit, cure = ("rows", "Pass no") if is_weighted else ("weight", "Pass the same")
         raise ValueError(
