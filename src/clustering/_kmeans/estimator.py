@@ -404,7 +404,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         rows = in_units(self._in_metric(table.rows), unit, weight_unit)
         self._warn_of_zero_rows(table)
 
-        centers = None
+        centers = None  # If `n_clusters` has changed, the summary is clustered from a new start.
         if before is not None and len(before) == k:
             centers = np.divide(before, unit, dtype=np.float64)
         self._stream, centers, n_iter = update_stream(

@@ -109,9 +109,10 @@ def _run(
             if (order[:-1] < order[1:]).all():
                 break
             end = end.renumbered(order)
+    squares = end.inertia()  # Its pass comes before the labels are joined, which spares memory.
     labels = rows.map_concat_eagerly(unmerge, end.labels, dtype=np.int32)
     sizes, counts = end.totals.weight, end.totals.count
-    return KMeansResult(end.centers, labels, end.inertia(), sizes, counts, n_iter, converged)
+    return KMeansResult(end.centers, labels, squares, sizes, counts, n_iter, converged)
 
 
 def seeded_start(

@@ -9,9 +9,9 @@ The summary is a few weighted points for each cluster, the *micro-clusters*. For
    search for better places, by over-seeding and merging.
 3. Merge micro-clusters, to keep the summary small and to keep single rows out of it.
 
-A row's *error* is its weight times its squared distance to the point that stands for it. The
-*baseline* is the least mean squared distance from the summary to the centers since the last search.
-The constants are heuristics, unless they say otherwise.
+Here a row's *error* includes its weight: it is wᵢ‖xᵢ − p‖², where p is the point that stands for
+the row. The *baseline* is the least mean squared distance from the summary to the centers since the
+last search. The constants are heuristics, unless they say otherwise.
 """
 
 from __future__ import annotations
@@ -93,6 +93,7 @@ def update_stream(
     if len(summary.points) < k:
         return Stream.of(summary, 0.0, unit, weight_unit, new_seed(rng)), None, 0
 
+    # Cluster the summary. Its points from `first_new` on are those that the centers have not seen.
     points = ArrayBlocks.of(summary.points, summary.weights)
     space, first_new = CenterSpace.of(points, settings.spherical), len(before.points)
     if centers is None:
