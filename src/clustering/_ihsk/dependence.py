@@ -128,8 +128,8 @@ def pairwise_dependence(columns: RankedColumns, alpha: float) -> Dependence:
     asymptotic, and conservative where ties or rare levels take a contrast's variance below 1.
 
     The first term of T is also tested alone, against χ²(1). For two numbers it is Spearman's test,
-    which has more power against a weak trend. Each test gets alpha / 2 (Bonferroni), and the pair
-    is linked if either rejects.
+    which has more power against a weak trend. A category's first contrast is its most common level.
+    Each test gets alpha / 2 (Bonferroni), and the pair is linked if either rejects.
     """
     observed = columns.observed.astype(np.float32)
     n_shared = np.maximum(observed @ observed.T, 1)
@@ -204,10 +204,11 @@ def _legendre_polynomials(columns: RankedColumns) -> list[Floats]:
 
 
 def _indicators(codes: Ints, observed: Bools) -> Floats:
-    """Pearson residuals of a category's most common levels: (1[x = l] − pₗ) / √pₗ, as (levels, n).
+    """Centered indicators, scaled as in Pearson's χ² test: (1[x = l] − pₗ) / √pₗ, as (levels, n).
 
-    The χ² approximation fails where less than one row is expected in a cell. So under the root,
-    pₗ is at least 1/√n, and rarer levels count for less.
+    l runs over the most common levels, and pₗ is a level's proportion. The χ² approximation fails
+    where less than one row is expected in a cell. So under the root, pₗ is at least 1/√n, and rarer
+    levels count for less.
     """
     counts = np.bincount(codes[observed])
     levels = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_LEVELS)]

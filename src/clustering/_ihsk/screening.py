@@ -77,7 +77,7 @@ class ScreenResult(NamedTuple):
     # For every column, the one that it is a function of, or else itself. For a formula of several
     # columns, it is the main input.
     redundant_with: Ints
-    # Multimodal columns that no other column supports. To search them or not was a guess.
+    # The columns that were searched, or left out, on a guess. See `_resolve_ambiguity`.
     ambiguous: Ints
 
     @property
@@ -326,7 +326,7 @@ LONG_JUMP, EMPTY_FRACTION = 0.03, 0.75
 def _resolve_ambiguity(
     X: Floats, clustered: list[Ints], singletons: list[Ints], has_copulas: bool
 ) -> tuple[list[Ints], list[Ints]]:
-    """Return the sets that are taken to hold clusters, and those for which that was a guess.
+    """Return the sets that are taken to hold clusters, and those taken or left on a guess.
 
     Each of the `singletons` is one multimodal column that depends on no other. Such a column would
     cut every other cluster again. That is right for a grid of clusters and wrong for postal codes,
