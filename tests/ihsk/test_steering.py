@@ -38,8 +38,8 @@ X, REGION, HABIT = members()
 EXAMPLES = {"weekly": np.flatnonzero(HABIT == 0)[:3], "daily": np.flatnonzero(HABIT == 1)[:3]}
 
 
-def names_by_row(gap=None):
-    names = np.full(len(X), gap, object)
+def names_by_row(missing=None):
+    names = np.full(len(X), missing, object)
     for name, rows in EXAMPLES.items():
         names[rows] = name
     return names
@@ -99,7 +99,7 @@ def test_column_weights_get_the_weaker_grouping(weights):
     assert not np.isnan(model.cluster_centers_[:, :5]).any()
 
 
-def test_a_named_column_is_always_selected():
+def test_a_column_with_a_weight_is_always_selected():
     model = IHSK(3, feature_weights={"noise": 0.5}, random_state=0).fit(X)
     assert model.support_[-1]
     assert_same_partition(model.labels_, REGION)
@@ -129,7 +129,7 @@ def test_examples_get_the_weaker_grouping_numbered_by_their_names(examples):
     assert_array_equal(model.predict(X), model.labels_)
 
 
-def test_numbers_as_names_are_sorted_as_numbers_and_minus_1_is_a_gap():
+def test_numbers_as_names_are_sorted_as_numbers_and_minus_1_is_unlabeled():
     examples = np.full(len(X), -1)
     examples[EXAMPLES["weekly"]], examples[EXAMPLES["daily"]] = 10, 9
     assert IHSK(2, random_state=0).fit(X, examples=examples).cluster_names_.tolist() == ["9", "10"]

@@ -1,12 +1,32 @@
-"""What the mixture asks of each kind of column."""
+"""The component distributions of the mixture: one class for each kind of column.
+
+- `MultivariateT` models numeric columns, which a `Standardizer` has prepared.
+- `Categorical` models categories, and numbers that have only two values.
+- A zero-inflated column is in both, as a hurdle model: `Categorical` says whether the value is at
+  the point mass, and `MultivariateT` how large it is if not.
+
+An instance holds the parameters of all k clusters in some columns. It is called a *part* of the
+mixture, and both kinds have these methods, which `mixture.Mixture` only adds up:
+
+    design        the rows as its design matrix, which EM builds once and reuses
+    log_density   for the E step, (k, n)
+    m_step        the parameters that fit weighted responsibilities
+    relevance     how well each column separates the clusters
+    deviance      for outlier scores
+    take          some of the clusters
+
+Missing values are taken as missing at random, so a row's density is the marginal one of its
+observed columns. The rows come as `X_scaled`, (n, columns): numbers whose bulk runs from 0 to 1,
+codes for levels, and NaN for a missing value. Index i is a row, j a cluster, and f a column.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field, fields, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from clustering._core.model import Record
 from clustering._core.stats import (
@@ -17,541 +37,546 @@ from clustering._core.stats import (
 )
 from clustering._core.types import Bools, Floats, Ints
 
+# --- Numeric columns: the multivariate t distribution ---
 
-class Part(Protocol):
-    """Some columns of k clusters. Its *cells* are some rows in whatever form suits it."""
-
-    @property
-    def columns(self) -> Ints: ...
-
-    @property
-    def weight(self) -> float:
-        """Its evidence counts this many times."""
-
-    @property
-    def n_parameters(self) -> int:
-        """What one more cluster is charged for."""
-
-    def read(self, positions: Floats) -> Any:
-        """The cells of these rows."""
-
-    def log_density(self, cells: Any) -> tuple[Floats, Floats]:
-        """Each row's log density in each cluster, but for a constant, and its *pull* on it.
-
-        A gap adds nothing, so a row of nothing but gaps has 0.
-        """
-
-    def fitted(self, cells: Any, weights: Floats, pulls: Floats) -> Part:
-        """The clusters that suit rows of these weights, (k, n)."""
-
-    def points(self, cells: Any) -> Floats:
-        """The rows as coordinates for k-means, with a gap at the center of one cluster of all."""
-
-    def relevance(self, cells: Any, weights: Floats, n_columns: int) -> Floats:
-        """Each column's relevance to these weights, `beyond_chance` in a table so wide."""
-
-    def deviance(self, positions: Floats, labels: Ints) -> Floats:
-        """(3, n): how far each row is from its cluster, and the mean and the variance of that."""
-
-    def unfitted_in(self, is_kept: Bools, columns: Ints) -> Part:
-        """One cluster in some of its columns, which now have these places."""
-
-    def of_clusters(self, clusters: Ints) -> Part:
-        """These clusters, in this order."""
-
-
-# --- The numbers' part of a mixture: one multivariate t distribution for each cluster.
-#
-# Each cluster has its own means and variances. All share one correlation, which is held as a few
-# leading axes: correlation = diag(unique) + loadings · loadingsᵀ.
-
-
-# The tails are this heavy, so that a wild row pulls little. 4 to 30 do about as well.
-FREEDOM = 8.0
-# With this freedom, a t distribution is the Gaussian to the last digit.
-GAUSSIAN = 1e30
-# A cluster's variance has this many rows of the pooled one added. Its logarithm is then this much
-# its own, and the rest pooled.
-PRIOR_ROWS, OWN_SHARE = 5, 0.8
-# The correlation has this many axes at most.
-N_AXES = 4
-# Keeps the mean of no rows at 0, the table's own, and a system of too low a rank solvable.
-NUMBERS_TINY = 1e-9
-# An axis keeps this much of its variance in any case, so that the next step has its direction.
-MIN_AXIS = 1e-3
+# The degrees of freedom, ν. A heuristic: values from 4 to 30 do about as well.
+DOF = 8.0
+# With this ν, the t distribution equals the Gaussian to the last digit.
+GAUSSIAN_DOF = 1e30
+# Two heuristics shrink a cluster's variance toward the pooled one. It gets this many pseudo-rows of
+# the pooled variance, and then this exponent in a geometric mean with it.
+VARIANCE_PRIOR_ROWS, OWN_VARIANCE_EXPONENT = 5, 0.8
+# The correlation has at most this many factors, which keeps a step linear in the columns.
+N_FACTORS = 4
+# A factor keeps at least this share of its variance, so that the next step has its direction.
+MIN_FACTOR_SHARE = 1e-3
+# Added to divisors. It keeps the mean of no rows at 0, which is the table's mean, and a
+# rank-deficient system solvable.
+EPSILON = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Trust(Record, tag="mixture.trust"):
-    """How much of a measured correlation counts."""
+class CorrelationShrinkage(Record, tag="mixture.trust"):
+    """Shrinkage of a correlation matrix toward the identity.
 
-    at_most: float
-    # With this many rows for each column, it is half of that.
+    With n rows and d columns, the off-diagonal entries are multiplied by
+    max_retained · n / (n + rows_per_column · d).
+    """
+
+    max_retained: float
     rows_per_column: float
 
 
-# Trusted in full, a correlation would explain away the very differences that most real clusters
-# consist of. Where examples hold the clusters apart, it cannot.
-WARY, WITH_EXAMPLES = Trust(0.75, 4), Trust(0.95, 0.3)
+# Both are heuristics. The shared correlation is shrunk so that it cannot absorb the differences
+# between clusters. Where examples hold the clusters apart it cannot do so, and is shrunk less.
+STRONG_SHRINKAGE, WEAK_SHRINKAGE = CorrelationShrinkage(0.75, 4), CorrelationShrinkage(0.95, 0.3)
 
 
-class NumberCells(NamedTuple):
-    """Standardized numbers, (n, d), with 0 for a gap."""
+class NumericDesign(NamedTuple):
+    """The design matrix of standardized numbers, (n, d), with 0 for a missing value."""
 
     values: Floats
     squares: Floats
-    # 1 where a value is known. If all are, one row stands for all.
-    known: Floats
+    # 1 where a value is observed. If all are, it is (1, d), and that row stands for all.
+    observed: Floats
 
     @classmethod
-    def of(cls, numbers: Floats) -> NumberCells:
-        """From numbers that have NaN for a gap."""
-        is_gap = np.isnan(numbers)
-        if not is_gap.any():
-            return cls(numbers, numbers**2, np.ones((1, numbers.shape[1])))
-        values = np.where(is_gap, 0, numbers)
-        return cls(values, values**2, 1.0 - is_gap)
+    def of(cls, standardized: Floats) -> NumericDesign:
+        """From standardized numbers that have NaN for a missing value."""
+        is_missing = np.isnan(standardized)
+        if not is_missing.any():
+            return cls(standardized, standardized**2, np.ones((1, standardized.shape[1])))
+        values = np.where(is_missing, 0, standardized)
+        return cls(values, values**2, 1.0 - is_missing)
 
     def counts(self, weights: Floats) -> Floats:
-        """For each row of weights, the weight of each column's known values."""
-        if len(self.known) == 1:
-            return weights.sum(axis=1, keepdims=True) * self.known
-        return weights @ self.known
+        """The total weight of each column's observed values: (m, d), for weights (m, n)."""
+        if len(self.observed) == 1:
+            return weights.sum(axis=1, keepdims=True) * self.observed
+        return weights @ self.observed
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers(Record, tag="mixture.numbers"):
-    """A `Part`. Means and variances are (k, d), and loadings (d, axes)."""
+class MultivariateT(Record, tag="mixture.numbers"):
+    """A multivariate t distribution for each cluster (Peel and McLachlan, 2000).
 
-    scaling: Scaling
+    Cluster j has the location μⱼ and the scale matrix Σⱼ = Dⱼ^½ R Dⱼ^½, where Dⱼ is the diagonal
+    matrix of its variances. All clusters share the correlation R = Ψ + Λ Λᵀ. As in factor analysis,
+    Λ holds the loadings, and the diagonal Ψ the uniquenesses. ν is fixed, not estimated.
+    """
+
+    standardizer: Standardizer
+    # The weight of these columns: their log density counts this many times.
     weight: float
-    means: Floats
-    variances: Floats
-    loadings: Floats
-    freedom: float = FREEDOM
-    trust: Trust = WARY
+    means: Floats  # (k, d)
+    variances: Floats  # (k, d)
+    loadings: Floats  # (d, q), for q factors
+    dof: float = DOF
+    shrinkage: CorrelationShrinkage = STRONG_SHRINKAGE
 
     @classmethod
-    def unfitted(cls, scaling: Scaling, weight: float) -> Numbers:
-        """One cluster, with any axes to begin from."""
-        d = len(scaling.columns)
-        axes = np.random.default_rng(0).uniform(-1, 1, (d, min(d, N_AXES))) / N_AXES
-        return cls(scaling, weight, np.zeros((1, d)), np.ones((1, d)), axes)
+    def unfitted(
+        cls, standardizer: Standardizer, weight: float, shrinkage: CorrelationShrinkage
+    ) -> MultivariateT:
+        """One standard cluster, with arbitrary loadings for the power method to start from."""
+        d = len(standardizer.columns)
+        loadings = np.random.default_rng(0).uniform(-1, 1, (d, min(d, N_FACTORS))) / N_FACTORS
+        means, variances = np.zeros((1, d)), np.ones((1, d))
+        return cls(standardizer, weight, means, variances, loadings, DOF, shrinkage)
 
     @property
     def columns(self) -> Ints:
-        return self.scaling.columns
+        return self.standardizer.columns
 
     @property
-    def n_parameters(self) -> int:
-        return 2 * len(self.columns)
+    def uniquenesses(self) -> Floats:
+        """The diagonal of Ψ, (d,): the share of each column's variance that no factor explains."""
+        return 1 - np.square(self.loadings).sum(axis=1)
 
-    def unfitted_in(self, is_kept: Bools, columns: Ints) -> Numbers:
-        scaling = replace(self.scaling.only(is_kept), columns=columns)
-        return replace(Numbers.unfitted(scaling, self.weight), trust=self.trust)
+    def design(self, X_scaled: Floats) -> NumericDesign:
+        """The design matrix of these rows."""
+        return NumericDesign.of(self.standardizer.transform(X_scaled))
 
-    def of_clusters(self, clusters: Ints) -> Numbers:
-        return replace(self, means=self.means[clusters], variances=self.variances[clusters])
+    def log_density(self, design: NumericDesign) -> tuple[Floats, Floats]:
+        """The log densities, and the scale weights u of the E step. Both are (k, n).
 
-    def gaussian(self, variance: float | Floats) -> Numbers:
-        """The same means, as Gaussians of independent columns that all have these variances."""
-        variances, no_axes = np.ones_like(self.variances) * variance, self.loadings[:, :0]
-        return replace(self, variances=variances, loadings=no_axes, freedom=GAUSSIAN)
+        With δ² the squared Mahalanobis distance over the p columns that a row has,
 
-    def read(self, positions: Floats) -> NumberCells:
-        return NumberCells.of(self.scaling.numbers(positions))
+            log f = −(log |Σⱼ| + (ν + p) · log(1 + δ² / ν)) / 2,      u = (ν + p) / (ν + δ²).
 
-    def log_density(self, cells: NumberCells) -> tuple[Floats, Floats]:
-        """A row's pull on a cluster falls with its distance, as in Peel and McLachlan (2000)."""
-        distances, log_volumes = self.distances(cells)
-        exponent = self.freedom + cells.known.sum(axis=1)
-        densities = -(log_volumes + exponent * np.log1p(distances / self.freedom)) / 2
-        return densities, exponent / (self.freedom + distances)
-
-    def distances(self, cells: NumberCells) -> tuple[Floats, Floats]:
-        """Squared Mahalanobis distances and log-determinants, over the numbers that each row has.
-
-        By Woodbury's identity, they are those of independent columns, less what the axes explain.
+        The normalizing constant is the same in every cluster and is left out, so a row with
+        nothing observed has 0. u falls with distance, so outliers count for little in the M step.
         """
-        unique = 1 - np.square(self.loadings).sum(axis=1)
-        precisions = 1 / (self.variances * unique)
-        distances = precisions @ cells.squares.T
-        distances -= 2 * precisions * self.means @ cells.values.T
-        distances += precisions * self.means**2 @ cells.known.T
-        log_volumes = -np.log(precisions) @ cells.known.T
+        distances, log_determinants = self._mahalanobis(design)
+        exponent = self.dof + design.observed.sum(axis=1)
+        log_densities = -(log_determinants + exponent * np.log1p(distances / self.dof)) / 2
+        return log_densities, exponent / (self.dof + distances)
 
-        (d, n_axes), directions = self.loadings.shape, self.loadings / unique[:, None]
-        if len(cells.known) == 1:
-            system = np.eye(n_axes) + (directions.T * cells.known) @ self.loadings
-            root = np.linalg.cholesky(system)
-            along = self._along(cells, directions @ np.linalg.inv(root).T)
-            pivots = np.square(root.diagonal())[:, None]
-        else:
-            products = (directions.T[:, None] * self.loadings.T).reshape(n_axes**2, d)
-            systems = (products @ cells.known.T).reshape(n_axes, n_axes, len(cells.known))
-            systems += np.eye(n_axes)[..., None]
-            along, pivots = _eliminated(systems, self._along(cells, directions))
-        distances -= np.square(along, out=along).sum(axis=0)
-        return np.maximum(distances, 0), log_volumes + np.log(pivots).sum(axis=0)
+    def m_step(
+        self, design: NumericDesign, weights: Floats, scale_weights: Floats
+    ) -> MultivariateT:
+        """The M step, with shrinkage. `weights` is r, the responsibilities times the row weights.
 
-    def fitted(self, cells: NumberCells, weights: Floats, pulls: Floats) -> Numbers:
-        # The pulls average 1, as in Kent, Tyler and Vardi (1994). Otherwise a floor under the
-        # variances would raise the pulls, and those the variances, step after step.
-        pulled = weights * pulls
-        pulled *= weights.sum() / pulled.sum()
-        counts, pulled_counts = cells.counts(weights), cells.counts(pulled)
-        sums = pulled @ cells.values
-        means = sums / (pulled_counts + NUMBERS_TINY)
+            μⱼ = Σᵢ rᵢⱼ uᵢⱼ xᵢ / Σᵢ rᵢⱼ uᵢⱼ,      Dⱼ = Σᵢ rᵢⱼ uᵢⱼ (xᵢ − μⱼ)² / Σᵢ rᵢⱼ
 
-        squares = np.maximum(pulled @ cells.squares - means * sums, 0)
-        pooled = squares.sum(axis=0) / (counts.sum(axis=0) + NUMBERS_TINY)
-        own = (squares + PRIOR_ROWS * pooled) / (counts + PRIOR_ROWS)
-        floors = self.scaling.floors
-        variances = (own + floors) ** OWN_SHARE * (pooled + floors) ** (1 - OWN_SHARE)
+        Dⱼ is then shrunk toward the pooled variances, and R toward the identity. r and u are
+        (k, n). Each sum runs over the rows that have the column: missing values are skipped, where
+        exact EM would put in their conditional expectations.
+        """
+        # u is rescaled to average 1, as in Kent, Tyler and Vardi (1994). Otherwise the floor under
+        # the variances would raise u, and u the variances, step after step.
+        robust_weights = weights * scale_weights
+        robust_weights *= weights.sum() / robust_weights.sum()
+        sums = robust_weights @ design.values
+        means = sums / (design.counts(robust_weights) + EPSILON)
+
+        counts = design.counts(weights)
+        n_observed = counts.sum(axis=0)
+        squares = np.maximum(robust_weights @ design.squares - means * sums, 0)
+        pooled = squares.sum(axis=0) / (n_observed + EPSILON)
+        own = (squares + VARIANCE_PRIOR_ROWS * pooled) / (counts + VARIANCE_PRIOR_ROWS)
+        floors, exponent = self.standardizer.variance_floors, OWN_VARIANCE_EXPONENT
+        variances = (own + floors) ** exponent * (pooled + floors) ** (1 - exponent)
 
         moved = replace(self, means=means, variances=variances)
-        n_known = counts.sum(axis=0)
-        axes = moved._leading_axes(cells, pulled, n_known)
-        total = ((squares / variances).sum(axis=0) / (n_known + NUMBERS_TINY)).sum()
-        return replace(moved, loadings=_shrunk(axes, total, n_known.max(), self.trust))
+        factors = moved._power_step(design, robust_weights, n_observed)
+        trace = ((squares / variances).sum(axis=0) / (n_observed + EPSILON)).sum()
+        return replace(moved, loadings=self._shrunk_loadings(factors, trace, n_observed.max()))
 
-    def points(self, cells: NumberCells) -> Floats:
-        return cells.values
+    def relevance(self, design: NumericDesign, weights: Floats, n_columns: int) -> Floats:
+        """Each column's correlation ratio η², as an `excess_relevance` among `n_columns`."""
+        counts, variances = design.counts(weights), 1 + self.standardizer.variance_floors
+        ratios = correlation_ratio(counts, weights @ design.values, variances)
+        return excess_relevance(ratios, len(weights) - 1, counts.sum(axis=0), n_columns)
 
-    def relevance(self, cells: NumberCells, weights: Floats, n_columns: int) -> Floats:
-        counts = cells.counts(weights)
-        shares = correlation_ratio(counts, weights @ cells.values, 1 + self.scaling.floors)
-        return excess_relevance(shares, len(weights) - 1, counts.sum(axis=0), n_columns)
+    def partial_relevance(self, mixing_weights: Floats) -> Floats:
+        """Partial η², (d,): that of each column's residual, once the others have predicted it.
 
-    def relevance_beside_others(self, shares: Floats) -> Floats:
-        """The relevance of what is left of each number, once the others have predicted it.
-
-        A number that is alike in all clusters matters if it tells how large another should be.
+        A column with the same mean in all clusters still matters if it tells how large another
+        should be. With mⱼ the standardized offset of cluster j from the overall mean, the ratio of
+        the residual's variance between clusters to that within is Σⱼ πⱼ (R⁻¹ mⱼ)_f² / (R⁻¹)_ff.
         """
-        unique = 1 - np.square(self.loadings).sum(axis=1)
-        directions = self.loadings / unique[:, None]
-        system = np.eye(directions.shape[1]) + directions.T @ self.loadings
-        explained = np.linalg.solve(system, directions.T).T
-        offsets = (self.means - shares @ self.means) / np.sqrt(shares @ self.variances)
-        slopes = offsets / unique - offsets @ explained @ directions.T
-        precisions = 1 / unique - (explained * directions).sum(axis=1)
-        between_over_within = shares @ np.square(slopes) / precisions
+        # By Woodbury's identity, R⁻¹ = Ψ⁻¹ − correction · directionsᵀ.
+        uniquenesses = self.uniquenesses
+        directions = self.loadings / uniquenesses[:, None]
+        capacitance = np.eye(directions.shape[1]) + directions.T @ self.loadings
+        correction = np.linalg.solve(capacitance, directions.T).T
+        precisions = 1 / uniquenesses - (correction * directions).sum(axis=1)
+
+        overall_mean = mixing_weights @ self.means
+        offsets = (self.means - overall_mean) / np.sqrt(mixing_weights @ self.variances)
+        slopes = offsets / uniquenesses - offsets @ correction @ directions.T
+        between_over_within = mixing_weights @ np.square(slopes) / precisions
         return between_over_within / (1 + between_over_within)
 
-    def deviance(self, positions: Floats, labels: Ints) -> Floats:
-        """The squared distance, which is χ² in a Gaussian cluster.
+    def deviance(self, X_scaled: Floats, labels: Ints) -> Floats:
+        """(3, n): each row's δ² from its own cluster, and the mean and variance expected of it.
 
-        A t distribution fits such a cluster with variances about 1 / freedom too small.
+        In a Gaussian cluster δ² is χ²(p), with mean p and variance 2p. A t distribution fits such
+        a cluster with variances that are about 1/ν too small, which is corrected here.
         """
-        cells = NumberCells.of(self.scaling.unbounded_numbers(positions))
-        distances, _ = self.distances(cells)
-        n_known = np.broadcast_to(cells.known.sum(axis=1), len(labels))
-        own = distances[labels, np.arange(len(labels))] / (1 + 1 / self.freedom)
-        return np.array([own, n_known, 2 * n_known])
+        design = NumericDesign.of(self.standardizer.extrapolate(X_scaled))
+        distances, _ = self._mahalanobis(design)
+        n_observed = np.broadcast_to(design.observed.sum(axis=1), len(labels))
+        own = distances[labels, np.arange(len(labels))] / (1 + 1 / self.dof)
+        return np.array([own, n_observed, 2 * n_observed])
 
-    def _leading_axes(self, cells: NumberCells, pulled: Floats, counts: Floats) -> Floats:
-        """One step of the power method, toward the leading axes of the standardized offsets.
+    def take(self, clusters: Ints) -> MultivariateT:
+        """These clusters, in this order."""
+        return replace(self, means=self.means[clusters], variances=self.variances[clusters])
 
-        With C their correlation and Q the axes so far, C·Q·(Qᵀ·C·Q)⁻¹·Qᵀ·C is the part of C that
-        those axes reach. It is all of C if there are as many axes as columns.
+    def as_gaussian(self, variance: float | Floats) -> MultivariateT:
+        """Gaussians at the same means, with no correlation, that share this variance: 1 or (d,)."""
+        variances, no_factors = np.ones_like(self.variances) * variance, self.loadings[:, :0]
+        return replace(self, variances=variances, loadings=no_factors, dof=GAUSSIAN_DOF)
+
+    def _mahalanobis(self, design: NumericDesign) -> tuple[Floats, Floats]:
+        """δ² and log |Σⱼ| over each row's observed columns. Both broadcast to (k, n).
+
+        With z = Dⱼ^−½ (x − μⱼ) and the q × q capacitance matrix M = I + Λᵀ Ψ⁻¹ Λ, Woodbury's
+        identity and the matrix determinant lemma give
+
+            δ² = zᵀ Ψ⁻¹ z − (Λᵀ Ψ⁻¹ z)ᵀ M⁻¹ (Λᵀ Ψ⁻¹ z),      |Σⱼ| = |Dⱼ Ψ| · |M|.
         """
-        (d, n_axes), (k, n) = self.loadings.shape, pulled.shape
-        per_row = 1 / np.sqrt(counts[:, None] + NUMBERS_TINY)
-        along = (self._along(cells, self.loadings * per_row) * pulled).reshape(n_axes * k, n)
-        sums = (along @ cells.values).reshape(n_axes, k, d)
-        sums -= cells.counts(along).reshape(n_axes, k, d) * self.means
-        reached = (sums / np.sqrt(self.variances)).sum(axis=1) * per_row.T
-        spreads, turn = np.linalg.eigh(reached @ self.loadings)
-        return reached.T @ turn / np.sqrt(np.maximum(spreads, NUMBERS_TINY))
+        uniquenesses, observed = self.uniquenesses, design.observed
+        precisions = 1 / (self.variances * uniquenesses)
+        distances = precisions @ design.squares.T
+        distances -= 2 * precisions * self.means @ design.values.T
+        distances += precisions * self.means**2 @ observed.T
+        log_determinants = -np.log(precisions) @ observed.T
 
-    def _along(self, cells: NumberCells, directions: Floats) -> Floats:
-        """Each row's standardized offset from each cluster, along each direction: (axes, k, n)."""
-        (d, n_axes), k = directions.shape, len(self.means)
+        (d, q), directions = self.loadings.shape, self.loadings / uniquenesses[:, None]
+        if len(observed) == 1:  # All rows share one M.
+            cholesky = np.linalg.cholesky(np.eye(q) + (directions.T * observed) @ self.loadings)
+            scores = self._project(design, directions @ np.linalg.inv(cholesky).T)
+            pivots = np.square(cholesky.diagonal())[:, None]
+        else:
+            products = (directions.T[:, None] * self.loadings.T).reshape(q**2, d)
+            capacitances = (products @ observed.T).reshape(q, q, len(observed))
+            capacitances += np.eye(q)[..., None]
+            scores, pivots = _cholesky_whiten(capacitances, self._project(design, directions))
+        distances -= np.square(scores, out=scores).sum(axis=0)
+        return np.maximum(distances, 0), log_determinants + np.log(pivots).sum(axis=0)
+
+    def _project(self, design: NumericDesign, directions: Floats) -> Floats:
+        """directionsᵀ z for every row and cluster: (q, k, n), for directions (d, q)."""
+        (d, q), k = directions.shape, len(self.means)
         slopes = directions.T[:, None] / np.sqrt(self.variances)
-        along = slopes.reshape(n_axes * k, d) @ cells.values.T
-        along -= (slopes * self.means).reshape(n_axes * k, d) @ cells.known.T
-        return along.reshape(n_axes, k, len(cells.values))
+        scores = slopes.reshape(q * k, d) @ design.values.T
+        scores -= (slopes * self.means).reshape(q * k, d) @ design.observed.T
+        return scores.reshape(q, k, len(design.values))
+
+    def _power_step(self, design: NumericDesign, weights: Floats, n_observed: Floats) -> Floats:
+        """One step of the block power method on C = Σᵢⱼ wᵢⱼ zᵢⱼ zᵢⱼᵀ / n, which is never formed.
+
+        Returns F, (d, q), such that F Fᵀ = C Λ (Λᵀ C Λ)⁻¹ Λᵀ C. That is the Nyström approximation
+        of C from the current loadings, and equals C if there are as many factors as columns.
+        """
+        (d, q), (k, n) = self.loadings.shape, weights.shape
+        per_row = 1 / np.sqrt(n_observed[:, None] + EPSILON)
+        scores = (self._project(design, self.loadings * per_row) * weights).reshape(q * k, n)
+        sums = (scores @ design.values).reshape(q, k, d)
+        sums -= design.counts(scores).reshape(q, k, d) * self.means
+        product = (sums / np.sqrt(self.variances)).sum(axis=1) * per_row.T  # Λᵀ C
+        eigenvalues, rotation = np.linalg.eigh(product @ self.loadings)
+        return product.T @ rotation / np.sqrt(np.maximum(eigenvalues, EPSILON))
+
+    def _shrunk_loadings(self, factors: Floats, trace: float, n_rows: float) -> Floats:
+        """Λ, from the factors F of a matrix C with this trace. See `CorrelationShrinkage`.
+
+        As in probabilistic PCA (Tipping and Bishop, 1999), each factor keeps only its variance
+        beyond the mean of the eigenvalues that are left out. No communality may exceed 1.
+        """
+        d, q = factors.shape
+        if d > q:
+            eigenvalues, rotation = np.linalg.eigh(factors.T @ factors)
+            noise = max(trace - eigenvalues.sum(), 0) / (d - q)
+            signal_shares = np.maximum(1 - noise / (eigenvalues + EPSILON), MIN_FACTOR_SHARE)
+            factors = factors @ rotation * np.sqrt(signal_shares)
+        communalities = np.square(factors).sum(axis=1, keepdims=True)
+        shrinkage = self.shrinkage
+        retained = shrinkage.max_retained * n_rows / (n_rows + shrinkage.rows_per_column * d)
+        return factors * np.sqrt(retained / np.maximum(communalities, 1))
 
 
-def _shrunk(axes: Floats, total: float, n_rows: float, trust: Trust) -> Floats:
-    """The loadings: what is trusted of the leading axes of a correlation whose trace is `total`.
+def _cholesky_whiten(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+    """L⁻¹ v and the pivots diag(L)², where M = L Lᵀ, for a different M in each row.
 
-    An axis counts only for what it has beyond the average of those that are left out, as in
-    probabilistic PCA (Tipping and Bishop, 1999).
+    The squares of L⁻¹ v sum to vᵀ M⁻¹ v, and the product of the pivots is |M|. matrices is
+    (q, q, n) and vectors is (q, k, n), and both are overwritten. To eliminate in all rows at once
+    is far quicker than a call of LAPACK for each.
     """
-    d, n_axes = axes.shape
-    if d > n_axes:
-        spreads, turn = np.linalg.eigh(axes.T @ axes)
-        left_out = max(total - spreads.sum(), 0) / (d - n_axes)
-        axes = axes @ turn * np.sqrt(np.maximum(1 - left_out / (spreads + NUMBERS_TINY), MIN_AXIS))
-    lengths = np.square(axes).sum(axis=1, keepdims=True)
-    share = trust.at_most * n_rows / (n_rows + trust.rows_per_column * d)
-    return axes * np.sqrt(share / np.maximum(lengths, 1))
-
-
-def _eliminated(systems: Floats, vectors: Floats) -> tuple[Floats, Floats]:
-    """Cholesky's elimination for all rows at once, which is far quicker than a call for each.
-
-    systems is (axes, axes, n) and vectors (axes, k, n), and both are overwritten. Returns vectors
-    whose squares sum to vᵀ·system⁻¹·v, and pivots whose product is the determinant.
-    """
-    for i in range(len(systems)):
-        factors = systems[i + 1 :, i, None] / systems[i, i]
-        systems[i + 1 :, i + 1 :] -= factors * systems[i, i + 1 :]
-        vectors[i + 1 :] -= factors * vectors[i]
-    pivots = systems.diagonal().T
+    for i in range(len(matrices)):
+        multipliers = matrices[i + 1 :, i, None] / matrices[i, i]
+        matrices[i + 1 :, i + 1 :] -= multipliers * matrices[i, i + 1 :]
+        vectors[i + 1 :] -= multipliers * vectors[i]
+    pivots = matrices.diagonal().T
     vectors /= np.sqrt(pivots)[:, None]
     return vectors, pivots
 
 
-# --- The categories' part of a mixture: in each cluster, a probability for every level.
+# --- Categorical columns: the latent class model ---
 
-
-# Each level gets this many more rows, spread over the clusters by their sizes. So a level of few
-# rows says little, and a row cannot hold itself in its cluster by a level of its own.
-CATEGORIES_PRIOR_ROWS = 1
-# As points, a column has its first levels only, which are the most common.
-POINT_LEVELS = 24
+# Each level gets this many pseudo-rows, spread over the clusters by their sizes (a heuristic). So a
+# rare level says little, and a row cannot hold itself in its cluster by a level of its own.
+LEVEL_PRIOR_ROWS = 1
+# A resource limit: k-means sees only a column's first levels, which are the most common.
+MAX_COORDINATE_LEVELS = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Categories(Record, tag="mixture.categories"):
-    """A `Part`. The levels of all its columns stand side by side."""
+class Categorical(Record, tag="mixture.categories"):
+    """A probability for each level in each cluster. Columns are independent within a cluster.
+
+    The levels of all columns stand side by side, as in a one-hot encoding.
+    """
 
     columns: Ints
     n_levels: Ints
-    # For a number that is heaped at one end, that end: its levels are "in the heap" and "not".
-    heaps: Floats
+    # For a hurdle, the place of its point mass; otherwise NaN. Level 0 is "at it", and 1 is "not".
+    point_masses: Floats
+    # The weight of these columns: their log density counts this many times.
     weight: float
-    # (k, levels)
-    log_chances: Floats
+    # (k, levels). It is empty until the first M step.
+    log_probs: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
-    @classmethod
-    def unfitted(cls, columns: Ints, n_levels: Ints, heaps: Floats, weight: float) -> Categories:
-        """One cluster, in which all levels are as likely."""
-        return cls(columns, n_levels, heaps, weight, -np.log(n_levels.repeat(n_levels))[None])
-
-    @property
-    def n_parameters(self) -> int:
-        return int((self.n_levels - 1).sum())
-
-    def unfitted_in(self, is_kept: Bools, columns: Ints) -> Categories:
-        return Categories.unfitted(
-            columns, self.n_levels[is_kept], self.heaps[is_kept], self.weight
-        )
-
-    def of_clusters(self, clusters: Ints) -> Categories:
-        return replace(self, log_chances=self.log_chances[clusters])
-
-    def read(self, positions: Floats) -> sparse.csr_array:
-        """(n, levels), with a 1 for each level that a row has. One that is unknown is a gap."""
-        positions = positions[:, self.columns]
-        is_heaped = ~np.isnan(self.heaps + positions)
-        codes = np.where(is_heaped, ~is_in_heap(positions, self.heaps), np.rint(positions))
-        is_known = (codes >= 0) & (codes < self.n_levels)
-        levels = (self._first_levels + codes)[is_known].astype(np.intp)
-        row_starts = np.append(0, is_known.sum(axis=1).cumsum())
+    def design(self, X_scaled: Floats) -> csr_array:
+        """The one-hot design matrix, (n, levels). An unknown level is like a missing value."""
+        values = X_scaled[:, self.columns]
+        is_hurdle = ~np.isnan(self.point_masses + values)
+        codes = np.where(is_hurdle, ~_is_at(self.point_masses, values), np.rint(values))
+        is_observed = (codes >= 0) & (codes < self.n_levels)
+        levels = (self._first_levels + codes)[is_observed].astype(np.intp)
+        row_starts = np.append(0, is_observed.sum(axis=1).cumsum())
         shape = len(codes), self.n_levels.sum()
-        return sparse.csr_array((np.ones(len(levels)), levels, row_starts), shape)
+        return csr_array((np.ones(len(levels)), levels, row_starts), shape)
 
-    def log_density(self, cells: sparse.csr_array) -> tuple[Floats, Floats]:
-        return (cells @ self.log_chances.T).T, np.ones(1)
+    def log_density(self, design: csr_array) -> Floats:
+        """Σ_f log P(x_f | cluster j) over each row's observed columns, (k, n)."""
+        return (design @ self.log_probs.T).T
 
-    def fitted(self, cells: sparse.csr_array, weights: Floats, pulls: Floats) -> Categories:
+    def m_step(self, design: csr_array, weights: Floats) -> Categorical:
+        """The M step: each level's weighted frequency in each cluster, with additive smoothing."""
         sizes = weights.sum(axis=1, keepdims=True) + 1
-        counts = weights @ cells + CATEGORIES_PRIOR_ROWS * sizes / sizes.sum()
-        return replace(self, log_chances=np.log(counts / self._sums_over_columns(counts)))
+        counts = weights @ design + LEVEL_PRIOR_ROWS * sizes / sizes.sum()
+        return replace(self, log_probs=np.log(counts / self._column_sums(counts)))
 
-    def points(self, cells: sparse.csr_array) -> Floats:
-        """Indicators less the first cluster's chances. Two levels are √2 apart."""
+    def coordinates(self, design: csr_array) -> Floats:
+        """The rows as points for k-means: indicators, less the first cluster's probabilities.
+
+        Two levels are √2 apart, and a missing value is at the origin.
+        """
         column_of = np.arange(len(self.columns)).repeat(self.n_levels)
-        is_shown = np.arange(len(column_of)) - self._first_levels[column_of] < POINT_LEVELS
-        rows, levels = cells.nonzero()
-        is_known = np.zeros((cells.shape[0], len(self.columns)))
-        is_known[rows, column_of[levels]] = 1
-        expected = is_known[:, column_of[is_shown]] * np.exp(self.log_chances[0, is_shown])
-        return cells[:, is_shown].toarray() - expected
+        is_shown = np.arange(len(column_of)) - self._first_levels[column_of] < MAX_COORDINATE_LEVELS
+        rows, levels = design.nonzero()
+        observed = np.zeros((design.shape[0], len(self.columns)))
+        observed[rows, column_of[levels]] = 1
+        expected = observed[:, column_of[is_shown]] * np.exp(self.log_probs[0, is_shown])
+        return design[:, is_shown].toarray() - expected
 
-    def relevance(self, cells: sparse.csr_array, weights: Floats, n_columns: int) -> Floats:
-        counts = weights @ cells
-        shares = information_correlation(counts, self.n_levels)
-        n_known = np.add.reduceat(counts.sum(axis=0), self._first_levels)
-        freedom = (len(weights) - 1) * (self.n_levels - 1)
-        return excess_relevance(shares, freedom, n_known, n_columns)
+    def relevance(self, design: csr_array, weights: Floats, n_columns: int) -> Floats:
+        """Each column's `information_correlation`, as an `excess_relevance` among `n_columns`."""
+        counts = weights @ design
+        correlations = information_correlation(counts, self.n_levels)
+        n_observed = np.add.reduceat(counts.sum(axis=0), self._first_levels)
+        dof = (len(weights) - 1) * (self.n_levels - 1)
+        return excess_relevance(correlations, dof, n_observed, n_columns)
 
-    def deviance(self, positions: Floats, labels: Ints) -> Floats:
-        """Twice the log of how much likelier the likeliest level is than the row's."""
-        likeliest = np.maximum.reduceat(self.log_chances, self._first_levels, axis=1)
-        deviances = 2 * (likeliest.repeat(self.n_levels, axis=1) - self.log_chances)
-        chances = np.exp(self.log_chances)
-        means = self._sums_over_columns(chances * deviances)
-        variances = self._sums_over_columns(chances * (deviances - means) ** 2)
-        cells, own = self.read(positions), (np.arange(len(labels)), labels)
-        return np.array([(cells @ table.T)[own] for table in (deviances, means, variances)])
+    def deviance(self, X_scaled: Floats, labels: Ints) -> Floats:
+        """(3, n): each row's deviance in its own cluster, and the mean and variance expected of it.
+
+        The deviance is Σ_f 2 · log(P(the likeliest level) / P(x_f)).
+        """
+        likeliest = np.maximum.reduceat(self.log_probs, self._first_levels, axis=1)
+        deviances = 2 * (likeliest.repeat(self.n_levels, axis=1) - self.log_probs)
+        probs = np.exp(self.log_probs)
+        means = self._column_sums(probs * deviances)
+        variances = self._column_sums(probs * (deviances - means) ** 2)
+        design, own = self.design(X_scaled), (np.arange(len(labels)), labels)
+        return np.array([(design @ table.T)[own] for table in (deviances, means, variances)])
+
+    def take(self, clusters: Ints) -> Categorical:
+        """These clusters, in this order."""
+        return replace(self, log_probs=self.log_probs[clusters])
 
     @property
     def _first_levels(self) -> Ints:
         """Where the levels of each column begin."""
         return self.n_levels.cumsum() - self.n_levels
 
-    def _sums_over_columns(self, per_level: Floats) -> Floats:
-        """For each level, the sum over all the levels of its column."""
+    def _column_sums(self, per_level: Floats) -> Floats:
+        """For each level, the sum over all the levels of its column. Both are (k, levels)."""
         sums = np.add.reduceat(per_level, self._first_levels, axis=1)
         return sums.repeat(self.n_levels, axis=1)
 
 
-# --- From positions to the numbers that a mixture models: standardized, and without long tails.
+# --- Standardizing the numeric columns ---
 
+# The thresholds of this section are heuristics, unless they give another reason.
 
-# A column that is more skewed than this has a long tail.
-MAX_SKEW = 0.75
-# The tail is linear up to a knee, and logarithmic beyond. These are tried, as multiples of the
-# distance from the short end to the median.
-KNEES = (4, 2, 1, 0.5, 0.25, 0.1)
-# The ratios in `_is_skewed_throughout`. A Gaussian has 1 and 1.44.
-LEAN, BLUNT = 1.3, 1.1
-# A heap is this share of the rows at one end, and this many times as high as the next few values.
-HEAP_SHARE, HEAP_HEIGHT, HEAP_NEIGHBORS = 0.2, 4, 3
-# A column with no more values than this is a scale, whose end is an answer like any other.
-SCALE_VALUES = 12
-# No cluster has less than this share of a column's variance, plus the square of this share of its
-# recording step. Without the step, a cluster would form on one answer of a rating scale.
-FLOOR, STEP_FLOOR = 0.003, 0.5
-# A standard deviation under this is an error of floating point.
-TINY = 1e-12
-# A value counts as at most this many ranges outside the others, so that one sentinel cannot outvote
-# the rest of its row.
+# A value is clipped to this many ranges outside the bulk, so that one sentinel cannot outvote the
+# rest of its row.
 MARGIN = 1
-# Where that is not wanted, as at most this many. Any more could overflow when squared.
-REACH = 1e6
+# For outlier scores it is clipped only here, where its square is still far from overflow.
+MAX_EXTRAPOLATION = 1e6
+# A cluster's variance gets a floor: this share of the column's variance, plus the square of this
+# share of its resolution. Without the second, a cluster would form on one answer of a rating scale.
+VARIANCE_FLOOR, RESOLUTION_FLOOR = 0.003, 0.5
+# A point mass has at least this share of the rows, and over this many times as many as each of the
+# next few distinct values.
+POINT_MASS_SHARE, POINT_MASS_RATIO, POINT_MASS_NEIGHBORS = 0.2, 4, 3
+# A column with no more values than this is a rating scale, whose end is an answer like any other.
+MAX_RATING_VALUES = 12
+# A column whose skewness is over this has a long tail.
+MAX_SKEWNESS = 0.75
+# asinh is linear up to its scale and logarithmic beyond. These scales are tried in turn, as
+# multiples of the distance from the column's short end to its median.
+ASINH_SCALES = (4, 2, 1, 0.5, 0.25, 0.1)
+# The quantile ratios in `_is_skewed_throughout`. A Gaussian has 1 and 1.44.
+MIN_UPPER_RATIO, MAX_LOWER_RATIO = 1.3, 1.1
+# A standard deviation under this is rounding error.
+TINY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling(Record, tag="mixture.scaling"):
-    """How each number is read. Every field has an entry for each."""
+class Standardizer(Record, tag="mixture.scaling"):
+    """The map from the numeric columns of `X_scaled` to what `MultivariateT` models.
+
+    1. A value at its column's point mass becomes missing, as the hurdle accounts for it.
+    2. A long-tailed column becomes asinh((x − asinh_shift) / asinh_scale).
+    3. Every column is standardized to z-scores.
+
+    Every field has one entry for each numeric column.
+    """
 
     columns: Ints
-    # The end, 0 or 1, at which rows are heaped, or NaN. A row in the heap has no amount: a gap.
-    heaps: Floats
-    # A long tail is drawn in by arcsinh((position − foot) / knee). Other columns have no knee: 0.
-    feet: Floats
-    knees: Floats
-    # Of what that gives.
+    # The end of the range, 0 or 1, that holds a point mass; NaN if neither does.
+    point_masses: Floats
+    asinh_shift: Floats
+    # 0 for a column that is not transformed.
+    asinh_scale: Floats
     means: Floats
-    deviations: Floats
-    # The least variance of a standardized number within a cluster.
-    floors: Floats
+    stds: Floats
+    # What the M step adds to the variances, in standardized units.
+    variance_floors: Floats
 
     @classmethod
-    def learned(cls, positions: Floats, weights: Floats, columns: Ints, heaps: Floats) -> Scaling:
-        """The scaling that standardizes these columns."""
-        amounts = _without_heaps(positions[:, columns], heaps).clip(-MARGIN, 1 + MARGIN)
-        feet, knees = _long_tails(amounts, weights)
-        numbers = _drawn_in(amounts, feet, knees)
-        means, deviations, _ = moments(numbers, weights)
-        steps = column_resolution(numbers).sizes / deviations
-        return cls(
-            columns, heaps, feet, knees, means, deviations, FLOOR + (STEP_FLOOR * steps) ** 2
-        )
+    def fit(cls, X_scaled: Floats, weights: Floats, columns: Ints) -> Standardizer:
+        """Learn all three steps for these columns."""
+        point_masses = _find_point_masses(X_scaled[:, columns])
+        values = _hide_point_masses(point_masses, X_scaled[:, columns]).clip(-MARGIN, 1 + MARGIN)
+        shift, scale = _fit_asinh(values, weights)
+        transformed = _apply_asinh(values, shift, scale)
+        means, stds, _ = weighted_moments(transformed, weights)
+        resolutions = column_resolution(transformed).sizes / stds
+        floors = VARIANCE_FLOOR + (RESOLUTION_FLOOR * resolutions) ** 2
+        return cls(columns, point_masses, shift, scale, means, stds, floors)
 
     @classmethod
-    def centered(cls, positions: Floats, weights: Floats, columns: Ints) -> Scaling:
-        """The scaling that leaves these columns at a range of 1, long tails and all."""
-        means, _, _ = moments(positions[:, columns].clip(-MARGIN, 1 + MARGIN), weights)
+    def fit_centering(cls, X_scaled: Floats, weights: Floats, columns: Ints) -> Standardizer:
+        """Only center these columns. They keep their range of 1, point masses and long tails."""
+        means, _, _ = weighted_moments(X_scaled[:, columns].clip(-MARGIN, 1 + MARGIN), weights)
         zeros = np.zeros(len(columns))
         return cls(columns, zeros + np.nan, zeros, zeros, means, zeros + 1, zeros + TINY)
 
-    def only(self, is_kept: Bools) -> Scaling:
-        """The same for some of the numbers."""
-        return Scaling(*(getattr(self, field.name)[is_kept] for field in fields(self)))
+    def restrict(self, mask: Bools) -> Standardizer:
+        """The same map, for rows that come as `X_scaled[:, mask]`."""
+        is_kept = mask[self.columns]
+        kept = Standardizer(*(getattr(self, each.name)[is_kept] for each in fields(self)))
+        return replace(kept, columns=(mask.cumsum() - 1)[kept.columns])
 
-    def numbers(self, positions: Floats) -> Floats:
-        """The standardized numbers of these rows."""
-        amounts = _without_heaps(positions[:, self.columns], self.heaps)
-        return self._standardized(amounts.clip(-MARGIN, 1 + MARGIN))
+    def transform(self, X_scaled: Floats) -> Floats:
+        """The standardized numbers, (n, d), with values beyond the `MARGIN` clipped."""
+        values = _hide_point_masses(self.point_masses, X_scaled[:, self.columns])
+        return self._z_scores(values.clip(-MARGIN, 1 + MARGIN))
 
-    def unbounded_numbers(self, positions: Floats) -> Floats:
-        """`numbers`, but outside the range that was seen a number goes on in a straight line."""
-        amounts = _without_heaps(positions[:, self.columns], self.heaps)
-        inside = amounts.clip(0, 1)
-        outside = (amounts - inside).clip(-REACH, REACH)
-        low, high = self._standardized(np.outer([0.0, 1.0], np.ones(len(self.columns))))
-        return self._standardized(inside) + outside * (high - low)
+    def extrapolate(self, X_scaled: Floats) -> Floats:
+        """As `transform`, but linear outside the range of 0 to 1, so that outliers stay far."""
+        values = _hide_point_masses(self.point_masses, X_scaled[:, self.columns])
+        inside = values.clip(0, 1)
+        outside = (values - inside).clip(-MAX_EXTRAPOLATION, MAX_EXTRAPOLATION)
+        low, high = self._z_scores(np.outer([0.0, 1.0], np.ones(len(self.columns))))
+        return self._z_scores(inside) + outside * (high - low)
 
-    def _standardized(self, amounts: Floats) -> Floats:
-        return (_drawn_in(amounts, self.feet, self.knees) - self.means) / self.deviations
+    def _z_scores(self, values: Floats) -> Floats:
+        return (_apply_asinh(values, self.asinh_shift, self.asinh_scale) - self.means) / self.stds
 
 
-def find_heaps(positions: Floats) -> Floats:
-    """For each column, the end at which many rows are heaped, as spending is at 0; or NaN."""
-    heaps = np.full(positions.shape[1], np.nan)
-    n_known = np.count_nonzero(~np.isnan(positions), axis=0)
+def _find_point_masses(values: Floats) -> Floats:
+    """For each column, the end that holds a point mass, as 0 does for spending; or NaN."""
+    point_masses = np.full(values.shape[1], np.nan)
+    n_observed = np.count_nonzero(~np.isnan(values), axis=0)
     for end in 0, 1:
-        n_at_end = np.count_nonzero(positions == end, axis=0)
-        for j in np.flatnonzero(n_at_end >= HEAP_SHARE * n_known):
-            from_end = np.abs(positions[:, j] - end)
+        n_at_end = np.count_nonzero(values == end, axis=0)
+        for column in np.flatnonzero(n_at_end >= POINT_MASS_SHARE * n_observed):
+            from_end = np.abs(values[:, column] - end)
             _, counts = np.unique(from_end[~np.isnan(from_end)], return_counts=True)
-            beside = counts[1 : 1 + HEAP_NEIGHBORS].max(initial=0)
-            if len(counts) > SCALE_VALUES and counts[0] > HEAP_HEIGHT * beside:
-                heaps[j] = end
-    return heaps
+            beside = counts[1 : 1 + POINT_MASS_NEIGHBORS].max(initial=0)
+            if len(counts) > MAX_RATING_VALUES and counts[0] > POINT_MASS_RATIO * beside:
+                point_masses[column] = end
+    return point_masses
 
 
-def is_in_heap(positions: Floats, heaps: Floats) -> Bools:
-    """Whether each value is at its column's heap, or beyond it."""
-    return positions.clip(0, 1) == heaps
+def _is_at(point_masses: Floats, values: Floats) -> Bools:
+    """Whether each value is at its column's point mass, or beyond it."""
+    return values.clip(0, 1) == point_masses
 
 
-def _without_heaps(positions: Floats, heaps: Floats) -> Floats:
-    if np.isnan(heaps).all():
-        return positions
-    return np.where(is_in_heap(positions, heaps), np.nan, positions)
+def _hide_point_masses(point_masses: Floats, values: Floats) -> Floats:
+    """The values, with NaN for those at a point mass."""
+    if np.isnan(point_masses).all():
+        return values
+    return np.where(_is_at(point_masses, values), np.nan, values)
 
 
-def _long_tails(amounts: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Each column's foot, and the knee of the gentlest arcsinh that brings its skew down."""
-    _, _, skews = moments(amounts.clip(0, 1), weights)
-    feet, knees = np.where(skews < 0, 1.0, 0.0), np.zeros(len(skews))
-    skewed = np.flatnonzero(np.abs(skews) > MAX_SKEW)
-    from_foot = np.abs(amounts[:, skewed].clip(0, 1) - feet[skewed])
-    medians = np.array([np.median(column[column > 0]) for column in from_foot.T])
-    is_skewed = np.array([_is_skewed_throughout(column) for column in from_foot.T], bool)
-    for knee in KNEES:
-        knees[skewed[is_skewed]] = knee * medians[is_skewed]
-        drawn_in = np.arcsinh(from_foot[:, is_skewed] / knees[skewed[is_skewed]])
-        _, _, skews = moments(drawn_in, weights)
-        is_skewed[is_skewed] = skews > MAX_SKEW
-    return feet, knees
+def _fit_asinh(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's shift and scale, for the mildest asinh that removes its long tail.
 
-
-def _is_skewed_throughout(from_foot: Floats) -> bool:
-    """Whether the bulk leans as the tail does, and ends bluntly on the other side.
-
-    Incomes and counts do. A small, far cluster skews a column too, and a logarithm would squash it.
-    But it leaves the other rows symmetric, or their far side tapering.
+    The shift is the column's short end, 0 or 1. A column without a long tail gets a scale of 0.
     """
-    p2, p10, p20, median, p90 = np.nanquantile(
-        from_foot, [0.02, 0.1, 0.2, 0.5, 0.9], method="lower"
-    )
-    leans = p90 - median >= LEAN * (median - p10)
-    is_blunt = p20 - p2 <= BLUNT * (median - p20) or p20 == median
+    _, _, skewness = weighted_moments(values.clip(0, 1), weights)
+    shift, scale = np.where(skewness < 0, 1.0, 0.0), np.zeros(len(skewness))
+    skewed = np.flatnonzero(np.abs(skewness) > MAX_SKEWNESS)
+    from_end = np.abs(values[:, skewed].clip(0, 1) - shift[skewed])
+    medians = np.array([np.median(column[column > 0]) for column in from_end.T])
+    has_tail = np.array([_is_skewed_throughout(column) for column in from_end.T], bool)
+    for multiple in ASINH_SCALES:
+        scale[skewed[has_tail]] = multiple * medians[has_tail]
+        transformed = np.arcsinh(from_end[:, has_tail] / scale[skewed[has_tail]])
+        _, _, skewness = weighted_moments(transformed, weights)
+        has_tail[has_tail] = skewness > MAX_SKEWNESS
+    return shift, scale
+
+
+def _is_skewed_throughout(column: Floats) -> bool:
+    """Whether the bulk of a right-skewed column leans right too, and ends bluntly on the left.
+
+    Incomes and counts do. A small, far cluster also skews a column, and a logarithm would squash
+    it. But it leaves the other rows symmetric, or their left side tapering.
+    """
+    p2, p10, p20, median, p90 = np.nanquantile(column, [0.02, 0.1, 0.2, 0.5, 0.9], method="lower")
+    leans = p90 - median >= MIN_UPPER_RATIO * (median - p10)
+    is_blunt = p20 - p2 <= MAX_LOWER_RATIO * (median - p20) or p20 == median
     return bool(leans and is_blunt)
 
 
-def _drawn_in(amounts: Floats, feet: Floats, knees: Floats) -> Floats:
-    """arcsinh is a logarithm that also takes 0 and less. The amounts are overwritten."""
-    bent = np.flatnonzero(knees)
-    amounts[:, bent] = np.arcsinh((amounts[:, bent] - feet[bent]) / knees[bent])
-    return amounts
+def _apply_asinh(values: Floats, shift: Floats, scale: Floats) -> Floats:
+    """asinh((x − shift) / scale) in place, where scale > 0: a logarithm that also takes x ≤ 0."""
+    tailed = np.flatnonzero(scale)
+    values[:, tailed] = np.arcsinh((values[:, tailed] - shift[tailed]) / scale[tailed])
+    return values
 
 
-def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """The weighted mean, standard deviation and skew of each column's known values."""
-    is_known = ~np.isnan(values)
-    totals = weights @ is_known + TINY
-    means = weights @ np.where(is_known, values, 0) / totals
-    offsets = np.where(is_known, values - means, 0)
+def weighted_moments(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The weighted mean, standard deviation and skewness of each column's observed values.
+
+    values is (n, d) and weights is (n,). A constant column gets a standard deviation of 1.
+    """
+    is_observed = ~np.isnan(values)
+    totals = weights @ is_observed + TINY
+    means = weights @ np.where(is_observed, values, 0) / totals
+    offsets = np.where(is_observed, values - means, 0)
     squares = offsets * offsets
-    deviations = np.sqrt(weights @ squares / totals)
-    deviations[deviations < TINY] = 1
-    return means, deviations, weights @ (squares * offsets) / totals / deviations**3
+    stds = np.sqrt(weights @ squares / totals)
+    stds[stds < TINY] = 1
+    return means, stds, weights @ (squares * offsets) / totals / stds**3

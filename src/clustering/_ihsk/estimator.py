@@ -1,26 +1,32 @@
-"""The IHSK estimator."""
+"""The `IHSK` estimator: scikit-learn's interface to both methods of harmony search.
+
+`IHSK._fit` checks the parameters, reads the table, and hands its rows to `fit.robust_ihsk` or to
+`original.original_ihsk`. It then warns of what should lower the caller's trust, and sets the fitted
+attributes. The caller's columns may differ from the *encoded* ones that the methods see, and the
+table's `Schema` converts between the two.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._base import (
+    BOOLEAN,
     Clusterer,
+    Constraint,
     ParameterError,
     best_at_limit,
-    check_choice,
-    check_flag,
-    check_integer,
-    check_number,
+    integer_from,
     is_integer,
     not_converged,
+    number_in,
+    one_of,
     random_generator,
     read_candidates,
     too_few_clusters,
@@ -31,30 +37,30 @@ from clustering._core.rows import DenseRows
 from clustering._core.stats import Candidates
 from clustering._core.types import Bools, Floats, Ints, Progress
 from clustering._formatting import column_title, counted, listed
-from clustering._ihsk.fit import ihsk, search_rows
-from clustering._ihsk.model import FitResult, MixtureModel, ProbabilisticModel, default_names
+from clustering._ihsk.fit import robust_ihsk
+from clustering._ihsk.model import FitResult, MixtureModel, ProbabilisticModel
 from clustering._ihsk.original import original_ihsk
-from clustering._ihsk.sample import Steering, evenly_drawn
+from clustering._ihsk.sample import Steering, systematic_sample
 from clustering._ihsk.screening import Verdict
-from clustering._ihsk.search import IHSKSettings
-from clustering._tables.cells import as_level, cells_of
+from clustering._ihsk.search import IHSKSettings, search_rows
+from clustering._tables.cells import Level, as_level, cells_of
 from clustering._tables.checks import Table
-from clustering._tables.frames import beside_rows
+from clustering._tables.frames import aligned_with_rows
 from clustering._tables.infer import refuse_all_set_aside
 from clustering._tables.read import Reader, selected_columns
-from clustering._tables.schema import Level, Overview, Schema
+from clustering._tables.schema import ColumnOverview, Schema
 
-# n_clusters="auto" widens no further than this.
+# A resource limit: n_clusters="auto" widens no further than this.
 AUTO_LIMIT = 64
 
 
 class IHSK(SelectorMixin, Clusterer):
     """Harmony search and k-means: finds the clusters, and the columns that define them.
 
-    It takes a table as it is: numbers in any units, categories, dates and gaps, as an array or as
-    a pandas, polars, Arrow or Dask frame. It is also a feature selector. It learns from a sample
-    of up to 5,000 rows, so a cluster with under 1% of the rows may be missed unless it is far from
-    the others.
+    It takes a table as it is: numbers in any units, categories, dates and missing values, as an
+    array or as a pandas, polars, Arrow or Dask frame. It is also a feature selector. It learns from
+    a sample of up to 5,000 rows, so a cluster with under 1% of the rows may be missed unless it is
+    far from the others.
 
     Parameters
     ----------
@@ -63,9 +69,10 @@ class IHSK(SelectorMixin, Clusterer):
         a warning if that is the largest. "auto" tries 2 to 10, and the robust method goes on up
         to 64 if there seem to be more. Give the number if you know it.
     method : {"robust", "original"}, default="robust"
-        "robust" scores a harmony as a mixture model. "original" is the published method, for
-        complete tables of numbers; many irrelevant columns, or one binary column, can defeat it.
-        Its fitness is our reconstruction from the paper's prose, as we lacked the equations.
+        "robust" fits each harmony by EM, as a mixture of t distributions and categorical ones.
+        "original" is the method of Cobos, León and Mendoza (2010), for complete tables of numbers;
+        many irrelevant columns, or one binary column, can defeat it. Its fitness is our
+        reconstruction from the paper's prose, as we lacked the equations.
     selectivity : float in [0, 1), default=0.3
         Higher values select fewer columns, and 0 selects all that vary. The paper's FI.
     metric : {"auto", "euclidean", "mahalanobis"}, default="auto"
@@ -79,7 +86,7 @@ class IHSK(SelectorMixin, Clusterer):
         category column of numbers that is not named counts as numbers.
     feature_weights : dict, default=None
         A weight for some columns, by name or position. A column of weight 0 never forms clusters.
-        One of weight w > 0 is always selected, and its evidence counts w times. Above 1, it also
+        One of weight w > 0 is always selected, and its log density counts w times. Above 1, it also
         sends the search to the grouping that this column belongs to.
     warm_start : bool, default=False
         Whether the next `fit` brings the fitted clusters up to date, in place of a new search. They
@@ -90,10 +97,10 @@ class IHSK(SelectorMixin, Clusterer):
     memory_size : int, default=25
         The harmonies that each search remembers. The paper's HMS.
     memory_rate : float in [0, 1], default=0.95
-        The chance that a coordinate of a new harmony, or in the robust method a whole cluster, is
-        recalled and not drawn afresh. The paper's HMCR.
+        The probability that a coordinate of a new harmony, or in the robust method a whole cluster,
+        is recalled and not drawn afresh. The paper's HMCR.
     pitch_rate : float in [0, 1], default=0.35
-        The chance of an adjustment: of a recalled coordinate in the original method, and of
+        The probability of an adjustment: of a recalled coordinate in the original method, and of
         the most dispensable cluster, which starts afresh, in the robust one. The paper's PAR.
     pitch_step : float, default=0.0005
         For the original method, the largest adjustment, as a share of a column's range. The
@@ -114,9 +121,9 @@ class IHSK(SelectorMixin, Clusterer):
     labels_ : ndarray of shape (n_samples,)
         The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        The clusters' means in all columns, in the units of X. Gaps are left out. Categories, and
-        columns that were set aside, have NaN. Clusters are numbered by falling size, except for
-        those that examples or a warm start have fixed.
+        The clusters' means in all columns, in the units of X. Missing values are left out.
+        Categories, and columns that were set aside, have NaN. Clusters are numbered by falling
+        size, except for those that examples or a warm start have fixed.
     cluster_names_ : ndarray of str of shape (n_clusters,)
         "0", "1", ... unless examples named them. Assign your own: `profile`, `rules`, `drift`,
         `report` and the plots use them, and a warm start keeps them.
@@ -124,24 +131,24 @@ class IHSK(SelectorMixin, Clusterer):
         Whether each column is selected.
     feature_importances_ : ndarray of shape (n_features,)
         How well each column tells the clusters apart, beyond chance, scaled to sum to 1. For a
-        number, that is the share of its variance that lies between them.
+        number, that is the correlation ratio: the share of its variance that lies between them.
     columns_ : table
-        A line for each column: how it was read, its share of gaps, what was done to it, and whether
-        it was selected, restates another or was set aside. It prints, renders in Jupyter, and has
-        ``to_frame()``.
+        A line for each column: how it was read, its share of missing values, what was done to it,
+        and whether it was selected, is redundant with another or was set aside. It prints, renders
+        in Jupyter, and has ``to_frame()``.
     has_structure_ : bool
         False, after a `NoStructureWarning`, if the table has no more structure than independent
-        columns or one continuous cloud would.
+        columns would, or than one unimodal group of correlated columns (a Gaussian copula).
     n_clusters_ : int
         The number of clusters, as given or chosen; fewer if there are fewer distinct rows.
     n_clusters_scores_ : dict of int to float
         The score of each candidate; empty if there was no choice to make. It is the fitness less
-        BIC's price, over √k, or over the root of a larger count whose clusters are all apart. For
-        the original method it is Calinski-Harabasz.
+        BIC's penalty, over √k, or over the root of a larger count whose clusters are all well
+        separated. For the original method it is Calinski-Harabasz.
     fitness_ : float
         The fitness of the winning harmony once converged; 0 if there was nothing to search. For
-        the robust method, it is a row's gain over one cluster, in log-likelihood less the entropy
-        of its memberships, and at least 0.
+        the robust method, it is a row's gain over one cluster in ICL (the log-likelihood less the
+        entropy of the responsibilities), and at least 0.
     fitness_history_ : ndarray of shape (n_rounds + 1,)
         The best fitness in any memory, at the start and after each round.
     n_iter_ : int
@@ -162,6 +169,19 @@ class IHSK(SelectorMixin, Clusterer):
     ([200, 100], [7, 21])
     """
 
+    _constraints: ClassVar[dict[str, Constraint]] = {
+        "method": one_of("robust", "original"),
+        "selectivity": number_in(0, 1, "[)"),
+        "metric": one_of("auto", "euclidean", "mahalanobis"),
+        "warm_start": BOOLEAN,
+        "n_init": integer_from(1),
+        "memory_size": integer_from(1),
+        "memory_rate": number_in(0, 1),
+        "pitch_rate": number_in(0, 1),
+        "pitch_step": number_in(0, 1),
+        "n_improvisations": integer_from(0),
+        "max_iter": integer_from(1),
+    }
     _model: ProbabilisticModel
     # How many examples each cluster was given, so that `stability` can steer its refits alike.
     _n_examples: tuple[int, ...] = ()
@@ -218,10 +238,10 @@ class IHSK(SelectorMixin, Clusterer):
             How much each row counts, as from a survey or by its revenue. Their scale means
             nothing. A row of weight 0 is only labeled.
         examples : array-like of shape (n_samples,) or dict, default=None
-            A name for a few rows and a gap (or -1) for the rest, or a dict from each name to the
-            positions of its rows. Each name anchors one cluster, and these come first, in the
-            sorted order of the names. An example's label is the model's own opinion, and a warning
-            counts those that disagree.
+            Labeled rows, for a semi-supervised fit: a name for a few rows and a missing value (or
+            -1) for the rest, or a dict from each name to the positions of its rows. Each name
+            anchors one cluster, and these come first, in the sorted order of the names. An
+            example's label is the model's own prediction, and a warning counts those that disagree.
 
         Returns
         -------
@@ -229,7 +249,7 @@ class IHSK(SelectorMixin, Clusterer):
             This estimator, fitted.
         """
         with self._drafting(X) as (draft, progress):
-            draft._fit_steered(X, sample_weight, examples, progress)
+            draft._fit(X, sample_weight, examples, progress)
         return self
 
     def fit_predict(
@@ -260,9 +280,9 @@ class IHSK(SelectorMixin, Clusterer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X in the selected columns, each scaled to a range of 1.
 
-        A gap adds nothing, and a category the chance that a row of the cluster has another level:
-        1 for a level that `fit` never saw. The score favors many clusters and few columns: choose
-        those with `clustering.metrics.cluster_scorer`.
+        A missing value adds nothing. A category adds the probability that a row of the cluster has
+        another level, which is 1 for a level that `fit` never saw. The score favors many clusters
+        and few columns: choose those with `clustering.metrics.cluster_scorer`.
 
         Parameters
         ----------
@@ -284,10 +304,10 @@ class IHSK(SelectorMixin, Clusterer):
             return -table.rows.map_reduce(self._model.inertia, self._centers)
 
     def predict_proba(self, X: Any) -> Any:
-        """Return the probability that each row belongs to each cluster.
+        """Return the posterior probability that each row belongs to each cluster.
 
-        A row is judged on the selected columns that it has, so gaps make it less certain. The
-        probabilities take the clusters as real: see `has_structure_` for whether they are.
+        A row is judged on the selected columns that it has, so missing values make it less certain.
+        The probabilities take the clusters as real: see `has_structure_` for whether they are.
 
         Parameters
         ----------
@@ -305,11 +325,11 @@ class IHSK(SelectorMixin, Clusterer):
             return table.rows.map_concat(task, dtype=np.float64, width=self.n_clusters_)
 
     def outlier_score(self, X: Any) -> Any:
-        """Return how strange each row is for its cluster. Higher is stranger.
+        """Return how unusual each row is for its cluster. Outliers score high.
 
-        The score is in standard deviations, whatever gaps a row has: most rows are under 2, and
-        one over 4 deserves a look. A strange number in a column that is not selected counts too,
-        except with ``method="original"``. A row with nothing known scores 0.
+        The score is the row's deviance as a z-score, on one scale whatever values are missing: most
+        rows are under 2, and one over 4 deserves a look. An outlying number in a column that is not
+        selected counts too, except with ``method="original"``. A row with nothing observed has 0.
 
         Parameters
         ----------
@@ -325,7 +345,7 @@ class IHSK(SelectorMixin, Clusterer):
             return table.rows.map_concat(self._model.outlier_score, dtype=np.float64)
 
     @property
-    def columns_(self) -> Overview:
+    def columns_(self) -> ColumnOverview:
         """How each column was read, and what became of it."""
         check_is_fitted(self)
         return self._overview
@@ -339,127 +359,118 @@ class IHSK(SelectorMixin, Clusterer):
     @cluster_names_.setter
     def cluster_names_(self, names: Any) -> None:
         check_is_fitted(self)
-        self._cluster_names = checked_names(names, self.n_clusters_)
+        if np.ndim(names) != 1 or len(names) != self.n_clusters_:
+            raise ValueError(
+                f"cluster_names_ needs a list of {counted(self.n_clusters_, 'name')}, one for each "
+                f"cluster; got {names!r}."
+            )
+        texts = [str(name) for name in names]
+        if twice := sorted({repr(text) for text in texts if texts.count(text) > 1}):
+            raise ValueError(f"cluster_names_ repeats {listed(twice)}. Give each cluster its own.")
+        self._cluster_names = np.array(texts, object)  # As objects, a longer name fits in place.
 
-    def _reader(self) -> Reader:
-        """Only a mixture takes categories and gaps."""
-        model = getattr(self, "_model", None)
-        takes_mixed = (
-            self.method != "original" if model is None else isinstance(model, MixtureModel)
-        )
-        return Reader(type(self).__name__, False, takes_mixed, self.categorical_features)
-
-    def _fit_steered(self, X: Any, sample_weight: Any, examples: Any, progress: Progress) -> None:
-        robust = check_choice("method", self.method, ("robust", "original")) == "robust"
-        if not robust:
+    def _fit(self, X: Any, sample_weight: Any, examples: Any, progress: Progress) -> None:
+        # 1. Check the parameters, and read the table and the examples.
+        settings = IHSKSettings(**vars(self._checked_parameters()))
+        if settings.method == "original":
             self._refuse_steering(examples)
-        settings, rng = self._settings(robust), random_generator(self.random_state)
-        previous = self._model_to_start_from()
+        rng, previous = random_generator(self.random_state), self._previous_model()
         is_warm = previous is not None
         table = self._read(X, sample_weight, reset=not is_warm, new_levels=is_warm)
-        refuse_all_set_aside(table.schema, table.note)
-        given = read_examples(beside_rows(examples, X), table.rows.n_rows)
-        given = given.of_clusters(list(self._cluster_names)) if is_warm else given
-        candidates = self._candidates(table.rows.n_rows, len(given.names), is_warm)
-        refuse_too_much(table, candidates.counts[-1], settings, robust)
-        column_weights, is_named = read_column_weights(self.feature_weights, table.schema)
-        if table.note:
-            warn(table.note, UserWarning)
+        rows, schema = table.rows, table.schema
+        refuse_all_set_aside(schema, table.warning)
+        labeled = _read_examples(aligned_with_rows(examples, X), rows.n_rows)
+        labeled = labeled.renumbered(list(self._cluster_names)) if is_warm else labeled
+        candidates = self._candidates(rows.n_rows, len(labeled.names), is_warm)
+        _check_limits(table, candidates.counts[-1], settings)
+        column_weights, is_required = _read_feature_weights(self.feature_weights, schema)
+        if table.warning:
+            warn(table.warning, UserWarning)
 
-        if robust:
-            used = given.thinned()
-            steered = Steering(column_weights, is_named, used.rows, used.labels, previous)
-            result = ihsk(
-                table.rows, table.schema.n_levels, steered, candidates, settings, rng, progress
-            )
+        # 2. Run the method.
+        if settings.method == "robust":
+            steering = Steering(column_weights, is_required, *labeled.subsample(), previous)
+            n_levels = schema.n_levels
+            result = robust_ihsk(rows, n_levels, steering, candidates, settings, rng, progress)
         else:
-            result = original_ihsk(table.rows, candidates.counts, settings, rng, progress)
+            result = original_ihsk(rows, candidates.counts, settings, rng, progress)
 
-        warn_of_result(result, settings)
-        warn_of_doubtful(result, table)
-        if len(given.rows):
-            opinions = result.model.label(DenseRows(table.rows.take(given.rows)))
-            warn_of_disagreement(int((opinions != given.labels).sum()), len(opinions))
+        # 3. Warn, and set the fitted attributes.
+        _warn_of_result(result, settings)
+        _warn_of_ambiguous_columns(result, table)
+        if len(labeled.rows):
+            _warn_of_disagreement(result, table, labeled)
         if previous is not None and result.shares is not None:
-            warn_of_emptied(given.names, previous.clusters.shares, result.shares)
-        if len(given.rows) or not is_warm:
-            self._n_examples = tuple(np.bincount(given.labels).tolist())
-        self._adopt(result, table, given)
+            _warn_of_emptied(labeled.names, previous.mixture.mixing_weights, result.shares)
+        if len(labeled.rows) or not is_warm:
+            self._n_examples = tuple(np.bincount(labeled.labels).tolist())
+        self._set_attributes(result, table, labeled.names)
 
-    def _adopt(self, result: FitResult, table: Table, examples: Examples) -> None:
-        """Set the fitted attributes."""
-        schema, k = table.schema, len(result.centers)
-        self._model, self._centers = result.model, result.centers
-        self.labels_ = self._label(table) if result.labels is None else result.labels
-        self.cluster_centers_ = schema.folded_centers(result.centers).astype(table.dtype)
-        self.n_clusters_, self.n_clusters_scores_ = k, result.choice.scores
-        self._cluster_names = default_names(examples.names, k)
-        self.support_ = schema.folded(result.support)
-        self.feature_importances_ = schema.folded(result.importances)
-        self.fitness_, self.fitness_history_ = result.fitness, result.history
-        self.has_structure_ = result.verdict is Verdict.CLUSTERS
-        self.n_iter_ = result.n_iter
-        restates = np.arange(schema.n_encoded)
-        restates[list(result.restates)] = list(result.restates.values())
-        gap_shares = table.gap_shares()
-        self._overview = Overview.of(schema, result.support, restates, gap_shares, table.left_out)
-        # People share models, so the text of a column that no label depends on is not kept.
-        self._schema = schema.forgetting(result.support)
+    def _refuse_steering(self, examples: Any) -> None:
+        """The original method takes no examples, column weights or warm start."""
+        is_given = {
+            "examples": examples is not None,
+            "feature_weights": self.feature_weights is not None,
+            "warm_start": self.warm_start,
+        }
+        if names := [name for name in is_given if is_given[name]]:
+            raise ValueError(f"method='original' cannot honor {names[0]}. Use method='robust'.")
 
-    def _model_to_start_from(self) -> MixtureModel | None:
-        """The fitted model, for a warm start. Otherwise it goes, so that `method` reads X."""
-        model = self.__dict__.get("_model")
-        if not check_flag("warm_start", self.warm_start) or model is None:
+    def _previous_model(self) -> MixtureModel | None:
+        """The fitted model, for a warm start. Otherwise it is dropped, as `_reader` goes by it."""
+        if not self.warm_start:
             self.__dict__.pop("_model", None)
-            return None
-        if not isinstance(model, MixtureModel):
+        model = self.__dict__.get("_model")
+        if model is not None and not isinstance(model, MixtureModel):
             raise ValueError(
                 "warm_start needs a model that was fitted with method='robust', by clustering 1.1 "
                 "or later. Fit once with warm_start=False."
             )
         return model
 
+    def _reader(self) -> Reader:
+        """Only a mixture takes categories and missing values."""
+        model = getattr(self, "_model", None)
+        is_mixture = self.method != "original" if model is None else isinstance(model, MixtureModel)
+        return Reader(type(self).__name__, False, is_mixture, self.categorical_features)
+
     def _candidates(self, n_rows: int, n_names: int, is_warm: bool) -> Candidates:
         """The numbers of clusters that are asked for, and that have room for all names."""
         is_auto = isinstance(self.n_clusters, str)
         candidates = read_candidates(self.n_clusters, n_rows, AUTO_LIMIT)
-        if is_warm and not (is_auto or candidates.allow(n_names)):
+        if is_warm:
+            if is_auto or candidates.allow(n_names):
+                return Candidates([n_names], n_names)
             raise ValueError(
                 f"warm_start keeps the {n_names} fitted clusters, but n_clusters is "
                 f"{self.n_clusters!r}. Set n_clusters={n_names}, or warm_start=False."
             )
         counts = [k for k in candidates.counts if k >= n_names]
-        if is_warm or (is_auto and not counts):
-            return Candidates([n_names], n_names if is_warm else max(n_names, candidates.limit))
-        if not counts:
+        if not (counts or is_auto):
             raise ValueError(
                 f"examples has {n_names} names, but n_clusters is {self.n_clusters!r}. Each name "
                 f"needs a cluster: set n_clusters to {n_names} or more."
             )
-        return Candidates(counts, candidates.limit)
+        return Candidates(counts or [n_names], max(n_names, candidates.limit))
 
-    def _refuse_steering(self, examples: Any) -> None:
-        given = {
-            "examples": examples is not None,
-            "feature_weights": self.feature_weights is not None,
-            "warm_start": self.warm_start,
-        }
-        for name in filter(given.get, given):
-            raise ValueError(f"method='original' cannot honor {name}. Use method='robust'.")
-
-    def _settings(self, robust: bool) -> IHSKSettings:
-        metric = check_choice("metric", self.metric, ("auto", "euclidean", "mahalanobis"))
-        return IHSKSettings(
-            n_init=check_integer("n_init", self.n_init, 1),
-            memory_size=check_integer("memory_size", self.memory_size, 1),
-            memory_rate=check_number("memory_rate", self.memory_rate, 0, 1),
-            pitch_rate=check_number("pitch_rate", self.pitch_rate, 0, 1),
-            pitch_step=check_number("pitch_step", self.pitch_step, 0, 1),
-            n_improvisations=check_integer("n_improvisations", self.n_improvisations, 0),
-            selectivity=check_number("selectivity", self.selectivity, 0, 1, "[)"),
-            max_iter=check_integer("max_iter", self.max_iter, 1),
-            mahalanobis=robust if metric == "auto" else metric == "mahalanobis",
-        )
+    def _set_attributes(self, result: FitResult, table: Table, names: list[str]) -> None:
+        schema, k = table.schema, len(result.centers)
+        self._model, self._centers = result.model, result.centers
+        self.labels_ = self._label(table) if result.labels is None else result.labels
+        self.cluster_centers_ = schema.input_centers(result.centers).astype(table.dtype)
+        self.n_clusters_, self.n_clusters_scores_ = k, result.choice.scores
+        # A cluster that no example names is called by its number, unless that name is taken.
+        numbers = [f"cluster {j}" if str(j) in names else str(j) for j in range(len(names), k)]
+        self._cluster_names = np.array(names + numbers, object)
+        self.support_ = schema.to_input_columns(result.support)
+        self.feature_importances_ = schema.to_input_columns(result.importances)
+        self.fitness_, self.fitness_history_ = result.fitness, result.history
+        self.has_structure_, self.n_iter_ = result.verdict is Verdict.CLUSTERS, result.n_iter
+        sources = np.array([result.redundant_with.get(j, j) for j in range(schema.n_encoded)])
+        missing, summary_rows = table.missing_shares(), table.summary_rows
+        self._overview = ColumnOverview.of(schema, result.support, sources, missing, summary_rows)
+        # People share models, so the text of a column that no label depends on is not kept.
+        self._schema = schema.redacted(result.support)
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
@@ -472,163 +483,47 @@ class IHSK(SelectorMixin, Clusterer):
         return tags
 
 
-# --- What an IHSK refuses before a fit, and what it warns of afterwards.
+# --- Examples ---
 
-
-# The search sees at most 5,000 rows, and its time grows with the square of the clusters.
-MAX_CLUSTERS = 256
-# The original method solves a system in its selected columns for every harmony.
-MAX_ORIGINAL_COLUMNS = 2_000
-# A search holds a few tables of this many entries.
-MAX_MEMORY_ENTRIES = 2**26
-# Sums of values past this could overflow.
-MAX_MAGNITUDE = 1e290
-# After a warm start, a cluster has all but emptied if it has under this much of its former share.
-EMPTIED = 0.1
-
-NO_STRUCTURE = {
-    Verdict.INDEPENDENT: (
-        "X shows no more structure than independent columns would, so these clusters may be "
-        "chance. Try other columns, or more rows if there are few."
-    ),
-    Verdict.CLOUD: (
-        "X shows no more structure than one continuous cloud would, so these clusters are slices "
-        "of it, with no gaps between them. They may still be useful as segments."
-    ),
-}
-
-
-class NoStructureWarning(UserWarning):
-    """`IHSK` found no sign of clusters in the table, so its labels may mean nothing."""
-
-
-def refuse_too_much(table: Table, k: int, settings: IHSKSettings, robust: bool) -> None:
-    """Refuse a fit that is past a limit."""
-    d = table.rows.n_columns
-    if k > MAX_CLUSTERS:
-        raise ValueError(
-            f"n_clusters={k} is past IHSK's limit of {MAX_CLUSTERS}. Select columns with fewer "
-            "clusters, and pass the result of transform to KMeans."
-        )
-    if not robust and d > MAX_ORIGINAL_COLUMNS:
-        raise ValueError(
-            f"X has {d:,} columns, past the limit of {MAX_ORIGINAL_COLUMNS:,} for "
-            "method='original'. Use method='robust'."
-        )
-    per_cluster = min(search_rows(k), table.rows.n_rows) if robust else settings.n_init * d
-    if settings.memory_size * k * per_cluster > MAX_MEMORY_ENTRIES:
-        raise ValueError(
-            f"The harmonies would be past the limit of {MAX_MEMORY_ENTRIES:,} entries. Lower "
-            f"{'' if robust else 'n_init, '}memory_size or n_clusters."
-        )
-    magnitude = table.survey.magnitude
-    if magnitude > MAX_MAGNITUDE:
-        raise ValueError(
-            f"X has a value of size {magnitude:.3g}, past the limit of {MAX_MAGNITUDE:.0e}. If it "
-            "marks missing data, drop or impute those rows; otherwise rescale the column."
-        )
-
-
-def warn_of_result(result: FitResult, settings: IHSKSettings) -> None:
-    """Warn of whatever should lower the caller's trust in the clusters."""
-    found, wanted = len(result.centers), result.choice.best
-    if found < wanted:
-        warn(too_few_clusters(found, wanted))
-    elif wanted > 1 and result.verdict is not Verdict.CLUSTERS:
-        warn(NO_STRUCTURE[result.verdict], NoStructureWarning)
-    elif result.choice.at_limit:
-        warn(best_at_limit(wanted), UserWarning)
-    if not result.converged:
-        warn(not_converged(settings.max_iter))
-
-
-def warn_of_doubtful(result: FitResult, table: Table) -> None:
-    """Name the columns whose own valleys may be clusters, or may be as idle as postal codes'."""
-    used = [column_title(table.names, j) for j in result.doubtful if result.support[j]]
-    unused = [column_title(table.names, j) for j in result.doubtful if not result.support[j]]
-    cause = "The values fall into groups that no other column bears out, in"
-    if used:
-        warn(
-            f"{cause} {listed(used)}. The clusters follow those groups. If such a column is a "
-            "code or a date that should not count, give it 0 in feature_weights; if it should, 1.",
-            UserWarning,
-        )
-    if unused:
-        warn(
-            f"{cause} {listed(unused)}. The clusters ignore those groups, as is right for postal "
-            "codes. If such a column should count, give it 1 in feature_weights; if not, 0.",
-            UserWarning,
-        )
-
-
-def warn_of_disagreement(n_disagreeing: int, n_examples: int) -> None:
-    """Count the examples that the model puts in another cluster than their own."""
-    if n_disagreeing:
-        warn(
-            f"The model disagrees with {n_disagreeing} of {n_examples} examples: they are more "
-            "like another cluster, and have its label. Check their names, or give more examples.",
-            UserWarning,
-        )
-
-
-def warn_of_emptied(names: list[str], before: Floats, now: Floats) -> None:
-    """Name the clusters that have all but emptied since the last fit."""
-    emptied = [
-        f"{names[j]!r} ({before[j]:.1%} of the rows before, and {now[j]:.1%} now)"
-        for j in np.flatnonzero(now < EMPTIED * before)
-    ]
-    if emptied:
-        warn(
-            f"A cluster has all but emptied: {listed(emptied)}. It keeps its number. To find the "
-            "clusters anew, fit with warm_start=False.",
-            UserWarning,
-        )
-
-
-# --- The checks of what steers an IHSK: column weights, examples, and the names of clusters.
-
-
-# A fit learns from at most this many examples of each name.
+# A resource limit: a fit learns from at most this many examples of each name.
 MAX_EXAMPLES = 200
 # scikit-learn's mark for a row that has no label.
 UNLABELED = -1
 
 
-class Examples(NamedTuple):
-    """The rows that have a name, each one's place among the names, and the names in order."""
+class LabeledRows(NamedTuple):
+    """The examples: their positions in the table, and for each an index into `names`."""
 
     rows: Ints
     labels: Ints
     names: list[str]
 
-    def of_clusters(self, cluster_names: list[str]) -> Examples:
-        """The same, for clusters that already have names."""
-        unknown = [repr(name) for name in self.names if name not in cluster_names]
-        if unknown:
+    def renumbered(self, cluster_names: list[str]) -> LabeledRows:
+        """The same examples, for clusters that already have these names."""
+        if unknown := [repr(name) for name in self.names if name not in cluster_names]:
             raise ValueError(
                 f"examples has names that the fitted clusters lack: {listed(unknown)}. A warm "
                 "start keeps the clusters: use their cluster_names_, or set warm_start=False."
             )
         numbers = np.array([cluster_names.index(name) for name in self.names], np.intp)
-        return Examples(self.rows, numbers[self.labels], cluster_names)
+        return LabeledRows(self.rows, numbers[self.labels], cluster_names)
 
-    def thinned(self) -> Examples:
-        """As many as a fit needs."""
-        own = (
-            evenly_drawn(1.0 * (self.labels == j), MAX_EXAMPLES)[0] for j in range(len(self.names))
-        )
-        kept = np.concatenate([np.empty(0, np.intp), *own])
-        return Examples(self.rows[kept], self.labels[kept], self.names)
+    def subsample(self) -> tuple[Ints, Ints]:
+        """The rows and labels of up to `MAX_EXAMPLES` examples of each name."""
+        kept = np.empty(0, np.intp)
+        for j in range(len(self.names)):
+            kept = np.append(kept, systematic_sample(1.0 * (self.labels == j), MAX_EXAMPLES)[0])
+        return self.rows[kept], self.labels[kept]
 
 
-def read_examples(examples: Any, n_rows: int) -> Examples:
-    """From None, a name or a gap for each row, or a mapping from names to positions."""
+def _read_examples(examples: Any, n_rows: int) -> LabeledRows:
+    """From None, a mapping from names to positions, or a name or a missing value for each row."""
     if examples is None:
-        return Examples(np.empty(0, np.intp), np.empty(0, np.intp), [])
+        return LabeledRows(np.empty(0, np.intp), np.empty(0, np.intp), [])
     if isinstance(examples, Mapping):
-        rows_of = {as_level(name): _positions(name, at, n_rows) for name, at in examples.items()}
+        rows_of = {as_level(name): _read_rows(name, at, n_rows) for name, at in examples.items()}
     else:
-        rows_of = _rows_of_names(examples, n_rows)
+        rows_of = _rows_by_name(examples, n_rows)
     if not rows_of:
         raise ValueError("examples names no row. Give a name to a few rows, or leave examples out.")
     names = sorted(rows_of, key=lambda name: (isinstance(name, str), name))
@@ -640,10 +535,11 @@ def read_examples(examples: Any, n_rows: int) -> Examples:
         row = distinct[counts.argmax()]
         given = [repr(names[label]) for label in labels[rows == row]]
         raise ValueError(f"examples gives row {row} more than one name: {listed(given)}. Keep one.")
-    return Examples(rows, labels, [str(name) for name in names])
+    return LabeledRows(rows, labels, [str(name) for name in names])
 
 
-def _positions(name: Any, given: Any, n_rows: int) -> Ints:
+def _read_rows(name: Any, given: Any, n_rows: int) -> Ints:
+    """The distinct rows of one name, from positions or from a mask."""
     positions = np.ravel(list(given) if isinstance(given, set) else np.asarray(given))
     if positions.dtype == bool and len(positions) == n_rows:
         positions = np.flatnonzero(positions)
@@ -656,21 +552,25 @@ def _positions(name: Any, given: Any, n_rows: int) -> Ints:
     return np.unique(positions).astype(np.intp)
 
 
-def _rows_of_names(examples: Any, n_rows: int) -> dict[Level, Ints]:
+def _rows_by_name(examples: Any, n_rows: int) -> dict[Level, Ints]:
+    """The rows of each name, from a column that has a name or a missing value for each row."""
     column = np.asarray(examples, dtype=object if isinstance(examples, list | tuple) else None)
     if column.ndim != 1:
         raise ValueError(
-            "examples must have a name or a gap for each row, or map names to row positions; "
-            f"got an array of shape {column.shape}."
+            "examples must have a name or a missing value for each row, or map names to row "
+            f"positions; got an array of shape {column.shape}."
         )
     refuse_other_length(len(column), n_rows, "examples")
-    labels = cells_of(column[:, None], "examples").labels(0)
-    names = list(labels.counts().keys() - {UNLABELED})
-    places = labels.mapped(lambda name: names.index(name) if name in names else np.nan)
-    return {name: np.flatnonzero(places == place) for place, name in enumerate(names)}
+    factor = cells_of(column[:, None], "examples").factorize(0)
+    names = list(factor.counts().keys() - {UNLABELED})
+    codes = factor.mapped(lambda name: names.index(name) if name in names else np.nan)
+    return {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
 
 
-def read_column_weights(feature_weights: Any, schema: Schema) -> tuple[Floats, Bools]:
+# --- Column weights ---
+
+
+def _read_feature_weights(feature_weights: Any, schema: Schema) -> tuple[Floats, Bools]:
     """For each encoded column, its weight, and whether the caller has asked for it."""
     given = np.full(schema.n_columns, np.nan)
     if feature_weights is not None and not hasattr(feature_weights, "items"):
@@ -678,23 +578,23 @@ def read_column_weights(feature_weights: Any, schema: Schema) -> tuple[Floats, B
         raise ParameterError("feature_weights", feature_weights, allowed)
     for key, weight in ({} if feature_weights is None else feature_weights).items():
         name = f"feature_weights[{key!r}]"
-        given[_position_of(key, schema)] = check_number(name, weight, 0, np.inf, "[)")
+        given[_column_position(key, schema)] = number_in(0, np.inf, "[)").check(name, weight)
 
-    is_used = schema.folded(schema.may_cluster)
-    for position in np.flatnonzero((given > 0) & ~is_used).tolist():
-        column = schema.column(position)
+    is_refused = (given > 0) & ~schema.to_input_columns(schema.may_cluster)
+    if is_refused.any():
+        column = schema.column(int(is_refused.argmax()))
         raise ValueError(
-            f"feature_weights asks for {column.name!r}, which is set aside ({column.reason}). "
-            "Leave it out, or name it in categorical_features to use it."
+            f"feature_weights asks for {column.name!r}, which is set aside "
+            f"({column.remarks()[0]}). Leave it out, or name it in categorical_features to use it."
         )
-    given = schema.unfolded(given)
+    given = schema.to_encoded_columns(given)
     weights = np.nan_to_num(given, nan=1) * schema.may_cluster
     if not weights.any():
         raise ValueError("feature_weights gives every column a weight of 0. Leave some to cluster.")
     return weights, (given > 0) & schema.may_cluster
 
 
-def _position_of(key: Any, schema: Schema) -> int:
+def _column_position(key: Any, schema: Schema) -> int:
     names = schema.names or tuple(f"x{j}" for j in range(schema.n_columns))
     if key in names:
         return names.index(key)
@@ -706,15 +606,116 @@ def _position_of(key: Any, schema: Schema) -> int:
     )
 
 
-def checked_names(names: Any, k: int) -> NDArray[np.object_]:
-    """A different name for each cluster. They are objects, so that a longer one fits in place."""
-    if np.ndim(names) != 1 or len(names) != k:
+# --- Resource limits ---
+
+# The search sees at most 5,000 rows, and its time grows with the square of the clusters.
+MAX_CLUSTERS = 256
+# The original method solves a linear system in its selected columns for every harmony.
+MAX_ORIGINAL_COLUMNS = 2_000
+# A search holds a few tables of this many entries.
+MAX_MEMORY_ENTRIES = 2**26
+# Sums of values past this could overflow.
+MAX_MAGNITUDE = 1e290
+
+
+def _check_limits(table: Table, k: int, settings: IHSKSettings) -> None:
+    """Refuse a fit that is past a limit."""
+    d, is_robust = table.rows.n_columns, settings.method == "robust"
+    if k > MAX_CLUSTERS:
         raise ValueError(
-            f"cluster_names_ needs a list of {counted(k, 'name')}, one for each cluster; "
-            f"got {names!r}."
+            f"n_clusters={k} is past IHSK's limit of {MAX_CLUSTERS}. Select columns with fewer "
+            "clusters, and pass the result of transform to KMeans."
         )
-    texts = [str(name) for name in names]
-    repeated = sorted({repr(text) for text in texts if texts.count(text) > 1})
-    if repeated:
-        raise ValueError(f"cluster_names_ repeats {listed(repeated)}. Give each cluster its own.")
-    return np.array(texts, object)
+    if not is_robust and d > MAX_ORIGINAL_COLUMNS:
+        raise ValueError(
+            f"X has {d:,} columns, past the limit of {MAX_ORIGINAL_COLUMNS:,} for "
+            "method='original'. Use method='robust'."
+        )
+    per_cluster = min(search_rows(k), table.rows.n_rows) if is_robust else settings.n_init * d
+    if settings.memory_size * k * per_cluster > MAX_MEMORY_ENTRIES:
+        raise ValueError(
+            f"The harmonies would be past the limit of {MAX_MEMORY_ENTRIES:,} entries. Lower "
+            f"{'' if is_robust else 'n_init, '}memory_size or n_clusters."
+        )
+    if (magnitude := table.value_range.magnitude) > MAX_MAGNITUDE:
+        raise ValueError(
+            f"X has a value of size {magnitude:.3g}, past the limit of {MAX_MAGNITUDE:.0e}. If it "
+            "marks missing data, drop or impute those rows; otherwise rescale the column."
+        )
+
+
+# --- Warnings ---
+
+# After a warm start, a cluster has all but emptied if it has under this much of its former share
+# (a heuristic).
+EMPTIED_SHARE = 0.1
+
+NO_STRUCTURE = {
+    Verdict.INDEPENDENT: (
+        "X shows no more structure than independent columns would, so these clusters may be "
+        "chance. Try other columns, or more rows if there are few."
+    ),
+    Verdict.GAUSSIAN_COPULA: (
+        "X shows no more structure than one group with correlated columns (a Gaussian copula) "
+        "would, so these clusters are slices of a continuum. They may still be useful as segments."
+    ),
+}
+
+
+class NoStructureWarning(UserWarning):
+    """`IHSK` found no sign of clusters in the table, so its labels may mean nothing."""
+
+
+def _warn_of_result(result: FitResult, settings: IHSKSettings) -> None:
+    """Warn of too few clusters, of no structure or of a k at its limit; and of no convergence."""
+    found, wanted = len(result.centers), result.choice.best
+    if found < wanted:
+        warn(too_few_clusters(found, wanted))
+    elif wanted > 1 and result.verdict is not Verdict.CLUSTERS:
+        warn(NO_STRUCTURE[result.verdict], NoStructureWarning)
+    elif result.choice.at_limit:
+        warn(best_at_limit(wanted), UserWarning)
+    if not result.converged:
+        warn(not_converged(settings.max_iter))
+
+
+def _warn_of_ambiguous_columns(result: FitResult, table: Table) -> None:
+    """Name the columns whose modes may be clusters, or may mean as little as postal codes' do."""
+    cause = "The values have several modes that no other column supports, in"
+    if used := [column_title(table.names, j) for j in result.ambiguous if result.support[j]]:
+        warn(
+            f"{cause} {listed(used)}. The clusters follow those modes. If such a column is a "
+            "code or a date that should not count, give it 0 in feature_weights; if it should, 1.",
+            UserWarning,
+        )
+    if unused := [column_title(table.names, j) for j in result.ambiguous if not result.support[j]]:
+        warn(
+            f"{cause} {listed(unused)}. The clusters ignore those modes, as is right for postal "
+            "codes. If such a column should count, give it 1 in feature_weights; if not, 0.",
+            UserWarning,
+        )
+
+
+def _warn_of_disagreement(result: FitResult, table: Table, labeled: LabeledRows) -> None:
+    """Count the examples that the model puts in another cluster than their own."""
+    predicted = result.model.label(DenseRows(table.rows.take(labeled.rows)))
+    if n_wrong := np.count_nonzero(predicted != labeled.labels):
+        warn(
+            f"The model disagrees with {n_wrong} of {len(predicted)} examples: they are more "
+            "like another cluster, and have its label. Check their names, or give more examples.",
+            UserWarning,
+        )
+
+
+def _warn_of_emptied(names: list[str], before: Floats, after: Floats) -> None:
+    """Name the clusters that have all but emptied since the last fit, going by their shares."""
+    emptied = [
+        f"{names[j]!r} ({before[j]:.1%} of the rows before, and {after[j]:.1%} now)"
+        for j in np.flatnonzero(after < EMPTIED_SHARE * before)
+    ]
+    if emptied:
+        warn(
+            f"A cluster has all but emptied: {listed(emptied)}. It keeps its number. To find the "
+            "clusters anew, fit with warm_start=False.",
+            UserWarning,
+        )

@@ -1,47 +1,64 @@
-"""A fit by the default method: sample, screen, search, finish, label."""
+"""IHSK's default method: a harmony search over mixture models, with selection of columns.
+
+It keeps the search of Cobos, León and Mendoza (2010), and reads a harmony as a mixture model, which
+is that paper's own future work. The values on the way are:
+
+    Steering          the caller's column weights, examples and earlier model     (`sample`)
+    TrainingSample    the rows to learn from, scaled and in a canonical order     (`sample`)
+    SampleFit         a mixture that EM has fitted to them, in selected columns   (below)
+    MixtureModel      that mixture, able to judge any row of the table            (`model`)
+
+Columns are numbered in three ways:
+
+- *Table columns* are those of the encoded table. `rows`, `Steering`, `TrainingSample.values` and
+  `FitResult` use them, and a `MixtureModel` takes rows in them.
+- *Sample columns* are those that may form clusters, in a canonical order. Sample column f is table
+  column `sample.columns[f]`. `X_scaled`, the screen, the relevances and every mask use them.
+- *A mixture's columns* are the sample columns under its mask, counted from 0. Only the `columns` of
+  its parts use them.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
-from clustering._core.blocks import RowBlocks, new_seed
+from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_distances, squared_norms, tiles
 from clustering._core.rows import DenseRows, Rows, sums_by_label
 from clustering._core.stats import Candidates, Choice, null_threshold
 from clustering._core.summaries import BoundingBox, order_by_size
 from clustering._core.types import Bools, Floats, Ints, Progress
-from clustering._ihsk.distributions import MARGIN, NUMBERS_TINY, TINY, Numbers, Scaling
+from clustering._ihsk.distributions import EPSILON, MARGIN, TINY, Standardizer
 from clustering._ihsk.mixture import (
+    EMProblem,
     Mixture,
     MixtureFit,
-    Problem,
-    as_memberships,
+    e_step,
     em,
-    expect,
-    fit_to,
+    group_by_weight,
+    initialize,
+    one_hot,
 )
 from clustering._ihsk.model import FitResult, MixtureModel, final_verdict, normalize_importances
-from clustering._ihsk.sample import Sample, Steering
-from clustering._ihsk.screening import SEARCH_COLUMNS, Screen, Verdict, rounded, screen
+from clustering._ihsk.sample import Steering, TrainingSample, draw_sample
+from clustering._ihsk.screening import MAX_SEARCH_COLUMNS, ScreenResult, Verdict, quantize, screen
 from clustering._ihsk.search import (
-    FINAL_STEPS,
-    TOLERANCE,
     IHSKSettings,
-    SearchTable,
-    Solution,
-    choose,
+    SearchResult,
+    fit_to_examples,
     most_dispensable,
-    solve,
+    search_mixtures,
 )
 from clustering._kmeans.init import kmeans_plusplus, lloyd_steps
 
+# The mixing weights are made to differ by this share, so that no row is tied between two clusters.
+TIE_BREAK = 1e-9
 
-def ihsk(
+
+def robust_ihsk(
     rows: RowBlocks,
     n_levels: Ints,
     steering: Steering,
@@ -52,521 +69,411 @@ def ihsk(
 ) -> FitResult:
     """Find the number of clusters, the clusters, and their columns.
 
-    `n_levels` is 0 for a column of numbers, and for a category the number of its levels.
+    `n_levels` is 0 for a numeric column, and for a category the number of its levels.
     """
     # 1. Sample the rows.
-    sample = Sample.of(rows, n_levels, steering, rng)
+    sample = draw_sample(rows, n_levels, steering, rng)
 
-    # 2. Screen the columns.
-    screened = screen(sample.values[len(sample.held) :, sample.columns], n_levels[sample.columns])
+    # 2. Screen the columns, for those that depend on each other and those that are redundant.
+    n_examples = len(steering.example_rows)
+    screened = screen(sample.values[n_examples:, sample.columns], n_levels[sample.columns])
 
-    # 3. Run the harmony search (`method.solve`), unless there is a model to start from.
+    # 3. Search those columns for the best mixture, and finish it by EM, selecting among all.
     if steering.previous is None:
-        start = search_for_start(sample, screened, candidates, settings, rng, progress)
+        searched = columns_to_search(sample, screened)
+        found = search_mixtures(sample, searched, candidates, settings, rng, progress)
+        clusters = finish(sample, screened, searched, found, settings, rng, progress)
     else:
-        start = warm_start(sample, steering.previous)
-    k = start.choice.best
-    verdict = (
-        Verdict.CLUSTERS if sample.are_few_points else final_verdict(sample.positions, screened, k)
-    )
+        found = SearchResult(Choice(steering.n_fixed, {}))
+        clusters = warm_start(sample, steering.previous, settings, rng)
+    k, model = found.choice.best, clusters.to_model(screened)
+    verdict = final_verdict(sample.X_scaled, screened, k)
+    verdict = Verdict.CLUSTERS if sample.are_few_points else verdict
 
-    # 4. Finish them on the whole sample, and offer a cluster to a group that it has missed.
-    clusters = finish(sample, start, settings, rng, progress)
-    model = clusters.model(screened.restates)
-    if k > 1 and settings.mahalanobis and not start.n_fixed:
+    # 4. Offer a cluster to a small, far group that the sample has missed.
+    if k > 1 and settings.mahalanobis and not steering.n_fixed:
         may_add = candidates.allow(k + 1) and verdict is Verdict.CLUSTERS
-        if better := with_far_group(rows, clusters, model, may_add, settings.max_iter):
-            clusters, model, verdict = better, better.model(screened.restates), Verdict.CLUSTERS
+        if better := add_far_group(rows, clusters, model, may_add, settings.max_iter):
+            clusters, model, verdict = better, better.to_model(screened), Verdict.CLUSTERS
 
-    # 5. Label all rows.
-    labeled = label_all(rows, model, sample.values, start.n_fixed)
-
-    support = sample.in_callers_columns(clusters.support(screened.restates)) | steering.is_named
-    originals = sample.columns[screened.restates]
+    # 5. Label all rows, and report in table columns.
+    model, labels, centers, shares = label_all(rows, model, sample.values, steering.n_fixed)
+    support, relevance = steering.is_required.copy(), np.zeros(rows.n_columns)
+    support[sample.columns] |= clusters.support(screened)
+    relevance[sample.columns] = clusters.relevance()
+    sources = sample.columns[screened.redundant_with]
     return FitResult(
-        model=labeled.model,
-        centers=np.where(n_levels == 0, labeled.centers, np.nan),
-        labels=labeled.labels,
+        model=model,
+        centers=np.where(n_levels == 0, centers, np.nan),
+        labels=labels,
         support=support,
-        importances=normalize_importances(sample.in_callers_columns(clusters.relevance()), support),
-        choice=start.choice,
+        importances=normalize_importances(relevance, support),
+        choice=found.choice,
         verdict=verdict,
-        restates=dict(zip(sample.columns.tolist(), originals.tolist(), strict=True)),
-        doubtful=steering.unsettled(sample.columns[screened.doubtful]),
-        shares=labeled.shares,
-        fitness=start.fitness,
-        history=start.history,
+        redundant_with=dict(zip(sample.columns.tolist(), sources.tolist(), strict=True)),
+        ambiguous=steering.undecided(sample.columns[screened.ambiguous]),
+        shares=shares,
+        fitness=found.fitness,
+        history=found.history,
         n_iter=clusters.fit.n_iter,
         converged=clusters.fit.converged,
     )
 
 
-# --- Where the finish starts from: the best harmony, the examples, or the model of an earlier fit.
-
-
-# The search sees this many rows, or this many for each cluster if that is more.
-SEARCH_ROWS, ROWS_PER_CLUSTER = 1_000, 20
-# A column that restates another still counts if, in this share of the rows, it alone has a value.
-FILLED_SHARE = 0.05
-
-
 @dataclass(frozen=True)
-class Start:
-    """The number of clusters, and a first guess at them."""
+class SampleFit:
+    """A mixture that is fitted to the sample in the selected columns."""
 
-    choice: Choice
-    # The columns that the finish may select, and those that it must.
-    allowed: Bools
-    required: Bools
-    # The first clusters have names, and so keep their numbers.
-    n_fixed: int
-    # None if no harmony can fill so many clusters.
-    clusters: Clusters | None = None
-    # Whether they are those of an earlier fit, brought up to date.
-    is_warm: bool = False
-    fitness: float = 0.0
-    history: Floats = field(default_factory=lambda: np.zeros(1))
+    sample: TrainingSample
+    selected: Bools
+    fit: MixtureFit
 
+    def support(self, screened: ScreenResult) -> Bools:
+        """The selected columns and those redundant with them, which the mixture does not count."""
+        return self.selected | self.selected[screened.redundant_with]
 
-def search_for_start(
-    sample: Sample,
-    screened: Screen,
-    candidates: Candidates,
-    settings: IHSKSettings,
-    rng: Generator,
-    progress: Progress,
-) -> Start:
-    """Choose the number of clusters, and search for them."""
-    is_original = screened.restates == np.arange(len(sample.columns))
-    is_gap = np.isnan(sample.positions)
-    fills_gaps = (is_gap[:, screened.restates] & ~is_gap).mean(axis=0) > FILLED_SHARE
-    allowed = is_original | fills_gaps | (settings.selectivity == 0)
-    unsolved = Start(Choice(candidates.counts[0], {}), allowed, sample.is_named, sample.n_names)
-    searched = columns_to_search(sample, screened)
-    if not searched.any():
-        if sample.n_names:
-            raise ValueError("No column of X varies, so nothing tells the examples apart.")
-        return unsolved
-    if sample.are_few_points and candidates.allow(sample.n_rows) and not sample.n_names:
-        return replace(unsolved, choice=Choice(sample.n_rows, {}))
+    def relevance(self) -> Floats:
+        """How well each sample column separates the clusters beyond chance, selected or not.
 
-    thinned = sample.thinned(search_rows(candidates.counts[-1]))
-    table, seed = SearchTable.of(thinned.problem(searched)), new_seed(rng)
+        Examples may mean a grouping that no column shows alone. So with examples, a selected
+        number also counts for what it adds to the others.
+        """
+        sample, mixture = self.sample, self.fit.mixture
+        relevance = sample.relevance(self.fit.responsibilities)
+        if sample.steering.n_names:
+            chance = null_threshold(mixture.n_clusters - 1, sample.em_weights.sum(), len(relevance))
+            for part in mixture.numeric:
+                columns = np.flatnonzero(self.selected)[part.columns]
+                partial = part.partial_relevance(mixture.mixing_weights) - chance
+                relevance[columns] = np.maximum(relevance[columns], partial)
+        return relevance
 
-    def solved(k: int, settings: IHSKSettings) -> Solution | None:
-        if k == sample.n_names:
-            fit = from_examples(table.problem)
-            return Solution(fit, np.array([fit.score]))
-        if not 1 < k < sample.n_rows:
-            return None
-        # Each count has its own random stream, so it is solved alike in any company.
-        return solve(table, k, settings, np.random.default_rng([seed, k]), progress)
-
-    choice = choose(solved, candidates, settings, table.problem)
-    solution = solved(choice.best, settings)
-    if solution is None and sample.n_names:
-        solution = solved(sample.n_names, settings)
-    if solution is None:
-        return replace(unsolved, choice=choice)
-    whole = table.problem if thinned.n_rows == sample.n_rows else sample.problem(searched)
-    return replace(
-        unsolved,
-        choice=choice,
-        clusters=Clusters(sample, searched, expect(whole, solution.fit.mixture)),
-        fitness=max(solution.fit.score, 0.0),
-        history=solution.history.clip(0),
-    )
+    def to_model(self, screened: ScreenResult) -> MixtureModel:
+        """All that it takes to judge the table's rows. It knows no category but the selected."""
+        sample, mixture = self.sample, self.fit.mixture
+        mixing_weights = mixture.mixing_weights * (1 - TIE_BREAK * np.arange(mixture.n_clusters))
+        background = ~self.selected & ~sample.is_category
+        return MixtureModel(
+            view=sample.view(self.selected),
+            mixture=replace(mixture, mixing_weights=mixing_weights),
+            blank_probs=mixing_weights,
+            background_view=sample.view(background),
+            background=sample.problem(background).one_cluster,
+            inertia_view=sample.view(self.support(screened) & ~sample.is_category, MARGIN),
+        )
 
 
-def warm_start(sample: Sample, previous: MixtureModel) -> Start:
-    """Label the rows with the earlier model, and move each cluster to its rows.
+# --- The columns to search ---
 
-    That is one step of EM. More would drift to another grouping, under the old names. The columns
-    stay, unless they no longer vary.
-    """
-    assert previous.view.columns is not None
-    memberships = previous.probabilities(DenseRows(sample.values)).T
-    selected = np.isin(sample.columns, previous.view.columns) | sample.is_named
-    fit = replace(fit_to(sample.problem(selected), memberships), converged=True)
-    k, clusters = len(memberships), Clusters(sample, selected, fit)
-    return Start(Choice(k, {}), selected, selected, k, clusters, is_warm=True)
+# Resource limits: examples are tried on this many sets of dependent columns, in this many rows.
+MAX_TRIAL_SETS, TRIAL_ROWS = 6, 500
 
 
-def search_rows(k: int) -> int:
-    """The number of rows that a search for k clusters sees."""
-    return max(SEARCH_ROWS, ROWS_PER_CLUSTER * k)
-
-
-# --- Which of a table's groupings the caller means, going by column weights and by examples.
-
-
-# Examples are tried on this many of the strongest sets of dependent columns, in this many rows.
-MAX_SETS, TRIAL_ROWS = 6, 500
-
-
-def columns_to_search(sample: Sample, screened: Screen) -> Bools:
+def columns_to_search(sample: TrainingSample, screened: ScreenResult) -> Bools:
     """The screen's columns, unless the caller means another grouping than the strongest.
 
-    Left in, the columns of a strong grouping would outvote both weights and examples.
+    If they were left in, the columns of a strong grouping would outvote both weights and examples.
+    A weight over 1 chooses the sets of dependent columns that its column is in. Examples choose,
+    among a few masks, the one under which most of them are classified rightly.
     """
-    places = np.arange(len(sample.columns))
+    everything = np.arange(len(sample.columns))
 
-    def with_named(columns: Ints) -> Bools:
-        return np.isin(places, columns) | sample.is_named
+    def as_mask(columns: Ints) -> Bools:
+        return np.isin(everything, columns) | sample.is_required
 
-    sets = [*screened.groups, *screened.clouds]
-    is_stressed = sample.column_weights > 1
-    if is_stressed.any():
-        akin = [members for members in sets if is_stressed[members].any()]
-        return with_named(np.concatenate([places[is_stressed], *akin]))
-    if sample.n_names < 2 or not sets:
-        return with_named(screened.columns)
+    sets = [*screened.clustered_sets, *screened.copula_sets]
+    is_heavy = sample.column_weights > 1
+    if is_heavy.any():
+        related = [members for members in sets if is_heavy[members].any()]
+        return as_mask(np.concatenate([everything[is_heavy], *related]))
+    if sample.steering.n_names < 2 or not sets:
+        return as_mask(screened.columns)
 
-    all_but_strongest = np.setdiff1d(places[screened.restates == places], sets[0])
-    # The numbers' correlation can take another grouping out of them. Categories lack that.
+    all_but_strongest = np.setdiff1d(everything[screened.redundant_with == everything], sets[0])
+    # Among numbers, the shared correlation can absorb an unwanted grouping. Categories have none.
     numbers = screened.columns[sample.n_levels[screened.columns] == 0]
-    rivals = [screened.columns, *sets[:MAX_SETS], all_but_strongest, numbers]
-    masks = [with_named(columns[:SEARCH_COLUMNS]) for columns in rivals if len(columns)]
-    thinned = sample.thinned(TRIAL_ROWS)
-    return max(masks, key=lambda mask: _n_borne_out(thinned.problem(mask)))
+    rivals = [screened.columns, *sets[:MAX_TRIAL_SETS], all_but_strongest, numbers]
+    masks = [as_mask(columns[:MAX_SEARCH_COLUMNS]) for columns in rivals if len(columns)]
+    subsample = sample.subsample(TRIAL_ROWS)
+    return max(masks, key=lambda mask: _count_confirmed_examples(subsample, mask))
 
 
-def from_examples(problem: Problem) -> MixtureFit:
-    """EM, from clusters that have nothing but their examples."""
-    nobody_else = np.zeros((problem.held.max() + 1, len(problem.weights)))
-    return em(problem, fit_to(problem, nobody_else), FINAL_STEPS, TOLERANCE)
-
-
-def _n_borne_out(problem: Problem) -> int:
-    """The examples that stay in their clusters when those are fitted to the other rows alone."""
-    n_examples, guided = len(problem.held), from_examples(problem)
+def _count_confirmed_examples(sample: TrainingSample, mask: Bools) -> int:
+    """How many examples keep their labels when their clusters are refitted to the other rows."""
+    problem = sample.problem(mask)
+    guided, n_examples = fit_to_examples(problem, sample.steering.n_names), len(problem.labeled)
     weights = np.append(np.zeros(n_examples), problem.weights[n_examples:])
-    others = replace(problem, held=problem.held[:0], weights=weights)
-    free = fit_to(others, guided.memberships)
-    return int(np.count_nonzero(free.labels[:n_examples] == problem.held))
+    held_out = replace(problem, labeled=problem.labeled[:0], weights=weights)
+    labels = initialize(held_out, guided.responsibilities).labels
+    return int(np.count_nonzero(labels[:n_examples] == problem.labeled))
 
 
-# --- From the start to the clusters: select among all columns, and run EM on the whole sample.
+# --- The finish: EM on the whole sample ---
 
-
-# EM has converged when a step gains less than this for each row.
-FINISH_TOLERANCE = 3e-4
-# Columns are selected this many times at most, with a run of EM after each.
+# The constants of this section are heuristics.
+# EM has converged once a step gains no more than this in mean log-likelihood.
+EM_TOLERANCE = 3e-4
+# Columns are selected at most this many times, with a run of EM after each.
 MAX_SELECTIONS = 3
+# A redundant column may still be selected if, in over this share of the rows, it is observed and
+# its source is missing.
+MIN_FILLED_SHARE = 0.05
 
 
 def finish(
-    sample: Sample, start: Start, settings: IHSKSettings, rng: Generator, progress: Progress
-) -> Clusters:
-    """Run EM. k-means has the last word if it was asked for, or if EM cannot keep k clusters."""
-    k, clusters = start.choice.best, start.clusters
-    if clusters is None:
-        selected = start.allowed | start.required
-        return by_kmeans(sample, selected, None, False, k, settings.max_iter, rng)
+    sample: TrainingSample,
+    screened: ScreenResult,
+    searched: Bools,
+    found: SearchResult,
+    settings: IHSKSettings,
+    rng: Generator,
+    progress: Progress,
+) -> SampleFit:
+    """From the best harmony, select columns and run EM in turn, until the selection stands.
 
-    memberships = clusters.fit.memberships
-    if not start.is_warm:
-        clusters = _select_and_fit(clusters, start, settings, progress)
-    has_lost_a_cluster = clusters.fit.has_merged_clusters and not start.n_fixed
-    if settings.mahalanobis and not has_lost_a_cluster:
-        return clusters
-    is_only_start, k = start.n_fixed > 0, len(memberships)
-    return by_kmeans(
-        sample, clusters.selected, memberships, is_only_start, k, settings.max_iter, rng
-    )
+    k-means has the last word if the metric is Euclidean, or if no mixture keeps k clusters apart.
+    """
+    is_missing, sources = np.isnan(sample.X_scaled), screened.redundant_with
+    fills_in = (is_missing[:, sources] & ~is_missing).mean(axis=0) > MIN_FILLED_SHARE
+    allowed = (sources == np.arange(len(sources))) | fills_in | (settings.selectivity == 0)
+    if found.best is None:
+        selected, k = allowed | sample.is_required, found.choice.best
+        return finish_by_kmeans(sample, selected, k, None, settings.max_iter, rng)
 
-
-def _select_and_fit(
-    clusters: Clusters, start: Start, settings: IHSKSettings, progress: Progress
-) -> Clusters:
-    """Select columns and run EM, in turn, until the selection stands."""
+    clusters = SampleFit(sample, searched, found.best)
     for turn in range(MAX_SELECTIONS):
-        relevant = select(clusters.relevance(), start.allowed, settings.selectivity)
-        selected = relevant | start.required
+        relevant = select_columns(clusters.relevance(), allowed, settings.selectivity)
+        selected = relevant | sample.is_required
         if turn and np.array_equal(selected, clusters.selected):
             break
-        problem = clusters.sample.problem(selected)
-        first = fit_to(problem, clusters.fit.memberships)
-        fit = em(problem, first, settings.max_iter, FINISH_TOLERANCE, progress)
-        clusters = Clusters(clusters.sample, selected, fit)
-    return clusters
+        problem = sample.problem(selected)
+        start = initialize(problem, clusters.fit.responsibilities)
+        fit = em(problem, start, settings.max_iter, EM_TOLERANCE, progress)
+        clusters = SampleFit(sample, selected, fit)
+
+    # A cluster has merged into others if it wins no more than half the rows that it amounts to.
+    has_merged = (2 * fit.sizes <= fit.responsibilities.sum(axis=1)).any()
+    if settings.mahalanobis and (sample.steering.n_fixed or not has_merged):
+        return clusters
+    k, guess = fit.mixture.n_clusters, found.best.responsibilities
+    return finish_by_kmeans(sample, selected, k, guess, settings.max_iter, rng)
 
 
-def select(relevance: Floats, allowed: Bools, selectivity: float) -> Bools:
-    """The best of the allowed columns, and those whose relevance holds up beside its.
+def select_columns(relevance: Floats, allowed: Bools, selectivity: float) -> Bools:
+    """The best allowed column, and those with at least `selectivity`² times its relevance.
 
     Relevance is a squared correlation, so `selectivity` is squared too.
     """
     if selectivity == 0 or not allowed.any():
         return allowed
     best = relevance[allowed].max()
-    return allowed & (relevance >= min(selectivity**2 * best, best))
+    return allowed & (relevance >= min(selectivity**2 * best, best))  # `best` may be negative.
 
 
-# --- The finish by k-means: spherical clusters of equal shares, in columns that have a range of 1.
-#
-# `metric="euclidean"` asks for it. It also steps in where a mixture cannot keep k clusters apart,
-# as when they are slices of one cloud.
+def warm_start(
+    sample: TrainingSample, previous: MixtureModel, settings: IHSKSettings, rng: Generator
+) -> SampleFit:
+    """Label the rows with the earlier model, and move each cluster to its rows.
+
+    That is one step of EM. More would drift to another grouping, under the old names. The columns
+    stay, unless they no longer vary.
+    """
+    assert previous.view.columns is not None
+    guess = previous.probabilities(DenseRows(sample.values)).T
+    mask = np.isin(sample.columns, previous.view.columns) | sample.is_required
+    fit = replace(initialize(sample.problem(mask), guess), converged=True)
+    if settings.mahalanobis:
+        return SampleFit(sample, mask, fit)
+    return finish_by_kmeans(sample, mask, len(guess), fit.responsibilities, settings.max_iter, rng)
 
 
-# A change of level is a distance of 1, as a number's range is.
-LEVEL_SCALE = 0.5**0.5
-# Besides any memberships, k-means starts from this many seedings.
+# --- The finish by k-means ---
+
+# This makes a change of level a distance of 1, as a number's range is.
+UNIT_LEVEL_SCALE = 0.5**0.5
+# The number of k-means++ seedings (a heuristic).
 N_SEEDINGS = 5
 
 
-def by_kmeans(
-    sample: Sample,
-    selected: Bools,
-    memberships: Floats | None,
-    is_only_start: bool,
-    k: int,
-    max_iter: int,
-    rng: Generator,
-) -> Clusters:
-    """Run k-means from several starts, and keep the best."""
-    problem, weights = _at_a_range_of_1(sample, selected), sample.weights
+def finish_by_kmeans(
+    sample: TrainingSample, mask: Bools, k: int, guess: Floats | None, max_iter: int, rng: Generator
+) -> SampleFit:
+    """Run k-means in these columns at a range of 1, and return its best run as a mixture.
+
+    The starts are the means under any `guess` at the responsibilities, and k-means++ seedings. If
+    clusters must keep their numbers, the guess is the only start, and an empty cluster stays.
+    """
+    # No value is quantized, no tail transformed, and a hurdle or a two-valued number is a number.
+    X, weights = sample.view(mask).of(sample.values), sample.weights
+    n_levels = (sample.n_levels * sample.is_category)[mask]
+    numeric = group_by_weight(n_levels == 0, sample.column_weights[mask])
+    centering = [Standardizer.fit_centering(X, weights, group) for group in numeric]
+    unfitted = Mixture.unfitted(centering, n_levels, sample.column_weights[mask])
+    problem = EMProblem.of(unfitted, X, weights, labeled=np.empty(0, np.intp))
+
     labels: Ints = np.zeros(len(weights), np.intp)
-    if selected.any():
-        points = problem.whole.points(problem.cells, LEVEL_SCALE)
+    if mask.any():
+        points = problem.one_cluster.coordinates(problem.design, UNIT_LEVEL_SCALE)
         starts: list[Floats] = []
-        if memberships is not None:
-            starts.append(memberships * weights @ points / (memberships @ weights + TINY)[:, None])
-        if not (starts and is_only_start):
-            k = min(k, sample.n_rows)
-            starts += [
-                points[kmeans_plusplus(points, weights, k, rng, None)] for _ in range(N_SEEDINGS)
-            ]
+        if guess is not None:
+            starts.append(guess * weights @ points / (guess @ weights + TINY)[:, None])
+        for _ in range(0 if sample.steering.n_fixed else N_SEEDINGS):
+            seeds = kmeans_plusplus(points, weights, min(k, sample.n_rows), rng, None)
+            starts.append(points[seeds])
         ends = [lloyd_steps(points, weights, centers, max_iter) for centers in starts]
         inertias = [weights @ squared_norms(points - centers[own]) for centers, own in ends]
         _, labels = ends[np.argmin(inertias)]
 
-    if not is_only_start:
+    if not sample.steering.n_fixed:
         _, labels = np.unique(labels, return_inverse=True)
         k = labels.max() + 1
-    mixture = _made_spherical(fit_to(problem, as_memberships(labels, k)).mixture)
-    return Clusters(sample, selected, replace(expect(problem, mixture), converged=True))
+    mixture = _spherical(initialize(problem, one_hot(labels, k)).mixture)
+    return SampleFit(sample, mask, replace(e_step(problem, mixture), converged=True))
 
 
-def _at_a_range_of_1(sample: Sample, selected: Bools) -> Problem:
-    """No digit is rounded, no tail drawn in, and a heap or a yes-or-no stays a number."""
-    positions, weights = sample.view_of(selected).of(sample.values), sample.weights
-    n_levels = (sample.n_levels * sample.is_category)[selected]
-    no_heaps = np.full(len(n_levels), np.nan)
-    scaling = partial(Scaling.centered, positions, weights)
-    unfitted = Mixture.of_columns(n_levels, no_heaps, sample.column_weights[selected], scaling)
-    return Problem.of(unfitted, positions, weights, held=sample.held[:0])
+def _spherical(mixture: Mixture) -> Mixture:
+    """The mixture that k-means stands for: equal mixing weights, and Gaussians of one variance."""
+    variances = [part.variances.mean() for part in mixture.numeric]
+    numeric = tuple(part.as_gaussian(float(np.mean(variances))) for part in mixture.numeric)
+    k = mixture.n_clusters
+    return Mixture(np.full(k, 1 / k), numeric, mixture.categorical)
 
 
-def _made_spherical(mixture: Mixture) -> Mixture:
-    """Equal shares, and one variance for all numbers."""
-    variances = [part.variances.mean() for part in mixture.parts if isinstance(part, Numbers)]
-    parts = (
-        part.gaussian(float(np.mean(variances))) if isinstance(part, Numbers) else part
-        for part in mixture.parts
-    )
-    return Mixture(np.full(len(mixture.shares), 1 / len(mixture.shares)), tuple(parts))
+# --- A small, far cluster ---
+
+# The constants of this section are heuristics.
+# An outlier has an outlier score over this. The highest are fetched, up to this many.
+OUTLIER_THRESHOLD, MAX_OUTLIERS = 4.0, 1_000
+# A group has at least this many distinct rows.
+MIN_GROUP_ROWS = 10
+# It selects the columns in which its mean is over this many standard deviations from the table's.
+MIN_GROUP_OFFSET = 3.0
 
 
-# --- The finished clusters of a sample, and the model that they make.
+def add_far_group(
+    rows: RowBlocks, clusters: SampleFit, model: MixtureModel, may_add: bool, max_iter: int
+) -> SampleFit | None:
+    """The clusters with a far group among them, if there is one and that raises the ICL.
 
-
-# Shares are made to differ by this much, so that no row is tied between two clusters.
-TIE_BREAK = 1e-9
-
-
-@dataclass(frozen=True)
-class Clusters:
-    """A fit to the sample in its selected columns. `restates` is always the screen's."""
-
-    sample: Sample
-    selected: Bools
-    fit: MixtureFit
-
-    def support(self, restates: Ints) -> Bools:
-        """A column that restates a selected one is selected too, though it is not counted twice."""
-        return self.selected | self.selected[restates]
-
-    def relevance(self) -> Floats:
-        """That of every column, selected or not.
-
-        Examples may mean a grouping that no column shows alone, so there a selected number also
-        counts for what it adds to the others.
-        """
-        sample, mixture = self.sample, self.fit.mixture
-        relevance = sample.relevance(self.fit.memberships)
-        if not sample.n_names:
-            return relevance
-        chance = null_threshold(len(mixture.shares) - 1, sample.fit_weights.sum(), len(relevance))
-        for part in mixture.parts:
-            if isinstance(part, Numbers):
-                columns = np.flatnonzero(self.selected)[part.columns]
-                beside_others = part.relevance_beside_others(mixture.shares) - chance
-                relevance[columns] = np.maximum(relevance[columns], beside_others)
-        return relevance
-
-    def model(self, restates: Ints) -> MixtureModel:
-        """All that it takes to judge the caller's rows. It knows no category but the selected."""
-        sample, mixture = self.sample, self.fit.mixture
-        shares = mixture.shares * (1 - TIE_BREAK * np.arange(len(mixture.shares)))
-        others = ~self.selected & ~sample.is_category
-        return MixtureModel(
-            view=sample.view_of(self.selected),
-            clusters=replace(mixture, shares=shares),
-            blank_shares=shares,
-            other_view=sample.view_of(others),
-            others=sample.problem(others).whole,
-            selection=sample.view_of(self.support(restates) & ~sample.is_category, MARGIN),
-        )
-
-
-# --- A small, far cluster, of which the sample has too few rows for the search or the screen to
-# see.
-#
-# The rows that the clusters explain worst are fetched from the whole table. If some of them are a
-# tight group, it is offered a cluster. Scattered wild rows are no such group.
-
-
-# A stranger has a strangeness over this. The strangest are fetched, up to this many.
-STRANGE, MAX_STRANGERS = 4.0, 1_000
-# A group has at least this many different rows.
-MIN_ROWS = 10
-# It stands out in the columns in which its mean is this many standard deviations from the table's.
-STANDS_OUT = 3.0
-
-
-def with_far_group(
-    rows: RowBlocks, clusters: Clusters, model: MixtureModel, may_add: bool, max_iter: int
-) -> Clusters | None:
-    """The clusters with a far group among them, if there is one and that scores better.
-
-    The group gets one more cluster if it `may_add` one, or else the one that can best be spared.
+    The sample may hold too few rows of a small cluster for the screen or the search to see it. So
+    the outliers are fetched from the whole table. If some of them are a tight group, it gets a new
+    cluster if it `may_add` one, or else the most dispensable. Scattered outliers are no such group.
     """
-    table = _strangest(np.vstack(rows.map_reduce(_strangers, model)))
-    if len(table) < MIN_ROWS:
+    outliers = np.vstack(rows.map_reduce(_find_outliers, model))
+    outliers = outliers[np.argsort(-outliers[:, 0])[:MAX_OUTLIERS]]
+    if len(outliers) < MIN_GROUP_ROWS:
         return None
-    sample, is_ordinary = _with_strangers(clusters.sample, table, model)
-    numbers = _numbers(sample)
-    in_group = _tight_group(numbers, is_ordinary)
+    sample, is_inlier = _with_outliers(clusters.sample, outliers, model)
+    z_scores = np.zeros(sample.X_scaled.shape)  # 0 for a category or a missing value.
+    for each in sample.standardizers:
+        z_scores[:, each.columns] = np.nan_to_num(each.extrapolate(sample.X_scaled))
+    in_group = _tight_group(z_scores, is_inlier)
     if not in_group.any():
         return None
 
     before = model.probabilities(DenseRows(sample.values)).T
-    evidence, new = np.log(before + NUMBERS_TINY), len(before)
+    log_probs, new = np.log(before + EPSILON), len(before)
     if not may_add:
-        new = most_dispensable(evidence, sample.weights * ~in_group)[0]
-        evidence[new] = -np.inf
-    after = as_memberships(np.where(in_group, new, evidence.argmax(axis=0)), len(before) + may_add)
+        new = most_dispensable(log_probs, sample.weights * ~in_group)[0]
+        log_probs[new] = -np.inf
+    after = one_hot(np.where(in_group, new, log_probs.argmax(axis=0)), len(before) + may_add)
 
-    selected = clusters.selected | (np.abs(numbers[in_group].mean(axis=0)) > STANDS_OUT)
+    selected = clusters.selected | (np.abs(z_scores[in_group].mean(axis=0)) > MIN_GROUP_OFFSET)
     problem = sample.problem(selected)
-    without, with_it = (
-        em(problem, fit_to(problem, m), max_iter, FINISH_TOLERANCE) for m in (before, after)
-    )
-    is_better = with_it.fills_all and with_it.score > without.score
-    return Clusters(sample, selected, with_it) if is_better else None
+    without = em(problem, initialize(problem, before), max_iter, EM_TOLERANCE)
+    with_group = em(problem, initialize(problem, after), max_iter, EM_TOLERANCE)
+    is_better = with_group.sizes.all() and with_group.icl > without.icl
+    return SampleFit(sample, selected, with_group) if is_better else None
 
 
-def _with_strangers(sample: Sample, table: Floats, model: MixtureModel) -> tuple[Sample, Bools]:
-    """The sample with the strangers in place of those that it had, and its ordinary rows."""
-    strangeness, weights, strangers = table[:, 0], table[:, 1], table[:, 2:]
-    own_strangeness = model.outlier_score(DenseRows(sample.values))
-    is_kept = own_strangeness < strangeness.min() * (1 - NUMBERS_TINY)
-    wider = replace(
+def _find_outliers(block: Rows, model: MixtureModel) -> list[Floats]:
+    """A line for each of the block's outliers: its score, its weight, and its values."""
+    scores, weights = model.outlier_score(block), block.weights_of()
+    found = np.flatnonzero((scores > OUTLIER_THRESHOLD) & (weights > 0))
+    found = found[np.argsort(-scores[found])[:MAX_OUTLIERS]]
+    return [np.column_stack([scores[found], weights[found], block.read(found)])]
+
+
+def _with_outliers(
+    sample: TrainingSample, outliers: Floats, model: MixtureModel
+) -> tuple[TrainingSample, Bools]:
+    """The sample with these outliers in place of those among them that it had; and its inliers."""
+    scores, weights, values = outliers[:, 0], outliers[:, 1], outliers[:, 2:]
+    own_scores = model.outlier_score(DenseRows(sample.values))
+    is_kept = own_scores < scores.min() * (1 - EPSILON)
+    widened = replace(
         sample,
-        values=np.vstack([sample.values[is_kept], strangers]),
-        positions=np.vstack([sample.positions[is_kept], rounded(sample.view.of(strangers))]),
+        values=np.vstack([sample.values[is_kept], values]),
+        X_scaled=np.vstack([sample.X_scaled[is_kept], quantize(sample.view().of(values))]),
         weights=np.append(sample.weights[is_kept], weights / sample.weight_unit),
     )
-    return wider, np.append(own_strangeness[is_kept] < STRANGE, np.zeros(len(strangers), bool))
+    return widened, np.append(own_scores[is_kept] < OUTLIER_THRESHOLD, np.zeros(len(values), bool))
 
 
-def _strangers(block: Rows, model: MixtureModel) -> list[Floats]:
-    """A line for each: its strangeness, its weight, and its values."""
-    strangeness, weights = model.outlier_score(block), block.weights_of()
-    found = np.flatnonzero((strangeness > STRANGE) & (weights > 0))
-    found = found[np.argsort(-strangeness[found])[:MAX_STRANGERS]]
-    return [np.column_stack([strangeness[found], weights[found], block.read(found)])]
+def _tight_group(z_scores: Floats, is_inlier: Bools) -> Bools:
+    """The rows in the fullest ball about an outlier that holds no inlier, if they are enough.
 
-
-def _strangest(table: Floats) -> Floats:
-    return table[np.argsort(-table[:, 0])[:MAX_STRANGERS]]
-
-
-def _numbers(sample: Sample) -> Floats:
-    """Every column in standard deviations, with 0 for a gap or a category."""
-    numbers = np.zeros(sample.positions.shape)
-    for part in sample.unfitted.parts:
-        if isinstance(part, Numbers):
-            numbers[:, part.columns] = part.scaling.unbounded_numbers(sample.positions)
-    return np.nan_to_num(numbers)
-
-
-def _tight_group(numbers: Floats, is_ordinary: Bools) -> Bools:
-    """The most rows that are close to one stranger, if no ordinary row is.
-
-    Close is as close as two rows of the table are on average.
+    Its squared radius is 2d, the mean squared distance between two rows in d standardized columns.
     """
-    reach = 2 * np.count_nonzero(numbers.any(axis=0))
-    strangers = np.unique(numbers[~is_ordinary], axis=0)
-    n_close = (squared_distances(strangers, strangers) < reach).sum(axis=1)
-    is_apart = (squared_distances(strangers, numbers[is_ordinary]) < reach).sum(axis=1) == 0
-    center = np.argmax(n_close * is_apart)
-    if not is_apart[center] or n_close[center] < MIN_ROWS:
-        return np.zeros(len(numbers), bool)
-    return squared_distances(strangers[[center]], numbers)[0] < reach
+    squared_radius = 2 * np.count_nonzero(z_scores.any(axis=0))
+    outliers = np.unique(z_scores[~is_inlier], axis=0)
+    n_near = (squared_distances(outliers, outliers) < squared_radius).sum(axis=1)
+    is_apart = (squared_distances(outliers, z_scores[is_inlier]) < squared_radius).sum(axis=1) == 0
+    center = np.argmax(n_near * is_apart)
+    if not is_apart[center] or n_near[center] < MIN_GROUP_ROWS:
+        return np.zeros(len(z_scores), bool)
+    return squared_distances(outliers[[center]], z_scores)[0] < squared_radius
 
 
-# --- The pass over all rows: label them, and take each cluster's size and means.
+# --- The pass over all rows ---
 
 
-class Labeled(NamedTuple):
-    """The model with its final numbers, and what it makes of all rows."""
+def label_all(
+    rows: RowBlocks, model: MixtureModel, some_rows: Floats, n_fixed: int
+) -> tuple[MixtureModel, Ints | None, Floats, Floats]:
+    """Number the clusters by falling size, and drop the empty ones. The first `n_fixed` stay put.
 
-    model: MixtureModel
-    # The mean of each cluster's known values, or NaN.
-    centers: Floats
-    shares: Floats
-    # None if they are not at hand.
-    labels: Ints | None
-
-
-def label_all(rows: RowBlocks, model: MixtureModel, some_rows: Floats, n_fixed: int) -> Labeled:
-    """Number the clusters by size, and drop the empty ones. The first `n_fixed` stay put."""
+    Returns the renumbered model; the labels, if they are at hand; the mean of each cluster's
+    observed values, or NaN; and each cluster's share of the rows that are not blank.
+    """
+    # Sums about a point near the rows lose no digits to a column's offset.
     anchor = np.nan_to_num(BoundingBox.around_observed(some_rows).anchor, posinf=0, neginf=0)
-    k = len(model.clusters.shares)
+    k, mixing_weights = model.mixture.n_clusters, model.mixture.mixing_weights
     labels, totals = rows.map_reduce_with_state(_label_and_sum, model, anchor)
     sizes, (sums, counts) = totals[:k, 0], np.split(totals[:, 1:], 2, axis=1)
 
-    free = n_fixed + order_by_size(sizes[n_fixed:], -model.clusters.shares[n_fixed:, None])
+    free = n_fixed + order_by_size(sizes[n_fixed:], -mixing_weights[n_fixed:, None])
     n_filled = max(np.count_nonzero(sizes[free]), n_fixed == 0)
     order = np.append(np.arange(n_fixed), free[:n_filled])
-    model = model.numbered(order, sizes)
+    model = model.renumbered(order, sizes)
 
     # Blank rows follow the largest cluster, and so could not help to choose it.
-    largest = order[model.blank_shares.argmax()]
-    sums[largest] += sums[k]
-    counts[largest] += counts[k]
+    largest = model.blank_probs.argmax()
+    sums[order[largest]] += sums[k]
+    counts[order[largest]] += counts[k]
     centers = anchor + sums[order] / np.where(counts[order] > 0, counts[order], np.nan)
     shares = sizes[order] / (sizes.sum() or 1)
 
     if len(order) < k:  # A row of weight 0 may have lost its cluster.
-        return Labeled(model, centers, shares, None)
-    new_numbers = np.append(order.argsort(), model.blank_shares.argmax())
+        return model, None, centers, shares
+    new_numbers = np.append(order.argsort(), largest)
     labels = rows.map_concat_eagerly(lambda _, own: new_numbers.take(own), labels, dtype=np.intp)
-    return Labeled(model, centers, shares, labels)
+    return model, labels, centers, shares
 
 
 def _label_and_sum(block: Rows, model: MixtureModel, anchor: Floats) -> tuple[Ints, Floats]:
-    """The labels, with k for a blank row; and for each: its weight, sums, and known weights."""
-    k, d, weights = len(model.clusters.shares), block.n_columns, block.weights_of()
+    """The labels, with k for a blank row; and a line of totals for each label, (k + 1, 1 + 2d).
+
+    A line holds the weight, the sum of each column, and the weight of its observed values.
+    """
+    k, d, weights = model.mixture.n_clusters, block.n_columns, block.weights_of()
     labels, is_blank = model.label_and_find_blanks(block)
     labels[is_blank] = k
-    sizes, sums, known = np.bincount(labels, weights, k + 1)[:, None], *np.zeros((2, k + 1, d))
+    sums, counts = np.zeros((2, k + 1, d))
     for tile in tiles(len(block), 4 * d):
         offsets = block.read(tile) - anchor
-        is_gap = np.isnan(offsets)
-        offsets[is_gap] = 0
+        is_missing = np.isnan(offsets)
+        offsets[is_missing] = 0
         sums += sums_by_label(offsets, labels[tile], k + 1, weights[tile])
-        known += sums_by_label(1.0 - is_gap, labels[tile], k + 1, weights[tile])
-    return labels, np.hstack([sizes, sums, known])
+        counts += sums_by_label(1.0 - is_missing, labels[tile], k + 1, weights[tile])
+    return labels, np.column_stack([np.bincount(labels, weights, k + 1), sums, counts])

@@ -1,292 +1,314 @@
-"""EM, and the one score by which any two fits are compared."""
+"""Expectation-maximization (EM) for a finite mixture of numeric and categorical columns.
+
+The model is p(x) = Σⱼ πⱼ fⱼ(x), where πⱼ is the mixing weight of cluster j, and its density fⱼ is a
+product of the parts in `distributions`. EM (Dempster, Laird and Rubin, 1977) repeats two steps:
+
+- E step: the responsibilities rᵢⱼ = πⱼ fⱼ(xᵢ) / p(xᵢ), and the t distribution's scale weights uᵢⱼ.
+- M step: the mixing weights and each part's parameters, from rows weighted by r and u.
+
+Rows have weights, and some may be labeled, which makes the fit semi-supervised. Fits are compared
+by their ICL. Every table over clusters and rows is (k, n). This module knows nothing of harmonies.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from clustering._core.model import Record
 from clustering._core.types import Bools, Floats, Ints, Progress, no_progress
 from clustering._ihsk.distributions import (
-    WARY,
-    Categories,
-    Numbers,
-    Part,
-    Scaling,
-    Trust,
-    find_heaps,
+    STRONG_SHRINKAGE,
+    Categorical,
+    CorrelationShrinkage,
+    MultivariateT,
+    NumericDesign,
+    Standardizer,
 )
 
-# Evidence further than this below a row's best adds nothing, and would underflow slowly.
-NEGLIGIBLE = -40
-# Enough for one cluster's axes to settle.
+# Log odds are clipped here. Lower ones add nothing to a sum, and their underflow would be slow.
+MIN_LOG_ODDS = -40
+# The steps of EM for one cluster: a heuristic, which is enough for its loadings to settle.
 ONE_CLUSTER_STEPS = 4
 
 
-@dataclass(frozen=True)
-class Problem:
-    """The rows to fit."""
+def em(
+    problem: EMProblem, fit: MixtureFit, max_iter: int, tol: float, progress: Progress = no_progress
+) -> MixtureFit:
+    """Alternate M and E steps from `fit`, until the mean log-likelihood gains at most `tol`.
 
-    cells: list[Any]
-    # Their sum is the number of rows' worth of evidence.
+    The M step shrinks its estimates, so unlike in plain EM a step may lose a little likelihood near
+    the end. That step is not taken.
+    """
+    for n_iter in range(1, max_iter + 1):
+        mixture = m_step(problem, fit.mixture, fit.responsibilities, fit.scale_weights)
+        stepped = e_step(problem, mixture)
+        progress()
+        gain = stepped.log_likelihood - fit.log_likelihood
+        if gain > 0:
+            fit = stepped
+        if gain <= tol:
+            return replace(fit, n_iter=n_iter, converged=True)
+    return replace(fit, n_iter=max_iter, converged=False)
+
+
+def initialize(problem: EMProblem, responsibilities: Floats) -> MixtureFit:
+    """The first M and E steps, from any responsibilities and with scale weights of 1."""
+    responsibilities = _clamp_labeled(responsibilities.copy(), problem.labeled)
+    ones: list[Floats] = [np.ones(1)] * len(problem.design.numeric)
+    return e_step(problem, m_step(problem, problem.one_cluster, responsibilities, ones))
+
+
+def e_step(problem: EMProblem, mixture: Mixture) -> MixtureFit:
+    """The E step: rᵢⱼ = softmaxⱼ(log πⱼ + log fⱼ(xᵢ)), by the log-sum-exp trick.
+
+    A labeled row has r = 1 in its own cluster, and adds only that cluster's term to the likelihood.
+    """
+    labeled, weights = problem.labeled, problem.weights
+    log_joint, scale_weights = mixture.log_density(problem.design)
+    log_joint += np.log(mixture.mixing_weights)[:, None]
+
+    top = log_joint.max(axis=0)
+    top[: len(labeled)] = log_joint[labeled, np.arange(len(labeled))]
+    log_odds = np.clip(log_joint - top, MIN_LOG_ODDS, 0)
+    odds = _clamp_labeled(np.exp(log_odds), labeled)
+    totals = odds.sum(axis=0)
+    responsibilities = odds / totals
+
+    # For each row, log p(xᵢ); and Σⱼ rᵢⱼ log(πⱼ fⱼ(xᵢ)), which is that less the entropy of rᵢ.
+    per_row = np.array([top + np.log(totals), top + (responsibilities * log_odds).sum(axis=0)])
+    log_likelihood, icl = (per_row @ weights / weights.sum() - problem.baseline).tolist()
+    return MixtureFit(mixture, log_joint, responsibilities, scale_weights, log_likelihood, icl)
+
+
+def m_step(
+    problem: EMProblem, mixture: Mixture, responsibilities: Floats, scale_weights: list[Floats]
+) -> Mixture:
+    """The M step: πⱼ ∝ 1 + Σᵢ wᵢ rᵢⱼ for row weights w, and each part's own `m_step`.
+
+    The 1 is Laplace's smoothing, so that no cluster becomes impossible. `mixture` gives the parts,
+    and the loadings that their power method goes on from.
+    """
+    weights = responsibilities * problem.weights
+    sizes = weights.sum(axis=1) + 1
+    sizes += problem.evenness * (sizes.mean() - sizes)
+    numeric = zip(mixture.numeric, problem.design.numeric, scale_weights, strict=True)
+    categorical = zip(mixture.categorical, problem.design.categorical, strict=True)
+    return Mixture(
+        mixing_weights=sizes / sizes.sum(),
+        numeric=tuple(part.m_step(matrix, weights, u) for part, matrix, u in numeric),
+        categorical=tuple(part.m_step(matrix, weights) for part, matrix in categorical),
+    )
+
+
+def _clamp_labeled(responsibilities: Floats, labeled: Ints) -> Floats:
+    """Put each labeled row wholly in its own cluster, in place."""
+    if len(labeled):
+        responsibilities[:, : len(labeled)] = one_hot(labeled, len(responsibilities))
+    return responsibilities
+
+
+def one_hot(labels: Ints, k: int) -> Floats:
+    """Labels as hard responsibilities, (k, n)."""
+    return (labels == np.arange(k)[:, None]).astype(float)
+
+
+# --- What EM takes and returns ---
+
+
+@dataclass(frozen=True)
+class EMProblem:
+    """The rows to fit, whatever the number of clusters."""
+
+    design: Design
+    # Their sum is the effective number of rows, against which the priors are weighed.
     weights: Floats
-    # The first rows are held to these clusters, whatever the mixture says.
-    held: Ints
-    # All rows as one cluster, and its likelihood.
-    whole: Mixture
-    baseline: float
-    # The clusters' shares are moved this far toward equal ones.
+    # The clusters of the first len(labeled) rows. EM never moves those rows.
+    labeled: Ints
+    # The fit of one cluster to all rows, and its mean log-likelihood.
+    one_cluster: Mixture
+    baseline: float = 0.0
+    # The M step moves the mixing weights this share of the way toward equal ones.
     evenness: float = 0.0
 
     @classmethod
-    def of(cls, unfitted: Mixture, positions: Floats, weights: Floats, held: Ints) -> Problem:
-        """Read the rows, and fit one cluster to them."""
-        free = cls(unfitted.read(positions), weights, held[:0], unfitted, baseline=0)
-        one = em(free, fit_to(free, np.ones((1, len(weights)))), ONE_CLUSTER_STEPS, tolerance=0)
-        return replace(free, held=held, whole=one.mixture, baseline=one.likelihood)
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.weights)
+    def of(cls, unfitted: Mixture, X_scaled: Floats, weights: Floats, labeled: Ints) -> EMProblem:
+        """Build the design matrices, and fit one cluster to them."""
+        unlabeled = cls(unfitted.design(X_scaled), weights, labeled[:0], unfitted)
+        one = em(unlabeled, initialize(unlabeled, np.ones((1, len(weights)))), ONE_CLUSTER_STEPS, 0)
+        return cls(unlabeled.design, weights, labeled, one.mixture, one.log_likelihood)
 
 
 @dataclass(frozen=True)
 class MixtureFit:
-    """A mixture, and what it makes of the rows."""
+    """A mixture, and its E step on the rows of a problem."""
 
     mixture: Mixture
-    # The log-probability of each row with each cluster; and that of each cluster, given the row.
-    evidence: Floats
-    memberships: Floats
-    pulls: list[Floats]
-    # The mean log-likelihood of a row, over that of one cluster. This is what EM raises.
-    likelihood: float
-    # That less the entropy of the memberships: the ICL of Biernacki, Celeux and Govaert (2000). A
-    # cut through one skewed or flat cloud gains likelihood, but leaves many rows in doubt.
-    score: float
+    # log πⱼ + log fⱼ(xᵢ)
+    log_joint: Floats
+    responsibilities: Floats
+    # One table for each numeric part.
+    scale_weights: list[Floats]
+    # The mean over the rows, less the problem's baseline. This is what EM raises.
+    log_likelihood: float
+    # That less the mean entropy of the responsibilities: the integrated completed likelihood of
+    # Biernacki, Celeux and Govaert (2000), but for its BIC penalty, which the choice of k adds. A
+    # cut through one skewed or flat group gains likelihood, but leaves many rows in doubt.
+    icl: float
     # How the last run of EM ended.
     n_iter: int = 1
     converged: bool = False
 
     @property
     def labels(self) -> Ints:
-        return self.evidence.argmax(axis=0)
+        """Each row's likeliest cluster. That of a labeled row may differ from its label."""
+        return self.log_joint.argmax(axis=0)
 
     @property
-    def fills_all(self) -> bool:
-        """Whether each cluster is the likeliest for some row."""
-        return bool(np.bincount(self.labels, minlength=len(self.evidence)).all())
-
-    @property
-    def has_merged_clusters(self) -> bool:
-        """Whether some cluster is the likeliest for under half as many rows as it amounts to."""
-        sizes = np.bincount(self.labels, minlength=len(self.evidence))
-        return bool((2 * sizes <= self.memberships.sum(axis=1)).any())
+    def sizes(self) -> Ints:
+        """The number of rows for which each cluster is the likeliest."""
+        return np.bincount(self.labels, minlength=len(self.log_joint))
 
 
-def em(
-    problem: Problem,
-    fit: MixtureFit,
-    max_iter: int,
-    tolerance: float,
-    progress: Progress = no_progress,
-) -> MixtureFit:
-    """Fit the clusters to the memberships and the memberships to the clusters, while that gains.
-
-    The M step shrinks its estimates, so near the end it may lose a little. That step is not taken.
-    """
-    for n_iter in range(1, max_iter + 1):
-        weights = fit.memberships * problem.weights
-        mixture = fit.mixture.fitted(problem.cells, weights, fit.pulls, problem.evenness)
-        stepped = expect(problem, mixture)
-        progress()
-        gain = stepped.likelihood - fit.likelihood
-        if gain > 0:
-            fit = stepped
-        if gain <= tolerance:
-            return replace(fit, n_iter=n_iter, converged=True)
-    return replace(fit, n_iter=max_iter, converged=False)
+# --- The mixture ---
 
 
-def fit_to(problem: Problem, memberships: Floats) -> MixtureFit:
-    """The first step of EM, from memberships that came from anywhere."""
-    weights = _holding(memberships.copy(), problem.held) * problem.weights
-    even_pulls = [np.ones(1)] * len(problem.cells)
-    mixture = problem.whole.fitted(problem.cells, weights, even_pulls, problem.evenness)
-    return expect(problem, mixture)
+class Design(NamedTuple):
+    """Some rows, as one design matrix for each part of a mixture."""
 
-
-def expect(problem: Problem, mixture: Mixture) -> MixtureFit:
-    """The E step."""
-    held, weights = problem.held, problem.weights
-    evidence, pulls = mixture.log_density(problem.cells, len(weights))
-    evidence += np.log(mixture.shares)[:, None]
-
-    best = evidence.max(axis=0)
-    best[: len(held)] = evidence[held, np.arange(len(held))]
-    behind = np.clip(evidence - best, NEGLIGIBLE, 0)
-    odds = _holding(np.exp(behind), held)
-    totals = odds.sum(axis=0)
-    memberships = odds / totals
-
-    likelihoods = best + np.log(totals)
-    scores = best + (memberships * behind).sum(axis=0)
-    likelihood, score = np.array([likelihoods, scores]) @ weights / weights.sum() - problem.baseline
-    return MixtureFit(mixture, evidence, memberships, pulls, float(likelihood), float(score))
-
-
-def _holding(memberships: Floats, held: Ints) -> Floats:
-    """Put each of the first rows wholly in its own cluster, in place."""
-    if len(held):
-        memberships[:, : len(held)] = as_memberships(held, len(memberships))
-    return memberships
-
-
-def as_memberships(labels: Ints, k: int) -> Floats:
-    """(k, n), with a 1 where a row is in a cluster."""
-    return (labels == np.arange(k)[:, None]).astype(float)
-
-
-# --- The mixture. A cluster is a product of parts, so it only adds up their log densities.
+    n_rows: int
+    numeric: list[NumericDesign]
+    categorical: list[csr_array]
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Record, tag="mixture"):
-    """k clusters. Wherever a method takes `cells` or `pulls`, it takes those of each part."""
+    """The parameters of k clusters. The parts are independent within a cluster.
 
-    shares: Floats
-    parts: tuple[Part, ...]
+    Each kind of column has one part for each distinct column weight, so usually one or none. A new
+    kind needs a class in `distributions`, a field here and in `Design`, and a term in `m_step` and
+    in the methods below.
+    """
+
+    mixing_weights: Floats  # (k,)
+    numeric: tuple[MultivariateT, ...]
+    categorical: tuple[Categorical, ...]
 
     @classmethod
     def unfitted(
-        cls, positions: Floats, weights: Floats, n_levels: Ints, column_weights: Floats
+        cls,
+        standardizers: list[Standardizer],
+        n_levels: Ints,
+        column_weights: Floats,
+        shrinkage: CorrelationShrinkage = STRONG_SHRINKAGE,
     ) -> Mixture:
-        """One cluster, with a scaling that is learned from these rows.
+        """One cluster, which settles what part each column is in.
 
-        `n_levels` is 0 for a number. One that is heaped at an end is in two parts: as a yes or no,
-        and as an amount that only the yeses have.
+        `n_levels` is 0 for the numeric columns, and each group of those by `group_by_weight` has
+        a standardizer. A column with a point mass is in two parts.
         """
-        heaps = np.full(len(n_levels), np.nan)
-        heaps[n_levels == 0] = find_heaps(positions[:, n_levels == 0])
-
-        def scaling(columns: Ints) -> Scaling:
-            return Scaling.learned(positions, weights, columns, heaps[columns])
-
-        return cls.of_columns(n_levels, heaps, column_weights, scaling)
-
-    @classmethod
-    def of_columns(
-        cls, n_levels: Ints, heaps: Floats, weights: Floats, scaling: Callable[[Ints], Scaling]
-    ) -> Mixture:
-        """One cluster. The columns of each weight have a part for numbers and one for levels."""
-        n_kinds = np.where(np.isnan(heaps), n_levels, 2)
-        parts: list[Part] = []
-        for weight in np.unique(weights).tolist():
-            numbers = np.flatnonzero((weights == weight) & (n_levels == 0))
-            if len(numbers):
-                parts.append(Numbers.unfitted(scaling(numbers), weight))
-            kinds = np.flatnonzero((weights == weight) & (n_kinds > 0))
-            if len(kinds):
-                parts.append(Categories.unfitted(kinds, n_kinds[kinds], heaps[kinds], weight))
-        return cls(np.ones(1), tuple(parts))
-
-    def unfitted_in(self, mask: Bools) -> Mixture:
-        """One cluster, for a table that has only these of the columns."""
-        new_place = mask.cumsum() - 1
-        parts = []
-        for part in self.parts:
-            is_kept = mask[part.columns]
-            if is_kept.any():
-                parts.append(part.unfitted_in(is_kept, new_place[part.columns[is_kept]]))
-        return Mixture(np.ones(1), tuple(parts))
+        point_masses, numeric, categorical = np.full(len(n_levels), np.nan), [], []
+        for standardizer in standardizers:
+            weight = float(column_weights[standardizer.columns[0]])
+            numeric.append(MultivariateT.unfitted(standardizer, weight, shrinkage))
+            point_masses[standardizer.columns] = standardizer.point_masses
+        n_levels = np.where(np.isnan(point_masses), n_levels, 2)
+        for own in group_by_weight(n_levels > 0, column_weights):
+            weight = float(column_weights[own[0]])
+            categorical.append(Categorical(own, n_levels[own], point_masses[own], weight))
+        return cls(np.ones(1), tuple(numeric), tuple(categorical))
 
     @property
-    def trust(self) -> Trust:
-        return next((part.trust for part in self.parts if isinstance(part, Numbers)), WARY)
-
-    def with_trust(self, trust: Trust) -> Mixture:
-        """The same, for later fits to trust the numbers' correlation this much."""
-        parts = (replace(p, trust=trust) if isinstance(p, Numbers) else p for p in self.parts)
-        return Mixture(self.shares, tuple(parts))
-
-    def of_clusters(self, clusters: Ints) -> Mixture:
-        """These clusters, in this order."""
-        shares = self.shares[clusters]
-        return Mixture(shares / shares.sum(), tuple(p.of_clusters(clusters) for p in self.parts))
+    def parts(self) -> tuple[MultivariateT | Categorical, ...]:
+        return self.numeric + self.categorical
 
     @property
-    def n_parameters(self) -> int:
-        """What one more cluster is charged for: its share, means, variances and chances."""
-        return 1 + sum(part.n_parameters for part in self.parts)
+    def n_clusters(self) -> int:
+        return len(self.mixing_weights)
 
     @property
-    def width(self) -> int:
-        """About how many numbers it takes to judge one row."""
-        n_axes = max((p.loadings.shape[1] for p in self.parts if isinstance(p, Numbers)), default=0)
-        return (1 + n_axes) * (len(self.shares) + n_axes)
+    def parameters_per_cluster(self) -> int:
+        """What BIC charges for one more cluster: its weight, means, variances and probabilities."""
+        n_numeric = sum(2 * len(part.columns) for part in self.numeric)
+        return 1 + n_numeric + sum(int((part.n_levels - 1).sum()) for part in self.categorical)
 
-    def read(self, positions: Floats) -> list[Any]:
-        """The cells of these rows."""
-        return [part.read(positions) for part in self.parts]
+    def design(self, X_scaled: Floats) -> Design:
+        """The design matrices of these rows."""
+        numeric = [part.design(X_scaled) for part in self.numeric]
+        return Design(len(X_scaled), numeric, [part.design(X_scaled) for part in self.categorical])
 
-    def log_density(self, cells: Sequence[Any], n_rows: int) -> tuple[Floats, list[Floats]]:
-        """Each row's log density in each cluster, and its pulls."""
-        total, pulls = np.zeros((len(self.shares), n_rows)), []
-        for part, own_cells in zip(self.parts, cells, strict=True):
-            densities, own_pulls = part.log_density(own_cells)
-            total += part.weight * densities
-            pulls.append(own_pulls)
-        return total, pulls
+    def log_density(self, design: Design) -> tuple[Floats, list[Floats]]:
+        """log fⱼ(xᵢ) up to a constant for each row, and the scale weights of each numeric part.
 
-    def fitted(
-        self, cells: Sequence[Any], weights: Floats, pulls: Sequence[Floats], evenness: float
-    ) -> Mixture:
-        """The clusters that suit rows of these weights, (k, n). See `Problem.evenness`."""
-        sizes = weights.sum(axis=1) + 1  # With the 1, no cluster is impossible.
-        sizes += evenness * (sizes.mean() - sizes)
-        own = zip(self.parts, cells, pulls, strict=True)
-        parts = (part.fitted(own_cells, weights, own_pulls) for part, own_cells, own_pulls in own)
-        return Mixture(sizes / sizes.sum(), tuple(parts))
+        Each part's log density is multiplied by its column weight. A row with nothing observed has
+        0 in every cluster.
+        """
+        numeric = list(map(MultivariateT.log_density, self.numeric, design.numeric))
+        terms = [log_densities for log_densities, _ in numeric]
+        terms += map(Categorical.log_density, self.categorical, design.categorical)
+        total = np.zeros((self.n_clusters, design.n_rows))
+        for i in self._lightest_first:
+            total += self.parts[i].weight * terms[i]
+        return total, [scale_weights for _, scale_weights in numeric]
 
-    def points(self, cells: Sequence[Any], level_scale: float) -> Floats:
-        """The rows as coordinates for k-means. A level's indicator is scaled as given."""
-        points = []
-        for part, own_cells in zip(self.parts, cells, strict=True):
-            scale = level_scale if isinstance(part, Categories) else 1
-            points.append(scale * part.weight**0.5 * part.points(own_cells))
-        return np.hstack(points)
+    def coordinates(self, design: Design, level_scale: float) -> Floats:
+        """The rows as points for k-means, with a missing value at its column's mean.
 
-    def relevance(self, cells: Sequence[Any], weights: Floats, n_columns: int) -> Floats:
-        """Each column's relevance beyond chance. One that half the rows have counts half."""
+        The indicator of a level is multiplied by `level_scale`.
+        """
+        blocks = []
+        for numeric, matrix in zip(self.numeric, design.numeric, strict=True):
+            blocks.append(numeric.weight**0.5 * matrix.values)
+        for categorical, matrix in zip(self.categorical, design.categorical, strict=True):
+            blocks.append(level_scale * categorical.weight**0.5 * categorical.coordinates(matrix))
+        return np.hstack([blocks[i] for i in self._lightest_first])
+
+    def relevance(self, design: Design, weights: Floats, n_columns: int) -> Floats:
+        """Each column's relevance beyond chance, for responsibilities times row weights.
+
+        A column that half the rows have counts half. That of a hurdle is the sum of its two parts.
+        """
         total = np.zeros(n_columns)
-        for part, own_cells in zip(self.parts, cells, strict=True):
-            total[part.columns] += part.relevance(own_cells, weights, n_columns)
+        for part, matrix in zip(self.parts, design.numeric + design.categorical, strict=True):
+            total[part.columns] += part.relevance(matrix, weights, n_columns)
         return total / weights.sum()
 
-    def outlier_score(self, positions: Floats, labels: Ints) -> Floats:
-        """How far each row is from what its cluster expects, as a `wilson_hilferty`."""
+    def outlier_score(self, X_scaled: Floats, labels: Ints) -> Floats:
+        """Each row's deviance in its own cluster, as a z-score; NaN if nothing is observed."""
         total = np.zeros((3, len(labels)))
-        for part in self.parts:
-            total += part.deviance(positions, labels)
+        for i in self._lightest_first:
+            total += self.parts[i].deviance(X_scaled, labels)
         return wilson_hilferty(*total)
 
+    def take(self, clusters: Ints) -> Mixture:
+        """The mixture of these clusters, in this order."""
+        weights = self.mixing_weights[clusters]
+        numeric = tuple(part.take(clusters) for part in self.numeric)
+        categorical = tuple(part.take(clusters) for part in self.categorical)
+        return Mixture(weights / weights.sum(), numeric, categorical)
 
-# --- One scale for the strangeness of rows, however many of their columns are known.
+    @property
+    def _lightest_first(self) -> list[int]:
+        """The order in which the parts are combined: that of their column weights."""
+        return sorted(range(len(self.parts)), key=lambda i: self.parts[i].weight)
+
+
+def group_by_weight(mask: Bools, weights: Floats) -> list[Ints]:
+    """The columns in the mask, in one group for each distinct column weight."""
+    return [np.flatnonzero(mask & (weights == weight)) for weight in np.unique(weights[mask])]
 
 
 def wilson_hilferty(deviance: Floats, mean: Floats, variance: Floats) -> Floats:
-    """A deviance in standard deviations above the usual; NaN where none is expected.
+    """The z-score of a deviance that is about a scaled χ² with this mean and variance.
 
-    A deviance, such as a squared distance, is about χ² with this mean and variance. Its cube root
-    is then about Gaussian (Wilson and Hilferty, 1931).
+    ∛(deviance / mean) is about Gaussian, with variance s² = variance / (9 · mean²) and mean 1 − s²
+    (Wilson and Hilferty, 1931). That puts all rows on one scale, however many of their columns are
+    observed. The score is NaN where the variance is 0.
     """
     mean = np.where(variance > 0, mean, np.nan)
     root = np.cbrt(np.maximum(deviance, 0) / mean)
     root_variance = variance / (9 * mean**2)
     return (root - (1 - root_variance)) / np.sqrt(root_variance)
-
-
-standard_score = wilson_hilferty  # TEMP

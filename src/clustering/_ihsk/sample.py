@@ -1,15 +1,19 @@
-"""The rows that a fit learns from: in an order and in units that owe nothing to the caller's."""
+"""The sample that a fit learns from, in an order and in units that owe nothing to the caller's.
+
+A search turns on comparisons and random draws, so another order of the rows would send it down
+another path. Rows and columns are therefore drawn and sorted by *fingerprints* of their content. A
+fingerprint is a smooth function of the values, not a hash of their bits, so that a change of unit
+leaves the order alone too. `fit` describes how the columns are numbered.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from clustering._core.blocks import RowBlocks, gather_rows, sample_rows
 from clustering._core.distances import squared_norms, tiles
@@ -17,370 +21,354 @@ from clustering._core.model import Projection
 from clustering._core.rows import Rows, group_duplicates
 from clustering._core.stats import column_resolution
 from clustering._core.summaries import BoundingBox
-from clustering._core.types import Bools, Floats, Ints
-from clustering._ihsk.distributions import WARY, WITH_EXAMPLES, Trust
-from clustering._ihsk.mixture import Mixture, Problem
+from clustering._core.types import ALL, Bools, Floats, Ints
+from clustering._ihsk.distributions import (
+    STRONG_SHRINKAGE,
+    WEAK_SHRINKAGE,
+    CorrelationShrinkage,
+    Standardizer,
+)
+from clustering._ihsk.mixture import Design, EMProblem, Mixture, group_by_weight
 from clustering._ihsk.model import MixtureModel
-from clustering._ihsk.screening import bulk, rounded, sample_size, varying_columns
+from clustering._ihsk.screening import (
+    quantize,
+    range_without_outliers,
+    sample_size,
+    varying_columns,
+)
 
-# A fit holds several copies of its sample, so a very wide table gives fewer rows, down to these.
+# A resource limit. A fit holds several copies of its sample, so a very wide table gives only as
+# many rows as make this many entries, but no fewer than this.
 MAX_ENTRIES, MIN_ROWS = 2**23, 300
-# All other rows together weigh as much as the examples, or as this many rows for each name if that
-# is more. With more still, the table's strongest grouping would take over from the one meant.
-OTHERS_PER_NAME = 10
+# All unlabeled rows together weigh as much as the examples, or as this many rows for each named
+# cluster if that is more. A heuristic: with more, the table's strongest grouping would take over
+# from the one that the examples mean.
+UNLABELED_ROWS_PER_NAME = 10
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Any examples, and then rows in a well-mixed order. A *column* is one of the view's."""
+def draw_sample(
+    rows: RowBlocks, n_levels: Ints, steering: Steering, rng: Generator
+) -> TrainingSample:
+    """Draw the sample, put it in canonical form, and learn to standardize it."""
+    # 1. Draw rows. A rare level has a negative code and tells nothing, so it counts as missing.
+    size = min(sample_size(rows.n_columns), max(MAX_ENTRIES // rows.n_columns, MIN_ROWS))
+    values, weights = _draw_by_fingerprint(rows, steering.column_weights > 0, size, rng)
+    values = np.where((n_levels > 0) & (values < 0), np.nan, values)
 
-    # From the caller's values to the mixture's positions, in the columns that may form clusters.
-    view: Projection
-    columns: Ints
-    # 0 for a number. Two values are two levels, even where the caller's column is no category.
-    n_levels: Ints
-    is_category: Bools
-    column_weights: Floats
-    is_named: Bools
-    unfitted: Mixture
+    # 2. Find the columns that may form clusters. Drop the rows that have none, and merge copies.
+    columns = varying_columns(BoundingBox.around_observed(values))
+    columns = columns[steering.column_weights[columns] > 0]
+    is_category = n_levels[columns] > 0
+    is_kept = ~np.isnan(values[:, columns]).all(axis=1) | (len(columns) == 0)
+    values, weights = values[is_kept], weights[is_kept]
+    distinct, weights, are_few_points = _merge_copies(values[:, columns], weights, ~is_category)
+    values, weight_unit = values[distinct], float(weights.mean())
+    # Rounded to single precision, the weights keep no trace of their unit.
+    weights = (weights / weight_unit).astype(np.float32).astype(float)
 
-    # In all the caller's columns.
-    values: Floats
-    positions: Floats
-    # They average 1, and are the caller's over `weight_unit`. The examples have 0.
-    weights: Floats
-    weight_unit: float
-    # The cluster of each example.
-    held: Ints
-    # Whether the table is a few points, each repeated many times.
-    are_few_points: bool
-
-    @classmethod
-    def of(cls, rows: RowBlocks, n_levels: Ints, steering: Steering, rng: Generator) -> Sample:
-        """Draw the sample, and learn its scaling."""
-        # 1. Draw rows, and merge those that are copies.
-        size = min(sample_size(rows.n_columns), max(MAX_ENTRIES // rows.n_columns, MIN_ROWS))
-        values, weights = even_sample(rows, steering.column_weights > 0, size, rng)
-        values = _without_rare_levels(values, n_levels)
-        columns = varying_columns(BoundingBox.around_observed(values))
-        columns = columns[steering.column_weights[columns] > 0]
-        is_kept = ~np.isnan(values[:, columns]).all(axis=1) | (len(columns) == 0)
-        values, weights = values[is_kept], weights[is_kept]
-        merged = observations(values[:, columns], weights, n_levels[columns] == 0)
-        values, weight_unit = values[merged.rows], float(merged.weights.mean())
-        # In single precision, the weights keep no trace of their unit.
-        weights = (merged.weights / weight_unit).astype(np.float32).astype(float)
-
-        # 2. Put rows and columns in their canonical order.
-        view, own_levels, order = _canonical(values, weights, n_levels, columns)
-        assert view.columns is not None
-        column_weights = steering.column_weights[view.columns]
-
-        # 3. Put the examples first.
-        examples = rows.take(steering.example_rows) if steering.n_names else values[:0]
-        values = np.vstack([examples, values[order]])
-        weights = np.append(np.zeros(len(examples)), weights[order])
-        positions = rounded(view.of(values))
-        unfitted = Mixture.unfitted(positions, weights, own_levels, column_weights)
-        return cls(
-            view=view,
-            columns=view.columns,
-            n_levels=own_levels,
-            is_category=n_levels[view.columns] > 0,
-            column_weights=column_weights,
-            is_named=steering.is_named[view.columns],
-            unfitted=unfitted.with_trust(steering.trust),
-            values=values,
-            positions=positions,
-            weights=weights,
-            weight_unit=weight_unit,
-            held=steering.example_labels,
-            are_few_points=merged.are_few_points,
-        )
-
-    @property
-    def n_rows(self) -> int:
-        """Without the examples."""
-        return len(self.values) - len(self.held)
-
-    @property
-    def n_names(self) -> int:
-        """The number of clusters that have examples."""
-        return int(self.held.max(initial=-1)) + 1
-
-    def problem(self, mask: Bools) -> Problem:
-        """The rows in some of the columns, for EM."""
-        weights = self.fit_weights
-        return Problem.of(
-            self.unfitted.unfitted_in(mask), self.positions[:, mask], weights, self.held
-        )
-
-    @property
-    def fit_weights(self) -> Floats:
-        """The weights, with room made for any examples."""
-        if not len(self.held):
-            return self.weights
-        of_others = max(len(self.held), OTHERS_PER_NAME * self.n_names)
-        weights = self.weights * min(of_others / self.weights.sum(), 1)
-        weights[: len(self.held)] = 1
-        return weights
-
-    def thinned(self, size: int) -> Sample:
-        """A smaller sample, which is as fair."""
-        places, weights = evenly_drawn(self.weights, size)
-        kept = np.append(np.arange(len(self.held)), places)
-        weights = np.append(np.zeros(len(self.held)), weights / weights.mean())
-        return replace(
-            self, values=self.values[kept], positions=self.positions[kept], weights=weights
-        )
-
-    def relevance(self, memberships: Floats) -> Floats:
-        """How well each column tells these clusters apart, beyond chance."""
-        return self.unfitted.relevance(self._cells, memberships * self.weights, len(self.columns))
-
-    @cached_property
-    def _cells(self) -> list[Any]:
-        return self.unfitted.read(self.positions)
-
-    def view_of(self, mask: Bools, margin: float | None = None) -> Projection:
-        """From the caller's values to the positions in some columns, held within any margin."""
-        assert self.view.origin is not None
-        assert self.view.scale is not None
-        origin, scale, limits = self.view.origin[mask], self.view.scale[mask], None
-        if margin is not None:
-            limits = np.sort(origin + np.outer([-margin, 1 + margin], scale), axis=0)
-        return Projection(self.columns[mask], origin, scale, limits=limits)
-
-    def in_callers_columns(self, per_column: NDArray[Any]) -> NDArray[Any]:
-        """A value for each column, as one for each of the caller's; 0 for the rest."""
-        spread = np.zeros(self.values.shape[1], per_column.dtype)
-        spread[self.columns] = per_column
-        return spread
-
-
-def _without_rare_levels(values: Floats, n_levels: Ints) -> Floats:
-    """A level that has no code of its own tells nothing, like a gap."""
-    return np.where((n_levels > 0) & (values < 0), np.nan, values)
-
-
-def _canonical(
-    values: Floats, weights: Floats, n_levels: Ints, columns: Ints
-) -> tuple[Projection, Ints, Ints]:
-    """The view, the number of levels in each of its columns, and the order of the rows."""
-    values, is_coded = values[:, columns], n_levels[columns] > 0
-    box = bulk(values, values[systematic_resample(weights)])
+    # 3. Scale each number from 0 to 1, in its canonical direction. Codes stay as they are.
+    X = values[:, columns]
+    box = range_without_outliers(X, X[systematic_resample(weights)])
     ranges = box.high - box.low
-    order = canonical_order(rounded((values - box.low) / ranges - 0.5).clip(-1, 1))
+    row_order, order, is_mirrored = _canonical_order(quantize((X - box.low) / ranges - 0.5))
+    origin = np.where(is_category, 0, np.where(is_mirrored, box.high, box.low))[order]
+    scale = np.where(is_category, 1, np.where(is_mirrored, -ranges, ranges))[order]
+    has_third_value = ((box.low != X) & (box.high != X) & ~np.isnan(X)).any(axis=0)
+    modeled_levels = np.where(is_category | has_third_value, n_levels[columns], 2)[order]
+    columns = columns[order]
 
-    # A number runs from 0 to 1, in the canonical direction. Codes stay as they are.
-    origins = np.where(is_coded, 0, np.where(order.signs > 0, box.low, box.high))
-    scales = np.where(is_coded, 1, order.signs * ranges)
-    has_third_value = ((values != box.low) & (values != box.high) & ~np.isnan(values)).any(axis=0)
-    n_levels = np.where(is_coded | has_third_value, n_levels[columns], 2)
-    view = Projection(columns[order.columns], origins[order.columns], scales[order.columns])
-    return view, n_levels[order.columns], order.rows
-
-
-# --- What the caller has said about the clusters that they mean.
+    # 4. Put the examples first, and learn the standardizers from the other rows.
+    examples = rows.take(steering.example_rows) if steering.n_names else values[:0]
+    values = np.vstack([examples, values[row_order]])
+    weights = np.append(np.zeros(len(examples)), weights[row_order])
+    X_scaled = quantize(Projection(columns, origin, scale).of(values))
+    numeric = group_by_weight(modeled_levels == 0, steering.column_weights[columns])
+    return TrainingSample(
+        steering=steering,
+        columns=columns,
+        origin=origin,
+        scale=scale,
+        n_levels=modeled_levels,
+        is_category=is_category[order],
+        column_weights=steering.column_weights[columns],
+        is_required=steering.is_required[columns],
+        standardizers=[Standardizer.fit(X_scaled, weights, group) for group in numeric],
+        values=values,
+        X_scaled=X_scaled,
+        weights=weights,
+        weight_unit=weight_unit,
+        are_few_points=are_few_points,
+    )
 
 
 @dataclass(frozen=True)
 class Steering:
-    """Weights on columns, rows that are held to a cluster, and a start."""
+    """What the caller has said about the clusters that they mean. Columns are the table's."""
 
-    # A column of weight 0 never forms clusters. One that is named is always selected.
+    # A column of weight 0 never forms clusters. A required one is always selected.
     column_weights: Floats
-    is_named: Bools
-    # The positions of the examples in the table, and their clusters, from 0 with none unused.
+    is_required: Bools
+    # The examples, or labeled rows: their positions in the table, and their clusters.
     example_rows: Ints
     example_labels: Ints
-    # The model to start from.
+    # The model that a warm start goes on from.
     previous: MixtureModel | None = None
 
     @property
-    def trust(self) -> Trust:
-        """How far to trust correlations. A warm start goes on as its model began."""
-        if self.n_names:
-            return WITH_EXAMPLES
-        return WARY if self.previous is None else self.previous.clusters.trust
-
-    @property
     def n_names(self) -> int:
-        """The number of clusters that have examples."""
+        """The number of clusters that the examples name. They are the first clusters."""
         return int(self.example_labels.max(initial=-1)) + 1
 
-    def unsettled(self, columns: Ints) -> tuple[int, ...]:
+    @property
+    def n_fixed(self) -> int:
+        """The number of first clusters that keep their numbers: the named, or all of a model's."""
+        return self.previous.mixture.n_clusters if self.previous else self.n_names
+
+    @property
+    def shrinkage(self) -> CorrelationShrinkage:
+        """How far to shrink the correlation. A warm start goes on as its model began."""
+        if self.n_names:
+            return WEAK_SHRINKAGE
+        numeric = self.previous.mixture.numeric if self.previous else ()
+        return numeric[0].shrinkage if numeric else STRONG_SHRINKAGE
+
+    def undecided(self, columns: Ints) -> tuple[int, ...]:
         """Those of the columns of which the caller has not said whether they matter."""
-        if self.n_names or self.previous or (self.column_weights > 1).any():
+        if self.n_fixed or (self.column_weights > 1).any():
             return ()
-        return tuple(sorted(columns[~self.is_named[columns]].tolist()))
+        return tuple(sorted(columns[~self.is_required[columns]].tolist()))
 
 
-# --- Equal rows: copies of one observation, or a natural coincidence.
-#
-# Copies count for means and shares, but only once as evidence, or noise that was pasted in five
-# times would be five times as convincing. Among a few categories, equal rows are to be expected,
-# and all count.
+@dataclass(frozen=True)
+class TrainingSample:
+    """Any examples, and then the drawn rows in a well-mixed order."""
 
+    steering: Steering
 
-# Equal rows are copies if independent numbers would give a row a twin with less than this chance.
-TWIN_CHANCE = 0.1
-# A table is a few points if each of its continuous rows is there at least this many times.
-MANY_COPIES = 10
+    # For each sample column: its table column, and the map X_scaled = (value − origin) / scale.
+    columns: Ints
+    origin: Floats
+    scale: Floats
+    # 0 for a number. One with only two values is modeled as two levels, but is no category.
+    n_levels: Ints
+    is_category: Bools
+    column_weights: Floats
+    is_required: Bools
+    # One for each numeric part of a mixture.
+    standardizers: list[Standardizer]
 
-
-class Observations(NamedTuple):
-    """The rows that count as evidence, by position, and the weight of each with its copies."""
-
-    rows: Ints
+    # The rows in all table columns, and scaled in the sample columns.
+    values: Floats
+    X_scaled: Floats
+    # The caller's weights divided by `weight_unit`, so that they average 1. The examples have 0.
     weights: Floats
-    are_few_points: bool = False
+    weight_unit: float
+    # Whether the table is a few points, each repeated many times.
+    are_few_points: bool
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows, without the examples."""
+        return len(self.values) - len(self.steering.example_rows)
+
+    @property
+    def em_weights(self) -> Floats:
+        """The weights for EM: each example has 1, and the other rows make room for them."""
+        n_examples = len(self.steering.example_rows)
+        if not n_examples:
+            return self.weights
+        unlabeled_total = max(n_examples, UNLABELED_ROWS_PER_NAME * self.steering.n_names)
+        weights = self.weights * min(unlabeled_total / self.weights.sum(), 1)
+        weights[:n_examples] = 1
+        return weights
+
+    def problem(self, mask: Bools) -> EMProblem:
+        """The rows in some of the columns, for EM."""
+        labeled = self.steering.example_labels
+        return EMProblem.of(self._unfitted(mask), self.X_scaled[:, mask], self.em_weights, labeled)
+
+    def view(self, mask: Bools | slice = ALL, margin: float | None = None) -> Projection:
+        """The map from table rows to `X_scaled` in some columns, clipped to any margin."""
+        origin, scale, limits = self.origin[mask], self.scale[mask], None
+        if margin is not None:
+            limits = np.sort(origin + np.outer([-margin, 1 + margin], scale), axis=0)
+        return Projection(self.columns[mask], origin, scale, limits=limits)
+
+    def subsample(self, size: int) -> TrainingSample:
+        """The examples and up to `size` other rows, weighted to stand for all."""
+        n_examples = len(self.steering.example_rows)
+        drawn, weights = systematic_sample(self.weights, size)
+        kept = np.append(np.arange(n_examples), drawn)
+        weights = np.append(np.zeros(n_examples), weights / weights.mean())
+        values, X_scaled = self.values[kept], self.X_scaled[kept]
+        return replace(self, values=values, X_scaled=X_scaled, weights=weights)
+
+    def relevance(self, responsibilities: Floats) -> Floats:
+        """How well each sample column separates these clusters, beyond chance."""
+        unfitted, design = self._in_all_columns
+        return unfitted.relevance(design, responsibilities * self.weights, len(self.columns))
+
+    @cached_property
+    def _in_all_columns(self) -> tuple[Mixture, Design]:
+        unfitted = self._unfitted(np.ones(len(self.columns), bool))
+        return unfitted, unfitted.design(self.X_scaled)
+
+    def _unfitted(self, mask: Bools) -> Mixture:
+        """A mixture for `X_scaled[:, mask]`."""
+        n_levels, weights = self.n_levels[mask], self.column_weights[mask]
+        kept = [each.restrict(mask) for each in self.standardizers if mask[each.columns].any()]
+        return Mixture.unfitted(kept, n_levels, weights, self.steering.shrinkage)
 
 
-def observations(values: Floats, weights: Floats, is_number: Bools) -> Observations:
-    """Merge the rows that are copies."""
-    if not is_number.any():
-        return Observations(np.arange(len(values)), weights)
-    distinct, groups = group_duplicates(np.where(np.isnan(values), np.inf, values))
-    if len(distinct) < len(values):
-        steps = column_resolution(values[distinct][:, is_number])
-        is_continuous = bool((~steps.is_even & (steps.n_values > len(distinct) / 2)).any())
-        log_twins = np.log(len(values)) - np.log(steps.n_values.clip(1)).sum()
-        if is_continuous or log_twins < np.log(TWIN_CHANCE):
-            are_few = is_continuous and bool(np.bincount(groups).min() >= MANY_COPIES)
-            return Observations(distinct, np.bincount(groups, weights).astype(float), are_few)
-    return Observations(np.arange(len(values)), weights)
+# --- Drawing rows by their content ---
 
-
-# --- Samples that depend on what a table holds, and not on the order of its rows or columns.
-#
-# Rows and columns are both sorted by fingerprints of their content. A fingerprint is a smooth
-# function of the values, not a hash of their bits, so a change of unit leaves the order alone too.
-
-
-# Sorting gathers two numbers for each row. Longer tables are sampled at random instead.
+# A resource limit: sorting gathers two numbers for each row. Longer tables are sampled at random.
 MAX_SORTED_ROWS = 2**22
 # The sine of a number times this looks random, yet rounding errors hardly change it.
 SCRAMBLE = 1e3
-# Rows and columns refine each other's fingerprints this many times.
-REFINEMENTS = 2
+
+
+def _draw_by_fingerprint(
+    rows: RowBlocks, is_used: Bools, size: int, rng: Generator
+) -> tuple[Floats, Floats]:
+    """A `systematic_sample` of the rows in the order of their fingerprints, and its weights.
+
+    A row's fingerprint is a linear function of its values in the used columns. Each column's
+    coefficient comes from where its mean lies in its range, so it is free of units and of order.
+    """
+    if rows.n_rows <= size:
+        return gather_rows(rows)
+    if rows.n_rows > MAX_SORTED_ROWS:
+        values, weights = sample_rows(rows, size, rng)
+        return values.astype(float), weights
+    totals = rows.map_reduce(ColumnTotals.of)
+    varying = varying_columns(totals.box)
+    varying = varying[is_used[varying]]
+    means = totals.sums / np.maximum(totals.counts, 1)
+    low, high = totals.box.low[varying], totals.box.high[varying]
+    off_center = (means[varying] - low) / (high - low) - 0.5
+    coefficients = np.zeros(rows.n_columns)
+    coefficients[varying] = np.sin(SCRAMBLE * off_center) / (high - low)
+
+    fingerprints, weights = np.hstack(rows.map_reduce(_fingerprints, means, coefficients))
+    order = np.argsort(fingerprints)
+    drawn, weights = systematic_sample(weights[order], size)
+    return rows.take(order[drawn]), weights
 
 
 @dataclass(frozen=True)
 class ColumnTotals:
-    """Of the rows that have weight: the box, sum and count of each column's known values."""
+    """The box, sum and count of each column's observed values, in the rows of positive weight."""
 
     box: BoundingBox
     sums: Floats
     counts: Floats
+    # The total weight of the rows.
     weight: float
 
     @classmethod
     def of(cls, block: Rows) -> ColumnTotals:
-        first, *rest = (cls._of_tile(*tile) for tile in _tiles(block))
-        return sum(rest, first)
-
-    @classmethod
-    def _of_tile(cls, values: Floats, weights: Floats) -> ColumnTotals:
-        values = values if weights.all() else values[weights > 0]
-        is_known = ~np.isnan(values)
-        sums = np.ones(len(values)) @ np.where(is_known, values, 0)
-        return cls(BoundingBox.around_observed(values), sums, is_known.sum(axis=0), weights.sum())
+        totals = []
+        for values, weights in _weighted_tiles(block):
+            values = values if weights.all() else values[weights > 0]
+            box, is_observed = BoundingBox.around_observed(values), ~np.isnan(values)
+            sums = np.ones(len(values)) @ np.where(is_observed, values, 0)
+            totals.append(cls(box, sums, is_observed.sum(axis=0), weights.sum()))
+        return sum(totals[1:], totals[0])
 
     def __add__(self, other: ColumnTotals) -> ColumnTotals:
         box, sums = self.box + other.box, self.sums + other.sums
         return ColumnTotals(box, sums, self.counts + other.counts, self.weight + other.weight)
 
 
-def even_sample(
-    rows: RowBlocks, is_used: Bools, size: int, rng: Generator
-) -> tuple[Floats, Floats]:
-    """Rows at even intervals in the order of their fingerprints, and the weight each stands for."""
-    if rows.n_rows <= size:
-        return gather_rows(rows)
-    if rows.n_rows > MAX_SORTED_ROWS:
-        values, weights = sample_rows(rows, size, rng)
-        return values.astype(float), weights
-    whole = rows.map_reduce(ColumnTotals.of)
-    varying = varying_columns(whole.box)
-    varying = varying[is_used[varying]]
-    means = whole.sums / np.maximum(whole.counts, 1)
-    low, high = whole.box.low[varying], whole.box.high[varying]
-    lean = (means[varying] - low) / (high - low) - 0.5
-    multipliers = np.zeros(rows.n_columns)
-    multipliers[varying] = np.sin(SCRAMBLE * lean) / (high - low)
-
-    fingerprints, weights = np.hstack(rows.map_reduce(_fingerprints, means, multipliers))
-    order = np.argsort(fingerprints)
-    places, weights = evenly_drawn(weights[order], size)
-    return rows.take(order[places]), weights
-
-
-def _fingerprints(block: Rows, means: Floats, multipliers: Floats) -> list[Floats]:
+def _fingerprints(block: Rows, means: Floats, coefficients: Floats) -> list[Floats]:
+    """For each tile, (2, rows): the fingerprints and the weights. A missing value is the mean."""
     return [
-        np.array([np.where(np.isnan(values), means, values) @ multipliers, weights])
-        for values, weights in _tiles(block)
+        np.array([np.where(np.isnan(values), means, values) @ coefficients, weights])
+        for values, weights in _weighted_tiles(block)
     ]
 
 
-def _tiles(block: Rows) -> Iterator[tuple[Floats, Floats]]:
+def _weighted_tiles(block: Rows) -> Iterator[tuple[Floats, Floats]]:
     weights = block.weights_of()
     return ((block.read(tile), weights[tile]) for tile in tiles(len(block), 4 * block.n_columns))
 
 
-def evenly_drawn(weights: Floats, size: int) -> tuple[Ints, Floats]:
-    """The places of up to `size` rows at even intervals, and the weight that each stands for.
+def systematic_sample(weights: Floats, size: int) -> tuple[Ints, Floats]:
+    """Systematic sampling with unequal probabilities: up to `size` rows, and their new weights.
 
-    They go half by weight and half by row, so that neither heavy nor light rows are lost.
+    A row's inclusion probability is half proportional to its weight and half uniform, so that
+    neither heavy nor light rows are lost. Its new weight is the old one over that probability, as
+    in the Horvitz-Thompson estimator. A row of weight 0 is never drawn.
     """
     present = np.flatnonzero(weights)
     weights = weights[present]
     if len(present) <= size:
         return present, weights
-    chances = np.minimum(size * (weights / weights.sum() + 1 / len(weights)) / 2, 1)
-    drawn = np.unique(_at_each_half(chances))
-    return present[drawn], weights[drawn] / chances[drawn]
+    inclusion_probs = np.minimum(size * (weights / weights.sum() + 1 / len(weights)) / 2, 1)
+    drawn = np.unique(_systematic_draws(inclusion_probs))
+    return present[drawn], weights[drawn] / inclusion_probs[drawn]
 
 
 def systematic_resample(weights: Floats) -> Ints:
-    """As many places as there are rows, each about as often as its weight calls for."""
-    return _at_each_half(weights / weights.mean())
+    """Systematic resampling: n positions, in which each row recurs in proportion to its weight."""
+    return _systematic_draws(weights / weights.mean())
 
 
-def _at_each_half(lengths: Floats) -> Ints:
-    """Laid end to end, the lengths that lie over ½, 1½, 2½ and so on."""
+def _systematic_draws(lengths: Floats) -> Ints:
+    """Lay the lengths end to end, and return those that cover ½, 1½, 2½ and so on."""
     ends = lengths.cumsum()
     # A little short of the half, which whole weights would otherwise meet to within rounding.
     return np.searchsorted(ends, np.arange(0.499, ends[-1]))
 
 
-class Order(NamedTuple):
-    """An order of the rows, one of the columns, and the columns that are to be turned over."""
+# --- Duplicate rows ---
 
-    rows: Ints
-    columns: Ints
-    signs: Floats
+# Two heuristics. Equal rows are copies if independent columns would give a row a twin with less
+# than this probability. A table is a few points if each distinct row recurs this many times.
+MAX_TWIN_PROBABILITY, FEW_POINTS_COPIES = 0.1, 10
 
 
-def canonical_order(centered: Floats) -> Order:
-    """The order that any shuffled or mirrored copy of these points, from −½ to ½, also gets.
+def _merge_copies(values: Floats, weights: Floats, is_number: Bools) -> tuple[Ints, Floats, bool]:
+    """The rows to keep, their weights with their copies', and whether they are a few points.
 
-    The rows come out well mixed, so that the first of them are a fair sample.
+    Copies count toward means and mixing weights, but only once toward the number of observations.
+    Otherwise noise that was pasted in five times would be five times as convincing. Among
+    categories and coarse numbers, equal rows are a natural coincidence, and all count.
     """
-    is_gap = np.isnan(centered)
-    filled = np.where(is_gap, 0, centered)
+    if not is_number.any():
+        return np.arange(len(values)), weights, False
+    distinct, groups = group_duplicates(np.where(np.isnan(values), np.inf, values))
+    if len(distinct) < len(values):
+        steps = column_resolution(values[distinct][:, is_number])
+        is_continuous = bool((~steps.is_even & (steps.n_values > len(distinct) / 2)).any())
+        log_twins = np.log(len(values)) - np.log(steps.n_values.clip(1)).sum()
+        if is_continuous or log_twins < np.log(MAX_TWIN_PROBABILITY):
+            are_few = is_continuous and bool(np.bincount(groups).min() >= FEW_POINTS_COPIES)
+            return distinct, np.bincount(groups, weights).astype(float), are_few
+    return np.arange(len(values)), weights, False
+
+
+# --- The canonical order ---
+
+# Rows and columns refine each other's fingerprints this many times (a heuristic).
+REFINEMENTS = 2
+
+
+def _canonical_order(centered: Floats) -> tuple[Ints, Ints, Bools]:
+    """An order of the rows, one of the columns, and the columns to mirror.
+
+    They bring any shuffled or mirrored copy of these points to the same form. The points run from
+    −½ to ½, but for outliers. The rows come out well mixed, so the first are a fair sample.
+    """
+    is_missing = np.isnan(centered)
+    filled = np.where(is_missing, 0, centered.clip(-1, 1))
     row_prints = squared_norms(filled)
     for _ in range(REFINEMENTS):
-        # Mirroring a column changes the sign of its print, and so leaves the rows' prints alone.
+        # Mirroring a column changes the sign of its fingerprint, and so leaves the rows' alone.
         column_prints = (2 + np.cos(row_prints)) @ filled / len(filled)
         angles = SCRAMBLE * column_prints
-        row_prints = filled @ np.sin(angles) + is_gap @ np.cos(angles)
+        row_prints = filled @ np.sin(angles) + is_missing @ np.cos(angles)
     mixing = np.random.default_rng(0).permutation(len(filled))
-    return Order(
-        rows=np.argsort(row_prints, kind="stable")[mixing],
-        columns=np.argsort(np.abs(column_prints), kind="stable"),
-        signs=np.where(column_prints < 0, -1.0, 1.0),
-    )
-
-
-Overview, repeated_by_weight = ColumnTotals, systematic_resample  # TEMP
+    row_order = np.argsort(row_prints, kind="stable")[mixing]
+    return row_order, np.argsort(np.abs(column_prints), kind="stable"), column_prints < 0

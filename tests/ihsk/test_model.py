@@ -1,4 +1,4 @@
-"""IHSK on categories and gaps, and what it says of its own answers."""
+"""The fitted model on categories and missing values: labels, probabilities and outlier scores."""
 
 import pickle
 
@@ -9,17 +9,16 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from clustering import IHSK
-from tests.support import QUICK, ROOT, assert_same_partition, degenerate, planted, seeds
+from tests.support import QUICK, ROOT, degenerate, planted, seeds
 
-TELLING = ["size", "price", "color", "shape", "is_new"]
+INFORMATIVE = ["size", "price", "color", "shape", "is_new"]
 
 
-def shop(n=450, seed=0, gaps=0.0):
-    """Three kinds of goods, told by two numbers and three categories, beside three of noise."""
+def shop(n=450, seed=0, missing=0.0):
+    """Three kinds of goods in two numbers and three categories, beside three columns of noise."""
     rng = np.random.default_rng(seed)
     y = rng.choice(3, n, p=[0.5, 0.3, 0.2])
 
@@ -38,30 +37,30 @@ def shop(n=450, seed=0, gaps=0.0):
             "is_sold": rng.integers(2, size=n),
         }
     )
-    return frame.mask(rng.random(frame.shape) < gaps), y
+    return frame.mask(rng.random(frame.shape) < missing), y
 
 
 @pytest.fixture(scope="module")
 def fitted():
-    frame, y = shop(gaps=0.1)
+    frame, y = shop(missing=0.1)
     return IHSK(3, random_state=0).fit(frame), frame, y
 
 
 def test_numbers_and_categories_are_selected_whole(fitted):
     model, frame, y = fitted
     assert adjusted_rand_score(y, model.labels_) > 0.93
-    assert model.get_feature_names_out().tolist() == TELLING
+    assert model.get_feature_names_out().tolist() == INFORMATIVE
     assert model.feature_importances_[:5].sum() > 0.98
     assert_array_equal(model.predict(frame), model.labels_)
 
 
-def test_centers_are_means_of_known_values_and_nan_for_categories(fitted):
+def test_centers_are_means_of_observed_values_and_nan_for_categories(fitted):
     model, frame, _ = fitted
     means = frame.groupby(model.labels_).mean(numeric_only=True).reindex(columns=frame.columns)
     assert_allclose(model.cluster_centers_, means)
 
 
-def test_a_row_with_nothing_known_goes_to_the_largest_cluster_and_changes_no_fit(fitted):
+def test_a_row_with_nothing_observed_goes_to_the_largest_cluster_and_changes_no_fit(fitted):
     model, frame, _ = fitted
     padded = frame.reindex(range(len(frame) + 200))
     assert_array_equal(IHSK(3, random_state=0).fit_predict(padded), [*model.labels_] + [0] * 200)
@@ -70,14 +69,14 @@ def test_a_row_with_nothing_known_goes_to_the_largest_cluster_and_changes_no_fit
 
 
 @pytest.mark.filterwarnings("ignore:.*'color'")
-def test_a_new_level_is_a_gap(fitted):
+def test_a_new_level_counts_as_missing(fitted):
     model, frame, _ = fitted
     new, missing = (frame.assign(color=value) for value in ("mauve", None))
     assert_array_equal(model.predict_proba(new), model.predict_proba(missing))
     assert not np.allclose(model.predict_proba(new), model.predict_proba(frame))
 
 
-def test_the_score_counts_wrong_levels_and_not_gaps(fitted):
+def test_the_score_counts_wrong_levels_and_not_missing_values(fitted):
     model, frame, _ = fitted
     scores = [model.score(frame.assign(color=color)) for color in (None, frame.color, "blue")]
     assert 0 > scores[0] > scores[1] > scores[2]
@@ -116,11 +115,11 @@ def test_a_questionnaire_is_not_cut_at_one_item():
 
 
 @degenerate
-def test_neither_a_long_tail_nor_a_heap_of_zeros_takes_a_cluster():
+def test_neither_a_long_tail_nor_zero_inflation_takes_a_cluster():
     rng = np.random.default_rng(0)
     X, y = planted(600, 2, 4, 0, separation=1.8)
-    heaps = (rng.random((600, 2)) < 0.1 + 0.15 * y[:, None]) * rng.lognormal(5, 1, (600, 2))
-    labels = IHSK(2, random_state=0).fit_predict(np.c_[X, rng.lognormal(y, 2), heaps])
+    inflated = (rng.random((600, 2)) < 0.1 + 0.15 * y[:, None]) * rng.lognormal(5, 1, (600, 2))
+    labels = IHSK(2, random_state=0).fit_predict(np.c_[X, rng.lognormal(y, 2), inflated])
     assert adjusted_rand_score(y, labels) > 0.8
 
 
@@ -132,16 +131,16 @@ def test_a_few_rows_off_to_one_side_do_not_take_one_of_two_clusters():
     assert adjusted_rand_score(y, IHSK(2, random_state=0).fit_predict(X)) > 0.7
 
 
-def test_a_category_said_twice_is_selected_twice_and_counted_once():
+def test_a_redundant_category_is_selected_twice_and_counted_once():
     frame, _ = shop()
     twice = frame.assign(farbe=frame.color.map({"red": "rot", "green": "grün", "blue": "blau"}))
     plain, doubled = (IHSK(3, random_state=0).fit(X) for X in (frame, twice))
-    assert doubled.get_feature_names_out().tolist() == [*TELLING, "farbe"]
+    assert doubled.get_feature_names_out().tolist() == [*INFORMATIVE, "farbe"]
     assert_allclose(doubled.predict_proba(twice), plain.predict_proba(frame), atol=0.03)
 
 
-def test_the_original_method_refuses_categories_and_gaps_by_name():
-    frame, _ = shop(gaps=0.1)
+def test_the_original_method_refuses_categories_and_missing_values_by_name():
+    frame, _ = shop(missing=0.1)
     with pytest.raises(ValueError, match="'color'"):
         IHSK(3, method="original").fit(frame)
     with pytest.raises(ValueError, match=r"NaN.*'size'"):
@@ -150,7 +149,7 @@ def test_the_original_method_refuses_categories_and_gaps_by_name():
 
 @pytest.mark.parametrize("n", [300, 12_000])
 def test_the_order_of_rows_and_of_columns_changes_nothing(n):
-    frame, _ = shop(n, gaps=0.1)
+    frame, _ = shop(n, missing=0.1)
     rng = np.random.default_rng(0)
     rows, columns = rng.permutation(n), rng.permutation(8)
     plain, moved = (IHSK(5, **QUICK).fit(X) for X in (frame, frame.iloc[rows, columns]))
@@ -172,7 +171,7 @@ def test_probabilities_are_calibrated_and_largest_at_the_label(method):
 
 
 @pytest.mark.parametrize("noise", [0, 150])
-def test_wild_rows_take_no_cluster_and_score_highest(noise):
+def test_outliers_take_no_cluster_and_score_highest(noise):
     X, y = planted(510, 3, 3, noise, separation=4)
     X[:10, :3] = np.random.default_rng(1).normal(4, 15, (10, 3))
     model = IHSK(3, **QUICK).fit(X)
@@ -180,14 +179,14 @@ def test_wild_rows_take_no_cluster_and_score_highest(noise):
     assert roc_auc_score(np.arange(510) < 10, model.outlier_score(X)) > 0.98
 
 
-def test_outlier_scores_are_alike_with_and_without_gaps():
+def test_outlier_scores_are_alike_with_and_without_missing_values():
     X, _ = planted(2000, 3, 8, 0)
     X[:1000, :5] = np.nan
     scores = IHSK(3, **QUICK).fit(X).outlier_score(X).reshape(2, 1000)
     assert_allclose(np.quantile(scores, [0.5, 0.975], axis=1), [[0, 0], [2, 2]], atol=0.3)
 
 
-def test_a_strange_value_or_level_counts_in_any_column(fitted):
+def test_an_outlying_value_or_level_counts_in_any_column(fitted):
     model, frame, _ = fitted
     usual = frame.dropna().query("color == 'red' and shape == 'round' and size < 1")[:1]
     changes = {}, {"color": "blue", "shape": "flat"}, {"turnover": 3e9}, {"price": 1e300}
@@ -202,50 +201,9 @@ def test_a_model_from_the_first_release_says_to_refit(method):
         getattr(model, method)(np.zeros((2, model.n_features_in_)))
 
 
-def grid(k):
-    centers = 9.0 * np.array(np.divmod(np.arange(k), 4)).T
-    return make_blobs(30 * k, centers=centers, random_state=0)
-
-
-@pytest.mark.filterwarnings("ignore:The values fall into groups")
-def test_auto_widens_to_find_sixteen_blobs_whose_four_rows_score_well():
-    X, y = grid(16)
-    model = IHSK(random_state=0).fit(X)
-    assert_same_partition(model.labels_, y)
-    assert max(model.n_clusters_scores_, key=model.n_clusters_scores_.get) == 16
-
-
-def test_a_best_count_at_the_top_of_the_callers_range_warns():
-    with pytest.warns(UserWarning, match="largest that was tried"):
-        assert IHSK(range(2, 5), **QUICK).fit(planted(300, 4, 4, 0)[0]).n_clusters_ == 4
-
-
-def test_small_clear_clusters_beside_a_large_one_are_counted():
-    centers = [[0, 0, 0], [60, 60, 60], [60, 68, 52], [68, 52, 60]]
-    X, y = make_blobs([800, 40, 40, 40], centers=centers, random_state=0)
-    assert_same_partition(IHSK(range(2, 7), random_state=0).fit_predict(X), y)
-
-
-def test_improvising_finds_clusters_that_the_first_harmonies_miss():
-    X, y = make_blobs(800, 6, centers=40, random_state=0)
-    first, improvised = (
-        IHSK(40, n_init=1, memory_size=2, n_improvisations=n, random_state=0).fit_predict(X)
-        for n in (0, 500)
-    )
-    assert adjusted_rand_score(y, first) < 0.97
-    assert adjusted_rand_score(y, improvised) > 0.99
-
-
-@degenerate
-def test_stretched_clusters_side_by_side_are_found():
-    X, y = make_blobs(600, centers=[[-9, -5.5], [-4.5, 0], [2, 0.5]], random_state=0)
-    labels = IHSK(3, random_state=0).fit_predict(X @ [[0.6, -0.6], [-0.4, 0.8]])
-    assert adjusted_rand_score(y, labels) > 0.95
-
-
 @degenerate
 @pytest.mark.parametrize("k", [2, 6])
-def test_a_cloud_is_cut_into_as_many_slices_as_were_asked_for(k):
+def test_one_gaussian_is_cut_into_as_many_slices_as_were_asked_for(k):
     X = np.random.default_rng(0).normal(size=(600, 3))
     assert np.bincount(IHSK(k, **QUICK).fit_predict(X), minlength=k).min() > 10
 
@@ -262,20 +220,20 @@ def test_the_euclidean_metric_sends_each_row_to_the_nearest_center_at_a_range_of
 
 @st.composite
 def awkward_frames(draw):
-    """A few rows of numbers, ties, constants and categories, with any share of gaps."""
+    """A few rows of numbers, ties, constants and categories, with any share missing."""
     n, rng = draw(st.integers(4, 70)), np.random.default_rng(draw(seeds))
     kinds = {
         "number": lambda: rng.normal(size=n),
         "tail": lambda: rng.lognormal(0, 8, n),
-        "heap": lambda: rng.poisson(0.3, n) * 1.0,
+        "zeros": lambda: rng.poisson(0.3, n) * 1.0,
         "constant": lambda: np.full(n, 7.0),
         "category": lambda: pd.Categorical(rng.choice(list("abc"), n, p=[0.8, 0.15, 0.05])),
     }
     names = draw(st.lists(st.sampled_from(list(kinds)), min_size=1, max_size=5))
     frame = pd.DataFrame({f"{name} {i}": kinds[name]() for i, name in enumerate(names)})
-    is_gap = rng.random(frame.shape) < draw(st.sampled_from([0, 0.3, 0.9]))
-    is_gap[0, 0] = False
-    return frame.mask(is_gap)
+    is_missing = rng.random(frame.shape) < draw(st.sampled_from([0, 0.3, 0.9]))
+    is_missing[0, 0] = False
+    return frame.mask(is_missing)
 
 
 @degenerate

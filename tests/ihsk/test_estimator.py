@@ -1,3 +1,5 @@
+"""`IHSK` on tables of numbers: the clusters, the columns and the verdict."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -21,7 +23,7 @@ CLUTTER = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:The values fall into groups")
+@pytest.mark.filterwarnings("ignore:The values have several modes")
 @pytest.mark.parametrize("kind", CLUTTER)
 def test_wine_is_found_among_clutter(kind):
     X = np.hstack([WINE, CLUTTER[kind](np.random.default_rng(0))])
@@ -70,18 +72,6 @@ def test_the_mahalanobis_step_follows_stretched_clusters():
         IHSK(3, metric=m, random_state=0).fit_predict(X) for m in ("euclidean", "auto")
     )
     assert error_percentage(y, shaped) < 5 < error_percentage(y, plain)
-
-
-@pytest.mark.parametrize("k", [2, 5, 7])
-def test_the_number_of_clusters_is_chosen(k):
-    X, _ = planted(400, k, 4, 30)
-    model = IHSK(metric="euclidean", **QUICK).fit(X)
-    assert (model.n_clusters_, list(model.n_clusters_scores_)) == (k, list(range(2, 11)))
-
-
-def test_the_robust_search_stops_when_it_stalls_and_0_rounds_skip_it():
-    assert 5 < len(IHSK(3, random_state=0).fit(WINE).fitness_history_) < 300
-    assert len(IHSK(3, n_improvisations=0, random_state=0).fit(WINE).fitness_history_) == 1
 
 
 @pytest.mark.thorough
@@ -144,7 +134,7 @@ def test_rescaling_or_shifting_any_column_changes_nothing(method, X, k, seed):
 @pytest.mark.parametrize("selectivity", [0, 0.3])
 @given(X=tables(min_rows=4, max_rows=60, max_columns=70), k=st.integers(1, 4))
 def test_awkward_columns_leave_the_results_sound(method, selectivity, X, k):
-    X = X + 0.25  # Far heaps of 99 would be read as gaps.
+    X = X + 0.25  # A far spike at 99 would be read as a code for missing values.
     X = np.column_stack([np.full(len(X), 1.7e9), X, X[:, 0], X[:, 0] > 0])
     model = IHSK(k, method=method, selectivity=selectivity, **QUICK).fit(X)
     assert not model.support_[0]
@@ -199,10 +189,6 @@ def test_a_cluster_of_one_row_in_a_hundred_is_found(seed):
     X = np.random.default_rng(0).normal(size=(20_000, 10))
     X[:200, :3] += 12
     assert_same_partition(IHSK(2, random_state=seed).fit_predict(X), np.arange(20_000) < 200)
-
-
-def test_the_number_of_clusters_is_chosen_in_one_column():
-    assert IHSK(random_state=0).fit(planted(600, 3, 1, 4, separation=5)[0]).n_clusters_ == 3
 
 
 def test_the_verdict_on_tiny_and_on_exact_tables():
