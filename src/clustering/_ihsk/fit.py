@@ -79,6 +79,7 @@ def robust_ihsk(
     screened = screen(sample.values[n_examples:, sample.columns], n_levels[sample.columns])
 
     # 3. Search those columns for the best mixture, and finish it by EM, selecting among all.
+    #    A warm start only brings its model up to date.
     if steering.previous is None:
         searched = columns_to_search(sample, screened)
         found = search_mixtures(sample, searched, candidates, settings, rng, progress)

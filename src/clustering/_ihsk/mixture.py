@@ -246,9 +246,11 @@ class Mixture(Record, tag="mixture"):
         Each part's log density is multiplied by its column weight. A row with nothing observed has
         0 in every cluster.
         """
-        numeric = list(map(MultivariateT.log_density, self.numeric, design.numeric))
+        pairs = zip(self.numeric, design.numeric, strict=True)
+        numeric = [part.log_density(matrix) for part, matrix in pairs]
         terms = [log_densities for log_densities, _ in numeric]
-        terms += map(Categorical.log_density, self.categorical, design.categorical)
+        for part, matrix in zip(self.categorical, design.categorical, strict=True):
+            terms.append(part.log_density(matrix))
         total = np.zeros((self.n_clusters, design.n_rows))
         for i in self._lightest_first:
             total += self.parts[i].weight * terms[i]
@@ -259,11 +261,10 @@ class Mixture(Record, tag="mixture"):
 
         The indicator of a level is multiplied by `level_scale`.
         """
-        blocks = []
-        for numeric, matrix in zip(self.numeric, design.numeric, strict=True):
-            blocks.append(numeric.weight**0.5 * matrix.values)
-        for categorical, matrix in zip(self.categorical, design.categorical, strict=True):
-            blocks.append(level_scale * categorical.weight**0.5 * categorical.coordinates(matrix))
+        numeric = zip(self.numeric, design.numeric, strict=True)
+        blocks = [part.weight**0.5 * matrix.values for part, matrix in numeric]
+        for part, matrix in zip(self.categorical, design.categorical, strict=True):
+            blocks.append(level_scale * part.weight**0.5 * part.coordinates(matrix))
         return np.hstack([blocks[i] for i in self._lightest_first])
 
     def relevance(self, design: Design, weights: Floats, n_columns: int) -> Floats:

@@ -311,10 +311,9 @@ def _choose_k(
     the model's, so it is divided by √k: an empirical rule. The rule would merge clusters that are
     plainly apart. So k₀ is the k of highest gain whose clusters are all well separated, or else 1.
     """
-    counts, limit = candidates
-    if counts[0] == limit:
+    limit, n = candidates.limit, problem.design.n_rows
+    if candidates.counts[0] == limit:
         return Choice(limit, {})
-    n = problem.design.n_rows
 
     @cache
     def assess(k: int) -> tuple[float, int]:
