@@ -48,6 +48,25 @@ RAW = (
 )
 PLACES = np.c_[5 * ARRAY[:, 0], (175 + ARRAY[:, 1] + 180) % 360 - 180]
 
+# A column for each reading of text and of numbers. Each one follows the segments.
+DAYS = pd.to_datetime(15_000 + (100 * ARRAY[:, 3]).round(), unit="D")
+UNTIDY = pd.DataFrame(
+    {
+        "id": [f"A{row}" for row in range(60)],
+        "income": [f"{9000 + 1000 * x:,.0f} €" if x % 1 > 0.05 else "refused" for x in ARRAY[:, 0]],
+        "score": np.where(np.arange(60) % 12, ARRAY[:, 1].round(1), -999),
+        "since": DAYS.strftime("%d.%m.%Y"),
+        "until": DAYS.strftime("%Y%m%d").astype(int),
+        "at": [f"{(22 + 2 * s) % 24:02}:{row:02}" for row, s in enumerate(SEGMENTS)],
+        "paid": np.where(SEGMENTS == 1, "TRUE", "FALSE"),
+        "plan": np.array([["Basic", "BASIC"], ["Plus", "n/a"], ["Team", "team"]])[
+            SEGMENTS, 1 * (np.arange(60) % 7 == 0)
+        ],
+        "likes": [[["jazz"], ["jazz", "soul"], ["folk"]][s] for s in SEGMENTS],
+        **{f"region_{name}": 1 * (s == SEGMENTS) for s, name in enumerate(["n", "s", "w"])},
+    }
+)
+
 
 class Case(NamedTuple):
     model: Any
@@ -58,6 +77,8 @@ class Case(NamedTuple):
         X = typed(self.X) if self.X is RAW else self.X
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NoStructureWarning)
+            if self.X is UNTIDY:
+                warnings.filterwarnings("ignore", ".* in 'income'")
             return getattr(clone(self.model), self.method)(X)
 
 
@@ -83,6 +104,7 @@ CASES = {
     "mean-shift-places-flat": Case(MeanShift(bandwidth=900, metric="haversine"), PLACES),
     "ihsk-raw": Case(IHSK(3, **QUICK), RAW),
     "ihsk-raw-euclidean": Case(IHSK(3, metric="euclidean", **QUICK), RAW),
+    "ihsk-untidy": Case(IHSK(3, selectivity=0, **QUICK), UNTIDY),
     "mean-shift": Case(MeanShift()),
     "mean-shift-flat": Case(MeanShift(bandwidth=4, cluster_all=False)),
     "mean-shift-weighted": Case(MeanShift(bandwidth=8, kernel="weighted"), ARRAY),
@@ -123,6 +145,8 @@ def described(model, rows, methods):
 
 def new_rows(X):
     """Rows between and beyond those of X, so that some lie near a border."""
+    if X is UNTIDY:  # Each column comes from other rows.
+        return [[X.iloc[:, j].tolist()[row + j] for j in range(X.shape[1])] for row in range(16)]
     if X is RAW:
         return RAW[:16].assign(plan=["unseen", *RAW.plan[20:35]]).to_numpy().tolist()
     X = np.asarray(X.toarray() if sparse.issparse(X) else X, float)
@@ -137,7 +161,8 @@ def freeze(name, case):
         return
     path.write_bytes(pickle.dumps(case.fitted(), protocol=4))
     model, rows = pickle.loads(path.read_bytes()), new_rows(case.X)
-    methods = [method for method in METHODS if method != "transform" or case.X is not RAW]
+    has_text = case.X is RAW or case.X is UNTIDY
+    methods = [method for method in METHODS if method != "transform" or not has_text]
     record = {"rows": rows, "parameters": model.get_params(), **described(model, rows, methods)}
     path.with_suffix(".json").write_text(json.dumps(record) + "\n")
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from clustering import KMeans
+from clustering import KMeans, __version__
 from clustering._migrations import PICKLE_FORMAT
 from tests.frozen import CASES, FOLDER, METHODS, TABLE, described
 from tests.support import assert_same_partition
@@ -44,11 +44,10 @@ def test_a_pickle_names_only_numpy_and_the_public_class(name):
     assert modules == {"clustering", "numpy"}
 
 
-@pytest.mark.skip("TEMP: format 4 is frozen once its fields are settled")
-def test_every_case_is_frozen_in_the_current_format():
-    assert [
-        name for name in CASES if not (FOLDER / f"{PICKLE_FORMAT}-{name}.pickle").exists()
-    ] == []
+def test_every_case_is_frozen_in_the_last_released_format():
+    """The current format stays open to change until the version is no longer one in development."""
+    released = PICKLE_FORMAT - 1 if "dev" in __version__ else PICKLE_FORMAT
+    assert [name for name in CASES if not (FOLDER / f"{released}-{name}.pickle").exists()] == []
 
 
 def test_a_stream_goes_on_from_every_released_kmeans():

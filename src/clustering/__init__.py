@@ -30,7 +30,7 @@ __all__ = [
     "report",
     "rules",
 ]
-__version__ = "2.0.0"
+__version__ = "2.1.0.dev0"
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -21,7 +21,6 @@ import numpy as np
 from numpy.random import Generator
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
@@ -30,7 +29,6 @@ from clustering._core.model import Model, PickledByPublicName, is_public
 from clustering._core.stats import Candidates
 from clustering._core.threads import thread_pool
 from clustering._core.types import Progress, no_progress
-from clustering._formatting import warn_caller
 from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.checks import Table, refuse_other_order
 from clustering._tables.frames import column_names, header_of, is_lazy, is_one_row
@@ -123,7 +121,7 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
 
     @contextmanager
     def _progress(self) -> Iterator[Progress]:
-        is_wanted = (integer_from(0) | BOOLEAN).check("verbose", self.verbose)
+        is_wanted = (BOOLEAN | integer_from(0)).check("verbose", self.verbose)
         if not is_wanted or sys.stderr is None:  # A program with no console has nowhere to draw.
             yield no_progress
             return
@@ -155,12 +153,8 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
         ours = next(kind for kind in type(self).__mro__ if is_public(kind))
         signature = inspect.signature(ours).parameters
         defaults = {name: parameter.default for name, parameter in signature.items()}
-        super().__setstate__(from_pickle_state(state, defaults, ours.__name__))
-
-
-def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
-    """Warn at the user's own line."""
-    warn_caller(message, category)
+        # A parameter that is newer than the pickle gets its default.
+        super().__setstate__(defaults | from_pickle_state(state, ours.__name__))
 
 
 def too_few_clusters(found: int, wanted: int) -> str:
@@ -203,7 +197,7 @@ class Constraint:
 
     def __or__(self, other: Constraint) -> Constraint:
         return Constraint(
-            f"{self.description} or {other.description}",
+            f"{self.description.replace(' or ', ', ')} or {other.description}",
             lambda value: self.allows(value) or other.allows(value),
             lambda value: (self if self.allows(value) else other).convert(value),
         )
@@ -227,6 +221,8 @@ def is_number(value: object) -> bool:
 NONE = Constraint("None", lambda value: value is None)
 BOOLEAN = Constraint("True or False", lambda value: isinstance(value, bool | np.bool_), bool)
 
+N_JOBS = NONE | Constraint("an integer other than 0", lambda n: is_integer(n) and n != 0)
+
 
 def integer_from(least: int) -> Constraint:
     """An integer of at least `least`."""
@@ -247,39 +243,6 @@ def one_of(*options: str) -> Constraint:
     """One of some strings."""
     description = ("one of " if len(options) > 1 else "") + ", ".join(map(repr, options))
     return Constraint(description, lambda value: isinstance(value, str) and value in options, str)
-
-
-def check_integer(name: str, value: Any, least: int, alternative: str = "") -> int:  # TEMP
-    """`value`, if it is an integer of at least `least`."""
-    if not (is_integer(value) and value >= least):
-        raise ParameterError(name, value, f"{alternative}an integer >= {least}")
-    return int(value)
-
-
-def check_number(
-    name: str, value: Any, low: float, high: float, brackets: str = "[]"
-) -> float:  # TEMP
-    """`value`, if it lies in the interval; `brackets` says which ends belong to it."""
-    above = is_number(value) and (value >= low if brackets[0] == "[" else value > low)
-    if not (above and (value <= high if brackets[1] == "]" else value < high)):
-        raise ParameterError(name, value, f"a number in {brackets[0]}{low}, {high}{brackets[1]}")
-    return float(value)
-
-
-def check_choice(
-    name: str, value: Any, options: Collection[str], alternative: str = ""
-) -> str:  # TEMP
-    """`value`, if it is one of the options."""
-    if not (isinstance(value, str) and value in options):
-        raise ParameterError(name, value, f"{alternative}one of {', '.join(map(repr, options))}")
-    return str(value)
-
-
-def check_flag(name: str, value: Any) -> bool:  # TEMP
-    """`value`, if it is a Boolean."""
-    if not isinstance(value, bool | np.bool_):
-        raise ParameterError(name, value, "True or False")
-    return bool(value)
 
 
 def random_generator(random_state: Any) -> Generator:

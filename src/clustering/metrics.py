@@ -14,7 +14,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import minmax_scale
 from sklearn.utils import check_consistent_length
 
-from clustering._base import NONE, Constraint, integer_from, is_integer, random_generator
+from clustering._base import N_JOBS, integer_from, random_generator
 from clustering._core.stats import column_resolution, null_threshold
 from clustering._core.types import Floats
 from clustering._explain.cluster_stats import IS_LEVEL, Traits, coordinate_traits
@@ -41,8 +41,6 @@ _MAX_PAIRS = 10**10
 # Limits on time: the silhouette is quadratic in the rows. It is computed on a sample of about this
 # many, in at most this many of the traits that the clusters explain best.
 _SCORED_ROWS, _SCORED_TRAITS = 3_000, 1_000
-
-_N_JOBS = NONE | Constraint("an integer other than 0", lambda n: is_integer(n) and n != 0)
 
 
 def stability(
@@ -111,7 +109,7 @@ def stability(
             f"since stability has to refit it; got an object of type {type(clusterer).__name__}."
         )
     n_resamples = integer_from(1).check("n_resamples", n_resamples)
-    n_jobs = _N_JOBS.check("n_jobs", n_jobs)
+    n_jobs = N_JOBS.check("n_jobs", n_jobs)
     rng = random_generator(random_state)
     return assess(estimator, X, sample_weight, n_resamples, rng, n_jobs)
 

@@ -34,7 +34,9 @@ def test_accurate_distances_keep_their_digits_between_far_groups(X, offset):
 def test_within_decides_rows_on_the_rim_exactly(X, offset, radius):
     X = X.round() + offset
     X[1::2] = X[0] + radius * np.eye(X.shape[1])[0]
-    assert_array_equal(distances.within(X[::3], X, radius), plain_table(X[::3], X) <= radius**2)
+    assert_array_equal(
+        distances.within_radius(X[::3], X, radius), plain_table(X[::3], X) <= radius**2
+    )
 
 
 @given(tables(min_rows=300, max_rows=1500), offsets, scales, seeds)

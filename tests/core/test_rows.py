@@ -8,7 +8,7 @@ from scipy import sparse
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.distances import Float32Rows, squared_distances
 from clustering._core.rows import DenseRows, SparseRows, sums_by_label
-from clustering._kmeans.transport import Market
+from clustering._kmeans.transport import DualAssignment
 
 KINDS = {
     "float64": DenseRows,
@@ -110,7 +110,7 @@ def test_priced_choices_are_float64s_and_margins_are_true(kind, price_scale):
     block, prices = KINDS[kind](X), price_scale * np.random.default_rng(0).normal(size=20)
     paid = squared_distances(block.read(), centers) + prices
     least, next_least = np.partition(paid, 1, axis=1)[:, :2].T
-    ((labels, margins),) = Market.at(ArrayBlocks([block]), centers, prices).choices
+    ((labels, margins),) = DualAssignment.at(ArrayBlocks([block]), centers, prices).choices
     assert_array_equal(labels, paid.argmin(axis=1))
     assert (margins > 0).all()
     assert (margins <= next_least - least + 1e-12).all()

@@ -59,6 +59,7 @@ RESULTS = OF_NUMBERS | {
 DELIVERED = {
     "rules": lambda: clustering.rules(SEGMENTS, CUSTOMERS[["born", "city", "plan", "session"]]),
     "drift": lambda: clustering.drift(KMeans(3, random_state=0).fit(IRIS), IRIS, 1.2 * IRIS[50:]),
+    "report": lambda: clustering.report(SEGMENTS, CUSTOMERS[["born", "city", "plan"]]),
 }
 
 

@@ -11,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clustering import KMeans, profile
-from clustering._explain.cluster_stats import QUANTILES, EmpiricalCDF
+from clustering._core.stats import EmpiricalCDF
+from clustering._explain.cluster_stats import QUANTILES
 from clustering.metrics import stability
 from tests.support import B_LABELS, B, seeds
 
@@ -45,7 +46,7 @@ def test_quantiles_are_those_of_repeated_rows_without_their_missing_values(seed)
         rows = points.repeat(repeats, axis=0)
         expected = np.nanquantile(rows, QUANTILES, axis=0, method="averaged_inverted_cdf")
         cdf = EmpiricalCDF.of(points, repeats / 7)
-        assert_allclose(cdf.quantiles(), expected)
+        assert_allclose(cdf.quantiles(QUANTILES), expected)
         inside = ((rows >= -1) & (rows <= 0)).sum(axis=0) / (~np.isnan(rows)).sum(axis=0)
         assert_allclose(cdf.coverage(-np.ones((1, 3)), np.zeros((1, 3))), [inside])
 

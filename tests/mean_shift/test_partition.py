@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from clustering._mean_shift.partition import KDLeaves, merge_duplicates, split_at_median
+from clustering._mean_shift.partition import KDLeaves, split_at_median, unique_points
 from tests.support import assert_same_partition
 
 
@@ -22,5 +22,5 @@ def test_leaves_are_small_and_a_lone_row_has_its_own():
 def test_distinct_points_are_numpys():
     X = np.random.default_rng(0).integers(4, size=(100, 3)).astype(float)
     expected = np.unique(X, axis=0, return_counts=True)
-    for ours, theirs in zip(merge_duplicates(X, np.ones(100)), expected, strict=True):
+    for ours, theirs in zip(unique_points(X, np.ones(100)), expected, strict=True):
         assert_array_equal(ours, theirs)

@@ -56,7 +56,7 @@ def test_a_schema_of_format_2_reads_as_it_did():
     special = {0: column("category", "red", "RED", "?"), 1: column("date")}
     special[2] = column("category", float(2**60))
     old = {"record": "schema", "n_columns": 4, "names": None, "is_mixed": True, "special": special}
-    schema = from_pickle_state({"_schema": old, "_pickle_format": 2}, {}, "IHSK")["_schema"]
+    schema = from_pickle_state({"_schema": old, "_pickle_format": 2}, "IHSK")["_schema"]
     zoned = pd.to_datetime([0, 0, 0], utc=True)
     later = pd.DataFrame({"a": ["RED", "?", "n/a"], "b": zoned, "c": 2**60 + 1, "d": -999})
     expected = [[1, 0, 0, -999], [2, 0, 0, -999], [-1, 0, 0, -999]]

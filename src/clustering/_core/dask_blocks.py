@@ -58,12 +58,12 @@ class DaskBlocks(RowBlocks):
     def n_rows(self) -> int:
         return int(sum(partition.size for partition in self.partitions))
 
-    def first_look(self, task: Callable[[Rows], Addend]) -> tuple[DaskBlocks, list[Addend]]:
+    def measure(self, task: Callable[[Rows], Addend]) -> tuple[DaskBlocks, list[Addend]]:
         """Make the pass that a fit begins with, which measures the partitions and runs a task.
 
         Returns the blocks that have rows, and the task's summary of each.
         """
-        look = partial(_first_look, self.convert or np.asarray, task)
+        look = partial(_measure, self.convert or np.asarray, task)
         seen = compute_each(look, [partition.rows for partition in self.partitions])
         partitions, summaries, start = [], [], 0
         for partition, (size, fingerprint, summary) in zip(self.partitions, seen, strict=True):
@@ -174,7 +174,7 @@ def _has_state(arguments: Sequence[Any]) -> bool:
     return any(isinstance(value, PerBlock) for value in arguments)
 
 
-def _first_look(convert: Convert, task: Callable[[Rows], Any], part: Any) -> tuple[int, int, Any]:
+def _measure(convert: Convert, task: Callable[[Rows], Any], part: Any) -> tuple[int, int, Any]:
     X = convert(part)
     return len(X), _fingerprint(X), task(DenseRows(X)) if len(X) else None
 

@@ -46,7 +46,7 @@ def accurate_distances(a: Floats, b: Floats) -> Floats:
     return table
 
 
-def within(a: Floats, b: Floats, radius: float) -> Bools:
+def within_radius(a: Floats, b: Floats, radius: float) -> Bools:
     """Exactly `squared_distances(a, b) <= radius**2`, and faster with many columns."""
     limit = radius * radius
     if a.shape[1] <= FEW_COLUMNS // 2:  # The product's table is quick to compare.
@@ -86,8 +86,8 @@ def _expand(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 # Rows of at most this many columns are stored by column, as NumPy is slow along a short axis.
 NARROW = 8
 # Past this squared length, float32 sums could overflow; under its inverse, they could underflow.
-REACH = np.float32(1e30)
-UNDERFLOW = 1 / REACH
+FLOAT32_LIMIT = np.float32(1e30)
+UNDERFLOW = 1 / FLOAT32_LIMIT
 # The origin is the median of about this many rows.
 ORIGIN_ROWS = 16
 # Zero serves as the origin if it is within this many times the rows' typical distance from theirs.
@@ -154,7 +154,7 @@ class Float32Rows(NamedTuple):
         shifted = centers if is_sparse else centers - self.origin
         squares = squared_norms(shifted)
         center_norms = (squares if potentials is None else squares + potentials).astype(np.float32)
-        center_norms[center_norms > REACH] = np.nan
+        center_norms[center_norms > FLOAT32_LIMIT] = np.nan
         lower_norms = (1 - self.rounding) * center_norms
         if self.points.shape[1] > d:
             factors = np.empty((k, d + 1), np.float32)
@@ -182,12 +182,12 @@ class Float32Rows(NamedTuple):
     ) -> DistanceBounds:
         """Each row's likely center, an upper bound on that distance, and a lower one on others."""
         table, center_norms = self.table(centers, potentials)
-        labels, own, other = two_least(table, guess)
+        labels, own, other = two_smallest(table, guess)
         own += (1 + self.rounding) * self.norms
         own += (2 * self.rounding * center_norms + UNDERFLOW).take(labels)
         other += (1 - self.rounding) * self.norms
         other -= UNDERFLOW
-        np.minimum(other, REACH, out=other)  # It may have overflowed.
+        np.minimum(other, FLOAT32_LIMIT, out=other)  # It may have overflowed.
         return DistanceBounds(labels, np.sqrt(own), np.sqrt(other))
 
     def rough_distances(self, centers: Floats) -> tuple[Floats, Ints]:
@@ -208,7 +208,7 @@ class DistanceBounds(NamedTuple):
     own: Floats
     other: Floats
 
-    def doubtful(self) -> Ints:
+    def uncertain(self) -> Ints:
         """The positions of the rows whose own center is not proved to be the nearest."""
         return (~(self.own < self.other)).nonzero()[0]
 
@@ -234,7 +234,7 @@ def _rough_median(rows: Floats) -> Floats:
 # --- The smallest entries of a (centers, rows) table ---
 
 
-def two_least(table: Floats, guess: Ints | None = None) -> tuple[Ints, Floats, Floats]:
+def two_smallest(table: Floats, guess: Ints | None = None) -> tuple[Ints, Floats, Floats]:
     """Where each column's least entry lies, that entry, and the next least. Overwrites `table`.
 
     Only the columns where the guess is wrong are searched. Among ties, any may win.

@@ -69,7 +69,7 @@ class Projection(Record, tag="view"):
     # The least values in one row, and the greatest in a second.
     limits: Floats | None = None
 
-    def of(self, points: Floats) -> Floats:
+    def transform(self, points: Floats) -> Floats:
         """The points in these coordinates, as float64."""
         points = points if self.columns is None else points[:, self.columns]
         points = points.astype(np.float64, copy=False)
@@ -89,31 +89,33 @@ class PrototypeModel(Model, tag="landmarks"):
 
     points: Floats
     labels: Ints
-    view: Projection = field(default_factory=Projection)
+    projection: Projection = field(default_factory=Projection)
     unit: float = 1.0
     # The clusters' centers, in all columns and divided by `unit`.
     centers: Floats | None = None
     # If given, a row that is farther than this from its cluster's center gets the label -1.
-    reach: float | None = None
+    max_distance: float | None = None
 
     @classmethod
-    def at_centers(cls, centers: Floats, view: Projection | None = None) -> PrototypeModel:
+    def at_centers(cls, centers: Floats, projection: Projection | None = None) -> PrototypeModel:
         """One prototype for each cluster."""
-        return cls(centers, np.arange(len(centers)), view or Projection())
+        return cls(centers, np.arange(len(centers)), projection or Projection())
 
     def label(self, block: Rows) -> Ints:
-        in_projection = projected(in_unit(block, self.unit), self.view)
+        in_projection = projected(in_unit(block, self.unit), self.projection)
         labels = self._nearest(in_projection)
-        if self.reach is None or self.centers is None:
+        if self.max_distance is None or self.centers is None:
             return labels
-        distances = np.sqrt(in_projection.errors(self.view.of(self.centers), labels))
-        return np.where(distances <= self.reach, labels, -1)
+        distances = np.sqrt(
+            in_projection.squared_errors(self.projection.transform(self.centers), labels)
+        )
+        return np.where(distances <= self.max_distance, labels, -1)
 
     def inertia(self, block: Rows) -> float:
         """The weighted squares from all rows to their clusters' centers, in `unit`."""
         assert self.centers is not None
         block = in_unit(block, self.unit)
-        return inertia(block, self._nearest(projected(block, self.view)), self.centers)
+        return inertia(block, self._nearest(projected(block, self.projection)), self.centers)
 
     def _nearest(self, in_projection: Rows) -> Ints:
         if len(self.points) <= MANY_PROTOTYPES:
@@ -127,11 +129,13 @@ class PrototypeModel(Model, tag="landmarks"):
         return cKDTree(self.points)
 
 
-def projected(block: Rows, view: Projection) -> Rows:
-    """The block in the view's coordinates."""
-    if all(getattr(view, step.name) is None for step in fields(view)):
+def projected(block: Rows, projection: Projection) -> Rows:
+    """The block in the projection's coordinates."""
+    if all(getattr(projection, step.name) is None for step in fields(projection)):
         return block
-    parts = [view.of(block.subset(tile)) for tile in tiles(len(block), 4 * block.n_columns)]
+    parts = [
+        projection.transform(block.subset(tile)) for tile in tiles(len(block), 4 * block.n_columns)
+    ]
     return DenseRows(np.concatenate(parts), block.weights, block.start)
 
 

@@ -99,7 +99,7 @@ class Rows(ABC):
         return self.distances(centers, index)
 
     @abstractmethod
-    def encode(self, index: Index) -> Float32Rows:
+    def to_float32(self, index: Index) -> Float32Rows:
         """The indexed rows, at least one, in float32. The caller silences warnings of overflow."""
 
     @abstractmethod
@@ -117,7 +117,7 @@ class Rows(ABC):
         labels = np.empty(self.count(index), np.intp)
         for tile, part in self.in_tiles(index, self.search_width(len(centers))):
             with np.errstate(over="ignore", invalid="ignore"):
-                labels[tile], uncertain = self.encode(part).nearest(centers)
+                labels[tile], uncertain = self.to_float32(part).nearest(centers)
             if len(uncertain):
                 labels[tile][uncertain] = self.exactly_nearest(
                     centers, block_positions(part, uncertain)
@@ -131,9 +131,9 @@ class Rows(ABC):
         labels, (own, other) = np.empty_like(guess), np.empty((2, len(guess)), np.float32)
         for tile, part in self.in_tiles(index, self.search_width(len(centers))):
             with np.errstate(over="ignore", invalid="ignore"):
-                found = self.encode(part).bounds(centers, guess[tile])
+                found = self.to_float32(part).bounds(centers, guess[tile])
             labels[tile], own[tile], other[tile] = found
-            if len(uncertain := found.doubtful()):
+            if len(uncertain := found.uncertain()):
                 labels[tile][uncertain] = self.exactly_nearest(
                     centers, block_positions(part, uncertain)
                 )
@@ -145,7 +145,7 @@ class Rows(ABC):
         return k if self.is_sparse else k + self.n_columns
 
     @abstractmethod
-    def errors(self, centers: Floats, labels: Ints) -> Floats:
+    def squared_errors(self, centers: Floats, labels: Ints) -> Floats:
         """Each row's squared distance to its own center."""
 
     @abstractmethod
@@ -200,17 +200,17 @@ class DenseRows(Rows):
         if self.encoded is not None or not self._is_worth_keeping():
             return self
         with np.errstate(over="ignore", invalid="ignore"):
-            return replace(self, encoded=self.encode(ALL))
+            return replace(self, encoded=self.to_float32(ALL))
 
     def _is_worth_keeping(self) -> bool:
-        """A long block does not double its memory where to encode it anew costs little more."""
+        """A long block does not double its memory where to convert it anew costs little more."""
         if self.X.size < SMALL_COPY:
             return not self.is_tiny(ALL, USUAL_CENTERS)
         if self.n_columns <= NARROW:
             return False
         return self.X.dtype == np.float64 or self.divisors is not None or serves_as_is(self.X)
 
-    def encode(self, index: Index) -> Float32Rows:
+    def to_float32(self, index: Index) -> Float32Rows:
         if self.encoded is None:
             return Float32Rows.of(self.subset(index))
         return self.encoded.subset(index)
@@ -225,7 +225,7 @@ class DenseRows(Rows):
         if self.encoded is None or self.is_tiny(index, len(centers)):
             return self.distances(centers, index)
         with np.errstate(over="ignore", invalid="ignore"):
-            rough, uncertain = self.encode(index).rough_distances(centers)
+            rough, uncertain = self.to_float32(index).rough_distances(centers)
         table = rough.astype(np.float64)
         table[:, uncertain] = self.distances(centers, block_positions(index, uncertain))
         return table
@@ -233,7 +233,7 @@ class DenseRows(Rows):
     def exactly_nearest(self, centers: Floats, index: Index) -> Ints:
         return squared_distances(self.subset(index), centers).argmin(axis=1)
 
-    def errors(self, centers: Floats, labels: Ints) -> Floats:
+    def squared_errors(self, centers: Floats, labels: Ints) -> Floats:
         errors = np.empty(len(self))
         for tile in tiles(len(self), 4 * self.n_columns):
             differences = centers.take(labels[tile], axis=0)
@@ -300,7 +300,7 @@ class SparseRows(Rows):
         table[near, rows] = _from_differences(self.X, block_positions(index, rows), centers, near)
         return table
 
-    def encode(self, index: Index) -> Float32Rows:
+    def to_float32(self, index: Index) -> Float32Rows:
         X = self.subset(index)
         points = _with_values(X, X.data.astype(np.float32))
         norms = self._norms_of(points, index).astype(np.float32)
@@ -322,7 +322,7 @@ class SparseRows(Rows):
                 labels[tile][tied] = accurate.argmin(axis=0)
         return labels
 
-    def errors(self, centers: Floats, labels: Ints) -> Floats:
+    def squared_errors(self, centers: Floats, labels: Ints) -> Floats:
         X = self.X
         products = centers.ravel(order="F").take(_flat_positions(X, labels, len(centers)))
         products *= X.data

@@ -1,5 +1,6 @@
 """Statistics that several algorithms share.
 
+- Weighted moments and quantiles of columns that may have missing values.
 - Relevance: how well a column separates some clusters, from 0 to 1. It is the correlation ratio for
   a numeric column and the informational coefficient of correlation for a categorical one. The two
   agree where the column is Gaussian, so they can be compared.
@@ -22,16 +23,87 @@ from scipy.special import chdtri, rel_entr
 
 from clustering._core.types import Bools, Floats, Ints
 
+# --- Moments and quantiles ---
+
+# Added to divisors, for a column that is never observed. Any less is rounding error.
+TINY = 1e-12
+# Shares of the weight that differ by less than this differ only by rounding error.
+SHARE_TOLERANCE = 1e-9
+
+
+def weighted_moments(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The weighted mean, standard deviation and skewness of each column's observed values.
+
+    values is (n, d) and weights is (n,). A constant column gets a standard deviation of 1.
+    """
+    is_observed = ~np.isnan(values)
+    totals = weights @ is_observed + TINY
+    means = weights @ np.where(is_observed, values, 0) / totals
+    offsets = np.where(is_observed, values - means, 0)
+    squares = offsets * offsets
+    stds = np.sqrt(weights @ squares / totals)
+    stds[stds < TINY] = 1
+    return means, stds, weights @ (squares * offsets) / totals / stds**3
+
+
+class EmpiricalCDF(NamedTuple):
+    """The weighted empirical distribution function of each column's observed values.
+
+    `np.nanquantile` takes weights only from NumPy 2. For many small clusters it is also a hundred
+    times as slow as a sort, as it goes through the columns in Python.
+    """
+
+    # (n, d): each column in increasing order, with its missing values last.
+    values: Floats
+    # The share of the observed weight up to each value: (n, d), or (n, 1) if all columns agree.
+    cumulative: Floats
+
+    @classmethod
+    def of(cls, points: Floats, weights: Floats) -> EmpiricalCDF:
+        """From (n, d) points and their (n,) positive weights."""
+        n_observed = len(points) - np.isnan(points).sum(axis=0)
+        if weights.min() == weights.max():  # A sort is five times as fast as an argsort.
+            ranks = np.arange(1, len(points) + 1)[:, None]
+            is_complete = (n_observed == len(points)).all()
+            totals = len(points) if is_complete else np.maximum(n_observed, 1)
+            return cls(np.sort(points, axis=0), ranks / totals)
+        order = np.argsort(points, axis=0)
+        cumulative = weights[order].cumsum(axis=0)
+        totals = cumulative[n_observed - 1, np.arange(len(n_observed))]
+        return cls(np.take_along_axis(points, order, axis=0), cumulative / totals)
+
+    def quantiles(self, probs: Sequence[float]) -> Floats:
+        """(probs, d): the weighted quantiles, as by NumPy's method "averaged_inverted_cdf".
+
+        A quantile that falls exactly between two rows is their mean, as a median is.
+        """
+        shares = np.array(probs)
+        return self.inverse(shares) / 2 + self.inverse(shares + 2 * SHARE_TOLERANCE) / 2
+
+    def inverse(self, probs: Floats) -> Floats:
+        """(probs, d): the least value at or below which lies each share of the weight."""
+        n_below = (self.cumulative < probs[:, None, None] - SHARE_TOLERANCE).sum(axis=1)
+        return self.values[n_below, np.arange(self.values.shape[1])]
+
+    def coverage(self, low: Floats, high: Floats) -> Floats:
+        """P(low ≤ x ≤ high), for intervals whose ends are (m, d); NaN where `low` is."""
+        shares = np.empty(low.shape)
+        cumulative = np.broadcast_to(self.cumulative, self.values.shape)
+        for j, values in enumerate(self.values.T):
+            before = np.append(0, cumulative[:, j])
+            start, stop = values.searchsorted(low[:, j]), values.searchsorted(high[:, j], "right")
+            shares[:, j] = before[stop] - before[start]
+        return np.where(np.isnan(low), np.nan, shares)
+
+
 # --- Relevance ---
 
 # The family-wise significance level: the probability that any irrelevant column of a table is taken
 # for relevant. This is the conventional value.
 ALPHA = 0.05
-# Added to divisors, for a cluster in which a column is never observed.
-TINY = 1e-12
 
 
-def correlation_ratio(counts: Floats, sums: Floats, variances: Floats) -> Floats:
+def correlation_ratio(counts: Floats, sums: Floats, variances: Floats | float) -> Floats:
     """The correlation ratio of each column, η² = Σⱼ nⱼ (μⱼ − μ)² / (n σ²).
 
     That is the share of its variance that lies between the clusters. counts and sums are (k, d):
@@ -125,10 +197,10 @@ def column_resolution(values: Floats) -> Resolution:
 
 
 def dequantized(
-    points: Floats, resolution: Resolution, fewest_values: int = MIN_SCALE_VALUES
+    points: Floats, resolution: Resolution, min_values: int = MIN_SCALE_VALUES
 ) -> Floats:
     """Uniform dequantization: add U(−step/2, step/2) to each evenly spaced column."""
-    is_rounded = resolution.is_even & (resolution.n_values >= fewest_values)
+    is_rounded = resolution.is_even & (resolution.n_values >= min_values)
     within_step = np.random.default_rng(0).uniform(-0.5, 0.5, points.shape)
     return points + within_step * resolution.sizes * is_rounded
 

@@ -99,9 +99,22 @@ def means_and_shares(points: Floats, labels: Ints, k: int) -> tuple[Floats, Floa
     return sums_by_label(points, labels, k) / np.maximum(sizes, 1)[:, None], sizes / len(points)
 
 
+def observed_sums(points: Floats, labels: Ints, k: int, weights: Floats) -> tuple[Floats, Floats]:
+    """Σ w and Σ w·x over the observed values of each cluster and column. Both broadcast to (k, d).
+
+    The missing values in the (n, d) points are overwritten with 0.
+    """
+    is_missing = np.isnan(points)
+    counts: Any = np.bincount(labels, weights, k)[:, None]
+    if is_missing.any():
+        points[is_missing] = 0
+        counts = sums_by_label(1.0 - is_missing, labels, k, weights)
+    return counts, sums_by_label(points, labels, k, weights)
+
+
 def weighted_errors(block: Rows, labels: Ints, centers: Floats) -> Floats:
     """Each row's term of `inertia`, wᵢ ‖xᵢ − c(xᵢ)‖²."""
-    errors = block.errors(centers, labels)
+    errors = block.squared_errors(centers, labels)
     return errors if block.weights is None else errors * block.weights
 
 
@@ -277,5 +290,5 @@ def normalized(block: Rows) -> Rows:
         largest = np.concatenate([np.abs(block.read(tile)).max(axis=1) for tile in parts])
     moderate = block.divided(np.where(largest > 0, largest, 1))  # Its squares are in range.
     origin = np.zeros((1, block.n_columns))
-    lengths = np.sqrt(moderate.errors(origin, np.zeros(len(block), np.int32)))
+    lengths = np.sqrt(moderate.squared_errors(origin, np.zeros(len(block), np.int32)))
     return moderate.divided(np.where(lengths > 0, lengths, 1))

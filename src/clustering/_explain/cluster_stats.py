@@ -21,14 +21,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import rel_entr
 from scipy.stats import norm
 
 from clustering._core.model import Record
-from clustering._core.stats import ALPHA
+from clustering._core.stats import ALPHA, SHARE_TOLERANCE, EmpiricalCDF, correlation_ratio
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.data import GroupedTable, LabeledTable, RowSample, one_if_zero
 from clustering._ihsk.screening import find_redundancies
@@ -164,23 +164,6 @@ class ClusterStats(Record, tag="findings"):
         ranked = traits.strongest_per_group(cluster, strengths, sources)
         return ranked[strengths[ranked] >= MIN_STRENGTH_SHARE * strengths.max()]
 
-    of_seen = of_inputs  # TEMP
-    of_unseen = of_outcomes  # TEMP
-
-    @property  # TEMP
-    def ranges(self) -> Quantiles:
-        return self.quantiles
-
-    @property  # TEMP
-    def restates(self) -> Ints:
-        return self.redundant_with
-
-    @property  # TEMP
-    def is_beyond_chance(self) -> Bools:
-        return self.is_significant
-
-    worth_telling = top_traits  # TEMP
-
 
 def positions_of(special: dict[int, Column], *classes: type[Column]) -> list[int]:
     """The positions of those of these columns that are of any of these classes."""
@@ -257,11 +240,9 @@ class Traits(Record, tag="traits"):
         return np.isin(self.kind, kinds)
 
     def explained_variance(self, n_rows: int) -> Floats:
-        """(t,): η² = Σⱼ nⱼ · effectⱼ² / n, the share of variance that lies between the clusters.
-
-        nⱼ counts the observed rows and n all rows, so η² is discounted by the missing share.
-        """
-        return (self.observed * self.effects**2).sum(axis=0) / n_rows
+        """(t,): the correlation ratio η², times the share of the rows in which it is observed."""
+        ratios = correlation_ratio(self.observed, self.observed * self.effects, variances=1.0)
+        return ratios * self.observed.sum(axis=0) / n_rows
 
     def strongest_per_group(self, cluster: int, strengths: Floats, groups: Ints) -> Ints:
         """One cluster's strongest trait in each group of traits, strongest first.
@@ -286,33 +267,6 @@ class Traits(Record, tag="traits"):
         """(n, t): the z-scores of some values of the traits. A missing value gets the mean's, 0."""
         z_scores = (values - self.overall_mean) / one_if_zero(self.overall_std)
         return np.where(np.isnan(z_scores), 0, z_scores)
-
-    @property  # TEMP
-    def question(self) -> Ints:
-        return self.kind
-
-    asking = is_kind  # TEMP
-
-    @property  # TEMP
-    def known(self) -> Floats:
-        return self.observed
-
-    @property  # TEMP
-    def spreads(self) -> Floats:
-        return self.stds
-
-    @property  # TEMP
-    def spread(self) -> Floats:
-        return self.overall_std
-
-    @property  # TEMP
-    def overall(self) -> Floats:
-        return self.overall_mean
-
-    between_share = explained_variance  # TEMP
-    strongest_of_each = strongest_per_group  # TEMP
-    measure = evaluate  # TEMP
-    standardized = standardize  # TEMP
 
 
 def coordinate_traits(groups: GroupedTable) -> Traits:
@@ -419,8 +373,6 @@ QUANTILES = (0.1, 0.5, 0.9)
 LOW, MEDIAN, HIGH = range(3)
 # A cluster has quantiles only if this many of its rows, or all of them, were sampled. A heuristic.
 MIN_QUANTILE_ROWS = 20
-# Shares of the weight that differ by less than this differ only by rounding error.
-SHARE_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -462,7 +414,7 @@ class Quantiles(Record, tag="ranges"):
         rows_of = np.split(np.argsort(sample.codes, kind="stable"), counts.cumsum())
         for cluster in np.flatnonzero(counts >= np.minimum(groups.sizes, MIN_QUANTILE_ROWS)):
             own_points, own_weights = points[rows_of[cluster]], weights[rows_of[cluster]]
-            low, _, high = quantiles = EmpiricalCDF.of(own_points, own_weights).quantiles()
+            low, _, high = quantiles = EmpiricalCDF.of(own_points, own_weights).quantiles(QUANTILES)
             covered = own_weights @ ((low <= own_points) & (own_points <= high))
             observed = own_weights @ ~np.isnan(own_points)
             result.by_cluster[:, cluster, columns] = quantiles
@@ -470,7 +422,7 @@ class Quantiles(Record, tag="ranges"):
 
         cdf = EmpiricalCDF.of(points, weights)
         low, _, high = result.by_cluster[..., columns]
-        result.overall[:, columns] = cdf.quantiles()
+        result.overall[:, columns] = cdf.quantiles(QUANTILES)
         result.overall_coverage[:, columns] = cdf.coverage(low, high)
         return result
 
@@ -484,58 +436,6 @@ class Quantiles(Record, tag="ranges"):
             overall_coverage=np.hstack([part.overall_coverage for part in parts]),
             sampled_share=np.min([part.sampled_share for part in parts], axis=0),
         )
-
-    @property  # TEMP
-    def of_clusters(self) -> Floats:
-        return self.by_cluster
-
-
-class EmpiricalCDF(NamedTuple):
-    """The weighted empirical distribution function of each column's observed values.
-
-    `np.nanquantile` takes weights only from NumPy 2. For many small clusters it is also a hundred
-    times as slow as a sort, as it goes through the columns in Python.
-    """
-
-    # (n, d): each column in increasing order, with its missing values last.
-    values: Floats
-    # The share of the observed weight up to each value: (n, d), or (n, 1) if all columns agree.
-    cumulative: Floats
-
-    @classmethod
-    def of(cls, points: Floats, weights: Floats) -> EmpiricalCDF:
-        """From (n, d) points and their (n,) positive weights."""
-        n_observed = len(points) - np.isnan(points).sum(axis=0)
-        if weights.min() == weights.max():  # A sort is five times as fast as an argsort.
-            ranks = np.arange(1, len(points) + 1)[:, None]
-            is_complete = (n_observed == len(points)).all()
-            totals = len(points) if is_complete else one_if_zero(n_observed)
-            return cls(np.sort(points, axis=0), ranks / totals)
-        order = np.argsort(points, axis=0)
-        cumulative = weights[order].cumsum(axis=0)
-        totals = cumulative[n_observed - 1, np.arange(len(n_observed))]
-        return cls(np.take_along_axis(points, order, axis=0), cumulative / totals)
-
-    def quantiles(self) -> Floats:
-        """(3, d): the weighted QUANTILES, as by NumPy's method "averaged_inverted_cdf".
-
-        A quantile that falls exactly between two rows is their mean, as a median is.
-        """
-        probs = np.array(QUANTILES)[:, None, None]
-        below = (self.cumulative < probs - SHARE_TOLERANCE).sum(axis=1)
-        above = (self.cumulative < probs + SHARE_TOLERANCE).sum(axis=1)
-        columns = np.arange(self.values.shape[1])
-        return self.values[below, columns] / 2 + self.values[above, columns] / 2
-
-    def coverage(self, low: Floats, high: Floats) -> Floats:
-        """P(low ≤ x ≤ high), for intervals whose ends are (m, d); NaN where `low` is."""
-        shares = np.empty(low.shape)
-        cumulative = np.broadcast_to(self.cumulative, self.values.shape)
-        for j, values in enumerate(self.values.T):
-            before = np.append(0, cumulative[:, j])
-            start, stop = values.searchsorted(low[:, j]), values.searchsorted(high[:, j], "right")
-            shares[:, j] = before[stop] - before[start]
-        return np.where(np.isnan(low), np.nan, shares)
 
 
 # --- Redundant columns ---
@@ -639,7 +539,3 @@ def _critical_z(n_traits: int) -> float:
     A cluster of random rows then has any trait past it with a probability of about ALPHA at most.
     """
     return float(norm.isf(ALPHA / 2 / max(n_traits, 1)))
-
-
-coordinates = coordinate_traits  # TEMP
-refusing_none = require_traits  # TEMP

@@ -21,13 +21,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from clustering import _migrations
 from clustering._base import Clusterer
 from clustering._core.blocks import PerBlock, RowBlocks, uniforms
 from clustering._core.distances import tiles
-from clustering._core.model import PickledByPublicName, Projection, from_plain, to_plain
+from clustering._core.model import PickledByPublicName, Projection
 from clustering._core.rows import DenseRows, Rows, sums_by_label
-from clustering._core.summaries import BoundingBox, exact_box
+from clustering._core.summaries import BoundingBox, exact_box, observed_sums
 from clustering._core.threads import thread_pool
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.labels import (
@@ -43,7 +42,7 @@ from clustering._explain.labels import (
     unique_labels,
 )
 from clustering._formatting import Printable
-from clustering._tables import columns as _columns  # TEMP
+from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.checks import Table
 from clustering._tables.columns import OTHER_LEVEL, LevelColumn, SetAsideColumn
 from clustering._tables.frames import as_sparse, as_vector, column_names, take_columns
@@ -160,15 +159,6 @@ class LabeledTable:
         table = read_table(X, schema, self.caller, self.sample_weight)
         return GroupedTable.of(table, self.labels, self.model, names)
 
-    @property  # TEMP
-    def whole(self) -> Any:
-        return self.X_full
-
-    own_columns = input_columns  # TEMP
-    as_clustered = transformed_columns  # TEMP
-    descriptions = descriptive_tables  # TEMP
-    grouped = group  # TEMP
-
 
 def select_fitted_columns(model: Any, X: Any) -> Any:
     """The columns that the model was fitted on, in that order, if X has more; otherwise X."""
@@ -246,14 +236,6 @@ class RowSample(NamedTuple):
         Any estimate from the sample must be weighted by them.
         """
         return self.weights / self.inclusion_probs
-
-    @property  # TEMP
-    def chances(self) -> Floats:
-        return self.inclusion_probs
-
-    @property  # TEMP
-    def stands_for(self) -> Floats:
-        return self.design_weights
 
 
 @dataclass(frozen=True)
@@ -404,22 +386,6 @@ class GroupedTable:
             parts = self.rows.map_reduce(_sample_block, self.codes, columns, rates)
         return RowSample(*map(np.concatenate, zip(*parts, strict=True)))
 
-    @property  # TEMP
-    def n(self) -> int:
-        return self.n_rows
-
-    @property  # TEMP
-    def known(self) -> Floats:
-        return self.observed
-
-    @property  # TEMP
-    def within(self) -> Floats:
-        return self.within_ss
-
-    @property  # TEMP
-    def total(self) -> Floats:
-        return self.total_ss
-
 
 def one_if_zero(divisors: Floats | Ints) -> Floats:
     """The divisors with 1 in place of 0 or NaN, so that 0 / 0 comes out as 0."""
@@ -508,13 +474,9 @@ def cluster_moments(block: Rows, codes: Ints, k: int, origin: Floats, scale: Flo
         points = np.subtract(block.subset(tile), origin, order="C")
         points[weights == 0] = 0  # Such a row may lie far outside the range that `scale` is for.
         points /= scale
-        is_missing = np.isnan(points)
-        if is_missing.any():
-            points[is_missing] = 0
-            observed += sums_by_label(1.0 - is_missing, codes[tile], k, weights)
-        else:
-            observed += np.bincount(codes[tile], weights, k)[:, None]
-        sums += sums_by_label(points, codes[tile], k, weights)
+        tile_observed, tile_sums = observed_sums(points, codes[tile], k, weights)
+        observed += tile_observed
+        sums += tile_sums
         squares += sums_by_label(np.square(points, out=points), codes[tile], k, weights)
     return RawMoments(observed, sums, squares)
 
@@ -522,7 +484,7 @@ def cluster_moments(block: Rows, codes: Ints, k: int, origin: Floats, scale: Flo
 def _scatter(block: Rows, centering: Projection) -> Floats:
     scatter = np.zeros((block.n_columns, block.n_columns))
     for tile in tiles(len(block), block.n_columns):
-        points = centering.of(block.read(tile))
+        points = centering.transform(block.read(tile))
         scatter += points.T @ points
     return scatter
 
@@ -563,39 +525,12 @@ class PublicResult(PickledByPublicName, Printable):
     """Frozen fields that print as tables, and pickle as plain values under a format number.
 
     A subclass is a dataclass with these same options, and `clustering` exports it. Its fields are
-    arrays, builtins and Records. No dict among them may have the user's text for keys, as such a
-    key could be taken for a Record's tag.
+    arrays and builtins, and the private ones may be Records. No private dict may have the user's
+    text for keys, as such a key could be taken for a Record's tag.
     """
 
     def __getstate__(self) -> dict[str, Any]:
-        plain = {field.name: to_plain(getattr(self, field.name)) for field in fields(self)}
-        return dict(plain, _pickle_format=_migrations.PICKLE_FORMAT)
+        return to_pickle_state({field.name: getattr(self, field.name) for field in fields(self)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        plain = state.copy() if "_pickle_format" in state else self._from_unnumbered(state.copy())
-        pickle_format = plain.pop("_pickle_format", 3)
-        _migrations.refuse_newer_format(pickle_format, type(self).__name__)
-        if pickle_format <= 3:
-            plain = _migrations.format_3_to_4(plain, type(self).__name__)
-        vars(self).update(from_plain(plain))
-
-    @staticmethod
-    def _from_unnumbered(state: dict[str, Any]) -> dict[str, Any]:
-        """Format 3's plain fields, from those of an older pickle, which has no format number."""
-        return state
-
-
-Result = PublicResult  # TEMP
-seen_columns = select_fitted_columns  # TEMP
-read_raw = read_table  # TEMP
-or_one = one_if_zero  # TEMP
-DURATION_UNITS = _columns.DURATION_UNITS  # TEMP
-unit_of_time = _columns.time_unit  # TEMP
-
-
-def in_form(value: float, column: Any, spread: float, digits: int = 3) -> str:  # TEMP
-    return column.format(value, spread, digits)
-
-
-def ahead_of_utc(seconds: float, column: Any) -> float:  # TEMP
-    return column.utc_offset(seconds) if isinstance(column, _columns.DateColumn) else 0
+        vars(self).update(from_pickle_state(state, type(self).__name__))

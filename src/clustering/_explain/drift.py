@@ -29,6 +29,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._core.model import Record
+from clustering._core.stats import EmpiricalCDF
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.data import (
     GroupedTable,
@@ -513,9 +514,8 @@ def _describe(sample: PooledSample, j: int, group: int, effect: float, std: floa
 
 
 def weighted_median(values: Floats, weights: Floats) -> float:
-    """The lower weighted median: the least value with half of the weight at or below it."""
-    order = values.argsort()
-    return float(values[order[weights[order].cumsum().searchsorted(weights.sum() / 2)]])
+    """The lower weighted median, which is one of the values even if they are ranks."""
+    return EmpiricalCDF.of(values[:, None], weights).inverse(np.array([0.5])).item()
 
 
 def weighted_mean(values: Floats, weights: Floats) -> float:

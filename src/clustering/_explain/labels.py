@@ -212,13 +212,3 @@ def _take_column(X: Any, column: str | int) -> Any:
     """One column of X, by name or position, as a 1-D array."""
     position = (column_names(X) or []).index(column) if isinstance(column, str) else column
     return np.asarray(take_columns(X, np.array([position]))).ravel()
-
-
-distinct = unique_labels  # TEMP
-with_one_noise_label = merge_noise_labels  # TEMP
-names_of = cluster_names_of  # TEMP
-overlaps = contingency_table  # TEMP
-steps_of = pipeline_steps  # TEMP
-thawed = unfreeze  # TEMP
-transformed = apply_steps  # TEMP
-names_after = feature_names_out  # TEMP

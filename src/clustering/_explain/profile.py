@@ -44,7 +44,6 @@ from clustering._formatting import (
     note_on_hidden_clusters,
     shortened,
 )
-from clustering._migrations.profile import profile_2_to_3
 from clustering._tables.columns import (
     OTHER_LEVEL,
     Column,
@@ -213,8 +212,6 @@ class Profile(PublicResult):
     def _frame_columns(self) -> dict[str, Any]:
         tables = [_long_table(stats, is_input=stats is self._inputs) for stats in self._parts]
         return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-
-    _from_unnumbered = staticmethod(profile_2_to_3)
 
 
 def _column_summaries(stats: ClusterStats) -> tuple[Floats, Floats, Floats]:
@@ -507,11 +504,3 @@ def _decoded(stats: ClusterStats, columns: Ints, classes: list[Any], values: Flo
     for row in np.flatnonzero(np.isin(columns, positions)):
         objects[row] = stats.column(columns[row]).decode(values[row])
     return objects
-
-
-title = trait_title  # TEMP
-title_of = format_trait  # TEMP
-worded = format_values  # TEMP
-span = format_range  # TEMP
-intervals = confidence_intervals  # TEMP
-worth_telling = top_outcomes  # TEMP

@@ -21,6 +21,7 @@ import numpy as np
 
 from clustering._base import NONE, integer_from
 from clustering._core.rows import Rows, group_duplicates
+from clustering._core.stats import correlation_ratio
 from clustering._core.threads import thread_pool
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.data import GroupedTable, LabeledTable, PublicResult, one_if_zero
@@ -157,8 +158,7 @@ def _check_counts(n_clusters: int, max_rules: int | None) -> None:
 def _candidate_columns(table: GroupedTable, support: Bools | None) -> Ints:
     """The encoded columns that a rule may test.
 
-    Past MAX_COLUMNS, those are kept that have the largest share of their variance explained by the
-    clusters: 1 − (within-cluster sum of squares) / (total sum of squares).
+    Past MAX_COLUMNS, those of the highest correlation ratio are kept.
     """
     schema = table.schema
     is_candidate = table.observed.sum(axis=0) > 0
@@ -167,8 +167,8 @@ def _candidate_columns(table: GroupedTable, support: Bools | None) -> Ints:
     if support is not None:
         is_candidate &= schema.to_encoded_columns(support)
 
-    explained = 1 - table.within_ss.sum(axis=0) / one_if_zero(table.total_ss)
-    explained[table.total_ss == 0] = 0
+    variances = table.total_ss / one_if_zero(table.observed.sum(axis=0))
+    explained = correlation_ratio(table.observed, table.observed * table.centered_means, variances)
     explained[schema.positions(CategoryColumn)] = 1  # The means of codes say nothing.
     candidates = np.flatnonzero(is_candidate)
     return np.sort(candidates[np.argsort(-explained[candidates], kind="stable")[:MAX_COLUMNS]])
@@ -403,8 +403,6 @@ class Rules(PublicResult):
             summaries.append(RuleSummary(rule.cluster, phrases, coverage, purity, recall))
         return sorted(summaries, key=lambda summary: (summary.cluster, -summary.coverage))
 
-    _lines = _summaries  # TEMP
-
     def _notes(self) -> list[str]:
         """What a reader must know beside the rules' own words."""
         typical, zones = [], []
@@ -528,7 +526,3 @@ def _format_number(value: float) -> str:
         return f"{value:,.0f}" if abs(value) >= GROUPED_FROM else f"{value + 0:.0f}"
     is_float32 = abs(value) < 1e15 and float(np.float32(value)) == value
     return str(np.float32(value) if is_float32 else value)
-
-
-Line = RuleSummary  # TEMP
-rules_of = fit_rules  # TEMP

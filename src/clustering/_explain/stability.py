@@ -58,7 +58,6 @@ from clustering._formatting import (
     note_on_hidden_clusters,
 )
 from clustering._kmeans.estimator import KMeans
-from clustering._migrations import stability_2_to_3
 from clustering._tables.checks import as_weights, summarize_weights, weight_unit
 from clustering._tables.frames import aligned_with_rows, is_lazy, take_rows
 
@@ -369,8 +368,6 @@ class Stability(PublicResult):
             notes.append(f"{count} of {n_resamples} refits gave {message}")
         notes += note_on_hidden_clusters(len(lines))
         return [Printout(list(columns), lines[:MAX_LISTED_CLUSTERS], notes, words={"verdict"})]
-
-    _from_unnumbered = staticmethod(stability_2_to_3)
 
 
 def verdict(jaccard: float) -> str:

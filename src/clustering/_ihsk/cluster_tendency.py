@@ -16,7 +16,7 @@ from itertools import product
 import numpy as np
 from scipy import special, stats
 
-from clustering._core.stats import median_spacing, valley_z_score
+from clustering._core.stats import median_spacing, principal_axes, valley_z_score
 from clustering._core.types import Floats, Ints
 from clustering._ihsk.dependence import is_nonlinear_formula
 
@@ -149,9 +149,8 @@ def _split_statistic(columns: Floats) -> float:
 
 def _principal_components(columns: Floats) -> Floats:
     """The leading principal components at length 1, as (components, n). The greatest is last."""
-    centered = columns - columns.mean(axis=1, keepdims=True)
-    axes = np.linalg.eigh(centered @ centered.T).eigenvectors[:, -N_COMPONENTS:]
-    return _normalize(axes.T @ centered)
+    axes = principal_axes(columns.T, np.ones(columns.shape[1]), N_COMPONENTS)[:, ::-1]
+    return _normalize(axes.T @ (columns - columns.mean(axis=1, keepdims=True)))
 
 
 def _correlations(columns: Floats) -> Floats:

@@ -30,10 +30,12 @@ from scipy.sparse import csr_array
 
 from clustering._core.model import Record
 from clustering._core.stats import (
+    TINY,
     column_resolution,
     correlation_ratio,
     excess_relevance,
     information_correlation,
+    weighted_moments,
 )
 from clustering._core.types import Bools, Floats, Ints
 
@@ -434,8 +436,6 @@ MAX_SKEWNESS = 0.75
 ASINH_SCALES = (4, 2, 1, 0.5, 0.25, 0.1)
 # The quantile ratios in `_is_skewed_throughout`. A Gaussian has 1 and 1.44.
 MIN_UPPER_RATIO, MAX_LOWER_RATIO = 1.3, 1.1
-# A standard deviation under this is rounding error.
-TINY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -565,18 +565,3 @@ def _apply_asinh(values: Floats, shift: Floats, scale: Floats) -> Floats:
     tailed = np.flatnonzero(scale)
     values[:, tailed] = np.arcsinh((values[:, tailed] - shift[tailed]) / scale[tailed])
     return values
-
-
-def weighted_moments(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """The weighted mean, standard deviation and skewness of each column's observed values.
-
-    values is (n, d) and weights is (n,). A constant column gets a standard deviation of 1.
-    """
-    is_observed = ~np.isnan(values)
-    totals = weights @ is_observed + TINY
-    means = weights @ np.where(is_observed, values, 0) / totals
-    offsets = np.where(is_observed, values - means, 0)
-    squares = offsets * offsets
-    stds = np.sqrt(weights @ squares / totals)
-    stds[stds < TINY] = 1
-    return means, stds, weights @ (squares * offsets) / totals / stds**3

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -30,13 +31,12 @@ from clustering._base import (
     random_generator,
     read_candidates,
     too_few_clusters,
-    warn,
 )
 from clustering._core.blocks import refuse_other_length
 from clustering._core.rows import DenseRows
 from clustering._core.stats import Candidates
 from clustering._core.types import Bools, Floats, Ints, Progress
-from clustering._formatting import column_title, counted, listed
+from clustering._formatting import column_title, counted, listed, warn_caller
 from clustering._ihsk.fit import robust_ihsk
 from clustering._ihsk.model import FitResult, MixtureModel, ProbabilisticModel
 from clustering._ihsk.original import original_ihsk
@@ -385,7 +385,7 @@ class IHSK(SelectorMixin, Clusterer):
         _check_limits(table, candidates.counts[-1], settings)
         column_weights, is_required = _read_feature_weights(self.feature_weights, schema)
         if table.warning:
-            warn(table.warning, UserWarning)
+            warn_caller(table.warning)
 
         # 2. Run the method.
         if settings.method == "robust":
@@ -670,29 +670,27 @@ def _warn_of_result(result: FitResult, settings: IHSKSettings) -> None:
     """Warn of too few clusters, of no structure or of a k at its limit; and of no convergence."""
     found, wanted = len(result.centers), result.choice.best
     if found < wanted:
-        warn(too_few_clusters(found, wanted))
+        warn_caller(too_few_clusters(found, wanted), ConvergenceWarning)
     elif wanted > 1 and result.verdict is not Verdict.CLUSTERS:
-        warn(NO_STRUCTURE[result.verdict], NoStructureWarning)
+        warn_caller(NO_STRUCTURE[result.verdict], NoStructureWarning)
     elif result.choice.at_limit:
-        warn(best_at_limit(wanted), UserWarning)
+        warn_caller(best_at_limit(wanted))
     if not result.converged:
-        warn(not_converged(settings.max_iter))
+        warn_caller(not_converged(settings.max_iter), ConvergenceWarning)
 
 
 def _warn_of_ambiguous_columns(result: FitResult, table: Table) -> None:
     """Name the columns whose modes may be clusters, or may mean as little as postal codes' do."""
     cause = "The values have several modes that no other column supports, in"
     if used := [column_title(table.names, j) for j in result.ambiguous if result.support[j]]:
-        warn(
+        warn_caller(
             f"{cause} {listed(used)}. The clusters follow those modes. If such a column is a "
-            "code or a date that should not count, give it 0 in feature_weights; if it should, 1.",
-            UserWarning,
+            "code or a date that should not count, give it 0 in feature_weights; if it should, 1."
         )
     if unused := [column_title(table.names, j) for j in result.ambiguous if not result.support[j]]:
-        warn(
+        warn_caller(
             f"{cause} {listed(unused)}. The clusters ignore those modes, as is right for postal "
-            "codes. If such a column should count, give it 1 in feature_weights; if not, 0.",
-            UserWarning,
+            "codes. If such a column should count, give it 1 in feature_weights; if not, 0."
         )
 
 
@@ -700,10 +698,9 @@ def _warn_of_disagreement(result: FitResult, table: Table, labeled: LabeledRows)
     """Count the examples that the model puts in another cluster than their own."""
     predicted = result.model.label(DenseRows(table.rows.take(labeled.rows)))
     if n_wrong := np.count_nonzero(predicted != labeled.labels):
-        warn(
+        warn_caller(
             f"The model disagrees with {n_wrong} of {len(predicted)} examples: they are more "
-            "like another cluster, and have its label. Check their names, or give more examples.",
-            UserWarning,
+            "like another cluster, and have its label. Check their names, or give more examples."
         )
 
 
@@ -714,8 +711,7 @@ def _warn_of_emptied(names: list[str], before: Floats, after: Floats) -> None:
         for j in np.flatnonzero(after < EMPTIED_SHARE * before)
     ]
     if emptied:
-        warn(
+        warn_caller(
             f"A cluster has all but emptied: {listed(emptied)}. It keeps its number. To find the "
-            "clusters anew, fit with warm_start=False.",
-            UserWarning,
+            "clusters anew, fit with warm_start=False."
         )

@@ -27,11 +27,11 @@ from numpy.random import Generator
 
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_distances, squared_norms, tiles
-from clustering._core.rows import DenseRows, Rows, sums_by_label
-from clustering._core.stats import Candidates, Choice, null_threshold
-from clustering._core.summaries import BoundingBox, order_by_size
+from clustering._core.rows import DenseRows, Rows
+from clustering._core.stats import TINY, Candidates, Choice, null_threshold
+from clustering._core.summaries import BoundingBox, observed_sums, order_by_size
 from clustering._core.types import Bools, Floats, Ints, Progress
-from clustering._ihsk.distributions import EPSILON, MARGIN, TINY, Standardizer
+from clustering._ihsk.distributions import EPSILON, MARGIN, Standardizer
 from clustering._ihsk.mixture import (
     EMProblem,
     Mixture,
@@ -155,12 +155,14 @@ class SampleFit:
         mixing_weights = mixture.mixing_weights * (1 - TIE_BREAK * np.arange(mixture.n_clusters))
         background = ~self.selected & ~sample.is_category
         return MixtureModel(
-            view=sample.view(self.selected),
+            projection=sample.projection(self.selected),
             mixture=replace(mixture, mixing_weights=mixing_weights),
             blank_probs=mixing_weights,
-            background_view=sample.view(background),
+            background_projection=sample.projection(background),
             background=sample.problem(background).one_cluster,
-            inertia_view=sample.view(self.support(screened) & ~sample.is_category, MARGIN),
+            inertia_projection=sample.projection(
+                self.support(screened) & ~sample.is_category, MARGIN
+            ),
         )
 
 
@@ -279,9 +281,9 @@ def warm_start(
     That is one step of EM. More would drift to another grouping, under the old names. The columns
     stay, unless they no longer vary.
     """
-    assert previous.view.columns is not None
+    assert previous.projection.columns is not None
     guess = previous.probabilities(DenseRows(sample.values)).T
-    mask = np.isin(sample.columns, previous.view.columns) | sample.is_required
+    mask = np.isin(sample.columns, previous.projection.columns) | sample.is_required
     fit = replace(initialize(sample.problem(mask), guess), converged=True)
     if settings.mahalanobis:
         return SampleFit(sample, mask, fit)
@@ -305,7 +307,7 @@ def finish_by_kmeans(
     clusters must keep their numbers, the guess is the only start, and an empty cluster stays.
     """
     # No value is quantized, no tail transformed, and a hurdle or a two-valued number is a number.
-    X, weights = sample.view(mask).of(sample.values), sample.weights
+    X, weights = sample.projection(mask).transform(sample.values), sample.weights
     n_levels = (sample.n_levels * sample.is_category)[mask]
     numeric = group_by_weight(n_levels == 0, sample.column_weights[mask])
     centering = [Standardizer.fit_centering(X, weights, group) for group in numeric]
@@ -405,7 +407,9 @@ def _with_outliers(
     widened = replace(
         sample,
         values=np.vstack([sample.values[is_kept], values]),
-        X_scaled=np.vstack([sample.X_scaled[is_kept], quantize(sample.view().of(values))]),
+        X_scaled=np.vstack(
+            [sample.X_scaled[is_kept], quantize(sample.projection().transform(values))]
+        ),
         weights=np.append(sample.weights[is_kept], weights / sample.weight_unit),
     )
     return widened, np.append(own_scores[is_kept] < OUTLIER_THRESHOLD, np.zeros(len(values), bool))
@@ -473,8 +477,7 @@ def _label_and_sum(block: Rows, model: MixtureModel, anchor: Floats) -> tuple[In
     sums, counts = np.zeros((2, k + 1, d))
     for tile in tiles(len(block), 4 * d):
         offsets = block.read(tile) - anchor
-        is_missing = np.isnan(offsets)
-        offsets[is_missing] = 0
-        sums += sums_by_label(offsets, labels[tile], k + 1, weights[tile])
-        counts += sums_by_label(1.0 - is_missing, labels[tile], k + 1, weights[tile])
+        tile_counts, tile_sums = observed_sums(offsets, labels[tile], k + 1, weights[tile])
+        counts += tile_counts
+        sums += tile_sums
     return labels, np.column_stack([np.bincount(labels, weights, k + 1), sums, counts])

@@ -44,16 +44,16 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
     """The robust method's model. A row goes to the cluster of highest posterior probability."""
 
     # The map from table rows to `X_scaled` in the selected columns, and the mixture in those.
-    view: Projection
+    projection: Projection
     mixture: Mixture
     # The probabilities of a blank row: the mixing weights, arranged so that it goes to the cluster
     # that has the most rows.
     blank_probs: Floats
     # The unselected numbers, as one cluster. They count only in `outlier_score`.
-    background_view: Projection
+    background_projection: Projection
     background: Mixture
     # For `inertia`: the selected numbers at a range of 1, and the cost of a level that is unknown.
-    inertia_view: Projection
+    inertia_projection: Projection
     unseen_cost: float = 1.0
 
     def label(self, block: Rows) -> Ints:
@@ -73,21 +73,25 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         scores = []
         for values in self._tiles(block):
             labels, _ = self._labels(values)
-            selected = self.mixture.outlier_score(_scale(self.view, values), labels)
-            others = self.background.outlier_score(_scale(self.background_view, values), 0 * labels)
+            selected = self.mixture.outlier_score(_scale(self.projection, values), labels)
+            others = self.background.outlier_score(
+                _scale(self.background_projection, values), 0 * labels
+            )
             scores.append(np.fmax(selected, others))
         return np.nan_to_num(np.concatenate(scores))
 
     def inertia(self, block: Rows, centers: Floats) -> float:
         """A level adds the probability of any other in its cluster, and a missing value nothing."""
-        view, numbers = self.view, self.inertia_view
-        assert view.columns is not None
+        projection, numbers = self.projection, self.inertia_projection
+        assert projection.columns is not None
         assert numbers.columns is not None
-        is_category = ~np.isin(view.columns, numbers.columns)
-        errors, scaled_centers = [], numbers.of(centers)
+        is_category = ~np.isin(projection.columns, numbers.columns)
+        errors, scaled_centers = [], numbers.transform(centers)
         for values in self._tiles(block):
-            (labels, _), X_scaled = self._labels(values), _scale(view, values)
-            squares = np.nansum(np.square(numbers.of(values) - scaled_centers[labels]), axis=1)
+            (labels, _), X_scaled = self._labels(values), _scale(projection, values)
+            squares = np.nansum(
+                np.square(numbers.transform(values) - scaled_centers[labels]), axis=1
+            )
             squares += self.unseen_cost * (X_scaled[:, is_category] < 0).sum(axis=1)
             for part in self.mixture.categorical:
                 # Hurdles and two-valued numbers have been counted as numbers.
@@ -110,7 +114,9 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
 
     def _log_joint(self, values: Floats) -> tuple[Floats, Bools]:
         """log πⱼ + log fⱼ(xᵢ), (k, n), and whether each row is blank."""
-        log_joint, _ = self.mixture.log_density(self.mixture.design(_scale(self.view, values)))
+        log_joint, _ = self.mixture.log_density(
+            self.mixture.design(_scale(self.projection, values))
+        )
         is_blank = np.count_nonzero(log_joint, axis=0) == 0
         log_joint += np.log(self.mixture.mixing_weights)[:, None]
         log_joint[:, is_blank] = np.log(self.blank_probs)[:, None]
@@ -123,10 +129,10 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         return (block.subset(tile) for tile in tiles(len(block), width))
 
 
-def _scale(view: Projection, values: Floats) -> Floats:
+def _scale(projection: Projection, values: Floats) -> Floats:
     """`X_scaled`. A huge value may overflow to infinity, which the standardizer then clips."""
     with np.errstate(over="ignore"):
-        return view.of(values)
+        return projection.transform(values)
 
 
 # --- The result of either method ---

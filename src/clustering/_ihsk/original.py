@@ -87,7 +87,9 @@ def original_ihsk(
     if not len(varying):
         return _constant_table_result(totals.box.low, ks[0])
     sample, weights = sample_rows(rows, sample_size(rows.n_columns), rng)
-    X = _min_max(totals.box, varying).of(rng.permutation(sample[systematic_resample(weights)]))
+    X = _min_max(totals.box, varying).transform(
+        rng.permutation(sample[systematic_resample(weights)])
+    )
     canonical, seed = _canonical_form(X), new_seed(rng)
 
     # Steps 2 to 5. Each k has its own random stream, so its result does not depend on the others.
@@ -99,14 +101,14 @@ def original_ihsk(
     best = solutions[k]
 
     # Run k-means on all rows, in the selected columns.
-    view, start = _min_max(totals.box, varying[best.columns]), best.centers
+    projection, start = _min_max(totals.box, varying[best.columns]), best.centers
     if settings.mahalanobis and len(np.unique(best.labels)) == k > 1:
         axes, start = mahalanobis_kmeans(X[:, best.columns], best.labels)
-        view = replace(view, axes=axes)
+        projection = replace(projection, axes=axes)
     width = start.shape[1]
     one_run = KMeansSettings(lambda *_: start, 1, settings.max_iter, TOLERANCE, keep_order=True)
-    final = kmeans(rows.map(projected, view, width=width), k, one_run, rng, progress)
-    prototypes = PrototypeModel.at_centers(final.centers, view)
+    final = kmeans(rows.map(projected, projection, width=width), k, one_run, rng, progress)
+    prototypes = PrototypeModel.at_centers(final.centers, projection)
     prototypes, centers, labels = numbered_by_size(rows, prototypes, None)
     variance = max(final.inertia / totals.weight / width, MIN_VARIANCE)
 
@@ -506,25 +508,25 @@ class NearestCenterModel(ProbabilisticModel, tag="ihsk.nearest_center"):
     mixing weights and one variance: the mixture under which the nearest center is the likeliest.
     """
 
-    # The centers, as prototypes, and the view of the rows in which distances to them are measured.
-    landmarks: PrototypeModel
+    # The centers, as prototypes, in the projection in which distances are measured.
+    prototypes: PrototypeModel
     # σ², the variance of each coordinate within a cluster. NaN if it is unknown.
     variance: float
 
     def label(self, block: Rows) -> Ints:
-        return self.landmarks.label(block)
+        return self.prototypes.label(block)
 
     def probabilities(self, block: Rows) -> Floats:
         return softmax(self._deviances(block) / -2, axis=1)
 
     def outlier_score(self, block: Rows) -> Floats:
         """The least deviance is about χ²(m) in m coordinates, with mean m and variance 2m."""
-        m = self.landmarks.points.shape[1]
+        m = self.prototypes.points.shape[1]
         return wilson_hilferty(self._deviances(block).min(axis=1), m, 2 * m)
 
     def inertia(self, block: Rows, centers: Floats) -> float:
-        min_max = replace(self.landmarks.view, axes=None)
-        return inertia(projected(block, min_max), self.label(block), min_max.of(centers))
+        min_max = replace(self.prototypes.projection, axes=None)
+        return inertia(projected(block, min_max), self.label(block), min_max.transform(centers))
 
     def _deviances(self, block: Rows) -> Floats:
         """|x − cⱼ|² / σ² for each row and cluster, as (n, k)."""
@@ -533,9 +535,10 @@ class NearestCenterModel(ProbabilisticModel, tag="ihsk.nearest_center"):
                 "Probabilities and outlier scores need the clusters' spread, which this IHSK lacks "
                 "because it was pickled by clustering 1.0. Refit it: call fit again."
             )
-        X = projected(block, self.landmarks.view).read().clip(-MAX_COORDINATE, MAX_COORDINATE)
-        centers = self.landmarks.points[self.landmarks.labels.argsort()]
+        X = (
+            projected(block, self.prototypes.projection)
+            .read()
+            .clip(-MAX_COORDINATE, MAX_COORDINATE)
+        )
+        centers = self.prototypes.points[self.prototypes.labels.argsort()]
         return squared_distances(X, centers) / self.variance
-
-
-NearestCenter = NearestCenterModel  # TEMP

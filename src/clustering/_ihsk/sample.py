@@ -81,7 +81,7 @@ def draw_sample(
     examples = rows.take(steering.example_rows) if steering.n_names else values[:0]
     values = np.vstack([examples, values[row_order]])
     weights = np.append(np.zeros(len(examples)), weights[row_order])
-    X_scaled = quantize(Projection(columns, origin, scale).of(values))
+    X_scaled = quantize(Projection(columns, origin, scale).transform(values))
     numeric = group_by_weight(modeled_levels == 0, steering.column_weights[columns])
     return TrainingSample(
         steering=steering,
@@ -187,7 +187,7 @@ class TrainingSample:
         labeled = self.steering.example_labels
         return EMProblem.of(self._unfitted(mask), self.X_scaled[:, mask], self.em_weights, labeled)
 
-    def view(self, mask: Bools | slice = ALL, margin: float | None = None) -> Projection:
+    def projection(self, mask: Bools | slice = ALL, margin: float | None = None) -> Projection:
         """The map from table rows to `X_scaled` in some columns, clipped to any margin."""
         origin, scale, limits = self.origin[mask], self.scale[mask], None
         if margin is not None:

@@ -62,7 +62,6 @@ class Verdict(Enum):
     CLUSTERS = "clusters"
     GAUSSIAN_COPULA = "one continuous cloud"
     INDEPENDENT = "independent columns"
-    CLOUD = GAUSSIAN_COPULA  # TEMP
 
 
 class ScreenResult(NamedTuple):
@@ -86,22 +85,6 @@ class ScreenResult(NamedTuple):
         if self.clustered_sets:
             return Verdict.CLUSTERS
         return Verdict.GAUSSIAN_COPULA if self.copula_sets else Verdict.INDEPENDENT
-
-    @property  # TEMP
-    def groups(self) -> list[Ints]:
-        return self.clustered_sets
-
-    @property  # TEMP
-    def clouds(self) -> list[Ints]:
-        return self.copula_sets
-
-    @property  # TEMP
-    def restates(self) -> Ints:
-        return self.redundant_with
-
-    @property  # TEMP
-    def doubtful(self) -> Ints:
-        return self.ambiguous
 
 
 def screen(X: Floats, n_levels: Ints) -> ScreenResult:
@@ -404,10 +387,3 @@ def range_without_outliers(values: Floats, reference: Floats) -> BoundingBox:
 def quantize(X_scaled: Floats) -> Floats:
     """Round min-max scaled values to the nearest multiple of 1 / `RESOLUTION`."""
     return np.rint(X_scaled * RESOLUTION) / RESOLUTION
-
-
-Screen = ScreenResult  # TEMP
-SEARCH_COLUMNS = MAX_SEARCH_COLUMNS  # TEMP
-originals = find_redundancies  # TEMP
-bulk = range_without_outliers  # TEMP
-rounded = quantize  # TEMP

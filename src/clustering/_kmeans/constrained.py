@@ -607,4 +607,6 @@ def _error_sums(rows: RowBlocks, labels: Any, centers: Floats, n_sums: int) -> F
 
 def _block_error_sums(block: Rows, labels: Ints, centers: Floats, n_sums: int) -> Floats:
     positions = block.start + np.arange(len(block))
-    return np.bincount(positions % n_sums, block.errors(centers, labels), n_sums).astype(np.float64)
+    return np.bincount(positions % n_sums, block.squared_errors(centers, labels), n_sums).astype(
+        np.float64
+    )

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags, check_array
 
 from clustering._base import (
@@ -38,14 +38,13 @@ from clustering._base import (
     read_candidates,
     restore_units,
     too_few_clusters,
-    warn,
 )
 from clustering._core.blocks import RowBlocks, count_and_weight, new_seed
 from clustering._core.model import to_plain
 from clustering._core.rows import DenseRows
 from clustering._core.summaries import in_units, inertia, normalized
 from clustering._core.types import ALL, Floats, Progress
-from clustering._formatting import counted
+from clustering._formatting import counted, warn_caller
 from clustering._kmeans.choose_k import choose_k
 from clustering._kmeans.constrained import (
     RowsFingerprint,
@@ -363,7 +362,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
         self._warn_of_result(result, settings)
         if choice.at_limit:
-            warn(best_at_limit(choice.best), UserWarning)
+            warn_caller(best_at_limit(choice.best))
         self.cluster_centers_ = np.ascontiguousarray(result.centers * unit, table.dtype)
         self.inertia_ = self._as_inertia(result.inertia, unit, weight_unit)
         self.n_clusters_, self.n_clusters_scores_ = choice.best, choice.scores
@@ -446,12 +445,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _warn_of_result(self, result: KMeansResult, settings: KMeansSettings) -> None:
         if not result.counts.all():
-            warn(too_few_clusters(int(np.count_nonzero(result.counts)), len(result.centers)))
+            warn_caller(
+                too_few_clusters(int(np.count_nonzero(result.counts)), len(result.centers)),
+                ConvergenceWarning,
+            )
         if not result.converged:
-            warn(not_converged(self.max_iter))
+            warn_caller(not_converged(self.max_iter), ConvergenceWarning)
         if settings.keep_order and self.n_init not in ("auto", 1):
             message = "Explicit initial center position passed: performing only one init in KMeans"
-            warn(f"{message} instead of n_init={self.n_init}.", RuntimeWarning)
+            warn_caller(f"{message} instead of n_init={self.n_init}.", RuntimeWarning)
 
     def _warn_of_zero_rows(self, table: Table, lazy: bool = False) -> int:
         """Count the rows that have no direction, unless that would compute a lazy result."""
@@ -459,11 +461,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             return 0
         n_zero_rows = table.rows.map_reduce(count_zero_rows)
         if n_zero_rows:
-            warn(
+            warn_caller(
                 f"X has {counted(n_zero_rows, 'row')} of nothing but zeros. Under metric='cosine' "
                 "such a row has no direction: it has no part in the centers, and its label means "
-                "nothing. Drop those rows if that matters.",
-                UserWarning,
+                "nothing. Drop those rows if that matters."
             )
         return n_zero_rows
 
@@ -480,9 +481,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             rows = self._in_metric(table.rows)
             are_same = self._constrained_rows.matches(rows, self.labels_, self.cluster_centers_)
             return self.labels_ if are_same else self._label(table)
-
-    _labels_under_limits = _constrained_labels  # TEMP
-    _limited_rows = property(lambda self: self._constrained_rows)  # TEMP
 
     def _nearest(self, table: Table) -> Any:
         return table.rows.map_concat(self._model_for(table).label, dtype=np.int32)

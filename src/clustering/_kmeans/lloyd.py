@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.distances import REACH, squared_distances, squared_norms, tiles
+from clustering._core.distances import FLOAT32_LIMIT, squared_distances, squared_norms, tiles
 from clustering._core.rows import Rows, group_duplicates
 from clustering._core.summaries import (
     ClusterTotals,
@@ -329,7 +329,7 @@ def _reassign_with_bounds(
 
 def _to_float32(lengths: Floats) -> Floats:
     """Lengths are clipped so as not to overflow. No margin is as long as those that are clipped."""
-    return np.minimum(lengths, REACH).astype(np.float32)
+    return np.minimum(lengths, FLOAT32_LIMIT).astype(np.float32)
 
 
 # --- Momentum ---
@@ -411,7 +411,7 @@ def _farthest_rows(block: Rows, labels: Ints, centers: Floats, n_wanted: int) ->
     weights = block.weights_of()
     # Rows at both ends of a cluster can be equally far. Rounding must not choose between them, so
     # errors are cut to 30 bits, and ties go by the distance to a point off to one side.
-    fraction, exponent = np.frexp(np.where(weights > 0, block.errors(centers, labels), 0))
+    fraction, exponent = np.frexp(np.where(weights > 0, block.squared_errors(centers, labels), 0))
     errors = np.ldexp(np.rint(fraction * 2**30), exponent - 30)
     found: list[FarRow] = []
     while len(found) < n_wanted and errors.any():

@@ -27,7 +27,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clustering._core.blocks import PerBlock, RowBlocks, uniforms
-from clustering._core.distances import two_least
+from clustering._core.distances import two_smallest
 from clustering._core.rows import Rows, block_positions
 from clustering._core.types import ALL, Bools, Floats, Index, Ints
 
@@ -202,9 +202,6 @@ class DualAssignment:
         return BoundaryRows(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
 
-Market = DualAssignment  # TEMP
-
-
 class RowChoices(NamedTuple):
     """For each row of a block: its cheapest cluster, and a lower bound on its margin."""
 
@@ -256,10 +253,10 @@ def _cheapest(block: Rows, index: Index, centers: Floats, potentials: Floats) ->
             labels[tile], margins[tile] = _cheapest_float64(block, part, centers, potentials)
             continue
         with np.errstate(over="ignore", invalid="ignore"):
-            found = block.encode(part).bounds(centers, None, potentials - potentials.min())
+            found = block.to_float32(part).bounds(centers, None, potentials - potentials.min())
             least, next_least = np.square([found.own, found.other], dtype=np.float64)
         labels[tile], margins[tile] = found.labels, next_least - least
-        if len(unproved := found.doubtful()):
+        if len(unproved := found.uncertain()):
             exact = _cheapest_float64(block, block_positions(part, unproved), centers, potentials)
             labels[tile][unproved], margins[tile][unproved] = exact
     return RowChoices(labels, margins)
@@ -267,7 +264,7 @@ def _cheapest(block: Rows, index: Index, centers: Floats, potentials: Floats) ->
 
 def _cheapest_float64(block: Rows, index: Index, centers: Floats, potentials: Floats) -> RowChoices:
     reduced_costs = np.add(block.distances(centers, index), potentials[:, None], order="C")
-    labels, least, next_least = two_least(reduced_costs)
+    labels, least, next_least = two_smallest(reduced_costs)
     return RowChoices(labels, next_least - least)
 
 

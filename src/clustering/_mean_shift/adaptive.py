@@ -241,12 +241,14 @@ def _bound_prototypes(model: PrototypeModel, graph: KNNGraph, is_core: Bools) ->
     is_mass = graph.counts >= POINT_MASS_COUNT
     spacings = np.where(is_mass, graph.distances.min() / 2, graph.distances[:, 0])[is_core]
     radii = np.zeros(len(model.points))
-    np.maximum.at(radii, nearest, np.sqrt(core.errors(model.points, nearest)) + spacings)
+    np.maximum.at(radii, nearest, np.sqrt(core.squared_errors(model.points, nearest)) + spacings)
 
     sizes = np.bincount(model.labels[nearest], graph.weights[is_core], len(model.centers))
     order = order_by_size(sizes.astype(float), model.centers)
     labels, centers = order.argsort()[model.labels], model.centers[order]
-    return BoundedPrototypeModel(model.points, labels, model.view, centers=centers, radii=radii)
+    return BoundedPrototypeModel(
+        model.points, labels, model.projection, centers=centers, radii=radii
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,9 +258,9 @@ class BoundedPrototypeModel(PrototypeModel, tag="footprints"):
     radii: Floats = field(kw_only=True)
 
     def label(self, block: Rows) -> Ints:
-        block = projected(in_unit(block, self.unit), self.view)
+        block = projected(in_unit(block, self.unit), self.projection)
         nearest = self._prototype_index.label(block)
-        distances = np.sqrt(block.errors(self.points, nearest))
+        distances = np.sqrt(block.squared_errors(self.points, nearest))
         return np.where(distances <= self.radii[nearest], self.labels[nearest], -1)
 
     @cached_property

@@ -12,27 +12,28 @@ from typing import Any, ClassVar
 
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
 from clustering._base import (
     BOOLEAN,
+    N_JOBS,
     NONE,
     Clusterer,
     Constraint,
     integer_from,
-    is_integer,
     not_converged,
     number_in,
     one_of,
     random_generator,
     restore_units,
-    warn,
 )
 from clustering._core.blocks import RowBlocks
 from clustering._core.model import PrototypeModel
 from clustering._core.rows import DenseRows, Rows
 from clustering._core.summaries import in_units
 from clustering._core.types import Floats, Progress
+from clustering._formatting import warn_caller
 from clustering._mean_shift.adaptive import build_hierarchy, fit_level, select_bandwidth_factor
 from clustering._mean_shift.fixed import (
     EmptyWindowsError,
@@ -136,7 +137,7 @@ class MeanShift(Clusterer):
         "min_bin_freq": integer_from(1),
         "cluster_all": BOOLEAN,
         "max_iter": integer_from(0),
-        "n_jobs": NONE | Constraint("an integer other than 0", lambda n: is_integer(n) and n != 0),
+        "n_jobs": N_JOBS,
     }
     _model: PrototypeModel | HaversineModel
 
@@ -237,7 +238,7 @@ class MeanShift(Clusterer):
 
         model, labels, self.n_iter_, converged = self._cluster(rows, params, settings, unit)
         if not converged:
-            warn(not_converged(params.max_iter))
+            warn_caller(not_converged(params.max_iter), ConvergenceWarning)
 
         assert model.centers is not None
         self._model = HaversineModel(model) if on_sphere else replace(model, unit=unit)
@@ -309,7 +310,7 @@ class MeanShift(Clusterer):
         return _rows_in_degrees(table) if isinstance(self._model, HaversineModel) else table.rows
 
     def _thread_limit(self) -> int | None:
-        n_jobs = self._constraints["n_jobs"].check("n_jobs", self.n_jobs)
+        n_jobs = N_JOBS.check("n_jobs", self.n_jobs)
         return None if n_jobs is None else effective_n_jobs(n_jobs)
 
 

@@ -34,7 +34,7 @@ from clustering._core.summaries import mean_and_scatter, summation_origin
 from clustering._core.types import Floats, Ints, Progress
 from clustering._mean_shift.haversine import EuclideanSpace
 from clustering._mean_shift.kernels import FlatKernel, Kernel, KernelSums
-from clustering._mean_shift.partition import merge_duplicates
+from clustering._mean_shift.partition import unique_points
 
 # A seed has converged when its step is at most this share of the bandwidth, as in scikit-learn.
 STEP_TOLERANCE = 1e-3
@@ -90,7 +90,7 @@ def fit_fixed(rows: RowBlocks, kernel: Kernel, settings: MeanShiftSettings) -> M
     if not isinstance(kernel, FlatKernel):  # That one keeps scikit-learn's order, densest first.
         model, centers, labels = numbered_by_size(rows, model, centers)
     if not settings.cluster_all:
-        model, labels = replace(model, reach=kernel.bandwidth), None
+        model, labels = replace(model, max_distance=kernel.bandwidth), None
     return MeanShiftResult(replace(model, centers=centers), labels, n_iter, converged)
 
 
@@ -219,7 +219,7 @@ def _sums_in_memory(
     Returns the function that gives the kernel sums, the origin of those sums, and the seeds, which
     are the distinct rows by default.
     """
-    points, weights = merge_duplicates(*gather_rows(rows))
+    points, weights = unique_points(*gather_rows(rows))
     seeds = seeds or Seeds(points, weights)
     origin = np.clip(0, points.min(axis=0), points.max(axis=0))
     sums = KernelSums(kernel, points, weights, origin)

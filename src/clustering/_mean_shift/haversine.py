@@ -88,8 +88,8 @@ class HaversineModel(Model, tag="places"):
         block, model = block_to_sphere(block), self.prototypes
         assert model.centers is not None
         # A bare model of the same prototypes labels no row as background.
-        labels = PrototypeModel(model.points, model.labels, model.view).label(block)
-        arcs = _chords_to_arcs(np.sqrt(block.errors(model.centers, labels)))
+        labels = PrototypeModel(model.points, model.labels, model.projection).label(block)
+        arcs = _chords_to_arcs(np.sqrt(block.squared_errors(model.centers, labels)))
         return float(block.weights_of() @ arcs**2)
 
 

@@ -22,7 +22,7 @@ from clustering._core.distances import (
     squared_distances,
     squared_norms,
     tiles,
-    within,
+    within_radius,
 )
 from clustering._core.threads import parallel_map
 from clustering._core.types import Bools, Floats, Ints
@@ -80,7 +80,7 @@ class FlatKernel(Kernel):
         return (distances <= self.bandwidth).astype(np.float64)
 
     def pairwise(self, seeds: Floats, rows: Floats) -> Floats:
-        return within(seeds, rows, self.bandwidth).astype(np.float64)
+        return within_radius(seeds, rows, self.bandwidth).astype(np.float64)
 
     @property
     def merge_radius(self) -> float:

@@ -71,7 +71,7 @@ def split_at_median(points: Floats, cells: Ints, is_split: Bools) -> Ints:
     return np.unique(2 * cells + is_upper_half, return_inverse=True)[1]
 
 
-def merge_duplicates(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def unique_points(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The distinct points, each with the weight of all its copies.
 
     They are sorted, so that neither the order of the rows nor their unit can decide a tie.

@@ -36,8 +36,8 @@ from clustering._core.types import Bools, Floats, Ints
 from clustering._mean_shift.partition import (
     KDLeaves,
     cell_means,
-    merge_duplicates,
     squared_residuals,
+    unique_points,
 )
 
 # Resource limits. The sample has about MAX_SAMPLE rows, and fewer, down to MIN_SAMPLE, if that
@@ -73,14 +73,14 @@ def summarize(rows: RowBlocks, rng: Generator) -> PointSummary:
     points, weights = sample_rows(rows, sample_size, rng)
     if (weights % 1).any():  # Only whole weights are numbers of copies.
         weights = weights / weights.mean()
-    points, weights = merge_duplicates(points.astype(np.float64, copy=False), weights)
+    points, weights = unique_points(points.astype(np.float64, copy=False), weights)
     mean = np.average(points, axis=0, weights=weights)
 
     # 2. Drop or dequantize discrete columns.
     columns = select_columns(points, weights)
     residual_variance = _total_variance(np.delete(points, columns, axis=1), weights)
     origin = np.median(points[:, columns], axis=0)
-    points, weights = merge_duplicates(points[:, columns] - origin, weights)
+    points, weights = unique_points(points[:, columns] - origin, weights)
     points, weights = dequantize_points(points, weights, sample_size)
 
     # 3. Project.
@@ -88,7 +88,7 @@ def summarize(rows: RowBlocks, rng: Generator) -> PointSummary:
     if len(columns) > MAX_COMPONENTS and len(points) > 1:
         axes = _leading_axes(points, weights)
         residual_variance += _total_variance(points - points @ axes @ axes.T, weights)
-        points, weights = merge_duplicates(points @ axes, weights)
+        points, weights = unique_points(points @ axes, weights)
     projection = Projection(columns=columns, origin=origin, axes=axes)
 
     # 4. Pool, and 5. count.
@@ -184,7 +184,7 @@ def dequantize_points(points: Floats, weights: Floats, max_rows: int) -> tuple[F
         points, weights = points.repeat(copies, axis=0), (weights / copies).repeat(copies)
     elif len(points) <= FEW_POINTS:
         return points, weights
-    return dequantized(points, resolution, fewest_values=2), weights
+    return dequantized(points, resolution, min_values=2), weights
 
 
 def _is_grid(points: Floats, resolution: Resolution) -> bool:

@@ -108,8 +108,6 @@ class Cells:
         convert = bool if source.kind == BOOLEAN else as_level
         return Factor([convert(value) for value in values.tolist()], indices)
 
-    labels = factorize  # TEMP
-
     def has_lost_digits(self, position: int) -> bool:
         """Whether a column arrived as integers that are too long for floats to tell apart."""
         if self.origin is None or self.kind(position) != NUMBER:

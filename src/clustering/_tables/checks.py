@@ -62,11 +62,6 @@ class Table:
         n_rows, *n_missing = self.rows.map_reduce(_count_rows_and_missing)
         return np.array(n_missing) / n_rows
 
-    gap_shares = missing_shares  # TEMP
-    survey = property(lambda self: self.value_range)  # TEMP
-    note = property(lambda self: self.warning)  # TEMP
-    left_out = property(lambda self: self.summary_rows)  # TEMP
-
 
 def _count_rows_and_missing(block: Rows) -> Ints:
     has_weight = block.weights_of() > 0
@@ -269,10 +264,6 @@ def summarize_weights(weights: Any) -> tuple[int, float]:
     weights = np.ma.filled(np.ma.asarray(weights, dtype=np.float64), np.nan)
     is_allowed = np.isfinite(weights) & (weights >= 0)
     return int(np.count_nonzero(~is_allowed)), float(weights.max(initial=0))
-
-
-weights_for = as_weights  # TEMP
-survey_weights = summarize_weights  # TEMP
 
 
 def weight_unit(summaries: Sequence[tuple[int, float]]) -> float:

@@ -74,7 +74,7 @@ from clustering._tables.text import (
 LABEL_KINDS = (TEXT, CATEGORY, ORDERED)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, init=False)  # TEMP: init=False
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Column(Record):
     """How one column is read."""
 
@@ -84,29 +84,11 @@ class Column(Record):
     name: Any = None
     # The words that mean a missing value in this column, besides those of the schema.
     na_values: tuple[str, ...] = ()
-    spellings: dict[str, int] = field(default_factory=dict)  # TEMP
-
-    def __init__(self, kind: str = NUMBER, levels: tuple[Level, ...] = ()) -> None:  # TEMP
-        classes: Any = {each.kind: each for each in _OLD_KINDS}
-        object.__setattr__(self, "__class__", classes[kind])
-        classes[kind].__init__(self, *[levels] * bool(levels))
-
-    def value(self, number: float) -> Any:  # TEMP
-        return self.decode(number)
-
-    def __getattr__(self, name: str) -> Any:  # TEMP
-        old = {"reason": "", "ignores_case": False, "missing_codes": (), "ignores_strays": False}
-        old |= {"is_parsed": False, "unit": "", "date_format": "", "zone": None, "tzinfo": None}
-        if name == "gap_words":
-            return self.na_values
-        if name not in old:
-            raise AttributeError(name)
-        return old[name]
 
     @property
     def levels(self) -> tuple[Level, ...]:
         """The levels of a `LevelColumn`. Other columns have none."""
-        return vars(self).get("levels", ())  # TEMP: return ()
+        return ()
 
     @property
     def sources(self) -> tuple[int, ...]:
@@ -478,7 +460,7 @@ class LevelColumn(Column):
     # Whether values are matched to levels by `level_key`. Outer spaces never count.
     ignores_case: bool = False
     # The code of each other spelling that `fit` saw.
-    spellings: dict[str, int] = field(default_factory=dict, kw_only=True)
+    spellings: dict[str, int] = field(default_factory=dict)
     # The share of new rows that may well have none of the levels; 1 if rare ones were left out.
     unseen_share: float = 0.0
 
@@ -638,9 +620,3 @@ class TagColumn(BooleanColumn, tag="column.tag"):
         all_tags = {tag for tags in factor.values for tag in tags}
         spellings = {tag for tag in all_tags if level_key(tag) == level_key(self.tag)}
         return factor.mapped(lambda tags: not spellings.isdisjoint(tags))
-
-
-_OLD_KINDS = (  # TEMP
-    *(NumberColumn, BooleanColumn, DateColumn, TimeColumn, DurationColumn),
-    *(OrderedColumn, CategoryColumn, SetAsideColumn),
-)

@@ -76,7 +76,7 @@ class DaskSource:
         if lazy:
             return Table(rows.map(check.checked), schema, dtype, self.names)
 
-        rows, ranges = rows.first_look(ValueRange.of)
+        rows, ranges = rows.measure(ValueRange.of)
         self._refuse_if_empty(rows.n_rows)
         value_range = reduce(operator.add, ranges)
         check.enforce(rows, value_range)

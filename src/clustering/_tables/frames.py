@@ -125,9 +125,6 @@ def aligned_with_rows(values: Any, X: Any) -> Any:
     return gather(unwrap_xarray(values)) if is_lazy(values) else values
 
 
-beside_rows = aligned_with_rows  # TEMP
-
-
 def take_rows(X: Any, indices: Ints) -> Any:
     """The rows at these rising positions, in the kind of container that X is."""
     X = in_usual_form(X)

@@ -70,7 +70,6 @@ class Reader:
     warns: bool = True
     # Whether infinity counts as missing where that is allowed. Otherwise it is refused.
     infinity_is_missing: bool = False
-    infinity_is_gap: bool = False  # TEMP
 
     def read(
         self,
@@ -125,8 +124,6 @@ class Reader:
             refuse_non_numbers(cells, schema.names, self.user, is_dask)
             return cells.values
         values = schema.encode(cells, self.warns)
-        if self.infinity_is_gap and (is_infinite := np.isinf(values)).any():  # TEMP
-            return np.where(is_infinite, np.nan, values)
         if self.infinity_is_missing and (is_infinite := np.isinf(values)).any():
             return np.where(is_infinite, np.nan, values)
         return values

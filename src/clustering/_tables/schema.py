@@ -16,9 +16,7 @@ import numpy as np
 from clustering._core.model import Record
 from clustering._core.types import Bools, Floats, Ints
 from clustering._formatting import Printable, Printout, column_title, counted, format_percent
-from clustering._tables.cells import Cells
-from clustering._tables.cells import Level as Level  # TEMP
-from clustering._tables.columns import OTHER_LEVEL as OTHER_LEVEL  # TEMP
+from clustering._tables.cells import Cells, Level
 from clustering._tables.columns import (
     CategoryColumn,
     NumberColumn,
@@ -30,8 +28,7 @@ from clustering._tables.columns import (
 
 # Profiles that release 1.1 pickled look for `Column` in this module.
 from clustering._tables.columns import Column as Column
-from clustering._tables.text import DAY as DAY  # TEMP
-from clustering._tables.text import EPOCH as EPOCH  # TEMP
+from clustering._tables.text import DAY
 
 # What people and programs write for a missing value, in lower case. Words that may be a real
 # answer, such as "none" and "unknown", are not here.
@@ -42,11 +39,6 @@ NA_VALUES = (
 )
 
 SomeColumn = TypeVar("SomeColumn", bound=Column)
-
-
-class Kind:  # TEMP
-    NUMBER, BOOLEAN, DATE, TIME, DURATION = "number", "boolean", "date", "time", "duration"
-    ORDERED, CATEGORY, SET_ASIDE = "ordered", "category", "set aside"
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +99,11 @@ class Schema(Record, tag="schema"):
         name = f"x{position}" if self.names is None else self.names[position]
         return replace(self.special.get(position, NumberColumn()), name=name)
 
-    def positions(self, *classes: type[Column] | str) -> Ints:  # TEMP: `| str`, and `_classes`
+    def positions(self, *classes: type[Column]) -> Ints:
         """The encoded columns that are instances of any of these classes."""
-        is_wanted = np.full(self.n_encoded, issubclass(NumberColumn, _classes(classes)))
+        is_wanted = np.full(self.n_encoded, issubclass(NumberColumn, classes))
         for position, column in self.readings.items():
-            is_wanted[position] = isinstance(column, _classes(classes))
+            is_wanted[position] = isinstance(column, classes)
         return np.flatnonzero(is_wanted)
 
     def special_columns(self, kind: type[SomeColumn]) -> dict[int, SomeColumn]:
@@ -205,18 +197,6 @@ class Schema(Record, tag="schema"):
         positions = [new_position[j] for j in wanted.tolist()]
         return schema, np.array(needed, np.intp), np.array(positions, np.intp)
 
-    folded = to_input_columns  # TEMP
-    unfolded = to_encoded_columns  # TEMP
-    folded_centers = input_centers  # TEMP
-    forgetting = redacted  # TEMP
-    narrowed = subset  # TEMP
-    made = property(lambda self: self.derived)  # TEMP
-    gap_words = property(lambda self: self.na_values)  # TEMP
-
-
-def _classes(kinds: Any) -> tuple[Any, ...]:  # TEMP
-    return tuple(type(Column(kind)) if isinstance(kind, str) else kind for kind in kinds)
-
 
 # --- The overview that `IHSK.columns_` shows ---
 
@@ -306,6 +286,3 @@ def _describe_source(derived: Column, schema: Schema, support: Bools) -> tuple[s
     is_sibling = np.array([column.sources == derived.sources for column in schema.derived])
     n_selected = support[schema.n_columns :][is_sibling].sum()
     return "tags", f"{counted(int(is_sibling.sum()), 'common tag')}, {n_selected} selected"
-
-
-Overview = ColumnOverview  # TEMP

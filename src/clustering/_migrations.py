@@ -1,0 +1,417 @@
+"""The pickle format, and the conversion of older formats when a pickle is opened.
+
+A pickle holds only arrays and builtins. In this *plain* form, a `Record` is a dict of its tag and
+its fields. An older pickle goes up one format at a time, still in its plain form, so no other
+module knows anything but today's models.
+
+    format   release   how it differs from the one before
+    1        1.0
+    2        1.1       a schema, and models as records
+    3        2.0       a t mixture in place of a Gaussian one; results are plain, and numbered
+    4                  renamed fields, and a class for each kind of column
+"""
+
+from __future__ import annotations
+
+import sys
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from clustering._core.model import PACKAGE, TAG, from_plain, to_plain
+from clustering._core.types import Floats
+from clustering._formatting import counted
+from clustering._tables.frames import is_lazy
+from clustering._tables.schema import ColumnOverview
+
+# Raise this when released state changes its names or its meaning, and add a step to `_upgrade`.
+PICKLE_FORMAT = 4
+
+Plain: TypeAlias = dict[str, Any]
+
+
+def to_pickle_state(state: Plain) -> Plain:
+    """The attributes of an estimator or of a result, as they are pickled."""
+    plain = {name: to_plain(value) if _is_ours(name) else value for name, value in state.items()}
+    if is_lazy(plain.get("labels_")):  # They are a recipe that refers to all of X.
+        del plain["labels_"]
+    return dict(plain, _pickle_format=PICKLE_FORMAT)
+
+
+def from_pickle_state(plain: Plain, public_class: str) -> Plain:
+    """The inverse of `to_pickle_state`, for a pickle of any released format."""
+    plain = plain.copy()
+    found = plain.pop("_pickle_format", 2)  # Before format 3, a result had no number.
+    if found > PICKLE_FORMAT:
+        raise ValueError(
+            f"This {public_class} was pickled in format {found}, and this version of clustering "
+            f"reads formats up to {PICKLE_FORMAT}. Upgrade clustering to open it."
+        )
+    plain = _upgrade(plain, found, public_class)
+    return {name: from_plain(value) if _is_ours(name) else value for name, value in plain.items()}
+
+
+def _is_ours(name: str) -> bool:
+    """Whether an attribute may hold records. Parameters and public attributes never do."""
+    return name.startswith("_") and not name.startswith("_sklearn")
+
+
+def _upgrade(plain: Plain, found: int, public_class: str) -> Plain:
+    if found <= 1:
+        _estimator_1_to_2(plain)
+    if found <= 2:
+        match public_class:
+            case "IHSK":
+                _ihsk_2_to_3(plain)
+            case "KMeans":
+                _kmeans_2_to_3(plain)
+            case "Profile":
+                plain = _profile_2_to_3(plain)
+            case "Stability":
+                plain["cluster_names"] = _cluster_names_in_2(plain["clusters"])
+        _schema_2_to_3(plain)
+    if found <= 3:
+        ours = {name: plain.pop(name) for name in list(plain) if _is_ours(name)}
+        plain |= _format_3_to_4(ours, public_class)
+    return plain
+
+
+# --- From format 3 to format 4 ---
+
+# The old and new names of fields, under format 3's tag of a record or the name of a public class.
+RENAMED_IN_4 = {
+    # Models
+    "landmarks": {"view": "projection", "reach": "max_distance"},
+    "footprints": {"view": "projection", "reach": "max_distance", "reaches": "radii"},
+    "places": {"landmarks": "prototypes"},
+    "ihsk.nearest_center": {"landmarks": "prototypes"},
+    "ihsk.centers_without_spread": {"landmarks": "prototypes"},
+    "ihsk.segments": {
+        "clusters": "mixture",
+        "blank_shares": "blank_probs",
+        "other_view": "background_projection",
+        "others": "background",
+        "selection": "inertia_projection",
+        "view": "projection",
+    },
+    "mixture": {"shares": "mixing_weights"},
+    "mixture.numbers": {"scaling": "standardizer", "freedom": "dof", "trust": "shrinkage"},
+    "mixture.trust": {"at_most": "max_retained"},
+    "mixture.categories": {"heaps": "point_masses", "log_chances": "log_probs"},
+    "mixture.scaling": {
+        "heaps": "point_masses",
+        "feet": "asinh_shift",
+        "knees": "asinh_scale",
+        "deviations": "stds",
+        "floors": "variance_floors",
+    },
+    "KMeans": {"_limited_rows": "_constrained_rows"},
+    "stream": {"spread": "rms_error", "usual_spread": "rms_baseline"},
+    # Tables
+    "column": {"gap_words": "na_values", "is_forgotten": "is_redacted"},
+    "schema": {"gap_words": "na_values", "made": "derived"},
+    "overview": {"gap_shares": "missing_shares"},
+    # Results
+    "Profile": {"_seen": "_inputs", "_unseen": "_outcomes"},
+    "findings": {
+        "restates": "redundant_with",
+        "ranges": "quantiles",
+        "is_beyond_chance": "is_significant",
+    },
+    "traits": {
+        "question": "kind",
+        "known": "observed",
+        "spreads": "stds",
+        "overall": "overall_mean",
+        "spread": "overall_std",
+    },
+    "ranges": {
+        "of_clusters": "by_cluster",
+        "own_inside": "cluster_coverage",
+        "all_inside": "overall_coverage",
+        "sampled": "sampled_share",
+    },
+    "Rules": {"_habits": "_column_stats"},
+    "habits": {"has_gaps": "has_missing", "is_flag": "is_binary"},
+    "range": {"takes_gaps": "takes_missing"},
+    "among": {"takes_gaps": "takes_missing"},
+    "Drift": {
+        "_misfits": "_outlier_shares",
+        "_has_more_misfits": "_has_more_outliers",
+        "_moved": "_drifted",
+        "_clocks": "_time_indexes",
+    },
+    "moved column": {"reading": "column", "moves": "changes"},
+}
+
+_SCALAR = ("is_parsed", "missing_codes", "ignores_strays")
+_LEVELS = ("levels", "ignores_case", "spellings", "unseen_share")
+# Format 3 had one class with the fields of every kind of column. These are each kind's own.
+COLUMN_FIELDS_IN_4 = {
+    "set_aside": ("reason",),
+    "number": (*_SCALAR, "decimal", "unit"),
+    "boolean": _SCALAR,
+    "duration": _SCALAR,
+    "date": (*_SCALAR, "date_format", "zone"),
+    "time": (*_SCALAR, "date_format", "cut"),
+    "ordered": _LEVELS,
+    "category": (*_LEVELS, "is_redacted"),
+    "dummy_category": ("levels", "sources"),
+    "tag": ("sources", "tag"),
+}
+
+
+def _format_3_to_4(plain: Any, public_class: str = "") -> Any:
+    """Rename and reshape every record in a plain value, the innermost first."""
+    if type(plain) in (list, tuple):
+        return type(plain)(map(_format_3_to_4, plain))
+    if type(plain) is not dict:
+        return plain
+    tag = plain.get(TAG, public_class)
+    new_names: Any = RENAMED_IN_4.get(tag, {})
+    record = {new_names.get(name, name): _format_3_to_4(value) for name, value in plain.items()}
+    match tag:
+        case "column":
+            return _column_3_to_4(record)
+        case "mixture":
+            parts = record.pop("parts")
+            record["numeric"] = tuple(part for part in parts if part[TAG] == "mixture.numbers")
+            record["categorical"] = tuple(part for part in parts if part[TAG] != "mixture.numbers")
+        case "ihsk.centers_without_spread":  # A model of format 1 that was saved again in format 3.
+            record[TAG] = "ihsk.nearest_center"
+    return record
+
+
+def _column_3_to_4(column: Plain) -> Plain:
+    kind = column["kind"].replace(" ", "_")
+    if column.get("sources"):
+        kind = "tag" if kind == "boolean" else "dummy_category"
+    own = ("name", "na_values", *COLUMN_FIELDS_IN_4[kind])
+    return {TAG: f"column.{kind}"} | {name: column[name] for name in own if name in column}
+
+
+# --- From format 2 to format 3 ---
+
+# A category with this many levels may have had any number of rows in the rarer ones.
+MAX_LEVELS_IN_2 = 128
+# Format 3's codes for the kinds of trait.
+_VALUE, _IS_MISSING, _IS_TRUE = 0, 3, 4
+
+
+def _schema_2_to_3(plain: Plain) -> None:
+    """In format 2 no word meant "missing". The defaults of the other new fields read as it did."""
+    schema = plain.get("_schema")
+    if schema is None:
+        return
+    special = {
+        position: column | {"unseen_share": float(len(column["levels"]) == MAX_LEVELS_IN_2)}
+        for position, column in schema["special"].items()
+    }
+    plain["_schema"] = schema | {"gap_words": (), "special": special}
+    if "support_" not in plain:
+        return
+    # Format 2 kept neither the shares of missing values nor which columns are redundant.
+    selected = dict.fromkeys(np.flatnonzero(plain["support_"]).tolist(), "selected")
+    kinds = {j: column["kind"] for j, column in special.items()}
+    n_levels = {j: len(column["levels"]) for j, column in special.items()}
+    plain["_overview"] = {
+        TAG: "overview",
+        "names": schema["names"],
+        "gap_shares": np.full(schema["n_columns"], np.nan),
+        "kinds": kinds,
+        "uses": selected | {j: kind for j, kind in kinds.items() if kind == "set aside"},
+        "remarks": {j: counted(n, "level") if n else "" for j, n in n_levels.items()},
+        "notes": (),
+    }
+
+
+def _kmeans_2_to_3(plain: Plain) -> None:
+    stream = plain.get("_stream")
+    if stream is not None:
+        # Micro-clusters had no counts of rows. To be safe, the lightest is taken for one row.
+        weights = stream["weights"]
+        plain["_stream"] = stream | {"counts": weights / weights.min(initial=np.inf)}
+    elif plain.get("_sizes") is None and "labels_" in plain:  # Format 1 had no sizes.
+        sizes = np.bincount(plain["labels_"], minlength=len(plain["cluster_centers_"]))
+        plain["_sizes"] = sizes.astype(np.float64)
+
+
+def _ihsk_2_to_3(plain: Plain) -> None:
+    model = plain.get("_model")
+    if model is None:
+        return
+    if model[TAG] == "landmarks":  # Format 1 kept the centers, and not their spread.
+        plain["_model"] = {TAG: "ihsk.nearest_center", "landmarks": model, "variance": np.nan}
+    elif model[TAG] == "ihsk.mixture":
+        view, clusters = _mixture_2_to_3(model["clusters"])
+        other_view, others = _mixture_2_to_3(model["others"])
+        model |= {TAG: "ihsk.segments", "blank_shares": np.sort(clusters["shares"])[::-1]}
+        model.update(view=view, clusters=clusters, other_view=other_view, others=others)
+        model["unseen_cost"] = 0.0
+    plain["_centers"] = plain["cluster_centers_"]
+    plain["_cluster_names"] = np.array([str(j) for j in range(plain["n_clusters_"])], object)
+
+
+def _mixture_2_to_3(old: Plain) -> tuple[Plain, Plain]:
+    """The view and the mixture. Format 2 had one scaling for all columns, with the numbers first.
+
+    Its clusters were Gaussians with one covariance. Those are t distributions with infinite
+    degrees of freedom, in which all clusters have the same variances.
+    """
+    scaling, (k, d) = old["scaling"], old["means"].shape
+    columns = np.arange(len(scaling["columns"]))
+    no_heaps, parts = np.full(len(columns), np.nan), []
+    if d:
+        steps = {name: scaling[name][:d] for name in ("feet", "knees", "means", "deviations")}
+        steps.update(columns=columns[:d], heaps=no_heaps[:d], floors=np.zeros(d))
+        variances, loadings = _variances_and_loadings(old["precision"])
+        part = {TAG: "mixture.numbers", "scaling": {TAG: "mixture.scaling", **steps}, "weight": 1.0}
+        part.update(means=old["means"], variances=np.tile(variances, (k, 1)), loadings=loadings)
+        parts.append(part | {"freedom": 1e30})
+    if d < len(columns):
+        part = {TAG: "mixture.categories", "columns": columns[d:], "heaps": no_heaps[d:]}
+        part.update(n_levels=scaling["n_levels"][d:], weight=1.0, log_chances=old["log_levels"])
+        parts.append(part)
+    view = {"columns": scaling["columns"], "origin": scaling["origins"], "scale": scaling["scales"]}
+    return {TAG: "view", **view}, {TAG: "mixture", "shares": old["shares"], "parts": tuple(parts)}
+
+
+def _variances_and_loadings(precision: Floats) -> tuple[Floats, Floats]:
+    """The factor form: any correlation is its least eigenvalue times I, plus Λ Λᵀ."""
+    if precision.ndim == 1:
+        return 1 / precision, np.zeros((len(precision), 0))
+    covariance = np.linalg.inv(precision)
+    stds = np.sqrt(covariance.diagonal())
+    eigenvalues, axes = np.linalg.eigh(covariance / np.outer(stds, stds))
+    return stds**2, axes[:, 1:] * np.sqrt(eigenvalues[1:] - eigenvalues[0])
+
+
+def _profile_2_to_3(state: Plain) -> Plain:
+    """These releases had no percentiles but the median, no redundant columns and no tests."""
+    old, medians = state.get("_details") or _profile_1_to_2(state)
+    k, d = old.missing.shape
+    traits = {TAG: "traits", **vars(old.traits), "spreads": np.full(old.traits.means.shape, np.nan)}
+    kinds = np.array([vars(old.special[j])["kind"] if j in old.special else "" for j in range(d)])
+    kinds, is_value = kinds[traits["column"]], traits["question"] == _VALUE
+    traits["question"] = np.where(is_value & (kinds == "boolean"), _IS_TRUE, traits["question"])
+
+    # The strengths, by which these releases ranked the traits each time that they printed them.
+    effects, known, question = traits["effects"], traits["known"], traits["question"]
+    strengths = np.abs(effects) * np.sqrt(known / state["sizes"][:, None])
+    is_absent = ((question == _IS_MISSING) | old.is_word[traits["column"]]) & (effects < 0)
+    is_one_row = (question != _VALUE) & (np.rint(traits["means"] * known) == 1) & (known > 1)
+    strengths[is_absent | is_one_row & (effects > 0)] = 0
+    strengths[:, is_value & (kinds == "ordered")] = -1
+
+    ranges: Plain = {
+        TAG: "ranges",
+        "of_clusters": np.full((3, k, d), np.nan),
+        "overall": np.full((3, d), np.nan),
+        "own_inside": np.full((k, d), np.nan),
+        "all_inside": np.full((k, d), np.nan),
+        # The share that was sampled is not known, only whether it was less than all.
+        "sampled": np.full(k, 0.0 if medians.is_sampled else 1.0),
+    }
+    ranges["of_clusters"][1], ranges["overall"][1] = medians.of_clusters, medians.overall
+    findings = {name: state[name] for name in ("clusters", "sizes", "shares")} | {
+        TAG: "findings",
+        "cluster_names": _cluster_names_in_2(state["clusters"]),
+        "names": state["columns"],
+        "special": {j: {TAG: "column", **vars(column)} for j, column in old.special.items()},
+        "restates": np.arange(d),
+        "ranges": ranges,
+        "missing": old.missing,
+        "traits": traits,
+        "n_effective": known,
+        "narrowness": np.zeros(effects.shape),
+        "strengths": strengths,
+        "is_beyond_chance": np.ones(effects.shape, bool),
+    }
+    return {"_seen": findings, "_unseen": None, "top": state["top"]}
+
+
+def _cluster_names_in_2(clusters: Any) -> list[str]:
+    """No model had names for its clusters, so each is called by its label, and -1 is noise."""
+    return ["noise" if str(label) in ("-1", "-1.0") else str(label) for label in clusters]
+
+
+# --- From format 1 to format 2 ---
+
+
+def _estimator_1_to_2(plain: Plain) -> None:
+    """Format 1 had no schema, as all columns were numbers, and held landmarks by position."""
+    if "n_features_in_" in plain:
+        names = plain.get("feature_names_in_")
+        plain["_schema"] = {
+            TAG: "schema",
+            "n_columns": plain["n_features_in_"],
+            "names": None if names is None else tuple(map(str, names)),
+            "is_mixed": False,
+            "special": {},
+        }
+    if "_landmarks" in plain:
+        points, labels, *steps = plain.pop("_landmarks")
+        view = dict(zip(["columns", "origin", "scale", "axes", "limits"], steps, strict=True))
+        plain["_model"] = {
+            TAG: "landmarks",
+            "points": points,
+            "labels": labels,
+            "view": {TAG: "view", **view},
+            "unit": plain.pop("_unit", 1.0),
+            "centers": plain.pop("_centers", None),
+            "reach": plain.pop("_reach", None),
+        }
+
+
+def _profile_1_to_2(state: Plain) -> tuple[Any, _Medians]:
+    """Release 1.0 took only complete tables of numbers, and kept only the public attributes."""
+    k, d = state["means"].shape
+    traits = _Attributes(
+        column=np.arange(d),
+        question=np.full(d, _VALUE),
+        level=np.zeros(d, np.intp),
+        known=np.outer(state["sizes"], np.ones(d)),
+        spread=np.full(d, np.nan),
+        **{name: state[name] for name in ("means", "overall", "effects")},
+    )
+    is_word = np.zeros(d, bool)
+    findings = _Attributes(special={}, traits=traits, missing=np.zeros((k, d)), is_word=is_word)
+    return findings, _Medians(np.full((k, d), np.nan), np.full(d, np.nan), is_sampled=False)
+
+
+# --- Classes that older pickles name, in modules that are gone ---
+
+
+class _Attributes:
+    """Holds whatever attributes a pickle gives it."""
+
+    def __init__(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
+
+
+class _Medians(NamedTuple):
+    of_clusters: Floats
+    overall: Floats
+    is_sampled: bool
+
+
+class _Overview(ColumnOverview):
+    """An `IHSK.columns_` that release 2.0 pickled on its own. It becomes a `ColumnOverview`."""
+
+    def __setstate__(self, state: Plain) -> None:
+        vars(self).update(_format_3_to_4(state, "overview"))
+        object.__setattr__(self, "__class__", ColumnOverview)
+
+
+# A profile of release 1.1 also names `_tables.schema.Column`, of which only attributes are read.
+for _module, _name, _stand_in in [
+    ("_explain.findings", "Findings", _Attributes),
+    ("_explain.traits", "Traits", _Attributes),
+    ("_explain.medians", "Medians", _Medians),
+    ("_tables.overview", "Overview", _Overview),
+]:
+    sys.modules[f"{PACKAGE}.{_module}"] = ModuleType(f"{PACKAGE}.{_module}")
+    setattr(sys.modules[f"{PACKAGE}.{_module}"], _name, _stand_in)
+# Its `Stability` is the class that the package exports.
+sys.modules[f"{PACKAGE}._explain.verdicts"] = sys.modules[PACKAGE]
