@@ -67,7 +67,8 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
     def _drafting(self, X: Any) -> Iterator[tuple[Any, Progress]]:
         """A copy to fit. Its state is adopted at the end, so a failure leaves `self` as it was.
 
-        Read the table in a method of the copy: the variables of the caller cannot be cleared.
+        Keep the table in the locals of the copy's methods. After an error, the finished frames are
+        cleared to free Dask's memory, but that of `fit` itself is still running.
         """
         draft = object.__new__(type(self))
         draft.__dict__ = self.__dict__.copy()
@@ -128,6 +129,10 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
         # tqdm.auto would warn in a notebook without ipywidgets; the text bar works there too.
         with tqdm(desc=type(self).__name__, unit=" steps") as bar:
             yield bar.update
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Call `fit`, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
 
     def predict(self, X: Any) -> Any:
         """Return the cluster of each row.

@@ -75,7 +75,7 @@ def test_plain_roulette_draws_as_the_textbook_does():
     X, weights = np.array([[0.0], [1], [3], [7]]), np.array([3.0, 1, 2, 1])
     rows, rng = ArrayBlocks.of(X, weights), np.random.default_rng(0)
     ours = [X[roulette(rows, 3, rng, n_trials=1)[-1], 0] for _ in range(600)]
-    plain = [textbook.kmeans_plus_plus(X, weights, 3, rng)[-1, 0] for _ in range(600)]
+    plain = [textbook.kmeans_plusplus(X, weights, 3, rng)[-1, 0] for _ in range(600)]
     counts = [np.unique(drawn, return_counts=True)[1] for drawn in (ours, plain)]
     assert stats.chi2_contingency(counts).pvalue > 0.001
 

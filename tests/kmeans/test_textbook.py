@@ -42,13 +42,13 @@ def test_from_the_same_seeds_the_tuned_start_has_the_textbooks_centers(seed):
     X, weights = rng.normal(size=(800, 3)), rng.integers(4, size=800) * 0.7
     _, expected = textbook.overseed_then_merge(X, weights, 9, default_rng(seed), REFINE_ITERATIONS)
 
-    seeds = textbook.kmeans_plus_plus(X, weights, 27, default_rng(seed))
+    seeds = textbook.kmeans_plusplus(X, weights, 27, default_rng(seed))
     rows = ArrayBlocks.of(X, weights)
     assert_same_centers(merge_and_refine(rows, CenterSpace.of(rows), seeds, 9).centers, expected)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_both_forms_find_a_grid_that_one_kmeans_plus_plus_start_mostly_misses(weighted):
+def test_both_forms_find_a_grid_that_one_kmeans_plusplus_start_mostly_misses(weighted):
     grid = np.array(list(np.ndindex(4, 4)))
     X, y = make_blobs(800, centers=grid, cluster_std=0.09, random_state=0)
     weights = default_rng(0).uniform(0.5, 2, 800) if weighted else np.ones(800)
@@ -64,6 +64,6 @@ def test_both_forms_find_a_grid_that_one_kmeans_plus_plus_start_mostly_misses(we
         assert_same_partition(model.labels_, labels)
         assert model.inertia_ == pytest.approx(inertia(labels, centers))
 
-        seeds = textbook.kmeans_plus_plus(X, weights, 16, default_rng(seed))
+        seeds = textbook.kmeans_plusplus(X, weights, 16, default_rng(seed))
         n_missed += inertia(*textbook.lloyd(X, weights, seeds, 300)) > 1.5 * model.inertia_
     assert n_missed > 5

@@ -49,7 +49,10 @@ class RowBlocks(ABC):
 
     @abstractmethod
     def map_reduce(self, task: Callable[..., Addend], *arguments: Any) -> Addend:
-        """Run `task` on each block, and add up the results with `+`, in block order."""
+        """Run `task` on each block, and add up the results with `+`, in block order.
+
+        To collect the results, let the task return a list of one item.
+        """
 
     @abstractmethod
     def map_reduce_with_state(
@@ -84,7 +87,7 @@ class RowBlocks(ABC):
         parts, weights = zip(*self.map_reduce(_contents), strict=True)
         return ArrayBlocks.of(np.concatenate(parts), np.concatenate(weights))
 
-    def map_concat_eagerly(
+    def map_concat_if_in_memory(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike
     ) -> Any:
         """`map_concat`, or None if its result would be lazy and so keep the per-row state alive."""
@@ -199,7 +202,7 @@ class ArrayBlocks(RowBlocks):
     def gathered(self) -> ArrayBlocks:
         return self
 
-    def map_concat_eagerly(
+    def map_concat_if_in_memory(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike
     ) -> Any:
         return self.map_concat(task, *arguments, dtype=dtype)

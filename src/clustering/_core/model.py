@@ -161,7 +161,7 @@ def numbered_by_size(
     prototypes = replace(prototypes, points=prototypes.points[is_kept], labels=renumbered[is_kept])
     labels = None
     if is_kept.all():  # Otherwise a row of weight 0 may have lost its prototype.
-        labels = rows.map_concat_eagerly(
+        labels = rows.map_concat_if_in_memory(
             lambda _, own: new_number.take(own), old_labels, dtype=np.intp
         )
     return prototypes, centers[order], labels

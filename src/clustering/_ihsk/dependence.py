@@ -5,7 +5,7 @@ questions are asked of it:
 
 1. `pairwise_dependence`: which pairs of columns are not independent? Such a pair is *linked*.
 2. `functional_dependencies`: which columns are a function of one other column?
-3. `derived_columns`: which columns are a formula of several others, such as their total?
+3. `formula_columns`: which columns are a formula of several others, such as their total?
 
 There are d columns and n rows. Arrays here are (d, n), so that each column is contiguous.
 """
@@ -321,7 +321,7 @@ def _centered_midranks(codes: Ints) -> Floats:
     return (counts.cumsum() - counts / 2 - len(codes) / 2)[codes]
 
 
-# --- Derived columns ---
+# --- Formulas of several columns ---
 
 # These are all heuristics.
 # A formula leaves at most this fraction of its variance to rounding and to what a quadratic misses.
@@ -336,7 +336,7 @@ QUADRATIC_INPUTS, ROWS_PER_TERM = 5, 3
 MAIN_INPUTS = 3
 
 
-def derived_columns(columns: RankedColumns, dependence: Dependence) -> Ints:
+def formula_columns(columns: RankedColumns, dependence: Dependence) -> Ints:
     """Return the main input of each column that is a formula of others; for the rest, itself.
 
     A total, a product or a percentage bends the rows onto a thin sheet, which would pass for

@@ -57,6 +57,9 @@ AUTO_LIMIT = 64
 class IHSK(SelectorMixin, Clusterer):
     """Harmony search and k-means: finds the clusters, and the columns that define them.
 
+    Harmony search is an evolutionary search, whose candidate solutions are called harmonies. By
+    default each is a mixture model, and with ``method="original"`` a set of k-means centers.
+
     It takes a table as it is: numbers in any units, categories, dates and missing values, as an
     array or as a pandas, polars, Arrow or Dask frame. It is also a feature selector. It learns from
     a sample of up to 5,000 rows, so a cluster with under 1% of the rows may be missed unless it is
@@ -67,7 +70,8 @@ class IHSK(SelectorMixin, Clusterer):
     n_clusters : int, "auto" or sequence of int, default="auto"
         The number of clusters. Given a sequence, the candidate with the highest score wins, with
         a warning if that is the largest. "auto" tries 2 to 10, and the robust method goes on up
-        to 64 if there seem to be more. Give the number if you know it.
+        to 64 if there seem to be more. A small, far group may then get one more cluster. Give the
+        number if you know it.
     method : {"robust", "original"}, default="robust"
         "robust" fits each harmony by EM, as a mixture of t distributions and categorical ones.
         "original" is the method of Cobos, León and Mendoza (2010), for complete tables of numbers;
@@ -77,9 +81,9 @@ class IHSK(SelectorMixin, Clusterer):
         Higher values select fewer columns, and 0 selects all that vary. The paper's FI.
     metric : {"auto", "euclidean", "mahalanobis"}, default="auto"
         The distance in the selected columns. "mahalanobis" allows for stretched clusters and, in
-        the robust method, for unequal spreads. "euclidean" is k-means with each number at a range
-        of 1, long tails and all. "auto" is the first for the robust method, and the second for the
-        original.
+        the robust method, for unequal spreads. With "euclidean", k-means makes the final partition,
+        with each number scaled to a range of 1; the robust method's search is unchanged. "auto" is
+        the first for the robust method, and the second for the original.
     categorical_features : "from_dtype", None, mask, or list of names or positions
         The columns that are categories whatever their type, such as postal codes. The default,
         "from_dtype", takes text, category, enum and boolean columns. With any other value, a
@@ -128,7 +132,8 @@ class IHSK(SelectorMixin, Clusterer):
         "0", "1", ... unless examples named them. Assign your own: `profile`, `rules`, `drift`,
         `report` and the plots use them, and a warm start keeps them.
     support_ : ndarray of bool of shape (n_features,)
-        Whether each column is selected.
+        Whether each column is selected: the model uses it, or it is redundant with one that is
+        used.
     feature_importances_ : ndarray of shape (n_features,)
         How well each column tells the clusters apart, beyond chance, scaled to sum to 1. For a
         number, that is the correlation ratio: the share of its variance that lies between them.
@@ -142,13 +147,14 @@ class IHSK(SelectorMixin, Clusterer):
     n_clusters_ : int
         The number of clusters, as given or chosen; fewer if there are fewer distinct rows.
     n_clusters_scores_ : dict of int to float
-        The score of each candidate; empty if there was no choice to make. It is the fitness less
-        BIC's penalty, over √k, or over the root of a larger count whose clusters are all well
+        The score of each candidate; empty if there was no choice to make. It is (fitness − BIC's
+        penalty) / √max(k, k₀), where k₀ is the best number whose clusters are all well
         separated. For the original method it is Calinski-Harabasz.
     fitness_ : float
         The fitness of the winning harmony once converged; 0 if there was nothing to search. For
         the robust method, it is a row's gain over one cluster in ICL (the log-likelihood less the
-        entropy of the responsibilities), and at least 0.
+        entropy of the responsibilities), and at least 0. That is measured on the search's rows and
+        columns, before the final selection of columns.
     fitness_history_ : ndarray of shape (n_rounds + 1,)
         The best fitness in any memory, at the start and after each round.
     n_iter_ : int
@@ -417,7 +423,11 @@ class IHSK(SelectorMixin, Clusterer):
             raise ValueError(f"method='original' cannot honor {names[0]}. Use method='robust'.")
 
     def _previous_model(self) -> MixtureModel | None:
-        """The fitted model, for a warm start. Otherwise it is dropped, as `_reader` goes by it."""
+        """Return the model to start warm from, if any.
+
+        Without `warm_start` the old model is deleted, so that `_reader` follows `method`, not the
+        previous fit.
+        """
         if not self.warm_start:
             self.__dict__.pop("_model", None)
         model = self.__dict__.get("_model")

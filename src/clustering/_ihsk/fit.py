@@ -10,7 +10,7 @@ is that paper's own future work. The values on the way are:
 
 Columns are numbered in three ways:
 
-- *Table columns* are those of the encoded table. `rows`, `Steering`, `TrainingSample.values` and
+- *Table columns* are the schema's encoded columns. `rows`, `Steering`, `TrainingSample.values` and
   `FitResult` use them, and a `MixtureModel` takes rows in them.
 - *Sample columns* are those that may form clusters, in a canonical order. Sample column f is table
   column `sample.columns[f]`. `X_scaled`, the screen, the relevances and every mask use them.
@@ -123,7 +123,11 @@ def robust_ihsk(
 
 @dataclass(frozen=True)
 class SampleFit:
-    """A mixture that is fitted to the sample in the selected columns."""
+    """A mixture that is fitted to the sample in the `selected` columns.
+
+    Only those affect a label. The `support` that the caller sees adds the columns redundant with
+    them.
+    """
 
     sample: TrainingSample
     selected: Bools
@@ -254,7 +258,7 @@ def finish(
         fit = em(problem, start, settings.max_iter, EM_TOLERANCE, progress)
         clusters = SampleFit(sample, selected, fit)
 
-    # A cluster has merged into others if it wins no more than half the rows that it amounts to.
+    # A cluster has merged into others if its hard count is at most half its summed responsibility.
     has_merged = (2 * fit.sizes <= fit.responsibilities.sum(axis=1)).any()
     if settings.mahalanobis and (sample.steering.n_fixed or not has_merged):
         return clusters
@@ -410,7 +414,7 @@ def _with_outliers(
         X_scaled=np.vstack(
             [sample.X_scaled[is_kept], quantize(sample.projection().transform(values))]
         ),
-        weights=np.append(sample.weights[is_kept], weights / sample.weight_unit),
+        weights=np.append(sample.weights[is_kept], weights / sample.mean_weight),
     )
     return widened, np.append(own_scores[is_kept] < OUTLIER_THRESHOLD, np.zeros(len(values), bool))
 
@@ -452,7 +456,7 @@ def label_all(
     order = np.append(np.arange(n_fixed), free[:n_filled])
     model = model.renumbered(order, sizes)
 
-    # Blank rows follow the largest cluster, and so could not help to choose it.
+    # Blank rows were left out of `sizes`. They join the largest cluster now that it is known.
     largest = model.blank_probs.argmax()
     sums[order[largest]] += sums[k]
     counts[order[largest]] += counts[k]
@@ -462,7 +466,9 @@ def label_all(
     if len(order) < k:  # A row of weight 0 may have lost its cluster.
         return model, None, centers, shares
     new_numbers = np.append(order.argsort(), largest)
-    labels = rows.map_concat_eagerly(lambda _, own: new_numbers.take(own), labels, dtype=np.intp)
+    labels = rows.map_concat_if_in_memory(
+        lambda _, own: new_numbers.take(own), labels, dtype=np.intp
+    )
     return model, labels, centers, shares
 
 

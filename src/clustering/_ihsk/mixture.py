@@ -152,9 +152,9 @@ class MixtureFit:
     responsibilities: Floats
     # One table for each numeric part.
     scale_weights: list[Floats]
-    # The mean over the rows, less the problem's baseline. This is what EM raises.
+    # Both scores are means over the rows, less that of one cluster. The first is what EM raises.
     log_likelihood: float
-    # That less the mean entropy of the responsibilities: the integrated completed likelihood of
+    # It, less the mean entropy of the responsibilities: the integrated completed likelihood of
     # Biernacki, Celeux and Govaert (2000), but for its BIC penalty, which the choice of k adds. A
     # cut through one skewed or flat group gains likelihood, but leaves many rows in doubt.
     icl: float
@@ -190,7 +190,8 @@ class Mixture(Record, tag="mixture"):
 
     Each kind of column has one part for each distinct column weight, so usually one or none. A new
     kind needs a class in `distributions`, a field here and in `Design`, and a term in `m_step` and
-    in the methods below.
+    in the methods below. A column's kind arrives only as `n_levels`, which is 0 for a number, so
+    whatever reads that in `sample`, `screening`, `fit` and `model` must learn of the kind too.
     """
 
     mixing_weights: Floats  # (k,)

@@ -3,7 +3,7 @@
 The source is C. Cobos, E. León and M. Mendoza, *A harmony search algorithm for clustering with
 feature selection* (2010). We had the paper's prose without its equations or tables. What is marked
 † is our reconstruction, which fits that prose and the figures that it quotes. textbook.py has the
-same search as plain loops.
+same search as plain loops, without the ridge or the matching of centers across harmonies.
 
 There are n rows, D columns and k clusters. A *harmony* is k centers over all D columns, and a mask
 that selects d of the columns. The paper's symbols, and their names in the settings:
@@ -65,7 +65,7 @@ from clustering._ihsk.model import (
     normalize_importances,
 )
 from clustering._ihsk.sample import ColumnTotals, systematic_resample
-from clustering._ihsk.screening import quantize, sample_size, screen, varying_columns
+from clustering._ihsk.screening import n_training_rows, quantize, screen, varying_columns
 from clustering._ihsk.search import IHSKSettings, harmony_search
 from clustering._kmeans.fit import KMeansSettings, kmeans
 from clustering._kmeans.init import overseed_then_merge
@@ -86,7 +86,7 @@ def original_ihsk(
     varying = varying_columns(totals.box)
     if not len(varying):
         return _constant_table_result(totals.box.low, ks[0])
-    sample, weights = sample_rows(rows, sample_size(rows.n_columns), rng)
+    sample, weights = sample_rows(rows, n_training_rows(rows.n_columns), rng)
     X = _min_max(totals.box, varying).transform(
         rng.permutation(sample[systematic_resample(weights)])
     )
@@ -445,7 +445,8 @@ def penalty(relevances: Floats, masks: Bools, selectivity: float) -> Floats:
 
         NRD = Σᵢ clip(((1 − FI)·SS − Cᵢ₋₁) / sᵢ, 0, 1) †,
 
-    where a term with sᵢ = 0 counts 0. An irrelevant column adds to d and hardly to NRD.
+    where a term with sᵢ = 0 counts 0. An irrelevant column adds to d and hardly to NRD. The penalty
+    multiplies the fitness, so despite the paper's name for it, a higher one is better.
     """
     if selectivity == 0:
         return np.ones(len(masks))

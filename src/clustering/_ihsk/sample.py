@@ -31,9 +31,9 @@ from clustering._ihsk.distributions import (
 from clustering._ihsk.mixture import Design, EMProblem, Mixture, group_by_weight
 from clustering._ihsk.model import MixtureModel
 from clustering._ihsk.screening import (
+    n_training_rows,
     quantize,
     range_without_outliers,
-    sample_size,
     varying_columns,
 )
 
@@ -51,7 +51,7 @@ def draw_sample(
 ) -> TrainingSample:
     """Draw the sample, put it in canonical form, and learn to standardize it."""
     # 1. Draw rows. A rare level has a negative code and tells nothing, so it counts as missing.
-    size = min(sample_size(rows.n_columns), max(MAX_ENTRIES // rows.n_columns, MIN_ROWS))
+    size = min(n_training_rows(rows.n_columns), max(MAX_ENTRIES // rows.n_columns, MIN_ROWS))
     values, weights = _draw_by_fingerprint(rows, steering.column_weights > 0, size, rng)
     values = np.where((n_levels > 0) & (values < 0), np.nan, values)
 
@@ -62,9 +62,9 @@ def draw_sample(
     is_kept = ~np.isnan(values[:, columns]).all(axis=1) | (len(columns) == 0)
     values, weights = values[is_kept], weights[is_kept]
     distinct, weights, are_few_points = _merge_copies(values[:, columns], weights, ~is_category)
-    values, weight_unit = values[distinct], float(weights.mean())
+    values, mean_weight = values[distinct], float(weights.mean())
     # Rounded to single precision, the weights keep no trace of their unit.
-    weights = (weights / weight_unit).astype(np.float32).astype(float)
+    weights = (weights / mean_weight).astype(np.float32).astype(float)
 
     # 3. Scale each number from 0 to 1, in its canonical direction. Codes stay as they are.
     X = values[:, columns]
@@ -96,7 +96,7 @@ def draw_sample(
         values=values,
         X_scaled=X_scaled,
         weights=weights,
-        weight_unit=weight_unit,
+        mean_weight=mean_weight,
         are_few_points=are_few_points,
     )
 
@@ -160,9 +160,9 @@ class TrainingSample:
     # The rows in all table columns, and scaled in the sample columns.
     values: Floats
     X_scaled: Floats
-    # The caller's weights divided by `weight_unit`, so that they average 1. The examples have 0.
+    # The caller's weights divided by `mean_weight`, so that they average 1. The examples have 0.
     weights: Floats
-    weight_unit: float
+    mean_weight: float
     # Whether the table is a few points, each repeated many times.
     are_few_points: bool
 

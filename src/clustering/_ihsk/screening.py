@@ -5,7 +5,7 @@ has a valley. But columns also depend when one is a function of others, and when
 Gaussian copula, so both of those are ruled out. `screen` takes four steps (see docs/verdict.md):
 
 1. Link the pairs of columns that are not independent.
-2. Set aside the redundant columns: the formulas of several others, and the functions of one.
+2. Mark the redundant columns: the formulas of several others, and the functions of one.
 3. Join linked columns into *dependent sets*, and test each against the Gaussian copula null.
 4. Test the remaining numbers for unimodality, one by one.
 
@@ -30,7 +30,7 @@ from clustering._ihsk.dependence import (
     Dependence,
     RankedColumns,
     count_contrasts,
-    derived_columns,
+    formula_columns,
     functional_dependencies,
     pairwise_dependence,
 )
@@ -60,7 +60,7 @@ class Verdict(Enum):
     """What a table holds: clusters, or else the null model that was not rejected."""
 
     CLUSTERS = "clusters"
-    GAUSSIAN_COPULA = "one continuous cloud"
+    GAUSSIAN_COPULA = "a Gaussian copula"
     INDEPENDENT = "independent columns"
 
 
@@ -95,19 +95,19 @@ def screen(X: Floats, n_levels: Ints) -> ScreenResult:
     """
     d = X.shape[1]
     redundant_with = np.arange(d)
-    # The tests number the columns as the shortlist does. `in_table` leads back to those of X.
-    in_table, columns = _shortlist(X, n_levels)
-    if not len(in_table):
-        return ScreenResult(in_table, [], [], redundant_with, ambiguous=in_table)
-    listed, column_alpha = np.arange(len(in_table)), SCREEN_ALPHA / d
+    # The tests number the columns as the shortlist does. `in_X` leads back to those of X.
+    in_X, columns = _shortlist(X, n_levels)
+    if not len(in_X):
+        return ScreenResult(in_X, [], [], redundant_with, ambiguous=in_X)
+    listed, column_alpha = np.arange(len(in_X)), SCREEN_ALPHA / d
 
     # 1. Link the pairs of columns that are not independent.
     dependence = pairwise_dependence(columns, _pair_alpha(d))
 
-    # 2. Set aside the formulas of several columns, and then the functions of one.
-    main_input = derived_columns(columns, dependence)
+    # 2. Mark as redundant the formulas of several columns, and then the functions of one.
+    main_input = formula_columns(columns, dependence)
     source = functional_dependencies(columns, dependence.among(main_input == listed))[main_input]
-    redundant_with[in_table] = in_table[source]
+    redundant_with[in_X] = in_X[source]
     is_kept = source == listed
 
     # 3. Join linked columns into sets, and test each set for clusters.
@@ -116,16 +116,16 @@ def screen(X: Floats, n_levels: Ints) -> ScreenResult:
     copulas: list[Ints] = []
     for rank, members in enumerate(sets, start=1):
         has_clusters = _has_clusters(columns.take(members), rank, column_alpha)
-        (clustered if has_clusters else copulas).append(in_table[members])
+        (clustered if has_clusters else copulas).append(in_X[members])
 
     # 4. Test the numbers that are in no set for unimodality, and guess which modes are clusters.
     lone = np.setdiff1d(listed[is_kept], _concatenate(sets))
     numbers = lone[~columns.is_nominal[lone]][:MAX_LONE_COLUMNS]
     multimodal = numbers[unimodality_pvalue(columns.values[numbers]) < column_alpha]
-    singletons = [in_table[[column]] for column in multimodal]
+    singletons = [in_X[[column]] for column in multimodal]
     clustered, ambiguous = _resolve_ambiguity(X, clustered, singletons, bool(copulas))
 
-    searched = _columns_to_search(clustered, copulas, in_table[np.setdiff1d(lone, multimodal)])
+    searched = _columns_to_search(clustered, copulas, in_X[np.setdiff1d(lone, multimodal)])
     guessed = _concatenate(ambiguous if d > 1 else [])  # To use the only column is no guess.
     return ScreenResult(searched[:MAX_SEARCH_COLUMNS], clustered, copulas, redundant_with, guessed)
 
@@ -136,10 +136,10 @@ def find_redundancies(X: Floats, n_levels: Ints) -> Ints:
     This is `screen(X, n_levels).redundant_with`, but without the formulas of several columns.
     """
     redundant_with = np.arange(X.shape[1])
-    in_table, columns = _shortlist(X, n_levels)
-    if len(in_table):
+    in_X, columns = _shortlist(X, n_levels)
+    if len(in_X):
         dependence = pairwise_dependence(columns, _pair_alpha(X.shape[1]))
-        redundant_with[in_table] = in_table[functional_dependencies(columns, dependence)]
+        redundant_with[in_X] = in_X[functional_dependencies(columns, dependence)]
     return redundant_with
 
 
@@ -356,7 +356,7 @@ ROWS_PER_OUTLIER, MIN_ROWS_TO_TRIM = 200, 20
 RESOLUTION = 2**20
 
 
-def sample_size(n_columns: int) -> int:
+def n_training_rows(n_columns: int) -> int:
     """Return the number of rows that a fit learns from."""
     return int(np.clip(SAMPLE_ENTRIES // n_columns, MIN_SAMPLE, MAX_SAMPLE))
 

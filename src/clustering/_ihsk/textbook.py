@@ -4,7 +4,9 @@
 column. We had the paper's prose without its equations, so `penalty` is our reconstruction.
 
 `mixture_search` is the default method, for a complete table of numbers: EM for a mixture of t
-distributions (Peel and McLachlan, 2000), inside the same search.
+distributions (Peel and McLachlan, 2000), inside the same search. The tuned code adds the screening
+of columns, the choice of k, categories and missing values, the transform of long tails, evener
+mixing weights during the search, restarts at the rate 1 − HMCR, and `fit.add_far_group`.
 """
 
 from __future__ import annotations

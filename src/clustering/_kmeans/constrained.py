@@ -6,7 +6,8 @@ its squared distance plus the cluster's potential is least. A size is a number o
 1. Start as plain k-means does. Adapt the default start to the limits on a sample, by deterministic
    annealing and random swaps. A start that the caller chose is used as it is.
 2. Run Lloyd's iteration with `ConstrainedAssignment`.
-3. If making weighted rows whole has violated a limit, repack a few of them.
+3. The optimum may split a weighted row between clusters. If giving it to one of them violates a
+   limit, repack a few rows.
 
 The constants are heuristics, unless they say otherwise.
 """
@@ -499,7 +500,7 @@ def feasible_limits(
     total = weights.total
     low = 0.0 if size_min is None else float(size_min) * (total if size_min < 1 else 1)
     high = total if size_max is None else float(size_max) * (total if size_max < 1 else 1)
-    if weights.are_whole:
+    if weights.are_integers:
         low, high = np.ceil(low * (1 - WEIGHT_ROUNDING)), np.floor(high * (1 + WEIGHT_ROUNDING))
 
     noun = "of weight" if weights.are_given else "rows"
@@ -507,13 +508,13 @@ def feasible_limits(
     at_most = f"at most {_format(high)} {noun} (size_max={size_max!r})"
     has = f"but X has {_format(total)} {noun}"
     if k * low > total * (1 + WEIGHT_ROUNDING):
-        most = np.floor(total / k) if weights.are_whole else total / k
+        most = np.floor(total / k) if weights.are_integers else total / k
         raise ValueError(
             f"{k} clusters of {at_least} need {k} × {_format(low)} = {_format(k * low)}, {has}. "
             f"Lower size_min to {_format(most)} or less, or ask for fewer clusters."
         )
     if k * high < total * (1 - WEIGHT_ROUNDING):
-        least = np.ceil(total / k) if weights.are_whole else total / k
+        least = np.ceil(total / k) if weights.are_integers else total / k
         raise ValueError(
             f"{k} clusters of {at_most} hold {k} × {_format(high)} = {_format(k * high)}, {has}. "
             f"Raise size_max to {_format(least)} or more, or ask for more clusters."
@@ -528,24 +529,24 @@ def feasible_limits(
 
 @dataclass(frozen=True)
 class WeightSummary:
-    """What the limits depend on of some rows' weights. Rows that are counted have whole ones."""
+    """The total and the largest of some rows' weights, and whether all are integers or given."""
 
     total: float
     largest: float
-    are_whole: bool
+    are_integers: bool
     are_given: bool
 
     @classmethod
     def of(cls, block: Rows) -> WeightSummary:
         weights = block.weights_of()
-        are_whole = bool((weights == np.floor(weights)).all())
-        return cls(weights.sum(), weights.max(initial=0), are_whole, block.weights is not None)
+        are_integers = bool((weights == np.floor(weights)).all())
+        return cls(weights.sum(), weights.max(initial=0), are_integers, block.weights is not None)
 
     def __add__(self, other: WeightSummary) -> WeightSummary:
         return WeightSummary(
             total=self.total + other.total,
             largest=max(self.largest, other.largest),
-            are_whole=self.are_whole and other.are_whole,
+            are_integers=self.are_integers and other.are_integers,
             are_given=self.are_given or other.are_given,
         )
 

@@ -272,10 +272,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             progress()
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Call `fit`, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
-
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Call `fit`, and return the `transform` of X."""
         self._output_library(X)

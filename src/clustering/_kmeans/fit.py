@@ -64,7 +64,10 @@ class KMeansSettings:
 
     @property
     def has_default_start(self) -> bool:
-        """Any other start promises the very steps of the textbook, from the very centers given."""
+        """Whether `init` is "auto". Only that has momentum, or a start that suits size limits.
+
+        From any other start, the fit takes the textbook's very steps.
+        """
         return self.start is overseed_then_merge
 
 
@@ -110,7 +113,7 @@ def _run(
                 break
             end = end.renumbered(order)
     squares = end.inertia()  # Its pass comes before the labels are joined, which spares memory.
-    labels = rows.map_concat_eagerly(unmerge, end.labels, dtype=np.int32)
+    labels = rows.map_concat_if_in_memory(unmerge, end.labels, dtype=np.int32)
     sizes, counts = end.totals.weight, end.totals.count
     return KMeansResult(end.centers, labels, squares, sizes, counts, n_iter, converged)
 

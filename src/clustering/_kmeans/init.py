@@ -354,7 +354,7 @@ def _inclusion_probabilities(
 def kmeans_plusplus(
     points: Floats, weights: Floats | None, k: int, rng: Generator, n_trials: int | None = 1
 ) -> Ints:
-    """The positions of the k points that k-means++ draws. See `roulette` for `n_trials`."""
+    """`roulette` on an array, with one trial by default: the positions of the k seeds."""
     return roulette(ArrayBlocks.of(points, weights), k, rng, n_trials)
 
 

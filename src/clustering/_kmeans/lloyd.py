@@ -8,7 +8,9 @@ can raise the inertia Σᵢ wᵢ ‖xᵢ − c(xᵢ)‖²:
 
 `lloyd` is the loop, and an `Assignment` is the second step. `NearestAssignment` is the usual rule,
 and `HamerlyAssignment` gives the same labels while it skips most rows. The step under size limits
-is in `constrained`. A row's *error* is its squared distance to its own center.
+is in `constrained`. `Momentum` speeds up the default fit.
+
+A row's *error* is its squared distance to its own center.
 """
 
 from __future__ import annotations

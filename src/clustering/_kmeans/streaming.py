@@ -211,7 +211,7 @@ def _capacity(k: int, n_columns: int) -> int:
 
 # --- Absorbing a batch ---
 
-# A batch with all of the error opens this share of the capacity, and others less in proportion.
+# A batch opens OPENED_SHARE × capacity × (its share of the total error) new micro-clusters.
 OPENED_SHARE = 0.5
 # One far region would draw all of a large round of seeds, so the first is small and the rest grow.
 FIRST_ROUND_SEEDS = 16
@@ -220,8 +220,8 @@ ROUND_GROWTH = 3
 # Without this discount, in many columns, no row would leave the mean of a wrong cluster for a seed
 # in its own.
 SEED_DISCOUNT = 0.5
-# A new cluster hardly raises the error there either, so any batch draws a first round of seeds,
-# or one for this many rows.
+# In many columns a new cluster hardly raises the error. So a batch opens at least min(rows /
+# ROWS_PER_SEED, FIRST_ROUND_SEEDS) in any case.
 ROWS_PER_SEED = 50
 
 
@@ -242,7 +242,7 @@ def _absorb(summary: MicroClusters, rows: RowBlocks, k: int, rng: Generator) -> 
     capacity, n_opened = _capacity(k, rows.n_columns), 0
     fewest = min(rows.n_rows / ROWS_PER_SEED, FIRST_ROUND_SEEDS)
     while error:
-        # The batch's due by its share of the error; and in any case enough for k clusters.
+        # As many as the batch's share of the error earns, and in any case enough for k clusters.
         n_due = max(OPENED_SHARE * capacity * error / (summary.error + error), fewest)
         n_wanted = max(n_due - n_opened, k - len(sites), 0)
         round_size = max(ROUND_GROWTH * n_opened, FIRST_ROUND_SEEDS)

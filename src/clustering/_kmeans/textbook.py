@@ -17,7 +17,7 @@ def overseed_then_merge(
 ) -> tuple[Ints, Floats]:
     """The labels and centers of k-means from the default start. X needs 3k distinct rows."""
     # With three times too many seeds, a cluster is rarely left without one.
-    seeds = kmeans_plus_plus(X, weights, 3 * k, rng)
+    seeds = kmeans_plusplus(X, weights, 3 * k, rng)
     labels, _ = lloyd(X, weights, seeds, max_iter=1)
 
     # The pieces of one true cluster are cheap to merge, so the spare centers vanish there.
@@ -27,7 +27,7 @@ def overseed_then_merge(
     return lloyd(X, weights, ward_merge(means, sizes, k), max_iter)
 
 
-def kmeans_plus_plus(X: Floats, weights: Floats, k: int, rng: Generator) -> Floats:
+def kmeans_plusplus(X: Floats, weights: Floats, k: int, rng: Generator) -> Floats:
     """Draw k rows, each in proportion to weight × squared distance from those drawn before."""
     chosen = [rng.choice(len(X), p=weights / weights.sum())]
     while len(chosen) < k:

@@ -38,11 +38,12 @@ WEIGHT_ROUNDING = 1e-12
 FEW_ROWS_PER_CLUSTER = 4
 # Or with this share of all rows, since a round of Newton's method goes over them all.
 FEW_ROWS_SHARE = 5e-4
-# A round draws about this many times the root of a cluster's rows from those that have to move.
+# A round draws the row whose margin has rank r in its cluster with probability DRAWS_PER_ROOT · √(n
+# / k) / (r + the rows that have to move).
 DRAWS_PER_ROOT = 1.5
 # A far row stands for many, so its temperature is at least this share of its own margin.
 FAR_SMOOTHING = 1 / 12
-# A round aims to leave this share of the misplaced weight. The sample is good for no less.
+# A round stops at this share of the misplaced weight, as its sample is too noisy to do better.
 TARGET_SHARE = 0.1
 # Equal rows change cluster together, so potentials may never place them. Rounds end after this many
 # that leave more than half of the misplaced weight.

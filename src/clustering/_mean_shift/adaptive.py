@@ -8,8 +8,9 @@
 
     cut → drop the background → climb to the centers → place prototypes → label the rows
 
-The model gives a row the cluster of its nearest *prototype*. A prototype is the mean of several
-points, so a model holds no row of the table. `textbook.adaptive_mean_shift` is the plain form.
+The model gives a row the cluster of its nearest *prototype*. A prototype is the mean of a cell,
+and so is a row of the table only if its cluster is one point. `textbook.adaptive_mean_shift` is a
+simplified form.
 
 The constants of this module are heuristics.
 """

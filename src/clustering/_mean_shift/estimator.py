@@ -57,6 +57,9 @@ from clustering._tables.checks import Table
 class MeanShift(Clusterer):
     """Mean shift: clusters are the basins of the density's modes, of any shape and number.
 
+    By default the basins are found on a nearest-neighbor graph, and merged unless a valley lies
+    between them. Discrete columns that are independent of the others are ignored.
+
     Takes dense arrays, pandas and polars frames, and Dask collections.
 
     Parameters
@@ -90,7 +93,8 @@ class MeanShift(Clusterer):
         more thinly than their cluster's rows. With the others, they are farther than `bandwidth_`
         from their cluster's center.
     max_iter : int, default=300
-        The most steps in a climb. Reaching it gives a ``ConvergenceWarning``.
+        The most steps in a climb. Reaching it gives a ``ConvergenceWarning``. With the adaptive
+        kernel these climbs only place the centers, and have no part in the labels.
     n_jobs : int, default=None
         The most threads, counted as joblib does. None is as many as BLAS is allowed.
     verbose : int, default=0
@@ -190,10 +194,6 @@ class MeanShift(Clusterer):
         with self._drafting(X) as (draft, progress):
             draft._fit(X, sample_weight, progress)
         return self
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Call `fit`, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the sum of squared distances from the rows to their clusters' centers.

@@ -3,6 +3,10 @@
 `mean_shift` has a fixed kernel (Fukunaga and Hostetler, 1975), and is the plain form of `fixed`.
 `adaptive_mean_shift` is the plain form of the default: hill climbing on a nearest-neighbor graph
 (Koontz, Narendra and Fukunaga, 1976), and then mode merging. X is (n, d) throughout.
+
+Its basins are those of the tuned code, but its merging is simpler, and may give other clusters:
+`mode_merging` also weighs a border's length in the order of the merges, and has a smoothed valley
+test with a threshold that grows with n.
 """
 
 from __future__ import annotations

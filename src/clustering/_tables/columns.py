@@ -17,8 +17,15 @@ The algorithms see one float for each cell, and NaN for a missing value.
         CategoryColumn            the level's code, or OTHER_LEVEL
           DummyCategoryColumn     the code of the dummy that is 1
 
-A column holds what `fit` decided, and guesses nothing. To add a kind, write its class here, and
-the rule that chooses it in `infer`.
+A column holds what `fit` decided, and guesses nothing. To add a kind, follow `TimeColumn`:
+
+1. Write its class here. Override `encode` unless it arrives under its own `kind`, or as text.
+2. Choose it in `infer`: by one of `TYPE_RULES`, or if it arrives as plain numbers, in a later step.
+3. Give it a translator in `_explain.sql.TRANSLATORS`.
+
+That is all for a kind whose floats lie on a line. One that wraps around must also be handled
+wherever `TimeColumn` is named. IHSK models a `CategoryColumn` by its levels, and any other as a
+number: `_ihsk.mixture.Mixture` says what a new distribution takes.
 """
 
 from __future__ import annotations
@@ -78,7 +85,8 @@ LABEL_KINDS = (TEXT, CATEGORY, ORDERED)
 class Column(Record):
     """How one column is read."""
 
-    # What `IHSK.columns_` and messages call this kind of column.
+    # What `IHSK.columns_` and messages call this kind of column. A `ScalarColumn` takes cells whose
+    # `SourceType.kind` is the same as they are, parses text, and refuses other cells.
     kind: ClassVar[str]
 
     name: Any = None

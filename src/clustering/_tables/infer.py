@@ -2,9 +2,10 @@
 
 It works on a sample of the rows, in these steps:
 
-1. Each column is read by the first of `TYPE_RULES` that applies to it.
+1. Each column that is not plain numbers is read by the first of `TYPE_RULES` that applies to it.
 2. If the table has summary rows, of units or totals, step 1 is repeated without them.
-3. Among the numbers, counters are set aside, and missing codes and dates are recognized.
+3. Among the numbers that `_suspect_columns` lists, counters are set aside, and missing codes and
+   dates are recognized.
 4. Each column of times of day is cut open at its quietest hour.
 5. A category is derived from each set of dummies, and a boolean from each common tag.
 
