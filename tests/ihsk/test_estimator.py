@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
@@ -117,9 +117,20 @@ def test_transform_and_score_use_the_selected_columns():
     assert model.score(X) == pytest.approx(-(scaled[:, :3] ** 2).sum())
 
 
+# Once the copies are merged, the far row weighs less than half the average.
+COPIES_AND_A_FAR_ROW = np.repeat(
+    [[0.1, 3.4, 1.1], [0.5, 1.2, 1.9], [1.3, 2.9, 0.2], [2.2, 0.3, 0.8], [9.7, 2.1, 8.3]],
+    [4, 3, 3, 2, 1],
+    axis=0,
+)
+
+
 @degenerate
+@pytest.mark.filterwarnings("ignore:The values have several modes")
 @pytest.mark.parametrize("method", METHODS)
 @given(X=tables(max_rows=120, ties=False), k=st.integers(2, 4), seed=seeds)
+@example(X=COPIES_AND_A_FAR_ROW[:, :1], k=2, seed=0)
+@example(X=COPIES_AND_A_FAR_ROW, k=3, seed=6)
 def test_rescaling_or_shifting_any_column_changes_nothing(method, X, k, seed):
     rng, d = np.random.default_rng(seed), X.shape[1]
     scales = rng.choice([-1, 1], d) * 10 ** rng.uniform(-150, 150, d)

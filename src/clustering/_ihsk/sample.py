@@ -68,7 +68,7 @@ def draw_sample(
 
     # 3. Scale each number from 0 to 1, in its canonical direction. Codes stay as they are.
     X = values[:, columns]
-    box = range_without_outliers(X, X[systematic_resample(weights)])
+    box = range_without_outliers(X, weights)
     ranges = box.high - box.low
     row_order, order, is_mirrored = _canonical_order(quantize((X - box.low) / ranges - 0.5))
     origin = np.where(is_category, 0, np.where(is_mirrored, box.high, box.low))[order]

@@ -367,18 +367,25 @@ def varying_columns(box: BoundingBox) -> Ints:
     return np.flatnonzero((box.high - box.low > ROUNDING * magnitudes) & (box.high > box.low))
 
 
-def range_without_outliers(values: Floats, reference: Floats) -> BoundingBox:
+def range_without_outliers(values: Floats, weights: Floats) -> BoundingBox:
     """Return the least and greatest value in each column, gross outliers left out.
 
     One sentinel would otherwise set a column's range, and flatten all else in it. The fences are
-    like Tukey's, but about the trimmed range of the `reference` rows: an outlier lies farther from
-    that range than it is wide. If it has no width, nothing is an outlier.
+    like Tukey's, but about a trimmed range: an outlier lies farther from that range than it is
+    wide. If it has no width, nothing is an outlier.
+
+    The weights average 1. The trimmed range lies between two weighted quantiles, each counted from
+    its own end, so neither the order of the rows nor a column's sign plays a part.
     """
-    ordered = np.sort(reference, axis=0)  # NaN comes last.
-    n_observed = np.count_nonzero(~np.isnan(ordered), axis=0)
+    order = np.argsort(values, axis=0)
+    ordered = np.take_along_axis(values, order, axis=0)
+    mass = np.where(np.isnan(ordered), 0, weights[order])
+    n_observed = np.rint(mass.sum(axis=0))
     n_trimmed = (n_observed >= MIN_ROWS_TO_TRIM) + n_observed // ROWS_PER_OUTLIER
-    columns = np.arange(reference.shape[1])
-    low, high = ordered[n_trimmed, columns], ordered[n_observed - 1 - n_trimmed, columns]
+    # The quantile is the middle of the first row that is left: a little short, to avoid a tie.
+    depth, columns = n_trimmed + 0.499, np.arange(values.shape[1])
+    low = ordered[(mass.cumsum(axis=0) > depth).argmax(axis=0), columns]
+    high = ordered[::-1][(mass[::-1].cumsum(axis=0) > depth).argmax(axis=0), columns]
     width = np.where(high - low > ROUNDING * np.abs(high), high - low, np.inf)
     is_outlier = (values < low - width) | (values > high + width)
     return BoundingBox.around_observed(np.where(is_outlier, np.nan, values))
