@@ -70,6 +70,8 @@ class Reader:
     warns: bool = True
     # Whether infinity counts as missing where that is allowed. Otherwise it is refused.
     infinity_is_missing: bool = False
+    # The columns that are numbers just as they stand, whatever they look like.
+    numeric_features: Any = None
 
     def read(
         self,
