@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,7 @@ from scipy import sparse
 from clustering._core.types import Ints
 from clustering._formatting import listed
 from clustering._tables.cells import is_frame
+from clustering._tables.checks import plain_names
 
 
 def is_lazy(X: object) -> bool:
@@ -172,3 +174,28 @@ def take_columns(X: Any, positions: Ints) -> Any:
     array = np.asanyarray(X)
     is_mixed_list = array.dtype.kind == "U" and not isinstance(X, np.ndarray)
     return (np.asarray(X, object) if is_mixed_list else array)[:, positions]
+
+
+def positions_by_name(X: Any, names: Sequence[Any] | None) -> Ints | None:
+    """The position in X of each of a schema's names, or -1 if X lacks it.
+
+    None if the columns can only go by position: one side has no names, or has only numbers where
+    the other has only text.
+    """
+    position_of = {name: j for j, name in enumerate(plain_names(column_names(X)) or ())}
+    if names is None or set(map(type, names)).isdisjoint(map(type, position_of)):
+        return None
+    return np.array([position_of.get(name, -1) for name in names])
+
+
+def columns_by_name(X: Any, names: Sequence[Any] | None) -> Any:
+    """The columns of X that have a schema's names, in that order. X if it has just those."""
+    positions = positions_by_name(X, names)
+    if names is None or positions is None or plain_names(column_names(X)) == tuple(names):
+        return X
+    if absent := [repr(names[j]) for j in np.flatnonzero(positions < 0)]:
+        raise ValueError(
+            f"X lacks columns that fit saw and this call needs: {listed(absent)}. Add them under "
+            "those names; where their values are not known, fill them with NaN."
+        )
+    return take_columns(X, positions)
