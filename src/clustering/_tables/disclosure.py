@@ -1,0 +1,214 @@
+"""Statistical disclosure control: the one rule for what a model or a result may keep of a table.
+
+People send reports and share models. So a cell's text is kept only as a level, a tag or a word that
+
+1. enough rows share (the *minimum frequency rule*), and that
+2. is no *direct identifier*, by its own form or by the name of its column.
+
+`is_disclosable` is that rule. What fails it is *suppressed* in a result, where such levels are
+pooled. A model must still tell them apart, so it keeps a *pseudonym* of each: a digest, which it
+matches with those of a later table's cells. A number that one row may have is `coarsened`.
+
+The terms are those of Hundepool et al., Statistical Disclosure Control (2012). The thresholds and
+the lists of words are heuristics.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from clustering._core.types import Bools, Floats
+from clustering._tables.cells import Level
+from clustering._tables.columns import (
+    CategoryColumn,
+    Column,
+    DummyCategoryColumn,
+    DurationColumn,
+    InstantColumn,
+    LevelColumn,
+    level_key,
+)
+from clustering._tables.text import DAY, HOUR
+
+# --- The minimum frequency rule ---
+
+# A level needs one row in a hundred, but no fewer and no more rows than these. Statistical offices
+# ask for 3 or 5, which would leave nothing of a small table.
+MIN_ROWS = 2, 5
+# A list of more levels than the United States has states and territories may be one of people who
+# have several rows each, unless its name says that they are places or things.
+LONG_LIST = 56
+NOT_PEOPLE = re.compile(
+    r"\b(city|town|country|county|state|region|district|zip|post(al)?|store|shop|branch|airport"
+    r"|product|sku|item|brand|model|category|type|department|industry|occupation|language)(code)?\b"
+)
+# There a level needs this many times the rows of an average one, within these limits.
+LARGE_LEVEL, LONG_LIST_ROWS = 3, (20, 100)
+
+
+def is_disclosable(column: LevelColumn, counts: Floats) -> Bools:
+    """Which levels of a named column may be quoted. `counts` is (clusters, levels), in rows."""
+    totals, levels = counts.sum(axis=0), column.levels
+    if isinstance(column, DummyCategoryColumn) or getattr(column, "is_declared", False):
+        return np.ones(len(levels), bool)  # They are names of columns, or the caller's decision.
+    if not isinstance(column, CategoryColumn):
+        # An order is declared, and its ends are often thin. Only words in one row are suspect.
+        is_frequent = (totals != 1) | [not WORD.search(str(level)) for level in levels]
+    elif np.count_nonzero(totals) > LONG_LIST and not NOT_PEOPLE.search(_words(column.name)):
+        is_frequent = totals >= np.clip(LARGE_LEVEL * totals[totals > 0].mean(), *LONG_LIST_ROWS)
+    else:
+        # A level that is most of a small cluster is what there is to say of that cluster.
+        is_major = (counts >= MIN_ROWS[0]) & (2 * counts > counts.sum(axis=1, keepdims=True))
+        is_frequent = (totals >= min_frequency(totals.sum())) | is_major.any(axis=0)
+    return is_frequent & ~is_direct_identifier(column.name, levels)
+
+
+def min_frequency(n_rows: float) -> float:
+    """The fewest rows, of so many, that must share a text."""
+    return float(np.clip(n_rows / 100, *MIN_ROWS))
+
+
+# --- Direct identifiers ---
+
+IDENTIFIER = re.compile(
+    r"[\w.+-]{1,64}@[\w-]+\.\w[\w.]*"  # An e-mail address.
+    r"|\+\d[\d ()-]{8,}|\b\d{3,5}\)?[ .-]\d{2,4}[ .-]\d{4}\b"  # A phone, card or social number.
+    r"|(?<![\d.])\d{9,}|\b[A-Z]{2}\d\d( [A-Z\d]{4}){3}"  # An account number, or an IBAN.
+    r"|\b[\da-fA-F]{8}(-[\da-fA-F]{4}){3}|\b\d{1,3}(\.\d{1,3}){2}\.\d{2,3}\b"  # A UUID, or an IP.
+)
+# If a tenth of the levels are links, or begin with a common given name, all are taken for personal.
+PERSONAL_SHARE = 0.1
+PERSONAL = re.compile(
+    r"https?://|www\.|(Mrs?|Ms|Dr|Ali|Alice|Ana|Ann[ae]?|Barbara|Bob|Carlos|Chris(topher)?|Daniel"
+    r"|David|Elizabeth|Emma|James|Jane|Jennifer|Jessica|John|Jos[eé]|Joseph|Juan|Karen|Laura|Linda"
+    r"|Lisa|Maria|Mark|Mary|Matthew|Michael|Mohamm[ae]d|Patricia|Paul|Peter|Richard|Robert|Sarah?"
+    r"|Susan|Thomas|Wei|William)\.? [A-Z]"
+)
+# The first names say that a column identifies people. The second say so only of more levels than
+# this, as a "customer" may be new or returning, and a "phone" one of a few makes.
+FEW_LEVELS = 12
+_PERSON = "(customer|cust|client|patient|user|employee|member|student|person|account|owner|contact)"
+IDENTIFYING_NAME = re.compile(rf"\b({_PERSON}|full|first|last|sur) ?(id|name|number|no)$|\bssn\b")
+PERSONAL_NAME = re.compile(rf"\b({_PERSON}|e ?mail|phone|address|author)$|^(name|id)$")
+WORD = re.compile(r"[^\W\d_]{2}")
+
+
+def is_direct_identifier(name: Any, levels: Sequence[Level]) -> Bools:
+    """Which of the levels or tags of a column of this name would tell who a row is."""
+    texts = [level if isinstance(level, str) else "" for level in levels]
+    n_personal = sum(bool(PERSONAL.match(text)) for text in texts)
+    are_people = n_personal > max(1, PERSONAL_SHARE * len(texts)) or any(
+        len(texts) > n_levels and pattern.search(_words(name))
+        for pattern, n_levels in [(IDENTIFYING_NAME, 2), (PERSONAL_NAME, FEW_LEVELS)]
+    )
+    return np.array([are_people or bool(IDENTIFIER.search(text)) for text in texts], bool)
+
+
+def _words(name: Any) -> str:
+    """A column's name as words in lower case: "CustomerID" and "customer_id" are "customer id"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
+
+
+def without_quotes(message: str, names: Collection[Any]) -> str:
+    """A warning without the cells that it quotes. It may go on quoting these names of columns."""
+    quotes, kept = r"""(?<!\w)(['"]).*?(?<!\\)\1(?!\w)""", {repr(str(name)) for name in names}
+    message = re.sub(quotes, lambda found: found[0] if found[0] in kept else "…", message)
+    return IDENTIFIER.sub("…", message)
+
+
+# --- Pseudonyms ---
+
+# No level begins with a tab, as outer spaces are no part of one.
+PSEUDONYM_MARK = "\t#"
+# Of a billion other texts, one has a given digest of so many bytes with a probability below 1e-10.
+DIGEST_SIZE = 8
+
+
+def pseudonymized(column: Column, is_kept: Iterable[bool] = ()) -> Column:
+    """The column with pseudonyms for its remarks, and for the levels that are not to be kept.
+
+    A *remark* is a word for a missing value that fit found in the column. Text such as "1,5" among
+    "2,250" is none, and stays, as SQL must know it from a number.
+    """
+    unit = getattr(column, "unit", "")
+    na_values = tuple(
+        _pseudonym(text.casefold())
+        if WORD.search(text.replace(unit, "")) or IDENTIFIER.search(text)
+        else text
+        for text in column.na_values
+    )
+    if not isinstance(column, LevelColumn):
+        return replace(column, na_values=na_values)
+    levels = tuple(
+        level if keeps else _level_pseudonym(level, column)
+        for level, keeps in zip(column.levels, is_kept, strict=True)
+    )
+    spellings = {text: j for text, j in column.spellings.items() if not is_pseudonym(levels[j])}
+    return replace(column, na_values=na_values, levels=levels, spellings=spellings)
+
+
+def revealed(column: Any, values: Collection[Level]) -> Any:
+    """The column with the text back in place of each pseudonym that one of these values has."""
+    if any(map(is_pseudonym, column.na_values)):
+        text_of = {_pseudonym(str(value).casefold()): str(value) for value in values}
+        column = replace(column, na_values=tuple(text_of.get(x, x) for x in column.na_values))
+    if any(map(is_pseudonym, column.levels)):
+        level_of = {_pseudonym(level_key(value, column.ignores_case)): value for value in values}
+        levels = (level_of.get(x.decode() if type(x) is bytes else x, x) for x in column.levels)
+        column = replace(column, levels=tuple(levels))
+    return column
+
+
+def is_pseudonym(level: Any) -> bool:
+    return isinstance(level, bytes) or str(level).startswith(PSEUDONYM_MARK)
+
+
+def _level_pseudonym(level: Level, column: LevelColumn) -> Any:
+    """That of a number is bytes, so that the column does not seem to have held text."""
+    if is_pseudonym(level):
+        return level
+    pseudonym = _pseudonym(level_key(level, column.ignores_case))
+    return pseudonym if isinstance(level, str) else pseudonym.encode()
+
+
+def _pseudonym(key: str) -> str:
+    digest = blake2b(key.encode(errors="replace"), digest_size=DIGEST_SIZE).hexdigest()
+    return key if is_pseudonym(key) else PSEUDONYM_MARK + digest
+
+
+# --- Numbers ---
+
+# A number is rounded to within the values of this share of the rows, on either side of it.
+NEIGHBOR_SHARE = 0.02
+# So few significant digits identify nobody, and are always kept.
+SAFE_DIGITS = 3
+TIMES = InstantColumn, DurationColumn
+
+
+def coarsened(
+    values: Floats, ordered: Floats, is_time: Bools | bool, share: float = NEIGHBOR_SHARE
+) -> Floats:
+    """(m, d) values, each rounded to the largest power of ten that its neighbors are away from it.
+
+    `ordered` is (n, d): each column's rows in increasing order, with NaN last. The neighbors are
+    `share` of the rows below and above, so a value that so many rows have stays exact, and no other
+    moves past them. Times are rounded in days, hours, minutes or seconds.
+    """
+    n, columns = (~np.isnan(ordered)).sum(axis=0), np.arange(ordered.shape[1])
+    ranks = (ordered < values[:, None]).sum(axis=1)
+    neighbors = ranks + np.multiply.outer([-1, 1], np.ceil(share * n).astype(int))[:, None]
+    with np.errstate(all="ignore"):  # Where the step is 0, or overflows, the value stays.
+        distances = np.abs(ordered[neighbors.clip(0, len(ordered) - 1), columns] - values)
+        radius = np.where((neighbors >= 0) & (neighbors < n), distances, np.inf).min(axis=0)
+        unit = np.select([is_time & (radius >= x) for x in (DAY, HOUR, 60)], [DAY, HOUR, 60], 1)
+        step = np.minimum(radius, np.abs(values) / 10 ** (SAFE_DIGITS - 1)) / unit
+        # Whole powers of ten are exact, and their inverses are not.
+        up, down = (10 ** np.maximum(sign * np.floor(np.log10(step)), 0) for sign in (1, -1))
+        rounded = np.rint(values / (up * unit) * down) * up * unit / down
+    return np.where(np.isfinite(rounded), rounded, values)
