@@ -43,9 +43,9 @@ from clustering._explain.labels import (
 )
 from clustering._formatting import Printable
 from clustering._migrations import from_pickle_state, to_pickle_state
-from clustering._tables.checks import Table
+from clustering._tables.checks import Table, plain_names
 from clustering._tables.columns import OTHER_LEVEL, LevelColumn, SetAsideColumn
-from clustering._tables.frames import as_sparse, as_vector, column_names, take_columns
+from clustering._tables.frames import as_sparse, as_vector, column_names, columns_by_name
 from clustering._tables.read import Reader
 from clustering._tables.schema import Schema
 
@@ -136,7 +136,7 @@ class LabeledTable:
 
     def outcome_columns(self) -> GroupedTable | None:
         """The caller's columns that the model never saw; None if there are none."""
-        if self.X_full is self.X:
+        if len(column_names(self.X_full) or ()) == len(column_names(self.X) or ()):
             return None
         # The whole table is read, because it takes the other columns to recognize a column as a
         # row counter, or a row as one of totals.
@@ -161,14 +161,13 @@ class LabeledTable:
 
 
 def select_fitted_columns(model: Any, X: Any) -> Any:
-    """The columns that the model was fitted on, in that order, if X has more; otherwise X."""
+    """The columns that the model was fitted on, in that order; X itself if it has just those."""
     first = pipeline_steps(model)[0]
     schema = schema_of(first)
-    fitted = list(getattr(first, "feature_names_in_", (schema and schema.names) or ()))
-    position_of = {name: position for position, name in enumerate(column_names(X) or [])}
-    if not fitted or not set(fitted) < position_of.keys():
-        return X  # If X lacks a column, the model says so itself.
-    return take_columns(X, np.array([position_of[name] for name in fitted]))
+    fitted = plain_names(getattr(first, "feature_names_in_", schema and schema.names))
+    if schema_of(model) is None and not set(fitted or ()) <= set(column_names(X) or ()):
+        return X  # The model says itself whether it can do without a column.
+    return columns_by_name(X, fitted)
 
 
 def schema_of(model: Any) -> Schema | None:

@@ -5,6 +5,7 @@ frames       what can be asked of any container without reading its values
 cells        the cells as they arrived, whatever held them, and a sample of them
 infer        from that sample to a schema, rule by rule; `infer_text` has the rules for text
 schema       how every column is read; `columns` has a class for each kind, `text` the parsers
+disclosure   which text and numbers of a table a model or a result may keep
 checks       the table as read, and the checks of its values, weights and names
 dask_frames  Dask's arrays and frames, partition by partition
 """

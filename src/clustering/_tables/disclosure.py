@@ -80,7 +80,7 @@ IDENTIFIER = re.compile(
     r"[\w.+-]{1,64}@[\w-]+\.\w[\w.]*"  # An e-mail address.
     r"|\+\d[\d ()-]{8,}|\b\d{3,5}\)?[ .-]\d{2,4}[ .-]\d{4}\b"  # A phone, card or social number.
     r"|(?<![\d.])\d{9,}|\b[A-Z]{2}\d\d( [A-Z\d]{4}){3}"  # An account number, or an IBAN.
-    r"|\b[\da-fA-F]{8}(-[\da-fA-F]{4}){3}|\b\d{1,3}(\.\d{1,3}){2}\.\d{2,3}\b"  # A UUID, or an IP.
+    r"|\b[\da-fA-F]{8}(-[\da-fA-F]{4}){3}"  # A UUID.
 )
 # If a tenth of the levels are links, or begin with a common given name, all are taken for personal.
 PERSONAL_SHARE = 0.1
@@ -95,7 +95,7 @@ PERSONAL = re.compile(
 FEW_LEVELS = 12
 _PERSON = "(customer|cust|client|patient|user|employee|member|student|person|account|owner|contact)"
 IDENTIFYING_NAME = re.compile(rf"\b({_PERSON}|full|first|last|sur) ?(id|name|number|no)$|\bssn\b")
-PERSONAL_NAME = re.compile(rf"\b({_PERSON}|e ?mail|phone|address|author)$|^(name|id)$")
+PERSONAL_NAME = re.compile(rf"\b({_PERSON}|e ?mail|phone|address|ip|author)$|^(name|id)$")
 WORD = re.compile(r"[^\W\d_]{2}")
 
 
