@@ -215,9 +215,10 @@ class Factor:
         index = self.indices[row]
         return None if index < 0 or self.values[index] == "" else self.values[index]
 
-    def counts(self) -> Counter[Any]:
-        """The number of rows that have each value."""
-        frequencies = np.bincount(self.indices[self.indices >= 0], minlength=len(self.values))
+    def counts(self, where: Bools | bool = True) -> Counter[Any]:
+        """The number of rows that have each value, among all rows or those of a mask."""
+        indices = self.indices[(self.indices >= 0) & where]
+        frequencies = np.bincount(indices, minlength=len(self.values))
         counts: Counter[Any] = Counter()
         for value, frequency in zip(self.values, frequencies.tolist(), strict=True):
             counts[value] += frequency
@@ -341,6 +342,8 @@ def _unwrap_arrow(series: nw.Series[Any]) -> nw.Series[Any]:
         return series
     if str(column.type) == "string_view":
         column = column.cast(pa.large_string())
+    elif str(column.type) == "time64[ns]":  # Python's times end at microseconds.
+        column = column.cast(pa.time64("us"), safe=False)
     return nw.from_native(column, series_only=True)
 
 
@@ -465,10 +468,14 @@ class ValueCounts:
 
 @dataclass(frozen=True)
 class TableSample:
-    """All that a schema is inferred from. It takes one pass over the table."""
+    """All that a schema is inferred from. It takes one pass over the table.
 
-    # Of the whole table.
+    Rows of weight 0 are neither sampled, counted nor added up.
+    """
+
+    # Of the whole table, and of those that have weight.
     n_rows: int
+    n_weighted: int
     # The sampled rows, and where they stand in the table, rising.
     cells: Cells
     rows: Ints
@@ -476,14 +483,20 @@ class TableSample:
     counts: dict[int, ValueCounts]
     # Whether each column has a number in any row.
     has_numbers: Bools
+    # The sum of each column that arrived as floats.
+    sums: Floats
 
     @classmethod
-    def of(cls, cells: Cells, categories: Collection[int], n_parts: int = 1) -> TableSample:
+    def of(
+        cls, cells: Cells, categories: Collection[int], n_parts: int = 1, weights: Any = None
+    ) -> TableSample:
         """Sample a table, or one of its parts. The `categories` are counted in any case."""
         n, d = cells.values.shape
+        has_weight = np.ones(n, bool) if weights is None else np.asarray(weights, float) != 0
+        weighted = np.flatnonzero(has_weight)
         size = np.clip(SAMPLE_CELLS // d, MIN_SAMPLE_ROWS, SAMPLE_ROWS)
         # Parts are uneven, so each gives twice its share.
-        rows = _rows_to_sample(n, min(size, 2 * size // n_parts))
+        rows = weighted[_rows_to_sample(len(weighted), min(size, 2 * size // n_parts))]
         sample = cells.take(rows)
 
         magnitudes = np.fmax.reduce(np.abs(sample.values), axis=0, initial=np.nan)
@@ -496,13 +509,14 @@ class TableSample:
             found = sample.factorize(position).counts()
             is_varied = len(found) > max(NEARLY_ALL * found.total(), MIN_SAMPLE_ROWS)
             if position in categories or not is_varied:
-                found = cells.factorize(position).counts()
+                found = cells.factorize(position).counts(has_weight)
             counts[position] = ValueCounts.of(found)
 
-        has_numbers = ~np.isnan(magnitudes)
-        for position in set(np.flatnonzero(~has_numbers).tolist()) - factors:
-            has_numbers[position] = not np.isnan(cells.values[:, position]).all()
-        return cls(n, sample, rows, counts, has_numbers)
+        is_number = cells.values == cells.values  # NaN alone differs from itself.
+        is_number[~has_weight] = False
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = cells.values.sum(axis=0, dtype=float, where=is_number)
+        return cls(n, len(weighted), sample, rows, counts, is_number.any(axis=0), sums)
 
     @classmethod
     def concatenate(cls, parts: Sequence[TableSample]) -> TableSample:
@@ -515,7 +529,10 @@ class TableSample:
                 counts[position] = counts[position] + found if position in counts else found
         cells = Cells.concatenate([part.cells for part in parts])
         has_numbers = np.any([part.has_numbers for part in parts], axis=0)
-        return cls(int(starts[-1]), cells, np.concatenate(rows), counts, has_numbers)
+        n, n_weighted = int(starts[-1]), sum(part.n_weighted for part in parts)
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = np.sum([part.sums for part in parts], axis=0)
+        return cls(n, n_weighted, cells, np.concatenate(rows), counts, has_numbers, sums)
 
 
 def _rows_to_sample(n: int, size: int) -> Ints:
