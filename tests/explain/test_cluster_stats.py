@@ -60,7 +60,8 @@ def test_a_middle_cluster_is_described_by_its_narrow_range_alone(shares):
     low, high = np.quantile(age[labels == 1], [0.1, 0.9], method="averaged_inverted_cdf")
     assert f"{low:.3g} to {high:.3g}, narrow" in str(found)
     row = found.to_frame().query("cluster == 1 and column == 'age'")
-    assert_allclose([row.typical_low.item(), row.typical_high.item()], [low, high])
+    # They are rounded, to no fewer than the three digits that are printed.
+    assert_allclose([row.typical_low.item(), row.typical_high.item()], [low, high], atol=0.05)
 
 
 def test_clusters_of_random_rows_are_said_to_be_so():
@@ -176,5 +177,5 @@ def test_an_id_may_be_the_only_outcome_column(with_outcomes):
 
 def test_a_column_that_the_model_saw_is_still_needed(with_outcomes):
     model = KMeans(3, random_state=0).fit(with_outcomes[["a", "b"]])
-    with pytest.raises(ValueError, match=r"missing:\n- b"):
+    with pytest.raises(ValueError, match="lacks columns .* 'b'"):
         profile(model, with_outcomes.drop(columns="b"))

@@ -124,8 +124,9 @@ def test_customers_with_several_rows_each_are_not_named():
     X = pd.DataFrame({"spend": spend, "customer": [f"holder{number}" for number in customer]})
     page = page_of(customer % 3, X)
     assert "spend higher" in page.text
-    for each in page, page_of(customer % 3, X[["customer"]]):
-        assert not re.search(r"holder\d", " ".join([each.text, *each.pictures]))
+    assert not re.search(r"holder\d", " ".join([page.text, *page.pictures]))
+    with pytest.raises(ValueError, match="Every column of X is an ID"):
+        report(customer % 3, X[["customer"]])
 
 
 def test_a_counter_among_plain_numbers_is_not_shown():
@@ -148,6 +149,38 @@ def test_representative_rows_are_nearest_to_the_mean_and_rounded():
         own = X.pay[cluster == B_LABELS]
         central = own[(own - own.mean()).abs().nsmallest(3).index]
         assert shown.split() == [f"{round(pay, -2):,.0f}" for pay in central]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("share_with_any", [0.15, 0.6])
+def test_a_skewed_column_has_a_direction(sign, share_with_any):
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [1500, 500, 500])
+    has_any = (labels == 1) | ((labels == 0) & (rng.random(2500) < share_with_any))
+    X = pd.DataFrame({"debt": sign * has_any * rng.lognormal(6, 1.6, 2500)})
+    text = page_of(labels, X).text
+    more, less = ("higher", "lower")[::sign]
+    assert f"Cluster 1 20% debt {more}" in text
+    assert f"Cluster 2 20% debt {less}" in text
+
+
+def test_a_cluster_in_the_middle_is_said_to_be_so():
+    X = pd.DataFrame({"age": np.random.default_rng(0).normal(20 + 20 * B_LABELS, 2)})
+    directions = re.findall(r"33% age (\D+?) (?:Cluster|The)", page_of(B_LABELS, X).text)
+    assert directions == ["lower", "in a narrow middle range", "higher"]
+
+
+@pytest.mark.parametrize("end", ["9999-12-31", "9999-12-31T23:59:59", "0001-01-01"])
+@pytest.mark.parametrize("share", [0.01, 0.4, 1])
+def test_dates_at_the_ends_of_the_calendar_are_drawn(end, share):
+    days = np.datetime64("2020-01-01", "s") + np.timedelta64(1, "D") * (np.arange(300) % 290)
+    is_open = np.argsort(np.argsort(B_LABELS, kind="stable")) < 300 * share
+    X = pd.DataFrame({"a": B[:, 0], "until": np.where(is_open, np.datetime64(end), days)})
+    assert "until (year)" in page_of(B_LABELS, X).pictures[0]
+
+
+def test_a_date_is_not_broken_at_its_hyphens(found):
+    dates = re.findall(r"(.{15})\d{4}-\d\d-\d\d", found._html)
+    assert set(dates) == {' class="whole">'}
 
 
 def test_it_prints_as_the_profile_and_pickles(found, customers):
@@ -247,7 +280,7 @@ def test_a_failed_save_leaves_the_file_whole(found, tmp_path, monkeypatch):
     ("model", "X", "options", "error", "message"),
     [
         (KMeans(3), FRAME, {}, NotFittedError, "not fitted"),
-        (KMeans(3).fit(FRAME), FRAME.add_prefix("other "), {}, ValueError, "names should match"),
+        (KMeans(3).fit(FRAME), FRAME.add_prefix("other "), {}, ValueError, "lacks columns"),
         (KMeans(3).fit(FRAME), FRAME[:0], {}, ValueError, "0 sample|no rows"),
         (FRAME, KMeans(3), {}, TypeError, "Swap"),
         (B_LABELS, B, {"title": 3}, ValueError, "title must be a string"),

@@ -41,15 +41,13 @@ from clustering._tables.columns import (
     OrderedColumn,
     SetAsideColumn,
 )
+from clustering._tables.disclosure import TIMES, coarsened
 
 # A limit on time and memory. Quantiles do not add up over blocks, so they come from a sample of
 # about this many cells, though of at least this many rows. A smaller table is used whole.
 SAMPLED_CELLS, SAMPLED_ROWS = 2**22, 2_000
 # A trait is shown only if it has this share of the strength of the cluster's best. A heuristic.
 MIN_STRENGTH_SHARE = 0.25
-# A category with more levels than this may be an ID of people or accounts that have several rows
-# each. One of its levels is major only if this share of some cluster has it. Both are heuristics.
-MANY_LEVELS, MAJOR_SHARE = 20, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,13 +133,6 @@ class ClusterStats(Record, tag="findings"):
     def column(self, position: int) -> Column:
         """How a column was read."""
         return self.special.get(position, NumberColumn())
-
-    @property
-    def is_minor_level(self) -> Bools:
-        """(t,): which traits are one level among many, and rare in every cluster."""
-        like_ids = [j for j, column in self.special.items() if len(column.levels) > MANY_LEVELS]
-        is_one_of_many = np.isin(self.traits.column, like_ids) & self.traits.is_kind(IS_LEVEL)
-        return is_one_of_many & ~(self.traits.means >= MAJOR_SHARE).any(axis=0)
 
     def stands_out(self, cluster: int) -> bool:
         """Whether any trait that may be shown sets a cluster apart significantly."""
@@ -402,28 +393,34 @@ class Quantiles(Record, tag="ranges"):
 
     @classmethod
     def of(cls, groups: GroupedTable, columns: Ints, sample: RowSample) -> Quantiles:
-        """The quantiles of a table, from a sample of these of its columns."""
+        """The quantiles of a table, from a sample of these of its columns.
+
+        A quantile is some row's value, so it is coarsened. The coverages are of the exact ranges.
+        """
         k, d = groups.means.shape
         result = cls.unknown(k, d)
         has_order = ~np.isin(columns, groups.schema.positions(CategoryColumn))
         columns, points = columns[has_order], sample.points[:, has_order]
-        weights = sample.design_weights
+        weights, is_time = sample.design_weights, np.isin(columns, groups.schema.positions(*TIMES))
+        ranges = result.by_cluster[..., columns]  # A copy, for the exact quantiles.
 
         counts = np.bincount(sample.codes, minlength=k)
         result.sampled_share[:] = counts / groups.sizes
         rows_of = np.split(np.argsort(sample.codes, kind="stable"), counts.cumsum())
         for cluster in np.flatnonzero(counts >= np.minimum(groups.sizes, MIN_QUANTILE_ROWS)):
             own_points, own_weights = points[rows_of[cluster]], weights[rows_of[cluster]]
-            low, _, high = quantiles = EmpiricalCDF.of(own_points, own_weights).quantiles(QUANTILES)
+            own = EmpiricalCDF.of(own_points, own_weights)
+            low, _, high = ranges[:, cluster] = own.quantiles(QUANTILES)
             covered = own_weights @ ((low <= own_points) & (own_points <= high))
             observed = own_weights @ ~np.isnan(own_points)
-            result.by_cluster[:, cluster, columns] = quantiles
+            result.by_cluster[:, cluster, columns] = coarsened(
+                ranges[:, cluster], own.values, is_time
+            )
             result.cluster_coverage[cluster, columns] = covered / one_if_zero(observed)
 
         cdf = EmpiricalCDF.of(points, weights)
-        low, _, high = result.by_cluster[..., columns]
-        result.overall[:, columns] = cdf.quantiles(QUANTILES)
-        result.overall_coverage[:, columns] = cdf.coverage(low, high)
+        result.overall[:, columns] = coarsened(cdf.quantiles(QUANTILES), cdf.values, is_time)
+        result.overall_coverage[:, columns] = cdf.coverage(ranges[LOW], ranges[HIGH])
         return result
 
     @classmethod

@@ -38,13 +38,15 @@ from clustering._explain.labels import (
     labels_for,
     merge_noise_labels,
     pipeline_steps,
+    reads_text,
     refuse_model_as_table,
     unique_labels,
 )
 from clustering._formatting import Printable
 from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.checks import Table, plain_names
-from clustering._tables.columns import OTHER_LEVEL, LevelColumn, SetAsideColumn
+from clustering._tables.columns import SetAsideColumn
+from clustering._tables.disclosure import is_disclosable_word, is_pseudonym, suppressed
 from clustering._tables.frames import as_sparse, as_vector, column_names, columns_by_name
 from clustering._tables.read import Reader
 from clustering._tables.schema import Schema
@@ -65,6 +67,8 @@ class LabeledTable:
     caller: str
     # Whether a frame's IDs are set aside even where the model takes them for numbers.
     hides_ids: bool = False
+    # Whether levels that may not be disclosed are pooled. If not, the caller must not quote them.
+    suppresses: bool = False
 
     @classmethod
     def of(cls, model: Any, X: Any, caller: str, sample_weight: Any = None) -> LabeledTable:
@@ -72,7 +76,7 @@ class LabeledTable:
         refuse_model_as_table(X, caller)
         inputs = select_fitted_columns(model, X)
         labels = merge_noise_labels(labels_for(inputs, model))
-        return cls(model, X, inputs, labels, sample_weight, caller)
+        return cls(model, X, inputs, labels, sample_weight, caller, suppresses=True)
 
     @property
     def support(self) -> Bools | None:
@@ -107,6 +111,10 @@ class LabeledTable:
         """
         tables = [self.input_columns()] if self.is_table else []
         for matrix, words in document_term_matrices(pipeline_steps(self.model)[:-1], self.X):
+            if words and (kept := np.flatnonzero(is_disclosable_word(matrix, words))).size:
+                matrix, words = matrix[:, kept], [words[j] for j in kept]
+            else:
+                words = None
             tables.append(replace(self.group(matrix, names=words), is_words=True))
         return tables or [self.transformed_columns()]
 
@@ -122,7 +130,7 @@ class LabeledTable:
         is_frame = column_names(self.X) is not None and as_sparse(self.X, True) is None
         if self.hides_ids and is_frame and not (schema and schema.is_mixed):
             table = _mixed_reader(self.caller).read(self.X, self.sample_weight)
-            return GroupedTable.of(table, self.labels, self.model)
+            return self._grouped(table)
         return self.group(self.X, schema)
 
     def transformed_columns(self) -> GroupedTable:
@@ -132,6 +140,9 @@ class LabeledTable:
             return self.input_columns()
         X = apply_steps(transformers, self.X)
         names = column_names(X) or feature_names_out(transformers)
+        if names and any(map(reads_text, transformers)):
+            is_kept = is_disclosable_word(X, names)
+            names = [name if is_kept[j] else f"x{j}" for j, name in enumerate(names)]
         return self.group(X, schema_of(clusterer), names)
 
     def outcome_columns(self) -> GroupedTable | None:
@@ -150,14 +161,16 @@ class LabeledTable:
         schema, sources, _ = table.schema.subset(np.array(outcomes))
         rows = table.rows.map(_keep_columns, outcomes, width=len(outcomes))
         table = replace(table, rows=rows, schema=schema, names=[names[j] for j in sources])
-        return GroupedTable.of(table, self.labels, self.model)
+        return self._grouped(table)
 
     def group(
         self, X: Any, schema: Schema | None = None, names: list[Any] | None = None
     ) -> GroupedTable:
         """Read any table of the same rows, and group it under the same labels and weights."""
-        table = read_table(X, schema, self.caller, self.sample_weight)
-        return GroupedTable.of(table, self.labels, self.model, names)
+        return self._grouped(read_table(X, schema, self.caller, self.sample_weight), names)
+
+    def _grouped(self, table: Table, names: list[Any] | None = None) -> GroupedTable:
+        return GroupedTable.of(table, self.labels, self.model, names, suppresses=self.suppresses)
 
 
 def select_fitted_columns(model: Any, X: Any) -> Any:
@@ -272,11 +285,18 @@ class GroupedTable:
 
     @classmethod
     def of(
-        cls, table: Table, labels: Any, model: Any = None, names: list[Any] | None = None
+        cls,
+        table: Table,
+        labels: Any,
+        model: Any = None,
+        names: list[Any] | None = None,
+        *,
+        suppresses: bool = False,
     ) -> GroupedTable:
         """Group a table by its rows' labels: find the clusters, code the rows, sum the moments.
 
         The model may have names for the clusters. `names` replaces those of the table's columns.
+        With `suppresses`, the result knows no level that may not be disclosed.
         """
         rows, schema = table.rows, table.schema
         names = names or table.names or [f"x{j}" for j in range(schema.n_columns)]
@@ -285,7 +305,7 @@ class GroupedTable:
             surveys = rows.map_reduce(_survey_block, labels, table.weight_unit)
             block_clusters, block_sizes, block_weights, boxes = zip(*surveys, strict=True)
             clusters = unique_labels(np.concatenate(block_clusters))
-            k, width = len(clusters), rows.n_columns + sum(_n_levels(schema).values())
+            k, width = len(clusters), rows.n_columns + int(schema.n_levels.sum())
             if k * width > MAX_ENTRIES:
                 raise ValueError(
                     f"{k:,} clusters of {width:,} columns and levels are past the limit of "
@@ -294,6 +314,8 @@ class GroupedTable:
             mean_weight = table.weight_unit * (sum(block_weights) / sum(block_sizes))
             rows = rows.map(_divide_weights, mean_weight)
             codes, totals = rows.map_reduce_with_state(_code_rows, labels, clusters)
+            if suppresses:
+                schema, rows = _suppress_levels(schema.pseudonymized(rows, codes, k), rows)
             box = sum(boxes[1:], boxes[0])
             origin, scale = _origin_and_scale(box)
             moments = rows.map_reduce(cluster_moments, codes, k, origin, scale)
@@ -365,13 +387,10 @@ class GroupedTable:
 
         The entries are weights. The first column of a table pools the rare levels, OTHER_LEVEL.
         """
-        n_levels = _n_levels(self.schema)
-        if not n_levels:
-            return {}
         with thread_pool():
-            counts = self.rows.map_reduce(_count_levels, self.codes, len(self.clusters), n_levels)
-        edges = np.cumsum([1 + count for count in n_levels.values()])
-        return dict(zip(n_levels, np.hsplit(counts, edges[:-1]), strict=True))
+            return self.schema.level_counts(
+                self.rows, self.codes, len(self.sizes), is_weighted=True
+            )
 
     def sample(self, columns: Ints, size: int) -> RowSample:
         """A Poisson sample of about `size` rows in some columns; all rows if there are no more.
@@ -391,9 +410,13 @@ def one_if_zero(divisors: Floats | Ints) -> Floats:
     return np.where(divisors > 0, divisors, 1)
 
 
-def _n_levels(schema: Schema) -> dict[int, int]:
-    """The number of levels of each category, ordered or not, by its position."""
-    return {j: len(schema.column(j).levels) for j in schema.positions(LevelColumn).tolist()}
+def _suppress_levels(schema: Schema, rows: RowBlocks) -> tuple[Schema, RowBlocks]:
+    """A pseudonymized schema and its rows, without the levels that have pseudonyms."""
+    columns, new_codes = {}, {}
+    for j, column in schema.readings.items():
+        if column.levels and any(map(is_pseudonym, column.levels + column.na_values)):
+            columns[j], new_codes[j] = suppressed(column)
+    return schema.with_columns(columns), rows.map(_recode, new_codes) if columns else rows
 
 
 def _origin_and_scale(box: BoundingBox) -> tuple[Floats, Floats]:
@@ -488,15 +511,12 @@ def _scatter(block: Rows, centering: Projection) -> Floats:
     return scatter
 
 
-def _count_levels(block: Rows, codes: Ints, k: int, n_levels: dict[int, int]) -> Floats:
-    """The contingency tables of `GroupedTable.level_counts`, side by side."""
-    tables, weights = [], block.weights_of()
-    for position, count in n_levels.items():
-        values, width = block.X[:, position], 1 + count
-        is_observed = ~np.isnan(values)
-        cells = codes[is_observed] * width + values[is_observed].astype(np.intp) - OTHER_LEVEL
-        tables.append(np.bincount(cells, weights[is_observed], k * width).reshape(k, width))
-    return np.hstack(tables)
+def _recode(block: Rows, new_codes: dict[int, Floats]) -> Rows:
+    X = block.X.copy(order="K")
+    for position, codes in new_codes.items():
+        has_level = X[:, position] >= 0
+        X[has_level, position] = codes[X[has_level, position].astype(np.intp)]
+    return DenseRows(X, block.weights, block.start)
 
 
 def _sample_block(block: Rows, codes: Ints, columns: Ints, rates: Floats) -> list[RowSample]:

@@ -24,6 +24,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Collection
+from datetime import MAXYEAR, MINYEAR
 from itertools import combinations, zip_longest
 from typing import Any, NamedTuple
 
@@ -404,6 +405,8 @@ LONG_TAIL = 10
 MAX_PLAIN_DECADES = 4.5
 # The most levels that are named along an axis.
 MAX_LEVEL_TICKS = 25
+# The seconds of a mean year of the Gregorian calendar.
+YEAR = 365.2425 * DAY
 
 
 def _set_up_axis(axis: Axis, coordinate: Coordinate, is_map: bool, rng: Generator) -> Floats:
@@ -420,6 +423,9 @@ def _set_up_axis(axis: Axis, coordinate: Coordinate, is_map: bool, rng: Generato
     if 1 < len(distinct) <= min(FEW_VALUES, len(values) / 4):
         values = values + np.diff(distinct).min() * rng.uniform(-JITTER, JITTER, len(values))
 
+    if isinstance(column, DateColumn) and _nears_end_of_calendar(values):
+        axis.set_label_text(f"{title} (year)", parse_math=False)
+        return EPOCH.year + values / YEAR
     if isinstance(column, InstantColumn):
         return _set_date_ticks(axis, values, column)
     if isinstance(column, DurationColumn):
@@ -431,6 +437,16 @@ def _set_up_axis(axis: Axis, coordinate: Coordinate, is_map: bool, rng: Generato
     elif (distinct == distinct.round()).all():
         axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     return values
+
+
+def _nears_end_of_calendar(seconds: Floats) -> bool:
+    """Whether an axis could reach past the years 1 to 9999, where matplotlib has no dates.
+
+    Its margins and its outer ticks add less than half of the dates' range, and ten years.
+    """
+    first, last = (EPOCH.year + end.reduce(seconds) / YEAR for end in (np.fmin, np.fmax))
+    margin = (last - first) / 2 + 10
+    return bool(first - margin < MINYEAR or last + margin > MAXYEAR)
 
 
 def _set_date_ticks(axis: Axis, seconds: Floats, column: InstantColumn) -> Floats:

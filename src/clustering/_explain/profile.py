@@ -356,15 +356,14 @@ def _outcome_printout(stats: ClusterStats, top: int) -> Printout:
 def top_outcomes(stats: ClusterStats, top: int) -> list[int]:
     """Up to `top` traits of each outcome column, with the best explained columns first.
 
-    The candidates are a column's mean, its levels but for minor ones, and its missing values if
-    they are significantly more or less common in some cluster.
+    The candidates are a column's mean, its levels, and its missing values if they are
+    significantly more or less common in some cluster.
     """
     traits = stats.traits
     # A mean rank and a dummy have a strength of −1, as their category's levels stand for them.
     is_mean = traits.is_kind(VALUE, IS_TRUE) & (stats.strengths[0] != -1)
-    is_level = traits.is_kind(IS_LEVEL) & ~stats.is_minor_level
     is_missingness = traits.is_kind(IS_MISSING) & stats.is_significant.any(axis=0)
-    candidates = np.flatnonzero(is_mean | is_level | is_missingness)
+    candidates = np.flatnonzero(is_mean | traits.is_kind(IS_LEVEL) | is_missingness)
     explained = traits.explained_variance(stats.sizes.sum())
 
     by_column: dict[int, list[int]] = {}

@@ -9,15 +9,13 @@ This module gathers what the page says, as plain text and numbers, and the Jinja
 4. Two pictures, which `figures` draws.
 5. How each column was read.
 
-A page is meant to be passed on, so it shows no ID or free text, names no level that may be a
-person, and rounds the numbers of real rows.
+A page is meant to be passed on. It has only what `_tables.disclosure` allows.
 
 Jinja2 and matplotlib are extras, so they and `figures` are imported only when a page is made.
 """
 
 from __future__ import annotations
 
-import math
 import os
 import shutil
 import time
@@ -37,7 +35,6 @@ from clustering._explain.cluster_stats import (
     IS_LEVEL,
     IS_TRUE,
     LOW,
-    MANY_LEVELS,
     VALUE,
     ClusterStats,
     require_traits,
@@ -73,6 +70,7 @@ from clustering._tables.columns import (
     SetAsideColumn,
     TimeColumn,
 )
+from clustering._tables.disclosure import TIMES, coarsened
 from clustering._tables.schema import ColumnOverview
 
 DEFAULT_TITLE = "Cluster report"
@@ -199,7 +197,6 @@ def _page_content(
 
     column_lines, column_notes = _describe_columns(labeled, groups)
     has_structure = _has_structure(labeled, groups)
-    groups, inputs = _hide_minor_levels(groups, inputs)
     rules = _fit_rules_if_possible(labeled, groups)
     stability = _stability_if_quick(labeled, groups)
     cards = _make_cards(inputs, groups, rules, stability)
@@ -240,23 +237,6 @@ def _fill_template(**content: Any) -> str:
     )
     environment.filters.update(percent=format_percent, counted=counted, listed=listed)
     return environment.get_template("page.html").render(content)
-
-
-def _hide_minor_levels(
-    groups: GroupedTable, stats: ClusterStats
-) -> tuple[GroupedTable, ClusterStats]:
-    """Keep minor levels off the page, as one rare level among many may be a person.
-
-    Their traits get the strength -1, which is never shown. An input column that has no other
-    levels is set aside, so that the rules and the pictures leave it out too.
-    """
-    traits, is_minor = stats.traits, stats.is_minor_level
-    with_major_levels = traits.column[traits.is_kind(IS_LEVEL) & ~is_minor]
-    like_ids = np.setdiff1d(traits.column[is_minor], with_major_levels).tolist()
-    input_columns = [j for j in like_ids if j < groups.schema.n_columns]
-    schema = groups.schema.with_columns(dict.fromkeys(input_columns, SetAsideColumn()))
-    strengths = np.where(is_minor, -1, stats.strengths)
-    return replace(groups, schema=schema), replace(stats, strengths=strengths)
 
 
 # --- The verdict ---
@@ -401,15 +381,14 @@ def _make_cards(
 def _describe_trait(stats: ClusterStats, cluster: int, trait: int) -> CardTrait:
     """A trait's bars: its shares; or a number's typical ranges, or its means if it has none."""
     traits, title = stats.traits, trait_title(stats, trait)
-    position, is_more = traits.column[trait], int(traits.effects[cluster, trait] > 0)
+    position, side = traits.column[trait], _side_of(stats, cluster, trait)
     means = traits.means[cluster, trait], traits.overall_mean[trait]
     if traits.kind[trait] != VALUE:
         own, overall = (Bar(format_percent(share), 0, 100 * share) for share in means)
-        return CardTrait(title, ("less often", "more often")[is_more], own, overall)
+        return CardTrait(title, ("less often", "more often")[side > 0], own, overall)
 
-    direction = DIRECTIONS.get(type(stats.column(position)), ("lower", "higher"))[is_more]
-    if is_narrow(stats, cluster, trait):
-        direction = "in a narrow range"
+    less, more = DIRECTIONS.get(type(stats.column(position)), ("lower", "higher"))
+    direction = (less, "in a narrow middle range", more)[1 + side]
     # A range for each cluster, and a last one for the whole table. All of them set the scale, so
     # that a column has the same one on every card.
     by_cluster, of_table = stats.quantiles.by_cluster, stats.quantiles.overall
@@ -420,10 +399,26 @@ def _describe_trait(stats: ClusterStats, cluster: int, trait: int) -> CardTrait:
         return CardTrait(title, direction, own, overall)
 
     def bar(row: int) -> Bar:
-        low, high = (_round_for_privacy(stats, position, end) for end in ranges[row])
-        return Bar(format_range(stats, trait, low, high), *_to_percent(ranges)[row])
+        return Bar(format_range(stats, trait, *ranges[row]), *_to_percent(ranges)[row])
 
     return CardTrait(title, direction, bar(cluster), bar(-1))
+
+
+def _side_of(stats: ClusterStats, cluster: int, trait: int) -> int:
+    """Whether a cluster is low (-1) or high (1) in a trait, or in the middle (0).
+
+    In a skewed column every mean is near the table's, in standard deviations. So a cluster that
+    stands out more by its typical range is on the side where that reaches the end of the table's.
+    If it reaches neither, its whole range and its mean must be on one side of the table's center.
+    """
+    by_mean, j = 1 if stats.traits.effects[cluster, trait] > 0 else -1, stats.traits.column[trait]
+    low, _, high = stats.quantiles.by_cluster[:, cluster, j].tolist()
+    least, median, greatest = stats.quantiles.overall[:, j].tolist()
+    if not is_narrow(stats, cluster, trait):
+        return by_mean
+    if low <= least or high >= greatest:
+        return (high >= greatest) - (low <= least) or by_mean
+    return by_mean if by_mean == (low > median) - (high < median) else 0
 
 
 def _to_percent(values: object) -> Floats:
@@ -433,24 +428,15 @@ def _to_percent(values: object) -> Floats:
     return (halves - least) / (greatest - least or 1) * 100
 
 
-def _round_for_privacy(stats: ClusterStats, position: int, value: float) -> float:
-    """Round a number to the digits that matter in its column, which are too few to identify a row.
-
-    The last digit is the second significant one of the narrowest cluster's half range.
-    """
-    quantiles = stats.quantiles.by_cluster[..., position]
-    half_widths = quantiles[HIGH] / 2 - quantiles[LOW] / 2
-    if not isinstance(stats.column(position), NumberColumn) or not (half_widths > 0).any():
-        return value
-    return round(float(value), 1 - math.floor(math.log10(half_widths[half_widths > 0].min())))
-
-
 # --- Representative rows ---
 
 # A card has room for this many rows, in this many columns.
 N_SHOWN_ROWS, N_SHOWN_COLUMNS = 3, 5
 # A resource limit: they are chosen from a sample of about this many rows.
 CANDIDATE_ROWS = 5_000
+# Several numbers of one row say more than one does, so each is rounded to within the values of this
+# larger share of its cluster's rows.
+SHOWN_NEIGHBOR_SHARE = 0.1
 
 
 def _representative_rows(
@@ -465,6 +451,7 @@ def _representative_rows(
     columns_of = _columns_to_show(stats, clusters, groups.rows.n_columns)
     columns = np.array(sorted(set().union(*columns_of.values())), np.intp)
     sample = groups.sample(columns, CANDIDATE_ROWS)
+    is_time = np.isin(columns, groups.schema.positions(*TIMES))
 
     representatives = {}
     for cluster, shown in columns_of.items():
@@ -473,11 +460,14 @@ def _representative_rows(
         z_scores = traits.standardize(traits.evaluate(rows[:, columns.searchsorted(traits.column)]))
         distances = np.abs(z_scores - traits.effects[cluster]).sum(axis=1)
         nearest = rows[np.argsort(distances, kind="stable")[:N_SHOWN_ROWS]]
+        if not len(rows):
+            continue
+        rounded = coarsened(nearest, np.sort(rows, axis=0), is_time, SHOWN_NEIGHBOR_SHARE)
+        nearest = np.where(groups.schema.n_levels[columns], nearest, rounded)
         stds = dict(zip(traits.column, traits.overall_std, strict=True))
         representatives[cluster] = [
             (str(stats.names[j]), [_format_cell(stats, j, value, stds[j]) for value in values])
             for j, values in zip(shown, nearest[:, columns.searchsorted(shown)].T, strict=True)
-            if len(nearest)
         ]
     return representatives
 
@@ -487,13 +477,11 @@ def _columns_to_show(
 ) -> dict[int, list[int]]:
     """For each cluster, the columns that set it apart significantly, then those that set any apart.
 
-    Only the first `n_columns` qualify, as the others are words. Nor does a category with many
-    levels, which may name people.
+    Only the first `n_columns` qualify, as the others are words.
     """
     strengths = np.where(stats.is_significant, stats.strengths, 0)
     greatest, columns = strengths.max(axis=0), stats.traits.column
-    like_ids = [j for j, column in stats.special.items() if len(column.levels) > MANY_LEVELS]
-    allowed = np.flatnonzero((greatest > 0) & (columns < n_columns) & ~np.isin(columns, like_ids))
+    allowed = np.flatnonzero((greatest > 0) & (columns < n_columns))
     shown = {}
     for cluster in clusters:
         strongest_first = allowed[np.lexsort([-greatest[allowed], -strengths[cluster, allowed]])]
@@ -512,7 +500,7 @@ def _format_cell(stats: ClusterStats, position: int, value: float, std: float) -
         return "yes" if value else "no"
     # A number keeps every digit that the rounding has left. A latitude needs more than three.
     digits = 12 if isinstance(column, NumberColumn) else 3
-    return column.format(_round_for_privacy(stats, position, value), std, digits)
+    return column.format(value, std, digits)
 
 
 # --- Outcomes ---

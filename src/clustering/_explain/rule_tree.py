@@ -39,6 +39,7 @@ from clustering._tables.columns import (
     NumberColumn,
     TimeColumn,
 )
+from clustering._tables.disclosure import TIMES, coarsened
 from clustering._tables.text import DAY
 
 # The next three defaults are tuned on the tables of docs/benchmarks/delivering.md.
@@ -132,6 +133,9 @@ class ColumnStats(Record, tag="habits"):
         else:
             low, median, high = np.quantile(observed, TYPICAL_QUANTILES, method="lower").tolist()
             typical = next((x for x in _round_values(median, column) if low <= x <= high), median)
+            if typical == median:  # In a short column, nothing may be rounder than one row's value.
+                ordered = np.sort(observed)[:, None]
+                typical = coarsened(np.array([[median]]), ordered, isinstance(column, TIMES)).item()
         return cls(column, has_missing, is_binary, float(typical))
 
 

@@ -37,6 +37,7 @@ from clustering._tables.columns import (
     TagColumn,
     TimeColumn,
 )
+from clustering._tables.disclosure import is_pseudonym
 from clustering._tables.schema import Schema
 from clustering._tables.text import CURRENCY, DAY, EPOCH, MAX_STRAY_WORDS
 
@@ -229,16 +230,24 @@ class ScalarSQL(ColumnSQL):
         is_text = self.is_sqlite or self.is_generic
         return exp.convert(text) if is_text else exp.cast(exp.convert(text), sql_type)
 
-    def _strays(self) -> list[str]:
-        """The texts that `fit` could not parse, but a cast might, such as "1,5" among "2,250"."""
-        # The schema keeps only a few, and none for a column that the model does not use.
-        if len(self.column.na_values) >= MAX_STRAY_WORDS or self.column.ignores_strays:
-            _refuse(self.column, "is text, not all of which is written in one way")
-        return [word.lower() for word in self.column.na_values if re.search(r"\d", word)]
+    def _is_no_stray(self, value: Any, characters: str, words: Collection[str] = ()) -> list[Any]:
+        """The tests that keep from a cast the texts that `fit` could not parse, and these words.
 
-    def _is_none_of(self, words: list[str]) -> list[Any]:
-        """The test that the text is none of these words, in a list that is empty without any."""
-        return [exp.not_(exp.Lower(this=self.text()).isin(*words))] if words else []
+        Text that a cast might take, such as "1,5" among "2,250", is named. A remark is known only
+        by its pseudonym, so `value` must then consist of these characters.
+        """
+        strays = self.column.na_values
+        # The schema keeps only a few, and none for a column that the model does not use.
+        if len(strays) >= MAX_STRAY_WORDS or self.column.ignores_strays:
+            _refuse(self.column, "is text, not all of which is written in one way")
+        with_digits = [word.lower() for word in strays if re.search(r"\d", word)]
+        named = sorted(word for word in {*words, *with_digits} if not is_pseudonym(word))
+        tests = [exp.not_(exp.Lower(this=self.text()).isin(*named))] if named else []
+        if any(map(is_pseudonym, strays)) and (self.is_generic or self.is_sqlite):
+            tests.append(exp.Trim(this=value, expression=exp.convert(characters)).eq(""))
+        elif any(map(is_pseudonym, strays)):
+            tests.append(exp.RegexpLike(this=value, expression=exp.convert(f"^[{characters}]+$")))
+        return tests
 
 
 class NumberSQL(ScalarSQL):
@@ -252,17 +261,17 @@ class NumberSQL(ScalarSQL):
     def value(self) -> Any:
         if not self.column.is_parsed:
             return self.stored()
-        digits, na_words = self._digits(), self._strays()
+        digits, na_words = self._digits(), frozenset[str]()
         cast = exp.cast(digits, "DOUBLE")
         try_cast = exp.TryCast(this=digits, to=exp.DataType.build("DOUBLE"))
         tests = []
         if self.is_sqlite:  # Its cast makes 0 of any word, but a word does not equal 0.
             tests.append(cast.eq(digits))
         elif self.is_generic or try_cast.sql(self.dialect) == cast.sql(self.dialect):
-            na_words = sorted(self.na_values)  # There is no cast that gives NULL for them.
+            na_words = self.na_values  # There is no cast that gives NULL for them.
         else:
             cast = try_cast
-        tests += self._is_none_of(na_words)
+        tests += self._is_no_stray(self._digits(), "0123456789.eE+-", na_words)
         return exp.case().when(exp.and_(*tests), cast) if tests else cast
 
     def _digits(self) -> Any:
@@ -314,7 +323,8 @@ class DateSQL(ScalarSQL):
         if column.is_parsed and not column.date_format and not lacks_zones:
             text = self.text()
             date = exp.cast(text, "TIMESTAMPTZ") if zone else _call("REPLACE", text, "T", " ")
-            is_date = exp.and_(self.text().like("____-__-__%"), *self._is_none_of(self._strays()))
+            is_no_stray = self._is_no_stray(self.text(), "0123456789:.,TZUC +-")
+            is_date = exp.and_(self.text().like("____-__-__%"), *is_no_stray)
             return exp.case().when(is_date, date)
         date = super().value()
         if not (self.is_sqlite and zone):

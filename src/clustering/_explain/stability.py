@@ -59,7 +59,8 @@ from clustering._formatting import (
 )
 from clustering._kmeans.estimator import KMeans
 from clustering._tables.checks import as_weights, summarize_weights, weight_unit
-from clustering._tables.frames import aligned_with_rows, is_lazy, take_rows
+from clustering._tables.disclosure import without_quotes
+from clustering._tables.frames import aligned_with_rows, column_names, is_lazy, take_rows
 
 # Derived: a resample has as many rows as a bootstrap sample has distinct ones, about 63%.
 RESAMPLED_SHARE = 1 - 1 / math.e
@@ -205,7 +206,8 @@ def _refit(
         except ValueError as error:
             message = f"The refit on {size:,} of the {len(codes):,} rows failed: {error}"
             raise ValueError(message) from error
-    messages = {each.category.__name__: str(each.message) for each in reversed(caught)}
+    names = column_names(X) or ()
+    messages = {w.category.__name__: without_quotes(str(w.message), names) for w in caught[::-1]}
     return best_jaccard(codes[rows], labels, codes.max() + 1, weights), messages
 
 
@@ -329,7 +331,8 @@ class Stability(PublicResult):
     n_noise : int
         The number of rows in no cluster.
     warnings : dict
-        A warning of each category that the refits gave, and how many of them did.
+        A warning of each category that the refits gave, and how many of them did. Any cell that it
+        quoted is left out.
     """
 
     clusters: Any

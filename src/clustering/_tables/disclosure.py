@@ -19,6 +19,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from hashlib import blake2b
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,14 @@ import numpy as np
 from clustering._core.types import Bools, Floats
 from clustering._tables.cells import Level
 from clustering._tables.columns import (
+    OTHER_LEVEL,
     CategoryColumn,
     Column,
     DummyCategoryColumn,
     DurationColumn,
     InstantColumn,
     LevelColumn,
+    SetAsideColumn,
     level_key,
 )
 from clustering._tables.text import DAY, HOUR
@@ -52,7 +55,7 @@ NOT_PEOPLE = re.compile(
 LARGE_LEVEL, LONG_LIST_ROWS = 3, (20, 100)
 
 
-def is_disclosable(column: LevelColumn, counts: Floats) -> Bools:
+def is_disclosable(column: Column, counts: Floats) -> Bools:
     """Which levels of a named column may be quoted. `counts` is (clusters, levels), in rows."""
     totals, levels = counts.sum(axis=0), column.levels
     if isinstance(column, DummyCategoryColumn) or getattr(column, "is_declared", False):
@@ -115,6 +118,12 @@ def _words(name: Any) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
 
 
+def is_disclosable_word(matrix: Any, words: Sequence[Any]) -> Bools:
+    """Which words of a (documents, words) matrix may be quoted."""
+    n_documents = np.asarray((matrix != 0).sum(axis=0)).ravel()
+    return (n_documents >= min_frequency(matrix.shape[0])) & ~is_direct_identifier("", words)
+
+
 def without_quotes(message: str, names: Collection[Any]) -> str:
     """A warning without the cells that it quotes. It may go on quoting these names of columns."""
     quotes, kept = r"""(?<!\w)(['"]).*?(?<!\\)\1(?!\w)""", {repr(str(name)) for name in names}
@@ -151,6 +160,22 @@ def pseudonymized(column: Column, is_kept: Iterable[bool] = ()) -> Column:
     )
     spellings = {text: j for text, j in column.spellings.items() if not is_pseudonym(levels[j])}
     return replace(column, na_values=na_values, levels=levels, spellings=spellings)
+
+
+def suppressed(column: Any) -> tuple[Column, Floats]:
+    """A pseudonymized column without those levels, and the new code of each of its old ones.
+
+    A category pools them as OTHER_LEVEL, and in an order they are missing. A column that has no
+    level left is set aside.
+    """
+    is_kept = ~np.array(list(map(is_pseudonym, column.levels)))
+    if not is_kept.any():
+        return SetAsideColumn("an ID or free text"), np.full(len(is_kept), np.nan)
+    other = OTHER_LEVEL if isinstance(column, CategoryColumn) else np.nan
+    codes = np.where(is_kept, is_kept.cumsum() - 1, other)
+    spellings = {text: int(codes[code]) for text, code in column.spellings.items()}
+    levels = tuple(compress(column.levels, is_kept))
+    return replace(column, levels=levels, spellings=spellings, na_values=()), codes
 
 
 def revealed(column: Any, values: Collection[Level]) -> Any:
@@ -208,6 +233,7 @@ def coarsened(
         radius = np.where((neighbors >= 0) & (neighbors < n), distances, np.inf).min(axis=0)
         unit = np.select([is_time & (radius >= x) for x in (DAY, HOUR, 60)], [DAY, HOUR, 60], 1)
         step = np.minimum(radius, np.abs(values) / 10 ** (SAFE_DIGITS - 1)) / unit
+        step = np.where(is_time & (unit < DAY), np.minimum(step, 1), step)  # 10 h is not round.
         # Whole powers of ten are exact, and their inverses are not.
         up, down = (10 ** np.maximum(sign * np.floor(np.log10(step)), 0) for sign in (1, -1))
         rounded = np.rint(values / (up * unit) * down) * up * unit / down

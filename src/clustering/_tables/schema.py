@@ -13,11 +13,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from clustering._core.blocks import RowBlocks
 from clustering._core.model import Record
+from clustering._core.rows import Rows
 from clustering._core.types import Bools, Floats, Ints
 from clustering._formatting import Printable, Printout, column_title, counted, format_percent
 from clustering._tables.cells import Cells, Level
 from clustering._tables.columns import (
+    OTHER_LEVEL,
     CategoryColumn,
     NumberColumn,
     SetAsideColumn,
@@ -28,6 +31,7 @@ from clustering._tables.columns import (
 
 # Profiles that release 1.1 pickled look for `Column` in this module.
 from clustering._tables.columns import Column as Column
+from clustering._tables.disclosure import is_disclosable, is_pseudonym, pseudonymized, revealed
 from clustering._tables.text import DAY
 
 # What people and programs write for a missing value, in lower case. Words that may be a real
@@ -73,6 +77,8 @@ class Schema(Record, tag="schema"):
         columns = dict.fromkeys(cells.source_types, NumberColumn()) | self.readings
         for position, column in sorted(columns.items()):
             first = self.sources(position)[0]  # The column itself, unless it is derived.
+            if any(map(is_pseudonym, column.na_values + column.levels)):
+                column = revealed(column, cells.factorize(first).values)
             na_values = {*self.na_values, *map(str.casefold, column.na_values)}
             title = column_title(self.names, first)
             source = SourceColumn(cells, first, title, na_values, warns, values)
@@ -162,11 +168,32 @@ class Schema(Record, tag="schema"):
         derived = tuple(changed.get(j, old) for j, old in enumerate(self.derived, self.n_columns))
         return replace(self, special=dict(sorted((self.special | inputs).items())), derived=derived)
 
-    def redacted(self, is_needed: Bools) -> Schema:
-        """The schema without the caller's text from the encoded columns that are not needed.
+    def level_counts(
+        self, rows: RowBlocks, codes: Any = 0, k: int = 1, *, is_weighted: bool = False
+    ) -> dict[int, Floats]:
+        """The (k, 1 + levels) contingency table of each column that has levels, by its position.
 
-        Models are shared, so a model keeps no level, tag or word that it can do without.
+        `codes` puts each of the encoded rows in one of k groups. The entries are weights, or else
+        numbers of rows of positive weight. The first column of a table is that of OTHER_LEVEL.
         """
+        widths = {j: 1 + len(c.levels) for j, c in self.readings.items() if c.levels}
+        if not widths:
+            return {}
+        counts = rows.map_reduce(_count_levels, codes, k, widths, is_weighted)
+        return dict(zip(widths, np.hsplit(counts, np.cumsum([*widths.values()])), strict=False))
+
+    def pseudonymized(self, rows: RowBlocks, codes: Any = 0, k: int = 1) -> Schema:
+        """The schema with a pseudonym for each text that may not be disclosed. It reads the same.
+
+        The arguments are those of `level_counts`.
+        """
+        counts = self.level_counts(rows, codes, k)
+        is_kept = {j: is_disclosable(self.column(j), counts[j][:, 1:]) for j in counts}
+        changed = {j: pseudonymized(c, is_kept.get(j, ())) for j, c in self.readings.items()}
+        return self.with_columns(changed)
+
+    def redacted(self, is_needed: Bools) -> Schema:
+        """The schema without the caller's text from the encoded columns that are not needed."""
         unneeded = {j: column for j, column in self.readings.items() if not is_needed[j]}
         for position, column in unneeded.items():
             if isinstance(column, TagColumn):  # Its name quotes the tag too.
@@ -196,6 +223,19 @@ class Schema(Record, tag="schema"):
         )
         positions = [new_position[j] for j in wanted.tolist()]
         return schema, np.array(needed, np.intp), np.array(positions, np.intp)
+
+
+def _count_levels(
+    block: Rows, codes: Any, k: int, widths: dict[int, int], is_weighted: bool
+) -> Floats:
+    """The contingency tables of `Schema.level_counts`, side by side."""
+    tables, weights = [], block.weights_of() if is_weighted else np.sign(block.weights_of())
+    for position, width in widths.items():
+        cells = codes * width + block.X[:, position].astype(float) - OTHER_LEVEL
+        is_observed = ~np.isnan(cells)
+        counts = np.bincount(cells[is_observed].astype(np.intp), weights[is_observed], k * width)
+        tables.append(counts.reshape(k, width))
+    return np.hstack(tables)
 
 
 # --- The overview that `IHSK.columns_` shows ---
