@@ -66,8 +66,8 @@ def test_each_level_has_its_share_against_the_whole_table(found, column):
 
 def test_dates_durations_and_ranks_keep_their_form(found):
     for name, rounding in ("joined", "12h"), ("session", "30s"):
-        errors = rows_of(found, name)["median"].tolist() - BY_SEGMENT[name].median().astype(object)
-        assert errors.map(abs).max() <= pd.Timedelta(rounding)
+        medians = zip(rows_of(found, name)["median"], BY_SEGMENT[name].median(), strict=True)
+        assert max(abs(exact - shown) for shown, exact in medians) <= pd.Timedelta(rounding)
     assert rows_of(found, "joined")["mean"].iloc[0].date() == BY_SEGMENT.joined.mean()[0].date()
     assert rows_of(found, "plan")["median"].unique().tolist() == ["free", "silver", "gold"]
     for date in BY_SEGMENT.joined.mean()[[0, 2]]:

@@ -177,7 +177,8 @@ def select_fitted_columns(model: Any, X: Any) -> Any:
     """The columns that the model was fitted on, in that order; X itself if it has just those."""
     first = pipeline_steps(model)[0]
     schema = schema_of(first)
-    fitted = plain_names(getattr(first, "feature_names_in_", schema and schema.names))
+    names: Any = getattr(first, "feature_names_in_", schema.names if schema else None)
+    fitted = plain_names(names)
     if schema_of(model) is None and not set(fitted or ()) <= set(column_names(X) or ()):
         return X  # The model says itself whether it can do without a column.
     return columns_by_name(X, fitted)

@@ -242,7 +242,7 @@ class ScalarSQL(ColumnSQL):
             _refuse(self.column, "is text, not all of which is written in one way")
         with_digits = [word.lower() for word in strays if re.search(r"\d", word)]
         named = sorted(word for word in {*words, *with_digits} if not is_pseudonym(word))
-        tests = [exp.not_(exp.Lower(this=self.text()).isin(*named))] if named else []
+        tests: list[Any] = [exp.not_(exp.Lower(this=self.text()).isin(*named))] if named else []
         if any(map(is_pseudonym, strays)) and (self.is_generic or self.is_sqlite):
             tests.append(exp.Trim(this=value, expression=exp.convert(characters)).eq(""))
         elif any(map(is_pseudonym, strays)):

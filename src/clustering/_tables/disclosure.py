@@ -131,12 +131,13 @@ def without_quotes(message: str, names: Collection[Any]) -> str:
     return IDENTIFIER.sub("…", message)
 
 
-# --- Pseudonyms ---
+# --- Pseudonyms, and suppression ---
 
 # No level begins with a tab, as outer spaces are no part of one.
 PSEUDONYM_MARK = "\t#"
 # Of a billion other texts, one has a given digest of so many bytes with a probability below 1e-10.
 DIGEST_SIZE = 8
+WITHHELD = "(withheld)"
 
 
 def pseudonymized(column: Column, is_kept: Iterable[bool] = ()) -> Column:
@@ -176,6 +177,18 @@ def suppressed(column: Any) -> tuple[Column, Floats]:
     spellings = {text: int(codes[code]) for text, code in column.spellings.items()}
     levels = tuple(compress(column.levels, is_kept))
     return replace(column, levels=levels, spellings=spellings, na_values=()), codes
+
+
+def withheld(column: Any, samples: Iterable[Floats]) -> Column:
+    """The column with its codes, but no name for a level that none of its samples may disclose."""
+    if not column.levels:
+        return replace(column, na_values=())
+    counts = [np.bincount(x[x >= 0].astype(int), minlength=len(column.levels)) for x in samples]
+    is_kept = is_disclosable(column, np.max(counts, axis=0)[None])
+    levels = tuple(
+        x if keeps else WITHHELD for x, keeps in zip(column.levels, is_kept, strict=True)
+    )
+    return replace(column, levels=levels, spellings={}, na_values=())
 
 
 def revealed(column: Any, values: Collection[Level]) -> Any:
