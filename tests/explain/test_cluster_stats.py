@@ -177,5 +177,5 @@ def test_an_id_may_be_the_only_outcome_column(with_outcomes):
 
 def test_a_column_that_the_model_saw_is_still_needed(with_outcomes):
     model = KMeans(3, random_state=0).fit(with_outcomes[["a", "b"]])
-    with pytest.raises(ValueError, match="lacks columns .* 'b'"):
+    with pytest.raises(ValueError, match=r"lacks columns .* 'b'"):
         profile(model, with_outcomes.drop(columns="b"))
