@@ -250,5 +250,4 @@ def coarsened(
         # Whole powers of ten are exact, and their inverses are not.
         up, down = (10 ** np.maximum(sign * np.floor(np.log10(step)), 0) for sign in (1, -1))
         rounded = np.rint(values / (up * unit) * down) * up * unit / down
-        is_moved = np.abs(rounded - values) > 2 * np.abs(np.spacing(values))
-    return np.where(is_moved & np.isfinite(rounded), rounded, values)
+    return np.where(np.isfinite(rounded), rounded, values)
