@@ -46,14 +46,9 @@ def scheduler(request):
 
 
 def assert_nothing_is_left(client):
-    """Dask may remember the name of a task that it never needed. That holds no data."""
-
-    def live_tasks(dask_scheduler):
-        return [key for key, task in dask_scheduler.tasks.items() if task.state != "released"]
-
     for _ in range(30):
         gc.collect()
-        left = client.run_on_scheduler(live_tasks)
+        left = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
         if not left:
             break
         time.sleep(0.1)
@@ -216,6 +211,17 @@ def test_a_finished_fit_leaves_nothing(client):
     model = KMeans(3).fit(da.from_array(B, 70))
     assert_nothing_is_left(client)
     assert_same_partition(model.labels_.compute(), B_LABELS)
+
+
+@each("kmeans robust")
+def test_an_explanation_of_lazy_labels_leaves_nothing(make, client, tmp_path):
+    dd.from_pandas(FRAME, 3).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    model = make().fit(FRAME)
+    for X in frame[frame.b > 0.5], frame:
+        profile(model, X)
+        metrics.cluster_scorer(model, X)
+    assert_nothing_is_left(client)
 
 
 def test_a_killed_worker_costs_time_and_not_the_result(client, monkeypatch):

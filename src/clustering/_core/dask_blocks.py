@@ -243,11 +243,14 @@ sizeof.register(Rows, _size_of_block)
 def chunks_of(array: Any) -> list[Delayed]:
     """Each chunk of an array that is cut only between rows.
 
+    The graph is not optimized. Fusing would give its keys other definitions than they have in the
+    rest of our graphs, and the scheduler then warns of a deadlock and never forgets those tasks.
+
     With Dask's array query planning on, arrays lack `to_delayed` and `dask.array` lacks
     `from_delayed`. This function and `stacked` work either way.
     """
     if hasattr(array, "to_delayed"):
-        return list(array.to_delayed().ravel())
+        return list(array.to_delayed(optimize_graph=False).ravel())
     planned = array.optimize()
     graph = planned.__dask_graph__()
     return [Delayed(key, graph) for key in flatten(planned.__dask_keys__())]
