@@ -227,7 +227,6 @@ def test_frames_of_any_library_and_a_pickle_say_the_same():
         ((np.zeros(2000), BLOBS, BLOBS), TypeError, "not its labels"),
         ((BEFORE, AFTER, MODEL), TypeError, "Swap"),
         ((MODEL, BEFORE, AFTER.drop(columns="town")), ValueError, "only one of them has 'town'"),
-        ((MODEL, BEFORE, AFTER.iloc[:, ::-1]), ValueError, "order"),
         ((MODEL, BEFORE, AFTER[:0]), ValueError, "0 sample"),
         ((MODEL, BEFORE, AFTER.assign(visits="many")), ValueError, "'visits'"),
     ],
@@ -235,3 +234,41 @@ def test_frames_of_any_library_and_a_pickle_say_the_same():
 def test_bad_input_is_named(arguments, error, message):
     with pytest.raises(error, match=message):
         drift(*arguments)
+
+
+def test_the_order_of_the_columns_is_no_change():
+    assert repr(drift(MODEL, BEFORE, AFTER.iloc[:, ::-1])) == repr(drift(MODEL, BEFORE, AFTER))
+
+
+def outlets(n, n_outlets, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"spend": rng.normal(6 * rng.integers(2, size=n))})
+    return table.assign(outlet=[f"no. {code}" for code in rng.integers(n_outlets, size=n)])
+
+
+@pytest.mark.parametrize(("n", "n_outlets"), [(8000, 1300), (8000, 3000), (30_000, 6000)])
+def test_a_category_with_more_levels_than_are_kept(n, n_outlets):
+    before, after = outlets(n, n_outlets, 0), outlets(n, n_outlets, 1)
+    spend = make_column_transformer(("passthrough", ["spend"]))
+    model = make_pipeline(spend, KMeans(2, random_state=0)).fit(before)
+    assert not drift(model, before, after).changed
+    for name in "flagship", before.outlet.value_counts().index[-1]:
+        grown = after.assign(outlet=after.outlet.mask(after.index % 30 == 0, name))
+        assert name in changes(drift(model, before, grown)).measure.iloc[0]
+    opened = after.assign(outlet=after.outlet.where(after.index % 3 == 0, after.outlet + "b"))
+    assert drift(model, before, opened).columns == ["outlet"]
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"metric": "seuclidean", "metric_params": {"V": np.array([1.0, 1.0])}},
+        {"metric": "mahalanobis", "metric_params": {"VI": np.eye(2)}},
+        {"metric": "minkowski", "p": 1},
+    ],
+)
+def test_a_later_row_follows_its_nearest_neighbor_under_the_models_metric(how):
+    # The origin is nearer to (3, 3) in a straight line, and to (0, 5) along the axes.
+    before = np.repeat([[3.0, 3], [0, 5]], 30, axis=0)
+    model = DBSCAN(1, algorithm="brute", **how).fit(before)
+    assert drift(model, before, 0 * before).shares[1].argmax() == ("p" in how)

@@ -69,6 +69,7 @@ from clustering._tables.columns import (
     SetAsideColumn,
 )
 from clustering._tables.frames import column_names
+from clustering._tables.infer_text import MAX_LEVELS
 from clustering._tables.schema import Schema
 
 # The family-wise error rate of each of three families of tests: the clusters' shares, the outliers,
@@ -113,7 +114,7 @@ def drift(model: Any, X_before: Any, X_after: Any) -> Drift:
     >>> drift(model, before, after + [0, 0, 1]).columns
     ['x2']
     """
-    before, after = _read_tables(model, X_before, X_after)
+    before, after, common_levels = _read_tables(model, X_before, X_after)
 
     # The clusters' shares, from all rows.
     clusters = _all_clusters(model, before, after)
@@ -126,7 +127,7 @@ def drift(model: Any, X_before: Any, X_after: Any) -> Drift:
     # The rest needs only a sample, in which j numbers the columns.
     positions = _comparable_columns(after.schema)
     names = [before.names[after.schema.sources(position)[0]] for position in positions.tolist()]
-    sample = PooledSample.draw([before, after], clusters, positions)
+    sample = PooledSample.draw([before, after], clusters, positions, common_levels)
     time_indexes = [j for j in range(len(positions)) if _is_time_index(sample, j)]
     tested = [j for j in range(len(positions)) if j not in time_indexes]
 
@@ -155,10 +156,19 @@ SAMPLE_ROWS = 20_000
 # Resource limits: a wide table gets fewer rows, down to 2,000 at the most columns.
 SAMPLE_CELLS = 10_000_000
 MAX_COLUMNS = 5_000
+# Derived: a level that grows by MIN_COLUMN_EFFECT has 1% of the later rows, so it is among their
+# 100 most common. A category with too many levels to keep leaves room for those.
+MAX_EARLIER_LEVELS = MAX_LEVELS - 100
 
 
-def _read_tables(model: Any, X_before: Any, X_after: Any) -> tuple[GroupedTable, GroupedTable]:
-    """Group both tables by the model's labels. The later is read with the earlier one's schema."""
+def _read_tables(
+    model: Any, X_before: Any, X_after: Any
+) -> tuple[GroupedTable, GroupedTable, dict[int, Floats]]:
+    """Group both tables by the model's labels. The later is read with the earlier one's schema.
+
+    Also returns, for each category whose rare levels are pooled, the earlier rows in each of its
+    first levels, which were kept for being common in the earlier table.
+    """
     for X in X_before, X_after:
         refuse_model_as_table(X, "drift")
     if not hasattr(model, "fit") and not hasattr(model, "predict"):
@@ -172,9 +182,20 @@ def _read_tables(model: Any, X_before: Any, X_after: Any) -> tuple[GroupedTable,
             for X, labels in zip(tables, _predict_both(model, *tables), strict=True)
         )
         if not earlier.is_table:
-            return earlier.transformed_columns(), later.transformed_columns()
+            return earlier.transformed_columns(), later.transformed_columns(), {}
         before = earlier.input_columns()
-        return before, later.input_columns(replace(before.schema, is_mixed=True))
+        pooled = {
+            position: replace(column, levels=column.levels[:MAX_EARLIER_LEVELS], spellings={})
+            for position, column in before.schema.special_columns(CategoryColumn).items()
+            if column.unseen_share == 1 and column.levels
+        }
+        after = later.input_columns(replace(before.schema.with_columns(pooled), is_mixed=True))
+        if not pooled:
+            return before, after, {}
+        counts = before.level_counts()
+        common = {j: counts[j].sum(axis=0)[1 : 1 + MAX_EARLIER_LEVELS] for j in pooled}
+        before = earlier.input_columns(after.schema)  # A later level may be a rare earlier one.
+        return before, replace(after, schema=before.schema), common
 
 
 def _check_same_columns(before: list[Any] | None, after: list[Any] | None) -> None:
@@ -199,8 +220,10 @@ def _predict_both(model: Any, X_before: Any, X_after: Any) -> tuple[Any, Any]:
             f"{type(clusterer).__name__} cannot predict, so X_before must be the {len(labels):,} "
             "rows that it was fitted on, and not their distances."
         )
-    neighbors = NearestNeighbors(n_neighbors=1, metric=metric).fit(earlier)
-    nearest = neighbors.kneighbors(apply_steps(steps, X_after), return_distance=False)
+    options = dict(getattr(clusterer, "metric_params", None) or {})
+    p = options.pop("p", getattr(clusterer, "p", None) or 2)
+    neighbors = NearestNeighbors(n_neighbors=1, metric=metric, p=p, metric_params=options)
+    nearest = neighbors.fit(earlier).kneighbors(apply_steps(steps, X_after), return_distance=False)
     return labels, labels[nearest[:, 0]]
 
 
@@ -235,9 +258,13 @@ class PooledSample:
     codes: Ints
     weights: Floats
     k: int
+    # By j, for a category whose rare levels are pooled: all earlier rows in each common level.
+    common_levels: dict[int, Floats]
 
     @classmethod
-    def draw(cls, tables: list[GroupedTable], clusters: Any, positions: Ints) -> PooledSample:
+    def draw(
+        cls, tables: list[GroupedTable], clusters: Any, positions: Ints, common: dict[int, Floats]
+    ) -> PooledSample:
         """Sample some encoded columns. The codes are positions among `clusters`."""
         size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(len(positions), 1))
         parts = []
@@ -247,7 +274,9 @@ class PooledSample:
             parts.append((rows.points, np.full(len(codes), period), codes, rows.design_weights))
         X, periods, codes, weights = map(np.concatenate, zip(*parts, strict=True))
         columns = [tables[1].schema.column(j) for j in positions.tolist()]  # With the new levels.
-        return cls(np.asfortranarray(X, float), columns, periods, codes, weights, len(clusters))
+        common = {int(positions.searchsorted(at)): counts for at, counts in common.items()}
+        X = np.asfortranarray(X, float)
+        return cls(X, columns, periods, codes, weights, len(clusters), common)
 
     def count(self, bins: Floats | Bools, n_bins: int) -> Floats:
         """(2, 1 + k, n_bins): the rows of each period and group in each bin. NaN is in no bin."""
@@ -340,7 +369,8 @@ def _outlier_scores(sample: PooledSample, tested: list[int], is_training: Bools)
         if not is_training[rows].any():
             continue
         cells = sample.X[rows, j], sample.codes[rows], is_training[rows], sample.k
-        n_levels = len(column.levels) if isinstance(column, CategoryColumn) else 0
+        levels = column.levels if isinstance(column, CategoryColumn) else ()
+        n_levels = len(sample.common_levels.get(j, levels))
         scores = _level_scores(*cells, n_levels) if n_levels else _number_scores(*cells)
         quantile = np.quantile(scores[sample.periods[rows] == 0], 1 - OUTLIER_RATE)
         scores /= max(quantile, NORMAL_SCORE_QUANTILE)
@@ -352,9 +382,10 @@ def _level_scores(values: Floats, codes: Ints, is_training: Bools, k: int, n_lev
     """log(p(most common level) / p(level)) within each row's cluster. All arrays are (n,).
 
     p is the posterior mean under a Dirichlet prior that is centered on the pooled frequencies,
-    which themselves have add-one smoothing.
+    which themselves have add-one smoothing. Rare levels count as one. So do those past `n_levels`,
+    which were picked for being common later, and would seem more so than they are.
     """
-    levels = values.astype(np.intp) - OTHER_LEVEL  # Rare levels come first.
+    levels = np.where(values < n_levels, values - OTHER_LEVEL, 0).astype(np.intp)
     cells = codes * (n_levels + 1) + levels
     counts = np.bincount(cells[is_training], minlength=k * (n_levels + 1)).reshape(k, -1)
     pooled = counts.sum(axis=0) + 1
@@ -450,9 +481,14 @@ def _test_levels(sample: PooledSample, j: int, alpha: float) -> Iterator[DriftTe
             return
 
     # A long tail of levels brings new ones by chance. The Good–Turing estimate of their share is
-    # that of the earlier rows whose level occurred only once. Only group 0, all rows, is tested.
-    is_unfamiliar = np.array([n_before == 1, is_new])
-    is_unfamiliar[:, n_levels] = True
+    # that of the earlier rows whose level occurred only once. Likewise, levels that occurred up to
+    # c times will have the share of those that occurred up to c + 1 times. That is the test where
+    # only common levels are kept, since some are common by luck, and the pooled rest then grows.
+    # Only group 0, all rows, is tested.
+    n_seen = sample.common_levels.get(j, n_before[:n_levels])
+    cutoff = n_seen.min() if j in sample.common_levels else 0
+    is_unfamiliar = np.ones((2, n_levels + 1), bool)
+    is_unfamiliar[:, : len(n_seen)] = n_seen <= cutoff + 1, n_seen <= cutoff
     hits, totals = (counts[:, 0] * is_unfamiliar).sum(axis=1), counts[:, 0].sum(axis=1)
     effect, differs = compare_proportions(hits, totals, MIN_COLUMN_EFFECT, alpha / 2)
     before, after = (hits / one_if_zero(totals)).tolist()
@@ -460,6 +496,7 @@ def _test_levels(sample: PooledSample, j: int, alpha: float) -> Iterator[DriftTe
         common = np.argsort(-(n_after * is_new)[:n_levels], kind="stable")[:MAX_NAMED_LEVELS]
         names = [str(levels[code]) for code in common if is_new[code] and n_after[code]]
         measure = f"new levels, such as {', '.join(names)}" if names else "new levels"
+        measure = f"rare or {measure}" if j in sample.common_levels else measure
         change = Change(None, measure, True, before, after, float(effect))
         # In the score, the effect in all rows also stands in for that within the clusters.
         yield DriftTest((change,), 2 * change.effect)
