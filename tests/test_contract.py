@@ -37,7 +37,8 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+# IHSK takes columns by name, which tests/ihsk/test_estimator_by_name.py holds it to.
+@pytest.mark.parametrize("estimator", [e for e in ESTIMATORS if not isinstance(e, IHSK)], ids=repr)
 def test_column_names(estimator):
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 

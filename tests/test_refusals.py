@@ -146,6 +146,10 @@ def test_other_columns_than_at_fit(make):
         make().predict(B)
     with pytest.raises(ValueError, match=r"3 features.*expecting 2"):
         make().fit(B).predict(np.ones((4, 3)))
+
+
+@each("kmeans automatic")
+def test_another_order_of_columns_than_at_fit(make):
     with pytest.raises(ValueError, match="same order"):
         make().fit(FRAME).predict(FRAME[["b", "a"]])
 

@@ -31,7 +31,7 @@ from clustering._core.threads import thread_pool
 from clustering._core.types import Progress, no_progress
 from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.checks import Table, refuse_other_order
-from clustering._tables.frames import column_names, header_of, is_lazy, is_one_row
+from clustering._tables.frames import column_names, columns_by_name, header_of, is_lazy, is_one_row
 from clustering._tables.read import Reader
 from clustering._tables.schema import Schema
 
@@ -83,15 +83,24 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
         self.__dict__ = draft.__dict__
 
     @contextmanager
-    def _reading(self, X: Any, sample_weight: Any = None, *, lazy: bool) -> Iterator[Table]:
+    def _reading(self, X: Any, sample_weight: Any = None, **how: Any) -> Iterator[Table]:
         """New rows for a fitted model, and the threads to go through them."""
         if self._schema is None:
             check_is_fitted(self)
         with nullcontext() if is_one_row(X) else thread_pool(self._thread_limit()):
-            yield self._read(X, sample_weight, reset=False, lazy=lazy)
+            yield self._read(X, sample_weight, reset=False, **how)
 
-    def _read(self, X: Any, sample_weight: Any, *, reset: bool, **how: bool) -> Table:
-        """Read X through the schema; or with `reset`, learn the schema and record the columns."""
+    def _read(
+        self, X: Any, sample_weight: Any, *, reset: bool, by_name: Schema | None = None, **how: bool
+    ) -> Table:
+        """Read X through the schema; or with `reset`, learn the schema and record the columns.
+
+        With `by_name`, read only the columns that this schema names, wherever the frame has them.
+        """
+        if by_name is not None:
+            own = columns_by_name(X, by_name.names)
+            table = self._reader().read(own, sample_weight, by_name, **how)
+            return replace(table, rows=table.rows.part_of(X))
         names = column_names(X)
         has_names = names is not None
         are_known = not reset and names == list(getattr(self, "feature_names_in_", ()))

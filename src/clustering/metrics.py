@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from sklearn.metrics import silhouette_score
-from sklearn.preprocessing import minmax_scale
+from sklearn.metrics import euclidean_distances
 from sklearn.utils import check_consistent_length
 
 from clustering._base import N_JOBS, integer_from, random_generator
+from clustering._core.rows import sums_by_label
 from clustering._core.stats import column_resolution, null_threshold
-from clustering._core.types import Floats
+from clustering._core.types import Floats, Ints
 from clustering._explain.cluster_stats import IS_LEVEL, Traits, coordinate_traits
 from clustering._explain.data import GroupedTable, one_if_zero, read_table, schema_of
 from clustering._explain.labels import (
@@ -29,6 +29,8 @@ from clustering._explain.labels import (
 )
 from clustering._explain.stability import Stability, assess
 from clustering._ihsk.original import column_relevance, scatter_trace, with_ridge
+from clustering._tables.cells import is_frame
+from clustering._tables.frames import columns_by_name
 from clustering._tables.read import Reader
 
 __all__ = ["cluster_scorer", "error_percentage", "relevance", "stability", "trace_criterion"]
@@ -56,7 +58,7 @@ def stability(
 
     This is the cluster-wise stability of Hennig (2007), as in R's ``fpc::clusterboot``. Each
     resample is 63% of the rows, drawn without replacement. On those rows, each cluster is matched
-    with the refit's most similar one by the Jaccard index, |A ∩ B| / |A ∪ B|. Do not trust a
+    with the refit's most similar one by the Jaccard index, ``|A ∩ B| / |A ∪ B|``. Do not trust a
     cluster whose mean index is under 0.6; from 0.85 it is highly stable.
 
     A progress bar appears after a second, or at once if the clusterer is `verbose`. The refits'
@@ -213,7 +215,7 @@ def error_percentage(labels_true: Any, labels_pred: Any) -> float:
     return float(100 * (len(labels_true) - n_correct) / len(labels_true))
 
 
-def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
+def cluster_scorer(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
     """Score a fitted clusterer without true labels. Pass it as `scoring` to ``GridSearchCV``.
 
     Each column is weighted by the share of its variance that the clusters explain beyond chance.
@@ -229,6 +231,8 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
         The rows to score on. Shuffle the folds, so that each has rows of every cluster.
     y : None
         Ignored.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How much each row counts, as if it were repeated. Their scale means nothing.
 
     Returns
     -------
@@ -247,9 +251,13 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     {'n_clusters': 4}
     """
     *transformers, clusterer = pipeline_steps(estimator)
-    X = apply_steps(transformers, X)
+    X, schema = apply_steps(transformers, X), schema_of(clusterer)
     labels = clusterer.predict(X)
-    table = read_table(X, schema_of(clusterer), "cluster_scorer")
+    if schema is not None:
+        X = columns_by_name(X, schema.names)
+    elif transformers and is_frame(X):  # It is read alike under any `transform_output`.
+        X = np.asarray(X)
+    table = read_table(X, schema, "cluster_scorer", sample_weight)
     return _weighted_silhouette(GroupedTable.of(table, labels))
 
 
@@ -307,15 +315,32 @@ def _weighted_silhouette(groups: GroupedTable) -> float:
 
     sample = groups.sample(traits.column, _SCORED_ROWS)
     values = traits.evaluate(sample.points)
-    points = minmax_scale(traits.standardize(values))
+    points = traits.standardize(values)
+    points = (points - points.min(axis=0)) / one_if_zero(np.ptp(points, axis=0))
+    row_weights = sample.design_weights / sample.design_weights.mean()
 
-    variances = points.var(axis=0)
+    variances = row_weights @ np.square(points - row_weights @ points / len(points)) / len(points)
     hidden = column_resolution(np.where(np.isnan(values), np.nan, points)).quantization_variances
     explained = explained * (variances / one_if_zero(variances + hidden))
     weights = portions * np.maximum(explained - threshold, 0)
     if not weights.any() or not 1 < len(np.unique(sample.codes)) < len(sample.codes):
         return 0.0
-    return float(silhouette_score(points * np.sqrt(weights), sample.codes) * weights.sum())
+    return float(_silhouette(points * np.sqrt(weights), sample.codes, row_weights) * weights.sum())
+
+
+def _silhouette(points: Floats, labels: Ints, weights: Floats) -> float:
+    """The weighted mean of Rousseeuw's (1987) silhouette, (b − a) / max(a, b). Weights average 1.
+
+    a is a row's mean distance to the rest of its cluster, and b that to the nearest other cluster.
+    A row that is alone in its cluster has 0. scikit-learn's takes no weights.
+    """
+    _, labels = np.unique(labels, return_inverse=True)
+    sizes, own = np.bincount(labels, weights), (labels, np.arange(len(labels)))
+    means = sums_by_label(euclidean_distances(points), labels, len(sizes), weights) / sizes[:, None]
+    rest = sizes[labels] - np.minimum(weights, 1)  # A heavy row has copies among the rest.
+    a, means[own] = means[own] * sizes[labels] / one_if_zero(rest), np.inf
+    b = means.min(axis=0)
+    return float(np.average((rest > 0) * (b - a) / one_if_zero(np.maximum(a, b)), weights=weights))
 
 
 def _portions_of_columns(traits: Traits) -> Floats:

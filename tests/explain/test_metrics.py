@@ -9,11 +9,13 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
+from sklearn import config_context
 from sklearn.datasets import make_blobs
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import silhouette_score
 from sklearn.metrics.cluster import contingency_matrix
+from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -172,3 +174,24 @@ def test_neither_missing_values_nor_ids_score():
     )
     X.loc[(y == 1) & (X.index > 60), "a"] = np.nan
     assert score(y, X) == 0
+
+
+@pytest.mark.parametrize("n", [900, 9000])
+def test_the_scorer_counts_weights_as_repeats_whatever_their_unit(n):
+    X, y = planted(n, 3, 3, 1)
+    weights = np.array([1, 2, 9])[y] * (np.arange(n) % 4)
+    model = KMeans(3, random_state=0).fit(X)
+    score = metrics.cluster_scorer(model, X, sample_weight=weights)
+    assert score == pytest.approx(metrics.cluster_scorer(model, X.repeat(weights, 0)), rel=0.02)
+    assert score != pytest.approx(metrics.cluster_scorer(model, X), rel=0.04)
+    assert score == pytest.approx(metrics.cluster_scorer(model, X, sample_weight=weights / 1e4))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("kind", [KMeans, GaussianMixture])
+def test_the_scorer_ignores_transform_output(library, kind):
+    X = pd.DataFrame(np.c_[B, np.eye(3)[B_LABELS]]).add_prefix("c")
+    model = make_pipeline(SimpleImputer(), kind(2, random_state=0))
+    expected = metrics.cluster_scorer(model.fit(X), X)
+    with config_context(transform_output=library):
+        assert metrics.cluster_scorer(model.fit(X), X) == pytest.approx(expected)

@@ -113,7 +113,9 @@ def test_transform_and_score_use_the_selected_columns():
     model = IHSK(3, **QUICK).fit(X)
     assert_array_equal(model.transform(X), X[:, :3])
     assert model.get_feature_names_out().tolist() == ["x0", "x1", "x2"]
-    scaled = (X - model.cluster_centers_[model.labels_]) / np.ptp(X, axis=0)
+    ordered = np.sort(X, axis=0)
+    ranges = 1.01 * np.ptp(X, axis=0) - 0.01 * (ordered[-20] - ordered[19])  # A little widened.
+    scaled = (X - model.cluster_centers_[model.labels_]) / ranges
     assert model.score(X) == pytest.approx(-(scaled[:, :3] ** 2).sum())
 
 

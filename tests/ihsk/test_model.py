@@ -266,3 +266,13 @@ def test_awkward_tables_leave_the_results_sound(frame, k, settings):
     assert np.isfinite([*model.outlier_score(frame), model.score(frame), model.fitness_]).all()
     assert np.isfinite(list(model.n_clusters_scores_.values())).all()
     assert not model.support_[frame.nunique() < 2].any()
+
+
+@pytest.mark.parametrize(("usual", "jump"), [(12.5, 40), (-3e-9, 1e300), (0, 1), (False, True)])
+def test_a_jump_in_a_constant_column_is_an_outlier(usual, jump):
+    table = shop()[0].assign(fee=usual, year=2031)
+    model = IHSK(3, **QUICK).fit(table)
+    plain = model.outlier_score(table.drop(columns=["fee", "year"]))
+    assert_array_equal(model.outlier_score(table), plain)
+    assert (model.outlier_score(table.assign(year=2032)) > 2).sum() == (plain > 2).sum()
+    assert model.outlier_score(table.assign(fee=jump)).min() > 4

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -241,7 +242,7 @@ BAD = {
     "names no row": ({}, {"examples": [None] * 500}),
     "clusters lack: 'a'": ({}, {"examples": {"a": [0]}}),
     "keeps the 2 fitted clusters": ({"n_clusters": 3}, {}),
-    "should match": ({}, {"X": X.rename(columns={"noise": "other"})}),
+    "lacks columns.*'noise'": ({}, {"X": X.rename(columns={"noise": "other"})}),
     "cannot honor warm_start": ({"method": "original"}, {}),
     "cannot honor examples": ({"method": "original"}, {"examples": EXAMPLES}),
     "cannot honor feature_weights": ({"method": "original", "feature_weights": {0: 1}}, {}),
@@ -287,3 +288,74 @@ def test_examples_keep_their_numbers_when_no_further_cluster_can_be_filled():
     flag = (np.arange(30) % 3 == 0)[:, None]
     model = IHSK(4, random_state=0).fit(flag, examples={"a": [0, 3], "b": [1, 2]})
     assert_array_equal(model.cluster_names_[model.labels_], np.where(flag[:, 0], "a", "b"))
+
+
+@pytest.mark.parametrize("mark", [-1, -1.0, np.nan])
+def test_marks_that_numpy_has_made_text_are_no_names(mark):
+    examples = np.array(list(names_by_row(mark)))
+    assert examples.dtype.kind == "U"
+    assert IHSK(2, **QUICK).fit(X, examples=examples).cluster_names_.tolist() == ["daily", "weekly"]
+
+
+def test_an_id_as_examples_is_refused():
+    with pytest.raises(ValueError, match="examples has 500 names, past IHSK's limit"):
+        IHSK().fit(X, examples=X.index.astype(str))
+
+
+def test_cross_validation_refuses_positions_and_cuts_a_column_of_names():
+    model, how = IHSK(2, **QUICK), {"cv": KFold(2, shuffle=True, random_state=0)}
+    search = GridSearchCV(make_pipeline(model), {"ihsk__selectivity": [0.3]}, **how)
+    with pytest.raises(ValueError, match="Give an array with a name or None"):
+        search.fit(X, ihsk__examples=EXAMPLES)
+    with pytest.raises(ValueError, match="Give an array with a name or None"):
+        cross_val_predict(model, X, params={"examples": EXAMPLES}, **how)
+    names = {"examples": np.where(X.index < 40, HABIT, -1)}
+    assert np.mean(cross_val_predict(model, X, params=names, **how) == HABIT) > 0.95
+
+
+def test_positions_that_were_found_within_a_fold_are_taken():
+    def score(model, fold, y=None):
+        rows = {"weekly": [fold.visits.argmin()], "daily": [fold.visits.argmax()]}
+        return clone(model).fit(fold, examples=rows).n_clusters_
+
+    found = cross_validate(IHSK(2, **QUICK), X, scoring=score, cv=2, error_score="raise")
+    assert found["test_score"].tolist() == [2, 2]
+
+
+OUTAGES = {
+    "empty": {"visits": np.nan},
+    "constant": {"basket": 0.0},
+    "all but empty": {"visits": lambda table: table.visits.where(table.index < 3)},
+    "empty category": {"channel": None},
+    "constant category": {"channel": "app"},
+    "all": {"visits": np.nan, "basket": np.nan, "channel": None, "noise": 0.0},
+}
+
+
+@degenerate
+@pytest.mark.filterwarnings("ignore:A cluster has all but emptied")
+@pytest.mark.parametrize("metric", ["auto", "euclidean"])
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_a_warm_refit_keeps_a_column_through_an_outage(outage, metric):
+    weights = {f"geo{j}": 0 for j in range(5)}
+    model = IHSK(2, metric=metric, feature_weights=weights, warm_start=True, **QUICK).fit(X)
+    before, later = pickle.loads(pickle.dumps(model)), members(seed=3)[0]
+    column = next(iter(OUTAGES[outage]))
+    for seed in 1, 2:
+        with pytest.warns(UserWarning, match=f"one value, or hardly any, in '{column}'"):
+            model.fit(members(seed)[0].assign(**OUTAGES[outage]))
+    model = pickle.loads(pickle.dumps(model))
+    assert model.get_feature_names_out().tolist() == HABITS
+    least = 0.97 if metric == "auto" else 0.9  # k-means had followed the category alone.
+    assert np.mean(model.predict(later) == before.predict(later)) > least
+    if metric == "auto":
+        assert model.score(later) == pytest.approx(before.score(later), rel=0.25)
+    assert model.outlier_score(later).max() < 5
+    alone = later.assign(**{name: np.nan for name in HABITS if name != column})
+    assert np.mean(model.predict(alone) == before.predict(alone)) > 0.93
+    assert model.fit(later).get_feature_names_out().tolist() == HABITS
+
+
+def test_a_column_of_weight_0_leaves_at_a_warm_refit():
+    model = fitted_to_habits().set_params(feature_weights={"visits": 0})
+    assert model.fit(X.assign(visits=np.nan)).get_feature_names_out().tolist() == HABITS[1:]

@@ -82,6 +82,10 @@ class RowBlocks(ABC):
         """The same rows, ready for many passes."""
         return self.cache(operator.methodcaller("prepared"))
 
+    def part_of(self, whole: Any) -> RowBlocks:
+        """The same rows, given the caller's table, of which they may be only some columns."""
+        return self
+
     def gathered(self) -> RowBlocks:
         """The same rows, where a pass is cheap enough for a search to make thousands."""
         parts, weights = zip(*self.map_reduce(_contents), strict=True)

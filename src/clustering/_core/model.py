@@ -22,7 +22,7 @@ from clustering._core.summaries import (
     order_by_size,
     summation_origin,
 )
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +77,21 @@ class Projection(Record, tag="view"):
         points = points if self.origin is None else points - self.origin
         points = points if self.scale is None else points / self.scale
         return points if self.axes is None else points @ self.axes
+
+    def among(self, columns: Ints) -> Projection:
+        """The same map, for points that have only these rising columns. Any other is missing."""
+        if self.columns is None:
+            return self
+        is_there = np.isin(self.columns, columns)
+        origin = np.where(is_there, 0 if self.origin is None else self.origin, np.nan)
+        return replace(self, columns=columns.searchsorted(self.columns) * is_there, origin=origin)
+
+    def extended(self, other: Projection, mask: Bools) -> Projection:
+        """This map, and then some coordinates of another with the same steps and no axes."""
+        steps = {name: own for name, own in vars(self).items() if own is not None}
+        for name, own in steps.items():
+            steps[name] = np.append(own, getattr(other, name)[..., mask], axis=-1)
+        return Projection(**steps)
 
 
 @dataclass(frozen=True, eq=False)

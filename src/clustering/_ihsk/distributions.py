@@ -14,6 +14,7 @@ mixture, and both kinds have these methods, which `mixture.Mixture` only adds up
     relevance     how well each column separates the clusters
     deviance      for outlier scores
     take          some of the clusters
+    restrict      some of the columns
 
 Missing values are taken as missing at random, so a row's density is the marginal one of its
 observed columns. The rows come as `X_scaled`, (n, columns): numbers whose bulk runs from 0 to 1,
@@ -227,6 +228,13 @@ class MultivariateT(Record, tag="mixture.numbers"):
         """These clusters, in this order."""
         return replace(self, means=self.means[clusters], variances=self.variances[clusters])
 
+    def restrict(self, mask: Bools, first: int) -> MultivariateT:
+        """The marginal distribution of the columns in the mask, numbered from `first`."""
+        kept = mask[self.columns]
+        means, variances = self.means[:, kept], self.variances[:, kept]
+        part = replace(self, means=means, variances=variances, loadings=self.loadings[kept])
+        return replace(part, standardizer=self.standardizer.restrict(mask, first))
+
     def as_gaussian(self, variance: float | Floats) -> MultivariateT:
         """Gaussians at the same means, with no correlation, that share this variance: 1 or (d,)."""
         variances, no_factors = np.ones_like(self.variances) * variance, self.loadings[:, :0]
@@ -401,6 +409,14 @@ class Categorical(Record, tag="mixture.categories"):
         """These clusters, in this order."""
         return replace(self, log_probs=self.log_probs[clusters])
 
+    def restrict(self, mask: Bools, first: int) -> Categorical:
+        """The columns in the mask, numbered from `first`."""
+        kept = mask[self.columns]
+        columns = first + mask.cumsum()[self.columns[kept]] - 1
+        probs = self.log_probs[:, kept.repeat(self.n_levels)]
+        n_levels, point_masses = self.n_levels[kept], self.point_masses[kept]
+        return Categorical(columns, n_levels, point_masses, self.weight, probs)
+
     @property
     def _first_levels(self) -> Ints:
         """Where the levels of each column begin."""
@@ -479,11 +495,11 @@ class Standardizer(Record, tag="mixture.scaling"):
         zeros = np.zeros(len(columns))
         return cls(columns, zeros + np.nan, zeros, zeros, means, zeros + 1, zeros + TINY)
 
-    def restrict(self, mask: Bools) -> Standardizer:
-        """The same map, for rows that come as `X_scaled[:, mask]`."""
+    def restrict(self, mask: Bools, first: int = 0) -> Standardizer:
+        """The same map, for rows that have `X_scaled[:, mask]` from their column `first` on."""
         is_kept = mask[self.columns]
         kept = Standardizer(*(getattr(self, each.name)[is_kept] for each in fields(self)))
-        return replace(kept, columns=(mask.cumsum() - 1)[kept.columns])
+        return replace(kept, columns=first + mask.cumsum()[kept.columns] - 1)
 
     def transform(self, X_scaled: Floats) -> Floats:
         """The standardized numbers, (n, d), with values beyond the `MARGIN` clipped."""

@@ -8,7 +8,9 @@ table's `Schema` converts between the two.
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -45,7 +47,7 @@ from clustering._ihsk.screening import Verdict
 from clustering._ihsk.search import IHSKSettings, search_rows
 from clustering._tables.cells import Level, as_level, cells_of
 from clustering._tables.checks import Table
-from clustering._tables.frames import aligned_with_rows
+from clustering._tables.frames import aligned_with_rows, columns_by_name, positions_by_name
 from clustering._tables.infer import refuse_all_set_aside
 from clustering._tables.read import Reader, selected_columns
 from clustering._tables.schema import ColumnOverview, Schema
@@ -88,6 +90,9 @@ class IHSK(SelectorMixin, Clusterer):
         The columns that are categories whatever their type, such as postal codes. The default,
         "from_dtype", takes text, category, enum and boolean columns. With any other value, a
         category column of numbers that is not named counts as numbers.
+    numeric_features : mask, or list of names or positions, default=None
+        The columns that are numbers just as they stand. No value of theirs is a code for missing,
+        and none of them is an ID, a date or a dummy.
     feature_weights : dict, default=None
         A weight for some columns, by name or position. A column of weight 0 never forms clusters.
         One of weight w > 0 is always selected, and its log density counts w times. Above 1, it also
@@ -200,6 +205,7 @@ class IHSK(SelectorMixin, Clusterer):
         selectivity: float = 0.3,
         metric: str = "auto",
         categorical_features: Any = "from_dtype",
+        numeric_features: Any = None,
         feature_weights: Any = None,
         warm_start: bool = False,
         n_init: int = 10,
@@ -217,6 +223,7 @@ class IHSK(SelectorMixin, Clusterer):
         self.selectivity = selectivity
         self.metric = metric
         self.categorical_features = categorical_features
+        self.numeric_features = numeric_features
         self.feature_weights = feature_weights
         self.warm_start = warm_start
         self.n_init = n_init
@@ -248,6 +255,7 @@ class IHSK(SelectorMixin, Clusterer):
             -1) for the rest, or a dict from each name to the positions of its rows. Each name
             anchors one cluster, and these come first, in the sorted order of the names. An
             example's label is the model's own prediction, and a warning counts those that disagree.
+            In cross-validation or a search, a dict is refused, as it is not cut with the rows.
 
         Returns
         -------
@@ -264,13 +272,29 @@ class IHSK(SelectorMixin, Clusterer):
         """Fit, and return `labels_`. The parameters are those of `fit`."""
         return self.fit(X, y, sample_weight, examples=examples).labels_
 
+    def predict(self, X: Any) -> Any:
+        """Return the cluster of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            A frame needs only the selected columns, in any order, and no other is read. It may
+            even lack one that only restates another. An array needs all that `fit` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels; a lazy Dask array if X is a Dask collection.
+        """
+        return self._for_each_row(X, "label", np.intp)
+
     def transform(self, X: Any) -> Any:
         """Return the selected columns of X.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw.
+            A frame with all the selected columns, or an array with all that `fit` saw.
 
         Returns
         -------
@@ -280,12 +304,16 @@ class IHSK(SelectorMixin, Clusterer):
             are not all numbers.
         """
         library = self._output_library(X)
-        with self._reading(X, lazy=True) as table:
-            return selected_columns(X, table, self.get_support(indices=True), library)
+        schema, columns = self._columns_to_read(X, "transform")
+        positions = columns.searchsorted(self.get_support(indices=True))
+        with self._reading(X, lazy=True, by_name=schema) as table:
+            X = columns_by_name(X, schema.names) if schema else X
+            return selected_columns(X, table, positions, library)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of X in the selected columns, each scaled to a range of 1.
 
+        The range is a little wider than the training rows', so that its ends give no row away.
         A missing value adds nothing. A category adds the probability that a row of the cluster has
         another level, which is 1 for a level that `fit` never saw. The score favors many clusters
         and few columns: choose those with `clustering.metrics.cluster_scorer`.
@@ -293,7 +321,7 @@ class IHSK(SelectorMixin, Clusterer):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw.
+            As for `transform`.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -304,10 +332,13 @@ class IHSK(SelectorMixin, Clusterer):
         float
             The score.
         """
-        with self._reading(X, sample_weight, lazy=False) as table:
+        schema, columns = self._columns_to_read(X, "inertia")
+        with self._reading(X, sample_weight, by_name=schema) as table:
             if not self.support_.any():
                 return 0.0
-            return -table.rows.map_reduce(self._model.inertia, self._centers)
+            return -table.rows.map_reduce(
+                self._model.among(columns).inertia, self._centers[:, columns]
+            )
 
     def predict_proba(self, X: Any) -> Any:
         """Return the posterior probability that each row belongs to each cluster.
@@ -318,7 +349,7 @@ class IHSK(SelectorMixin, Clusterer):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw.
+            As for `predict`.
 
         Returns
         -------
@@ -326,29 +357,27 @@ class IHSK(SelectorMixin, Clusterer):
             Each row sums to 1, and is largest at the cluster that `predict` gives. It is a lazy
             Dask array if X is a Dask collection.
         """
-        with self._reading(X, lazy=True) as table:
-            task = self._model.probabilities
-            return table.rows.map_concat(task, dtype=np.float64, width=self.n_clusters_)
+        return self._for_each_row(X, "probabilities", np.float64, has_clusters=True)
 
     def outlier_score(self, X: Any) -> Any:
         """Return how unusual each row is for its cluster. Outliers score high.
 
         The score is the row's deviance as a z-score, on one scale whatever values are missing: most
         rows are under 2, and one over 4 deserves a look. An outlying number in a column that is not
-        selected counts too, except with ``method="original"``. A row with nothing observed has 0.
+        selected counts too, and so does a jump in one that was constant, except with
+        ``method="original"``. A row with nothing observed has 0.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Rows with the columns that `fit` saw.
+            As for `predict`. An unselected number that a frame lacks counts as missing.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             The scores; a lazy Dask array if X is a Dask collection.
         """
-        with self._reading(X, lazy=True) as table:
-            return table.rows.map_concat(self._model.outlier_score, dtype=np.float64)
+        return self._for_each_row(X, "outlier_score", np.float64)
 
     @property
     def columns_(self) -> ColumnOverview:
@@ -382,7 +411,9 @@ class IHSK(SelectorMixin, Clusterer):
             self._refuse_steering(examples)
         rng, previous = random_generator(self.random_state), self._previous_model()
         is_warm = previous is not None
-        table = self._read(X, sample_weight, reset=not is_warm, new_levels=is_warm)
+        names = self._schema.names if self._schema and is_warm else None
+        by_name = None if positions_by_name(X, names) is None else self._schema
+        table = self._read(X, sample_weight, reset=not is_warm, by_name=by_name, new_levels=is_warm)
         rows, schema = table.rows, table.schema
         refuse_all_set_aside(schema, table.warning)
         labeled = _read_examples(aligned_with_rows(examples, X), rows.n_rows)
@@ -408,6 +439,12 @@ class IHSK(SelectorMixin, Clusterer):
             _warn_of_disagreement(result, table, labeled)
         if previous is not None and result.shares is not None:
             _warn_of_emptied(labeled.names, previous.mixture.mixing_weights, result.shares)
+        if is_warm:  # A column that only restates another stays selected too.
+            selected = np.flatnonzero(self.support_)
+            result.support[selected] |= column_weights[selected] > 0
+        if lapsed := list(result.lapsed):
+            _warn_of_lapsed([repr(schema.column(j).name) for j in lapsed])
+            result.centers[:, lapsed] = self._centers[:, lapsed]
         if len(labeled.rows) or not is_warm:
             self._n_examples = tuple(np.bincount(labeled.labels).tolist())
         self._set_attributes(result, table, labeled.names)
@@ -442,7 +479,37 @@ class IHSK(SelectorMixin, Clusterer):
         """Only a mixture takes categories and missing values."""
         model = getattr(self, "_model", None)
         is_mixture = self.method != "original" if model is None else isinstance(model, MixtureModel)
-        return Reader(type(self).__name__, False, is_mixture, self.categorical_features)
+        reader = Reader(type(self).__name__, False, is_mixture, self.categorical_features)
+        return replace(reader, numeric_features=self.numeric_features)
+
+    def _columns_to_read(self, X: Any, method: str) -> tuple[Schema | None, Any]:
+        """The schema of what a method uses of a frame, and the encoded columns that this gives.
+
+        `method` is "transform" or one of the model's. The schema is None if X must have all
+        columns, in their order, as an array must.
+        """
+        check_is_fitted(self)
+        schema: Any = self._schema
+        positions, everything = positions_by_name(X, schema.names), np.arange(schema.n_encoded)
+        if positions is None:
+            return None, everything
+        needed, optional = self._model.columns_for(method)
+        needed = self.get_support(indices=True) if method == "transform" else np.concatenate(needed)
+        # Any column may show that a row is a summary, and without any there would be no rows.
+        summaries = {"has_units_row": schema.has_units_row, "has_totals_row": schema.has_totals_row}
+        if not len(needed) or (method == "inertia" and any(summaries.values())):
+            optional = [everything]
+        is_there = ~schema.to_encoded_columns(positions < 0)
+        wanted = np.concatenate([needed, *(columns[is_there[columns]] for columns in optional)])
+        part, inputs, _ = schema.subset(wanted if len(wanted) else everything)
+        return replace(part, **summaries), np.union1d(inputs, wanted)
+
+    def _for_each_row(self, X: Any, method: str, dtype: type, has_clusters: bool = False) -> Any:
+        """What one of the model's methods gives for each row, or for each row and cluster."""
+        schema, columns = self._columns_to_read(X, method)
+        task = getattr(self._model.among(columns) if schema else self._model, method)
+        with self._reading(X, lazy=True, by_name=schema) as table:
+            return table.rows.map_concat(task, dtype=dtype, width=has_clusters * self.n_clusters_)
 
     def _candidates(self, n_rows: int, n_names: int, is_warm: bool) -> Candidates:
         """The numbers of clusters that are asked for, and that have room for all names."""
@@ -497,8 +564,8 @@ class IHSK(SelectorMixin, Clusterer):
 
 # A resource limit: a fit learns from at most this many examples of each name.
 MAX_EXAMPLES = 200
-# scikit-learn's mark for a row that has no label.
-UNLABELED = -1
+# scikit-learn's mark for a row that has no label, and what an array of text makes of it or of NaN.
+UNLABELED = {-1, "-1", "-1.0", "nan"}
 
 
 class LabeledRows(NamedTuple):
@@ -531,6 +598,7 @@ def _read_examples(examples: Any, n_rows: int) -> LabeledRows:
     if examples is None:
         return LabeledRows(np.empty(0, np.intp), np.empty(0, np.intp), [])
     if isinstance(examples, Mapping):
+        _refuse_in_cross_validation(examples)
         rows_of = {as_level(name): _read_rows(name, at, n_rows) for name, at in examples.items()}
     else:
         rows_of = _rows_by_name(examples, n_rows)
@@ -546,6 +614,22 @@ def _read_examples(examples: Any, n_rows: int) -> LabeledRows:
         given = [repr(names[label]) for label in labels[rows == row]]
         raise ValueError(f"examples gives row {row} more than one name: {listed(given)}. Keep one.")
     return LabeledRows(rows, labels, [str(name) for name in names])
+
+
+def _refuse_in_cross_validation(examples: Mapping[Any, Any]) -> None:
+    """scikit-learn cuts a column to each fold's rows, but hands every fold the same dict.
+
+    Nothing in the arguments of `fit` shows that, so the dict is looked for among those of its
+    callers. One that was made for the fold, by an estimator that wraps ours, is not there.
+    """
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__", "").startswith("sklearn.model_selection"):
+            arguments = [each for each in frame.f_locals.values() if isinstance(each, dict)]
+            if any(value is examples for each in arguments for value in each.values()):
+                raise ValueError(
+                    "examples gives positions in all of X, but cross-validation fits on some of "
+                    "its rows. Give an array with a name or None for each row, which is cut with X."
+                )
 
 
 def _read_rows(name: Any, given: Any, n_rows: int) -> Ints:
@@ -572,9 +656,14 @@ def _rows_by_name(examples: Any, n_rows: int) -> dict[Level, Ints]:
         )
     refuse_other_length(len(column), n_rows, "examples")
     factor = cells_of(column[:, None], "examples").factorize(0)
-    names = list(factor.counts().keys() - {UNLABELED})
-    codes = factor.mapped(lambda name: names.index(name) if name in names else np.nan)
-    return {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
+    code_of = {name: code for code, name in enumerate(factor.counts().keys() - UNLABELED)}
+    if len(code_of) > MAX_CLUSTERS:
+        raise ValueError(
+            f"examples has {len(code_of):,} names, past IHSK's limit of {MAX_CLUSTERS} clusters. "
+            "Give a cluster's name to a few rows, and a missing value to the rest."
+        )
+    codes = factor.mapped(lambda name: code_of.get(name, np.nan))
+    return {name: np.flatnonzero(codes == code) for name, code in code_of.items()}
 
 
 # --- Column weights ---
@@ -595,7 +684,8 @@ def _read_feature_weights(feature_weights: Any, schema: Schema) -> tuple[Floats,
         column = schema.column(int(is_refused.argmax()))
         raise ValueError(
             f"feature_weights asks for {column.name!r}, which is set aside "
-            f"({column.remarks()[0]}). Leave it out, or name it in categorical_features to use it."
+            f"({column.remarks()[0]}). Leave it out; or to use it, name it in numeric_features or "
+            "categorical_features."
         )
     given = schema.to_encoded_columns(given)
     weights = np.nan_to_num(given, nan=1) * schema.may_cluster
@@ -712,6 +802,14 @@ def _warn_of_disagreement(result: FitResult, table: Table, labeled: LabeledRows)
             f"The model disagrees with {n_wrong} of {len(predicted)} examples: they are more "
             "like another cluster, and have its label. Check their names, or give more examples."
         )
+
+
+def _warn_of_lapsed(titles: list[str]) -> None:
+    warn_caller(
+        f"X has one value, or hardly any, in {listed(titles)}, so the clusters stay as they were "
+        "there. If that value means missing, make it NaN. To drop a column, give it 0 in "
+        "feature_weights."
+    )
 
 
 def _warn_of_emptied(names: list[str], before: Floats, after: Floats) -> None:

@@ -27,6 +27,7 @@ from numpy.random import Generator
 
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_distances, squared_norms, tiles
+from clustering._core.model import Projection
 from clustering._core.rows import DenseRows, Rows
 from clustering._core.stats import TINY, Candidates, Choice, null_threshold
 from clustering._core.summaries import BoundingBox, observed_sums, order_by_size
@@ -43,7 +44,7 @@ from clustering._ihsk.mixture import (
     one_hot,
 )
 from clustering._ihsk.model import FitResult, MixtureModel, final_verdict, normalize_importances
-from clustering._ihsk.sample import Steering, TrainingSample, draw_sample
+from clustering._ihsk.sample import SHARED_END_ROWS, Steering, TrainingSample, draw_sample
 from clustering._ihsk.screening import MAX_SEARCH_COLUMNS, ScreenResult, Verdict, quantize, screen
 from clustering._ihsk.search import (
     IHSKSettings,
@@ -80,14 +81,15 @@ def robust_ihsk(
 
     # 3. Search those columns for the best mixture, and finish it by EM, selecting among all.
     #    A warm start only brings its model up to date.
-    if steering.previous is None:
+    previous, lapsed = steering.previous, lapsed_columns(sample)
+    if previous is None:
         searched = columns_to_search(sample, screened)
         found = search_mixtures(sample, searched, candidates, settings, rng, progress)
         clusters = finish(sample, screened, searched, found, settings, rng, progress)
     else:
         found = SearchResult(Choice(steering.n_fixed, {}))
-        clusters = warm_start(sample, steering.previous, settings, rng)
-    k, model = found.choice.best, clusters.to_model(screened)
+        clusters = warm_start(sample, previous, lapsed, settings, rng)
+    k, model = found.choice.best, clusters.to_model(screened, lapsed)
     verdict = final_verdict(sample.X_scaled, screened, k)
     verdict = Verdict.CLUSTERS if sample.are_few_points else verdict
 
@@ -95,12 +97,14 @@ def robust_ihsk(
     if k > 1 and settings.mahalanobis and not steering.n_fixed:
         may_add = candidates.allow(k + 1) and verdict is Verdict.CLUSTERS
         if better := add_far_group(rows, clusters, model, may_add, settings.max_iter):
-            clusters, model, verdict = better, better.to_model(screened), Verdict.CLUSTERS
+            clusters, model, verdict = better, better.to_model(screened, lapsed), Verdict.CLUSTERS
 
     # 5. Label all rows, and report in table columns.
+    model = replace(model, constants=constant_numbers(sample, n_levels, lapsed))
     model, labels, centers, shares = label_all(rows, model, sample.values, steering.n_fixed)
     support, relevance = steering.is_required.copy(), np.zeros(rows.n_columns)
     support[sample.columns] |= clusters.support(screened)
+    support[model.projection.columns] = True
     relevance[sample.columns] = clusters.relevance()
     sources = sample.columns[screened.redundant_with]
     return FitResult(
@@ -113,6 +117,7 @@ def robust_ihsk(
         verdict=verdict,
         redundant_with=dict(zip(sample.columns.tolist(), sources.tolist(), strict=True)),
         ambiguous=steering.undecided(sample.columns[screened.ambiguous]),
+        lapsed=tuple(lapsed[support[lapsed]].tolist()),
         shares=shares,
         fitness=found.fitness,
         history=found.history,
@@ -153,21 +158,21 @@ class SampleFit:
                 relevance[columns] = np.maximum(relevance[columns], partial)
         return relevance
 
-    def to_model(self, screened: ScreenResult) -> MixtureModel:
+    def to_model(self, screened: ScreenResult, lapsed: Ints) -> MixtureModel:
         """All that it takes to judge the table's rows. It knows no category but the selected."""
         sample, mixture = self.sample, self.fit.mixture
         mixing_weights = mixture.mixing_weights * (1 - TIE_BREAK * np.arange(mixture.n_clusters))
-        background = ~self.selected & ~sample.is_category
-        return MixtureModel(
+        numbers = ~sample.is_category & ~np.isin(sample.columns, lapsed)
+        background = numbers & ~self.selected
+        model = MixtureModel(
             projection=sample.projection(self.selected),
             mixture=replace(mixture, mixing_weights=mixing_weights),
             blank_probs=mixing_weights,
             background_projection=sample.projection(background),
             background=sample.problem(background).one_cluster,
-            inertia_projection=sample.projection(
-                self.support(screened) & ~sample.is_category, MARGIN
-            ),
+            inertia_projection=sample.projection(numbers & self.support(screened), MARGIN),
         )
+        return model.keeping(sample.steering.previous or model, lapsed)
 
 
 # --- The columns to search ---
@@ -225,6 +230,8 @@ MAX_SELECTIONS = 3
 # A redundant column may still be selected if, in over this share of the rows, it is observed and
 # its source is missing.
 MIN_FILLED_SHARE = 0.05
+# A warm start learns a column anew from this many values for each cluster, or from half the rows.
+MIN_REFIT_ROWS = 10
 
 
 def finish(
@@ -277,17 +284,35 @@ def select_columns(relevance: Floats, allowed: Bools, selectivity: float) -> Boo
     return allowed & (relevance >= min(selectivity**2 * best, best))  # `best` may be negative.
 
 
+def lapsed_columns(sample: TrainingSample) -> Ints:
+    """The table columns that an earlier model knows, and that are constant or all but empty now."""
+    previous, weights = sample.steering.previous, sample.steering.column_weights
+    if previous is None:
+        return sample.columns[:0]
+    known = np.r_[previous.projection.columns, previous.background_projection.columns]
+    n_observed = np.count_nonzero(~np.isnan(sample.X_scaled), axis=0)
+    is_enough = n_observed >= min(MIN_REFIT_ROWS * sample.steering.n_fixed, sample.n_rows / 2)
+    return np.setdiff1d(known[weights[known] > 0], sample.columns[is_enough])
+
+
 def warm_start(
-    sample: TrainingSample, previous: MixtureModel, settings: IHSKSettings, rng: Generator
+    sample: TrainingSample,
+    previous: MixtureModel,
+    lapsed: Ints,
+    settings: IHSKSettings,
+    rng: Generator,
 ) -> SampleFit:
     """Label the rows with the earlier model, and move each cluster to its rows.
 
     That is one step of EM. More would drift to another grouping, under the old names. The columns
-    stay, unless they no longer vary.
+    stay. A lapsed one has no say in this step, and `to_model` keeps its earlier parameters.
     """
     assert previous.projection.columns is not None
-    guess = previous.probabilities(DenseRows(sample.values)).T
+    values = sample.values.copy()
+    values[:, lapsed] = np.nan
+    guess = previous.probabilities(DenseRows(values)).T
     mask = np.isin(sample.columns, previous.projection.columns) | sample.is_required
+    mask &= ~np.isin(sample.columns, lapsed)
     fit = replace(initialize(sample.problem(mask), guess), converged=True)
     if settings.mahalanobis:
         return SampleFit(sample, mask, fit)
@@ -435,6 +460,19 @@ def _tight_group(z_scores: Floats, is_inlier: Bools) -> Bools:
 
 
 # --- The pass over all rows ---
+
+# A constant has no spread, so this share of its size, or of 1 if it is 0, stands in for one. A
+# heuristic, by which twice the fee is an outlier and the next year's number is not.
+CONSTANT_SPREAD = 0.1
+
+
+def constant_numbers(sample: TrainingSample, n_levels: Ints, lapsed: Ints) -> Projection:
+    """The map from table rows to z-scores in the numbers that have one value, in enough rows."""
+    is_shared = np.count_nonzero(~np.isnan(sample.values), axis=0) >= SHARED_END_ROWS
+    numbers = np.flatnonzero(is_shared & (n_levels == 0) & (sample.steering.column_weights > 0))
+    columns = np.setdiff1d(numbers, np.append(sample.columns, lapsed))
+    values = np.fmax.reduce(sample.values[:, columns], axis=0)
+    return Projection(columns, values, CONSTANT_SPREAD * np.where(values == 0, 1, values))
 
 
 def label_all(

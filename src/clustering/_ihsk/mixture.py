@@ -292,6 +292,14 @@ class Mixture(Record, tag="mixture"):
         categorical = tuple(part.take(clusters) for part in self.categorical)
         return Mixture(weights / weights.sum(), numeric, categorical)
 
+    def extended(self, other: Mixture, mask: Bools) -> Mixture:
+        """This mixture, and after its columns some of another's, as parts of their own."""
+        first = max((int(part.columns.max()) + 1 for part in self.parts), default=0)
+        added = [part.restrict(mask, first) for part in other.parts if mask[part.columns].any()]
+        numeric = self.numeric + tuple(part for part in added if isinstance(part, MultivariateT))
+        levels = self.categorical + tuple(part for part in added if isinstance(part, Categorical))
+        return Mixture(self.mixing_weights, numeric, levels)
+
     @property
     def _lightest_first(self) -> list[int]:
         """The order in which the parts are combined: that of their column weights."""
@@ -303,7 +311,7 @@ def group_by_weight(mask: Bools, weights: Floats) -> list[Ints]:
     return [np.flatnonzero(mask & (weights == weight)) for weight in np.unique(weights[mask])]
 
 
-def wilson_hilferty(deviance: Floats, mean: Floats, variance: Floats) -> Floats:
+def wilson_hilferty(deviance: Floats, mean: Floats | int, variance: Floats | int) -> Floats:
     """The z-score of a deviance that is about a scaled χ² with this mean and variance.
 
     ∛(deviance / mean) is about Gaussian, with variance s² = variance / (9 · mean²) and mean 1 − s²

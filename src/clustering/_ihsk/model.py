@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -18,13 +19,32 @@ from clustering._core.model import Model, Projection
 from clustering._core.rows import Rows, group_duplicates
 from clustering._core.stats import Choice
 from clustering._core.types import Bools, Floats, Ints
-from clustering._ihsk.mixture import Mixture
+from clustering._ihsk.distributions import MAX_EXTRAPOLATION
+from clustering._ihsk.mixture import Mixture, wilson_hilferty
 from clustering._ihsk.screening import ScreenResult, Verdict
+
+# The fields of a `MixtureModel` that scale varying columns, and the mixture in each one's columns.
+MIXTURE_OF = {
+    "projection": "mixture",
+    "background_projection": "background",
+    "inertia_projection": "",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class ProbabilisticModel(Model):
     """A model that also says how sure it is of a row's label, and how unusual the row is."""
+
+    @abstractmethod
+    def columns_for(self, method: str) -> tuple[Any, Any]:
+        """The table columns that a method needs, and those that it uses if they are there.
+
+        Each is a list of arrays, which may overlap.
+        """
+
+    @abstractmethod
+    def among(self, columns: Ints) -> ProbabilisticModel:
+        """The same model, for rows that have only these rising table columns."""
 
     @abstractmethod
     def probabilities(self, block: Rows) -> Floats:
@@ -55,6 +75,17 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
     # For `inertia`: the selected numbers at a range of 1, and the cost of a level that is unknown.
     inertia_projection: Projection
     unseen_cost: float = 1.0
+    # For `outlier_score`: each number that was constant, as its jump in standard deviations.
+    constants: Projection = field(default_factory=lambda: Projection(np.empty(0, np.intp)))
+
+    def columns_for(self, method: str) -> tuple[Any, Any]:
+        needed = [self.projection, *[self.inertia_projection] * (method == "inertia")]
+        optional = [self.background_projection, self.constants] * (method == "outlier_score")
+        return [each.columns for each in needed], [each.columns for each in optional]
+
+    def among(self, columns: Ints) -> MixtureModel:
+        names = [*MIXTURE_OF, "constants"]
+        return replace(self, **{name: getattr(self, name).among(columns) for name in names})
 
     def label(self, block: Rows) -> Ints:
         return self.label_and_find_blanks(block)[0]
@@ -69,15 +100,17 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         return np.concatenate([softmax(log_joint.T, axis=1) for log_joint in log_joints])
 
     def outlier_score(self, block: Rows) -> Floats:
-        """The higher of two scores, so that many unselected columns cannot drown the selected."""
+        """The highest of three scores, so that many unselected columns cannot drown the others."""
         scores = []
-        for values in self._tiles(block):
+        for values in self._tiles(block, sum(len(part.columns) for part in self.background.parts)):
             labels, _ = self._labels(values)
             selected = self.mixture.outlier_score(_scale(self.projection, values), labels)
             others = self.background.outlier_score(
                 _scale(self.background_projection, values), 0 * labels
             )
-            scores.append(np.fmax(selected, others))
+            jumps = np.fmax.reduce(np.abs(_scale(self.constants, values)), axis=1, initial=0)
+            deviances = np.where(jumps > 0, jumps.clip(max=MAX_EXTRAPOLATION) ** 2, np.nan)
+            scores.append(np.fmax.reduce([selected, others, wilson_hilferty(deviances, 1, 2)]))
         return np.nan_to_num(np.concatenate(scores))
 
     def inertia(self, block: Rows, centers: Floats) -> float:
@@ -108,6 +141,17 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         blank_probs = np.sort(mixture.mixing_weights)[::-1][ranks]
         return replace(self, mixture=mixture, blank_probs=blank_probs)
 
+    def keeping(self, previous: MixtureModel, lapsed: Ints) -> MixtureModel:
+        """This model, with what an earlier one of the same clusters knows of some other columns."""
+        changed: dict[str, Any] = {}
+        for name, mixture in MIXTURE_OF.items():
+            earlier = getattr(previous, name)
+            mask = np.isin(earlier.columns, lapsed)
+            changed[name] = getattr(self, name).extended(earlier, mask)
+            if mixture:
+                changed[mixture] = getattr(self, mixture).extended(getattr(previous, mixture), mask)
+        return replace(self, **changed)
+
     def _labels(self, values: Floats) -> tuple[Ints, Bools]:
         log_joint, is_blank = self._log_joint(values)
         return log_joint.argmax(axis=0), is_blank
@@ -122,10 +166,10 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         log_joint[:, is_blank] = np.log(self.blank_probs)[:, None]
         return log_joint, is_blank
 
-    def _tiles(self, block: Rows) -> Iterator[Floats]:
+    def _tiles(self, block: Rows, n_columns: int = 0) -> Iterator[Floats]:
         """Runs of rows whose tables stay in cache: about (1 + q)(k + q) numbers for q factors."""
         q = max((part.loadings.shape[1] for part in self.mixture.numeric), default=0)
-        width = block.n_columns + (1 + q) * (self.mixture.n_clusters + q)
+        width = max(block.n_columns, n_columns) + (1 + q) * (self.mixture.n_clusters + q)
         return (block.subset(tile) for tile in tiles(len(block), width))
 
 
@@ -155,6 +199,8 @@ class FitResult:
     redundant_with: dict[int, int] = field(default_factory=dict)
     # The multimodal columns of which it was a guess whether they hold clusters.
     ambiguous: tuple[int, ...] = ()
+    # The selected columns that a warm start could learn nothing from, and has left as they were.
+    lapsed: tuple[int, ...] = ()
     # Each cluster's share of all rows, where the method has it.
     shares: Floats | None = None
     fitness: float = 0.0

@@ -36,7 +36,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -64,7 +64,7 @@ from clustering._ihsk.model import (
     final_verdict,
     normalize_importances,
 )
-from clustering._ihsk.sample import ColumnTotals, systematic_resample
+from clustering._ihsk.sample import ColumnTotals, systematic_resample, widened
 from clustering._ihsk.screening import n_training_rows, quantize, screen, varying_columns
 from clustering._ihsk.search import IHSKSettings, harmony_search
 from clustering._kmeans.fit import KMeansSettings, kmeans
@@ -101,7 +101,7 @@ def original_ihsk(
     best = solutions[k]
 
     # Run k-means on all rows, in the selected columns.
-    projection, start = _min_max(totals.box, varying[best.columns]), best.centers
+    projection, start = _min_max(widened(totals.box, sample), varying[best.columns]), best.centers
     if settings.mahalanobis and len(np.unique(best.labels)) == k > 1:
         axes, start = mahalanobis_kmeans(X[:, best.columns], best.labels)
         projection = replace(projection, axes=axes)
@@ -513,6 +513,14 @@ class NearestCenterModel(ProbabilisticModel, tag="ihsk.nearest_center"):
     prototypes: PrototypeModel
     # σ², the variance of each coordinate within a cluster. NaN if it is unknown.
     variance: float
+
+    def columns_for(self, method: str) -> tuple[Any, Any]:
+        columns = self.prototypes.projection.columns
+        return [np.arange(self.prototypes.points.shape[1]) if columns is None else columns], []
+
+    def among(self, columns: Ints) -> NearestCenterModel:
+        projection = self.prototypes.projection.among(columns)
+        return replace(self, prototypes=replace(self.prototypes, projection=projection))
 
     def label(self, block: Rows) -> Ints:
         return self.prototypes.label(block)

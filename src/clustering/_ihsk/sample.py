@@ -71,8 +71,9 @@ def draw_sample(
     box = range_without_outliers(X, weights)
     ranges = box.high - box.low
     row_order, order, is_mirrored = _canonical_order(quantize((X - box.low) / ranges - 0.5))
-    origin = np.where(is_category, 0, np.where(is_mirrored, box.high, box.low))[order]
-    scale = np.where(is_category, 1, np.where(is_mirrored, -ranges, ranges))[order]
+    wide = widened(box, X)
+    start, end = np.where(is_mirrored, [wide.high, wide.low], [wide.low, wide.high])
+    origin, scale = np.where(is_category, [[0], [1]], [start, end - start])[:, order]
     has_third_value = ((box.low != X) & (box.high != X) & ~np.isnan(X)).any(axis=0)
     modeled_levels = np.where(is_category | has_third_value, n_levels[columns], 2)[order]
     columns = columns[order]
@@ -218,6 +219,28 @@ class TrainingSample:
         n_levels, weights = self.n_levels[mask], self.column_weights[mask]
         kept = [each.restrict(mask) for each in self.standardizers if mask[each.columns].any()]
         return Mixture.unfitted(kept, n_levels, weights, self.steering.shrinkage)
+
+
+# --- The ends of a range ---
+
+# An end is no secret if this share of the rows have it, and at least this many. A point mass has
+# more, so it stays exactly at its end.
+SHARED_END_SHARE, SHARED_END_ROWS = 0.1, 5
+# A heuristic: enough to hide a value, and too little to matter to the clusters.
+WIDENING = 0.01
+
+
+def widened(box: BoundingBox, values: Floats) -> BoundingBox:
+    """The box with ends that are no row's values, since a model holds them and may be shared.
+
+    Each end moves outward by a share of its distance to the nearest decile of the (n, d) values.
+    The model keeps no decile, so the move cannot be undone. Unlike rounding, it is free of units.
+    """
+    ordered = np.sort(np.where((values >= box.low) & (values <= box.high), values, np.nan), axis=0)
+    last, columns = np.count_nonzero(~np.isnan(ordered), axis=0) - 1, np.arange(values.shape[1])
+    depth = np.maximum(SHARED_END_SHARE * last, SHARED_END_ROWS - 1).clip(max=last).astype(int)
+    ends = np.array([box.low, box.high])
+    return BoundingBox(*ends + WIDENING * (ends - ordered[[depth, last - depth], columns]))
 
 
 # --- Drawing rows by their content ---

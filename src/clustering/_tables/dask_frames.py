@@ -10,20 +10,20 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 from dask import config
-from dask.array.core import Array
+from dask.array.core import Array, from_array
 from dask.base import compute, is_dask_collection
 from dask.delayed import Delayed, delayed
 from narwhals.dependencies import get_pandas, is_dask_dataframe
 from numpy.typing import DTypeLike
 
-from clustering._core.blocks import PerBlock
+from clustering._core.blocks import PerBlock, refuse_other_length
 from clustering._core.dask_blocks import DaskBlocks, Partition, chunks_of, compute_each, stacked
 from clustering._core.types import Floats, Ints
 from clustering._tables.cells import Cells, TableSample, cells_of, is_frame
@@ -54,9 +54,18 @@ class DaskSource:
         self.parts, self.lengths = _partitions(X)
         self.n_columns = X.shape[1]
 
-    def sample(self, categories: Collection[int]) -> TableSample:
-        of_cells = partial(TableSample.of, categories=categories, n_parts=len(self.parts))
-        samples = compute_each(partial(_on_cells, of_cells, self.user), self.parts)
+    def sample(self, categories: Collection[int], sample_weight: Any = None) -> TableSample:
+        weights: list[Any] = [None] * len(self.parts)
+        if sample_weight is not None:
+            lengths = _measured_partitions(self.X)[1]
+            if is_dask_collection(sample_weight):
+                vector = lazy_vector(sample_weight)
+                refuse_other_length(len(vector), sum(lengths), "sample_weight")
+            else:
+                vector = from_array(as_weights(sample_weight, sum(lengths)), -1)
+            weights = chunks_of(vector.rechunk((tuple(lengths),)))
+        of_part = partial(_sample_part, categories, len(self.parts), self.user)
+        samples = compute(*map(delayed(of_part, traverse=False), self.parts, weights))
         sample = TableSample.concatenate(samples)
         self._refuse_if_empty(sample.n_rows)
         return sample
@@ -94,6 +103,10 @@ class DaskSource:
     def _refuse_if_empty(self, n_rows: int) -> None:
         if not n_rows:
             raise ValueError(f"X has no rows, but {self.user} needs at least 1.")
+
+
+def _sample_part(categories: Any, n_parts: int, user: str, part: Any, weights: Any) -> Any:
+    return _on_cells(lambda cells: TableSample.of(cells, categories, n_parts, weights), user, part)
 
 
 def _on_cells(function: Callable[[Cells], Any], user: str, part: Any) -> Any:
@@ -141,14 +154,15 @@ def _plan(frame: Any) -> list[Delayed]:
     return _with_own_columns(frame).simplify().lower_completely().to_delayed(optimize_graph=False)
 
 
-def _with_own_columns(frame: Any) -> Any:
-    """A frame whose partitions have just its columns, in their order; a series as it is.
+def _with_own_columns(frame: Any, names: list[Any] | None = None) -> Any:
+    """A frame whose partitions have just its columns, or these, in order; a series as it is.
 
     Dask does not see to that: those of `(X - X.mean())[["a"]]` have all the columns of X.
     """
     if frame.ndim == 1:
         return frame
-    names, meta = list(frame.columns), empty_like(frame)
+    names = names or list(frame.columns)
+    meta = empty_like(frame)[names]
     return frame.map_partitions(operator.getitem, names, meta=meta, enforce_metadata=False)
 
 
@@ -239,6 +253,13 @@ class FrameBlocks(DaskBlocks):
     """The blocks of a frame. What `map_concat` makes of them can become a column of it."""
 
     frame: Any = None
+
+    def part_of(self, whole: Any) -> FrameBlocks:
+        """The same blocks, whose results are to join a frame that has more columns than ours.
+
+        Dask would plan the two frames apart, and might shuffle each into another order.
+        """
+        return replace(self, frame=_with_own_columns(whole, list(self.frame.columns)))
 
     def split(self, values: Any, name: str = "labels") -> PerBlock:
         refuse_misaligned(values, self.frame)

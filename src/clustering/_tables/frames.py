@@ -193,7 +193,7 @@ def columns_by_name(X: Any, names: Sequence[Any] | None) -> Any:
     positions = positions_by_name(X, names)
     if names is None or positions is None or plain_names(column_names(X)) == tuple(names):
         return X
-    if absent := [repr(names[j]) for j in np.flatnonzero(positions < 0)]:
+    if absent := [repr(names[j]) for j in np.flatnonzero(positions < 0).tolist()]:
         raise ValueError(
             f"X lacks columns that fit saw and this call needs: {listed(absent)}. Add them under "
             "those names; where their values are not known, fill them with NaN."
