@@ -168,3 +168,8 @@ def test_nines_that_continue_a_run_of_values_are_no_codes(low):
     values = np.arange(low, low + 5.0).repeat(6)[:, None]
     table = Reader("test", takes_mixed=True).read(values)
     assert (table.schema.special, table.warning) == ({}, "")
+
+
+def test_arrow_times_of_day_may_have_nanoseconds():
+    times = pa.array([36_000 * 10**9 + 1, None, 43_200 * 10**9 + 7], pa.time64("ns"))
+    assert_array_equal(floats(pa.table({"x": times}))[:, 0], [36_000, NAN, 43_200])

@@ -120,6 +120,31 @@ def test_a_first_row_with_a_word_and_a_number_is_data():
     assert MIXED.read(parsed(f"{HEADER}\nrefused,3,Plus,True\n{BODY}")).summary_rows == ()
 
 
+def test_a_first_row_with_a_word_and_a_usual_level_is_data():
+    text = CLEAN[["spend", "plan"]].to_csv(index=False).replace("\n", "\nrefused,Plus\n", 1)
+    assert MIXED.read(parsed(text)).summary_rows == ()
+
+
+@pytest.mark.parametrize("share", [0.9, 0.9995, 1.1])
+def test_a_row_that_is_near_one_sum_of_a_long_table_is_data(share):
+    X = np.random.default_rng(6).lognormal(size=(30_000, 2))
+    assert MIXED.read(np.r_[X, [[share * X[:, 0].sum(), 1]]]).summary_rows == ()
+    assert MIXED.read(np.r_[X, [[X[:, 0].sum(), 1]]]).summary_rows == (30_000,)
+
+
+@each_library
+def test_rows_of_weight_zero_play_no_part_in_any_reading(wrap):
+    real = CLEAN.assign(row=range(N), fee=CLEAN.visits.map("${}".format), blank=np.nan)
+    junk = {"spend": -999.0, "visits": 1, "paid": True, "row": 5, "fee": "test", "blank": 1.0}
+    junk = pd.DataFrame(junk | {"plan": [f"trial {i}" for i in range(2 * N)]})
+    X = pd.concat([junk[:N], real, junk[N:]], ignore_index=True)[real.columns]
+    table = MIXED.read(wrap(X), np.repeat([0, 2, 0], N))
+    assert repr(table.schema) == repr(MIXED.read(real).schema)
+    assert_array_equal(encoded(table)[N : 2 * N], floats(real))
+    with pytest.raises(ValueError, match="Every sample_weight is zero"):
+        MIXED.read(wrap(X), np.zeros(len(X)))
+
+
 LOST_HEADERS = {
     "title": ("Customers 2024,,,\n" + CSV, "skiprows"),
     "title and a blank line": ("Customers 2024,,,\n,,,\n" + CSV, "skiprows"),

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from clustering._tables.read import Reader
 from tests.tables.reading import CLEAN, DAYS, MIXED, N, alone, each_library, encoded, floats, kinds
 
 RNG = np.random.default_rng(5)
@@ -20,6 +21,8 @@ CODED = {
     "minus one": (AGES + 10, -1),
     "among negatives": (AGES - 50, -99),
     "with decimals": (AGES / 2, 999.9),
+    "wider than a run": (AGES, 999),
+    "beside few values": (10 * RATINGS, -999),
     "several": (RATINGS, RNG.choice([97, 98, 99], N)),
 }
 REAL = {
@@ -29,6 +32,8 @@ REAL = {
     "zeros": (AGES + 5_000).mask(IS_HIT, 0),
     "once": AGES.mask(AGES.index == 7, 999),
     "a price": pd.Series(RNG.choice([19, 49, 99, 199, 999], N)),
+    "a rare tier": (5 * RATINGS).mask(IS_HIT, 99),
+    "half of the scores": (AGES // 3).mask(CLEAN.paid, 97 + AGES % 3),
     "one of two": pd.Series(np.where(IS_HIT, 99, 0)),
     "below zero": AGES - 19,
     "a sign": pd.Series(RNG.integers(-1, 2, N)),
@@ -75,6 +80,91 @@ def test_months_are_dates_and_other_numbers_of_that_size_are_not():
     assert kinds(alone(DAYS.dt.strftime("%Y%m").astype(int))) == ["date"]
     assert kinds(alone(RNG.integers(20_200_101, 20_221_231, N))) == ["number"]
     assert kinds(alone(RNG.integers(200_001, 202_012, N))) == ["number"]
+
+
+def test_dates_may_have_a_code_that_is_not_far():
+    digits = DAYS.dt.strftime("%Y%m%d").astype(int).mask(IS_HIT, 99_999_999)
+    assert_array_equal(floats(alone(digits)), floats(alone(DAYS.mask(IS_HIT))))
+
+
+@pytest.mark.parametrize("write", ["{} d", "{:,}", "{}.0"])
+def test_text_that_is_more_than_the_digits_of_a_date_is_a_number(write):
+    digits = DAYS.dt.strftime("%Y%m%d").astype(int)
+    assert_array_equal(floats(alone(digits.map(write.format)))[:, 0], digits)
+
+
+def test_a_later_table_adds_its_codes_only_if_asked():
+    schema = MIXED.read(alone(AGES.mask(IS_HIT, -999))).schema
+    later = alone(AGES.mask(IS_HIT, -99))
+    assert_array_equal(encoded(MIXED.read(later, schema=schema, new_levels=True)), later)
+    refit = MIXED.read(later, schema=schema, new_levels=True, new_codes=True)
+    assert refit.schema.column(0).missing_codes == (-999, -99)
+    assert_array_equal(np.isnan(encoded(refit)[:, 0]), IS_HIT)
+
+
+SPARSE = RNG.choice(10**7, N, replace=False)
+
+
+@pytest.mark.parametrize(
+    "name", ["CustomerID", "account_id", "id", "Customer No", "userid", "ID_CLIENT", "OrderNumber"]
+)
+def test_distinct_whole_numbers_that_are_named_as_an_id_are_set_aside(name):
+    assert kinds(CLEAN.assign(**{name: SPARSE}))[-1] == "set aside"
+    assert kinds(CLEAN.assign(**{name: SPARSE.astype(str)}))[-1] == "set aside"
+    assert kinds(CLEAN.assign(**{name: AGES}))[-1] == "number"
+    assert kinds(CLEAN.assign(**{name: SPARSE / 7}))[-1] == "number"
+
+
+@pytest.mark.parametrize("name", ["PAID", "humid", "valid", "grid", "votes_no", "number of users"])
+def test_other_names_make_no_id(name):
+    assert kinds(CLEAN.assign(**{name: SPARSE}))[-1] == "number"
+
+
+def numeric(*columns, **others):
+    return Reader("IHSK", takes_mixed=True, numeric_features=list(columns), **others)
+
+
+@each_library
+def test_declared_numbers_are_taken_as_they_stand(wrap):
+    X = pd.DataFrame(
+        {
+            "code": AGES.mask(IS_HIT, -999),
+            "possible code": AGES.clip(upper=70).mask(IS_HIT, 99),
+            "user_id": SPARSE,
+            "counter": range(N),
+            "day": DAYS.dt.strftime("%Y%m%d").astype(int),
+            "side_a": 1 * CLEAN.paid,
+            "side_b": 1 - CLEAN.paid,
+            "version": RNG.choice(["3.1", "3.10", "3.9"], N),
+            "padded": RNG.choice(["01234", "20095"], N),
+            "category": pd.Categorical(RATINGS),
+        }
+    )
+    table = numeric(*X).read(wrap(X))
+    assert_array_equal(encoded(table), X.astype(float))
+    assert table.warning == ""
+
+
+def test_declared_numbers_show_no_totals_and_lose_their_codes_in_a_refit():
+    X = np.r_[np.c_[AGES], [[AGES.sum()]]]
+    assert (MIXED.read(X).summary_rows, numeric(True).read(X).summary_rows) == ((N,), ())
+    X = np.c_[AGES.mask(IS_HIT, -999)]
+    refit = numeric(0).read(X, schema=MIXED.read(X).schema, new_codes=True)
+    assert_array_equal(encoded(refit), X)
+
+
+@pytest.mark.parametrize(
+    ("reader", "words"),
+    [
+        (numeric("visits", categorical_features=[1]), "both name 'visits'"),
+        (numeric("plan"), "'plan', whose text is not numbers"),
+        (numeric("fee"), "numeric_features names columns that X does not have"),
+        (numeric(True), "numeric_features is a mask of 1"),
+    ],
+)
+def test_what_cannot_be_declared_a_number_is_refused(reader, words):
+    with pytest.raises(ValueError, match=words):
+        reader.read(CLEAN)
 
 
 def clock(minutes):

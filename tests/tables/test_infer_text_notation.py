@@ -164,6 +164,9 @@ def test_what_has_no_one_reading_is_left_alone_and_named(values, words):
         ["4A", "4B", "5A"],
         ["Q1 2021", "Q2 2021"],
         ["true", "false", "maybe"],
+        ["2.7", "3.9", "3.10"],
+        ["1.2.10", "1.3.11", "2.1.12"],
+        ["1", "01", "001"],
         ["1152921504606846976", "1152921504606846977"],
     ],
     ids=lambda levels: levels[-1],
@@ -171,6 +174,31 @@ def test_what_has_no_one_reading_is_left_alone_and_named(values, words):
 def test_levels_that_look_like_numbers_stay_levels(levels):
     column, _, warning = read(levels * 40)
     assert (sorted(column.levels), warning) == (sorted(levels), "")
+
+
+def test_many_numbers_may_differ_in_their_trailing_zeros():
+    texts = AMOUNTS.map("{:.2f}".format).mask(CLEAN.paid, AMOUNTS.map("{:.6g}".format))
+    assert_allclose(read(texts)[1], AMOUNTS, atol=0.01)
+
+
+def test_the_example_of_two_notations_is_no_stray_word():
+    texts = (1_001 + 37 * CLEAN.visits).map("{:,}".format).mask(CLEAN.paid, "refused")
+    assert "two ways in 'x' (such as '1," in read(texts)[2]
+
+
+@pytest.mark.parametrize("first", ["1931", "1955", "1990"])
+def test_two_digit_years_are_read_in_one_stretch(first):
+    days = pd.Series(pd.Timestamp(first) + pd.to_timedelta(np.arange(N) * 53, "D"))
+    _, found, warning = read(days.dt.strftime("%d/%m/%y"))
+    assert_array_equal(found, floats(alone(days))[:, 0])
+    assert warning == ""
+
+
+def test_two_digit_years_that_fill_a_century_are_left_alone_and_named():
+    days = pd.Series(pd.Timestamp("1915") + pd.to_timedelta(np.arange(N) * 121, "D"))
+    column, _, warning = read(days.dt.strftime("%d/%m/%y"))
+    assert column.kind == "set aside"
+    assert "century" in warning
 
 
 def test_a_named_category_is_taken_as_it_is():

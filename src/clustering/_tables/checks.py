@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from narwhals import dependencies
@@ -242,6 +242,7 @@ def _split_by_size(block: Rows, threshold: float) -> list[tuple[BoundingBox, int
 
 # Weights whose largest is within 2**±64 are far from overflow and underflow, and need no unit.
 PLAIN_WEIGHT_EXPONENT = 64
+NO_WEIGHT = "Every sample_weight is zero. Give some row a positive weight."
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
@@ -275,7 +276,7 @@ def weight_unit(summaries: Sequence[tuple[int, float]]) -> float:
         )
     largest = max(weight for _, weight in summaries)
     if not largest:
-        raise ValueError("Every sample_weight is zero. Give some row a positive weight.")
+        raise ValueError(NO_WEIGHT)
     exponent = int(np.frexp(largest)[1]) - 1
     return 2.0**exponent if abs(exponent) > PLAIN_WEIGHT_EXPONENT else 1.0
 
@@ -292,8 +293,30 @@ def plain_names(names: Sequence[Any] | None) -> tuple[Level, ...] | None:
     return tuple(str(name) if isinstance(name, str) else as_level(name) for name in names)
 
 
-def named_categories(value: Any, names: Sequence[Any] | None, n_columns: int) -> set[int] | None:
-    """The positions that `categorical_features` names; None if it leaves that to the types."""
+class Declared(NamedTuple):
+    """The positions of the columns whose kind the caller has declared."""
+
+    # None leaves the categories to the types.
+    categories: set[int] | None
+    numbers: set[int]
+
+    @classmethod
+    def of(cls, categorical: Any, numeric: Any, names: Sequence[Any] | None, n: int) -> Declared:
+        """From `categorical_features` and `numeric_features`, for a table of n columns."""
+        categories = named_columns("categorical_features", categorical, names, n)
+        numbers = named_columns("numeric_features", numeric, names, n) or set()
+        if both := [column_title(names, j) for j in sorted(numbers & (categories or set()))]:
+            raise ValueError(
+                f"categorical_features and numeric_features both name {listed(both)}. Take each "
+                "such column out of one of them."
+            )
+        return cls(categories, numbers)
+
+
+def named_columns(
+    parameter: str, value: Any, names: Sequence[Any] | None, n_columns: int
+) -> set[int] | None:
+    """The positions that a parameter names; None if it leaves that to the types."""
     if isinstance(value, str) and value == FROM_DTYPE:
         return None
     if value is None:
@@ -302,7 +325,7 @@ def named_categories(value: Any, names: Sequence[Any] | None, n_columns: int) ->
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:
             raise ValueError(
-                f"categorical_features is a mask of {len(items)} entries, but X has "
+                f"{parameter} is a mask of {len(items)} entries, but X has "
                 f"{counted(n_columns, 'column')}. Give one for each."
             )
         return set(np.flatnonzero(items).tolist())
@@ -311,12 +334,12 @@ def named_categories(value: Any, names: Sequence[Any] | None, n_columns: int) ->
     if all(isinstance(item, str) for item in items):
         if absent := [repr(str(item)) for item in items if item not in (names or ())]:
             raise ValueError(
-                f"categorical_features names columns that X does not have: {listed(absent)}. "
+                f"{parameter} names columns that X does not have: {listed(absent)}. "
                 "Give names of the frame's columns, or positions."
             )
         return {list(names or ()).index(item) for item in items}
     raise ValueError(
-        f"categorical_features must be {FROM_DTYPE!r}, None, a mask, or a list of column names or "
+        f"{parameter} must be {FROM_DTYPE!r}, None, a mask, or a list of column names or "
         f"of positions from 0 to {n_columns - 1}; got {value!r}."
     )
 

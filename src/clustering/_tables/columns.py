@@ -349,6 +349,8 @@ class DateColumn(InstantColumn, tag="column.date"):
     # The time zone, by name or as in "+0900". Empty if there is none, and None if an older pickle
     # did not record it.
     zone: str | None = None
+    # A year of two digits is among the hundred that begin with this. The default is POSIX's.
+    first_year: int = 1969
 
     @property
     def tzinfo(self) -> dt.tzinfo | None:
@@ -380,6 +382,8 @@ class DateColumn(InstantColumn, tag="column.date"):
         date = parse_date(str(value), self.date_format)
         if self._conflicts_with(date.tzinfo):
             raise ValueError(value)
+        if "%y" in self.date_format:
+            date = date.replace(year=self.first_year + (date.year - self.first_year) % 100)
         return since_epoch(date)
 
     def remarks(self) -> list[str]:
@@ -467,7 +471,7 @@ class LevelColumn(Column):
     levels: tuple[Level, ...] = ()
     # Whether values are matched to levels by `level_key`. Outer spaces never count.
     ignores_case: bool = False
-    # The code of each other spelling that `fit` saw.
+    # The code of each other spelling that `fit` saw, or that a rating scale allows.
     spellings: dict[str, int] = field(default_factory=dict)
     # The share of new rows that may well have none of the levels; 1 if rare ones were left out.
     unseen_share: float = 0.0
@@ -537,6 +541,12 @@ class OrderedColumn(LevelColumn, tag="column.ordered"):
 
     kind = ORDERED
 
+    def codes_by_key(self) -> dict[str, int]:
+        return self.spellings | super().codes_by_key()
+
+    def remarks(self) -> list[str]:
+        return [counted(len(self.levels), "level")]
+
     def encode(self, source: SourceColumn) -> Floats:
         ranks = super().encode(source)
         ranks[ranks == OTHER_LEVEL] = np.nan
@@ -551,12 +561,14 @@ class CategoryColumn(LevelColumn, tag="column.category"):
 
     # Whether its levels were dropped after the fit. It is then missing in every row.
     is_redacted: bool = False
+    # Whether the caller named it in `categorical_features`.
+    is_declared: bool = False
 
     def encode(self, source: SourceColumn) -> Floats:
         return np.full(len(source.floats), np.nan) if self.is_redacted else super().encode(source)
 
     def redacted(self) -> Column:
-        return CategoryColumn(ignores_case=self.ignores_case, is_redacted=True)
+        return CategoryColumn((), self.ignores_case, is_redacted=True, is_declared=self.is_declared)
 
 
 def level_key(level: Level, ignores_case: bool = True) -> str:

@@ -4,20 +4,22 @@ It works on a sample of the rows, in these steps:
 
 1. Each column that is not plain numbers is read by the first of `TYPE_RULES` that applies to it.
 2. If the table has summary rows, of units or totals, step 1 is repeated without them.
-3. Among the numbers that `_suspect_columns` lists, counters are set aside, and missing codes and
-   dates are recognized.
+3. Among the numbers that `_suspect_columns` lists, IDs are set aside, and dates and then missing
+   codes are recognized.
 4. Each column of times of day is cut open at its quietest hour.
 5. A category is derived from each set of dummies, and a boolean from each common tag.
 
-Where a column could fairly be read in another way, a rule records a *doubt*, and the user is
-warned. The thresholds of the rules are heuristics, unless a comment derives them.
+A reading that discards or merges values needs evidence that ordinary data cannot give. Where a
+column could fairly be read in another way, a rule records a *doubt*, and the user is warned. No
+rule overrides what the caller has declared. The thresholds of the rules are heuristics, unless a
+comment derives them.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from os.path import commonprefix
@@ -31,6 +33,7 @@ from clustering._tables.cells import (
     DATE,
     END_ROWS,
     LISTS,
+    NEARLY_ALL,
     NESTED,
     NUMBER,
     ORDERED,
@@ -38,7 +41,7 @@ from clustering._tables.cells import (
     Level,
     TableSample,
 )
-from clustering._tables.checks import plain_names, refuse_lost_header
+from clustering._tables.checks import Declared, plain_names, refuse_lost_header
 from clustering._tables.columns import (
     BooleanColumn,
     CategoryColumn,
@@ -47,6 +50,7 @@ from clustering._tables.columns import (
     DummyCategoryColumn,
     DurationColumn,
     InstantColumn,
+    LevelColumn,
     NumberColumn,
     OrderedColumn,
     ScalarColumn,
@@ -65,34 +69,43 @@ from clustering._tables.infer_text import (
     tag_columns,
     with_levels,
 )
+from clustering._tables.scales import as_rating_scale
 from clustering._tables.schema import NA_VALUES, Schema
-from clustering._tables.text import DAY, HOUR, parse_date
+from clustering._tables.text import DAY, HOUR, name_in_words, parse_date
 
 
 def infer_schema(
-    sample: TableSample, names: Sequence[Any] | None, named: Collection[int] | None
+    sample: TableSample, names: Sequence[Any] | None, declared: Declared
 ) -> tuple[Schema, str]:
-    """The schema, and a warning about whatever could fairly be read in another way.
-
-    `named` are the caller's categories, which are taken as they are; None leaves that to the types.
-    """
+    """The schema, and a warning about whatever could fairly be read in another way."""
     refuse_lost_header(names, sample.cells)
-    schema, doubts = read_types(sample, names, named)
+    schema, doubts = read_types(sample, names, declared)
 
     suspected = replace(schema, has_units_row=_may_have_units(sample, schema), has_totals_row=True)
-    units, totals = find_summary_rows(sample, suspected)
+    units, totals = find_summary_rows(sample, suspected, declared.numbers)
     if units or totals:  # The words in those rows are neither levels nor a reason for doubt.
-        schema, doubts = read_types(sample, names, named, units + totals)
+        schema, doubts = read_types(sample, names, declared, units + totals)
         schema = replace(schema, has_units_row=bool(units), has_totals_row=bool(totals))
 
     X = schema.encode(sample.cells, warns=False)
     X = np.delete(X, units + totals, axis=0) if units or totals else X
-    schema = read_numbers(schema, X, sample.n_rows, doubts)
+    schema = read_ids_and_dates(schema, X, sample, declared.numbers)
+    schema = read_missing_codes(schema, X, sample, declared.numbers, doubts)
     schema = cut_times_of_day(schema, X)
-    derived = dummy_categories(schema, X)
+    derived = dummy_categories(schema, X, declared.numbers)
     for position in schema.special:
         derived += tag_columns(sample.cells, position, schema)
     return replace(schema, derived=tuple(derived)), doubts.warning()
+
+
+def with_new_codes(
+    schema: Schema, sample: TableSample, declared: Collection[int]
+) -> tuple[Schema, str]:
+    """The schema with the missing codes of a later table too, and a warning of possible ones."""
+    units, totals = find_summary_rows(sample, schema, declared)
+    X = np.delete(schema.encode(sample.cells, warns=False), units + totals, axis=0)
+    doubts = Doubts(schema.names)
+    return read_missing_codes(schema, X, sample, declared, doubts), doubts.warning()
 
 
 def refuse_all_set_aside(schema: Schema, warning: str) -> None:
@@ -101,8 +114,8 @@ def refuse_all_set_aside(schema: Schema, warning: str) -> None:
         aside = schema.special_columns(SetAsideColumn)
         titles = [f"{column_title(schema.names, j)} ({aside[j].reason})" for j in aside]
         raise ValueError(
-            f"X has no column to cluster by, as all were set aside: {listed(titles)}. To use one "
-            f"as a category, name it in categorical_features. {warning}"
+            f"X has no column to cluster by, as all were set aside: {listed(titles)}. To use one, "
+            f"name it in numeric_features or categorical_features. {warning}"
         )
 
 
@@ -123,6 +136,7 @@ class Doubts:
 
 # --- Reading each column by its type, and text by what it says ---
 
+NOT_APPLICABLE = "not applicable"
 NESTED_VALUES = "Nested values were set aside in {}. Unpack them into columns, or drop them."
 STRAY_TEXT = (
     "Text among numbers or dates was read as missing in {}. If it means something, replace it with "
@@ -134,7 +148,7 @@ DELIMITED_TAGS = (
     "dataframe.convert-string."
 )
 LETTER_CASE = (
-    "Levels of one letter that differ only in case were kept apart in {}. If they are the same, "
+    "Short levels that differ only in case were kept apart in {}. If they are the same, "
     "use .str.lower(); if not, name the column in categorical_features."
 )
 
@@ -142,14 +156,14 @@ LETTER_CASE = (
 def read_types(
     sample: TableSample,
     names: Sequence[Any] | None,
-    named: Collection[int] | None,
+    declared: Declared,
     summary_rows: Sequence[int] = (),
 ) -> tuple[Schema, Doubts]:
     """Apply `TYPE_RULES` to every column that is not plainly numbers."""
     doubts, special = Doubts(names), {}
     empty = np.flatnonzero(~sample.has_numbers).tolist()
     for position in sorted({*sample.cells.source_types, *sample.counts, *empty}):
-        found = ColumnSample(sample, position, named, summary_rows, doubts)
+        found = ColumnSample(sample, position, declared, summary_rows, doubts)
         column = next(filter(None, (rule(found) for rule in TYPE_RULES)))
         if not isinstance(column, NumberColumn) or column.is_parsed:
             special[position] = column
@@ -162,7 +176,7 @@ class ColumnSample:
 
     table: TableSample
     position: int
-    named: Collection[int] | None
+    declared: Declared
     summary_rows: Sequence[int]
     doubts: Doubts
 
@@ -211,8 +225,22 @@ def keep_source_type(column: ColumnSample) -> Column | None:
 
 def keep_named_category(column: ColumnSample) -> Column | None:
     """A column in `categorical_features` has its values for levels, whatever they look like."""
-    is_named = column.position in (column.named or ())
-    return _category(column, ignores_case=False, na_values=set()) if is_named else None
+    if column.position not in (column.declared.categories or ()):
+        return None
+    return _category(column, CategoryColumn(is_declared=True), na_values=set())
+
+
+def keep_named_numbers(column: ColumnSample) -> Column | None:
+    """A column in `numeric_features` is numbers, also if they look like labels."""
+    if column.position not in column.declared.numbers:
+        return None
+    has_text = any(isinstance(value, str) for value in column.counts)
+    if numbers := _parsed(column, is_number=True) if has_text else NumberColumn():
+        return numbers
+    raise ValueError(
+        f"numeric_features names {column_title(column.doubts.names, column.position)}, whose text "
+        "is not numbers. Convert it to numbers, or take it out of numeric_features."
+    )
 
 
 def keep_order(column: ColumnSample) -> Column | None:
@@ -230,7 +258,7 @@ def keep_numeric_labels(column: ColumnSample) -> Column | None:
         are_numbers = len(set(map(float, column.counts))) == len(column.counts)
     else:
         has_text = any(isinstance(value, str) for value in column.counts)
-        are_numbers = column.named is not None and not has_text
+        are_numbers = column.declared.categories is not None and not has_text
     return NumberColumn() if are_numbers else None
 
 
@@ -242,15 +270,17 @@ def set_aside_all_na(column: ColumnSample) -> Column | None:
 
 def parse_text(column: ColumnSample) -> Column | None:
     """Text that is numbers, dates, times or booleans, all in one notation."""
-    if column.source.kind != TEXT:
-        return None
+    return _parsed(column, is_number=False) if column.source.kind == TEXT else None
+
+
+def _parsed(column: ColumnSample, is_number: bool) -> Column | None:
     counts = column.table.cells.factorize(column.position).counts()
     summary_values = column.summary_values(counts)
-    for value in find_na_values(counts, NA_VALUES) | summary_values:
+    for value in summary_values | {x for x in counts if str(x).casefold() in NA_VALUES}:
         del counts[value]
-    parsed, doubt = infer_notation(counts)
-    if doubt:
-        column.doubt(doubt, counts)
+    parsed, doubt = infer_notation(counts, is_number)
+    if doubt:  # A stray word is no example of a notation.
+        column.doubt(doubt, Counter({x: n for x, n in counts.items() if re.search(r"\d", str(x))}))
     if parsed is None:
         return None
     if parsed.na_values:
@@ -271,18 +301,26 @@ def set_aside_identifiers(column: ColumnSample) -> Column | None:
     return SetAsideColumn("an ID or free text") if is_too_varied else None
 
 
+def rank_ratings(column: ColumnSample) -> Column | None:
+    """The words of a rating scale are ordered."""
+    na_values = {x for x in column.counts if str(x).casefold() in (*NA_VALUES, NOT_APPLICABLE)}
+    blank = CategoryColumn(ignores_case=True, na_values=(NOT_APPLICABLE,))
+    category = _category(column, blank, na_values)
+    return as_rating_scale(category) if isinstance(category, LevelColumn) else None
+
+
 def merge_spellings(column: ColumnSample) -> Column:
     """Any other labels are a category, in which the spellings of a level count as one."""
     na_values = find_na_values(column.counts, NA_VALUES)
     keeps_case = case_may_matter(column.counts.keys() - na_values)
     if keeps_case:
         column.doubt(LETTER_CASE)
-    return _category(column, not keeps_case, na_values)
+    return _category(column, CategoryColumn(ignores_case=not keeps_case), na_values)
 
 
-def _category(column: ColumnSample, ignores_case: bool, na_values: set[Level]) -> Column:
+def _category(column: ColumnSample, blank: CategoryColumn, na_values: set[Level]) -> Column:
     words = column.summary_values(column.counts)
-    blank = CategoryColumn(ignores_case=ignores_case, na_values=tuple(sorted(map(str, words))))
+    blank = replace(blank, na_values=(*blank.na_values, *sorted(map(str, words))))
     category = with_levels(blank, column.table.counts[column.position], na_values | words)
     return category if category.levels else SetAsideColumn("no level is frequent")
 
@@ -293,20 +331,25 @@ TYPE_RULES = (
     set_aside_empty,
     keep_source_type,
     keep_named_category,
+    keep_named_numbers,
     keep_order,
     keep_numeric_labels,
     set_aside_all_na,
     parse_text,
     doubt_delimited_tags,
     set_aside_identifiers,
+    rank_ratings,
     merge_spellings,
 )
 
 
 # --- Summary rows: the units that a spreadsheet has above its data, and the totals below ---
 
-# A total may differ from the sum by this share: for rounding, and if the sum is from a sample.
-ROUNDING_TOLERANCE, SAMPLING_TOLERANCE = 1e-3, 0.25
+# A total may differ from the sum by this share, for rounding.
+ROUNDING_TOLERANCE = 1e-3
+# The largest value of a heavy tail comes that near the sum of the others in one table of a few
+# thousand. But it does not match the sum to so many digits, if it has as many.
+PROOF_DIGITS = 5
 # Fewer terms could add up to the last one by chance.
 MIN_TERMS = 8
 TOTAL_LABEL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
@@ -318,41 +361,47 @@ def _may_have_units(sample: TableSample, schema: Schema) -> bool:
     return any(_unique_text(sample, j, 0) in column.na_values for j, column in parsed.items())
 
 
-def find_summary_rows(sample: TableSample, schema: Schema) -> tuple[list[int], list[int]]:
+def find_summary_rows(
+    sample: TableSample, schema: Schema, declared: Collection[int]
+) -> tuple[list[int], list[int]]:
     """Where the sample has the row of units, and the row of totals, that a schema expects.
 
-    Each list has one row, or none.
+    Each list has one row, or none. The `declared` numbers are no evidence of totals.
     """
     # A spreadsheet adds up the missing codes too.
     coded = schema.special_columns(NumberColumn)
     as_typed = {j: replace(column, missing_codes=()) for j, column in coded.items()}
     X = schema.with_columns(as_typed).encode(sample.cells, warns=False)
-    scalars = schema.positions(NumberColumn, BooleanColumn, InstantColumn)
-    units = [0] if schema.has_units_row and np.isnan(X[0, scalars]).all() else []
-    numbers = X[:, schema.positions(NumberColumn)] if schema.readings else X
-    return units, _totals_row(numbers, sample) if schema.has_totals_row else []
+    # A row of units has no number, and no level that another row has.
+    known = schema.positions(NumberColumn, BooleanColumn, InstantColumn).tolist()
+    known += [j for j in schema.special_columns(LevelColumn) if not _unique_text(sample, j, 0)]
+    units = [0] if schema.has_units_row and np.isnan(X[0, known]).all() else []
+    positions = np.setdiff1d(schema.positions(NumberColumn), list(declared))
+    return units, _totals_row(X, positions, sample) if schema.has_totals_row else []
 
 
-def _totals_row(numbers: Floats, sample: TableSample) -> list[int]:
-    """The last row that has numbers, if it is labeled as totals or if it holds a sum."""
-    filled = [row for row in range(len(numbers))[-END_ROWS:] if not np.isnan(numbers[row]).all()]
-    if not filled:
+def _totals_row(X: Floats, positions: Ints, sample: TableSample) -> list[int]:
+    """The last row that has numbers in these columns, if it is far the largest and holds totals.
+
+    It must say so, or hold an exact sum, two rounded ones, or nothing but one. A row that says
+    "Total" and is not large may be the company of that name, but a "Grand total" may be of means.
+    """
+    filled = [row for row in range(len(X))[-END_ROWS:] if not np.isnan(X[row, positions]).all()]
+    if not filled or filled[-1] < MIN_TERMS:
         return []
     last, cells = filled[-1], sample.cells
+    row, terms = X[last, positions].astype(float), np.nan_to_num(X[:last, positions])
+    is_large = np.abs(row) / 2 > np.abs(terms).max(axis=0)
+    with np.errstate(all="ignore"):
+        is_whole = len(X) == sample.n_weighted
+        sums = terms.sum(axis=0, dtype=float) if is_whole else sample.sums[positions] - row
+        errors = np.where(np.count_nonzero(terms, axis=0) >= MIN_TERMS, np.abs(sums / row - 1), 1)
+    is_sum = errors <= ROUNDING_TOLERANCE
+    is_exact = (errors < 10**-PROOF_DIGITS) & (np.abs(row) >= 10 ** (PROOF_DIGITS - 1))
+    adds_up = is_large & is_sum & (is_exact | (is_sum.sum() >= min(2, np.sum(~np.isnan(row)))))
     texts = (_unique_text(sample, j, last) for j in cells.source_types if cells.kind(j) == TEXT)
-    says_so = last >= MIN_TERMS and any(map(TOTAL_LABEL.fullmatch, texts))
-    return [last] if says_so or _has_a_sum(numbers[last], numbers[:last], sample.rows[last]) else []
-
-
-def _has_a_sum(row: Floats, above: Floats, n_above: int) -> bool:
-    """Whether any of a row's numbers is the sum of the `n_above`, of which `above` is a sample."""
-    stands_out = np.abs(row) / 2 > np.fmax.reduce(np.abs(above), axis=0, initial=0)
-    terms = np.nan_to_num(above[:, stands_out])
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = terms.sum(axis=0, dtype=float) * (n_above / max(len(above), 1))
-        errors = np.abs(sums / row[stands_out] - 1)
-    is_sum = errors <= (ROUNDING_TOLERANCE if n_above == len(above) else SAMPLING_TOLERANCE)
-    return bool((is_sum & (np.count_nonzero(terms, axis=0) >= MIN_TERMS)).any())
+    says_so = any(says[1] or is_large.any() for says in map(TOTAL_LABEL.fullmatch, texts) if says)
+    return [last] if says_so or adds_up.any() else []
 
 
 def _unique_text(sample: TableSample, position: int, row: int) -> str:
@@ -361,13 +410,19 @@ def _unique_text(sample: TableSample, position: int, row: int) -> str:
     return str(factor.at(row)) if factor.counts()[factor.at(row)] == 1 else ""
 
 
-# --- Numbers that are not measurements: counters, missing codes, and dates such as 20220314 ---
+# --- Numbers that are not measurements: IDs, missing codes, and dates such as 20220314 ---
 
 # This many of the first rows rule out nearly every column as a counter.
 FIRST_ROWS = 64
 # Whole numbers that never repeat are an ID if measurements would have tied this often. The number
 # of ties is about Poisson, so none has a probability of exp(−10).
 MIN_EXPECTED_TIES = 10
+# The name of an ID, in words. "paid" and "cell number" are none, so those endings need an owner.
+ID_NAME = re.compile(
+    r"\b(id|uid|uuid|guid|identifier)\b|\b(customer|cust|client|user|account|acct|member|patient"
+    r"|employee|emp|student|respondent|subject|person|order|invoice|transaction|ticket|policy|loan"
+    r"|product|item|store|case|record|row|serial) ?(id|no|nr|num|number|key)$"
+)
 
 # What surveys and instruments record for a missing value: 99, -999, 9998, 999.9, 888 and the like.
 _NINES = 10.0 ** np.arange(2, 11) - 1
@@ -378,11 +433,16 @@ MISSING_CODES = np.r_[_CODES, -_CODES, -9, -1]
 MIN_CODE_ROWS = 3
 # A code stands apart if this share of the other values' range lies between it and them.
 APART = 1 / 4
-# Within this many steps of the other values it only continues them, as 99 does 94, 95 and 96.
-NEAR_STEPS = 5
+# A positive code is chosen to be wider than the field. It is so many times any answer, as 77 is on
+# a scale to 10, or so many times any measurement.
+BEYOND_ANSWERS, BEYOND_MEASUREMENTS = 7, 50
+# In a larger share of the rows than this, 99 is more likely an answer than the lack of one.
+MAX_CODE_SHARE = 1 / 4
+# Whole numbers are a run, as answers, counts and ages are, if they fill this share of their range.
+MIN_RUN_SHARE = 2 / 3
 POSSIBLE_CODE = (
     "A value that may be a code for missing data was left as it is in {}. If it is one, replace it "
-    "with NaN."
+    "with NaN; if not, name the column in numeric_features."
 )
 
 # The formats of dates as whole numbers, the range that they have from 1900 to 2100, and how many
@@ -392,31 +452,50 @@ INTEGER_DATES = (("%Y%m%d", 1900_00_00, 2100_00_00, 4), ("%Y%m", 1900_00, 2100_0
 NEVER = 9999_12_31
 
 
-def read_numbers(schema: Schema, X: Floats, n_rows: int, doubts: Doubts) -> Schema:
-    """Read the columns of numbers again, by their values. X is a sample of `n_rows` rows."""
+def read_ids_and_dates(
+    schema: Schema, X: Floats, sample: TableSample, declared: Collection[int]
+) -> Schema:
+    """Read the columns of whole numbers again, by their names and their values X in the sample."""
     changed: dict[int, Column] = {}
-    for position in _suspect_columns(X):
-        column = schema.special.get(position, NumberColumn())
-        if not isinstance(column, NumberColumn):
-            continue
-        observed = X[~np.isnan(X[:, position]), position]
-        if is_counter(observed.astype(float), n_rows):
+    named = {j for j, name in enumerate(schema.names or ()) if ID_NAME.search(name_in_words(name))}
+    for position, column, observed in _numbers(schema, X, _suspect_columns(X) | named, declared):
+        if is_id(observed.astype(float), sample.n_weighted, position in named):
             changed[position] = SetAsideColumn("an ID or a row counter")
-            continue
-        values, counts = np.unique(observed, return_counts=True)
-        codes, possible_code = find_missing_codes(values, counts * n_rows / len(X))
-        if dates := as_integer_dates(column, values, codes):
-            changed[position] = dates
-            continue
-        if codes:
-            changed[position] = replace(column, missing_codes=codes)
-        if possible_code is not None:
-            doubts.add(POSSIBLE_CODE, position, f"{possible_code:.15g}")
+        elif dates := as_integer_dates(column, np.unique(observed)):
+            # Text such as "20200101 d" or "20,200,101" is a number, but no date.
+            texts = parse_each(sample.cells.factorize(position).counts(), column)
+            if all(str(text).lstrip("-").isdecimal() for text in texts):
+                changed[position] = dates
     read = schema.with_columns(changed)
     return read if read.may_cluster.any() else schema  # A counter may be all there is.
 
 
-def _suspect_columns(X: Floats) -> list[int]:
+def read_missing_codes(
+    schema: Schema, X: Floats, sample: TableSample, declared: Collection[int], doubts: Doubts
+) -> Schema:
+    """Add the missing codes that the sample X has to those of the schema."""
+    coded = schema.special_columns(NumberColumn)
+    changed = {j: replace(coded[j], missing_codes=()) for j in coded.keys() & declared}
+    for position, column, observed in _numbers(schema, X, _suspect_columns(X), declared):
+        codes, possible_code = find_missing_codes(observed, sample.n_weighted / len(X))
+        if codes:
+            changed[position] = replace(column, missing_codes=column.missing_codes + codes)
+        if possible_code:
+            doubts.add(POSSIBLE_CODE, position, possible_code)
+    return schema.with_columns(changed)
+
+
+def _numbers(
+    schema: Schema, X: Floats, positions: set[int], declared: Collection[int]
+) -> Iterator[tuple[int, NumberColumn, Floats]]:
+    """Those of some input columns that are numbers and not declared, with their observed values."""
+    for position in sorted(positions.difference(declared)):
+        column = schema.special.get(position, NumberColumn())
+        if position < schema.n_columns and isinstance(column, NumberColumn):
+            yield position, column, X[~np.isnan(X[:, position]), position]
+
+
+def _suspect_columns(X: Floats) -> set[int]:
     """The few columns to which a rule below may apply, found at once for a table of any width."""
     low = np.fmin.reduce(X, axis=0, initial=np.nan)
     high = np.fmax.reduce(X, axis=0, initial=np.nan)
@@ -427,52 +506,70 @@ def _suspect_columns(X: Floats) -> list[int]:
     first_rows = np.sort(X[:FIRST_ROWS], axis=0)
     is_whole = ((first_rows == np.rint(first_rows)) | np.isnan(first_rows)).all(axis=0)
     is_suspect |= is_whole & (first_rows[1:] != first_rows[:-1]).all(axis=0)
-    return np.flatnonzero(is_suspect & np.isfinite(low) & np.isfinite(high)).tolist()
+    return set(np.flatnonzero(is_suspect & np.isfinite(low) & np.isfinite(high)).tolist())
 
 
-def is_counter(observed: Floats, n_rows: int) -> bool:
-    """Whether whole numbers never tie, though measurements so close together would.
+def is_id(observed: Floats, n_rows: int, is_named: bool) -> bool:
+    """Whether distinct whole numbers are named as an ID, or measurements so close would have tied.
 
     As in the birthday problem, n uniform draws from m values have n (n − 1) / 2m ties on average.
     """
-    n = len(observed)
-    if (observed != np.rint(observed)).any() or len(np.unique(observed)) < n:
+    n, n_distinct = len(observed), len(np.unique(observed))
+    if (observed != np.rint(observed)).any() or n_distinct < (NEARLY_ALL if is_named else 1) * n:
         return False
     n_possible = observed.max() - observed.min() + 1
     # The sample of a very long table is too thin to tie, but shows that a counter rises.
     rises = n > FIRST_ROWS and n_possible < 2 * n_rows and (np.diff(observed) > 0).all()
-    return bool(n * (n - 1) / 2 / n_possible >= MIN_EXPECTED_TIES or rises)
+    return bool(is_named or n * (n - 1) / 2 / n_possible >= MIN_EXPECTED_TIES or rises)
 
 
-def find_missing_codes(values: Floats, counts: Floats) -> tuple[tuple[float, ...], float | None]:
-    """Which of the rising, distinct values are missing codes; and one that only may be."""
+def find_missing_codes(observed: Floats, rows_each: float) -> tuple[tuple[float, ...], str]:
+    """The missing codes among a sample's values; and as text, one that only may be.
+
+    Each value stands for `rows_each` rows. The evidence lies in the *ordinary* values, which look
+    like no code. Beside a run of whole numbers, or beside measurements, a heap far outside is a
+    code. Beside a few round values, or prices that end in 9, a positive one is one more tier.
+    """
+    values, counts = np.unique(observed, return_counts=True)
     matches = values[:, None] == MISSING_CODES.astype(values.dtype)
     ordinary = values[~matches.any(axis=1)].astype(float)
-    # Among prices such as 19, 49 and 99.99, one of 999 is a price.
-    ends_in_nine = [f"{value:.10g}".endswith("9") for value in ordinary[:FIRST_ROWS]]
-    if len(ordinary) < 2 or np.mean(ends_in_nine) > 1 / 2:
-        return (), None
+    if len(ordinary) < 2:
+        return (), ""
     low, high = ordinary[0], ordinary[-1]
-    codes, possible_code = [], None
-    for code in np.unique(MISSING_CODES[matches[counts >= MIN_CODE_ROWS].any(axis=0)]).tolist():
-        outside, is_only_negative = max(low - code, code - high), code < 0 <= low
-        if outside <= NEAR_STEPS * np.diff(ordinary).min() and not is_only_negative:
-            continue
-        distance = outside / (high - low)
+    is_dense = len(ordinary) > max(MIN_RUN_SHARE * (high - low + 1), min(abs(low) - 1, FEW_VALUES))
+    is_run = is_dense and (ordinary == np.rint(ordinary)).all()
+    ends_in_nine = [f"{value:.6g}".endswith("9") for value in ordinary[:FIRST_ROWS]]
+    is_scale = is_run or (len(ordinary) > FEW_VALUES and np.mean(ends_in_nine) <= 1 / 2)
+    is_outside = (values < low) | (values > high)
+    are_few = counts[is_outside].sum() <= MAX_CODE_SHARE * len(observed)
+
+    codes, possible_code = [], ""
+    is_heap = is_outside & (counts * rows_each >= MIN_CODE_ROWS)
+    for code in np.unique(MISSING_CODES[matches[is_heap].any(axis=0)]).tolist():
+        ratio = abs(code) / max(-low, high)
+        is_apart = max(low - code, code - high) > APART * (high - low)
+        is_far = ratio >= BEYOND_ANSWERS
         if code == -1:  # It is as often the end of a scale.
-            if low > 0 and distance > APART and len(ordinary) > FEW_VALUES:
-                codes.append(code)
-        # A cap may be all nines too, but is not negative, and has values that come close to it.
-        elif distance > 1 or is_only_negative or (code <= -99 and distance > APART):
+            is_code = may_be = low > 0 and is_apart and is_scale and len(ordinary) > FEW_VALUES
+        elif code < 0:  # Beside other negative values, -9 is just one more.
+            may_be = low >= 0
+            is_code = (may_be or (is_apart and code <= -99)) and (is_scale or is_far)
+        else:
+            is_no_price = is_run or str(code).endswith(".9")
+            is_code = is_scale and (
+                ratio >= BEYOND_MEASUREMENTS or (is_no_price and is_far and are_few)
+            )
+            may_be = is_scale and is_apart and (code > 100 or (is_run and are_few) or is_far)
+        if is_code:
             codes.append(code)
-        elif distance > APART and code != -9:  # Beside other negative values, it is just one more.
-            possible_code = code
+        elif may_be:
+            possible_code = f"{code:.15g}"
     return tuple(codes), possible_code
 
 
-def as_integer_dates(column: NumberColumn, values: Floats, codes: Sequence[float]) -> Column | None:
+def as_integer_dates(column: NumberColumn, values: Floats) -> Column | None:
     """The column as dates, if its rising, distinct values all are, missing codes aside."""
-    is_code = np.isin(values, np.array([0, NEVER, *codes], values.dtype))
+    is_code = np.isin(values, np.array([0, NEVER, *MISSING_CODES], values.dtype))
     dates = values[~is_code]
     for date_format, first, last, n_needed in INTEGER_DATES:
         if len(dates) >= n_needed and first < dates[0] and dates[-1] < last:
@@ -519,11 +616,15 @@ MIN_EXPECTED_OVERLAPS = 7
 FIRST_BINARY_ROWS = 8
 # The level of the rows in which no dummy is 1, as after `get_dummies(drop_first=True)`.
 REFERENCE_LEVEL = "(other)"
+# What the names of flags begin with. It is the name of no category.
+FLAG_PREFIXES = "", "is", "has", "had", "was", "can", "flag"
 
 
-def dummy_categories(schema: Schema, X: Floats) -> list[Column]:
-    """A category for each run of binary columns of which no row has more than one."""
-    binary = _binary_columns(X, schema.positions(NumberColumn, BooleanColumn))
+def dummy_categories(schema: Schema, X: Floats, declared: Collection[int]) -> list[Column]:
+    """A category for each run of binary columns that are the one-hot encoding of one."""
+    binary = _binary_columns(
+        X, np.setdiff1d(schema.positions(NumberColumn, BooleanColumn), [*declared])
+    )
     names = {j: str(schema.column(j).name) for j in binary}
     # Columns whose names begin alike are taken in one go, wherever they stand.
     first_of = {_prefix([name]) or j: j for j, name in reversed(names.items())}
@@ -537,7 +638,12 @@ def dummy_categories(schema: Schema, X: Floats) -> list[Column]:
         else:
             runs.append([position])
             is_taken = is_on
-    one_hot = [sorted(run) for run in runs if len(run) > 1 and _is_one_hot(X[:, run])]
+    families = Counter(map(_family, names.values() if schema.names else ()))
+    one_hot = [
+        sorted(run)
+        for run in runs
+        if len(run) > 1 and _is_one_hot(X[:, run], [names[j] for j in run], families)
+    ]
     return [_dummy_category(run, X[:, run], [names[j] for j in run]) for run in one_hot]
 
 
@@ -562,15 +668,26 @@ def _may_follow(run: list[int], position: int, names: dict[int, str]) -> bool:
     return bool(_prefix([*own, new])) if is_named else position == run[-1] + 1
 
 
-def _is_one_hot(dummies: Floats) -> bool:
-    """Whether columns that never overlap cover every row, or are too common to do so by chance.
+def _family(name: str) -> str:
+    """What "plan_a" shares with "plan_b", and "Cmp3" with "Cmp4"."""
+    return _prefix([name]) or name.rstrip("0123456789")
 
-    Independent columns with cⱼ ones in n rows overlap Σᵢ<ⱼ cᵢ cⱼ / n times on average.
+
+def _is_one_hot(dummies: Floats, names: list[str], families: Counter[str]) -> bool:
+    """Whether columns that never overlap cover every row, or are all levels of a category but one.
+
+    Flags may exclude one another too. So those levels must be their whole family, and cover most
+    rows or be named after the category. They must also be too common to miss one another by chance:
+    independent columns with cⱼ ones in n rows overlap Σᵢ<ⱼ cᵢ cⱼ / n times on average.
     """
     counts = (dummies == 1).sum(axis=0)
     expected_overlaps = (counts.sum() ** 2 - (counts**2).sum()) / 2 / len(dummies)
     is_complete = expected_overlaps > 0 and counts.sum() == len(dummies)
-    return bool(is_complete or expected_overlaps >= MIN_EXPECTED_OVERLAPS)
+    own = Counter(map(_family, names))
+    is_whole = all(families[family] <= count for family, count in own.items() if family)
+    is_named = name_in_words(_prefix(names)) not in FLAG_PREFIXES
+    are_levels = is_whole and (is_named or 2 * counts.sum() > len(dummies))
+    return bool(is_complete or (are_levels and expected_overlaps >= MIN_EXPECTED_OVERLAPS))
 
 
 def _dummy_category(run: list[int], dummies: Floats, names: list[str]) -> Column:

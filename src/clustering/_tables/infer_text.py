@@ -11,20 +11,23 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, product
+from itertools import compress, islice, product
+
+import numpy as np
 
 from clustering._tables.cells import LISTS, Cells, Level, TableSample, ValueCounts
 from clustering._tables.columns import (
     BooleanColumn,
     CategoryColumn,
-    Column,
     DateColumn,
+    LevelColumn,
     NumberColumn,
     ScalarColumn,
     TagColumn,
     TimeColumn,
     level_key,
 )
+from clustering._tables.disclosure import IDENTIFIER, is_direct_identifier, revealed
 from clustering._tables.schema import Schema
 from clustering._tables.text import (
     MAX_STRAY_SHARE,
@@ -55,14 +58,23 @@ CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
 LIKE_A_DATE = re.compile(r"\d:\d\d|\d[-/.]\d\d?[-/.]\d\d|[a-zA-Z][ -].*\d\d$|^\d{4}-\d\d")
 SURELY_A_DATE = re.compile(r"(^|\s)\d\d?:\d\d|^(\d\d?|\d{4})([-/.])\d\d?\3(\d\d?|\d{4})($|[\sT])")
 
+# No part of a version has a leading zero, as those of 3.05 and 01.02.21 have.
+VERSION = re.compile(r"[1-9]?\d(\.[1-9]?\d){1,2}")
+LETTERS = re.compile(r"[A-Z]{1,2}")
+# In less than this share of the distinct values, what sets labels apart from numbers may be a slip.
+MIN_LABEL_SHARE = 0.05
+# Two-digit years are read in a century that begins in one of these years. It needs so many years
+# between its beginning and any date, in either direction, or the dates may run across it.
+FIRST_YEARS, MIN_YEARS_CLEAR = np.arange(1920, 1951), 3
+
 MIXED_NOTATION = (
     "Text was not read as numbers or dates in {}, as it is not all written in one way that can be "
-    "parsed. Convert it, as with pandas.to_numeric or pandas.to_datetime. If it is codes, name the "
-    "column in categorical_features."
+    "nothing else. Convert it, as with pandas.to_datetime, or name the column in numeric_features. "
+    "If it is codes, name it in categorical_features."
 )
-DAY_OR_MONTH = (
-    "Text was not read as dates in {}, as either the day or the month could come first. Convert "
-    "it, as with pandas.to_datetime and its dayfirst or format."
+AMBIGUOUS_DATES = (
+    "Text was not read as dates in {}, as either the day or the month could come first, or the "
+    "century is unclear. Convert it, as with pandas.to_datetime and its dayfirst or format."
 )
 DECIMAL_OR_THOUSANDS = (
     "Numbers could be read in two ways in {}. A comma was taken to set thousands apart, and a "
@@ -70,28 +82,33 @@ DECIMAL_OR_THOUSANDS = (
 )
 
 
-def infer_notation(counts: Counter[Level]) -> tuple[ScalarColumn | None, str]:
+def infer_notation(counts: Counter[Level], is_number: bool) -> tuple[ScalarColumn | None, str]:
     """The column that parses the most values, if it parses enough; and any doubt, as a message.
 
-    The most common of the strays, which it cannot parse, become its `na_values`.
+    The most common of the strays, which it cannot parse, become its `na_values`. With `is_number`,
+    the caller has declared that the text is numbers.
     """
-    if _are_codes([value for value in map(str, counts) if value.isdecimal()]):
+    texts = list(map(str, counts))
+    if not is_number and _are_codes([text for text in texts if text.isdecimal()]):
         return None, ""
-    attempts = [(column, parse_each(counts, column)) for column in _candidates(counts)]
-    most = max((len(floats) for _, floats in attempts), default=0)
-    best = [(column, floats) for column, floats in attempts if len(floats) == most]
-    if not most or not _has_few_strays(counts, parsed=best[0][1]):
+    candidates = [c for c in _candidates(texts) if isinstance(c, NumberColumn) or not is_number]
+    attempts = [(column, parse_each(counts, column)) for column in candidates]
+    column, floats = max(attempts, key=lambda attempt: len(attempt[1]), default=(None, {}))
+    if not (column and floats) or not (is_number or _are_scalars(counts, parsed=floats)):
         return None, MIXED_NOTATION if _look_like_scalars(counts) else ""
 
-    column, floats = best[0]
     strays = [str(value) for value, _ in counts.most_common() if value not in floats]
     column = replace(column, is_parsed=True, na_values=tuple(strays[:MAX_STRAY_WORDS]))
-    if all(other == floats for _, other in best):
-        return column, ""
+    is_clear = all(other == floats for _, other in attempts if len(other) == len(floats))
     if isinstance(column, NumberColumn):
         # Where dollars and pounds are spent, the decimal mark is a point.
-        return column, "" if column.unit in ("$", "£") else DECIMAL_OR_THOUSANDS
-    return None, DAY_OR_MONTH
+        return column, "" if is_clear or column.unit in ("$", "£") else DECIMAL_OR_THOUSANDS
+    if is_clear and isinstance(column, DateColumn) and "%y" in column.date_format:
+        years = np.unique([parse_date(str(value), column.date_format).year for value in floats])
+        clearances = np.abs((years[:, None] - FIRST_YEARS + 50) % 100 - 50).min(axis=0)
+        column = replace(column, first_year=int(FIRST_YEARS[clearances.argmax()]))
+        is_clear = clearances.max() >= MIN_YEARS_CLEAR
+    return (column, "") if is_clear else (None, AMBIGUOUS_DATES)
 
 
 def parse_each(values: Iterable[Level], column: ScalarColumn) -> dict[Level, float]:
@@ -111,9 +128,8 @@ def _are_codes(digits: list[str]) -> bool:
     return is_padded or max(lengths, default=0) > MAX_DIGITS
 
 
-def _candidates(values: Iterable[Level]) -> Iterator[ScalarColumn]:
+def _candidates(texts: list[str]) -> Iterator[ScalarColumn]:
     """A column for each notation that the values could be in, the likelier first."""
-    texts = list(map(str, values))
     if any(text.casefold() in ("true", "false") for text in texts):
         yield BooleanColumn()
         return
@@ -141,13 +157,31 @@ def _date_candidates(examples: list[str]) -> Iterator[ScalarColumn]:
         yield DateColumn(f"{day} {clock}".strip(), zone="")
 
 
-def _has_few_strays(counts: Counter[Level], parsed: Collection[Level]) -> bool:
-    """Whether the values that cannot be parsed are few enough to count as missing."""
-    strays = [count for value, count in counts.items() if value not in parsed]
-    if len(parsed) <= FEW_VALUES and max(strays, default=0) > 1:
-        return False  # As "1", "2", "3" and "4 or more", it is a category.
+def _are_scalars(counts: Counter[Level], parsed: Collection[Level]) -> bool:
+    """Whether parsing merges no labels, and what it cannot parse may count as missing."""
+    strays = {str(value): count for value, count in counts.items() if value not in parsed}
+    # As "1", "2", "3" and "4 or more", or as "1" to "22", "X" and "Y", it is a category.
+    has_letters = len(parsed) <= 3 * FEW_VALUES and any(map(LETTERS.fullmatch, strays))
+    if has_letters or (len(parsed) <= FEW_VALUES and max(strays.values(), default=0) > 1):
+        return False
     are_few_words = len(strays) <= MAX_STRAY_WORDS and len(parsed) > 2 * len(strays)
-    return are_few_words or sum(strays) <= MAX_STRAY_SHARE * counts.total()
+    are_few = are_few_words or sum(strays.values()) <= MAX_STRAY_SHARE * counts.total()
+    return are_few and not _are_labels(set(map(str, counts)))
+
+
+def _are_labels(texts: set[str]) -> bool:
+    """Whether texts are versions, or differ by what a number would lose, as "6s" and "6" do."""
+    cores = (re.fullmatch(r"0+(\d+)|([1-9]\d*)[a-zA-Z]", text) for text in texts)
+    n_labels = sum((core[1] or core[2]) in texts for core in cores if core)
+    dotted = [text for text in texts if re.search(r"\d\.\d", text)]
+    n_labels += len(texts) <= FEW_VALUES and any(f"{text}0" in texts for text in dotted)
+    if all(map(VERSION.fullmatch, dotted)):
+        ends = [text.partition(".")[2] for text in dotted]
+        n_labels += sum("." in end for end in ends)
+        # Numbers have all the same decimals, or else no zero at the end: not "3.9" and "3.10".
+        if any(len(end) == 1 for end in ends) and any(re.fullmatch(r"\d0", end) for end in ends):
+            n_labels += sum(len(end) == 2 for end in ends)
+    return n_labels > MIN_LABEL_SHARE * len(texts)
 
 
 def _look_like_scalars(values: Iterable[Level]) -> bool:
@@ -166,34 +200,42 @@ MAX_LEVELS = 1_024
 MAX_DISTINCT_SHARE = 0.5
 # Yes and no, true and false, male and female, or unknown: in any letter case, these are no grades.
 INITIALS = set("yntfmu")
+# Beside an abbreviation or a part of the world, "NA" is Namibia or North America.
+LIKE_NA = re.compile(
+    r"\b(?!(YES|NO|TRUE|FALSE)\b)[A-Z]{2,}\b|(?i:^(?!no)[a-z]{2}$"
+    r"|\b(europe|asia|africa|america|oceania|emea|apac|latam)\b)"
+)
+# Sodium, two names and an abbreviation. Programs write these words in other letter cases.
+NOT_NA = {"Na", "Nan", "Nat", "NAT"}
 
 
 def find_na_values(values: Collection[Level], na_values: Collection[str]) -> set[Level]:
-    """The values that mean "missing", and are not one of a family of levels that look like them."""
+    """The labels that mean "missing", and are not one of a family of levels that look like them."""
     found = {value for value in values if str(value).casefold() in na_values}
-    if found:
-        others = [str(value) for value in values if value not in found]
-        pairs = [text for text in others if len(text) == 2 and text.casefold() != "no"]
-        if any(text.isalpha() and text.isupper() for text in pairs):
-            found.discard("NA")  # Namibia, or North America.
-        if any(text.isalpha() and text.istitle() for text in pairs):
-            found.discard("Na")  # Sodium.
-        if "+" in others:
-            found -= {"-", "--", "–"}
-    return found
+    others = [str(value) for value in values if value not in found]
+    if found & {"NA", "na"} and any(map(LIKE_NA.search, others)):
+        found -= {"NA", "na"}
+    if any(re.fullmatch(r"\+\W*", text) for text in others):
+        found -= {"-", "--", "---", "–"}
+    return found - NOT_NA
 
 
 def is_identifier(counts: ValueCounts) -> bool:
-    """Whether labels are too varied to be levels, as IDs and free text are."""
+    """Whether labels are too varied to be levels, or are mostly e-mail addresses or the like."""
+    texts = [value for value in counts.of_value if isinstance(value, str)]
+    # Nothing but digits may as well be the bar code of a product.
+    n_direct = sum(bool(IDENTIFIER.search(x)) for x in texts if not x.isdigit())
     n_distinct = len(set(map(level_key, counts.of_value))) + counts.n_rare
-    return n_distinct > max(FEW_VALUES, MAX_DISTINCT_SHARE * counts.n_observed)
+    are_varied = n_distinct > max(FEW_VALUES, MAX_DISTINCT_SHARE * counts.n_observed)
+    return are_varied or 2 * n_direct > len(counts.of_value)
 
 
-def case_may_matter(values: Iterable[Level]) -> bool:
-    """Whether capitals alone set some levels apart, and all are like grades or like genotypes."""
+def case_may_matter(values: Collection[Level]) -> bool:
+    """Whether capitals alone set some levels apart, and all are like grades, genotypes or "mW"."""
     n_spellings = Counter(str(value).casefold() for value in values)
+    units = {str(x).casefold() for x in values if re.fullmatch(r"[a-z][A-Z]\w?", str(x))}
     shared = [key for key, count in n_spellings.items() if count > 1]
-    are_letters = all(re.fullmatch(r"([a-z])\1?[-+\d]*", key) for key in shared)
+    are_letters = all(key in units or re.fullmatch(r"([a-z])\1*[-+\d]*", key) for key in shared)
     return bool(shared) and are_letters and not n_spellings.keys() <= INITIALS
 
 
@@ -270,6 +312,7 @@ def tag_columns(cells: Cells, position: int, schema: Schema) -> list[TagColumn]:
     ranked = with_levels(CategoryColumn(ignores_case=True), ValueCounts.of(counts)).levels
     min_rows, name = max(MIN_TAG_ROWS, MIN_TAG_SHARE * lists.total()), schema.column(position).name
     common = [tag for tag in ranked[:MAX_TAGS] if n_rows[level_key(tag)] >= min_rows]
+    common = list(compress(common, ~is_direct_identifier(name, common)))
     return [TagColumn(name=f"{name}: {tag}", sources=(position,), tag=tag) for tag in common]
 
 
@@ -281,9 +324,10 @@ def with_new_levels(schema: Schema, sample: TableSample) -> Schema:
 
     The rest of the schema stays as it is.
     """
-    changed: dict[int, Column] = {}
-    for position, column in schema.special_columns(CategoryColumn).items():
-        counts = sample.counts[position]
+    with_digests = schema.special_columns(LevelColumn).items()
+    changed = {j: revealed(column, sample.counts[j].of_value) for j, column in with_digests}
+    for position in schema.special_columns(CategoryColumn):
+        column, counts = changed[position], sample.counts[position]
         na_values = find_na_values([*counts.of_value, *column.levels], schema.na_values)
         na_values |= counts.of_value.keys() & column.na_values
         changed[position] = with_levels(column, counts, na_values)

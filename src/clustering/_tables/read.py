@@ -1,7 +1,7 @@
 """The way in: from whatever the caller passed, through a schema, to checked blocks of rows.
 
 1. X becomes a *source*, in memory or on Dask, which can give a sample of itself and its rows.
-2. Unless a schema is given, one is inferred from the sample.
+2. Unless a schema is given, one is inferred from the sample, which has no row of weight 0.
 3. The cells are encoded as floats through the schema, and the values and weights are checked.
 4. Summary rows, of units or totals, get a weight of 0.
 """
@@ -31,18 +31,24 @@ from clustering._tables.cells import (
 )
 from clustering._tables.checks import (
     FROM_DTYPE,
+    NO_WEIGHT,
+    Declared,
     Table,
     ValueCheck,
     ValueRange,
     as_weights,
-    named_categories,
     plain_names,
     refuse_columns_in_index,
     refuse_non_numbers,
     summarize_weights,
     weight_unit,
 )
-from clustering._tables.columns import BooleanColumn, CategoryColumn, NumberColumn
+from clustering._tables.columns import (
+    BooleanColumn,
+    LevelColumn,
+    NumberColumn,
+    ScalarColumn,
+)
 from clustering._tables.frames import (
     as_sparse,
     column_names,
@@ -51,7 +57,7 @@ from clustering._tables.frames import (
     take_columns,
     unwrap_xarray,
 )
-from clustering._tables.infer import find_summary_rows, infer_schema
+from clustering._tables.infer import find_summary_rows, infer_schema, with_new_codes
 from clustering._tables.infer_text import with_new_levels
 from clustering._tables.schema import Schema
 
@@ -81,12 +87,14 @@ class Reader:
         *,
         lazy: bool = False,
         new_levels: bool = False,
+        new_codes: bool = False,
     ) -> Table:
         """Read X through a schema, or infer one from it.
 
         With `lazy`, the rows are only to be labeled: nothing on Dask is computed, and its values
         are checked when they are. With `new_levels`, the table's schema gains the levels of X that
-        the given one lacks or has redacted, after its own.
+        the given one lacks or has redacted, after its own. With `new_codes`, it gains the missing
+        codes of X too.
         """
         X = in_usual_form(X)
         names, matrix = column_names(X), as_sparse(X, self.takes_sparse)
@@ -97,28 +105,36 @@ class Reader:
             source = DaskSource(unwrap_xarray(X), names, self.user, self.encode)
             sample_weight = unwrap_xarray(sample_weight)
         else:
+            if schema is None:
+                refuse_columns_in_index(X, names)
             source = MemorySource(X, matrix, names, self)
 
-        warning = ""
+        declared, warning, sample = Declared(None, set()), "", None
+        if self.takes_mixed and matrix is None and (schema is None or new_codes):
+            features = self.categorical_features, self.numeric_features
+            declared = Declared.of(*features, names, source.n_columns)
         if schema is not None:
             self._refuse_other_width(source.n_columns, schema)
-            categories = list(schema.special_columns(CategoryColumn)) if new_levels else []
-            if categories or (new_levels and schema.derived):
-                schema = with_new_levels(schema, source.sample(categories))
+            categories = list(schema.special_columns(LevelColumn)) if new_levels else []
+            if categories or new_codes or (new_levels and schema.derived):
+                sample = _sample(source, categories, sample_weight)
+                schema = with_new_levels(schema, sample)
+                if new_codes:
+                    schema, warning = with_new_codes(schema, sample, declared.numbers)
         elif self.takes_mixed and matrix is None:
-            named = named_categories(self.categorical_features, names, source.n_columns)
-            schema, warning = infer_schema(source.sample(named or ()), names, named)
+            sample = _sample(source, declared.categories or (), sample_weight)
+            schema, warning = infer_schema(sample, names, declared)
         else:
             schema = Schema(source.n_columns, plain_names(names), self.takes_mixed)
 
         summary_rows: tuple[int, ...] = ()
         if not lazy and (schema.has_units_row or schema.has_totals_row):
-            sample = source.sample(())
-            units, totals = find_summary_rows(sample, schema)
+            sample = sample or _sample(source, (), sample_weight)
+            units, totals = find_summary_rows(sample, schema, declared.numbers)
             summary_rows = tuple(sample.rows[units + totals].tolist())
-        table = source.table(schema, sample_weight, lazy)
+        table = source.table(_lenient(schema, sample), sample_weight, lazy)
         rows = table.rows.map(_with_zero_weight, summary_rows) if summary_rows else table.rows
-        return replace(table, rows=rows, warning=warning, summary_rows=summary_rows)
+        return replace(table, rows=rows, schema=schema, warning=warning, summary_rows=summary_rows)
 
     def encode(self, cells: Cells, schema: Schema, is_dask: bool = False) -> Floats:
         """The floats of a table in memory, or of a partition."""
@@ -136,6 +152,23 @@ class Reader:
                 f"X has {n_columns} features, but {self.user} is expecting {schema.n_columns} "
                 "features as input. Give the columns that fit saw."
             )
+
+
+def _sample(source: Any, categories: Collection[int], sample_weight: Any) -> TableSample:
+    sample: TableSample = source.sample(categories, sample_weight)
+    if not sample.n_weighted:
+        raise ValueError(NO_WEIGHT)
+    return sample
+
+
+def _lenient(schema: Schema, sample: TableSample | None) -> Schema:
+    """The schema, with no objection to unknown text if its sample left out rows of weight 0."""
+    if sample is None or sample.n_weighted == sample.n_rows:
+        return schema
+    schema.encode(sample.cells, warns=False)  # The other rows may still be refused.
+    scalars, levels = schema.special_columns(ScalarColumn), schema.special_columns(LevelColumn)
+    lenient: dict[int, Any] = {j: replace(scalars[j], ignores_strays=True) for j in scalars}
+    return schema.with_columns(lenient | {j: replace(levels[j], unseen_share=1.0) for j in levels})
 
 
 def _with_zero_weight(block: Rows, rows: Sequence[int]) -> Rows:
@@ -156,14 +189,14 @@ class MemorySource:
     def cells(self) -> Cells:
         if self.matrix is not None:
             return Cells(self.matrix.toarray())
-        refuse_columns_in_index(self.X, self.names)
         cells = cells_of(self.X, self.reader.user)
         if not cells.values.size:
             check_array(cells.values, estimator=self.reader.user)  # It refuses in its own words.
         return cells
 
-    def sample(self, categories: Collection[int]) -> TableSample:
-        return TableSample.of(self.cells, categories)
+    def sample(self, categories: Collection[int], sample_weight: Any) -> TableSample:
+        weights = as_weights(sample_weight, len(self.cells.values))
+        return TableSample.of(self.cells, categories, weights=weights)
 
     def table(self, schema: Schema, sample_weight: Any, lazy: bool) -> Table:
         """The encoded and checked rows. With `lazy`, their value range is not measured."""

@@ -74,6 +74,11 @@ def parse_time(text: str, time_format: str) -> dt.time:
     return dt.time.fromisoformat(text)
 
 
+def name_in_words(name: Any) -> str:
+    """A column's name as words in lower case: "CustomerID" and "customer_id" are "customer id"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
+
+
 # --- Dates and times as seconds ---
 
 EPOCH = dt.datetime(1970, 1, 1)
