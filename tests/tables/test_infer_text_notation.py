@@ -177,7 +177,7 @@ def test_levels_that_look_like_numbers_stay_levels(levels):
 
 
 def test_many_numbers_may_differ_in_their_trailing_zeros():
-    texts = AMOUNTS.map("{:.2f}".format).mask(CLEAN.paid, AMOUNTS.map("{:.6g}".format))
+    texts = AMOUNTS.map("{:.2f}".format).mask(CLEAN.paid, AMOUNTS.map("{:.9g}".format))
     assert_allclose(read(texts)[1], AMOUNTS, atol=0.01)
 
 
