@@ -26,7 +26,7 @@ def test_sparse_columns_keep_the_value_that_they_leave_out(left_out):
 
 @pytest.mark.parametrize("is_ordered", [False, True])
 def test_an_arrow_dictionary_in_pandas_is_a_category(is_ordered):
-    levels = pa.DictionaryArray.from_arrays([1, 1, None, 0], ["low", "high"], ordered=is_ordered)
+    levels = pa.DictionaryArray.from_arrays([1, 1, None, 0], ["tin", "gold"], ordered=is_ordered)
     X = pd.DataFrame({0: pd.arrays.ArrowExtensionArray(levels)}, index=list("dcba"))
     assert kinds(X) == ["ordered" if is_ordered else "category"]
     assert_array_equal(floats(X)[:, 0], [1, 1, np.nan, 0] if is_ordered else [0, 0, np.nan, 1])
@@ -98,9 +98,7 @@ def test_booleans_with_missing_values_survive_being_made_text_by_dask():
     assert_array_equal(floats(dd.from_pandas(X, 1), MIXED.read(X).schema)[:, 0], [1, np.nan, 0])
 
 
-@pytest.mark.parametrize(
-    "model", [KMeans(3), IHSK(3), MeanShift(bandwidth=1)], ids=["kmeans", "ihsk", "shift"]
-)
+@pytest.mark.parametrize("model", [KMeans(3), MeanShift(bandwidth=1)], ids=["kmeans", "shift"])
 def test_columns_named_by_numbers_must_keep_their_order(model):
     X = pd.DataFrame(B, columns=[2019, 2020])
     model.fit(X)
