@@ -241,9 +241,9 @@ def coarsened(
     n, columns = (~np.isnan(ordered)).sum(axis=0), np.arange(ordered.shape[1])
     ranks = (ordered < values[:, None]).sum(axis=1)
     neighbors = ranks + np.multiply.outer([-1, 1], np.ceil(share * n).astype(int))[:, None]
-    with np.errstate(all="ignore"):  # Where the step is 0, or overflows, the value stays.
+    with np.errstate(all="ignore"):  # Where there is no step, or it overflows, the value stays.
         distances = np.abs(ordered[neighbors.clip(0, len(ordered) - 1), columns] - values)
-        radius = np.where((neighbors >= 0) & (neighbors < n), distances, np.inf).min(axis=0)
+        radius = np.fmin.reduce(np.where((neighbors >= 0) & (neighbors < n), distances, np.nan))
         unit = np.select([is_time & (radius >= x) for x in (DAY, HOUR, 60)], [DAY, HOUR, 60], 1)
         step = np.minimum(radius, np.abs(values) / 10 ** (SAFE_DIGITS - 1)) / unit
         step = np.where(is_time & (unit < DAY), np.minimum(step, 1), step)  # 10 h is not round.
