@@ -30,14 +30,13 @@ from clustering._tables.columns import (
     OTHER_LEVEL,
     CategoryColumn,
     Column,
-    DummyCategoryColumn,
     DurationColumn,
     InstantColumn,
     LevelColumn,
     SetAsideColumn,
     level_key,
 )
-from clustering._tables.text import DAY, HOUR
+from clustering._tables.text import DAY, HOUR, name_in_words
 
 # --- The minimum frequency rule ---
 
@@ -55,15 +54,18 @@ NOT_PEOPLE = re.compile(
 LARGE_LEVEL, LONG_LIST_ROWS = 3, (20, 100)
 
 
-def is_disclosable(column: Column, counts: Floats) -> Bools:
+def is_disclosable(column: Any, counts: Floats) -> Bools:
     """Which levels of a named column may be quoted. `counts` is (clusters, levels), in rows."""
-    totals, levels = counts.sum(axis=0), column.levels
-    if isinstance(column, DummyCategoryColumn) or getattr(column, "is_declared", False):
-        return np.ones(len(levels), bool)  # They are names of columns, or the caller's decision.
-    if not isinstance(column, CategoryColumn):
+    totals, levels, words = counts.sum(axis=0), column.levels, name_in_words(column.name)
+    is_ordered = not isinstance(column, CategoryColumn)
+    # The levels of a rating scale, the only order that has spellings, are the library's own words.
+    # Those of dummies are names of columns, and those of a declared category the caller's decision.
+    if column.spellings if is_ordered else column.sources or column.is_declared:
+        return np.ones(len(levels), bool)
+    if is_ordered:
         # An order is declared, and its ends are often thin. Only words in one row are suspect.
         is_frequent = (totals != 1) | [not WORD.search(str(level)) for level in levels]
-    elif np.count_nonzero(totals) > LONG_LIST and not NOT_PEOPLE.search(_words(column.name)):
+    elif np.count_nonzero(totals) > LONG_LIST and not NOT_PEOPLE.search(words):
         is_frequent = totals >= np.clip(LARGE_LEVEL * totals[totals > 0].mean(), *LONG_LIST_ROWS)
     else:
         # A level that is most of a small cluster is what there is to say of that cluster.
@@ -107,15 +109,10 @@ def is_direct_identifier(name: Any, levels: Sequence[Level]) -> Bools:
     texts = [level if isinstance(level, str) else "" for level in levels]
     n_personal = sum(bool(PERSONAL.match(text)) for text in texts)
     are_people = n_personal > max(1, PERSONAL_SHARE * len(texts)) or any(
-        len(texts) > n_levels and pattern.search(_words(name))
+        len(texts) > n_levels and pattern.search(name_in_words(name))
         for pattern, n_levels in [(IDENTIFYING_NAME, 2), (PERSONAL_NAME, FEW_LEVELS)]
     )
     return np.array([are_people or bool(IDENTIFIER.search(text)) for text in texts], bool)
-
-
-def _words(name: Any) -> str:
-    """A column's name as words in lower case: "CustomerID" and "customer_id" are "customer id"."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(name)).lower().strip()
 
 
 def is_disclosable_word(matrix: Any, words: Sequence[Any]) -> Bools:
