@@ -136,7 +136,9 @@ class Doubts:
 
 # --- Reading each column by its type, and text by what it says ---
 
+# Among the answers of a rating scale, this is a missing value.
 NOT_APPLICABLE = "not applicable"
+
 NESTED_VALUES = "Nested values were set aside in {}. Unpack them into columns, or drop them."
 STRAY_TEXT = (
     "Text among numbers or dates was read as missing in {}. If it means something, replace it with "

@@ -60,6 +60,7 @@ SURELY_A_DATE = re.compile(r"(^|\s)\d\d?:\d\d|^(\d\d?|\d{4})([-/.])\d\d?\3(\d\d?
 
 # No part of a version has a leading zero, as those of 3.05 and 01.02.21 have.
 VERSION = re.compile(r"[1-9]?\d(\.[1-9]?\d){1,2}")
+# Beside a few numbers, these are levels too, and no words for a missing value.
 LETTERS = re.compile(r"[A-Z]{1,2}")
 # In less than this share of the distinct values, what sets labels apart from numbers may be a slip.
 MIN_LABEL_SHARE = 0.05
@@ -68,9 +69,9 @@ MIN_LABEL_SHARE = 0.05
 FIRST_YEARS, MIN_YEARS_CLEAR = np.arange(1920, 1951), 3
 
 MIXED_NOTATION = (
-    "Text was not read as numbers or dates in {}, as it is not all written in one way that can be "
-    "nothing else. Convert it, as with pandas.to_datetime, or name the column in numeric_features. "
-    "If it is codes, name it in categorical_features."
+    "Text was not read as numbers or dates in {}, as it may be labels, or is not all written in "
+    "one way. Convert it, as with pandas.to_datetime, or name the column in numeric_features. If "
+    "it is labels, name it in categorical_features."
 )
 AMBIGUOUS_DATES = (
     "Text was not read as dates in {}, as either the day or the month could come first, or the "

@@ -20,11 +20,13 @@ MIDDLE = "neutral/neither {1} nor {0}/neither {0} nor {1}/neither/undecided"
 STEPS = "{0}", "somewhat {0}", "{0},somewhat {0}", "{0},slightly {0}", "moderately {0},slightly {0}"
 HALVES = [f"{END},{steps}".split(",") for steps in STEPS]
 BIPOLAR = [",".join([*half, MIDDLE, ",".join(half[::-1]).replace("0", "1")]) for half in HALVES]
+# A unipolar scale has one quality, which may also stand alone, as a level below "very".
 UNIPOLAR = (
     "not at all {0}/not {0} at all/not {0},slightly {0}/not very {0}/not so {0},"
     "moderately {0}/somewhat {0}/fairly {0},{1}very {0},extremely {0}"
 )
 QUALITIES = "important", "likely", "satisfied", "useful", "helpful", "interested", "confident"
+# Each scale, as the rank of each of its words.
 SCALES = [
     {word: rank for rank, level in enumerate(scale.split(",")) for word in level.split("/")}
     for scale in (
@@ -32,7 +34,7 @@ SCALES = [
         *(UNIPOLAR.format(word, plain) for word in QUALITIES for plain in ("", f"{word},")),
         "not at all,slightly/a little,moderately/somewhat,very/quite a bit/a lot,extremely",
         "never,rarely/seldom,sometimes/occasionally,often/frequently/usually,always",
-        "never,rarely/seldom,sometimes/occasionally,often/frequently,very often/usually,always",
+        "never,rarely/seldom,sometimes/occasionally,often/frequently,very often/very frequently,always",
         "never,rarely/seldom,monthly,weekly,daily",
         "definitely not,probably not,possibly/maybe/not sure,probably,definitely",
         "very poor/terrible,poor,fair/average/neutral/acceptable,good,excellent",
