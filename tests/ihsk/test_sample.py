@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from clustering import IHSK
 from clustering._core.summaries import BoundingBox
-from clustering._ihsk.sample import widened
+from clustering._ihsk.sample import widened_ends
 from tests.support import QUICK
 
 
@@ -44,7 +44,7 @@ def test_no_stored_number_and_no_sum_of_two_is_a_rows_value(n, how):
 
 def test_a_shared_end_stays_and_the_other_moves_alike_in_any_unit():
     values = np.r_[np.zeros(30), 1:72, np.nan][:, None]
-    box = widened(BoundingBox.around_observed(values), values)
-    assert (box.low, box.high) == (0, pytest.approx(71.1))
-    mirrored = widened(BoundingBox.around_observed(5 - 3 * values), 5 - 3 * values)
-    assert_allclose([mirrored.high, mirrored.low], [5 - 3 * box.low, 5 - 3 * box.high])
+    ends = widened_ends(BoundingBox.around_observed(values), values)
+    assert_allclose(ends, [[0], [71.1]])
+    mirrored = widened_ends(BoundingBox.around_observed(5 - 3 * values), 5 - 3 * values)
+    assert_allclose(mirrored[::-1], 5 - 3 * ends)

@@ -80,15 +80,15 @@ def robust_ihsk(
     screened = screen(sample.values[n_examples:, sample.columns], n_levels[sample.columns])
 
     # 3. Search those columns for the best mixture, and finish it by EM, selecting among all.
-    #    A warm start only brings its model up to date.
+    #    A warm start only brings its model up to date. What the model keeps has widened ranges.
     previous, lapsed = steering.previous, lapsed_columns(sample)
     if previous is None:
         searched = columns_to_search(sample, screened)
         found = search_mixtures(sample, searched, candidates, settings, rng, progress)
-        clusters = finish(sample, screened, searched, found, settings, rng, progress)
+        clusters = finish(sample.widened(), screened, searched, found, settings, rng, progress)
     else:
         found = SearchResult(Choice(steering.n_fixed, {}))
-        clusters = warm_start(sample, previous, lapsed, settings, rng)
+        clusters = warm_start(sample.widened(), previous, lapsed, settings, rng)
     k, model = found.choice.best, clusters.to_model(screened, lapsed)
     verdict = final_verdict(sample.X_scaled, screened, k)
     verdict = Verdict.CLUSTERS if sample.are_few_points else verdict

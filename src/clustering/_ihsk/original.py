@@ -64,7 +64,7 @@ from clustering._ihsk.model import (
     final_verdict,
     normalize_importances,
 )
-from clustering._ihsk.sample import ColumnTotals, systematic_resample, widened
+from clustering._ihsk.sample import ColumnTotals, systematic_resample, widened_ends
 from clustering._ihsk.screening import n_training_rows, quantize, screen, varying_columns
 from clustering._ihsk.search import IHSKSettings, harmony_search
 from clustering._kmeans.fit import KMeansSettings, kmeans
@@ -101,7 +101,8 @@ def original_ihsk(
     best = solutions[k]
 
     # Run k-means on all rows, in the selected columns.
-    projection, start = _min_max(widened(totals.box, sample), varying[best.columns]), best.centers
+    box = BoundingBox(*widened_ends(totals.box, sample))
+    projection, start = _min_max(box, varying[best.columns]), best.centers
     if settings.mahalanobis and len(np.unique(best.labels)) == k > 1:
         axes, start = mahalanobis_kmeans(X[:, best.columns], best.labels)
         projection = replace(projection, axes=axes)

@@ -71,9 +71,10 @@ def draw_sample(
     box = range_without_outliers(X, weights)
     ranges = box.high - box.low
     row_order, order, is_mirrored = _canonical_order(quantize((X - box.low) / ranges - 0.5))
-    wide = widened(box, X)
-    start, end = np.where(is_mirrored, [wide.high, wide.low], [wide.low, wide.high])
-    origin, scale = np.where(is_category, [[0], [1]], [start, end - start])[:, order]
+    ends = np.array([[box.low, box.high], widened_ends(box, X)])
+    ends = np.where(is_category, [[0], [1]], np.where(is_mirrored, ends[:, ::-1], ends))
+    (origin, end), wide_ends = ends[..., order]
+    scale = end - origin
     has_third_value = ((box.low != X) & (box.high != X) & ~np.isnan(X)).any(axis=0)
     modeled_levels = np.where(is_category | has_third_value, n_levels[columns], 2)[order]
     columns = columns[order]
@@ -89,6 +90,7 @@ def draw_sample(
         columns=columns,
         origin=origin,
         scale=scale,
+        wide_ends=wide_ends,
         n_levels=modeled_levels,
         is_category=is_category[order],
         column_weights=steering.column_weights[columns],
@@ -150,6 +152,8 @@ class TrainingSample:
     columns: Ints
     origin: Floats
     scale: Floats
+    # The values that `widened` maps to 0 and to 1, (2, columns).
+    wide_ends: Floats
     # 0 for a number. One with only two values is modeled as two levels, but is no category.
     n_levels: Ints
     is_category: Bools
@@ -195,6 +199,14 @@ class TrainingSample:
             limits = np.sort(origin + np.outer([-margin, 1 + margin], scale), axis=0)
         return Projection(self.columns[mask], origin, scale, limits=limits)
 
+    def widened(self) -> TrainingSample:
+        """The same rows, scaled between ends that a model may hold. See `widened_ends`."""
+        origin, end = self.wide_ends
+        X_scaled = quantize(Projection(self.columns, origin, end - origin).transform(self.values))
+        fits = [Standardizer.fit(X_scaled, self.weights, old.columns) for old in self.standardizers]
+        sample = replace(self, origin=origin, scale=end - origin)
+        return replace(sample, X_scaled=X_scaled, standardizers=fits)
+
     def subsample(self, size: int) -> TrainingSample:
         """The examples and up to `size` other rows, weighted to stand for all."""
         n_examples = len(self.steering.example_rows)
@@ -230,8 +242,8 @@ SHARED_END_SHARE, SHARED_END_ROWS = 0.1, 5
 WIDENING = 0.01
 
 
-def widened(box: BoundingBox, values: Floats) -> BoundingBox:
-    """The box with ends that are no row's values, since a model holds them and may be shared.
+def widened_ends(box: BoundingBox, values: Floats) -> Floats:
+    """Low and high ends, (2, d), that are no row's values, since a model may be shared.
 
     Each end moves outward by a share of its distance to the nearest decile of the (n, d) values.
     The model keeps no decile, so the move cannot be undone. Unlike rounding, it is free of units.
@@ -240,7 +252,7 @@ def widened(box: BoundingBox, values: Floats) -> BoundingBox:
     last, columns = np.count_nonzero(~np.isnan(ordered), axis=0) - 1, np.arange(values.shape[1])
     depth = np.maximum(SHARED_END_SHARE * last, SHARED_END_ROWS - 1).clip(max=last).astype(int)
     ends = np.array([box.low, box.high])
-    return BoundingBox(*ends + WIDENING * (ends - ordered[[depth, last - depth], columns]))
+    return ends + WIDENING * (ends - ordered[[depth, last - depth], columns])
 
 
 # --- Drawing rows by their content ---

@@ -165,6 +165,8 @@ def take_columns(X: Any, positions: Ints) -> Any:
     X = in_usual_form(X)
     if dependencies.is_dask_dataframe(X):
         return X[list(X.columns[positions])]
+    if dependencies.is_pandas_dataframe(X):  # narwhals would take longer than labeling a row.
+        return X.take(positions, axis=1)
     if is_frame(X):
         return nw.from_native(X, eager_only=True)[:, positions.tolist()].to_native()
     if sparse.issparse(X):
