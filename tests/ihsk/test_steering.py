@@ -359,3 +359,11 @@ def test_a_warm_refit_keeps_a_column_through_an_outage(outage, metric):
 def test_a_column_of_weight_0_leaves_at_a_warm_refit():
     model = fitted_to_habits().set_params(feature_weights={"visits": 0})
     assert model.fit(X.assign(visits=np.nan)).get_feature_names_out().tolist() == HABITS[1:]
+
+
+def test_a_warm_refit_learns_a_code_for_missing_that_is_new():
+    model = fitted_to_habits()
+    before, is_coded = model.predict(X), X.index % 20 == 0
+    model.fit(X.assign(basket=X.basket.mask(is_coded, -999)))
+    assert np.mean(model.labels_ == before) > 0.97
+    assert model.cluster_centers_[:, 6].min() > -4

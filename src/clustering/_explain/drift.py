@@ -68,6 +68,7 @@ from clustering._tables.columns import (
     OrderedColumn,
     SetAsideColumn,
 )
+from clustering._tables.disclosure import TIMES, WITHHELD, coarsened, withheld
 from clustering._tables.frames import column_names
 from clustering._tables.infer_text import MAX_LEVELS
 from clustering._tables.schema import Schema
@@ -273,9 +274,12 @@ class PooledSample:
             codes = clusters.searchsorted(table.clusters)[rows.codes]
             parts.append((rows.points, np.full(len(codes), period), codes, rows.design_weights))
         X, periods, codes, weights = map(np.concatenate, zip(*parts, strict=True))
-        columns = [tables[1].schema.column(j) for j in positions.tolist()]  # With the new levels.
-        common = {int(positions.searchsorted(at)): counts for at, counts in common.items()}
         X = np.asfortranarray(X, float)
+        columns = [  # The later schema has the new levels.
+            withheld(tables[1].schema.column(j), (x[periods == 0], x[periods == 1]))
+            for j, x in zip(positions.tolist(), X.T, strict=True)
+        ]
+        common = {int(positions.searchsorted(at)): counts for at, counts in common.items()}
         return cls(X, columns, periods, codes, weights, len(clusters), common)
 
     def count(self, bins: Floats | Bools, n_bins: int) -> Floats:
@@ -495,6 +499,7 @@ def _test_levels(sample: PooledSample, j: int, alpha: float) -> Iterator[DriftTe
     if differs and after > before:
         common = np.argsort(-(n_after * is_new)[:n_levels], kind="stable")[:MAX_NAMED_LEVELS]
         names = [str(levels[code]) for code in common if is_new[code] and n_after[code]]
+        names = [name for name in names if name != WITHHELD]
         measure = f"new levels, such as {', '.join(names)}" if names else "new levels"
         measure = f"rare or {measure}" if j in sample.common_levels else measure
         change = Change(None, measure, True, before, after, float(effect))
@@ -542,12 +547,18 @@ def _describe(sample: PooledSample, j: int, group: int, effect: float, std: floa
     values, cluster = sample.X[:, j], group - 1 if group else None
     rows = ~np.isnan(values) & (sample.codes == cluster if group else True)
     periods = [rows & (sample.periods == period) for period in (0, 1)]
+    is_time = isinstance(sample.columns[j], TIMES)
     statistics = {"median": weighted_median, "mean": weighted_mean, "spread": mean_deviation}
-    for measure, statistic in statistics.items():
-        before, after = (statistic(values[each], sample.weights[each]) for each in periods)
+    for measure in statistics:
+        before, after = (statistics[measure](values[at], sample.weights[at]) for at in periods)
         if abs(after - before) >= effect * std / 2:
-            return Change(cluster, measure, False, before, after, effect)
-    return Change(cluster, "spread", False, before, after, effect)
+            break
+    if measure == "median":  # It is one row's value.
+        before, after = (
+            coarsened(np.array([[x]]), np.sort(values[each])[:, None], is_time).item()
+            for x, each in zip((before, after), periods, strict=True)
+        )
+    return Change(cluster, measure, False, before, after, effect)
 
 
 def weighted_median(values: Floats, weights: Floats) -> float:

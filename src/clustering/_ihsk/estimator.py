@@ -413,7 +413,8 @@ class IHSK(SelectorMixin, Clusterer):
         is_warm = previous is not None
         names = self._schema.names if self._schema and is_warm else None
         by_name = None if positions_by_name(X, names) is None else self._schema
-        table = self._read(X, sample_weight, reset=not is_warm, by_name=by_name, new_levels=is_warm)
+        updates = {"new_levels": is_warm, "new_codes": is_warm}
+        table = self._read(X, sample_weight, reset=not is_warm, by_name=by_name, **updates)
         rows, schema = table.rows, table.schema
         refuse_all_set_aside(schema, table.warning)
         labeled = _read_examples(aligned_with_rows(examples, X), rows.n_rows)
@@ -546,8 +547,8 @@ class IHSK(SelectorMixin, Clusterer):
         sources = np.array([result.redundant_with.get(j, j) for j in range(schema.n_encoded)])
         missing, summary_rows = table.missing_shares(), table.summary_rows
         self._overview = ColumnOverview.of(schema, result.support, sources, missing, summary_rows)
-        # People share models, so the text of a column that no label depends on is not kept.
-        self._schema = schema.redacted(result.support)
+        # People share models, so one keeps no text that it can do without, or may not disclose.
+        self._schema = schema.redacted(result.support).pseudonymized(table.rows)
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
