@@ -74,7 +74,8 @@ class Printout:
         if self.title:
             _add_text(whole, "strong", self.title)
         table = SubElement(whole, "table")
-        self._add_line(SubElement(table, "thead"), self.headings, "th")
+        if self.headings:
+            self._add_line(SubElement(table, "thead"), self.headings, "th")
         body = SubElement(table, "tbody")
         for line in self.lines:
             self._add_line(body, line, "td")

@@ -172,6 +172,7 @@ def test_an_id_may_be_the_only_outcome_column(with_outcomes):
     model = KMeans(3, random_state=0).fit(with_outcomes[["a", "b"]])
     found = profile(model, with_outcomes[["row", "a", "b"]])
     assert str(found).endswith("not seen by the model\nleft out as IDs, free text or empty: row")
+    assert "left out as IDs, free text or empty: row" in found._repr_html_()
     assert found.to_frame().seen.all()
 
 

@@ -54,6 +54,7 @@ COLUMNS = {
     "is_new": planted(GROUPS == 0),
     "plan": planted(PLANS, n_rows=3),
     "tier": pd.Categorical(planted(PLANS), ordered=True),
+    "guest": pd.Categorical(people("Zq{}", N), [f"Zq{i}" for i in range(2 * N)], ordered=True),
     "note": [f"call Zq{row}" if row % 60 == 0 else None for row in ROWS],
     "review": people("Zq{} was here", N),
     "tags": [[PLANS[row], f"zq{row}", f"zq{row % 6}@example.com"] for row in ROWS],

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from clustering import IHSK, drift, profile, rules
 from clustering._tables.read import Reader
-from clustering._tables.scales import SCALES
+from clustering._tables.scales import FORCED_CHOICES, SCALES
 from tests.explain.test_sql import in_sqlite
 from tests.tables.reading import MIXED, alone, each_library, floats, kinds
 
@@ -25,6 +25,11 @@ WORDINGS = [
     "Poor,Fair,Good,Very good,Excellent",
     "Very poor,Poor,Average,Good,Excellent",
     "low,medium,high",
+    "Strongly disagree,Disagree,Agree,Strongly agree",
+    "Very dissatisfied,Fairly dissatisfied,Fairly satisfied,Very satisfied",
+    "1 - Strongly disagree,2 - Disagree,3 - Neutral,4 - Agree,5 - Strongly agree",
+    "very_unhappy,unhappy,neutral,happy,very_happy",
+    "Disagree strongly (1),Disagree (2),Neither agree or disagree (3),Agree (4)",
 ]
 
 
@@ -50,13 +55,20 @@ def test_levels_without_one_clear_order_are_a_category(levels):
     assert kinds(alone(levels * 5)) == ["category"]
 
 
+@pytest.mark.parametrize(("n_undecided", "kind"), [(5, "ordered"), (50, "category")])
+def test_a_nonresponse_is_missing_only_in_a_few_rows(n_undecided, kind):
+    table = alone(AGREEMENT * 20 + ["Don't know"] * n_undecided)
+    assert kinds(table) == [kind]
+    assert np.isnan(floats(table)).sum() == n_undecided * (kind == "ordered")
+
+
 def test_a_named_category_has_no_order():
     reader = Reader("IHSK", takes_mixed=True, categorical_features=["x"])
     assert kinds(alone(AGREEMENT * 5), reader) == ["category"]
 
 
 def test_no_two_scales_disagree_on_an_order():
-    for first, second in combinations(SCALES, 2):
+    for first, second in combinations(SCALES + FORCED_CHOICES, 2):
         for a, b in combinations(first.keys() & second.keys(), 2):
             assert (first[a] - first[b]) * (second[a] - second[b]) >= 0, (a, b)
 

@@ -48,7 +48,8 @@ MIN_ROWS = 2, 5
 LONG_LIST = 56
 NOT_PEOPLE = re.compile(
     r"\b(city|town|country|county|state|region|district|zip|post(al)?|store|shop|branch|airport"
-    r"|product|sku|item|brand|model|category|type|department|industry|occupation|language)(code)?\b"
+    r"|site|station|school|hospital|team|department|industry|occupation|language|species|campaign"
+    r"|product|sku|item|brand|model|category|type)(code)?\b"
 )
 # There a level needs this many times the rows of an average one, within these limits.
 LARGE_LEVEL, LONG_LIST_ROWS = 3, (20, 100)
@@ -63,8 +64,11 @@ def is_disclosable(column: Any, counts: Floats) -> Bools:
     if column.spellings if is_ordered else column.sources or column.is_declared:
         return np.ones(len(levels), bool)
     if is_ordered:
-        # An order is declared, and its ends are often thin. Only words in one row are suspect.
-        is_frequent = (totals != 1) | [not WORD.search(str(level)) for level in levels]
+        # An order is declared, and its ends are often thin. Only words in one row are suspect,
+        # and where most are, so are those in none: their rows may have been filtered out.
+        are_mostly_single = 2 * np.sum(totals == 1) > np.count_nonzero(totals)
+        is_suspect = totals <= 1 if are_mostly_single else totals == 1
+        is_frequent = ~is_suspect | [not WORD.search(str(level)) for level in levels]
     elif np.count_nonzero(totals) > LONG_LIST and not NOT_PEOPLE.search(words):
         is_frequent = totals >= np.clip(LARGE_LEVEL * totals[totals > 0].mean(), *LONG_LIST_ROWS)
     else:
@@ -235,12 +239,8 @@ def coarsened(
     `share` of the rows below and above, so a value that so many rows have stays exact, and no other
     moves past them. Times are rounded in days, hours, minutes or seconds.
     """
-    n, columns = (~np.isnan(ordered)).sum(axis=0), np.arange(ordered.shape[1])
-    ranks = (ordered < values[:, None]).sum(axis=1)
-    neighbors = ranks + np.multiply.outer([-1, 1], np.ceil(share * n).astype(int))[:, None]
     with np.errstate(all="ignore"):  # Where there is no step, or it overflows, the value stays.
-        distances = np.abs(ordered[neighbors.clip(0, len(ordered) - 1), columns] - values)
-        radius = np.fmin.reduce(np.where((neighbors >= 0) & (neighbors < n), distances, np.nan))
+        radius = _distance_to_neighbors(values, ordered, share)
         unit = np.select([is_time & (radius >= x) for x in (DAY, HOUR, 60)], [DAY, HOUR, 60], 1)
         step = np.minimum(radius, np.abs(values) / 10 ** (SAFE_DIGITS - 1)) / unit
         step = np.where(is_time & (unit < DAY), np.minimum(step, 1), step)  # 10 h is not round.
@@ -248,3 +248,18 @@ def coarsened(
         up, down = (10 ** np.maximum(sign * np.floor(np.log10(step)), 0) for sign in (1, -1))
         rounded = np.rint(values / (up * unit) * down) * up * unit / down
     return np.where(np.isfinite(rounded), rounded, values)
+
+
+def _distance_to_neighbors(values: Floats, ordered: Floats, share: float) -> Floats:
+    """(m, d): how far each value is from the nearer of its two neighbors; NaN if it has none."""
+    d = ordered.shape[1]
+    sought = np.vstack([values, np.full(d, np.nan)])  # The rank of NaN is the number of values.
+    ranks = np.empty(sought.shape, np.intp)
+    for j in range(d):
+        ranks[:, j] = ordered[:, j].searchsorted(sought[:, j])
+    ranks, n_observed = ranks[:-1], ranks[-1]
+    offset = np.ceil(share * n_observed).astype(np.intp)
+    neighbors = np.stack([ranks - offset, ranks + offset])
+    distances = np.abs(ordered[neighbors.clip(0, len(ordered) - 1), np.arange(d)] - values)
+    exists = (neighbors >= 0) & (neighbors < n_observed)
+    return np.asarray(np.fmin.reduce(np.where(exists, distances, np.nan)))

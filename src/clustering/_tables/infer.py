@@ -136,8 +136,8 @@ class Doubts:
 
 # --- Reading each column by its type, and text by what it says ---
 
-# Among the answers of a rating scale, this is a missing value.
-NOT_APPLICABLE = "not applicable"
+# Beside a rating scale, these answers are missing values, as the codes 98 and 99 are beside 1 to 5.
+NONRESPONSE = ("not applicable", "don't know", "don’t know", "no opinion", "prefer not to say")
 
 NESTED_VALUES = "Nested values were set aside in {}. Unpack them into columns, or drop them."
 STRAY_TEXT = (
@@ -304,10 +304,15 @@ def set_aside_identifiers(column: ColumnSample) -> Column | None:
 
 
 def rank_ratings(column: ColumnSample) -> Column | None:
-    """The words of a rating scale are ordered."""
-    na_values = {x for x in column.counts if str(x).casefold() in (*NA_VALUES, NOT_APPLICABLE)}
-    blank = CategoryColumn(ignores_case=True, na_values=(NOT_APPLICABLE,))
-    category = _category(column, blank, na_values)
+    """The words of a rating scale are ordered, unless many rows give an answer outside it."""
+    counts = column.counts
+    nonresponse = {value for value in counts if str(value).casefold() in NONRESPONSE}
+    if sum(counts[value] for value in nonresponse) > MAX_CODE_SHARE * counts.total():
+        return None
+    na_values = nonresponse | {value for value in counts if str(value).casefold() in NA_VALUES}
+    category = _category(
+        column, CategoryColumn(ignores_case=True, na_values=NONRESPONSE), na_values
+    )
     return as_rating_scale(category) if isinstance(category, LevelColumn) else None
 
 
@@ -354,7 +359,7 @@ ROUNDING_TOLERANCE = 1e-3
 PROOF_DIGITS = 5
 # Fewer terms could add up to the last one by chance.
 MIN_TERMS = 8
-TOTAL_LABEL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
+TOTAL_LABEL = re.compile(r"(?P<grand>grand )?(total|sum)s?:?", re.IGNORECASE)
 
 
 def _may_have_units(sample: TableSample, schema: Schema) -> bool:
@@ -385,8 +390,8 @@ def find_summary_rows(
 def _totals_row(X: Floats, positions: Ints, sample: TableSample) -> list[int]:
     """The last row that has numbers in these columns, if it is far the largest and holds totals.
 
-    It must say so, or hold an exact sum, two rounded ones, or nothing but one. A row that says
-    "Total" and is not large may be the company of that name, but a "Grand total" may be of means.
+    A row that says "Total" and is not large may be the company of that name, but a "Grand total"
+    may be of means. A row without a label needs an exact sum, two rounded ones, or nothing but one.
     """
     filled = [row for row in range(len(X))[-END_ROWS:] if not np.isnan(X[row, positions]).all()]
     if not filled or filled[-1] < MIN_TERMS:
@@ -394,16 +399,20 @@ def _totals_row(X: Floats, positions: Ints, sample: TableSample) -> list[int]:
     last, cells = filled[-1], sample.cells
     row, terms = X[last, positions].astype(float), np.nan_to_num(X[:last, positions])
     is_large = np.abs(row) / 2 > np.abs(terms).max(axis=0)
-    with np.errstate(all="ignore"):
-        is_whole = len(X) == sample.n_weighted
-        sums = terms.sum(axis=0, dtype=float) if is_whole else sample.sums[positions] - row
-        errors = np.where(np.count_nonzero(terms, axis=0) >= MIN_TERMS, np.abs(sums / row - 1), 1)
-    is_sum = errors <= ROUNDING_TOLERANCE
-    is_exact = (errors < 10**-PROOF_DIGITS) & (np.abs(row) >= 10 ** (PROOF_DIGITS - 1))
-    adds_up = is_large & is_sum & (is_exact | (is_sum.sum() >= min(2, np.sum(~np.isnan(row)))))
+
     texts = (_unique_text(sample, j, last) for j in cells.source_types if cells.kind(j) == TEXT)
-    says_so = any(says[1] or is_large.any() for says in map(TOTAL_LABEL.fullmatch, texts) if says)
-    return [last] if says_so or adds_up.any() else []
+    labels = filter(None, map(TOTAL_LABEL.fullmatch, texts))
+    if any(label["grand"] or is_large.any() for label in labels):
+        return [last]
+
+    with np.errstate(all="ignore"):
+        has_all_rows = len(X) == sample.n_weighted
+        sums = terms.sum(axis=0, dtype=float) if has_all_rows else sample.sums[positions] - row
+        errors = np.abs(sums / row - 1)
+    is_sum = (errors <= ROUNDING_TOLERANCE) & (np.count_nonzero(terms, axis=0) >= MIN_TERMS)
+    is_exact = (errors < 10**-PROOF_DIGITS) & (np.abs(row) >= 10 ** (PROOF_DIGITS - 1))
+    are_enough = is_sum.sum() >= min(2, np.sum(~np.isnan(row)))
+    return [last] if (is_large & is_sum & (is_exact | are_enough)).any() else []
 
 
 def _unique_text(sample: TableSample, position: int, row: int) -> str:
@@ -429,7 +438,8 @@ ID_NAME = re.compile(
 # What surveys and instruments record for a missing value: 99, -999, 9998, 999.9, 888 and the like.
 _NINES = 10.0 ** np.arange(2, 11) - 1
 _CODES = np.r_[_NINES, _NINES - 1, _NINES - 2, _NINES / 9 * 8, _NINES / 9 * 7]
-_CODES = np.r_[_CODES, 99.9, 999.9, 9999.9, 99.99, 999.99, 9999.99]
+INSTRUMENT_CODES = 999.9, 9999.9
+_CODES = np.r_[_CODES, INSTRUMENT_CODES, 99.9, 99.99, 999.99, 9999.99]
 MISSING_CODES = np.r_[_CODES, -_CODES, -9, -1]
 # A value that fewer rows have may be an outlier that happens to look like a code.
 MIN_CODE_ROWS = 3
@@ -538,15 +548,13 @@ def find_missing_codes(observed: Floats, rows_each: float) -> tuple[tuple[float,
     if len(ordinary) < 2:
         return (), ""
     low, high = ordinary[0], ordinary[-1]
-    is_dense = len(ordinary) > max(MIN_RUN_SHARE * (high - low + 1), min(abs(low) - 1, FEW_VALUES))
-    is_run = is_dense and (ordinary == np.rint(ordinary)).all()
-    ends_in_nine = [f"{value:.6g}".endswith("9") for value in ordinary[:FIRST_ROWS]]
-    is_scale = is_run or (len(ordinary) > FEW_VALUES and np.mean(ends_in_nine) <= 1 / 2)
+    is_run = _is_run(ordinary)
+    is_scale = is_run or _are_measurements(ordinary)
     is_outside = (values < low) | (values > high)
+    is_heap = is_outside & (counts * rows_each >= MIN_CODE_ROWS)
     are_few = counts[is_outside].sum() <= MAX_CODE_SHARE * len(observed)
 
     codes, possible_code = [], ""
-    is_heap = is_outside & (counts * rows_each >= MIN_CODE_ROWS)
     for code in np.unique(MISSING_CODES[matches[is_heap].any(axis=0)]).tolist():
         ratio = abs(code) / max(-low, high)
         is_apart = max(low - code, code - high) > APART * (high - low)
@@ -557,16 +565,30 @@ def find_missing_codes(observed: Floats, rows_each: float) -> tuple[tuple[float,
             may_be = low >= 0
             is_code = (may_be or (is_apart and code <= -99)) and (is_scale or is_far)
         else:
-            is_no_price = is_run or str(code).endswith(".9")
-            is_code = is_scale and (
-                ratio >= BEYOND_MEASUREMENTS or (is_no_price and is_far and are_few)
-            )
-            may_be = is_scale and is_apart and (code > 100 or (is_run and are_few) or is_far)
+            is_likely = are_few and (is_run or code in INSTRUMENT_CODES)
+            may_be = is_scale and is_apart and (code > 100 or is_likely or is_far)
+            is_code = is_scale and (ratio >= BEYOND_MEASUREMENTS or (is_likely and is_far))
         if is_code:
             codes.append(code)
         elif may_be:
             possible_code = f"{code:.15g}"
     return tuple(codes), possible_code
+
+
+def _is_run(values: Floats) -> bool:
+    """Whether rising, distinct values are whole numbers that nearly fill their range.
+
+    A short run must also begin near 0, as answers and counts do, and prices of 10 and 12 do not.
+    """
+    fills_range = len(values) > MIN_RUN_SHARE * (values[-1] - values[0] + 1)
+    is_long_enough = len(values) > min(abs(values[0]) - 1, FEW_VALUES)
+    return bool(fills_range and is_long_enough and (values == np.rint(values)).all())
+
+
+def _are_measurements(values: Floats) -> bool:
+    """Whether distinct values are many, and do not mostly end in 9, as prices do."""
+    ends_in_nine = [f"{value:.6g}".endswith("9") for value in values[:FIRST_ROWS]]
+    return bool(len(values) > FEW_VALUES and np.mean(ends_in_nine) <= 1 / 2)
 
 
 def as_integer_dates(column: NumberColumn, values: Floats) -> Column | None:

@@ -204,7 +204,7 @@ INITIALS = set("yntfmu")
 # Beside an abbreviation or a part of the world, "NA" is Namibia or North America.
 LIKE_NA = re.compile(
     r"\b(?!(YES|NO|TRUE|FALSE)\b)[A-Z]{2,}\b|(?i:^(?!no)[a-z]{2}$"
-    r"|\b(europe|asia|africa|america|oceania|emea|apac|latam)\b)"
+    r"|\b(europe|asia|africa|america|oceania|emea|apac|latam|pacific|world|international)\b)"
 )
 # Sodium, two names and an abbreviation. Programs write these words in other letter cases.
 NOT_NA = {"Na", "Nan", "Nat", "NAT"}

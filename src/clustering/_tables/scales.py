@@ -1,50 +1,86 @@
-"""The common rating scales of English, such as Likert's, whose words have an order."""
+"""The common rating scales of English, such as Likert's, whose words have an order.
+
+A *bipolar* scale runs from one pole to its opposite, as from "disagree" to "agree". A *unipolar*
+one has degrees of one quality. In the tables, commas part the levels, from the lowest, and slashes
+part the wordings of one level.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from clustering._tables.columns import LevelColumn, OrderedColumn
 
-# In a scale, commas part the levels, from the lowest, and slashes the ways to word one level.
-# A bipolar scale has two poles, and the adverb of its ends.
+# The rank of each wording.
+Scale = dict[str, int]
+
+# The two poles, and the adverb that usually marks the ends.
 POLES = (
-    *("disagree agree strongly", "dissatisfied satisfied very", "unsatisfied satisfied very"),
-    *("unlikely likely very", "unimportant important very", "difficult easy very"),
+    ("disagree", "agree", "strongly"),
+    ("oppose", "support", "strongly"),
+    ("dissatisfied", "satisfied", "very"),
+    ("unsatisfied", "satisfied", "very"),
+    ("unhappy", "happy", "very"),
+    ("unlikely", "likely", "very"),
+    ("unimportant", "important", "very"),
+    ("difficult", "easy", "very"),
 )
-END = "{2} {0}/extremely {0}/completely {0}/totally {0}/highly {0}"
-MIDDLE = "neutral/neither {1} nor {0}/neither {0} nor {1}/neither/undecided"
-# What may lie between an end and the middle.
-STEPS = "{0}", "somewhat {0}", "{0},somewhat {0}", "{0},slightly {0}", "moderately {0},slightly {0}"
-HALVES = [f"{END},{steps}".split(",") for steps in STEPS]
-BIPOLAR = [",".join([*half, MIDDLE, ",".join(half[::-1]).replace("0", "1")]) for half in HALVES]
-# A unipolar scale has one quality, which may also stand alone, as a level below "very".
-UNIPOLAR = (
-    "not at all {0}/not {0} at all/not {0},slightly {0}/not very {0}/not so {0},"
-    "moderately {0}/somewhat {0}/fairly {0},{1}very {0},extremely {0}"
+# Each half of a bipolar scale is its end, and then one of these, from the outside in.
+END = "{adverb} {pole}/{pole} {adverb}/extremely {pole}/completely {pole}/totally {pole}"
+INNER_LEVELS = (
+    "{pole}",
+    "somewhat {pole}/fairly {pole}/tend to {pole}/{pole} a little",
+    "{pole},somewhat {pole}/slightly {pole}",
+    "moderately {pole},slightly {pole}",
 )
+MIDDLE = "neutral/undecided/neither/neither {0} nor {1}/neither {1} nor {0}/neither {1} or {0}"
+
 QUALITIES = "important", "likely", "satisfied", "useful", "helpful", "interested", "confident"
-# Each scale, as the rank of each of its words.
-SCALES = [
-    {word: rank for rank, level in enumerate(scale.split(",")) for word in level.split("/")}
-    for scale in (
-        *(scale.format(*poles.split()) for poles in POLES for scale in BIPOLAR),
-        *(UNIPOLAR.format(word, plain) for word in QUALITIES for plain in ("", f"{word},")),
-        "not at all,slightly/a little,moderately/somewhat,very/quite a bit/a lot,extremely",
-        "never,rarely/seldom,sometimes/occasionally,often/frequently/usually,always",
-        "never,rarely/seldom,sometimes/occasionally,often,very often/usually,always",
-        "never,rarely/seldom,sometimes/occasionally,frequently,very frequently,always",
-        "never,rarely/seldom,monthly,weekly,daily",
-        "definitely not,probably not,possibly/maybe/not sure,probably,definitely",
-        "very poor/terrible,poor,fair/average/neutral/acceptable,good,excellent",
-        "very poor/very bad,poor/bad,fair/average/neutral/acceptable,good,very good,excellent",
-        "much worse,worse/somewhat worse,about the same/same,better/somewhat better,much better",
-        "very low,low,medium/moderate/average/normal,high,very high/critical",
-        "none,low/mild,medium/moderate,high/severe,very high/very severe",
-    )
-]
+LOW_DEGREES = (
+    "not at all {0}/not {0} at all/not {0},slightly {0}/not very {0}/not so {0},"
+    "moderately {0}/somewhat {0}/fairly {0}"
+)
+UNIPOLAR = (
+    *((LOW_DEGREES + ",very {0},extremely {0}").format(quality) for quality in QUALITIES),
+    *((LOW_DEGREES + ",{0},very {0},extremely {0}").format(quality) for quality in QUALITIES),
+    "not at all,slightly/a little,moderately/somewhat,very/quite a bit/a lot,extremely",
+    "never,rarely/seldom,sometimes/occasionally,often/frequently/usually,always",
+    "never,rarely/seldom,sometimes/occasionally,often,very often/usually,always",
+    "never,rarely/seldom,sometimes/occasionally,frequently,very frequently,always",
+    "never,sometimes,about half the time,most of the time,always",
+    "never,rarely/seldom,monthly,weekly,daily",
+    "definitely not,probably not,possibly/maybe/not sure,probably,definitely",
+    "very poor/terrible,poor,fair/average/neutral/acceptable,good,excellent",
+    "very poor/very bad,poor/bad,fair/average/neutral/acceptable/ok,good,very good,excellent",
+    "poor,below average,average,above average,excellent",
+    "much worse,worse/somewhat worse,about the same/same,better/somewhat better,much better",
+    "very low,low,medium/moderate/average/normal,high,very high/critical",
+    "none,low/mild,medium/moderate,high/severe,very high/very severe",
+)
+
+
+def _ranked(levels: Sequence[str]) -> Scale:
+    return {wording: rank for rank, level in enumerate(levels) for wording in level.split("/")}
+
+
+def _bipolar_scales(has_middle: bool) -> list[Scale]:
+    """Each pair of poles, with each choice of inner levels."""
+    scales = []
+    for low, high, adverb in POLES:
+        middle = [MIDDLE.format(low, high)] if has_middle else []
+        for inner in INNER_LEVELS:
+            lower = f"{END},{inner}".format(adverb=adverb, pole=low).split(",")
+            upper = f"{END},{inner}".format(adverb=adverb, pole=high).split(",")
+            scales.append(_ranked([*lower, *middle, *reversed(upper)]))
+    return scales
+
+
+SCALES = _bipolar_scales(has_middle=True) + [_ranked(scale.split(",")) for scale in UNIPOLAR]
+# A *forced choice* offers no middle. Only a column that has all the other levels shows it.
+FORCED_CHOICES = _bipolar_scales(has_middle=False)
 
 
 def as_rating_scale(category: LevelColumn) -> OrderedColumn | None:
@@ -52,19 +88,31 @@ def as_rating_scale(category: LevelColumn) -> OrderedColumn | None:
 
     Of several such scales, it takes the one that skips the fewest levels, and then the longest.
     """
-    codes = category.codes_by_key()
-    fitting = [scale for scale in SCALES if _tells_apart(scale, codes)]
-    if len(codes) < 2 or not fitting:
+    answers = [_wording(key) for key in category.codes_by_key()]
+    scales = SCALES + [each for each in FORCED_CHOICES if _n_levels(each) == len(answers)]
+    fitting = [each for each in scales if _tells_apart(each, answers)]
+    if len(answers) < 2 or not fitting:
         return None
-    scale = min(fitting, key=lambda s: (np.ptp([s[key] for key in codes]), -max(s.values())))
-    ranks = [scale[key] for key in codes]
-    levels = {rank: word.capitalize() for word, rank in reversed(scale.items())}
-    levels |= zip(ranks, map(str, category.levels), strict=True)
-    seen = {spelling: ranks[code] for spelling, code in category.spellings.items()}
-    in_order = tuple(levels[rank] for rank in sorted(levels))
-    return OrderedColumn(in_order, True, scale | seen, na_values=category.na_values)
+    scale = min(fitting, key=lambda each: (np.ptp([each[x] for x in answers]), -_n_levels(each)))
+    ranks = [scale[answer] for answer in answers]
+
+    # A level is named as the column has it, or else by its first wording.
+    names = {rank: wording.capitalize() for wording, rank in reversed(scale.items())}
+    names |= zip(ranks, map(str, category.levels), strict=True)
+    spellings = scale | {text: ranks[code] for text, code in category.spellings.items()}
+    levels = tuple(names[rank] for rank in sorted(names))
+    return OrderedColumn(levels, True, spellings, na_values=category.na_values)
 
 
-def _tells_apart(scale: dict[str, int], keys: Collection[str]) -> bool:
-    """Whether a scale has each of these words, and no two of them on one level."""
-    return len({scale[key] for key in keys if key in scale}) == len(keys)
+def _wording(key: str) -> str:
+    """The words of an answer such as "1 - strongly disagree", "agree (4)" or "very_good"."""
+    return re.sub(r"[\W_]+", " ", re.sub(r"^\W*\d(?!\d)|(?<!\d)\d\W*$", "", key)).strip()
+
+
+def _n_levels(scale: Scale) -> int:
+    return max(scale.values()) + 1
+
+
+def _tells_apart(scale: Scale, answers: Sequence[str]) -> bool:
+    """Whether a scale has each of these answers, and no two of them on one level."""
+    return all(x in scale for x in answers) and len({scale[x] for x in answers}) == len(answers)
