@@ -18,7 +18,13 @@ from clustering._core.rows import sums_by_label
 from clustering._core.stats import column_resolution, null_threshold
 from clustering._core.types import Floats, Ints
 from clustering._explain.cluster_stats import IS_LEVEL, Traits, coordinate_traits
-from clustering._explain.data import GroupedTable, one_if_zero, read_table, schema_of
+from clustering._explain.data import (
+    GroupedTable,
+    absent_unselected_columns,
+    one_if_zero,
+    read_table,
+    schema_of,
+)
 from clustering._explain.labels import (
     apply_steps,
     as_labels,
@@ -30,7 +36,7 @@ from clustering._explain.labels import (
 from clustering._explain.stability import Stability, assess
 from clustering._ihsk.original import column_relevance, scatter_trace, with_ridge
 from clustering._tables.cells import is_frame
-from clustering._tables.frames import columns_by_name
+from clustering._tables.frames import columns_by_name, with_empty_columns
 from clustering._tables.read import Reader
 
 __all__ = ["cluster_scorer", "error_percentage", "relevance", "stability", "trace_criterion"]
@@ -254,6 +260,7 @@ def cluster_scorer(estimator: Any, X: Any, y: Any = None, *, sample_weight: Any 
     X, schema = apply_steps(transformers, X), schema_of(clusterer)
     labels = clusterer.predict(X)
     if schema is not None:
+        X = with_empty_columns(X, absent_unselected_columns(clusterer, X))
         X = columns_by_name(X, schema.names)
     elif transformers and is_frame(X):  # It is read alike under any `transform_output`.
         X = np.asarray(X)

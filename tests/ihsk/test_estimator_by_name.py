@@ -142,8 +142,21 @@ def test_refits_and_explanations_take_extra_and_reordered_columns():
     assert not drift(MODEL, X, other).changed
     for explain in profile, rules:
         assert repr(explain(MODEL, X.iloc[:, ::-1])) == repr(explain(MODEL, X))
-        with pytest.raises(ValueError, match=r"lacks columns.*'shoe'"):
-            explain(MODEL, X.rename(columns={"shoe": "boot"}))
+        with pytest.raises(ValueError, match=r"lacks columns.*'runs'"):
+            explain(MODEL, X.rename(columns={"runs": "jogs"}))
+
+
+@pytest.mark.parametrize("convert", CONTAINERS)
+def test_explanations_need_only_the_selected_columns(convert):
+    whole, selected = convert(X), convert(X[MODEL.get_feature_names_out()])
+    found, expected = (profile(MODEL, table).to_frame() for table in (selected, whole))
+    assert_allclose(*(each[each.column == "runs"].effect for each in (found, expected)))
+    assert rules(MODEL, selected).fidelity > 0.95
+    assert not drift(MODEL, whole, selected).changed
+    assert not drift(MODEL, selected, whole).changed
+    assert drift(MODEL, selected, convert(X.assign(runs=X.runs + 2, shoe=0))).columns == ["runs"]
+    scores = [metrics.cluster_scorer(MODEL, table) for table in (selected, whole)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)
 
 
 @pytest.mark.parametrize("name", ["1-ihsk", "1-ihsk-original", "2-ihsk", "3-ihsk"])

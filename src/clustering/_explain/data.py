@@ -16,6 +16,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,14 @@ from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.checks import Table, plain_names
 from clustering._tables.columns import SetAsideColumn
 from clustering._tables.disclosure import is_disclosable_word, is_pseudonym, suppressed
-from clustering._tables.frames import as_sparse, as_vector, column_names, columns_by_name
+from clustering._tables.frames import (
+    as_sparse,
+    as_vector,
+    column_names,
+    columns_by_name,
+    positions_by_name,
+    with_empty_columns,
+)
 from clustering._tables.read import Reader
 from clustering._tables.schema import Schema
 
@@ -74,6 +82,7 @@ class LabeledTable:
     def of(cls, model: Any, X: Any, caller: str, sample_weight: Any = None) -> LabeledTable:
         """Ask the model for the labels of X."""
         refuse_model_as_table(X, caller)
+        X = with_empty_columns(X, absent_unselected_columns(model, X))
         inputs = select_fitted_columns(model, X)
         labels = merge_noise_labels(labels_for(inputs, model))
         return cls(model, X, inputs, labels, sample_weight, caller, suppresses=True)
@@ -182,6 +191,16 @@ def select_fitted_columns(model: Any, X: Any) -> Any:
     if schema_of(model) is None and not set(fitted or ()) <= set(column_names(X) or ()):
         return X  # The model says itself whether it can do without a column.
     return columns_by_name(X, fitted)
+
+
+def absent_unselected_columns(model: Any, X: Any) -> list[Any]:
+    """The names that a frame lacks and an IHSK can do without. They are to count as empty."""
+    schema = schema_of(model)
+    if not (schema and schema.names and schema.is_mixed):
+        return []
+    positions = positions_by_name(X, schema.names)
+    is_absent = False if positions is None else positions < 0
+    return list(compress(schema.names, is_absent & ~model.support_))
 
 
 def schema_of(model: Any) -> Schema | None:

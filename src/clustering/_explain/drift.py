@@ -35,6 +35,7 @@ from clustering._explain.data import (
     GroupedTable,
     LabeledTable,
     PublicResult,
+    absent_unselected_columns,
     one_if_zero,
     select_fitted_columns,
 )
@@ -69,7 +70,7 @@ from clustering._tables.columns import (
     SetAsideColumn,
 )
 from clustering._tables.disclosure import TIMES, WITHHELD, coarsened, withheld
-from clustering._tables.frames import column_names
+from clustering._tables.frames import column_names, with_empty_columns
 from clustering._tables.infer_text import MAX_LEVELS
 from clustering._tables.schema import Schema
 
@@ -174,7 +175,10 @@ def _read_tables(
         refuse_model_as_table(X, "drift")
     if not hasattr(model, "fit") and not hasattr(model, "predict"):
         raise TypeError("drift needs the fitted model, not its labels: it must label X_after too.")
-    tables = [select_fitted_columns(model, X) for X in (X_before, X_after)]
+    # A column that one table can do without is compared in neither.
+    absent = {name for X in (X_before, X_after) for name in absent_unselected_columns(model, X)}
+    tables = [with_empty_columns(X, absent) for X in (X_before, X_after)]
+    tables = [select_fitted_columns(model, X) for X in tables]
     _check_same_columns(*map(column_names, tables))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* levels that fit never saw")  # The result says so.

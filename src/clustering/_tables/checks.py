@@ -339,8 +339,8 @@ def named_columns(
             )
         return {list(names or ()).index(item) for item in items}
     raise ValueError(
-        f"{parameter} must be {FROM_DTYPE!r}, None, a mask, or a list of column names or "
-        f"of positions from 0 to {n_columns - 1}; got {value!r}."
+        f"{parameter} must be its default, a mask, or a list of column names or of positions from "
+        f"0 to {n_columns - 1}; got {value!r}."
     )
 
 

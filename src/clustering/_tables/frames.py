@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from numbers import Real
 from typing import Any
 
@@ -201,3 +201,13 @@ def columns_by_name(X: Any, names: Sequence[Any] | None) -> Any:
             "those names; where their values are not known, fill them with NaN."
         )
     return take_columns(X, positions)
+
+
+def with_empty_columns(X: Any, names: Collection[Any]) -> Any:
+    """A frame with nothing but missing values under these names."""
+    if not names:
+        return X
+    if dependencies.is_dask_dataframe(X):
+        return X.map_partitions(with_empty_columns, list(names))
+    empty = [nw.lit(np.nan).alias(name) for name in names]
+    return nw.from_native(in_usual_form(X)).with_columns(empty).to_native()
