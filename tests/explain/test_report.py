@@ -151,6 +151,15 @@ def test_representative_rows_are_nearest_to_the_mean_and_rounded():
         assert shown.split() == [f"{round(pay, -2):,.0f}" for pay in central]
 
 
+def test_rows_with_a_rare_missing_value_are_not_representative():
+    rng = np.random.default_rng(0)
+    has_car = rng.random(300) < np.array([0.2, 0.5, 0.8])[B_LABELS]
+    X = FRAME.assign(car=pd.Series(np.where(has_car, "owned", "none")).mask(rng.random(300) < 0.1))
+    shown = re.findall(r" car ((?:(?:owned|none|–) ){3})", page_of(B_LABELS, X).text)
+    assert len(shown) == 3
+    assert "–" not in "".join(shown)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("share_with_any", [0.15, 0.6])
 def test_a_skewed_column_has_a_direction(sign, share_with_any):

@@ -78,7 +78,7 @@ class Projection(Record, tag="view"):
         points = points if self.scale is None else points / self.scale
         return points if self.axes is None else points @ self.axes
 
-    def among(self, columns: Ints) -> Projection:
+    def on_columns(self, columns: Ints) -> Projection:
         """The same map, for points that have only these rising columns. Any other is missing."""
         if self.columns is None:
             return self

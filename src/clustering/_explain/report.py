@@ -445,7 +445,8 @@ def _representative_rows(
     """For each of some clusters, the rows nearest to its mean, as text, column by column.
 
     The distance is the Manhattan distance over the standardized traits of the columns that are
-    shown. A missing value counts as the mean of the whole table.
+    shown. A missing value counts as the mean of the whole table, and so would seem near. Hence
+    the rows come first whose values are missing only where most of the cluster's are.
     """
     candidates = stats.traits[stats.traits.is_kind(VALUE, IS_TRUE, IS_LEVEL)]
     columns_of = _columns_to_show(stats, clusters, groups.rows.n_columns)
@@ -456,12 +457,14 @@ def _representative_rows(
     representatives = {}
     for cluster, shown in columns_of.items():
         rows = sample.points[sample.codes == cluster]
+        if not len(rows):
+            continue
         traits = candidates[np.isin(candidates.column, shown)]
         z_scores = traits.standardize(traits.evaluate(rows[:, columns.searchsorted(traits.column)]))
         distances = np.abs(z_scores - traits.effects[cluster]).sum(axis=1)
-        nearest = rows[np.argsort(distances, kind="stable")[:N_SHOWN_ROWS]]
-        if not len(rows):
-            continue
+        is_missing = np.isnan(rows[:, columns.searchsorted(shown)])
+        n_atypical = (is_missing != (is_missing.mean(axis=0) > 1 / 2)).sum(axis=1)
+        nearest = rows[np.lexsort([distances, n_atypical])[:N_SHOWN_ROWS]]
         rounded = coarsened(nearest, np.sort(rows, axis=0), is_time, SHOWN_NEIGHBOR_SHARE)
         nearest = np.where(groups.schema.n_levels[columns], nearest, rounded)
         stds = dict(zip(traits.column, traits.overall_std, strict=True))

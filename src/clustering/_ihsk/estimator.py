@@ -279,7 +279,7 @@ class IHSK(SelectorMixin, Clusterer):
         ----------
         X : array-like of shape (n_samples, n_features)
             A frame needs only the selected columns, in any order, and no other is read. It may
-            even lack one that only restates another. An array needs all that `fit` saw.
+            even lack one that is redundant with another. An array needs all that `fit` saw.
 
         Returns
         -------
@@ -337,7 +337,7 @@ class IHSK(SelectorMixin, Clusterer):
             if not self.support_.any():
                 return 0.0
             return -table.rows.map_reduce(
-                self._model.among(columns).inertia, self._centers[:, columns]
+                self._model.on_columns(columns).inertia, self._centers[:, columns]
             )
 
     def predict_proba(self, X: Any) -> Any:
@@ -440,7 +440,7 @@ class IHSK(SelectorMixin, Clusterer):
             _warn_of_disagreement(result, table, labeled)
         if previous is not None and result.shares is not None:
             _warn_of_emptied(labeled.names, previous.mixture.mixing_weights, result.shares)
-        if is_warm:  # A column that only restates another stays selected too.
+        if is_warm:  # A redundant column stays selected too.
             selected = np.flatnonzero(self.support_)
             result.support[selected] |= column_weights[selected] > 0
         if lapsed := list(result.lapsed):
@@ -494,8 +494,8 @@ class IHSK(SelectorMixin, Clusterer):
         positions, everything = positions_by_name(X, schema.names), np.arange(schema.n_encoded)
         if positions is None:
             return None, everything
-        needed, optional = self._model.columns_for(method)
-        needed = self.get_support(indices=True) if method == "transform" else np.concatenate(needed)
+        used, optional = self._model.columns_for(method)
+        needed = self.get_support(indices=True) if method == "transform" else np.concatenate(used)
         # Any column may show that a row is a summary, and without any there would be no rows.
         summaries = {"has_units_row": schema.has_units_row, "has_totals_row": schema.has_totals_row}
         if not len(needed) or (method == "inertia" and any(summaries.values())):
@@ -508,7 +508,7 @@ class IHSK(SelectorMixin, Clusterer):
     def _for_each_row(self, X: Any, method: str, dtype: type, has_clusters: bool = False) -> Any:
         """What one of the model's methods gives for each row, or for each row and cluster."""
         schema, columns = self._columns_to_read(X, method)
-        task = getattr(self._model.among(columns) if schema else self._model, method)
+        task = getattr(self._model.on_columns(columns) if schema else self._model, method)
         with self._reading(X, lazy=True, by_name=schema) as table:
             return table.rows.map_concat(task, dtype=dtype, width=has_clusters * self.n_clusters_)
 

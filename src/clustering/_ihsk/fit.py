@@ -172,7 +172,8 @@ class SampleFit:
             background=sample.problem(background).one_cluster,
             inertia_projection=sample.projection(numbers & self.support(screened), MARGIN),
         )
-        return model.keeping(sample.steering.previous or model, lapsed)
+        previous = sample.steering.previous
+        return model if previous is None else model.extended(previous, lapsed)
 
 
 # --- The columns to search ---

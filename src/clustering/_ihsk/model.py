@@ -23,27 +23,20 @@ from clustering._ihsk.distributions import MAX_EXTRAPOLATION
 from clustering._ihsk.mixture import Mixture, wilson_hilferty
 from clustering._ihsk.screening import ScreenResult, Verdict
 
-# The fields of a `MixtureModel` that scale varying columns, and the mixture in each one's columns.
-MIXTURE_OF = {
-    "projection": "mixture",
-    "background_projection": "background",
-    "inertia_projection": "",
-}
-
 
 @dataclass(frozen=True, eq=False)
 class ProbabilisticModel(Model):
     """A model that also says how sure it is of a row's label, and how unusual the row is."""
 
     @abstractmethod
-    def columns_for(self, method: str) -> tuple[Any, Any]:
+    def columns_for(self, method: str) -> tuple[list[Any], list[Any]]:
         """The table columns that a method needs, and those that it uses if they are there.
 
         Each is a list of arrays, which may overlap.
         """
 
     @abstractmethod
-    def among(self, columns: Ints) -> ProbabilisticModel:
+    def on_columns(self, columns: Ints) -> ProbabilisticModel:
         """The same model, for rows that have only these rising table columns."""
 
     @abstractmethod
@@ -78,14 +71,18 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
     # For `outlier_score`: each number that was constant, as its jump in standard deviations.
     constants: Projection = field(default_factory=lambda: Projection(np.empty(0, np.intp)))
 
-    def columns_for(self, method: str) -> tuple[Any, Any]:
-        needed = [self.projection, *[self.inertia_projection] * (method == "inertia")]
-        optional = [self.background_projection, self.constants] * (method == "outlier_score")
-        return [each.columns for each in needed], [each.columns for each in optional]
+    def columns_for(self, method: str) -> tuple[list[Any], list[Any]]:
+        selected = self.projection.columns
+        if method == "inertia":
+            return [selected, self.inertia_projection.columns], []
+        if method == "outlier_score":
+            return [selected], [self.background_projection.columns, self.constants.columns]
+        return [selected], []
 
-    def among(self, columns: Ints) -> MixtureModel:
-        names = [*MIXTURE_OF, "constants"]
-        return replace(self, **{name: getattr(self, name).among(columns) for name in names})
+    def on_columns(self, columns: Ints) -> MixtureModel:
+        fields = {name: x for name, x in vars(self).items() if isinstance(x, Projection)}
+        changed: dict[str, Any] = {name: x.on_columns(columns) for name, x in fields.items()}
+        return replace(self, **changed)
 
     def label(self, block: Rows) -> Ints:
         return self.label_and_find_blanks(block)[0]
@@ -141,16 +138,18 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         blank_probs = np.sort(mixture.mixing_weights)[::-1][ranks]
         return replace(self, mixture=mixture, blank_probs=blank_probs)
 
-    def keeping(self, previous: MixtureModel, lapsed: Ints) -> MixtureModel:
-        """This model, with what an earlier one of the same clusters knows of some other columns."""
-        changed: dict[str, Any] = {}
-        for name, mixture in MIXTURE_OF.items():
-            earlier = getattr(previous, name)
-            mask = np.isin(earlier.columns, lapsed)
-            changed[name] = getattr(self, name).extended(earlier, mask)
-            if mixture:
-                changed[mixture] = getattr(self, mixture).extended(getattr(previous, mixture), mask)
-        return replace(self, **changed)
+    def extended(self, old: MixtureModel, columns: Ints) -> MixtureModel:
+        """This model, with an older one's parameters in some table columns that it lacks."""
+        projections: Any = old.projection, old.background_projection, old.inertia_projection
+        selected, others, scored = (np.isin(each.columns, columns) for each in projections)
+        return replace(
+            self,
+            projection=self.projection.extended(old.projection, selected),
+            mixture=self.mixture.extended(old.mixture, selected),
+            background_projection=self.background_projection.extended(projections[1], others),
+            background=self.background.extended(old.background, others),
+            inertia_projection=self.inertia_projection.extended(old.inertia_projection, scored),
+        )
 
     def _labels(self, values: Floats) -> tuple[Ints, Bools]:
         log_joint, is_blank = self._log_joint(values)

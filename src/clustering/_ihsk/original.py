@@ -515,12 +515,12 @@ class NearestCenterModel(ProbabilisticModel, tag="ihsk.nearest_center"):
     # σ², the variance of each coordinate within a cluster. NaN if it is unknown.
     variance: float
 
-    def columns_for(self, method: str) -> tuple[Any, Any]:
+    def columns_for(self, method: str) -> tuple[list[Any], list[Any]]:
         columns = self.prototypes.projection.columns
         return [np.arange(self.prototypes.points.shape[1]) if columns is None else columns], []
 
-    def among(self, columns: Ints) -> NearestCenterModel:
-        projection = self.prototypes.projection.among(columns)
+    def on_columns(self, columns: Ints) -> NearestCenterModel:
+        projection = self.prototypes.projection.on_columns(columns)
         return replace(self, prototypes=replace(self.prototypes, projection=projection))
 
     def label(self, block: Rows) -> Ints:
