@@ -91,7 +91,7 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
             yield self._read(X, sample_weight, reset=False, **how)
 
     def _read(
-        self, X: Any, sample_weight: Any, *, reset: bool, by_name: Schema | None = None, **how: bool
+        self, X: Any, sample_weight: Any, *, reset: bool, by_name: Schema | None = None, **how: Any
     ) -> Table:
         """Read X through the schema; or with `reset`, learn the schema and record the columns.
 

@@ -66,6 +66,7 @@ COLUMNS = {
     "CustomerID": people("Zq{}", 6),
     "client": people("Zq{}", 15),
     "seller": people("Mary Zq{}", 9),
+    "store_manager": people("Mary Zq{}", 9),
     "who": people("Zq{}", 201),
     "holder": people("Zq{}", 60),
 }
@@ -202,6 +203,9 @@ def test_a_rounded_quantile_stays_among_its_neighbors_and_a_shared_one_is_exact(
         ("customer", np.array(["new", "returning", "lapsed"])[GROUPS]),
         ("job", [f"{'ABCDEFG'[row % 7]}ata {'XYZ'[row % 3]}nalyst" for row in ROWS]),
         ("income", np.array(["0-50000", "50000-100000", "100000-200000"])[GROUPS]),
+        ("revenue", np.array(["0-100000000", "100000000-500000000", "500000000+"])[GROUPS]),
+        ("brand", np.array(["Dr Pepper", "Mr Kipling", "Coke"])[GROUPS]),
+        ("referrer", np.array(["www.example.com", "https://example.org/", "direct"])[GROUPS]),
     ],
 )
 def test_ordinary_levels_are_all_named(name, levels):
@@ -210,9 +214,20 @@ def test_ordinary_levels_are_all_named(name, levels):
     assert rules(GROUPS, X).fidelity > 0.95
 
 
+@pytest.mark.parametrize("explain", [profile, rules, report])
+def test_a_few_identifiers_form_clusters_and_a_result_says_that_it_withholds_them(explain):
+    X = pd.DataFrame({"part": people("100-200-300{}", 3), "noise": NUMBERS.a.to_numpy()[::-1] % 1})
+    model = IHSK(3, **QUICK).fit(X)
+    assert model.support_[0]
+    text = explain(model, X)._repr_html_()
+    assert "may identify people: part" in text
+    assert "100-200" not in text
+    assert "chance would set them:" not in text
+
+
 def test_the_large_levels_of_a_long_list_are_named():
     places = np.where(ROWS < 300, PLANS, [f"Zq{row // 2}" for row in ROWS])
-    found = profile(GROUPS, pd.DataFrame({"origin": places}))
+    found = profile(GROUPS, pd.DataFrame({"source": places}))
     assert set(found.to_frame().level) == {"basic", "plus", "team", "(rare levels)"}
 
 

@@ -172,6 +172,12 @@ def test_a_skewed_column_has_a_direction(sign, share_with_any):
     assert f"Cluster 2 20% debt {less}" in text
 
 
+def test_a_narrow_cluster_above_most_rows_is_higher_though_a_tail_lifts_the_mean():
+    rng, labels = np.random.default_rng(1), np.repeat([0, 1, 2], [2000, 800, 800])
+    values = np.r_[rng.lognormal(6, 3, 2000), rng.normal(4000, 100, 800), rng.normal(30, 2, 800)]
+    assert "Cluster 1 22% v higher" in page_of(labels, pd.DataFrame({"v": values})).text
+
+
 def test_a_cluster_in_the_middle_is_said_to_be_so():
     X = pd.DataFrame({"age": np.random.default_rng(0).normal(20 + 20 * B_LABELS, 2)})
     directions = re.findall(r"33% age (\D+?) (?:Cluster|The)", page_of(B_LABELS, X).text)

@@ -361,6 +361,18 @@ def test_a_column_of_weight_0_leaves_at_a_warm_refit():
     assert model.fit(X.assign(visits=np.nan)).get_feature_names_out().tolist() == HABITS[1:]
 
 
+@pytest.mark.filterwarnings("ignore:A value that may be a code")
+def test_a_warm_refit_keeps_as_data_what_the_first_fit_did():
+    rng, groups = np.random.default_rng(0), np.arange(600) % 3
+    tiers = np.where(groups == 2, 99, rng.integers(1, 6, 600))
+    table = np.c_[tiers, rng.normal(8 * (groups == 1))]
+    model = IHSK(3, warm_start=True, random_state=0).fit(table)
+    before = model.labels_
+    model.fit(table[(groups != 2) | (rng.random(600) < 0.4)])
+    assert model.cluster_centers_[:, 0].max() == 99
+    assert np.mean(model.predict(table) == before) > 0.99
+
+
 def test_a_warm_refit_learns_a_code_for_missing_that_is_new():
     model = fitted_to_habits()
     before, is_coded = model.predict(X), X.index % 20 == 0

@@ -105,6 +105,20 @@ def test_totals_are_found_before_empty_rows_and_beyond_the_sample():
     assert MIXED.read(np.r_[X, [X.max(axis=0) * 50]]).summary_rows == ()
 
 
+@pytest.mark.parametrize("n_rows", [300, 30_000])
+@pytest.mark.parametrize("first_term", [0, 20])
+def test_totals_may_or_may_not_take_in_rows_of_weight_zero(n_rows, first_term):
+    X = np.random.default_rng(3).lognormal(size=(n_rows, 2))
+    X[:20] *= 100
+    table = np.r_[X, [X[first_term:].sum(axis=0)]]
+    assert MIXED.read(table, np.arange(n_rows + 1) >= 20).summary_rows == (n_rows,)
+
+
+def test_a_small_exact_sum_beside_a_mean_is_a_total():
+    X = np.random.default_rng(3).integers(1, 9, (200, 2))
+    assert MIXED.read(np.r_[X, [[X[:, 0].sum(), X[:, 1].mean()]]]).summary_rows == (200,)
+
+
 @pytest.mark.parametrize("share", [0.1, 0.9, 1.1])
 def test_a_last_row_that_is_merely_large_is_data(share):
     large = share * CLEAN[["spend", "visits"]].sum().to_frame().T

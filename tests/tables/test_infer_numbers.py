@@ -97,7 +97,7 @@ def test_a_later_table_adds_its_codes_only_if_asked():
     schema = MIXED.read(alone(AGES.mask(IS_HIT, -999))).schema
     later = alone(AGES.mask(IS_HIT, -99))
     assert_array_equal(encoded(MIXED.read(later, schema=schema, new_levels=True)), later)
-    refit = MIXED.read(later, schema=schema, new_levels=True, new_codes=True)
+    refit = MIXED.read(later, schema=schema, new_levels=True, known_range=np.c_[[18, 89]])
     assert refit.schema.column(0).missing_codes == (-999, -99)
     assert_array_equal(np.isnan(encoded(refit)[:, 0]), IS_HIT)
 
@@ -149,7 +149,7 @@ def test_declared_numbers_show_no_totals_and_lose_their_codes_in_a_refit():
     X = np.r_[np.c_[AGES], [[AGES.sum()]]]
     assert (MIXED.read(X).summary_rows, numeric(True).read(X).summary_rows) == ((N,), ())
     X = np.c_[AGES.mask(IS_HIT, -999)]
-    refit = numeric(0).read(X, schema=MIXED.read(X).schema, new_codes=True)
+    refit = numeric(0).read(X, schema=MIXED.read(X).schema, known_range=np.c_[[18, 89]])
     assert_array_equal(encoded(refit), X)
 
 

@@ -194,6 +194,12 @@ def test_two_digit_years_are_read_in_one_stretch(first):
     assert warning == ""
 
 
+@pytest.mark.parametrize(("first", "last"), [("2027", "2045"), ("2032", "2039"), ("1995", "2040")])
+def test_two_digit_years_to_come_stay_in_this_century(first, last):
+    days = pd.Series(pd.date_range(first, last, N).normalize())
+    assert_array_equal(read(days.dt.strftime("%d/%m/%y"))[1], floats(alone(days))[:, 0])
+
+
 def test_two_digit_years_that_fill_a_century_are_left_alone_and_named():
     days = pd.Series(pd.Timestamp("1915") + pd.to_timedelta(np.arange(N) * 121, "D"))
     column, _, warning = read(days.dt.strftime("%d/%m/%y"))

@@ -41,7 +41,7 @@ from clustering._tables.columns import (
     OrderedColumn,
     SetAsideColumn,
 )
-from clustering._tables.disclosure import TIMES, coarsened
+from clustering._tables.disclosure import TIMES, coarsened, is_withheld
 
 # A limit on time and memory. Quantiles do not add up over blocks, so they come from a sample of
 # about this many cells, though of at least this many rows. A smaller table is used whole.
@@ -133,6 +133,11 @@ class ClusterStats(Record, tag="findings"):
     def column(self, position: int) -> Column:
         """How a column was read."""
         return self.special.get(position, NumberColumn())
+
+    @property
+    def withheld(self) -> list[int]:
+        """The columns that have no level to show."""
+        return [j for j, column in self.special.items() if is_withheld(column)]
 
     def stands_out(self, cluster: int) -> bool:
         """Whether any trait that may be shown sets a cluster apart significantly."""

@@ -53,6 +53,7 @@ from clustering._tables.columns import (
     SetAsideColumn,
     TimeColumn,
 )
+from clustering._tables.disclosure import note_on_withheld
 from clustering._tables.text import DAY
 
 # The level of the outcomes' confidence intervals, by convention.
@@ -267,7 +268,8 @@ def _input_printout(stats: ClusterStats, top: int) -> Printout:
     if (stats.quantiles.sampled_share < 1).any():
         notes.append("ranges and medians are from a sample of the rows")
     if ordinary := [stats.cluster_names[j] for j in clusters if not stats.stands_out(j)]:
-        notes.append(f"no more apart than chance would set them: {listed(ordinary)}")
+        where = ", in the columns shown" if stats.withheld else ""
+        notes.append(f"no more apart than chance would set them{where}: {listed(ordinary)}")
     notes += _note_on_redundant(stats, stats.traits.column[np.concatenate(shown)])
     notes += _note_on_set_aside(stats) + note_on_hidden_clusters(len(stats.clusters))
     cells = [[line[heading] for heading in headings] for line in lines]
@@ -319,9 +321,10 @@ def _note_on_redundant(stats: ClusterStats, shown: Ints) -> list[str]:
 def _note_on_set_aside(stats: ClusterStats) -> list[str]:
     """Name the columns that describe nothing. A column of lists is described by its tags."""
     set_aside = positions_of(stats.special, SetAsideColumn)
-    sources = set(source_positions(stats.special))
-    names = [_short(stats.names[j]) for j in set_aside if j not in sources]
-    return [f"left out as IDs, free text or empty: {listed(names)}"] if names else []
+    others = {*source_positions(stats.special), *stats.withheld}
+    names = [_short(stats.names[j]) for j in set_aside if j not in others]
+    notes = [f"left out as IDs, free text or empty: {listed(names)}"] if names else []
+    return notes + note_on_withheld([_short(stats.names[j]) for j in stats.withheld])
 
 
 def _short(name: Any) -> str:

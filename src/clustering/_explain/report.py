@@ -70,7 +70,7 @@ from clustering._tables.columns import (
     SetAsideColumn,
     TimeColumn,
 )
-from clustering._tables.disclosure import TIMES, coarsened
+from clustering._tables.disclosure import TIMES, coarsened, note_on_withheld
 from clustering._tables.schema import ColumnOverview
 
 DEFAULT_TITLE = "Cluster report"
@@ -213,6 +213,7 @@ def _page_content(
         "rules": rules,
         "n_rules": sum(len(card.rules + card.minor_rules) for card in cards),
         "rule_notes": rules._notes() if rules else [],
+        "withheld_notes": note_on_withheld([str(inputs.names[j]) for j in inputs.withheld]),
         "cards": cards,
         "colors": cluster_colors(inputs.clusters),
         "n_hidden": len(inputs.clusters) - len(cards),
@@ -409,7 +410,7 @@ def _side_of(stats: ClusterStats, cluster: int, trait: int) -> int:
 
     In a skewed column every mean is near the table's, in standard deviations. So a cluster that
     stands out more by its typical range is on the side where that reaches the end of the table's.
-    If it reaches neither, its whole range and its mean must be on one side of the table's center.
+    If it reaches neither, its whole range must be on one side of the table's median.
     """
     by_mean, j = 1 if stats.traits.effects[cluster, trait] > 0 else -1, stats.traits.column[trait]
     low, _, high = stats.quantiles.by_cluster[:, cluster, j].tolist()
@@ -418,7 +419,7 @@ def _side_of(stats: ClusterStats, cluster: int, trait: int) -> int:
         return by_mean
     if low <= least or high >= greatest:
         return (high >= greatest) - (low <= least) or by_mean
-    return by_mean if by_mean == (low > median) - (high < median) else 0
+    return int(low > median) - int(high < median)
 
 
 def _to_percent(values: object) -> Floats:

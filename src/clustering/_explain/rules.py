@@ -48,6 +48,7 @@ from clustering._tables.columns import (
     SetAsideColumn,
     TimeColumn,
 )
+from clustering._tables.disclosure import is_withheld, note_on_withheld
 from clustering._tables.frames import as_sparse, column_names, take_columns
 from clustering._tables.read import Reader
 from clustering._tables.schema import Schema
@@ -127,6 +128,7 @@ def fit_rules(table: GroupedTable, support: Bools | None, max_rules: int | None 
         weights = table.rows.map_reduce(_cross_tabulate, table.codes, leaf_rules, encoded, k)
 
     names = [table.schema.column(position).name for position in input_positions.tolist()]
+    withheld = [j for j, column in table.schema.special.items() if is_withheld(column)]
     return Rules(
         clusters=table.clusters,
         cluster_names=table.cluster_names,
@@ -139,6 +141,7 @@ def fit_rules(table: GroupedTable, support: Bools | None, max_rules: int | None 
         _has_names=table.schema.names is not None,
         _positions=input_positions,
         _n_columns=table.schema.n_columns,
+        _withheld=tuple(str(table.schema.column(j).name) for j in withheld),
     )
 
 
@@ -322,6 +325,8 @@ class Rules(PublicResult):
     _has_names: bool
     _positions: Ints
     _n_columns: int
+    # The names of the columns that the rules might have used, but may not quote.
+    _withheld: tuple[str, ...] = ()
 
     def predict(self, X: Any) -> Any:
         """Label each row by the rule that it meets.
@@ -419,7 +424,8 @@ class Rules(PublicResult):
             "time zones": zones,
             "no rule, as these columns do not set its rows apart": without_rule,
         }
-        return [f"{note}: {', '.join(items)}" for note, items in notes.items() if items]
+        lines = [f"{note}: {', '.join(items)}" for note, items in notes.items() if items]
+        return lines + note_on_withheld(self._withheld)
 
     def _frame_columns(self) -> dict[str, Any]:
         summaries = self._summaries(max_levels=None)

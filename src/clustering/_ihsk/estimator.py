@@ -413,7 +413,9 @@ class IHSK(SelectorMixin, Clusterer):
         is_warm = previous is not None
         names = self._schema.names if self._schema and is_warm else None
         by_name = None if positions_by_name(X, names) is None else self._schema
-        updates = {"new_levels": is_warm, "new_codes": is_warm}
+        updates: dict[str, Any] = {}
+        if previous is not None:
+            updates = {"new_levels": True, "known_range": previous.ranges(self._centers.shape[1])}
         table = self._read(X, sample_weight, reset=not is_warm, by_name=by_name, **updates)
         rows, schema = table.rows, table.schema
         refuse_all_set_aside(schema, table.warning)

@@ -138,6 +138,14 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         blank_probs = np.sort(mixture.mixing_weights)[::-1][ranks]
         return replace(self, mixture=mixture, blank_probs=blank_probs)
 
+    def ranges(self, n_columns: int) -> Floats:
+        """(2, n_columns): each table column's range without its outliers; NaN if it is unknown."""
+        ends = np.full((2, n_columns), np.nan)
+        projections: Any = self.projection, self.background_projection
+        for each in projections:
+            ends[:, each.columns] = np.sort([each.origin, each.origin + each.scale], axis=0)
+        return ends
+
     def extended(self, old: MixtureModel, columns: Ints) -> MixtureModel:
         """This model, with an older one's parameters in some table columns that it lacks."""
         projections: Any = old.projection, old.background_projection, old.inertia_projection

@@ -470,7 +470,7 @@ class ValueCounts:
 class TableSample:
     """All that a schema is inferred from. It takes one pass over the table.
 
-    Rows of weight 0 are neither sampled, counted nor added up.
+    Rows of weight 0 are neither sampled nor counted.
     """
 
     # Of the whole table, and of those that have weight.
@@ -483,7 +483,7 @@ class TableSample:
     counts: dict[int, ValueCounts]
     # Whether each column has a number in any row.
     has_numbers: Bools
-    # The sum of each column that arrived as floats.
+    # (2, d): the sums of the columns that arrived as floats, in the rows with and without weight.
     sums: Floats
 
     @classmethod
@@ -515,7 +515,8 @@ class TableSample:
         is_number = cells.values == cells.values  # NaN alone differs from itself.
         is_number[~has_weight] = False
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = cells.values.sum(axis=0, dtype=float, where=is_number)
+            weighted_sums = cells.values.sum(axis=0, dtype=float, where=is_number)
+            sums = np.stack([weighted_sums, np.nansum(cells.values[~has_weight], 0, float)])
         return cls(n, len(weighted), sample, rows, counts, is_number.any(axis=0), sums)
 
     @classmethod

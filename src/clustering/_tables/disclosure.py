@@ -25,6 +25,7 @@ from typing import Any
 import numpy as np
 
 from clustering._core.types import Bools, Floats
+from clustering._formatting import listed
 from clustering._tables.cells import Level
 from clustering._tables.columns import (
     OTHER_LEVEL,
@@ -44,12 +45,13 @@ from clustering._tables.text import DAY, HOUR, name_in_words
 # ask for 3 or 5, which would leave nothing of a small table.
 MIN_ROWS = 2, 5
 # A list of more levels than the United States has states and territories may be one of people who
-# have several rows each, unless its name says that they are places or things.
+# have several rows each, unless its name ends in a place or a thing, as "store_manager" does not.
 LONG_LIST = 56
 NOT_PEOPLE = re.compile(
     r"\b(city|town|country|county|state|region|district|zip|post(al)?|store|shop|branch|airport"
     r"|site|station|school|hospital|team|department|industry|occupation|language|species|campaign"
-    r"|product|sku|item|brand|model|category|type)(code)?\b"
+    r"|product|sku|item|brand|make|model|category|type|nationality|origin|destination)"
+    r"s?( ?(id|name|code|no|number))?$"
 )
 # There a level needs this many times the rows of an average one, within these limits.
 LARGE_LEVEL, LONG_LIST_ROWS = 3, (20, 100)
@@ -88,13 +90,16 @@ def min_frequency(n_rows: float) -> float:
 IDENTIFIER = re.compile(
     r"[\w.+-]{1,64}@[\w-]+\.\w[\w.]*"  # An e-mail address.
     r"|\+\d[\d ()-]{8,}|\b\d{3,5}\)?[ .-]\d{2,4}[ .-]\d{4}\b"  # A phone, card or social number.
-    r"|(?<![\d.])\d{9,}|\b[A-Z]{2}\d\d( [A-Z\d]{4}){3}"  # An account number, or an IBAN.
+    r"|(?<![\d.])\d{9,}(?<!0000)(?!\d)"  # An account number, which is not round as an amount is.
+    r"|\b[A-Z]{2}\d\d( [A-Z\d]{4}){3}"  # An IBAN.
     r"|\b[\da-fA-F]{8}(-[\da-fA-F]{4}){3}"  # A UUID.
 )
-# If a tenth of the levels are links, or begin with a common given name, all are taken for personal.
+# If a tenth of the levels are links to a page, or begin with a common given name, all are taken for
+# personal, unless the column is named for places or things.
 PERSONAL_SHARE = 0.1
 PERSONAL = re.compile(
-    r"https?://|www\.|(Mrs?|Ms|Dr|Ali|Alice|Ana|Ann[ae]?|Barbara|Bob|Carlos|Chris(topher)?|Daniel"
+    r"(https?://|www\.)[^/]+/."
+    r"|(Mrs?|Ms|Dr|Ali|Alice|Ana|Ann[ae]?|Barbara|Bob|Carlos|Chris(topher)?|Daniel"
     r"|David|Elizabeth|Emma|James|Jane|Jennifer|Jessica|John|Jos[eé]|Joseph|Juan|Karen|Laura|Linda"
     r"|Lisa|Maria|Mark|Mary|Matthew|Michael|Mohamm[ae]d|Patricia|Paul|Peter|Richard|Robert|Sarah?"
     r"|Susan|Thomas|Wei|William)\.? [A-Z]"
@@ -112,8 +117,10 @@ def is_direct_identifier(name: Any, levels: Sequence[Level]) -> Bools:
     """Which of the levels or tags of a column of this name would tell who a row is."""
     texts = [level if isinstance(level, str) else "" for level in levels]
     n_personal = sum(bool(PERSONAL.match(text)) for text in texts)
-    are_people = n_personal > max(1, PERSONAL_SHARE * len(texts)) or any(
-        len(texts) > n_levels and pattern.search(name_in_words(name))
+    words = name_in_words(name)
+    seem_people = n_personal > max(1, PERSONAL_SHARE * len(texts)) and not NOT_PEOPLE.search(words)
+    are_people = seem_people or any(
+        len(texts) > n_levels and pattern.search(words)
         for pattern, n_levels in [(IDENTIFYING_NAME, 2), (PERSONAL_NAME, FEW_LEVELS)]
     )
     return np.array([are_people or bool(IDENTIFIER.search(text)) for text in texts], bool)
@@ -139,6 +146,8 @@ PSEUDONYM_MARK = "\t#"
 # Of a billion other texts, one has a given digest of so many bytes with a probability below 1e-10.
 DIGEST_SIZE = 8
 WITHHELD = "(withheld)"
+# A column that has no level left to show.
+WITHHELD_COLUMN = SetAsideColumn("its levels are rare, or may identify people")
 
 
 def pseudonymized(column: Column, is_kept: Iterable[bool] = ()) -> Column:
@@ -172,12 +181,25 @@ def suppressed(column: Any) -> tuple[Column, Floats]:
     """
     is_kept = ~np.array(list(map(is_pseudonym, column.levels)))
     if not is_kept.any():
-        return SetAsideColumn("an ID or free text"), np.full(len(is_kept), np.nan)
+        return WITHHELD_COLUMN, np.full(len(is_kept), np.nan)
     other = OTHER_LEVEL if isinstance(column, CategoryColumn) else np.nan
     codes = np.where(is_kept, is_kept.cumsum() - 1, other)
     spellings = {text: int(codes[code]) for text, code in column.spellings.items()}
     levels = tuple(compress(column.levels, is_kept))
     return replace(column, levels=levels, spellings=spellings, na_values=()), codes
+
+
+def is_withheld(column: Column) -> bool:
+    return isinstance(column, SetAsideColumn) and column.reason == WITHHELD_COLUMN.reason
+
+
+def note_on_withheld(names: Sequence[str]) -> list[str]:
+    """The note of a result that cannot describe these columns; none if there are none."""
+    note = (
+        f"withheld, as its levels are rare or may identify people: {listed(names)}. It may set "
+        "the clusters apart. To show it, name it in IHSK's categorical_features"
+    )
+    return [note] if names else []
 
 
 def withheld(column: Any, samples: Iterable[Floats]) -> Column:

@@ -99,13 +99,17 @@ def infer_schema(
 
 
 def with_new_codes(
-    schema: Schema, sample: TableSample, declared: Collection[int]
+    schema: Schema, sample: TableSample, declared: Collection[int], known_range: Floats
 ) -> tuple[Schema, str]:
-    """The schema with the missing codes of a later table too, and a warning of possible ones."""
+    """The schema with the missing codes of a later table too, and a warning of possible ones.
+
+    `known_range` is (2, d): the least and greatest values that earlier tables had for data, or NaN.
+    What lies between stays data.
+    """
     units, totals = find_summary_rows(sample, schema, declared)
     X = np.delete(schema.encode(sample.cells, warns=False), units + totals, axis=0)
     doubts = Doubts(schema.names)
-    return read_missing_codes(schema, X, sample, declared, doubts), doubts.warning()
+    return read_missing_codes(schema, X, sample, declared, doubts, known_range), doubts.warning()
 
 
 def refuse_all_set_aside(schema: Schema, warning: str) -> None:
@@ -355,7 +359,8 @@ TYPE_RULES = (
 # A total may differ from the sum by this share, for rounding.
 ROUNDING_TOLERANCE = 1e-3
 # The largest value of a heavy tail comes that near the sum of the others in one table of a few
-# thousand. But it does not match the sum to so many digits, if it has as many.
+# thousand. But it does not match the sum to so many digits, if it has as many, or is ten
+# times the next.
 PROOF_DIGITS = 5
 # Fewer terms could add up to the last one by chance.
 MIN_TERMS = 8
@@ -398,7 +403,8 @@ def _totals_row(X: Floats, positions: Ints, sample: TableSample) -> list[int]:
         return []
     last, cells = filled[-1], sample.cells
     row, terms = X[last, positions].astype(float), np.nan_to_num(X[:last, positions])
-    is_large = np.abs(row) / 2 > np.abs(terms).max(axis=0)
+    largest_terms = np.abs(terms).max(axis=0)
+    is_large = np.abs(row) / 2 > largest_terms
 
     texts = (_unique_text(sample, j, last) for j in cells.source_types if cells.kind(j) == TEXT)
     labels = filter(None, map(TOTAL_LABEL.fullmatch, texts))
@@ -407,10 +413,13 @@ def _totals_row(X: Floats, positions: Ints, sample: TableSample) -> list[int]:
 
     with np.errstate(all="ignore"):
         has_all_rows = len(X) == sample.n_weighted
-        sums = terms.sum(axis=0, dtype=float) if has_all_rows else sample.sums[positions] - row
-        errors = np.abs(sums / row - 1)
+        weighted, weightless = sample.sums[:, positions]
+        sums = terms.sum(axis=0, dtype=float) if has_all_rows else weighted - row
+        # The totals may or may not take in the rows of weight 0.
+        errors = np.fmin(np.abs(sums / row - 1), np.abs((sums + weightless) / row - 1))
     is_sum = (errors <= ROUNDING_TOLERANCE) & (np.count_nonzero(terms, axis=0) >= MIN_TERMS)
-    is_exact = (errors < 10**-PROOF_DIGITS) & (np.abs(row) >= 10 ** (PROOF_DIGITS - 1))
+    is_telling = np.abs(row) / 10 >= np.minimum(10 ** (PROOF_DIGITS - 2), largest_terms)
+    is_exact = (errors < 10**-PROOF_DIGITS) & is_telling
     are_enough = is_sum.sum() >= min(2, np.sum(~np.isnan(row)))
     return [last] if (is_large & is_sum & (is_exact | are_enough)).any() else []
 
@@ -483,13 +492,21 @@ def read_ids_and_dates(
 
 
 def read_missing_codes(
-    schema: Schema, X: Floats, sample: TableSample, declared: Collection[int], doubts: Doubts
+    schema: Schema,
+    X: Floats,
+    sample: TableSample,
+    declared: Collection[int],
+    doubts: Doubts,
+    known_range: Floats | None = None,
 ) -> Schema:
     """Add the missing codes that the sample X has to those of the schema."""
     coded = schema.special_columns(NumberColumn)
     changed = {j: replace(coded[j], missing_codes=()) for j in coded.keys() & declared}
     for position, column, observed in _numbers(schema, X, _suspect_columns(X), declared):
         codes, possible_code = find_missing_codes(observed, sample.n_weighted / len(X))
+        if known_range is not None:
+            low, high = known_range[:, position]
+            codes = tuple(code for code in codes if not low <= code <= high)
         if codes:
             changed[position] = replace(column, missing_codes=column.missing_codes + codes)
         if possible_code:

@@ -15,6 +15,7 @@ from itertools import compress, islice, product
 
 import numpy as np
 
+from clustering._core.types import Ints
 from clustering._tables.cells import LISTS, Cells, Level, TableSample, ValueCounts
 from clustering._tables.columns import (
     BooleanColumn,
@@ -106,10 +107,20 @@ def infer_notation(counts: Counter[Level], is_number: bool) -> tuple[ScalarColum
         return column, "" if is_clear or column.unit in ("$", "£") else DECIMAL_OR_THOUSANDS
     if is_clear and isinstance(column, DateColumn) and "%y" in column.date_format:
         years = np.unique([parse_date(str(value), column.date_format).year for value in floats])
-        clearances = np.abs((years[:, None] - FIRST_YEARS + 50) % 100 - 50).min(axis=0)
-        column = replace(column, first_year=int(FIRST_YEARS[clearances.argmax()]))
-        is_clear = clearances.max() >= MIN_YEARS_CLEAR
+        first_year, is_clear = _choose_century(years)
+        column = replace(column, first_year=first_year)
     return (column, "") if is_clear else (None, AMBIGUOUS_DATES)
+
+
+def _choose_century(years: Ints) -> tuple[int, bool]:
+    """The first of a hundred years in which to read two-digit years, and whether that is clear.
+
+    It makes their span the shortest, then puts them latest, and then is farthest from any of them.
+    """
+    offsets = (years[:, None] - FIRST_YEARS) % 100
+    clearances = np.minimum(offsets, 100 - offsets).min(axis=0)
+    best = np.lexsort([-clearances, -FIRST_YEARS - offsets.min(axis=0), np.ptp(offsets, axis=0)])[0]
+    return int(FIRST_YEARS[best]), bool(clearances[best] >= MIN_YEARS_CLEAR)
 
 
 def parse_each(values: Iterable[Level], column: ScalarColumn) -> dict[Level, float]:
@@ -222,13 +233,13 @@ def find_na_values(values: Collection[Level], na_values: Collection[str]) -> set
 
 
 def is_identifier(counts: ValueCounts) -> bool:
-    """Whether labels are too varied to be levels, or are mostly e-mail addresses or the like."""
+    """Whether labels are too varied to be levels, or are many e-mail addresses or the like."""
     texts = [value for value in counts.of_value if isinstance(value, str)]
     # Nothing but digits may as well be the bar code of a product.
     n_direct = sum(bool(IDENTIFIER.search(x)) for x in texts if not x.isdigit())
     n_distinct = len(set(map(level_key, counts.of_value))) + counts.n_rare
     are_varied = n_distinct > max(FEW_VALUES, MAX_DISTINCT_SHARE * counts.n_observed)
-    return are_varied or 2 * n_direct > len(counts.of_value)
+    return are_varied or n_direct > max(FEW_VALUES, len(counts.of_value) / 2)
 
 
 def case_may_matter(values: Collection[Level]) -> bool:

@@ -87,14 +87,14 @@ class Reader:
         *,
         lazy: bool = False,
         new_levels: bool = False,
-        new_codes: bool = False,
+        known_range: Floats | None = None,
     ) -> Table:
         """Read X through a schema, or infer one from it.
 
         With `lazy`, the rows are only to be labeled: nothing on Dask is computed, and its values
         are checked when they are. With `new_levels`, the table's schema gains the levels of X that
-        the given one lacks or has redacted, after its own. With `new_codes`, it gains the missing
-        codes of X too.
+        the given one lacks or has redacted, after its own. With `known_range`, it gains the
+        missing codes of X that lie outside that: see `with_new_codes`.
         """
         X = in_usual_form(X)
         names, matrix = column_names(X), as_sparse(X, self.takes_sparse)
@@ -110,6 +110,7 @@ class Reader:
             source = MemorySource(X, matrix, names, self)
 
         declared, warning, sample = Declared(None, set()), "", None
+        new_codes = known_range is not None
         if self.takes_mixed and matrix is None and (schema is None or new_codes):
             features = self.categorical_features, self.numeric_features
             declared = Declared.of(*features, names, source.n_columns)
@@ -119,8 +120,8 @@ class Reader:
             if categories or new_codes or (new_levels and schema.derived):
                 sample = _sample(source, categories, sample_weight)
                 schema = with_new_levels(schema, sample)
-                if new_codes:
-                    schema, warning = with_new_codes(schema, sample, declared.numbers)
+                if known_range is not None:
+                    schema, warning = with_new_codes(schema, sample, declared.numbers, known_range)
         elif self.takes_mixed and matrix is None:
             sample = _sample(source, declared.categories or (), sample_weight)
             schema, warning = infer_schema(sample, names, declared)
