@@ -64,6 +64,7 @@ COLUMNS = {
     "page": people("https://example.com/zq{}", 15),
     "token": people("zq1 0f8fad5b-d9cb-469f-a165-7086772895{:02}", 15),
     "CustomerID": people("Zq{}", 6),
+    "respondent_id": people("Zq{}", 6),
     "client": people("Zq{}", 15),
     "seller": people("Mary Zq{}", 9),
     "store_manager": people("Mary Zq{}", 9),

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
+from clustering._core.stats import weighted_moments
 from clustering._core.types import Bools, Floats, Ints
 
 # Derived: ranks that are uniform on (−1, 1) have a variance of 1/3.
@@ -78,13 +79,9 @@ def _bimodality(values: Floats) -> Floats:
     It is −3 for a Gaussian and −1.8 for a uniform column, and long tails take it far lower. By
     Pearson's inequality it is at most −1, which only a column of two values reaches.
     """
-    observed = ~np.isnan(values)
-    n_observed = observed.sum(axis=1)
-    centered = np.where(observed, values - np.nanmean(values, axis=1, keepdims=True), 0)
-    squares = centered * centered
-    variance = squares.sum(axis=1) / n_observed
-    skewness = (squares * centered).sum(axis=1) / n_observed / variance**1.5
-    kurtosis = (squares * squares).sum(axis=1) / n_observed / variance**2
+    means, stds, skewness = weighted_moments(values.T, np.ones(values.shape[1]))
+    squares = np.square((values.T - means) / stds)
+    kurtosis = np.nanmean(squares * squares, axis=0)
     return skewness**2 - kurtosis
 
 

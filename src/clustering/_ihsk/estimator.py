@@ -413,9 +413,8 @@ class IHSK(SelectorMixin, Clusterer):
         is_warm = previous is not None
         names = self._schema.names if self._schema and is_warm else None
         by_name = None if positions_by_name(X, names) is None else self._schema
-        updates: dict[str, Any] = {}
-        if previous is not None:
-            updates = {"new_levels": True, "known_range": previous.ranges(self._centers.shape[1])}
+        known_range = None if previous is None else previous.ranges(self._centers.shape[1])
+        updates = {"new_levels": is_warm, "known_range": known_range}
         table = self._read(X, sample_weight, reset=not is_warm, by_name=by_name, **updates)
         rows, schema = table.rows, table.schema
         refuse_all_set_aside(schema, table.warning)
@@ -445,9 +444,9 @@ class IHSK(SelectorMixin, Clusterer):
         if is_warm:  # A redundant column stays selected too.
             selected = np.flatnonzero(self.support_)
             result.support[selected] |= column_weights[selected] > 0
-        if lapsed := list(result.lapsed):
-            _warn_of_lapsed([repr(schema.column(j).name) for j in lapsed])
-            result.centers[:, lapsed] = self._centers[:, lapsed]
+        if degenerate := list(result.degenerate):
+            _warn_of_degenerate([repr(schema.column(j).name) for j in degenerate])
+            result.centers[:, degenerate] = self._centers[:, degenerate]
         if len(labeled.rows) or not is_warm:
             self._n_examples = tuple(np.bincount(labeled.labels).tolist())
         self._set_attributes(result, table, labeled.names)
@@ -807,7 +806,7 @@ def _warn_of_disagreement(result: FitResult, table: Table, labeled: LabeledRows)
         )
 
 
-def _warn_of_lapsed(titles: list[str]) -> None:
+def _warn_of_degenerate(titles: list[str]) -> None:
     warn_caller(
         f"X has one value, or hardly any, in {listed(titles)}, so the clusters stay as they were "
         "there. If that value means missing, make it NaN. To drop a column, give it 0 in "

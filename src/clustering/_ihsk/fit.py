@@ -81,15 +81,15 @@ def robust_ihsk(
 
     # 3. Search those columns for the best mixture, and finish it by EM, selecting among all.
     #    A warm start only brings its model up to date. What the model keeps has widened ranges.
-    previous, lapsed = steering.previous, lapsed_columns(sample)
+    previous, degenerate = steering.previous, degenerate_columns(sample)
     if previous is None:
         searched = columns_to_search(sample, screened)
         found = search_mixtures(sample, searched, candidates, settings, rng, progress)
         clusters = finish(sample.widened(), screened, searched, found, settings, rng, progress)
     else:
         found = SearchResult(Choice(steering.n_fixed, {}))
-        clusters = warm_start(sample.widened(), previous, lapsed, settings, rng)
-    k, model = found.choice.best, clusters.to_model(screened, lapsed)
+        clusters = warm_start(sample.widened(), previous, degenerate, settings, rng)
+    k, model = found.choice.best, clusters.to_model(screened, degenerate)
     verdict = final_verdict(sample.X_scaled, screened, k)
     verdict = Verdict.CLUSTERS if sample.are_few_points else verdict
 
@@ -97,10 +97,11 @@ def robust_ihsk(
     if k > 1 and settings.mahalanobis and not steering.n_fixed:
         may_add = candidates.allow(k + 1) and verdict is Verdict.CLUSTERS
         if better := add_far_group(rows, clusters, model, may_add, settings.max_iter):
-            clusters, model, verdict = better, better.to_model(screened, lapsed), Verdict.CLUSTERS
+            clusters, verdict = better, Verdict.CLUSTERS
+            model = better.to_model(screened, degenerate)
 
     # 5. Label all rows, and report in table columns.
-    model = replace(model, constants=constant_numbers(sample, n_levels, lapsed))
+    model = replace(model, constants=constant_numbers(sample, n_levels, degenerate))
     model, labels, centers, shares = label_all(rows, model, sample.values, steering.n_fixed)
     support, relevance = steering.is_required.copy(), np.zeros(rows.n_columns)
     support[sample.columns] |= clusters.support(screened)
@@ -117,7 +118,7 @@ def robust_ihsk(
         verdict=verdict,
         redundant_with=dict(zip(sample.columns.tolist(), sources.tolist(), strict=True)),
         ambiguous=steering.undecided(sample.columns[screened.ambiguous]),
-        lapsed=tuple(lapsed[support[lapsed]].tolist()),
+        degenerate=tuple(degenerate[support[degenerate]].tolist()),
         shares=shares,
         fitness=found.fitness,
         history=found.history,
@@ -158,11 +159,11 @@ class SampleFit:
                 relevance[columns] = np.maximum(relevance[columns], partial)
         return relevance
 
-    def to_model(self, screened: ScreenResult, lapsed: Ints) -> MixtureModel:
+    def to_model(self, screened: ScreenResult, degenerate: Ints) -> MixtureModel:
         """All that it takes to judge the table's rows. It knows no category but the selected."""
         sample, mixture = self.sample, self.fit.mixture
         mixing_weights = mixture.mixing_weights * (1 - TIE_BREAK * np.arange(mixture.n_clusters))
-        numbers = ~sample.is_category & ~np.isin(sample.columns, lapsed)
+        numbers = ~sample.is_category & ~np.isin(sample.columns, degenerate)
         background = numbers & ~self.selected
         model = MixtureModel(
             projection=sample.projection(self.selected),
@@ -173,7 +174,7 @@ class SampleFit:
             inertia_projection=sample.projection(numbers & self.support(screened), MARGIN),
         )
         previous = sample.steering.previous
-        return model if previous is None else model.extended(previous, lapsed)
+        return model if previous is None else model.extended(previous, degenerate)
 
 
 # --- The columns to search ---
@@ -285,7 +286,7 @@ def select_columns(relevance: Floats, allowed: Bools, selectivity: float) -> Boo
     return allowed & (relevance >= min(selectivity**2 * best, best))  # `best` may be negative.
 
 
-def lapsed_columns(sample: TrainingSample) -> Ints:
+def degenerate_columns(sample: TrainingSample) -> Ints:
     """The table columns that an earlier model knows, and that are constant or all but empty now."""
     previous, weights = sample.steering.previous, sample.steering.column_weights
     if previous is None:
@@ -299,21 +300,21 @@ def lapsed_columns(sample: TrainingSample) -> Ints:
 def warm_start(
     sample: TrainingSample,
     previous: MixtureModel,
-    lapsed: Ints,
+    degenerate: Ints,
     settings: IHSKSettings,
     rng: Generator,
 ) -> SampleFit:
     """Label the rows with the earlier model, and move each cluster to its rows.
 
     That is one step of EM. More would drift to another grouping, under the old names. The columns
-    stay. A lapsed one has no say in this step, and `to_model` keeps its earlier parameters.
+    stay. A degenerate one has no say in this step, and `to_model` keeps its earlier parameters.
     """
     assert previous.projection.columns is not None
     values = sample.values.copy()
-    values[:, lapsed] = np.nan
+    values[:, degenerate] = np.nan
     guess = previous.probabilities(DenseRows(values)).T
     mask = np.isin(sample.columns, previous.projection.columns) | sample.is_required
-    mask &= ~np.isin(sample.columns, lapsed)
+    mask &= ~np.isin(sample.columns, degenerate)
     fit = replace(initialize(sample.problem(mask), guess), converged=True)
     if settings.mahalanobis:
         return SampleFit(sample, mask, fit)
@@ -467,11 +468,11 @@ def _tight_group(z_scores: Floats, is_inlier: Bools) -> Bools:
 CONSTANT_SPREAD = 0.1
 
 
-def constant_numbers(sample: TrainingSample, n_levels: Ints, lapsed: Ints) -> Projection:
+def constant_numbers(sample: TrainingSample, n_levels: Ints, degenerate: Ints) -> Projection:
     """The map from table rows to z-scores in the numbers that have one value, in enough rows."""
     is_shared = np.count_nonzero(~np.isnan(sample.values), axis=0) >= SHARED_END_ROWS
     numbers = np.flatnonzero(is_shared & (n_levels == 0) & (sample.steering.column_weights > 0))
-    columns = np.setdiff1d(numbers, np.append(sample.columns, lapsed))
+    columns = np.setdiff1d(numbers, np.append(sample.columns, degenerate))
     values = np.fmax.reduce(sample.values[:, columns], axis=0)
     return Projection(columns, values, CONSTANT_SPREAD * np.where(values == 0, 1, values))
 

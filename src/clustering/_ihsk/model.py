@@ -207,7 +207,7 @@ class FitResult:
     # The multimodal columns of which it was a guess whether they hold clusters.
     ambiguous: tuple[int, ...] = ()
     # The selected columns that a warm start could learn nothing from, and has left as they were.
-    lapsed: tuple[int, ...] = ()
+    degenerate: tuple[int, ...] = ()
     # Each cluster's share of all rows, where the method has it.
     shares: Floats | None = None
     fitness: float = 0.0

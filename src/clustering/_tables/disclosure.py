@@ -107,9 +107,12 @@ PERSONAL = re.compile(
 # The first names say that a column identifies people. The second say so only of more levels than
 # this, as a "customer" may be new or returning, and a "phone" one of a few makes.
 FEW_LEVELS = 12
-_PERSON = "(customer|cust|client|patient|user|employee|member|student|person|account|owner|contact)"
-IDENTIFYING_NAME = re.compile(rf"\b({_PERSON}|full|first|last|sur) ?(id|name|number|no)$|\bssn\b")
-PERSONAL_NAME = re.compile(rf"\b({_PERSON}|e ?mail|phone|address|ip|author)$|^(name|id)$")
+PERSON = (
+    "(customer|cust|client|patient|user|employee|emp|member|student|respondent|person|account|acct"
+    "|owner|contact)"
+)
+IDENTIFYING_NAME = re.compile(rf"\b({PERSON}|full|first|last|sur) ?(id|name|number|no)$|\bssn\b")
+PERSONAL_NAME = re.compile(rf"\b({PERSON}|e ?mail|phone|address|ip|author)$|^(name|id)$")
 WORD = re.compile(r"[^\W\d_]{2}")
 
 

@@ -58,6 +58,7 @@ from clustering._tables.columns import (
     TimeColumn,
     dummy_codes,
 )
+from clustering._tables.disclosure import PERSON
 from clustering._tables.infer_text import (
     FEW_VALUES,
     are_delimited,
@@ -439,9 +440,8 @@ FIRST_ROWS = 64
 MIN_EXPECTED_TIES = 10
 # The name of an ID, in words. "paid" and "cell number" are none, so those endings need an owner.
 ID_NAME = re.compile(
-    r"\b(id|uid|uuid|guid|identifier)\b|\b(customer|cust|client|user|account|acct|member|patient"
-    r"|employee|emp|student|respondent|subject|person|order|invoice|transaction|ticket|policy|loan"
-    r"|product|item|store|case|record|row|serial) ?(id|no|nr|num|number|key)$"
+    rf"\b(id|uid|uuid|guid|identifier)\b|\b({PERSON}|subject|order|invoice|transaction|ticket"
+    r"|policy|loan|product|item|store|case|record|row|serial) ?(id|no|nr|num|number|key)$"
 )
 
 # What surveys and instruments record for a missing value: 99, -999, 9998, 999.9, 888 and the like.
