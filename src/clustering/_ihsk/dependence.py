@@ -20,6 +20,9 @@ from scipy import sparse, special
 from clustering._core.stats import weighted_moments
 from clustering._core.types import Bools, Floats, Ints
 
+# Scores are compared to this many decimals (a heuristic), so the order of a sum breaks no tie.
+DECIMALS = 4
+
 # Derived: ranks that are uniform on (−1, 1) have a variance of 1/3.
 TO_UNIT_VARIANCE = 3**0.5
 
@@ -254,7 +257,8 @@ def functional_dependencies(columns: RankedColumns, dependence: Dependence) -> I
     """
     redundant_with = np.arange(len(columns.values))
     is_kept = np.zeros(len(redundant_with), bool)
-    for column in np.lexsort((-columns.bimodality, ~columns.is_nominal, -columns.n_distinct)):
+    bimodality = columns.bimodality.round(DECIMALS)
+    for column in np.lexsort((-bimodality, ~columns.is_nominal, -columns.n_distinct)):
         candidates = np.flatnonzero(dependence.links[column] & is_kept)
         strongest_first = np.argsort(-dependence.strength[column, candidates], kind="stable")
         for determinant in candidates[strongest_first[:N_CANDIDATES]]:

@@ -27,6 +27,7 @@ from clustering._core.summaries import BoundingBox
 from clustering._core.types import Bools, Floats, Ints
 from clustering._ihsk.cluster_tendency import copula_pvalue, unimodality_pvalue
 from clustering._ihsk.dependence import (
+    DECIMALS,
     Dependence,
     RankedColumns,
     count_contrasts,
@@ -189,8 +190,6 @@ def _concatenate(sets: list[Ints]) -> Ints:
 MAX_PAIR_PRODUCTS, MIN_ROWS = 10**8, 1_000
 # Resource limits: the list has at most this many columns, with this many contrasts in all.
 MAX_COLUMNS, MAX_CONTRASTS = 1_000, 4_000
-# Scores are compared to this many decimals (a heuristic), so the order of a sum breaks no tie.
-DECIMALS = 4
 
 
 def _shortlist(X: Floats, n_levels: Ints) -> tuple[Ints, RankedColumns]:
