@@ -188,13 +188,18 @@ def _is_in_our_order(values: Any) -> bool:
     return is_series or isinstance(values, InOurOrder)
 
 
+# A shuffle gives our order by chance in a few runs of a hundred, so one run proves little.
+N_SHUFFLE_TRIALS = 3
+
+
 def refuse_misaligned(values: Any, frame: Any) -> None:
     """Refuse values that go by the caller's order of rows, if a shuffle makes that not ours."""
     if _is_in_our_order(values):
         return
     pairs = zip(_partitions(frame)[0], _plan(frame), strict=True)
     shuffled = [(ours, theirs) for ours, theirs in pairs if ours.key != theirs.key]
-    if not all(compute(*(delayed(_are_equal)(*pair) for pair in shuffled))):
+    checks = [delayed(_are_equal)(*pair) for pair in shuffled]
+    if not all(all(compute(*checks)) for _ in range(N_SHUFFLE_TRIALS)):
         raise ValueError(
             "X has its rows in another order each time, as it can after a merge or a shuffle, so "
             "labels, weights or examples by position do not line up with them. Give those as a "
