@@ -136,6 +136,12 @@ class MultivariateT(Record, tag="mixture.numbers"):
         """The diagonal of Ψ, (d,): the share of each column's variance that no factor explains."""
         return 1 - np.square(self.loadings).sum(axis=1)
 
+    @property
+    def n_correlations(self) -> int:
+        """The number of free parameters in the loadings, which are fixed only up to a rotation."""
+        d, q = self.loadings.shape
+        return min(d * q - q * (q - 1) // 2, d * (d - 1) // 2)
+
     def design(self, X_scaled: Floats) -> NumericDesign:
         """The design matrix of these rows."""
         return NumericDesign.of(self.standardizer.transform(X_scaled))

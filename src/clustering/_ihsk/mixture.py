@@ -236,6 +236,12 @@ class Mixture(Record, tag="mixture"):
         n_numeric = sum(2 * len(part.columns) for part in self.numeric)
         return 1 + n_numeric + sum(int((part.n_levels - 1).sum()) for part in self.categorical)
 
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters. The k mixing weights have k − 1."""
+        n_correlations = sum(part.n_correlations for part in self.numeric)
+        return self.n_clusters * self.parameters_per_cluster - 1 + n_correlations
+
     def design(self, X_scaled: Floats) -> Design:
         """The design matrices of these rows."""
         numeric = [part.design(X_scaled) for part in self.numeric]
