@@ -30,7 +30,8 @@ def problem_of(X, n_levels, weights=None, column_weights=None, labeled=NO_LABELS
     return EMProblem.of(unfitted, X, weights, labeled)
 
 
-def correlation_of(part):
-    correlation = part.loadings @ part.loadings.T
+def correlation_of(part, cluster=0):
+    loadings = part.loadings[cluster] if part.is_flexible else part.loadings
+    correlation = loadings @ loadings.T
     np.fill_diagonal(correlation, 1)
     return correlation

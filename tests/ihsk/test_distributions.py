@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import gammaln
 from sklearn.metrics import mutual_info_score
+from sklearn.mixture import GaussianMixture
 
 from clustering._core.stats import correlation_ratio, information_correlation, null_threshold
 from clustering._ihsk.distributions import (
@@ -23,21 +24,27 @@ from tests.ihsk.mixtures import correlation_of, problem_of, table
 from tests.support import seeds
 
 
+def covariance_of(part, cluster):
+    spread = np.sqrt(part.variances[cluster])
+    return correlation_of(part, cluster) * np.outer(spread, spread)
+
+
 @pytest.mark.parametrize("n_rows", [1, 12])
 @pytest.mark.parametrize("dof", [8.0, GAUSSIAN_DOF])
-@given(seeds, st.integers(1, 9), st.sampled_from([0, 0.3]))
-def test_the_t_density_is_scipys_over_the_observed_columns(n_rows, dof, seed, d, missing):
+@given(seeds, st.integers(1, 12), st.sampled_from([0, 0.3]), st.booleans())
+def test_the_t_density_is_scipys_over_the_observed_columns(n_rows, dof, seed, d, missing, flexible):
     X, n_levels, y = table(seed, d, 0, missing)
-    (part,) = initialize(problem_of(X, n_levels), one_hot(y, 3)).mixture.parts
+    problem = problem_of(X, n_levels).as_flexible() if flexible else problem_of(X, n_levels)
+    (part,) = initialize(problem, one_hot(y, 3)).mixture.parts
     part, values = replace(part, dof=dof), part.standardizer.transform(X[:n_rows])
     found, _ = part.log_density(NumericDesign.of(values))
     for (j, i), density in np.ndenumerate(found):
         observed = ~np.isnan(values[i])
-        m, spread = observed.sum(), np.sqrt(part.variances[j])
+        m = observed.sum()
         if not m:
             assert density == 0
             continue
-        shape = (correlation_of(part) * np.outer(spread, spread))[np.ix_(observed, observed)]
+        shape = covariance_of(part, j)[np.ix_(observed, observed)]
         if dof == GAUSSIAN_DOF:
             scipys = stats.multivariate_normal(part.means[j, observed], shape)
             constant = -m / 2 * np.log(2 * np.pi)
@@ -45,6 +52,38 @@ def test_the_t_density_is_scipys_over_the_observed_columns(n_rows, dof, seed, d,
             scipys = stats.multivariate_t(part.means[j, observed], shape, df=dof)
             constant = gammaln((8 + m) / 2) - gammaln(4) - m / 2 * np.log(8 * np.pi)
         assert density + constant == pytest.approx(scipys.logpdf(values[i, observed]))
+
+
+@given(seeds, st.integers(2, 10), st.sampled_from([0, 0.3]))
+def test_the_flexible_m_step_is_that_of_em_with_missing_values_in_a_plain_loop(seed, d, missing):
+    X, n_levels, y = table(seed, d, 0, missing, n=40)
+    problem = problem_of(X, n_levels).as_flexible()
+    fit = initialize(problem, one_hot(y, 3))
+    (old,), r, (u,) = fit.mixture.parts, fit.responsibilities, fit.scale_weights
+    new = old.m_step(problem.design.numeric[0], r, u)
+
+    w, scatters = r * u * r.sum() / (r * u).sum(), np.zeros((3, d, d))
+    for j in range(3):
+        rows, before = old.standardizer.transform(X), covariance_of(old, j)
+        for i, row in enumerate(rows):
+            m, o = np.isnan(row), ~np.isnan(row)
+            slopes = before[np.ix_(m, o)] @ np.linalg.inv(before[np.ix_(o, o)])
+            row[m] = old.means[j, m] + slopes @ (row[o] - old.means[j, o])
+            unexplained = before[np.ix_(m, m)] - slopes @ before[np.ix_(o, m)]
+            scatters[j][np.ix_(m, m)] += r[j, i] * unexplained
+        assert_allclose(new.means[j], np.average(rows, axis=0, weights=w[j]), atol=1e-6)
+        scatters[j] += w[j].sum() * np.cov(rows.T, aweights=w[j], ddof=0)
+    for j in range(3):
+        shrunk = (scatters[j] + 2 * d * scatters.sum(axis=0) / 40) / (r[j].sum() + 2 * d)
+        expected = shrunk + np.diag(old.standardizer.variance_floors)
+        assert_allclose(covariance_of(new, j), expected, atol=1e-6)
+
+
+def test_the_parameters_are_counted_as_scikit_learn_counts_those_of_full_covariances():
+    X, n_levels, y = table(0, 5, 0, missing=0)
+    mixture = initialize(problem_of(X, n_levels).as_flexible(), one_hot(y, 3)).mixture
+    peer = GaussianMixture(3, random_state=0).fit(X)
+    assert mixture.n_parameters == round(peer.aic(X) / 2 + len(X) * peer.score(X))
 
 
 @given(seeds)

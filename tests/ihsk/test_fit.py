@@ -52,27 +52,31 @@ def test_a_small_far_group_does_not_displace_a_large_cluster():
     assert_same_partition(IHSK(2, random_state=0).fit_predict(X)[60:], y[60:])
 
 
-@pytest.mark.parametrize(
-    ("n", "n_wild"),
-    [
-        (30_000, 150),
-        pytest.param(
-            1_000,
-            50,
-            marks=pytest.mark.xfail(
-                strict=True,
-                raises=AssertionError,
-                reason="Where the search sees enough outliers, a wide cluster of them wins.",
-            ),
-        ),
-    ],
-)
+@pytest.mark.parametrize(("n", "n_wild"), [(30_000, 150), (1_000, 50)])
 def test_scattered_wild_rows_get_no_cluster(n, n_wild):
     X, y = with_small_group(0, n)
     X[:n_wild] = np.random.default_rng(1).normal(0, 30, (n_wild, 5))
     labels = IHSK(random_state=0).fit_predict(X)
     assert_same_partition(labels[n_wild:], y[n_wild:])
     assert set(labels[:n_wild]) <= set(labels[n_wild:])
+
+
+@pytest.mark.parametrize("n_clusters", [3, "auto"])
+@pytest.mark.parametrize(("n", "share"), [(300, 0.04), (1_000, 0.01), (20_000, 0.03)])
+def test_amounts_typed_in_cents_change_no_other_rows_cluster(n, share, n_clusters):
+    rng, y, n_typos = np.random.default_rng(0), np.arange(n) % 3, int(share * n)
+    X = rng.normal(np.c_[50 + 8 * y, 50 + 8 * (y == 1), np.full(n, 20)])
+    X[:n_typos, 0] *= 100
+    X[-n_typos:, 2] *= 100
+    labels = IHSK(n_clusters, random_state=0).fit_predict(X)
+    assert adjusted_rand_score(y[n_typos:], labels[n_typos:]) > 0.99
+
+
+def test_a_few_rows_that_are_huge_in_several_columns_are_a_cluster():
+    rng, y = np.random.default_rng(0), np.arange(1000) % 2
+    y[:30] = 2
+    spending = rng.lognormal(np.array([[0, 2, 0], [2, 0, 0], [6, 6, 6]])[y], 0.3)
+    assert_same_partition(IHSK(3, random_state=0).fit_predict(spending), y)
 
 
 @pytest.mark.parametrize("digits", [1, 9])

@@ -41,11 +41,12 @@ def test_the_icl_is_the_likelihood_less_the_entropy_over_that_of_one_cluster():
     assert fit.log_likelihood - fit.icl > 0.05
 
 
-@given(seeds)
-def test_a_weight_is_so_many_copies_of_a_row(seed):
+@given(seeds, st.booleans())
+def test_a_weight_is_so_many_copies_of_a_row(seed, flexible):
     X, n_levels, y = table(seed)
     copies = np.random.default_rng(seed).integers(1, 4, len(y))
     weighted = problem_of(X, n_levels, 1.0 * copies)
+    weighted = weighted.as_flexible() if flexible else weighted
     design = weighted.one_cluster.design(X.repeat(copies, axis=0))
     repeated = replace(weighted, design=design, weights=np.ones(copies.sum()))
     a = em(weighted, initialize(weighted, one_hot(y, 3)), 3, 0)

@@ -1,4 +1,4 @@
-"""The ends of a column's range, which a model holds, are no row's values."""
+"""A column's range: gross errors cannot move it, and its ends are no row's values."""
 
 import pickle
 
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from clustering import IHSK
 from clustering._core.summaries import BoundingBox
-from clustering._ihsk.sample import widened_ends
+from clustering._ihsk.sample import robust_range, widened_ends
 from tests.support import QUICK
 
 
@@ -48,3 +48,33 @@ def test_a_shared_end_stays_and_the_other_moves_alike_in_any_unit():
     assert_allclose(ends, [[0], [71.1]])
     mirrored = widened_ends(BoundingBox.around_observed(5 - 3 * values), 5 - 3 * values)
     assert_allclose(mirrored[::-1], 5 - 3 * ends)
+
+
+def range_of(*columns, weights=None):
+    values = np.column_stack(columns)
+    weights = np.ones(len(values)) if weights is None else weights / weights.mean()
+    return robust_range(values, weights, np.ones(len(columns), bool))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_scattered_far_values_are_errors_and_tight_ones_only_leave_the_range(sign):
+    clean, is_far = np.random.default_rng(0).normal(50, 5, 1000), np.arange(1000) < 40
+    for far, are_errors in (100 * clean, True), (clean + 5000, False):
+        box, is_error = range_of(sign * np.where(is_far, far, clean))
+        assert_allclose([*box.low, *box.high], np.sort(sign * clean[40:])[[0, -1]])
+        assert (is_error[:, 0] == (is_far & are_errors)).all()
+
+
+def test_far_values_are_no_errors_if_another_column_or_their_weight_bears_them_out():
+    clean, is_far = np.random.default_rng(0).normal(50, 5, (2, 1000)), np.arange(1000) < 40
+    first, second = np.where(is_far, 100 * clean, clean)
+    for box, is_error in range_of(first, second), range_of(first, weights=1 + 9.0 * is_far):
+        assert box.high[0] == first.max()
+        assert not is_error.any()
+
+
+def test_the_amounts_of_a_rare_purchase_are_no_errors():
+    rng = np.random.default_rng(0)
+    box, is_error = range_of(amounts := rng.lognormal(3, 0.5, 2000) * (rng.random(2000) < 0.052))
+    assert box.high[0] == amounts.max()
+    assert not is_error.any()

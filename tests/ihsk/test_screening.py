@@ -96,13 +96,11 @@ def test_a_copula_set_beside_clusters_is_not_searched(rng):
     assert as_sets(result.copula_sets) == [set(range(2, 11))]
 
 
-def test_a_copula_set_is_searched_with_the_most_bimodal_of_the_other_columns(rng):
-    shallow = 2.8 * rng.integers(2, size=N) + rng.normal(size=N)
+def test_a_copula_set_is_searched_if_there_is_nothing_better(rng):
     factor = rng.normal(size=(N, 3)) + rng.normal(size=(N, 1))
-    result = screened([factor, shallow, rng.normal(size=(N, 50))])
+    result = screened([factor, rng.normal(size=(N, 50))])
     assert result.verdict is Verdict.GAUSSIAN_COPULA
-    assert {0, 1, 2, 3} <= set(result.columns)
-    assert len(result.columns) < 10
+    assert set(result.columns) == {0, 1, 2}
 
 
 def bimodal(rng, count=1):
@@ -117,11 +115,25 @@ CODES = {
 }
 
 
-@pytest.mark.parametrize("count", [1, 10])
-def test_lone_bimodal_columns_beside_clusters_are_named_and_not_searched(count, rng):
-    result = screened([planted(N, 3, 3, 0)[0], bimodal(rng, count), rng.normal(size=(N, 5))])
-    assert as_sets(result.clustered_sets) == as_sets([result.columns]) == [{0, 1, 2}]
-    assert set(result.ambiguous) == set(range(3, 3 + count))
+LONE_MODES = {
+    "far": (lambda rng: bimodal(rng), True),
+    "two, far": (lambda rng: bimodal(rng, 2), True),
+    "whole amounts": (lambda rng: (30_000 + 4_000 * bimodal(rng)).round(), True),
+    "near": (lambda rng: 5 * rng.integers(2, size=(N, 1)) + rng.normal(size=(N, 1)), False),
+    "ten, far": (lambda rng: bimodal(rng, 10), False),
+    "years": (lambda rng: (1960 + 4 * bimodal(rng)).round(), False),
+    "seconds since 1970": (lambda rng: 1.6e9 + 3e6 * bimodal(rng), False),
+    "postal codes": (lambda rng: CODES["postal"](rng)[:, None], False),
+}
+
+
+@pytest.mark.parametrize(("draw", "is_searched"), LONE_MODES.values(), ids=LONE_MODES)
+def test_beside_clusters_only_a_few_measurements_with_far_modes_count(draw, is_searched, rng):
+    lone = draw(rng)
+    result = screened([planted(N, 3, 3, 0)[0], lone, rng.normal(size=(N, 5))])
+    named = set(range(3, 3 + lone.shape[1]))
+    assert set(result.columns) == {0, 1, 2} | (named if is_searched else set())
+    assert set(result.ambiguous) == named
 
 
 def test_a_grid_of_clusters_is_searched_and_named(rng):
@@ -380,6 +392,12 @@ def test_a_column_is_not_given_up_for_one_that_is_mostly_missing(rng):
 def test_a_few_repeated_values_are_no_lookup(rng):
     X = rng.normal(size=(N, 2)) + rng.normal(size=(N, 1))
     assert_array_equal(screened([np.vstack([X, X[:20]])]).redundant_with, [0, 1])
+
+
+def test_values_that_tie_in_pairs_are_no_lookup(rng):
+    corners = np.array([[1.4, 0, -0.4], [-0.5, 1.1, -0.4], [-0.5, -1.1, -0.4], [0.1, 0, 1.4]])
+    copies = corners.repeat(100, axis=0) + np.tile(rng.uniform(-0.6, 0.6, (100, 3)), (4, 1))
+    assert_array_equal(screened([copies]).redundant_with, [0, 1, 2])
 
 
 def test_items_that_only_one_cluster_has_are_clusters(rng):

@@ -17,13 +17,19 @@ def test_the_robust_search_stops_when_it_stalls_and_0_rounds_skip_it():
 
 
 def test_improvising_finds_clusters_that_the_first_harmonies_miss():
-    X, y = make_blobs(800, 6, centers=40, random_state=0)
+    X, y = make_blobs(800, 6, centers=16, random_state=1)
     first, improvised = (
-        IHSK(40, n_init=1, memory_size=2, n_improvisations=n, random_state=0).fit_predict(X)
+        IHSK(16, n_init=1, memory_size=1, n_improvisations=n, random_state=0).fit_predict(X)
         for n in (0, 500)
     )
     assert adjusted_rand_score(y, first) < 0.97
     assert adjusted_rand_score(y, improvised) > 0.99
+
+
+def test_the_first_harmony_of_many_clusters_has_them_all():
+    X, y = make_blobs(2000, 10, centers=80, random_state=0)
+    model = IHSK(80, n_init=1, memory_size=1, n_improvisations=0, random_state=0)
+    assert adjusted_rand_score(y, model.fit_predict(X)) > 0.995
 
 
 @degenerate

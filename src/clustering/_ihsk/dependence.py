@@ -287,10 +287,12 @@ def _is_lookup(values: Ints, keys: Ints) -> bool:
 
     λ = 1 − E₁ / E₀. Guessing the most common value makes E₀ errors, and guessing the most common
     one for each key makes E₁. Keys that occur once are left out, as they would predict anything.
+    The first row of any key is right by definition, so most rows must be later ones.
     """
-    is_repeated = np.bincount(keys)[keys] > 1
-    if is_repeated.mean() < MIN_COVERAGE:
+    key_counts = np.bincount(keys)
+    if np.count_nonzero(key_counts) >= (1 - MIN_COVERAGE) * len(keys):
         return False
+    is_repeated = key_counts[keys] > 1
     values, keys = values[is_repeated], keys[is_repeated]
     n_values = int(values.max()) + 1
     pairs, counts = np.unique(keys.astype(np.int64) * n_values + values, return_counts=True)

@@ -15,6 +15,7 @@ mixture, and both kinds have these methods, which `mixture.Mixture` only adds up
     deviance      for outlier scores
     take          some of the clusters
     restrict      some of the columns
+    n_parameters  for BIC
 
 Missing values are taken as missing at random, so a row's density is the marginal one of its
 observed columns. The rows come as `X_scaled`, (n, columns): numbers whose bulk runs from 0 to 1,
@@ -51,6 +52,10 @@ GAUSSIAN_DOF = 1e30
 VARIANCE_PRIOR_ROWS, OWN_VARIANCE_EXPONENT = 5, 0.8
 # The correlation has at most this many factors, which keeps a step linear in the columns.
 N_FACTORS = 4
+# A resource limit: in up to this many columns, a flexible covariance is full, with d − 1 factors.
+MAX_FULL_COVARIANCE_COLUMNS = 10
+# It gets this many pseudo-rows of the pooled covariance for each column (a heuristic).
+COVARIANCE_PRIOR_ROWS_PER_COLUMN = 2
 # A factor keeps at least this share of its variance, so that the next step has its direction.
 MIN_FACTOR_SHARE = 1e-3
 # Added to divisors. It keeps the mean of no rows at 0, which is the table's mean, and a
@@ -104,8 +109,13 @@ class MultivariateT(Record, tag="mixture.numbers"):
     """A multivariate t distribution for each cluster (Peel and McLachlan, 2000).
 
     Cluster j has the location μⱼ and the scale matrix Σⱼ = Dⱼ^½ R Dⱼ^½, where Dⱼ is the diagonal
-    matrix of its variances. All clusters share the correlation R = Ψ + Λ Λᵀ. As in factor analysis,
-    Λ holds the loadings, and the diagonal Ψ the uniquenesses. ν is fixed, not estimated.
+    matrix of its variances, and R = Ψ + Λ Λᵀ is a correlation matrix. As in factor analysis, Λ
+    holds the loadings, and the diagonal Ψ the uniquenesses. ν is fixed, not estimated.
+
+    The covariance has two settings, which differ only in the M step:
+
+    - *Shared*: all clusters have one R, which is shrunk toward the identity. It suits most tables.
+    - *Flexible*: each cluster has its own R, unshrunk. That finds thin and tilted clusters.
     """
 
     standardizer: Standardizer
@@ -113,7 +123,7 @@ class MultivariateT(Record, tag="mixture.numbers"):
     weight: float
     means: Floats  # (k, d)
     variances: Floats  # (k, d)
-    loadings: Floats  # (d, q), for q factors
+    loadings: Floats  # (d, q) for q factors; (k, d, q) if flexible
     dof: float = DOF
     shrinkage: CorrelationShrinkage = STRONG_SHRINKAGE
 
@@ -133,14 +143,19 @@ class MultivariateT(Record, tag="mixture.numbers"):
 
     @property
     def uniquenesses(self) -> Floats:
-        """The diagonal of Ψ, (d,): the share of each column's variance that no factor explains."""
-        return 1 - np.square(self.loadings).sum(axis=1)
+        """The diagonal of Ψ: the share of each column's variance that no factor explains."""
+        return 1 - np.square(self.loadings).sum(axis=-1)
 
     @property
-    def n_correlations(self) -> int:
-        """The number of free parameters in the loadings, which are fixed only up to a rotation."""
-        d, q = self.loadings.shape
-        return min(d * q - q * (q - 1) // 2, d * (d - 1) // 2)
+    def n_parameters(self) -> int:
+        """The means, the variances, and the loadings, which are fixed only up to a rotation."""
+        q, m, d = self._factors.shape
+        return 2 * self.means.size + m * min(d * q - q * (q - 1) // 2, d * (d - 1) // 2)
+
+    @property
+    def is_flexible(self) -> bool:
+        """Whether each cluster has its own correlation."""
+        return self.loadings.ndim == 3
 
     def design(self, X_scaled: Floats) -> NumericDesign:
         """The design matrix of these rows."""
@@ -176,6 +191,8 @@ class MultivariateT(Record, tag="mixture.numbers"):
         # the variances would raise u, and u the variances, step after step.
         robust_weights = weights * scale_weights
         robust_weights *= weights.sum() / robust_weights.sum()
+        if self.is_flexible:
+            return self._flexible_m_step(design, weights, robust_weights)
         sums = robust_weights @ design.values
         means = sums / (design.counts(robust_weights) + EPSILON)
 
@@ -205,6 +222,8 @@ class MultivariateT(Record, tag="mixture.numbers"):
         should be. With mⱼ the standardized offset of cluster j from the overall mean, the ratio of
         the residual's variance between clusters to that within is Σⱼ πⱼ (R⁻¹ mⱼ)_f² / (R⁻¹)_ff.
         """
+        if self.is_flexible:
+            return self.pooled(mixing_weights).partial_relevance(mixing_weights)
         # By Woodbury's identity, R⁻¹ = Ψ⁻¹ − correction · directionsᵀ.
         uniquenesses = self.uniquenesses
         directions = self.loadings / uniquenesses[:, None]
@@ -232,18 +251,38 @@ class MultivariateT(Record, tag="mixture.numbers"):
 
     def take(self, clusters: Ints) -> MultivariateT:
         """These clusters, in this order."""
-        return replace(self, means=self.means[clusters], variances=self.variances[clusters])
+        part = replace(self, means=self.means[clusters], variances=self.variances[clusters])
+        return replace(part, loadings=self.loadings[clusters]) if self.is_flexible else part
 
     def restrict(self, mask: Bools, first: int) -> MultivariateT:
         """The marginal distribution of the columns in the mask, numbered from `first`."""
         kept = mask[self.columns]
         means, variances = self.means[:, kept], self.variances[:, kept]
-        part = replace(self, means=means, variances=variances, loadings=self.loadings[kept])
+        part = replace(self, means=means, variances=variances, loadings=self.loadings[..., kept, :])
         return replace(part, standardizer=self.standardizer.restrict(mask, first))
+
+    def as_flexible(self) -> MultivariateT:
+        """The same distributions, but the next M step gives each cluster its own correlation."""
+        return replace(self, loadings=np.tile(self.loadings, (len(self.means), 1, 1)))
+
+    def pooled(self, mixing_weights: Floats) -> MultivariateT:
+        """Gaussians at the same means, which share the clusters' mean covariance."""
+        if not self.is_flexible:
+            return replace(
+                self.as_gaussian(mixing_weights @ self.variances), loadings=self.loadings
+            )
+        factors = self.loadings * np.sqrt(self.variances)[..., None]
+        covariance = np.tensordot(mixing_weights, factors @ factors.swapaxes(1, 2), axes=1)
+        np.fill_diagonal(covariance, mixing_weights @ self.variances)
+        variances, loadings = _factor_analysis(covariance[None])
+        return replace(self.as_gaussian(variances), loadings=loadings[0])
 
     def as_gaussian(self, variance: float | Floats) -> MultivariateT:
         """Gaussians at the same means, with no correlation, that share this variance: 1 or (d,)."""
-        variances, no_factors = np.ones_like(self.variances) * variance, self.loadings[:, :0]
+        variances, no_factors = (
+            np.ones_like(self.variances) * variance,
+            np.zeros((len(self.columns), 0)),
+        )
         return replace(self, variances=variances, loadings=no_factors, dof=GAUSSIAN_DOF)
 
     def _mahalanobis(self, design: NumericDesign) -> tuple[Floats, Floats]:
@@ -254,33 +293,42 @@ class MultivariateT(Record, tag="mixture.numbers"):
 
             δ² = zᵀ Ψ⁻¹ z − (Λᵀ Ψ⁻¹ z)ᵀ M⁻¹ (Λᵀ Ψ⁻¹ z),      |Σⱼ| = |Dⱼ Ψ| · |M|.
         """
-        uniquenesses, observed = self.uniquenesses, design.observed
-        precisions = 1 / (self.variances * uniquenesses)
+        observed, precisions = design.observed, 1 / (self.variances * self.uniquenesses)
         distances = precisions @ design.squares.T
         distances -= 2 * precisions * self.means @ design.values.T
         distances += precisions * self.means**2 @ observed.T
         log_determinants = -np.log(precisions) @ observed.T
 
-        (d, q), directions = self.loadings.shape, self.loadings / uniquenesses[:, None]
-        if len(observed) == 1:  # All rows share one M.
-            cholesky = np.linalg.cholesky(np.eye(q) + (directions.T * observed) @ self.loadings)
-            scores = self._project(design, directions @ np.linalg.inv(cholesky).T)
-            pivots = np.square(cholesky.diagonal())[:, None]
+        capacitances = self._capacitances(observed)
+        if len(observed) == 1:  # All rows share one M, so L⁻¹ is applied once, and not to each.
+            directions, pivots = _cholesky_whiten(capacitances, self._directions)
+            scores = self._project(design, directions)
         else:
-            products = (directions.T[:, None] * self.loadings.T).reshape(q**2, d)
-            capacitances = (products @ observed.T).reshape(q, q, len(observed))
-            capacitances += np.eye(q)[..., None]
-            scores, pivots = _cholesky_whiten(capacitances, self._project(design, directions))
+            scores, pivots = _cholesky_whiten(capacitances, self._project(design, self._directions))
         distances -= np.square(scores, out=scores).sum(axis=0)
         return np.maximum(distances, 0), log_determinants + np.log(pivots).sum(axis=0)
 
+    @property
+    def _factors(self) -> Floats:
+        """Λᵀ as (q, m, d), where m is k if each cluster has its own, and otherwise 1."""
+        return (self.loadings if self.is_flexible else self.loadings[None]).transpose(2, 0, 1)
+
+    @property
+    def _directions(self) -> Floats:
+        """Λᵀ Ψ⁻¹, (q, m, d)."""
+        return self._factors / self.uniquenesses
+
+    def _capacitances(self, observed: Floats) -> Floats:
+        """M = I + Λᵀ Ψ⁻¹ Λ over each row's observed columns, (q, q, m, n)."""
+        products = self._directions[:, None] * self._factors
+        return _times_transpose(products, observed) + np.eye(len(products))[..., None, None]
+
     def _project(self, design: NumericDesign, directions: Floats) -> Floats:
-        """directionsᵀ z for every row and cluster: (q, k, n), for directions (d, q)."""
-        (d, q), k = directions.shape, len(self.means)
-        slopes = directions.T[:, None] / np.sqrt(self.variances)
-        scores = slopes.reshape(q * k, d) @ design.values.T
-        scores -= (slopes * self.means).reshape(q * k, d) @ design.observed.T
-        return scores.reshape(q, k, len(design.values))
+        """directions · z for every row and cluster: (q, k, n), for directions (q, m, d)."""
+        slopes = directions / np.sqrt(self.variances)
+        scores = _times_transpose(slopes, design.values)
+        scores -= _times_transpose(slopes * self.means, design.observed)
+        return scores
 
     def _power_step(self, design: NumericDesign, weights: Floats, n_observed: Floats) -> Floats:
         """One step of the block power method on C = Σᵢⱼ wᵢⱼ zᵢⱼ zᵢⱼᵀ / n, which is never formed.
@@ -290,7 +338,7 @@ class MultivariateT(Record, tag="mixture.numbers"):
         """
         (d, q), (k, n) = self.loadings.shape, weights.shape
         per_row = 1 / np.sqrt(n_observed[:, None] + EPSILON)
-        scores = (self._project(design, self.loadings * per_row) * weights).reshape(q * k, n)
+        scores = (self._project(design, self._factors * per_row.T) * weights).reshape(q * k, n)
         sums = (scores @ design.values).reshape(q, k, d)
         sums -= design.counts(scores).reshape(q, k, d) * self.means
         product = (sums / np.sqrt(self.variances)).sum(axis=1) * per_row.T  # Λᵀ C
@@ -314,20 +362,96 @@ class MultivariateT(Record, tag="mixture.numbers"):
         retained = shrinkage.max_retained * n_rows / (n_rows + shrinkage.rows_per_column * d)
         return factors * np.sqrt(retained / np.maximum(communalities, 1))
 
+    def _flexible_m_step(
+        self, design: NumericDesign, weights: Floats, robust_weights: Floats
+    ) -> MultivariateT:
+        """The M step for a full Σⱼ in each cluster. `weights` is r, and `robust_weights` is r·u.
+
+        With Sⱼ = Σᵢ rᵢⱼ uᵢⱼ (xᵢ − μⱼ)(xᵢ − μⱼ)ᵀ, and a prior of n₀ rows of the pooled covariance S,
+
+            Σⱼ = (Sⱼ + n₀ S) / (Σᵢ rᵢⱼ + n₀).
+
+        A missing value enters by its conditional moments, as in exact EM (Ghahramani and Jordan,
+        1994). To skip it would blur a thin cluster.
+        """
+        values, scatters = self.impute(design, weights)
+        weighted = values.swapaxes(1, 2) * robust_weights[:, None]
+        sums = weighted.sum(axis=2)
+        means = sums / (robust_weights.sum(axis=1, keepdims=True) + EPSILON)
+        scatters += weighted @ values - means[:, :, None] * sums[:, None]
+
+        sizes = weights.sum(axis=1)[:, None, None]
+        pooled = scatters.sum(axis=0) / sizes.sum()
+        prior_rows = COVARIANCE_PRIOR_ROWS_PER_COLUMN * len(self.columns)
+        covariances = (scatters + prior_rows * pooled) / (sizes + prior_rows)
+        covariances += np.diag(self.standardizer.variance_floors)
+        variances, loadings = _factor_analysis(covariances)
+        return replace(self, means=means, variances=variances, loadings=loadings)
+
+    def impute(self, design: NumericDesign, weights: Floats) -> tuple[Floats, Floats]:
+        """The rows with each missing value at its conditional mean, and what that leaves unknown.
+
+        The first is (k, n, d), as each cluster expects other values, or (1, n, d). The second is
+        the weighted sum of the rows' conditional covariances, (k, d, d), for weights (k, n). Given
+        the observed columns, the factors have the mean M⁻¹ Λᵀ Ψ⁻¹ z and the covariance M⁻¹.
+        """
+        d = len(self.columns)
+        if len(design.observed) == 1:
+            return design.values[None], np.zeros((len(weights), d, d))
+        rows = np.flatnonzero(~design.observed.all(axis=1))
+        incomplete, weights = NumericDesign(*(each[rows] for each in design)), weights[:, rows]
+        is_missing, capacitances = 1 - incomplete.observed, self._capacitances(incomplete.observed)
+
+        scores = self._project(incomplete, self._directions)
+        scores, _ = _cholesky_whiten(capacitances.copy(), scores)
+        slopes: Floats = (self._factors * np.sqrt(self.variances))[..., None] * is_missing.T
+        slopes, _ = _cholesky_whiten(capacitances[:, :, :, None], slopes)  # (q, k, d, rows)
+
+        values = np.tile(design.values, (len(self.means), 1, 1))
+        values[:, rows] += self.means[:, None] * is_missing
+        values[:, rows] += np.einsum("qkdn,qkn->knd", slopes, scores)
+        by_factors = ((slopes * weights[:, None]) @ slopes.swapaxes(2, 3)).sum(axis=0)
+        by_column = weights @ is_missing * self.variances * self.uniquenesses
+        return values, by_factors + by_column[:, None] * np.eye(d)
+
+
+def _factor_analysis(covariances: Floats) -> tuple[Floats, Floats]:
+    """The variances and loadings of some covariances: (m, d, d) to (m, d) and (m, d, q).
+
+    This is Jöreskog's (1969) image factor analysis. Each column is scaled by the standard deviation
+    that is left when the others have predicted it, and probabilistic PCA follows. It needs no
+    iteration, and is exact if there are d − 1 factors.
+    """
+    residual_variances = 1 / np.linalg.inv(covariances).diagonal(axis1=1, axis2=2)
+    scales = np.sqrt(residual_variances)[..., None]
+    eigenvalues, axes = np.linalg.eigh(covariances / scales / scales.swapaxes(1, 2))
+    d = covariances.shape[1]
+    n_left_out = 1 if d <= MAX_FULL_COVARIANCE_COLUMNS else d - N_FACTORS
+    noise = eigenvalues[:, :n_left_out].mean(axis=1, keepdims=True)
+    signal = np.maximum(eigenvalues[:, n_left_out:] - noise, 0)
+    factors = scales * axes[..., n_left_out:] * np.sqrt(signal)[:, None]
+    variances = noise * residual_variances + np.square(factors).sum(axis=2)
+    return variances, factors / np.sqrt(variances)[..., None]
+
+
+def _times_transpose(stacked: Floats, rows: Floats) -> Floats:
+    """stacked @ rowsᵀ, (..., d) to (..., n). One matrix product is quicker than a stack of them."""
+    return (stacked.reshape(-1, rows.shape[1]) @ rows.T).reshape(*stacked.shape[:-1], len(rows))
+
 
 def _cholesky_whiten(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
-    """L⁻¹ v and the pivots diag(L)², where M = L Lᵀ, for a different M in each row.
+    """L⁻¹ v and the pivots diag(L)², where M = L Lᵀ, for many M at once.
 
     The squares of L⁻¹ v sum to vᵀ M⁻¹ v, and the product of the pivots is |M|. matrices is
-    (q, q, n) and vectors is (q, k, n), and both are overwritten. To eliminate in all rows at once
-    is far quicker than a call of LAPACK for each.
+    (q, q, ...) and vectors is (q, ...), and both are overwritten. To eliminate in all of them at
+    once is far quicker than a call of LAPACK for each.
     """
     for i in range(len(matrices)):
-        multipliers = matrices[i + 1 :, i, None] / matrices[i, i]
-        matrices[i + 1 :, i + 1 :] -= multipliers * matrices[i, i + 1 :]
+        multipliers = matrices[i + 1 :, i] / matrices[i, i]
+        matrices[i + 1 :, i + 1 :] -= multipliers[:, None] * matrices[i, i + 1 :]
         vectors[i + 1 :] -= multipliers * vectors[i]
-    pivots = matrices.diagonal().T
-    vectors /= np.sqrt(pivots)[:, None]
+    pivots = np.einsum("ii...->i...", matrices)
+    vectors /= np.sqrt(pivots)
     return vectors, pivots
 
 
@@ -355,6 +479,11 @@ class Categorical(Record, tag="mixture.categories"):
     weight: float
     # (k, levels). It is empty until the first M step.
     log_probs: Floats = field(default_factory=lambda: np.empty((0, 0)))
+
+    @property
+    def n_parameters(self) -> int:
+        """The probabilities, of which each column's last follows from the others."""
+        return len(self.log_probs) * int((self.n_levels - 1).sum())
 
     def design(self, X_scaled: Floats) -> csr_array:
         """The one-hot design matrix, (n, levels). An unknown level is like a missing value."""

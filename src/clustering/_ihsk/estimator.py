@@ -41,10 +41,11 @@ from clustering._core.types import Bools, Floats, Ints, Progress
 from clustering._formatting import column_title, counted, listed, warn_caller
 from clustering._ihsk.fit import robust_ihsk
 from clustering._ihsk.model import FitResult, MixtureModel, ProbabilisticModel
+from clustering._ihsk.model_selection import search_rows
 from clustering._ihsk.original import original_ihsk
 from clustering._ihsk.sample import Steering, systematic_sample
 from clustering._ihsk.screening import Verdict
-from clustering._ihsk.search import IHSKSettings, search_rows
+from clustering._ihsk.search import IHSKSettings
 from clustering._tables.cells import Level, as_level, cells_of
 from clustering._tables.checks import Table
 from clustering._tables.frames import aligned_with_rows, columns_by_name, positions_by_name

@@ -44,15 +44,10 @@ from clustering._ihsk.mixture import (
     one_hot,
 )
 from clustering._ihsk.model import FitResult, MixtureModel, final_verdict, normalize_importances
+from clustering._ihsk.model_selection import SearchResult, select_model, shows_clusters
 from clustering._ihsk.sample import SHARED_END_ROWS, Steering, TrainingSample, draw_sample
 from clustering._ihsk.screening import MAX_SEARCH_COLUMNS, ScreenResult, Verdict, quantize, screen
-from clustering._ihsk.search import (
-    IHSKSettings,
-    SearchResult,
-    fit_to_examples,
-    most_dispensable,
-    search_mixtures,
-)
+from clustering._ihsk.search import LEVEL_SCALE, IHSKSettings, fit_to_examples, most_dispensable
 from clustering._kmeans.init import kmeans_plusplus, lloyd_steps
 
 # The mixing weights are made to differ by this share, so that no row is tied between two clusters.
@@ -78,20 +73,25 @@ def robust_ihsk(
     # 2. Screen the columns, for those that depend on each other and those that are redundant.
     n_examples = len(steering.example_rows)
     screened = screen(sample.values[n_examples:, sample.columns], n_levels[sample.columns])
+    if screened.verdict is not Verdict.CLUSTERS:
+        # Many cuts of such a table are about as good, and people need the same one each time.
+        rng = np.random.default_rng(0)
 
     # 3. Search those columns for the best mixture, and finish it by EM, selecting among all.
     #    A warm start only brings its model up to date. What the model keeps has widened ranges.
     previous, degenerate = steering.previous, degenerate_columns(sample)
     if previous is None:
         searched = columns_to_search(sample, screened)
-        found = search_mixtures(sample, searched, candidates, settings, rng, progress)
+        found = select_model(sample, searched, candidates, settings, rng, progress)
         clusters = finish(sample.widened(), screened, searched, found, settings, rng, progress)
     else:
         found = SearchResult(Choice(steering.n_fixed, {}))
         clusters = warm_start(sample.widened(), previous, degenerate, settings, rng)
     k, model = found.choice.best, clusters.to_model(screened, degenerate)
     verdict = final_verdict(sample.X_scaled, screened, k)
-    verdict = Verdict.CLUSTERS if sample.are_few_points else verdict
+    is_settled = verdict is Verdict.CLUSTERS or sample.are_few_points
+    if is_settled or shows_clusters(clusters.sample, clusters.selected, clusters.fit):
+        verdict = Verdict.CLUSTERS
 
     # 4. Offer a cluster to a small, far group that the sample has missed.
     if k > 1 and settings.mahalanobis and not steering.n_fixed:
@@ -146,12 +146,12 @@ class SampleFit:
     def relevance(self) -> Floats:
         """How well each sample column separates the clusters beyond chance, selected or not.
 
-        Examples may mean a grouping that no column shows alone. So with examples, a selected
-        number also counts for what it adds to the others.
+        Examples, or a flexible covariance, may find a grouping that no column shows alone. Then a
+        selected number also counts for what it adds to the others.
         """
         sample, mixture = self.sample, self.fit.mixture
         relevance = sample.relevance(self.fit.responsibilities)
-        if sample.steering.n_names:
+        if sample.steering.n_names or mixture.is_flexible:
             chance = null_threshold(mixture.n_clusters - 1, sample.em_weights.sum(), len(relevance))
             for part in mixture.numeric:
                 columns = np.flatnonzero(self.selected)[part.columns]
@@ -247,7 +247,8 @@ def finish(
 ) -> SampleFit:
     """From the best harmony, select columns and run EM in turn, until the selection stands.
 
-    k-means has the last word if the metric is Euclidean, or if no mixture keeps k clusters apart.
+    k-means has the last word if the metric is Euclidean, if no mixture keeps k clusters apart, or
+    if the table is one continuum.
     """
     is_missing, sources = np.isnan(sample.X_scaled), screened.redundant_with
     fills_in = (is_missing[:, sources] & ~is_missing).mean(axis=0) > MIN_FILLED_SHARE
@@ -256,13 +257,23 @@ def finish(
         selected, k = allowed | sample.is_required, found.choice.best
         return finish_by_kmeans(sample, selected, k, None, settings.max_iter, rng)
 
+    is_continuum = screened.verdict is Verdict.GAUSSIAN_COPULA and found.is_flat
+    if is_continuum and settings.mahalanobis and not sample.steering.n_names:
+        return cut_into_slices(sample, searched, allowed, found.choice.best, settings, rng)
+
+    # Under a flexible covariance, a number with equal means in all clusters may separate them too.
+    is_flexible, kept = found.best.mixture.is_flexible, sample.is_required.copy()
+    if is_flexible:
+        dependent = np.concatenate([[], *screened.clustered_sets, *screened.copula_sets])
+        kept |= searched & (sample.n_levels == 0) & np.isin(np.arange(len(kept)), dependent)
+
     clusters = SampleFit(sample, searched, found.best)
     for turn in range(MAX_SELECTIONS):
         relevant = select_columns(clusters.relevance(), allowed, settings.selectivity)
-        selected = relevant | sample.is_required
+        selected = relevant | kept
         if turn and np.array_equal(selected, clusters.selected):
             break
-        problem = sample.problem(selected)
+        problem = sample.problem(selected, is_flexible)
         start = initialize(problem, clusters.fit.responsibilities)
         fit = em(problem, start, settings.max_iter, EM_TOLERANCE, progress)
         clusters = SampleFit(sample, selected, fit)
@@ -315,7 +326,8 @@ def warm_start(
     guess = previous.probabilities(DenseRows(values)).T
     mask = np.isin(sample.columns, previous.projection.columns) | sample.is_required
     mask &= ~np.isin(sample.columns, degenerate)
-    fit = replace(initialize(sample.problem(mask), guess), converged=True)
+    problem = sample.problem(mask, previous.mixture.is_flexible)
+    fit = replace(initialize(problem, guess), converged=True)
     if settings.mahalanobis:
         return SampleFit(sample, mask, fit)
     return finish_by_kmeans(sample, mask, len(guess), fit.responsibilities, settings.max_iter, rng)
@@ -334,8 +346,7 @@ def finish_by_kmeans(
 ) -> SampleFit:
     """Run k-means in these columns at a range of 1, and return its best run as a mixture.
 
-    The starts are the means under any `guess` at the responsibilities, and k-means++ seedings. If
-    clusters must keep their numbers, the guess is the only start, and an empty cluster stays.
+    If clusters must keep their numbers, an empty one stays.
     """
     # No value is quantized, no tail transformed, and a hurdle or a two-valued number is a number.
     X, weights = sample.projection(mask).transform(sample.values), sample.weights
@@ -348,21 +359,57 @@ def finish_by_kmeans(
     labels: Ints = np.zeros(len(weights), np.intp)
     if mask.any():
         points = problem.one_cluster.coordinates(problem.design, UNIT_LEVEL_SCALE)
-        starts: list[Floats] = []
-        if guess is not None:
-            starts.append(guess * weights @ points / (guess @ weights + TINY)[:, None])
-        for _ in range(0 if sample.steering.n_fixed else N_SEEDINGS):
-            seeds = kmeans_plusplus(points, weights, min(k, sample.n_rows), rng, None)
-            starts.append(points[seeds])
-        ends = [lloyd_steps(points, weights, centers, max_iter) for centers in starts]
-        inertias = [weights @ squared_norms(points - centers[own]) for centers, own in ends]
-        _, labels = ends[np.argmin(inertias)]
+        labels = _best_kmeans(sample, points, k, guess, max_iter, rng)
 
     if not sample.steering.n_fixed:
         _, labels = np.unique(labels, return_inverse=True)
         k = labels.max() + 1
     mixture = _spherical(initialize(problem, one_hot(labels, k)).mixture)
     return SampleFit(sample, mask, replace(e_step(problem, mixture), converged=True))
+
+
+def cut_into_slices(
+    sample: TrainingSample,
+    searched: Bools,
+    allowed: Bools,
+    k: int,
+    settings: IHSKSettings,
+    rng: Generator,
+) -> SampleFit:
+    """Cut a table without clusters by k-means, in the standardized columns, and model each slice.
+
+    The likelihood is flat there, so EM would drift to a cut that other rows do not reproduce.
+    """
+    problem = sample.problem(searched)
+    points = problem.one_cluster.coordinates(problem.design, LEVEL_SCALE)
+    slices = one_hot(_best_kmeans(sample, points, k, None, settings.max_iter, rng), k)
+    relevant = select_columns(sample.relevance(slices), allowed, settings.selectivity)
+    selected = relevant | sample.is_required
+    fit = initialize(sample.problem(selected), slices)
+    return SampleFit(sample, selected, replace(fit, converged=True))
+
+
+def _best_kmeans(
+    sample: TrainingSample,
+    points: Floats,
+    k: int,
+    guess: Floats | None,
+    max_iter: int,
+    rng: Generator,
+) -> Ints:
+    """The labels of least inertia, from the means under any `guess` and from k-means++ seedings.
+
+    If clusters must keep their numbers, the guessed responsibilities are the only start.
+    """
+    weights = sample.weights
+    starts: list[Floats] = []
+    if guess is not None:
+        starts.append(guess * weights @ points / (guess @ weights + TINY)[:, None])
+    for _ in range(0 if sample.steering.n_fixed else N_SEEDINGS):
+        starts.append(points[kmeans_plusplus(points, weights, min(k, sample.n_rows), rng, None)])
+    ends = [lloyd_steps(points, weights, centers, max_iter) for centers in starts]
+    inertias = [weights @ squared_norms(points - centers[own]) for centers, own in ends]
+    return ends[np.argmin(inertias)][1]
 
 
 def _spherical(mixture: Mixture) -> Mixture:
@@ -380,7 +427,8 @@ def _spherical(mixture: Mixture) -> Mixture:
 OUTLIER_THRESHOLD, MAX_OUTLIERS = 4.0, 1_000
 # A group has at least this many distinct rows.
 MIN_GROUP_ROWS = 10
-# It selects the columns in which its mean is over this many standard deviations from the table's.
+# It lies this many standard deviations beyond the inliers, as no stretch of a long tail does. It
+# selects the columns in which its mean is that far from the table's.
 MIN_GROUP_OFFSET = 3.0
 
 
@@ -413,7 +461,7 @@ def add_far_group(
     after = one_hot(np.where(in_group, new, log_probs.argmax(axis=0)), len(before) + may_add)
 
     selected = clusters.selected | (np.abs(z_scores[in_group].mean(axis=0)) > MIN_GROUP_OFFSET)
-    problem = sample.problem(selected)
+    problem = sample.problem(selected, model.mixture.is_flexible)
     without = em(problem, initialize(problem, before), max_iter, EM_TOLERANCE)
     with_group = em(problem, initialize(problem, after), max_iter, EM_TOLERANCE)
     is_better = with_group.sizes.all() and with_group.icl > without.icl
@@ -447,14 +495,15 @@ def _with_outliers(
 
 
 def _tight_group(z_scores: Floats, is_inlier: Bools) -> Bools:
-    """The rows in the fullest ball about an outlier that holds no inlier, if they are enough.
+    """The rows in the fullest ball about an outlier that is clear of the inliers, if enough.
 
     Its squared radius is 2d, the mean squared distance between two rows in d standardized columns.
     """
     squared_radius = 2 * np.count_nonzero(z_scores.any(axis=0))
     outliers = np.unique(z_scores[~is_inlier], axis=0)
     n_near = (squared_distances(outliers, outliers) < squared_radius).sum(axis=1)
-    is_apart = (squared_distances(outliers, z_scores[is_inlier]) < squared_radius).sum(axis=1) == 0
+    to_inliers = squared_distances(outliers, z_scores[is_inlier]).min(axis=1, initial=np.inf)
+    is_apart = to_inliers >= squared_radius + MIN_GROUP_OFFSET**2
     center = np.argmax(n_near * is_apart)
     if not is_apart[center] or n_near[center] < MIN_GROUP_ROWS:
         return np.zeros(len(z_scores), bool)

@@ -13,6 +13,7 @@ by their ICL. Every table over clusters and rows is (k, n). This module knows no
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -137,9 +138,20 @@ class EMProblem:
     @classmethod
     def of(cls, unfitted: Mixture, X_scaled: Floats, weights: Floats, labeled: Ints) -> EMProblem:
         """Build the design matrices, and fit one cluster to them."""
-        unlabeled = cls(unfitted.design(X_scaled), weights, labeled[:0], unfitted)
-        one = em(unlabeled, initialize(unlabeled, np.ones((1, len(weights)))), ONE_CLUSTER_STEPS, 0)
-        return cls(unlabeled.design, weights, labeled, one.mixture, one.log_likelihood)
+        return cls(unfitted.design(X_scaled), weights, labeled, unfitted)._with_baseline()
+
+    def as_flexible(self) -> EMProblem:
+        """The same rows, for mixtures in which each cluster has its own correlation."""
+        numeric = tuple(part.as_flexible() for part in self.one_cluster.numeric)
+        return replace(
+            self, one_cluster=replace(self.one_cluster, numeric=numeric)
+        )._with_baseline()
+
+    def _with_baseline(self) -> EMProblem:
+        unlabeled = replace(self, labeled=self.labeled[:0], baseline=0.0)
+        start = initialize(unlabeled, np.ones((1, len(self.weights))))
+        one = em(unlabeled, start, ONE_CLUSTER_STEPS, 0)
+        return replace(self, one_cluster=one.mixture, baseline=one.log_likelihood)
 
 
 @dataclass(frozen=True)
@@ -168,6 +180,11 @@ class MixtureFit:
         return self.log_joint.argmax(axis=0)
 
     @property
+    def entropy(self) -> float:
+        """The mean entropy of a row's responsibilities: 0 if no row is in doubt."""
+        return self.log_likelihood - self.icl
+
+    @cached_property
     def sizes(self) -> Ints:
         """The number of rows for which each cluster is the likeliest."""
         return np.bincount(self.labels, minlength=len(self.log_joint))
@@ -231,16 +248,14 @@ class Mixture(Record, tag="mixture"):
         return len(self.mixing_weights)
 
     @property
-    def parameters_per_cluster(self) -> int:
-        """What BIC charges for one more cluster: its weight, means, variances and probabilities."""
-        n_numeric = sum(2 * len(part.columns) for part in self.numeric)
-        return 1 + n_numeric + sum(int((part.n_levels - 1).sum()) for part in self.categorical)
+    def is_flexible(self) -> bool:
+        """Whether each cluster has its own correlation."""
+        return any(part.is_flexible for part in self.numeric)
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters. The k mixing weights have k − 1."""
-        n_correlations = sum(part.n_correlations for part in self.numeric)
-        return self.n_clusters * self.parameters_per_cluster - 1 + n_correlations
+        """The number of free parameters, for BIC. The k mixing weights have k − 1."""
+        return self.n_clusters - 1 + sum(part.n_parameters for part in self.parts)
 
     def design(self, X_scaled: Floats) -> Design:
         """The design matrices of these rows."""

@@ -174,9 +174,11 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
         return log_joint, is_blank
 
     def _tiles(self, block: Rows, n_columns: int = 0) -> Iterator[Floats]:
-        """Runs of rows whose tables stay in cache: about (1 + q)(k + q) numbers for q factors."""
-        q = max((part.loadings.shape[1] for part in self.mixture.numeric), default=0)
-        width = max(block.n_columns, n_columns) + (1 + q) * (self.mixture.n_clusters + q)
+        """Runs of rows whose tables stay in cache: q scores for each cluster, and q² for each Λ."""
+        q = max((part.loadings.shape[-1] for part in self.mixture.numeric), default=0)
+        k = self.mixture.n_clusters
+        n_loadings = k if self.mixture.is_flexible else 1
+        width = max(block.n_columns, n_columns) + (1 + q) * (k + q * n_loadings)
         return (block.subset(tile) for tile in tiles(len(block), width))
 
 

@@ -14,6 +14,8 @@ from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
+from scipy.sparse import csc_array
+from scipy.stats import median_abs_deviation
 
 from clustering._core.blocks import RowBlocks, gather_rows, sample_rows
 from clustering._core.distances import squared_norms, tiles
@@ -31,9 +33,9 @@ from clustering._ihsk.distributions import (
 from clustering._ihsk.mixture import Design, EMProblem, Mixture, group_by_weight
 from clustering._ihsk.model import MixtureModel
 from clustering._ihsk.screening import (
+    ROUNDING,
     n_training_rows,
     quantize,
-    range_without_outliers,
     varying_columns,
 )
 
@@ -67,8 +69,9 @@ def draw_sample(
     weights = (weights / mean_weight).astype(np.float32).astype(float)
 
     # 3. Scale each number from 0 to 1, in its canonical direction. Codes stay as they are.
-    X = values[:, columns]
-    box = range_without_outliers(X, weights)
+    #    A gross error counts as missing.
+    box, is_error = robust_range(values[:, columns], weights, ~is_category)
+    values[:, columns] = X = np.where(is_error, np.nan, values[:, columns])
     ranges = box.high - box.low
     row_order, order, is_mirrored = _canonical_order(quantize((X - box.low) / ranges - 0.5))
     ends = np.array([[box.low, box.high], widened_ends(box, X)])
@@ -187,10 +190,11 @@ class TrainingSample:
         weights[:n_examples] = 1
         return weights
 
-    def problem(self, mask: Bools) -> EMProblem:
-        """The rows in some of the columns, for EM."""
-        labeled = self.steering.example_labels
-        return EMProblem.of(self._unfitted(mask), self.X_scaled[:, mask], self.em_weights, labeled)
+    def problem(self, mask: Bools, is_flexible: bool = False) -> EMProblem:
+        """The rows in some of the columns, for EM with a shared or a flexible covariance."""
+        unfitted, labeled = self._unfitted(mask), self.steering.example_labels
+        problem = EMProblem.of(unfitted, self.X_scaled[:, mask], self.em_weights, labeled)
+        return problem.as_flexible() if is_flexible else problem
 
     def projection(self, mask: Bools | slice = ALL, margin: float | None = None) -> Projection:
         """The map from table rows to `X_scaled` in some columns, clipped to any margin."""
@@ -235,11 +239,70 @@ class TrainingSample:
 
 # --- The ends of a range ---
 
+# The constants of this section are heuristics.
+# An outlier is over one width beyond a range that leaves out one in ROWS_PER_OUTLIER values at each
+# end, and one more if the column has at least MIN_ROWS_TO_TRIM values.
+ROWS_PER_OUTLIER, MIN_ROWS_TO_TRIM = 200, 20
+# A far value is over FAR_WIDTHS beyond a range that leaves out FAR_SHARE of the values at each end.
+FAR_WIDTHS, FAR_SHARE = 3, 0.05
+# Far values are a cluster, and no errors, if this share of their rows are far in another column.
+FAR_TOGETHER_SHARE = 0.75
 # An end is no secret if this share of the rows have it, and at least this many. A point mass has
 # more, so it stays exactly at its end.
 SHARED_END_SHARE, SHARED_END_ROWS = 0.1, 5
-# A heuristic: enough to hide a value, and too little to matter to the clusters.
+# This is enough to hide a value, and too little to matter to the clusters.
 WIDENING = 0.01
+
+
+def robust_range(values: Floats, weights: Floats, is_number: Bools) -> tuple[BoundingBox, Bools]:
+    """Each column's least and greatest value but for outliers; and the (n, d) gross errors.
+
+    One sentinel, or a few amounts that were typed in cents, would otherwise set a column's range
+    and flatten all else in it. The fences are like Tukey's, but about trimmed ranges. Those lie
+    between two weighted quantiles, each counted from its own end, so neither the order of the rows
+    nor a column's sign plays a part. The weights average 1.
+
+    Far values that are close together may still form a cluster. Those that are scattered more
+    widely than all other values are gross errors.
+    """
+    order, columns = np.argsort(values, axis=0), np.arange(values.shape[1])
+    ordered = np.take_along_axis(values, order, axis=0)
+    mass = np.where(np.isnan(ordered), 0, weights[order])
+    from_below, from_above = mass.cumsum(axis=0), mass[::-1].cumsum(axis=0)
+
+    def trimmed_range(n_trimmed: Floats) -> tuple[Floats, Floats, Floats]:
+        """Its ends, and its width. Without any width, nothing is far from it."""
+        depth = n_trimmed // 1 + 0.499  # The middle of a row: a little short, to avoid a tie.
+        low = ordered[(from_below > depth).argmax(axis=0), columns]
+        high = ordered[::-1][(from_above > depth).argmax(axis=0), columns]
+        return low, high, np.where(high - low > ROUNDING * np.abs(high), high - low, np.inf)
+
+    n_observed = np.rint(mass.sum(axis=0))
+    low, high, width = trimmed_range(
+        (n_observed >= MIN_ROWS_TO_TRIM) + n_observed / ROWS_PER_OUTLIER
+    )
+    is_outlier = (values < low - width) | (values > high + width)
+
+    # A point mass at the median does not count, or all amounts of a rare purchase would be far.
+    median, _, _ = trimmed_range((n_observed - 1) / 2)
+    low, high, width = trimmed_range(
+        FAR_SHARE * (n_observed - np.rint(weights @ (values == median)))
+    )
+    sides = np.array([values < low - FAR_WIDTHS * width, values > high + FAR_WIDTHS * width])
+    is_far = _far_alone(sides & is_number)
+    is_error = is_far.copy()
+    for j in np.flatnonzero(is_far.any(axis=0)):
+        is_error[:, j] &= median_abs_deviation(values[is_far[:, j], j]) > width[j]
+    return BoundingBox.around_observed(np.where(is_outlier | is_far, np.nan, values)), is_error
+
+
+def _far_alone(sides: Bools) -> Bools:
+    """The far values that no other column bears out, (n, d). `sides` is (2, n, d): low and high."""
+    flags = csc_array(np.hstack(list(sides)), dtype=float)
+    together = (flags.T @ flags).tocoo()
+    is_borne_out = together.data > FAR_TOGETHER_SHARE * together.diagonal()[together.row]
+    n_columns = np.bincount(together.row, is_borne_out, flags.shape[1])  # Each bears itself out.
+    return (sides & (n_columns == 1).reshape(2, 1, -1)).any(axis=0)
 
 
 def widened_ends(box: BoundingBox, values: Floats) -> Floats:

@@ -9,8 +9,8 @@ Gaussian copula, so both of those are ruled out. `screen` takes four steps (see 
 3. Join linked columns into *dependent sets*, and test each against the Gaussian copula null.
 4. Test the remaining numbers for unimodality, one by one.
 
-The tests are in dependence.py and cluster_tendency.py. They never see the fitted clusters. The last
-section has the sample size and the column ranges that both of IHSK's methods start from.
+The tests are in dependence.py and cluster_tendency.py. They never see the fitted clusters, so the
+fit may yet overturn a verdict of none. The last section has what both methods need for a sample.
 """
 
 from __future__ import annotations
@@ -49,9 +49,6 @@ MAX_TESTED_MEMBERS, MAX_COPULA_TESTS = 32, 8
 MAX_LONE_COLUMNS = 128
 # A resource limit: the search takes this many columns. Its clusters then select among all columns.
 MAX_SEARCH_COLUMNS = 256
-# If every set fits a Gaussian copula, this many other columns are searched too (a heuristic), as a
-# valley may be too shallow to be significant.
-N_EXTRA_COLUMNS = 4
 # A range under this fraction of the values' magnitude is rounding error. It is 256 times float64's
 # machine epsilon (a heuristic).
 ROUNDING = 2.0**-44
@@ -176,7 +173,7 @@ def _columns_to_search(clustered: list[Ints], copulas: list[Ints], others: Ints)
         return _concatenate(clustered)
     if clustered:
         return _concatenate([*clustered, *copulas])
-    return _concatenate([*copulas, others[:N_EXTRA_COLUMNS]]) if copulas else others
+    return _concatenate(copulas) if copulas else others
 
 
 def _concatenate(sets: list[Ints]) -> Ints:
@@ -303,6 +300,13 @@ def _power_iteration(ranks: Floats) -> Floats:
 MIN_CODE = 500
 # They come in blocks: jumps of over LONG_JUMP of the range add up to over EMPTY_FRACTION of it.
 LONG_JUMP, EMPTY_FRACTION = 0.03, 0.75
+# Dates are years, or seconds since 1970, which pass this within about three years on either side.
+YEARS, MIN_TIMESTAMP = np.arange(1900, 2100), 1e8
+# Modes are far apart if one step between these quantiles spans this fraction of them all. Two equal
+# Gaussians must be about 7 standard deviations apart for that.
+INNER_QUANTILES, FAR_JUMP = np.linspace(0.1, 0.9, 41), 0.3
+# More such columns than this would make a grid of so many cells that no one means it.
+MAX_FAR_COLUMNS = 2
 
 
 def _resolve_ambiguity(
@@ -314,13 +318,17 @@ def _resolve_ambiguity(
     cut every other cluster again. That is right for a grid of clusters and wrong for postal codes,
     and no test tells the two apart. So only the best kind of evidence that the table has is taken:
 
-    1. dependent sets with a measurement among their columns;
+    1. dependent sets with a measurement among their columns, and beside them one or two lone
+       measurements whose modes are far apart;
     2. dependent sets of codes, which may support only one another, as a postal code and a phone
        number do;
     3. lone measurements, which are ambiguous if there are several;
     4. sets that fit a Gaussian copula, which means that there are no clusters;
     5. lone codes.
     """
+    far = [single for single in singletons if _has_far_modes(X[:, single[0]])]
+    if clustered and len(far) <= MAX_FAR_COLUMNS:
+        clustered = clustered + far
     measurements: list[Ints] = []
     codes: list[Ints] = []
     for members in clustered or singletons:
@@ -334,6 +342,15 @@ def _resolve_ambiguity(
     return (measurements if measurements or has_copulas else codes), singletons
 
 
+def _has_far_modes(column: Floats) -> bool:
+    """Whether a measurement has modes with a long, almost empty stretch between them."""
+    values = column[~np.isnan(column)]
+    are_dates = np.median(np.abs(values)) > MIN_TIMESTAMP or np.isin(values, YEARS).all()
+    quantiles = np.quantile(values, INNER_QUANTILES)
+    is_far = np.diff(quantiles).max() > FAR_JUMP * np.ptp(quantiles)
+    return bool(is_far and not are_dates and not _looks_like_codes(column))
+
+
 def _looks_like_codes(column: Floats) -> bool:
     """Whether the values are long whole numbers, in blocks with nothing between them."""
     values = np.unique(column[~np.isnan(column)])
@@ -343,13 +360,10 @@ def _looks_like_codes(column: Floats) -> bool:
     return bool(jumps[jumps > LONG_JUMP].sum() > EMPTY_FRACTION)
 
 
-# --- The sample's size, and ranges for min-max scaling ---
+# --- The sample's size and resolution ---
 
 # Resource limits: the sample has as many rows as make this many entries, within these bounds.
 SAMPLE_ENTRIES, MIN_SAMPLE, MAX_SAMPLE = 2**22, 1_000, 5_000
-# Heuristics. A trimmed range leaves out one in ROWS_PER_OUTLIER values at each end, and one more if
-# the column has at least MIN_ROWS_TO_TRIM values.
-ROWS_PER_OUTLIER, MIN_ROWS_TO_TRIM = 200, 20
 # A search sees this many steps in a column's range (a heuristic). Its choices turn on comparisons,
 # so the rounding errors of a change of unit would otherwise send it down another path.
 RESOLUTION = 2**20
@@ -364,30 +378,6 @@ def varying_columns(box: BoundingBox) -> Ints:
     """Return the columns that vary by more than rounding error."""
     magnitudes = np.maximum(box.high, -box.low)
     return np.flatnonzero((box.high - box.low > ROUNDING * magnitudes) & (box.high > box.low))
-
-
-def range_without_outliers(values: Floats, weights: Floats) -> BoundingBox:
-    """Return the least and greatest value in each column, gross outliers left out.
-
-    One sentinel would otherwise set a column's range, and flatten all else in it. The fences are
-    like Tukey's, but about a trimmed range: an outlier lies farther from that range than it is
-    wide. If it has no width, nothing is an outlier.
-
-    The weights average 1. The trimmed range lies between two weighted quantiles, each counted from
-    its own end, so neither the order of the rows nor a column's sign plays a part.
-    """
-    order = np.argsort(values, axis=0)
-    ordered = np.take_along_axis(values, order, axis=0)
-    mass = np.where(np.isnan(ordered), 0, weights[order])
-    n_observed = np.rint(mass.sum(axis=0))
-    n_trimmed = (n_observed >= MIN_ROWS_TO_TRIM) + n_observed // ROWS_PER_OUTLIER
-    # The quantile is the middle of the first row that is left: a little short, to avoid a tie.
-    depth, columns = n_trimmed + 0.499, np.arange(values.shape[1])
-    low = ordered[(mass.cumsum(axis=0) > depth).argmax(axis=0), columns]
-    high = ordered[::-1][(mass[::-1].cumsum(axis=0) > depth).argmax(axis=0), columns]
-    width = np.where(high - low > ROUNDING * np.abs(high), high - low, np.inf)
-    is_outlier = (values < low - width) | (values > high + width)
-    return BoundingBox.around_observed(np.where(is_outlier, np.nan, values))
 
 
 def quantize(X_scaled: Floats) -> Floats:

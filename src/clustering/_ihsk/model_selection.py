@@ -1,0 +1,277 @@
+"""Model selection: how many clusters there are, if any, and whether they share one correlation.
+
+Each candidate model is found by a harmony search (`search`), and models are compared with BIC's
+penalty for their parameters. As in mclust (Fraley and Raftery, 2002), more than one kind of
+covariance is fitted. Unlike there, the simpler one stays unless the other is clearly better. Real
+clusters are skewed, and a flexible covariance gains likelihood by modeling that, at their cost.
+
+All scores are means over the rows, in nats.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from math import inf, log, sqrt
+
+import numpy as np
+from numpy.random import Generator
+from scipy.sparse.csgraph import connected_components
+
+from clustering._core.blocks import new_seed
+from clustering._core.stats import TINY, Candidates, Choice, choose_n_clusters
+from clustering._core.summaries import means_and_shares
+from clustering._core.types import Bools, Floats, Progress
+from clustering._ihsk.mixture import EMProblem, MixtureFit, e_step, initialize
+from clustering._ihsk.sample import TrainingSample
+from clustering._ihsk.screening import MIN_LATENT_CLASS_COLUMNS
+from clustering._ihsk.search import FlexibleSearch, IHSKSettings, MixtureSearch
+
+# A resource limit: the search sees this many rows, or this many for each cluster if that is more.
+SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER = 1_000, 20
+# The search moves the mixing weights this far toward equal ones (a heuristic). With less, a tail
+# would become a cluster, and with more, a large cluster would be split.
+EVENNESS = 0.5
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """The number of clusters, and the best harmony for it."""
+
+    choice: Choice
+    # Its E step on the whole sample. None if there was no search, or no harmony fills k clusters.
+    best: MixtureFit | None = None
+    fitness: float = 0.0
+    history: Floats = field(default_factory=lambda: np.zeros(1))
+    # Whether it does not beat one cluster after BIC's penalty, and has no separated clusters.
+    is_flat: bool = False
+
+
+def select_model(
+    sample: TrainingSample,
+    searched: Bools,
+    candidates: Candidates,
+    settings: IHSKSettings,
+    rng: Generator,
+    progress: Progress,
+) -> SearchResult:
+    """Choose k by quick searches, search in full for k clusters, and try a flexible covariance."""
+    n_names = sample.steering.n_names
+    if not searched.any():
+        if n_names:
+            raise ValueError("No column of X varies, so nothing tells the examples apart.")
+        return SearchResult(Choice(candidates.counts[0], {}))
+    if sample.are_few_points and candidates.allow(sample.n_rows) and not n_names:
+        return SearchResult(Choice(sample.n_rows, {}))
+
+    subsample = sample.subsample(search_rows(candidates.counts[-1]))
+    problem = replace(subsample.problem(searched), evenness=EVENNESS)
+    search = MixtureSearch(problem, settings, sample.n_rows, new_seed(rng), progress)
+    choice = _choose_k(search, candidates)
+    best, history = search.solve(choice.best)
+    if best is None and n_names:
+        best, history = search.solve(n_names)
+    if best is None:
+        return SearchResult(choice)
+
+    whole = problem if subsample.n_rows == sample.n_rows else sample.problem(searched)
+    is_flat = _gain(best, problem) <= 0 and not _is_separated(best, problem)
+    if better := _flexible_if_better(search, best, choice, candidates):
+        (choice, best, history), is_flat = better, False
+    fitness = max(best.icl, 0.0)
+    return SearchResult(choice, e_step(whole, best.mixture), fitness, history.clip(0), is_flat)
+
+
+def search_rows(k: int) -> int:
+    """The most rows that a search for k clusters sees."""
+    return max(SEARCH_ROWS, SEARCH_ROWS_PER_CLUSTER * k)
+
+
+# --- BIC ---
+
+# A flexible model pays this share of BIC's penalty (a heuristic). Its many parameters are shrunk
+# toward the pooled ones, so they are not all free.
+FLEXIBLE_PENALTY_SHARE = 0.5
+
+
+def _gain(fit: MixtureFit, problem: EMProblem) -> float:
+    """The log-likelihood's gain over one cluster, less BIC's penalty."""
+    return fit.log_likelihood - _penalty(fit, problem.one_cluster.n_parameters, problem)
+
+
+def _penalty(fit: MixtureFit, n_parameters_before: int, problem: EMProblem) -> float:
+    """BIC's penalty for each row, m · log(n) / 2n, for the m parameters that a fit adds."""
+    n, n_added = problem.weights.sum(), fit.mixture.n_parameters - n_parameters_before
+    share = FLEXIBLE_PENALTY_SHARE if fit.mixture.is_flexible else 1
+    return share * n_added * log(n) / (2 * n)
+
+
+# --- The covariance ---
+
+# A resource limit: an M step of the flexible model takes time in the square of the numeric columns.
+MAX_FLEXIBLE_COLUMNS = 64
+# Both are tuned on real tables and on simulated ones. The flexible model is clearer if it lowers
+# the mean entropy by this much, and its grouping is better if it gains this many times as much.
+MIN_ENTROPY_DROP, MIN_GAIN_RATIO = 0.03, 2
+
+
+def _flexible_if_better(
+    search: MixtureSearch, shared: MixtureFit, choice: Choice, candidates: Candidates
+) -> tuple[Choice, MixtureFit, Floats] | None:
+    """The flexible model's choice of k, best fit and history, if it clearly beats the shared one.
+
+    It must beat one flexible cluster, and have a higher ICL than the shared model after BIC's
+    penalty. But it does that on most real tables. So it must also leave fewer rows in doubt, or
+    have found a far better grouping.
+    """
+    n_numbers = sum(len(part.columns) for part in shared.mixture.numeric)
+    if not (search.settings.mahalanobis and 1 < n_numbers <= MAX_FLEXIBLE_COLUMNS):
+        return None
+    flexible = FlexibleSearch.beside(search, shared)
+    problem = flexible.problem
+    # Each model is scored against one cluster of its own kind. This is how far those are apart.
+    head_start = problem.baseline - search.problem.baseline
+    if shared.entropy <= MIN_ENTROPY_DROP and shared.log_likelihood > head_start:
+        return None  # Few rows are in doubt, and the clusters are no slices of one thin group.
+
+    # The shared model cuts thin clusters into slices, and then its k counts those.
+    if len(choice.scores) > 1:
+        k = max(candidates.counts[0], 2)
+        rival, plain = flexible.solve_quickly(k), search.solve_quickly(k)
+        if rival and plain and _is_better_grouping(rival, plain, problem):
+            is_open_ended = candidates.limit > candidates.counts[-1]
+            counts = candidates.counts[:2] if is_open_ended else candidates.counts
+            choice = _choose_k(flexible, Candidates(counts, candidates.limit))
+
+    rival, history = flexible.solve(choice.best)
+    if rival is None or _gain(rival, problem) <= 0:
+        return None
+    penalty = _penalty(rival, shared.mixture.n_parameters, problem)
+    is_fitter = head_start + rival.icl - penalty > shared.icl
+    is_clearer = rival.entropy < shared.entropy - MIN_ENTROPY_DROP
+    if is_fitter and (is_clearer or _is_better_grouping(rival, shared, problem)):
+        return choice, rival, history
+    return None
+
+
+def _is_better_grouping(rival: MixtureFit, shared: MixtureFit, flexible: EMProblem) -> bool:
+    """Whether a flexible fit gains far more than the shared model's clusters would, if flexible."""
+    refitted = initialize(flexible, shared.responsibilities)
+    return _gain(rival, flexible) > MIN_GAIN_RATIO * max(_gain(refitted, flexible), 0)
+
+
+# --- The number of clusters ---
+
+# Many clusters may not show in the scores of few. One fit probes for them, with this many clusters,
+# or with one for every so many rows if that is fewer (a heuristic).
+PROBE_CLUSTERS, PROBE_ROWS_PER_CLUSTER = 32, 12
+
+
+def _choose_k(search: MixtureSearch, candidates: Candidates) -> Choice:
+    """Choose the k with the highest gain(k) / √max(k, k₀).
+
+    The `_gain` alone keeps adding clusters, as real ones are not shaped like the model's, so it is
+    divided by √k: an empirical rule. The rule would merge clusters that are plainly apart. So k₀ is
+    the k of highest gain whose clusters are all well separated, or else 1.
+    """
+    problem, limit = search.problem, candidates.limit
+    if candidates.counts[0] == limit:
+        return Choice(limit, {})
+
+    @cache
+    def assess(k: int) -> tuple[float, int]:
+        """The gain of a quick search, and the number of its clusters that are well separated."""
+        fit = search.solve_quickly(k)
+        return (-inf, 0) if fit is None else (_gain(fit, problem), _count_separated(fit, problem))
+
+    def gain(k: int) -> float:
+        return assess(k)[0]
+
+    def score(k: int, k0: int = 1) -> float:
+        return gain(k) / sqrt(max(k, k0))
+
+    tried = list(choose_n_clusters(score, candidates).scores)
+
+    n_probed = min(PROBE_CLUSTERS, problem.design.n_rows // PROBE_ROWS_PER_CLUSTER)
+    if tried[-1] < min(n_probed, limit) and not problem.one_cluster.is_flexible:
+        probe = search.solve_quickly(n_probed, n_harmonies=1)
+        n_found = 0 if probe is None else _count_separated(probe, problem)
+        if n_found > tried[-1] and gain(n_found) > max(map(gain, tried)):
+            tried += choose_n_clusters(score, Candidates([n_found - 1, n_found], limit)).scores
+
+    k0 = max((k for k in tried if assess(k)[1] == k), key=gain, default=1)
+    scores = {k: score(k, k0) for k in tried}
+    best = max(scores, key=scores.__getitem__)
+    # A k that no harmony could fill is reported level with the worst, and not as −∞.
+    worst = min((value for value in scores.values() if value > -inf), default=0.0)
+    return Choice(best, {k: max(scores[k], worst) for k in scores}, at_limit=best == limit)
+
+
+# --- Separation ---
+
+# Two clusters are well separated if, on the line between them, their means are over this many
+# standard deviations apart. The halves of a Gaussian are 2.7 apart, and those of a uniform 3.5.
+MIN_SEPARATION = 4.0
+
+
+def _count_separated(fit: MixtureFit, problem: EMProblem) -> int:
+    """The number of clusters, if those that are not well separated are joined."""
+    by_rows, _ = _separations(fit, problem)
+    return int(connected_components(by_rows <= MIN_SEPARATION, directed=False)[0])
+
+
+def _separations(fit: MixtureFit, problem: EMProblem) -> tuple[Floats, Floats]:
+    """The (k, k) distances between clusters, in standard deviations of their rows and of the model.
+
+    Only numeric columns count, as any two levels of a category are apart. For Gaussians that share
+    their covariance, the log-likelihood ratio of two clusters is linear along the line between
+    their means, so it serves as a row's place on that line. At a Mahalanobis distance of Δ, its
+    means in the two clusters differ by Δ².
+    """
+    mixture, labels, k = fit.mixture, fit.labels, fit.mixture.n_clusters
+    log_densities = np.zeros_like(fit.log_joint)
+    for part, matrix in zip(mixture.numeric, problem.design.numeric, strict=True):
+        log_densities += part.pooled(mixture.mixing_weights).log_density(matrix)[0]
+    log_ratios = (log_densities[labels, np.arange(len(labels))] - log_densities).T
+    # Entry (a, b) of each is about the rows of cluster a: by how much they prefer it to b.
+    means, _ = means_and_shares(log_ratios, labels, k)
+    variances, _ = means_and_shares(np.square(log_ratios - means[labels]), labels, k)
+    differences = np.maximum(means + means.T, 0)
+    return differences / np.sqrt((variances + variances.T) / 2 + TINY), np.sqrt(differences)
+
+
+# --- Whether the fitted clusters are real ---
+
+# A group is a sign of structure if it has this many rows, and this share of them (heuristics). The
+# end of a long tail, or a few rows of a tiny table, lie apart by chance.
+MIN_GROUP_ROWS, MIN_GROUP_SHARE = 15, 0.05
+
+
+def shows_clusters(sample: TrainingSample, selected: Bools, fit: MixtureFit) -> bool:
+    """Whether a fit in the selected columns shows clusters, in either of two ways.
+
+    1. It beats one cluster after BIC's penalty, and some of its clusters are well separated.
+    2. It beats one cluster in its categories and flags alone, so those are not independent. The
+       screen misses that among many rare flags, of which no two meet often enough.
+    """
+    if fit.mixture.n_clusters == 1 or sample.n_rows < 2 * MIN_GROUP_ROWS:
+        return False
+    problem = sample.problem(selected, fit.mixture.is_flexible)
+    refitted = initialize(problem, fit.responsibilities)
+    if _gain(refitted, problem) > 0 and _is_separated(refitted, problem):
+        return True
+    indicators = selected & (sample.n_levels > 0)
+    if np.count_nonzero(indicators) < MIN_LATENT_CLASS_COLUMNS:
+        return False
+    problem = sample.problem(indicators)
+    return _gain(initialize(problem, fit.responsibilities), problem) > 0
+
+
+def _is_separated(fit: MixtureFit, problem: EMProblem) -> bool:
+    """Whether the clusters make at least two sizable groups that are well separated.
+
+    The model must agree. Clusters that sit on the values of a count have no spread of their own.
+    """
+    overlap = np.minimum(*_separations(fit, problem)) <= MIN_SEPARATION
+    sizes = np.bincount(connected_components(overlap, directed=False)[1], fit.sizes)
+    return bool(np.sum(sizes >= max(MIN_GROUP_ROWS, MIN_GROUP_SHARE * sizes.sum())) > 1)
