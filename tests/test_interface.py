@@ -36,6 +36,12 @@ SIGNATURES = {
     clustering.Rules.predict: "(self, X)",
     clustering.Rules.to_sql: "(self, dialect=None)",
     clustering.drift: "(model, X_before, X_after)",
+    clustering.report: "(model, X, *, title=None, sample_weight=None, stability='auto', "
+    "notes=None, column_labels=None, row_name='rows')",
+    clustering.compare: "(model, X, n_clusters=range(2, 9), *, sample_weight=None)",
+    clustering.merge: "(model, clusters, *, name=None)",
+    clustering.split: "(model, X, cluster, into=2, *, sample_weight=None, examples=None)",
+    plot.comparison: "(comparison, *, ax=None)",
     Profile.to_frame: "(self)",
     metrics.cluster_scorer: "(estimator, X, y=None)",
     metrics.error_percentage: "(labels_true, labels_pred)",

@@ -5,10 +5,12 @@ from types import ModuleType
 
 from clustering import metrics
 from clustering._core.model import _blank as _blank  # Pickles look for it here.
+from clustering._explain.comparison import Comparison, compare
 from clustering._explain.drift import Drift, drift
 from clustering._explain.profile import Profile, profile
 from clustering._explain.report import Report, report
 from clustering._explain.rules import Rules, rules
+from clustering._explain.segmentation import Segmentation, merge, split
 from clustering._explain.stability import Stability
 from clustering._ihsk.estimator import IHSK, NoStructureWarning
 from clustering._kmeans.estimator import KMeans
@@ -16,6 +18,7 @@ from clustering._mean_shift.estimator import MeanShift
 
 __all__ = [
     "IHSK",
+    "Comparison",
     "Drift",
     "KMeans",
     "MeanShift",
@@ -23,12 +26,16 @@ __all__ = [
     "Profile",
     "Report",
     "Rules",
+    "Segmentation",
     "Stability",
+    "compare",
     "drift",
+    "merge",
     "metrics",
     "profile",
     "report",
     "rules",
+    "split",
 ]
 __version__ = "2.1.0.dev0"
 

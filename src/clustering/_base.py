@@ -1,7 +1,7 @@
 """scikit-learn's contract, as the three estimators share it.
 
 `Clusterer` has the all-or-nothing fit, the reading of tables, `predict`, progress and pickling.
-Below it are the constraints on parameters, and the meaning of `n_clusters`.
+Below it are the names of clusters, the constraints on parameters, and the meaning of `n_clusters`.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -29,6 +30,7 @@ from clustering._core.model import Model, PickledByPublicName, is_public
 from clustering._core.stats import Candidates
 from clustering._core.threads import thread_pool
 from clustering._core.types import Progress, no_progress
+from clustering._formatting import counted, listed
 from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.checks import Table, refuse_other_order
 from clustering._tables.frames import column_names, columns_by_name, header_of, is_lazy, is_one_row
@@ -46,6 +48,8 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
     _model: Model
     # None until `fit`, as for code that assigns `cluster_centers_` in place of fitting.
     _schema: Schema | None = None
+    # While it is set, `fit` reads its table through this schema, and infers none of its own.
+    _lent_schema: Schema | None = None
 
     def _checked_parameters(self) -> SimpleNamespace:
         """The parameters that `_constraints` lists, as plain Python values."""
@@ -108,7 +112,8 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
             validate_data(self, header_of(X), reset=reset, skip_check_array=True)
             if not reset and self._schema is not None:
                 refuse_other_order(names, self._schema)
-        table = self._reader().read(X, sample_weight, None if reset else self._schema, **how)
+        schema = self._lent_schema if reset else self._schema
+        table = self._reader().read(X, sample_weight, schema, **how)
         if not has_names and hasattr(self, "feature_names_in_"):  # It warns, or forgets them.
             header = np.empty((0, table.schema.n_columns))
             validate_data(self, header, reset=reset, skip_check_array=True)
@@ -189,6 +194,43 @@ def restore_units(value: float, unit: float, weight_unit: float = 1.0) -> float:
     exponent = 2 * int(np.log2(unit)) + int(np.log2(weight_unit))
     with np.errstate(over="ignore"):
         return float(np.ldexp(value, exponent))
+
+
+# --- The names of clusters ---
+
+
+def cluster_number(cluster: Any, names: Iterable[str]) -> int:
+    """The number of a cluster that the caller gives by its name, as text, or by that number."""
+    known = list(names)
+    if isinstance(cluster, str) and cluster in known:
+        return known.index(cluster)
+    if is_integer(cluster) and 0 <= cluster < len(known):
+        return int(cluster)
+    raise ValueError(
+        f"There is no cluster {cluster!r}. Give a number from 0 to {len(known) - 1}, or a name: "
+        f"{listed([repr(name) for name in known])}."
+    )
+
+
+def renamed(old_names: Any, names: Any) -> Any:
+    """The new `cluster_names_`, from a list of them all, or a dict from some clusters to theirs."""
+    if isinstance(names, Mapping):
+        changed = {cluster_number(cluster, old_names): name for cluster, name in names.items()}
+        names = [changed.get(number, name) for number, name in enumerate(old_names)]
+    if np.ndim(names) != 1 or len(names) != len(old_names):
+        raise ValueError(
+            f"cluster_names_ needs a list of {counted(len(old_names), 'name')}, one for each "
+            f"cluster, or a dict from old names to new ones; got {names!r}."
+        )
+    return distinct_names(names)
+
+
+def distinct_names(names: Iterable[object]) -> Any:
+    """The names as an array of text. As they are objects, a longer one fits in place."""
+    texts = [str(name) for name in names]
+    if taken := [repr(text) for text, count in Counter(texts).items() if count > 1]:
+        raise ValueError(f"A name is taken: cluster_names_ repeats {listed(taken)}. Rename one.")
+    return np.array(texts, object)
 
 
 # --- Constraints on parameters ---
@@ -288,7 +330,8 @@ def read_candidates(n_clusters: Any, n_rows: int, auto_limit: int = AUTO_LIMIT) 
         counts = [k for k in AUTO_COUNTS if k < n_rows] or [n_rows]
         widest = min(auto_limit, n_rows // MIN_ROWS_PER_CLUSTER)
         return Candidates(counts, max(counts[-1], widest))
-    counts = _explicit_counts(n_clusters)
+    allowed = "an integer >= 1, 'auto', or a sequence of integers >= 2"
+    counts = explicit_counts(n_clusters, 2, allowed)
     if counts[-1] > n_rows:
         raise ValueError(
             f"n_samples={n_rows} should be >= n_clusters={counts[-1]}. "
@@ -305,13 +348,12 @@ def best_at_limit(best: int) -> str:
     )
 
 
-def _explicit_counts(n_clusters: Any) -> list[int]:
-    """The caller's own counts, in ascending order."""
+def explicit_counts(n_clusters: Any, least_listed: int, allowed: str) -> list[int]:
+    """The caller's own counts, in ascending order. `allowed` words the error for other values."""
     counts, least = [n_clusters], 1
     if isinstance(n_clusters, Iterable):
-        counts, least = list(islice(n_clusters, MAX_CANDIDATES + 1)), 2
+        counts, least = list(islice(n_clusters, MAX_CANDIDATES + 1)), least_listed
     if not counts or not all(is_integer(k) and k >= least for k in counts):
-        allowed = "an integer >= 1, 'auto', or a sequence of integers >= 2"
         raise ParameterError("n_clusters", n_clusters, allowed)
     if len(counts) > MAX_CANDIDATES:
         raise ValueError(

@@ -12,16 +12,18 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._base import ParameterError, integer_from, is_integer
-from clustering._core.types import Ints
+from clustering._core.types import Floats, Ints
 from clustering._explain.cluster_stats import ClusterStats
+from clustering._explain.comparison import Comparison, Solution
 from clustering._explain.data import GroupedTable, LabeledTable, schema_of
 from clustering._explain.labels import feature_names_out, pipeline_steps
 from clustering._explain.stability import VERDICTS, Stability, verdict
-from clustering._formatting import counted, format_number
+from clustering._formatting import counted, format_number, format_percent
 from clustering._tables.frames import column_names, take_columns
 
 try:
     from matplotlib.axes import Axes
+    from matplotlib.patches import Patch
     from matplotlib.ticker import MaxNLocator
 
     from clustering._explain.figures import (
@@ -42,7 +44,16 @@ try:
 except ImportError as error:
     raise ImportError("clustering.plot needs matplotlib. Run: pip install matplotlib") from error
 
-__all__ = ["bandwidths", "clusters", "history", "importances", "profile", "scores", "stability"]
+__all__ = [
+    "bandwidths",
+    "clusters",
+    "comparison",
+    "history",
+    "importances",
+    "profile",
+    "scores",
+    "stability",
+]
 
 # These constants only set the look of the plots.
 # The height of a new bar chart, in inches: for each named bar, and for everything else.
@@ -53,6 +64,15 @@ _MAX_NAMED_BARS = 60
 _DOT_SPREAD = 0.25
 # The first and the last step of `bandwidths` reach this factor beyond their own bandwidths.
 _END_STEP = 1.15
+# A legend goes above the axes, where it hides nothing.
+_LEGEND_ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+# The color of each verdict on stability.
+_VERDICT_COLORS = dict(zip(VERDICTS.values(), (BLUE, SKY, ORANGE, RED), strict=True))
+# In `comparison`, in points: the width of a flow of all rows, and the area of the dot of an empty
+# cluster and what all rows add to that. A smaller part of a cluster than the last is not drawn.
+_FLOW_WIDTH, _LEAST_DOT_AREA, _DOT_AREA, _LEAST_FLOW = 22, 130, 1_200, 0.02
+# The inches of a new figure for each of its dots, across and down.
+_DOT_WIDTH, _DOT_HEIGHT = 0.75, 0.62
 
 
 def clusters(
@@ -155,7 +175,7 @@ def stability(result: Stability, *, ax: Axes | None = None) -> Axes:
     names_and_sizes = zip(result.cluster_names, result.sizes, strict=True)
     ax = _bar_axes(ax, [f"{short_name(name)} ({size:,})" for name, size in names_and_sizes])
     verdicts = np.array([verdict(jaccard) for jaccard in result.jaccard])
-    for word, color in zip(VERDICTS.values(), (BLUE, SKY, ORANGE, RED), strict=True):
+    for word, color in _VERDICT_COLORS.items():
         bars = np.flatnonzero(verdicts == word)
         if len(bars):
             ax.barh(bars, result.jaccard[bars], 0.7, color=color, alpha=0.8, label=word)
@@ -166,8 +186,52 @@ def stability(result: Stability, *, ax: Axes | None = None) -> Axes:
     for threshold in filter(None, VERDICTS):  # That of 0 needs no line.
         ax.axvline(threshold, color=GRAY, linestyle=":", zorder=0)
     ax.set(xlim=(0, 1.02), xlabel="Jaccard index", ylabel="cluster (rows)")
-    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
-    ax.legend(**above, ncols=5, frameon=False, fontsize=9, handlelength=1, columnspacing=1)
+    ax.legend(**_LEGEND_ABOVE, ncols=5, frameon=False, fontsize=9, handlelength=1, columnspacing=1)
+    return ax
+
+
+def comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw how the rows flow from each number of clusters to the next, as a clustering tree.
+
+    A dot is a cluster, with its number inside and its share of the rows beside it. Its color is its
+    stability. A line is as wide as the rows that two clusters share, so a cluster that is split has
+    two lines down, and one that is regrouped has several lines up.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        What `clustering.compare` returned.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes.
+    """
+    if not isinstance(comparison, Comparison):
+        raise TypeError(
+            f"plot.comparison got a {type(comparison).__name__}. Pass it the result of "
+            "compare(model, X)."
+        )
+    counts = list(comparison.models)
+    ax = axes_or_new(ax, _DOT_WIDTH * counts[-1] + 1, _DOT_HEIGHT * len(counts) + _FRAME_HEIGHT)
+    above: Floats = np.zeros(1)
+    for row, solution in enumerate(comparison._solutions):
+        shares, flows = solution.shares, solution.flows
+        # So that few lines cross, the dots go in the order of their rows' mean positions above.
+        barycenters = (above @ flows / shares).round(2)
+        across = barycenters.argsort(kind="stable").argsort() - (len(shares) - 1) / 2
+        for i, j in np.argwhere(flows > _LEAST_FLOW * shares) if row else ():
+            ax.plot([above[i], across[j]], [row - 1, row], c=GRAY, lw=_FLOW_WIDTH * flows[i, j])
+        _draw_solution(ax, solution, across, row)
+        above = across
+
+    titles = [f"{k}\nchosen" if k == comparison._choice else str(k) for k in counts]
+    ax.set_yticks(range(len(counts)), titles)
+    ax.set(xticks=[], xmargin=0.1, ylim=(len(counts) - 0.5, -0.6), ylabel="clusters")
+    keys = [Patch(color=color, label=word) for word, color in _VERDICT_COLORS.items()]
+    ax.legend(handles=keys, **_LEGEND_ABOVE, ncols=4, frameon=False, fontsize=9, handlelength=1)
     return ax
 
 
@@ -316,6 +380,17 @@ def _positions_of_pair(columns: Sequence[Any], names: list[Any]) -> Ints:
     if len(positions) != 2 or not all(is_integer(j) and 0 <= j < len(names) for j in positions):
         raise ParameterError("columns", columns, "two names or positions of X's columns")
     return np.array(positions)
+
+
+def _draw_solution(ax: Axes, solution: Solution, across: Floats, row: int) -> None:
+    """Draw one row of a clustering tree, with the clusters' dots at these positions."""
+    names, jaccards = solution.stability.cluster_names, solution.stability.jaccard
+    for x, name, share, jaccard in zip(across, names, solution.shares, jaccards, strict=True):
+        area = _LEAST_DOT_AREA + _DOT_AREA * share
+        ax.scatter(x, row, area, _VERDICT_COLORS.get(verdict(jaccard), GRAY), zorder=3)
+        ax.text(x, row, name, color="white", size=8, weight="bold", ha="center", va="center")
+        beside: dict[str, Any] = {"xytext": (area**0.5 / 2 + 2, 0), "textcoords": "offset points"}
+        ax.annotate(format_percent(share), (x, row), **beside, size=8, va="center")
 
 
 def _bar_axes(ax: Axes | None, names: list[str]) -> Axes:

@@ -1,13 +1,11 @@
 """The page: what it tells, what it keeps to itself, and how it is saved."""
 
 import base64
-import itertools
 import os
 import pickle
 import re
 import subprocess
 import sys
-import time
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -23,7 +21,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
-from clustering import IHSK, KMeans, profile, report, rules
+from clustering import IHSK, KMeans, merge, metrics, profile, report, rules
 from tests.explain.customers import CUSTOMERS, SEGMENTS, N
 from tests.support import B_LABELS, QUICK, B
 
@@ -69,9 +67,7 @@ def customers():
 
 @pytest.fixture(scope="module")
 def found(customers):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(time, "process_time", lambda: 0)  # A slow machine must refit too.
-        return report(*customers, title="</title><u>Spring")
+    return report(*customers, title="</title><u>Spring")
 
 
 def test_the_page_tells_the_verdict_and_each_cluster(found, customers):
@@ -213,13 +209,63 @@ def test_slices_of_a_cloud_are_called_so():
     assert not plt.get_fignums()
 
 
-@pytest.mark.parametrize(("n_copies", "seconds_per_refit"), [(17, 0), (1, 2)], ids=["long", "slow"])
-def test_costly_stability_is_left_to_the_reader(monkeypatch, n_copies, seconds_per_refit):
-    monkeypatch.setattr(time, "process_time", itertools.count(0, seconds_per_refit).__next__)
-    X = np.tile(B, (n_copies, 1))
-    text = page_of(KMeans(3).fit(X), X).text
+@pytest.mark.parametrize(
+    ("shape", "options"), [((17, 1), {}), ((10, 170), {}), ((1, 1), {"stability": None})]
+)
+def test_stability_is_untested_on_a_large_table_or_on_request(shape, options):
+    X = np.tile(B, shape)
+    text = page_of(KMeans(3).fit(X), X, **options).text
     assert "hold up? Not tested" in text
-    assert "clustering.metrics.stability(model, X)" in text
+    assert "(model" not in text
+
+
+def test_the_callers_stability_is_shown_if_it_is_of_these_clusters():
+    model = KMeans(4, random_state=0).fit(B)
+    measured = metrics.stability(model, B, n_resamples=3)
+    for X in B, B[model.labels_ > 0]:
+        assert "was run 3 more times" in page_of(model, X, stability=measured).text
+    for other in merge(model, [0, 1]), KMeans(5).fit(B), 3 - model.labels_:
+        with pytest.raises(ValueError, match="stability is of other clusters"):
+            report(other, B, stability=measured)
+
+
+def test_the_same_input_gives_the_same_page():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    model = KMeans(6).fit(X)  # Its refits have no seed, and their clusters are in doubt.
+    for each in model, merge(model, [0, 1]):
+        assert report(each, X)._html == report(each, X)._html
+
+
+def test_the_page_speaks_in_the_callers_words(customers):
+    model, X = customers
+    labels = {"city": "<i>Home $x_{ $town", "joined": "Since", "churned": "Left us"}
+    notes = {NAMES[0]: f"They came early. {SCRIPT}"}
+    page = page_of(model, X, column_labels=labels, notes=notes, row_name="<u>members")
+    assert page.text.count(notes[NAMES[0]]) == 2  # At a glance, and on its card.
+    assert "240 <u>members in 3 clusters" in page.text
+    assert "script" not in page.tags
+    everything = " ".join([page.text, *(Page(picture).text for picture in page.pictures)])
+    assert all(label in page.text for label in labels.values())
+    assert labels["city"] in Page(page.pictures[1]).text
+    assert not re.findall(r"\b(?:city|joined|churned|rows?)\b", everything, re.IGNORECASE)
+
+
+def test_labels_reach_tags_redundant_columns_and_arrays():
+    tags = np.array(["jazz;soul", "folk;rock", "pop;rap"])[B_LABELS]
+    X = FRAME.assign(twice=2 * FRAME.a, likes=[text.split(";") for text in tags])
+    labels = {"a": "Alpha", "twice": "Double", "likes": "Music"}
+    text = page_of(IHSK(3, **QUICK).fit(X), X, column_labels=labels, stability=None).text
+    assert re.search("restates (Alpha|Double)", text)
+    assert "Music: " in text
+    assert not re.search("twice|likes", text)
+    assert "Alpha higher" in page_of(B_LABELS, B, column_labels={"x0": "Alpha"}).text
+
+
+def test_a_label_does_not_disclose_what_a_columns_name_withholds():
+    X = FRAME.assign(customer_name=np.array(["Ode", "Ute", "Ike"])[B_LABELS])
+    text = page_of(B_LABELS, X, column_labels={"customer_name": "Who"}).text
+    assert "may identify people: Who" in text
+    assert not re.search("Ode|categorical_features", text)
 
 
 def test_one_cluster_no_rows_and_noise():
@@ -300,6 +346,12 @@ def test_a_failed_save_leaves_the_file_whole(found, tmp_path, monkeypatch):
         (FRAME, KMeans(3), {}, TypeError, "Swap"),
         (B_LABELS, B, {"title": 3}, ValueError, "title must be a string"),
         (SEGMENTS, CUSTOMERS[["id"]], {}, ValueError, "Every column"),
+        (B_LABELS, B, {"row_name": None}, ValueError, "row_name must be a string"),
+        (B_LABELS, B, {"stability": True}, ValueError, "metrics.stability, 'auto' or None"),
+        (B_LABELS, B, {"notes": ["a"]}, ValueError, "notes must be a dict"),
+        (B_LABELS, B, {"notes": {"gold": "a"}}, ValueError, "unknown names: 'gold'.* '0', '1'"),
+        (B_LABELS, FRAME, {"column_labels": {"c": "C"}}, ValueError, "unknown names: 'c'.* 'a'"),
+        (B_LABELS, FRAME, {"column_labels": {"a": 1}}, ValueError, "values are strings"),
     ],
 )
 def test_refusals(model, X, options, error, message):

@@ -13,6 +13,7 @@ Shapes are in terms of k clusters and d encoded columns. A missing value is NaN.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -22,7 +23,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from clustering._base import Clusterer
 from clustering._core.blocks import PerBlock, RowBlocks, uniforms
 from clustering._core.distances import tiles
 from clustering._core.model import PickledByPublicName, Projection
@@ -77,6 +77,8 @@ class LabeledTable:
     hides_ids: bool = False
     # Whether levels that may not be disclosed are pooled. If not, the caller must not quote them.
     suppresses: bool = False
+    # What to call some columns in place of their names.
+    column_labels: Mapping[Any, str] | None = None
 
     @classmethod
     def of(cls, model: Any, X: Any, caller: str, sample_weight: Any = None) -> LabeledTable:
@@ -179,7 +181,9 @@ class LabeledTable:
         return self._grouped(read_table(X, schema, self.caller, self.sample_weight), names)
 
     def _grouped(self, table: Table, names: list[Any] | None = None) -> GroupedTable:
-        return GroupedTable.of(table, self.labels, self.model, names, suppresses=self.suppresses)
+        groups = GroupedTable.of(table, self.labels, self.model, names, suppresses=self.suppresses)
+        # What may be disclosed goes by a column's own name, so its label comes only now.
+        return groups.relabeled(self.column_labels) if self.column_labels else groups
 
 
 def select_fitted_columns(model: Any, X: Any) -> Any:
@@ -206,7 +210,7 @@ def absent_unselected_columns(model: Any, X: Any) -> list[Any]:
 def schema_of(model: Any) -> Schema | None:
     """The schema through which one of our estimators reads X; None if other steps come first."""
     first, *later = pipeline_steps(model)
-    return first._schema if isinstance(first, Clusterer) and not later else None
+    return None if later else getattr(first, "_schema", None)
 
 
 def read_table(X: Any, schema: Schema | None, caller: str, sample_weight: Any = None) -> Table:
@@ -358,6 +362,19 @@ class GroupedTable:
             means=means,
             within_ss=np.maximum(moments.squares - moments.sums * means, 0),
         )
+
+    def relabeled(self, labels: Mapping[Any, str]) -> GroupedTable:
+        """The table with other names for some columns. A tag follows its column."""
+        names = [labels.get(name, name) for name in self.names]
+        for position, column in enumerate(self.schema.derived, self.schema.n_columns):
+            if column.tag is not None:
+                names[position] = f"{names[column.sources[0]]}: {column.tag}"
+        inputs, others = names[: self.schema.n_columns], names[self.schema.n_columns :]
+        derived = (
+            replace(c, name=name) for c, name in zip(self.schema.derived, others, strict=True)
+        )
+        schema = replace(self.schema, names=tuple(inputs), derived=tuple(derived))
+        return replace(self, names=names, schema=schema)
 
     @property
     def n_rows(self) -> int:

@@ -44,6 +44,7 @@ from clustering._explain.labels import (
     cluster_names_of,
     labels_or_names,
     merge_noise_labels,
+    n_fitted_clusters,
     pipeline_steps,
     refuse_model_as_table,
 )
@@ -234,10 +235,8 @@ def _predict_both(model: Any, X_before: Any, X_after: Any) -> tuple[Any, Any]:
 
 def _all_clusters(model: Any, before: GroupedTable, after: GroupedTable) -> Any:
     """The labels in either table, and those of the model's clusters that have no row in them."""
-    clusterer = pipeline_steps(model)[-1]
-    centers = getattr(clusterer, "cluster_centers_", getattr(clusterer, "means_", ()))
-    labels = np.union1d(before.clusters, after.clusters)
-    return np.union1d(labels, np.arange(len(centers))) if len(centers) else labels
+    labels, n_fitted = np.union1d(before.clusters, after.clusters), n_fitted_clusters(model)
+    return np.union1d(labels, np.arange(n_fitted)) if n_fitted else labels
 
 
 def _comparable_columns(schema: Schema) -> Ints:

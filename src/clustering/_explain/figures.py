@@ -329,7 +329,7 @@ def draw_clusters(ax: Axes, plane: Plane, groups: GroupedTable) -> None:
         )
     if not is_drawn.all():
         share = format_percent(1 - is_drawn.mean())
-        _add_note(ax, f"not drawn: the {share} of the rows that have a gap")
+        _add_note(ax, f"not drawn: the {share} that have a missing value")
     points, codes = points[is_drawn], plane.codes[is_drawn]
     _draw_dots(ax, points, _cluster_styles(groups.clusters)[codes], plane.weights[is_drawn])
     if len(names) <= MAX_LABELED_CLUSTERS:
@@ -549,7 +549,7 @@ def draw_profile(
         shares = [format_percent(share) for share in stats.shares]
         _write_row(ax, len(shown), shares, is_dark=np.zeros(k, bool))
         ax.set_ylim(len(shown) + 0.5, -0.5)
-        ax.set_yticks([len(shown)], ["share of rows"], minor=True, style="italic")
+        ax.set_yticks([len(shown)], ["share"], minor=True, style="italic")
 
     margin = ax.secondary_yaxis("right")
     margin.set_ticks(range(len(shown)), [overall for overall, *_ in texts], size=FONT_SIZE)

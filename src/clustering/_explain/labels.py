@@ -2,12 +2,13 @@
 
 The first half gets labels from a model or from the caller, checks them and names them. The second
 looks inside a model, which may be a pipeline, a frozen estimator or a fitted search, nested to any
-depth.
+depth. A `Segmentation` that was made from a pipeline counts as that pipeline's steps, and then as a
+clusterer.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -20,7 +21,6 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._core.types import Bools, Floats
-from clustering._kmeans.estimator import KMeans
 from clustering._tables.frames import column_names, is_lazy, take_columns
 
 # By scikit-learn's convention, the label of a row that is in no cluster.
@@ -35,10 +35,11 @@ def labels_for(X: Any, source: Any) -> Any:
     """The labels that a fitted clusterer gives to X; or `source` itself, if it is labels.
 
     A clusterer without `predict` gives the labels of its fit. So does a size-constrained KMeans if
-    X is the table that it was fitted on, because `predict` ignores the constraints.
+    X is the table that it was fitted on, because `predict` ignores the constraints, and so does a
+    `Segmentation` of one.
     """
     *transformers, clusterer = pipeline_steps(source)
-    if isinstance(clusterer, KMeans) and clusterer._constrained_rows is not None:
+    if hasattr(clusterer, "_constrained_labels"):
         return clusterer._constrained_labels(apply_steps(transformers, X))
     if hasattr(source, "predict"):
         return source.predict(X)
@@ -97,6 +98,13 @@ def cluster_names_of(clusters: Any, model: Any = None) -> list[str]:
     return [names.get(str(label), str(label)) for label in clusters]
 
 
+def n_fitted_clusters(model: Any) -> int:
+    """The number of clusters that a fitted model has, with or without rows; 0 if it cannot tell."""
+    clusterer = pipeline_steps(model)[-1]
+    centers = getattr(clusterer, "cluster_centers_", getattr(clusterer, "means_", ()))
+    return len(centers) or getattr(clusterer, "n_clusters_", 0)
+
+
 def is_noise(clusters: Any) -> Bools:
     """Which of these distinct labels stands for noise."""
     return np.array([name == "noise" for name in cluster_names_of(clusters)], bool)
@@ -137,6 +145,8 @@ def pipeline_steps(model: Any) -> list[Any]:
         return [step for part in parts for step in pipeline_steps(part)]
     if hasattr(model, "best_estimator_"):
         return pipeline_steps(model.best_estimator_)
+    if getattr(model, "_first_steps", ()):
+        return [*model._first_steps, model._with(_first_steps=())]
     return [model]
 
 
@@ -150,7 +160,7 @@ def unfreeze(model: Any) -> Any:
     return model
 
 
-def apply_steps(steps: list[Any], X: Any) -> Any:
+def apply_steps(steps: Sequence[Any], X: Any) -> Any:
     """X, transformed by each of these fitted steps in turn."""
     for step in steps:
         X = step.transform(X)

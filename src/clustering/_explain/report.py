@@ -17,18 +17,20 @@ Jinja2 and matplotlib are extras, so they and `figures` are imported only when a
 from __future__ import annotations
 
 import os
+import re
 import shutil
-import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
-from clustering._base import ParameterError
+from clustering._base import NONE, Constraint, one_of
 from clustering._core.types import Floats
 from clustering._explain.cluster_stats import (
     HIGH,
@@ -46,7 +48,7 @@ from clustering._explain.data import (
     PublicResult,
     schema_of,
 )
-from clustering._explain.labels import cluster_names_of, is_noise, pipeline_steps
+from clustering._explain.labels import cluster_names_of, is_noise, n_fitted_clusters, pipeline_steps
 from clustering._explain.profile import (
     MAX_OUTCOMES,
     Profile,
@@ -59,6 +61,7 @@ from clustering._explain.profile import (
     trait_title,
 )
 from clustering._explain.rules import Rules, RuleSummary, fit_rules
+from clustering._explain.segmentation import Segmentation
 from clustering._explain.stability import Stability, assess, verdict
 from clustering._formatting import MAX_LISTED_CLUSTERS, Printout, counted, format_percent, listed
 from clustering._ihsk.screening import Verdict, screen
@@ -70,26 +73,44 @@ from clustering._tables.columns import (
     SetAsideColumn,
     TimeColumn,
 )
-from clustering._tables.disclosure import TIMES, coarsened, note_on_withheld
+from clustering._tables.disclosure import TIMES, coarsened
+from clustering._tables.frames import column_names
 from clustering._tables.schema import ColumnOverview
 
 DEFAULT_TITLE = "Cluster report"
 # The most traits on a cluster's card, and the most levels of an outcome. It is `profile`'s default.
 TOP = 4
 
+TEXT = Constraint("a string", lambda value: isinstance(value, str))
+TEXTS = Constraint(
+    "a dict whose values are strings",
+    lambda value: isinstance(value, Mapping) and all(map(TEXT.allows, value.values())),
+)
+MEASURED = Constraint("a result of metrics.stability", lambda value: isinstance(value, Stability))
 
-def report(model: Any, X: Any, *, title: str | None = None, sample_weight: Any = None) -> Report:
+
+def report(
+    model: Any,
+    X: Any,
+    *,
+    title: str | None = None,
+    sample_weight: Any = None,
+    stability: Stability | Literal["auto"] | None = "auto",
+    notes: Mapping[str, str] | None = None,
+    column_labels: Mapping[Any, str] | None = None,
+    row_name: str = "rows",
+) -> Report:
     """Explain a clustering on one page, for a reader who has never heard of the method.
 
     The page says whether the table has clusters at all, and gives each one's size, traits, rules
     and a few typical rows. Pictures follow, and how each column was read. It shows no ID or free
-    text. It needs Jinja2 and matplotlib, which the ``report`` extra installs.
+    text. The same input gives the same page. It needs Jinja2 and matplotlib, which the ``report``
+    extra installs.
 
     Parameters
     ----------
     model : fitted clusterer or array-like of shape (n_samples,)
-        As for `profile`. On a small table, copies of the model are refitted to measure its
-        stability, if that takes no more than about ten seconds.
+        As for `profile`.
     X : table of shape (n_samples, n_features)
         The rows, as for `profile`. Columns that the model never saw, such as churn, get a section
         of their own.
@@ -97,6 +118,15 @@ def report(model: Any, X: Any, *, title: str | None = None, sample_weight: Any =
         The page's heading.
     sample_weight : array-like of shape (n_samples,), default=None
         As for `profile`.
+    stability : "auto", Stability or None, default="auto"
+        What `metrics.stability` returned for this model, or None to leave it untested. "auto"
+        refits the model ten times, if the table has at most 5,000 rows and a million cells.
+    notes : dict, default=None
+        Your own sentence on each of some clusters, by the cluster's name.
+    column_labels : dict, default=None
+        What the page calls some of the columns, by their names in X.
+    row_name : str, default="rows"
+        What the page calls the rows, in the plural, such as "customers".
 
     Returns
     -------
@@ -119,16 +149,33 @@ def report(model: Any, X: Any, *, title: str | None = None, sample_weight: Any =
             "report needs Jinja2 and matplotlib, the extra clustering[report]. "
             "Run: pip install jinja2 matplotlib"
         ) from error
-    if not isinstance(title, str | None):
-        raise ParameterError("title", title, "a string or None")
-    title = title or DEFAULT_TITLE
+    title = (TEXT | NONE).check("title", title) or DEFAULT_TITLE
+    row_name = TEXT.check("row_name", row_name)
+    notes = (TEXTS | NONE).check("notes", notes) or {}
+    notes = {str(name): note for name, note in notes.items()}
+    column_labels = (TEXTS | NONE).check("column_labels", column_labels) or {}
+    (MEASURED | one_of("auto") | NONE).check("stability", stability)
 
-    labeled = replace(LabeledTable.of(model, X, "report", sample_weight), hides_ids=True)
+    labeled = LabeledTable.of(model, X, "report", sample_weight)
+    labeled = replace(labeled, hides_ids=True, column_labels=column_labels)
     tables = labeled.descriptive_tables()
+    groups, known = tables[0], np.arange(n_fitted_clusters(model))
+    _refuse_unknown("notes", notes, groups.cluster_names + cluster_names_of(known, model))
+    columns = column_names(labeled.X_full) or [f"x{j}" for j in range(groups.schema.n_columns)]
+    _refuse_unknown("column_labels", column_labels, columns)
+    measured = _stability_to_show(stability, labeled, groups)
     inputs, outcomes = ClusterStats.of(tables), ClusterStats.of_outcomes(labeled)
     require_traits(inputs.traits)
-    html = _fill_template(title=title, **_page_content(labeled, tables[0], inputs, outcomes))
+    content = _page_content(labeled, groups, inputs, outcomes, measured)
+    html = _fill_template(title=title, rows=row_name, notes=notes, **content)
     return Report(title, html, Profile(inputs, outcomes, TOP))
+
+
+def _refuse_unknown(parameter: str, given: Collection[Any], known: list[Any]) -> None:
+    """A misspelled name would otherwise leave the page without the caller's words, in silence."""
+    if unknown := [repr(name) for name in given if name not in known]:
+        choices = listed([repr(name) for name in dict.fromkeys(known)])
+        raise ValueError(f"{parameter} has unknown names: {listed(unknown)}. Use any of {choices}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -190,7 +237,11 @@ class Report(PublicResult):
 
 
 def _page_content(
-    labeled: LabeledTable, groups: GroupedTable, inputs: ClusterStats, outcomes: ClusterStats | None
+    labeled: LabeledTable,
+    groups: GroupedTable,
+    inputs: ClusterStats,
+    outcomes: ClusterStats | None,
+    stability: Stability | None,
 ) -> dict[str, Any]:
     """The variables of `page.html`. `groups` is the first of the tables that `inputs` describes."""
     from clustering._explain.figures import cluster_colors, report_pictures
@@ -198,13 +249,12 @@ def _page_content(
     column_lines, column_notes = _describe_columns(labeled, groups)
     has_structure = _has_structure(labeled, groups)
     rules = _fit_rules_if_possible(labeled, groups)
-    stability = _stability_if_quick(labeled, groups)
     cards = _make_cards(inputs, groups, rules, stability)
     clusterer = pipeline_steps(labeled.model)[-1]
-    n_fitted = len(getattr(clusterer, "cluster_centers_", ()))
-    without_rows = [label for label in range(n_fitted) if label not in inputs.clusters]
+    without_rows = [j for j in range(n_fitted_clusters(clusterer)) if j not in inputs.clusters]
+    is_method = hasattr(clusterer, "fit") and not isinstance(clusterer, Segmentation)
     return {
-        "method": type(clusterer).__name__ if hasattr(clusterer, "fit") else None,
+        "method": type(clusterer).__name__ if is_method else None,
         "n_rows": groups.n_rows,
         "n_clusters": int((~is_noise(inputs.clusters)).sum()),
         "is_weighted": labeled.sample_weight is not None,
@@ -212,9 +262,10 @@ def _page_content(
         "stability": stability,
         "rules": rules,
         "n_rules": sum(len(card.rules + card.minor_rules) for card in cards),
-        "rule_notes": rules._notes() if rules else [],
-        "withheld_notes": note_on_withheld([str(inputs.names[j]) for j in inputs.withheld]),
+        "rule_notes": replace(rules, _withheld=())._notes() if rules else [],
+        "withheld": [str(inputs.names[j]) for j in inputs.withheld],
         "cards": cards,
+        "names": inputs.cluster_names,
         "colors": cluster_colors(inputs.clusters),
         "n_hidden": len(inputs.clusters) - len(cards),
         "empty_clusters": cluster_names_of(without_rows, clusterer),
@@ -244,11 +295,9 @@ def _fill_template(**content: Any) -> str:
 
 # A model without a verdict of its own is screened on about this many rows, as IHSK is.
 SCREENED_ROWS = 5_000
-# Limits on the time that a page takes. Stability is tried on up to this many rows, which even a
-# quadratic method fits quickly.
-MAX_STABILITY_ROWS = 5_000
-# It takes this many refits, if the first shows that they need at most this much processor time.
-N_REFITS, MAX_STABILITY_SECONDS = 10, 10
+# Limits on the time that a page takes. Stability is measured by this many refits, on a table of up
+# to this many rows, which even a quadratic method fits quickly, and this many cells if it is dense.
+N_REFITS, MAX_STABILITY_ROWS, MAX_STABILITY_CELLS = 10, 5_000, 10**6
 
 
 def _has_structure(labeled: LabeledTable, groups: GroupedTable) -> bool | None:
@@ -277,24 +326,25 @@ def _fit_rules_if_possible(labeled: LabeledTable, groups: GroupedTable) -> Rules
     return None
 
 
-def _stability_if_quick(labeled: LabeledTable, groups: GroupedTable) -> Stability | None:
-    """The clusters' stability; None if it would take long, or the model cannot be refitted."""
-    is_small = groups.rows.in_memory and groups.n_rows <= MAX_STABILITY_ROWS
-    has_several = (~is_noise(groups.clusters)).sum() > 1
-    if not (is_small and has_several and hasattr(labeled.model, "get_params")):
-        return None
-
-    def run(n_refits: int) -> Stability:
+def _stability_to_show(
+    asked: Stability | str | None, labeled: LabeledTable, groups: GroupedTable
+) -> Stability | None:
+    """The caller's result; or for "auto" a new one, if the table is small and the model refits."""
+    is_real = ~is_noise(groups.clusters)
+    if isinstance(asked, Stability):
+        own, n_fitted = set(groups.clusters[is_real]), n_fitted_clusters(labeled.model)
+        is_same_table = asked.sizes.sum() + asked.n_noise == groups.n_rows
+        sizes_differ = is_same_table and not np.array_equal(asked.sizes, groups.sizes[is_real])
+        if sizes_differ or not own <= set(asked.clusters) <= own.union(range(n_fitted)):
+            raise ValueError("stability is of other clusters. Pass metrics.stability(model, X).")
+        return asked
+    n_cells = 0 if groups.rows.is_sparse else groups.n_rows * groups.rows.n_columns
+    is_small = groups.n_rows <= MAX_STABILITY_ROWS and n_cells <= MAX_STABILITY_CELLS
+    if asked and is_small and is_real.sum() > 1 and hasattr(labeled.model, "get_params"):
         rng = np.random.default_rng(SAMPLE_SEED)
-        return assess(labeled.model, labeled.X, labeled.sample_weight, n_refits, rng, n_jobs=None)
-
-    try:
-        start = time.process_time()
-        run(1)
-        is_quick = N_REFITS * (time.process_time() - start) <= MAX_STABILITY_SECONDS
-        return run(N_REFITS) if is_quick else None
-    except ValueError:  # The page says how to call `stability`, which then names the cause.
-        return None
+        with suppress(ValueError):  # `metrics.stability` names the cause.
+            return assess(labeled.model, labeled.X, labeled.sample_weight, N_REFITS, rng)
+    return None
 
 
 # --- A card for each cluster ---
@@ -366,7 +416,7 @@ def _make_cards(
         n_major = max(sum(rule.share_of_cluster >= MINOR_RULE_SHARE for rule in own_rules), 1)
         return Card(
             code=code,
-            name="In no cluster" if noise[code] else f"Cluster {name}" if name.isdigit() else name,
+            name="In no cluster" if noise[code] else _card_title(name),
             size=stats.sizes[code],
             share=stats.shares[code],
             traits=[_describe_trait(stats, code, trait) for trait in traits],
@@ -377,6 +427,11 @@ def _make_cards(
         )
 
     return [card(code) for code in codes]
+
+
+def _card_title(name: str) -> str:
+    """A name of only numbers, as unnamed clusters and their edits have, gets a noun."""
+    return f"Cluster {name}" if re.fullmatch(r"\d[\d +]*", name) else name
 
 
 def _describe_trait(stats: ClusterStats, cluster: int, trait: int) -> CardTrait:
@@ -576,15 +631,27 @@ def _describe_columns(
     steps, schema = pipeline_steps(labeled.model), groups.schema
     overview = getattr(steps[-1], "columns_", None)
     if overview is not None and schema_of(labeled.model) is not None:
-        return _column_lines(overview, shows_use=True), overview.notes
+        return _column_lines(_relabeled(overview, groups), shows_use=True), overview.notes
 
     not_redundant, missing_shares = np.arange(schema.n_encoded), groups.shares @ groups.missing
-    overview = ColumnOverview.of(schema, schema.may_cluster, not_redundant, missing_shares)
+    support = labeled.support if len(steps) == 1 else None
+    used = schema.may_cluster if support is None else schema.to_encoded_columns(support)
+    overview = ColumnOverview.of(schema, used, not_redundant, missing_shares)
     # A clusterer with no step before it, and no reading of its own, uses every column.
-    uses_all = hasattr(labeled.model, "fit") and len(steps) == 1
+    uses_all = hasattr(labeled.model, "fit") and len(steps) == 1 and support is None
     note = "the model was given the columns that are set aside here, and may have used them"
     notes = (note,) if uses_all and len(schema.positions(SetAsideColumn)) else ()
-    return _column_lines(overview, shows_use=False), notes
+    return _column_lines(overview, shows_use=support is not None), notes
+
+
+def _relabeled(overview: ColumnOverview, groups: GroupedTable) -> ColumnOverview:
+    """A model's overview, with the names that the page has for the columns."""
+    old_names, uses = overview._frame_columns()["column"], {}
+    label_of = dict(zip(map(str, old_names), groups.names, strict=False))
+    for position, use in overview.uses.items():
+        lead, restates, source = use.partition("restates ")
+        uses[position] = f"{lead}{restates}{label_of.get(source, source)}"
+    return replace(overview, names=tuple(label_of.values()), uses=uses)
 
 
 def _column_lines(overview: ColumnOverview, shows_use: bool) -> list[ColumnsLine]:

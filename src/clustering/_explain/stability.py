@@ -20,13 +20,12 @@ import math
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
-from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -37,7 +36,7 @@ from tqdm import tqdm
 
 from clustering._base import is_number
 from clustering._core.blocks import refuse_other_length
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.data import PublicResult, read_table, schema_of, select_fitted_columns
 from clustering._explain.labels import (
     as_labels,
@@ -60,7 +59,13 @@ from clustering._formatting import (
 from clustering._kmeans.estimator import KMeans
 from clustering._tables.checks import as_weights, summarize_weights, weight_unit
 from clustering._tables.disclosure import without_quotes
-from clustering._tables.frames import aligned_with_rows, column_names, is_lazy, take_rows
+from clustering._tables.frames import (
+    aligned_with_rows,
+    column_names,
+    count_rows,
+    is_lazy,
+    take_rows,
+)
 
 # Derived: a resample has as many rows as a bootstrap sample has distinct ones, about 63%.
 RESAMPLED_SHARE = 1 - 1 / math.e
@@ -70,6 +75,8 @@ VERDICTS = {0.85: "highly stable", 0.75: "stable", 0.6: "doubtful", 0.0: "unstab
 DISSOLVED = 0.5
 # A run that ends within this many seconds shows no progress bar, which would only flicker.
 PROGRESS_DELAY = 1
+
+Item = TypeVar("Item")
 
 
 class ReferenceClustering(NamedTuple):
@@ -82,25 +89,32 @@ class ReferenceClustering(NamedTuple):
     weights: Floats | None
     # For each cluster, the number of `examples` that an IHSK was given. Empty if it had none.
     n_examples: list[int]
+    # The number of rows that each refit gets.
+    resample_size: int
 
 
 def assess(
-    model: Any, X: Any, sample_weight: Any, n_resamples: int, rng: Generator, n_jobs: int | None
+    model: Any,
+    X: Any,
+    sample_weight: Any,
+    n_resamples: int,
+    rng: Generator,
+    n_jobs: int | None = None,
+    max_rows: int | None = None,
 ) -> Stability:
-    """Refit the model on resamples of X, and match each of its clusters in each refit."""
+    """Refit the model on resamples of X, and match each of its clusters in each refit.
+
+    `max_rows` limits the resamples, for a quick estimate that shows no progress bar.
+    """
     X = select_fitted_columns(model, X)
-    n_rows = X.shape[0] if sparse.issparse(X) else len(X)
-    weights = as_weights(aligned_with_rows(sample_weight, X), n_rows)
-    if weights is not None:
-        weight_unit([summarize_weights(weights)])  # This raises if any weight is invalid.
+    weights = checked_weights(sample_weight, X)
     _check_unit_of_size_limits(pipeline_steps(model)[-1], is_weighted=weights is not None)
     # Lazy weights are passed on as they are, so that they follow X through a shuffle.
     fit_weights = sample_weight if is_lazy(sample_weight) else weights
     fitted, labels = _fit_if_needed(model, X, fit_weights, rng)
-    refuse_other_length(len(labels), n_rows, "labels_")
+    is_counted = counted_rows(fitted, X, weights)
+    refuse_other_length(len(labels), len(is_counted), "labels_")
 
-    is_counted = np.ones(n_rows, bool) if weights is None else weights > 0
-    is_counted[_summary_rows(fitted, X)] = False
     clusters = unique_labels(labels[is_counted])
     codes = clusters.searchsorted(labels[is_counted])
     is_real = ~is_noise(clusters)
@@ -112,10 +126,18 @@ def assess(
         codes=codes,
         weights=None if weights is None else weights[is_counted],
         n_examples=[n_examples.get(label, 0) for label in clusters.tolist()] if n_examples else [],
+        resample_size=min(math.ceil(RESAMPLED_SHARE * len(codes)), max_rows or len(codes)),
     )
 
     seeds = rng.integers(2**63, size=n_resamples)
-    jaccards, messages = zip(*_run_refits(model, X, reference, seeds, n_jobs), strict=True)
+    # On Dask each fit is parallel already, and other processes could not reach its workers.
+    parallel = Parallel(n_jobs=1 if is_lazy(X) else n_jobs, return_as="generator")
+    unfitted = clone(unfreeze(model))
+    with warnings.catch_warnings():  # Refits that run in threads restore the filters out of order.
+        refits = parallel(delayed(_refit)(unfitted, X, reference, seed) for seed in seeds)
+        if max_rows is None:
+            refits = with_progress(refits, n_resamples, "stability", "refit", model)
+        jaccards, messages = zip(*refits, strict=True)
     by_resample = np.array([jaccard[is_real] for jaccard in jaccards])
     sizes = np.bincount(codes)
     return Stability(
@@ -145,36 +167,40 @@ def _fit_if_needed(model: Any, X: Any, weights: Any, rng: Generator) -> tuple[An
     try:
         check_is_fitted(pipeline_steps(model)[-1])
     except NotFittedError:
-        copy = _seeded_clone(model, rng)
-        return copy, _fit_predict(copy, X, weights)
+        copy = seeded_clone(model, rng)
+        return copy, fit_and_label(copy, X, weights)
     return model, merge_noise_labels(as_labels(labels_for(X, model)))
 
 
-def _summary_rows(model: Any, X: Any) -> list[int]:
-    """The positions of the rows of units and of totals, which belong in no resample."""
+def checked_weights(sample_weight: Any, X: Any) -> Floats | None:
+    """The caller's weights in memory, if there are any."""
+    if sample_weight is None:
+        return None
+    weights = as_weights(aligned_with_rows(sample_weight, X), count_rows(X))
+    weight_unit([summarize_weights(weights)])  # This raises if any weight is invalid.
+    return weights
+
+
+def counted_rows(model: Any, X: Any, weights: Floats | None) -> Bools:
+    """Which rows a refit may learn from: those that have weight, and are not of units or totals."""
+    is_counted = np.ones(count_rows(X), bool) if weights is None else weights > 0
     schema = schema_of(model)
-    if schema is None or not (schema.has_units_row or schema.has_totals_row):
-        return []
-    return list(read_table(X, schema, "stability").summary_rows)
+    if schema is not None and (schema.has_units_row or schema.has_totals_row):
+        is_counted[list(read_table(X, schema, type(model).__name__).summary_rows)] = False
+    return is_counted
 
 
 # --- Resampling and matching ---
 
 
-def _run_refits(
-    model: Any, X: Any, reference: ReferenceClustering, seeds: Ints, n_jobs: int | None
-) -> list[tuple[Floats, dict[str, str]]]:
-    """Run `_refit` for each seed, behind a progress bar."""
-    # On Dask each fit is parallel already, and other processes could not reach its workers.
-    parallel = Parallel(n_jobs=1 if is_lazy(X) else n_jobs, return_as="generator")
-    unfitted = clone(unfreeze(model))
+def with_progress(
+    items: Iterable[Item], total: int, title: str, unit: str, model: Any
+) -> Iterable[Item]:
+    """The items, behind a bar that appears after a while, or at once if the model is verbose."""
+    if sys.stderr is None:  # A program with no console has nowhere to draw.
+        return items
     delay = 0 if getattr(pipeline_steps(model)[-1], "verbose", False) else PROGRESS_DELAY
-    # Refits that run in threads restore the warning filters out of order.
-    with warnings.catch_warnings():
-        refits = parallel(delayed(_refit)(unfitted, X, reference, seed) for seed in seeds)
-        if sys.stderr is not None:
-            refits = tqdm(refits, "stability", len(seeds), leave=False, unit="refit", delay=delay)
-        return list(refits)
+    return tqdm(items, title, total, leave=False, unit=unit, delay=delay)
 
 
 def _refit(
@@ -184,9 +210,8 @@ def _refit(
 
     Returns each reference cluster's Jaccard index, and the fit's first warning of each category.
     """
-    positions, codes, all_weights, n_examples = reference
+    positions, codes, all_weights, n_examples, size = reference
     rng = np.random.default_rng(seed)
-    size = math.ceil(RESAMPLED_SHARE * len(codes))
     rows = np.sort(rng.choice(len(codes), size, replace=False))
     resample = take_rows(X, positions[rows])
     if _takes_pairwise_matrix(model):
@@ -196,13 +221,13 @@ def _refit(
         weights = all_weights[rows]
         share = weights.sum() / all_weights.sum()
 
-    copy = _seeded_clone(model, rng)
+    copy = seeded_clone(model, rng)
     _adapt_to_resample(copy, share)
-    examples = _draw_examples(codes[rows], n_examples, rng)
+    examples = draw_examples(codes[rows], n_examples, rng)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            labels = _fit_predict(copy, resample, weights, examples)
+            labels = fit_and_label(copy, resample, weights, examples)
         except ValueError as error:
             message = f"The refit on {size:,} of the {len(codes):,} rows failed: {error}"
             raise ValueError(message) from error
@@ -247,7 +272,7 @@ def _takes_pairwise_matrix(model: Any) -> bool:
     return any(str(measure).startswith("precomputed") for measure in measures)
 
 
-def _seeded_clone(model: Any, rng: Generator) -> Any:
+def seeded_clone(model: Any, rng: Generator) -> Any:
     """An unfitted copy of the model, with a seed wherever the caller gave none."""
     copy = clone(unfreeze(model))
     for path, value in _parameters_named(copy, "random_state").items():
@@ -277,7 +302,7 @@ def _parameters_named(model: Any, name: str) -> dict[str, Any]:
     return {path: value for path, value in parameters.items() if path.split("__")[-1] == name}
 
 
-def _draw_examples(codes: Ints, counts: list[int], rng: Generator) -> dict[int, Ints]:
+def draw_examples(codes: Ints, counts: Sequence[int], rng: Generator) -> dict[int, Ints]:
     """For each cluster, as many random rows of it as it was given examples, or all that it has."""
     drawn = {
         code: rng.permutation(np.flatnonzero(codes == code))[:count]
@@ -286,7 +311,7 @@ def _draw_examples(codes: Ints, counts: list[int], rng: Generator) -> dict[int, 
     return {code: rows for code, rows in drawn.items() if len(rows)}
 
 
-def _fit_predict(model: Any, X: Any, weights: Any, examples: Any = None) -> Any:
+def fit_and_label(model: Any, X: Any, weights: Any, examples: Any = None) -> Any:
     """Fit the model, with the weights if its clusterer takes any, and return the rows' labels."""
     path, clusterer = "", model
     while isinstance(clusterer, Pipeline):

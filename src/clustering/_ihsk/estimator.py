@@ -32,13 +32,14 @@ from clustering._base import (
     one_of,
     random_generator,
     read_candidates,
+    renamed,
     too_few_clusters,
 )
 from clustering._core.blocks import refuse_other_length
 from clustering._core.rows import DenseRows
 from clustering._core.stats import Candidates
 from clustering._core.types import Bools, Floats, Ints, Progress
-from clustering._formatting import column_title, counted, listed, warn_caller
+from clustering._formatting import column_title, listed, warn_caller
 from clustering._ihsk.fit import robust_ihsk
 from clustering._ihsk.model import FitResult, MixtureModel, ProbabilisticModel
 from clustering._ihsk.model_selection import search_rows
@@ -74,7 +75,8 @@ class IHSK(SelectorMixin, Clusterer):
         The number of clusters. Given a sequence, the candidate with the highest score wins, with
         a warning if that is the largest. "auto" tries 2 to 10, and the robust method goes on up
         to 64 if there seem to be more. A small, far group may then get one more cluster. Give the
-        number if you know it.
+        number if you know it. ``(4, 8)`` tries only those two: for 4 to 8, give ``range(4, 9)``.
+        `compare` shows several numbers side by side.
     method : {"robust", "original"}, default="robust"
         "robust" fits each harmony by EM, as a mixture of t distributions and categorical ones.
         "original" is the method of Cobos, León and Mendoza (2010), for complete tables of numbers;
@@ -135,8 +137,9 @@ class IHSK(SelectorMixin, Clusterer):
         Categories, and columns that were set aside, have NaN. Clusters are numbered by falling
         size, except for those that examples or a warm start have fixed.
     cluster_names_ : ndarray of str of shape (n_clusters,)
-        "0", "1", ... unless examples named them. Assign your own: `profile`, `rules`, `drift`,
-        `report` and the plots use them, and a warm start keeps them.
+        "0", "1", ... unless examples named them. Assign your own, as a list or as a dict from old
+        names to new: `profile`, `rules`, `drift`, `report` and the plots use them, and a warm start
+        keeps them.
     support_ : ndarray of bool of shape (n_features,)
         Whether each column is selected: the model uses it, or it is redundant with one that is
         used.
@@ -394,16 +397,7 @@ class IHSK(SelectorMixin, Clusterer):
 
     @cluster_names_.setter
     def cluster_names_(self, names: Any) -> None:
-        check_is_fitted(self)
-        if np.ndim(names) != 1 or len(names) != self.n_clusters_:
-            raise ValueError(
-                f"cluster_names_ needs a list of {counted(self.n_clusters_, 'name')}, one for each "
-                f"cluster; got {names!r}."
-            )
-        texts = [str(name) for name in names]
-        if twice := sorted({repr(text) for text in texts if texts.count(text) > 1}):
-            raise ValueError(f"cluster_names_ repeats {listed(twice)}. Give each cluster its own.")
-        self._cluster_names = np.array(texts, object)  # As objects, a longer name fits in place.
+        self._cluster_names = renamed(self.cluster_names_, names)
 
     def _fit(self, X: Any, sample_weight: Any, examples: Any, progress: Progress) -> None:
         # 1. Check the parameters, and read the table and the examples.
@@ -419,7 +413,7 @@ class IHSK(SelectorMixin, Clusterer):
         table = self._read(X, sample_weight, reset=not is_warm, by_name=by_name, **updates)
         rows, schema = table.rows, table.schema
         refuse_all_set_aside(schema, table.warning)
-        labeled = _read_examples(aligned_with_rows(examples, X), rows.n_rows)
+        labeled = read_examples(aligned_with_rows(examples, X), rows.n_rows)
         labeled = labeled.renumbered(list(self._cluster_names)) if is_warm else labeled
         candidates = self._candidates(rows.n_rows, len(labeled.names), is_warm)
         _check_limits(table, candidates.counts[-1], settings)
@@ -596,7 +590,7 @@ class LabeledRows(NamedTuple):
         return self.rows[kept], self.labels[kept]
 
 
-def _read_examples(examples: Any, n_rows: int) -> LabeledRows:
+def read_examples(examples: Any, n_rows: int) -> LabeledRows:
     """From None, a mapping from names to positions, or a name or a missing value for each row."""
     if examples is None:
         return LabeledRows(np.empty(0, np.intp), np.empty(0, np.intp), [])

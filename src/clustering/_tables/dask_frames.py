@@ -9,7 +9,7 @@ labels or weights that go by another.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -285,6 +285,26 @@ class FrameBlocks(DaskBlocks):
         return result
 
 
+def map_partitions(function: Callable[[Any], Any], X: Any, dtype: DTypeLike, width: int) -> Any:
+    """The lazy array of a function's values for each partition, as the caller holds it."""
+    parts = [Partition(part, size=length) for part, length in zip(*_partitions(X), strict=True)]
+    if _is_array(X):
+        results = DaskBlocks(parts, width, function)
+    else:
+        results = FrameBlocks(parts, width, function, frame=_with_own_columns(X))
+    return results.map_concat(operator.attrgetter("X"), dtype=dtype, width=width)
+
+
+def map_lazy_labels(function: Callable[[Ints], Ints], labels: Any) -> Any:
+    """A function of each chunk of labels. If `assign` took the old ones, it takes the new."""
+    mapped = labels.map_blocks(function, meta=np.empty(0, np.intp))
+    if isinstance(labels, AssignableArray):
+        mapped = AssignableArray.of(mapped)
+        mapped.as_series = labels.as_series
+        mapped.steps = (*labels.steps, function)
+    return mapped
+
+
 class AssignableArray(InOurOrder):
     """A lazy array with a value for each row of a frame, which `frame.assign` takes.
 
@@ -295,6 +315,8 @@ class AssignableArray(InOurOrder):
     """
 
     as_series: Callable[[], Any]
+    # The functions that lead from the values of that series to ours, in turn.
+    steps: tuple[Callable[[Any], Any], ...] = ()
 
     def __call__(self, target: Any) -> Any:
         """The values as a column for `target`: that frame, or another with the same rows."""
@@ -306,11 +328,11 @@ class AssignableArray(InOurOrder):
                 f"These values are for a frame of {series.npartitions} partitions, but this one "
                 f"has {target.npartitions}. Assign them first, and repartition afterward."
             )
-        return _map_to_series(target, _by_position, self.dtype, series)
+        return _map_to_series(target, partial(_by_position, self.steps), self.dtype, series)
 
 
-def _by_position(_: Any, values: Any) -> Any:
-    return values.to_numpy()
+def _by_position(steps: Sequence[Callable[[Any], Any]], _: Any, series: Any) -> Any:
+    return reduce(lambda values, step: step(values), steps, series.to_numpy())
 
 
 def _map_to_series(frame: Any, function: Callable[..., Any], dtype: DTypeLike, *others: Any) -> Any:

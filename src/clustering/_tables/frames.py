@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from clustering._core.types import Ints
@@ -125,6 +126,29 @@ def aligned_with_rows(values: Any, X: Any) -> Any:
     if dependencies.is_dask_dataframe(X):
         refuse_misaligned(values, X)
     return gather(unwrap_xarray(values)) if is_lazy(values) else values
+
+
+def count_rows(X: Any) -> int:
+    """The number of rows. On Dask, that may take a pass over X."""
+    return X.shape[0] if sparse.issparse(X) else len(in_usual_form(X))
+
+
+def map_table(function: Callable[[Any], Any], X: Any, dtype: DTypeLike, width: int = 0) -> Any:
+    """`function(X)`, which is (n,) or (n, width). On Dask it runs lazily on each partition."""
+    if not is_lazy(X):
+        return function(X)
+    from clustering._tables.dask_frames import map_partitions
+
+    return map_partitions(function, unwrap_xarray(X), dtype, width)
+
+
+def map_labels(function: Callable[[Ints], Ints], labels: Any) -> Any:
+    """New labels, from a function of the old. Lazy ones stay lazy."""
+    if not is_lazy(labels):
+        return function(labels)
+    from clustering._tables.dask_frames import map_lazy_labels
+
+    return map_lazy_labels(function, labels)
 
 
 def take_rows(X: Any, indices: Ints) -> Any:

@@ -1,0 +1,286 @@
+"""Choosing the number of clusters: one fit for each number, and what speaks for or against it.
+
+1. Fit a copy of the model for each k, on all rows.
+2. Measure its clusters' stability on small resamples, and the fidelity of its rules.
+3. Cross-tabulate its labels with those of the k before. These *flows* say whether the clusterings
+   nest, and `plot.comparison` draws them as a clustering tree (Zappia and Oshlack, 2018).
+4. For IHSK, add the information criteria of `_ihsk.criteria`.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from clustering._base import Clusterer, ParameterError, explicit_counts, read_candidates
+from clustering._core.model import Record
+from clustering._core.summaries import in_units
+from clustering._core.threads import thread_pool
+from clustering._core.types import Floats, Ints
+from clustering._explain.data import SAMPLE_SEED, PublicResult, select_fitted_columns
+from clustering._explain.labels import (
+    apply_steps,
+    contingency_table,
+    pipeline_steps,
+    refuse_model_as_table,
+)
+from clustering._explain.rules import rules
+from clustering._explain.stability import (
+    Stability,
+    assess,
+    checked_weights,
+    counted_rows,
+    fit_and_label,
+    seeded_clone,
+    with_progress,
+)
+from clustering._formatting import Printout, format_percent, warn_caller
+from clustering._ihsk.criteria import information_criteria
+from clustering._ihsk.estimator import IHSK
+from clustering._tables.frames import count_rows
+
+# Limits on time. The stability of each k comes from refits on at most this many rows. There are
+# this many, or twice as many if the whole table has no more rows than that.
+MAX_REFIT_ROWS, N_REFITS = 1_000, 4
+# A cluster is a part of an earlier one if it has this share of its rows from there. A heuristic.
+NESTED_SHARE = 0.8
+
+
+def compare(
+    model: Any, X: Any, n_clusters: Iterable[int] = range(2, 9), *, sample_weight: Any = None
+) -> Comparison:
+    """Fit a model for several numbers of clusters, and set the results side by side.
+
+    Look for a number whose least stable cluster still holds up, and whose smallest is large enough
+    to use. There may be several. A progress bar appears after a second, or at once if the model is
+    `verbose`.
+
+    Parameters
+    ----------
+    model : clusterer or pipeline
+        Any that has `n_clusters`, fitted or not. It is left as it is. Copies of one that has no
+        seed get a fixed one, so the same call gives the same result.
+    X : table of shape (n_samples, n_features)
+        Whatever the model takes. If it is fitted, only the columns that it saw are used.
+    n_clusters : sequence of int, default=range(2, 9)
+        The numbers to try. ``(4, 8)`` is only those two, and ``range(4, 9)`` is 4 to 8.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How much each row counts in every figure, and in the fits if the clusterer takes weights.
+
+    Returns
+    -------
+    Comparison
+        The fitted models, and a table of them. `plot.comparison` draws it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from clustering import KMeans, compare
+    >>> X, _ = make_blobs([150, 100, 50], centers=[[0, 0], [30, 0], [30, 9]], random_state=0)
+    >>> found = compare(KMeans(), X, [2, 3])
+    >>> found.to_frame()["min_stability"].to_dict()
+    {2: 1.0, 3: 1.0}
+    >>> found.models[3].n_clusters_
+    3
+    """
+    refuse_model_as_table(X, "compare")
+    clusterer = pipeline_steps(model)[-1]
+    if not hasattr(clusterer, "n_clusters"):
+        raise ParameterError(f"{type(clusterer).__name__} has no n_clusters. Use IHSK or KMeans.")
+    counts = explicit_counts(n_clusters, 1, "a sequence of integers >= 1, such as range(2, 9)")
+    X = select_fitted_columns(model, X)
+    read_candidates(counts[-1], count_rows(X))  # This raises if there are too few rows.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        models, solutions = zip(*_solve_each(model, X, sample_weight, counts), strict=True)
+    # The fits share their warnings about the table, and each is worth saying once.
+    for message, category in {str(each.message): each.category for each in caught}.items():
+        warn_caller(message, category)
+    return Comparison(
+        models=dict(zip(counts, models, strict=True)),
+        _solutions=solutions,
+        _criteria=_criteria(models, X, sample_weight),
+        _choice=_own_choice(model, X, sample_weight, counts),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(Record, tag="comparison.solution"):
+    """What is known of the clusters for one k. A share is of the weight."""
+
+    stability: Stability
+    # NaN where there can be no rules, as for text.
+    fidelity: float
+    # The share in each cluster of the k before, by row, and of this k, by column. Before the first
+    # k, the whole table is one cluster.
+    flows: Floats
+    # The smaller k whose clusters these only subdivide, and the change from the k before in words.
+    nests_in: tuple[int, ...]
+    change: str
+
+    @property
+    def shares(self) -> Floats:
+        return self.flows.sum(axis=0)
+
+
+def _solve_each(
+    model: Any, X: Any, sample_weight: Any, counts: list[int]
+) -> Iterator[tuple[Any, Solution]]:
+    """For each count, a fitted copy of the model and its solution."""
+    weights = checked_weights(sample_weight, X)
+    earlier_labels: dict[int, Ints] = {}
+    for k in with_progress(counts, len(counts), "compare", "model", model):
+        fitted, rng = _copy_for(model, k), np.random.default_rng(SAMPLE_SEED)
+        labels = fit_and_label(fitted, X, sample_weight)
+        n_refits = N_REFITS if len(labels) > MAX_REFIT_ROWS else 2 * N_REFITS
+        stability = assess(fitted, X, sample_weight, n_refits, rng, max_rows=MAX_REFIT_ROWS)
+        fidelity = np.nan
+        with suppress(ValueError):
+            fidelity = rules(fitted, X, sample_weight=sample_weight).fidelity
+
+        is_counted = counted_rows(fitted, X, weights)
+        labels, own_weights = labels[is_counted], None if weights is None else weights[is_counted]
+        earlier = earlier_labels.values() or [np.zeros_like(labels)]
+        tables = [contingency_table(each, labels, own_weights).toarray() for each in earlier]
+        nests_in = tuple(compress(earlier_labels, map(_is_nested, tables)))
+        change = _describe_change(tables[-1]) if earlier_labels else ""
+        yield fitted, Solution(stability, fidelity, tables[-1] / tables[-1].sum(), nests_in, change)
+        earlier_labels[k] = labels
+
+
+def _is_nested(flows: Floats) -> bool:
+    """Whether each later cluster is a part of one earlier cluster, and each earlier has a part."""
+    are_parts = flows.max(axis=0) >= NESTED_SHARE * flows.sum(axis=0)
+    return bool(are_parts.all()) and len(set(flows.argmax(axis=0))) == len(flows)
+
+
+def _describe_change(flows: Floats) -> str:
+    """How the earlier clusters became the later, as in "0 split into 0 and 2"."""
+    if not _is_nested(flows):
+        return "regrouped"
+    parents = flows.argmax(axis=0)
+    splits = [
+        f"{parent} split into {' and '.join(map(str, np.flatnonzero(parents == parent)))}"
+        for parent in np.flatnonzero(np.bincount(parents) > 1)
+    ]
+    return "; ".join(splits) or "the same"
+
+
+def _copy_for(model: Any, n_clusters: int | list[int]) -> Any:
+    """An unfitted copy of the model. All copies get the same seeds where the caller gave none."""
+    copy = seeded_clone(model, np.random.default_rng(SAMPLE_SEED))
+    pipeline_steps(copy)[-1].set_params(n_clusters=n_clusters)
+    return copy
+
+
+def _own_choice(model: Any, X: Any, sample_weight: Any, counts: list[int]) -> int | None:
+    """The count that one of our estimators chooses among these. None if there is no such choice."""
+    candidates = [k for k in counts if k > 1]
+    if len(candidates) < 2 or not isinstance(pipeline_steps(model)[-1], Clusterer):
+        return None
+    copy = _copy_for(model, candidates)
+    with warnings.catch_warnings(), suppress(ValueError):  # Limits on size allow no choice.
+        warnings.simplefilter("ignore")
+        fit_and_label(copy, X, sample_weight)
+    return getattr(pipeline_steps(copy)[-1], "n_clusters_", None)
+
+
+def _criteria(models: Sequence[Any], X: Any, sample_weight: Any) -> dict[str, Floats]:
+    """The information criteria by name, if the models are mixtures."""
+    *steps, first = pipeline_steps(models[0])
+    if not isinstance(first, IHSK) or first.method != "robust":
+        return {}
+    table = first._reader().read(apply_steps(steps, X), sample_weight)
+    rows, rng = in_units(table.rows, 1, table.weight_unit), np.random.default_rng(SAMPLE_SEED)
+    mixtures = [pipeline_steps(model)[-1]._model for model in models]
+    with thread_pool():
+        return information_criteria(rows, table.schema.n_levels, mixtures, rng)
+
+
+# --- The result ---
+
+# How the columns of the frame print: their headings, and their numbers as text.
+PRINTED: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "smallest_share": ("smallest", format_percent),
+    "min_stability": ("least stable", "{:.2f}".format),
+    "mean_stability": ("mean", "{:.2f}".format),
+    "fidelity": ("rules", format_percent),
+    "log_likelihood": ("log L", "{:,.0f}".format),
+    "bic": ("BIC", "{:,.0f}".format),
+    "icl": ("ICL", "{:,.0f}".format),
+    "entropy": ("entropy", "{:.2f}".format),
+    "nests_in": ("nests in", lambda counts: ", ".join(map(str, counts))),
+    "change": ("change", str),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(PublicResult):
+    """One model, fitted for several numbers of clusters.
+
+    `compare` makes these. One prints as a table, which `to_frame` returns for pandas, and
+    `plot.comparison` draws it.
+
+    Attributes
+    ----------
+    models : dict
+        For each number of clusters, a copy of the model that is fitted on all rows.
+    """
+
+    models: dict[int, Any]
+    _solutions: tuple[Solution, ...]
+    _criteria: dict[str, Floats]
+    _choice: int | None
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame with a row for each number of clusters, indexed by it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its columns are `smallest_share`; `min_stability` and `mean_stability`, of the clusters'
+            Jaccard indices; the `fidelity` of `rules`; for IHSK's robust method `log_likelihood`,
+            `bic`, `icl` and the relative `entropy`; `nests_in`, the smaller numbers whose clusters
+            these only subdivide; the `change` from the row above, in words; and `chosen`,
+            which marks the model's own choice.
+        """
+        return super().to_frame().set_index("n_clusters")
+
+    def _frame_columns(self) -> dict[str, Any]:
+        return {
+            "n_clusters": list(self.models),
+            "smallest_share": [each.shares.min() for each in self._solutions],
+            "min_stability": [np.nanmin(each.stability.jaccard) for each in self._solutions],
+            "mean_stability": [np.nanmean(each.stability.jaccard) for each in self._solutions],
+            "fidelity": [each.fidelity for each in self._solutions],
+            **self._criteria,
+            "nests_in": [each.nests_in for each in self._solutions],
+            "change": [each.change for each in self._solutions],
+            "chosen": [k == self._choice for k in self.models],
+        }
+
+    def _printouts(self) -> list[Printout]:
+        values = self._frame_columns()
+        cells = {"k": [f"* {k}" if k == self._choice else str(k) for k in self.models]}
+        for name, (heading, as_text) in PRINTED.items():
+            if name in values:
+                cells[heading] = [as_text(value) for value in values[name]]
+        notes = [
+            "least stable, mean: the clusters' Jaccard index in a few refits; from 0.75 is stable",
+            "rules: share of held-out rows that simple rules label as the model does",
+        ]
+        if self._criteria:
+            notes.append("BIC, ICL: lower is better; entropy: 1 if no row is in doubt")
+        if self._choice:
+            notes.append("*: the model's own choice")
+        return [
+            Printout(
+                list(cells), list(zip(*cells.values(), strict=True)), notes, {"nests in", "change"}
+            )
+        ]

@@ -1,0 +1,582 @@
+"""Editing a clustering: `merge`, `split`, and the `Segmentation` that they return.
+
+A segmentation is a tree of fitted models. A row starts at the root, and each model sends it on by
+its label: to a segment, or to a later model. A merge sends several labels to one segment. A split
+sends the rows of one segment to a new model. No edit refits a model, so no other row can move.
+
+A *place* is where a row has got to. A segment is a place from 0 up, and noise is −1. The nodes of
+the tree are the places from −2 down, so they keep their numbers when the segments change theirs.
+"""
+
+from __future__ import annotations
+
+import html
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.base import BaseEstimator, ClusterMixin, clone
+from sklearn.cluster import KMeans as SklearnKMeans
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from clustering._base import (
+    MIN_ROWS_PER_CLUSTER,
+    ParameterError,
+    cluster_number,
+    distinct_names,
+    is_integer,
+    renamed,
+)
+from clustering._core.model import PickledByPublicName, Record
+from clustering._core.types import Bools, Floats, Ints
+from clustering._explain.data import (
+    SAMPLE_SEED,
+    absent_unselected_columns,
+    read_table,
+    select_fitted_columns,
+)
+from clustering._explain.labels import (
+    NOISE,
+    apply_steps,
+    cluster_names_of,
+    labels_for,
+    n_fitted_clusters,
+    pipeline_steps,
+    refuse_model_as_table,
+    unfreeze,
+)
+from clustering._explain.stability import (
+    checked_weights,
+    counted_rows,
+    draw_examples,
+    fit_and_label,
+    seeded_clone,
+)
+from clustering._formatting import counted, one_line, warn_caller
+from clustering._ihsk.estimator import IHSK, read_examples
+from clustering._kmeans.estimator import KMeans
+from clustering._migrations import from_pickle_state, to_pickle_state
+from clustering._tables.frames import (
+    aligned_with_rows,
+    count_rows,
+    map_labels,
+    map_table,
+    take_rows,
+    with_empty_columns,
+)
+
+# The place of the first node, where every row starts.
+ROOT = -2
+
+
+def merge(model: Any, clusters: Iterable[str | int], *, name: str | None = None) -> Segmentation:
+    """Join some clusters into one segment. No other row changes its segment, in any table.
+
+    Parameters
+    ----------
+    model : fitted clusterer, pipeline or Segmentation
+        It must have `predict`. It is left as it is.
+    clusters : list of str or int
+        Two or more clusters, each by its name or by the number that `predict` gives it.
+    name : str, default=None
+        The name of the new segment. None joins the old names, as in "gold + silver".
+
+    Returns
+    -------
+    Segmentation
+        The new segment stands where the first of its clusters did. The others keep their names
+        and their order, and all are numbered from 0 again.
+
+    Examples
+    --------
+    >>> from clustering import KMeans, merge
+    >>> model = KMeans(3, init=[[0], [5], [9]]).fit([[0], [1], [5], [6], [9]])
+    >>> merged = merge(model, [0, 2], name="ends")
+    >>> merged.cluster_names_[merged.predict([[0], [5], [9]])].tolist()
+    ['ends', '1', 'ends']
+    """
+    old = _as_segmentation(model, "merge")
+    names = list(old.cluster_names_)
+    given = [clusters] if np.isscalar(clusters) else clusters
+    joined = sorted({cluster_number(cluster, names) for cluster in given})
+    if len(joined) < 2:
+        raise ValueError(f"merge needs a list of two or more different clusters; got {clusters!r}.")
+    if len(joined) == len(names):
+        raise ValueError("A merge of all clusters would leave only one. Leave at least one out.")
+
+    names[joined[0]] = " + ".join(names[j] for j in joined) if name is None else name
+    numbers = np.arange(len(names))
+    numbers[joined] = joined[0]
+    kept, new_places = np.unique(numbers, return_inverse=True)
+    merged = old._edited(new_places, [names[j] for j in kept])
+    if (labels := getattr(pipeline_steps(model)[-1], "labels_", None)) is not None:
+        merged.labels_ = map_labels(partial(_moved, new_places), labels)
+    return merged
+
+
+def split(
+    model: Any,
+    X: Any,
+    cluster: str | int,
+    into: Any = 2,
+    *,
+    sample_weight: Any = None,
+    examples: Any = None,
+) -> Segmentation:
+    """Divide one cluster by a new model of its rows. No other row changes its segment, ever.
+
+    Parameters
+    ----------
+    model : fitted clusterer, pipeline or Segmentation
+        It must have `predict`. It is left as it is.
+    X : table of shape (n_samples, n_features)
+        Rows of all clusters. The parts are found among those of `cluster` alone, in any of the
+        columns that the first model saw. After a pipeline, those are the output of its steps.
+    cluster : str or int
+        Its name, or the number that `predict` gives it.
+    into : int or unfitted clusterer, default=2
+        The number of parts, for a copy of the first model to find; or another model, such as
+        ``IHSK(2, feature_weights={"spend": 2})``. An `IHSK` reads each column as the first one did,
+        unless it has `categorical_features` or `numeric_features` of its own.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How much each row counts. A row of weight 0 is only labeled.
+    examples : array-like of shape (n_samples,) or dict, default=None
+        As for `IHSK.fit`, by the rows of X. They name the parts. In an array, the rows of other
+        clusters are ignored.
+
+    Returns
+    -------
+    Segmentation
+        The parts stand where their cluster did, named as "gold 1" and "gold 2" are. The others keep
+        their names and their order, and all are numbered from 0 again.
+
+    Examples
+    --------
+    >>> from clustering import KMeans, split
+    >>> X = [[0], [1], [2], [8], [9], [50], [51]]
+    >>> parts = split(KMeans(2, random_state=0).fit(X), X, 0)
+    >>> parts.cluster_names_[parts.labels_].tolist()
+    ['0 1', '0 1', '0 1', '0 2', '0 2', '1', '1']
+    """
+    refuse_model_as_table(X, "split")
+    old = _as_segmentation(model, "split")
+    names = list(old.cluster_names_)
+    number = cluster_number(cluster, names)
+    root = old._nodes[0].model
+    divider = _unfitted_divider(root, into)
+
+    inputs, weights, is_counted = old._training_rows(X, sample_weight)
+    rows = np.flatnonzero(is_counted & (_route(old._nodes, inputs, labels_for) == number))
+    own_examples = _examples_among(rows, examples, inputs, divider)
+    if _reads_alike(divider, root):
+        divider._lent_schema = read_table(inputs, root._schema, "split", weights).schema
+    _fit_divider(divider, inputs, weights, rows, own_examples, names[number])
+    vars(divider).pop("_lent_schema", None)  # It has levels that a model may not keep.
+
+    n_parts, place = _count_clusters(divider), ROOT - len(old._nodes)
+    parts = [f"{names[number]} {j + 1}" for j in range(n_parts)]
+    parts[: len(own_examples)] = cluster_names_of(range(len(own_examples)), divider)
+    new_places = np.arange(len(names))
+    new_places[number + 1 :] += n_parts - 1
+    new_places[number] = place
+    divided = old._edited(new_places, names[:number] + parts + names[number + 1 :])
+    divided._nodes += (Node(place, divider, number + np.arange(n_parts)),)
+    divided.labels_ = labels_for(inputs, pipeline_steps(divided)[-1])
+    return divided
+
+
+@dataclass(frozen=True, eq=False)
+class Node(Record, tag="segmentation.node"):
+    """A fitted model, which takes the rows at `place` and sends its cluster j to `targets[j]`."""
+
+    place: int
+    model: Any
+    targets: Ints
+
+
+def _has_probabilities(segmentation: Segmentation) -> bool:
+    return all(hasattr(node.model, "predict_proba") for node in segmentation._nodes)
+
+
+class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
+    """A clustering that has been edited: a tree of fitted models, and a mapping to segments.
+
+    `merge` and `split` make these, and take them for further edits. One prints as its tree.
+    `profile`, `rules`, `drift`, `report`, `metrics.stability` and the plots take it as they take
+    any clusterer. It has no parameters of its own.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The segment of each row of the last fit or split. On Dask it is lazy, and is left out of
+        pickles.
+    n_clusters_ : int
+        The number of segments.
+    cluster_names_ : ndarray of str of shape (n_clusters,)
+        Their names. Assign a list of them all, or a dict from some old names or numbers to new.
+    """
+
+    # The fitted steps before the first clusterer. Every node sees their output.
+    _first_steps: tuple[Any, ...] = ()
+    # The root comes first, and each node before those that it sends rows to.
+    _nodes: tuple[Node, ...] = ()
+    _cluster_names: Any
+    # Whether this is a clone, which keeps its models only to match new clusters with theirs.
+    _is_clone = False
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Segmentation:
+        """Bring every model up to date on new rows, and keep the edits and the names.
+
+        Each model starts warm, on the rows that reach it: by its `warm_start`, or for k-means by
+        one step from its centers. A pipeline's earlier steps stay as they are. A ``clone`` instead
+        searches anew, and gives each new cluster the place of the old one that it overlaps most.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that the first model saw.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. A row of weight 0 is only labeled.
+
+        Returns
+        -------
+        Segmentation
+            This segmentation, refitted; or as it was, if the call fails.
+        """
+        refit = _refit_cold if self._is_clone else _refit_warm
+        inputs, weights, is_counted = self._training_rows(X, sample_weight)
+        nodes: list[Node] = []
+        for node in self._nodes:
+            rows = np.flatnonzero(is_counted & (_route(nodes, inputs, labels_for) == node.place))
+            if nodes and len(rows) < MIN_ROWS_PER_CLUSTER * len(node.targets):
+                warn_caller(
+                    f"A cluster that was split has only {counted(len(rows), 'row')} in X, so its "
+                    "parts stay as they were. To bring them up to date, fit on more rows."
+                )
+                nodes.append(node)
+            else:
+                nodes.append(refit(node, *_subset(inputs, weights, rows)))
+        draft = self._with(_nodes=tuple(nodes), _is_clone=False)
+        draft.labels_ = labels_for(inputs, pipeline_steps(draft)[-1])
+        self.__dict__ = draft.__dict__
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return the segment of each row.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Rows with the columns that the models need.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels, with -1 for a model's noise; a lazy Dask array if X is a Dask collection.
+        """
+        return map_table(partial(_route, self._nodes), self._new_rows(X), np.intp)
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        """Return the probability that each row belongs to each segment, if all the models have one.
+
+        A merge adds up the probabilities of its clusters, and a split shares that of its cluster
+        among the parts. As `predict` moves no row across an edit, a doubtful row's segment need not
+        be its most probable one.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_clusters)
+            Each row sums to 1. It is a lazy Dask array if X is a Dask collection.
+        """
+        probabilities = partial(_probabilities, self._nodes, self.n_clusters_)
+        return map_table(probabilities, self._new_rows(X), float, self.n_clusters_)
+
+    @property
+    def n_clusters_(self) -> int:
+        """The number of segments."""
+        return len(self._cluster_names)
+
+    @property
+    def cluster_names_(self) -> Any:
+        """Each segment's name."""
+        return self._cluster_names
+
+    @cluster_names_.setter
+    def cluster_names_(self, names: Any) -> None:
+        self._cluster_names = renamed(self._cluster_names, names)
+
+    @property
+    def support_(self) -> Bools:
+        """If the first model selects columns, those that any of the models uses."""
+        root, *others = (node.model for node in self._nodes)
+        masks = [getattr(model, "support_", np.ones_like(root.support_)) for model in others]
+        return np.any([root.support_, *masks], axis=0)
+
+    def __getattr__(self, name: str) -> Any:
+        """What the first model knows of the whole table holds for the segmentation too."""
+        if self._nodes and name in ("feature_names_in_", "has_structure_", "_schema"):
+            return getattr([*self._first_steps, self._nodes[0].model][0], name)
+        raise AttributeError(f"'Segmentation' object has no attribute {name!r}")
+
+    def _with(self, **state: Any) -> Segmentation:
+        """A copy with some other attributes. The models are shared, as nothing changes them."""
+        changed = object.__new__(type(self))
+        changed.__dict__ = self.__dict__ | state
+        return changed
+
+    def _edited(self, new_places: Ints, names: list[str]) -> Segmentation:
+        """A copy with these segments, in which the rows of old segment j go to `new_places[j]`."""
+        nodes = tuple(replace(n, targets=_moved(new_places, n.targets)) for n in self._nodes)
+        return self._with(_nodes=nodes, _cluster_names=distinct_names(names))
+
+    def _new_rows(self, X: Any) -> Any:
+        """X as the nodes of a fitted segmentation take it."""
+        check_is_fitted(self)
+        if not self._first_steps:
+            return X
+        return apply_steps(self._first_steps, select_fitted_columns(self, X))
+
+    def _training_rows(self, X: Any, sample_weight: Any) -> tuple[Any, Floats | None, Bools]:
+        """X as the first clusterer takes it, the rows' weights, and which rows to learn from."""
+        weights = checked_weights(sample_weight, X)
+        X = with_empty_columns(X, absent_unselected_columns(self, X))
+        inputs = apply_steps(self._first_steps, select_fitted_columns(self, X))
+        return inputs, weights, counted_rows(self._nodes[0].model, inputs, weights)
+
+    def _constrained_labels(self, X: Any) -> Any:
+        """As `predict`, but rows that were fitted under size limits keep their labels."""
+        if any(getattr(node.model, "_constrained_rows", None) for node in self._nodes):
+            return _route(self._nodes, X, labels_for)
+        return self.predict(X)
+
+    def _tree_lines(self, node: Node, indent: str) -> Iterator[str]:
+        """A line for each of a node's clusters, with those of any later node below it."""
+        names = cluster_names_of(range(len(node.targets)), node.model)
+        for name, target in zip(names, node.targets, strict=True):
+            lead = f"{indent}cluster {one_line(name)} →"
+            if target >= 0:
+                yield f"{lead} segment {target}: {one_line(self._cluster_names[target])}"
+            else:
+                later = self._nodes[ROOT - target]
+                yield f"{lead} split by {type(later.model).__name__}"
+                yield from self._tree_lines(later, indent + "    ")
+
+    def __repr__(self) -> str:
+        root = self._nodes[0]
+        title = f"Segmentation of {self.n_clusters_} segments, from {type(root.model).__name__}"
+        return "\n".join([title, *self._tree_lines(root, "  ")])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+    # Jupyter would otherwise prefer scikit-learn's diagram, which shows only the class's name.
+    _repr_mimebundle_ = None
+
+    def __sklearn_clone__(self) -> Segmentation:
+        copy = self._with(_is_clone=True, _cluster_names=self._cluster_names.copy())
+        vars(copy).pop("labels_", None)
+        return copy
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return bool(self._nodes) and not self._is_clone
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_pickle_state(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(from_pickle_state(state, "Segmentation"))
+
+
+def _as_segmentation(model: Any, caller: str) -> Segmentation:
+    """Any fitted model as a segmentation, which holds a copy of it."""
+    *steps, clusterer = pipeline_steps(model)
+    _require_predict(clusterer, caller)
+    check_is_fitted(clusterer)
+    first_steps = tuple(deepcopy(steps))
+    if isinstance(clusterer, Segmentation):
+        return clusterer._with(_first_steps=first_steps)
+    numbers = np.arange(_count_clusters(clusterer))
+    nodes, names = (Node(ROOT, deepcopy(clusterer), numbers),), cluster_names_of(numbers, clusterer)
+    return Segmentation()._with(_first_steps=first_steps, _nodes=nodes, _cluster_names=names)
+
+
+def _require_predict(clusterer: Any, caller: str) -> None:
+    if not (hasattr(clusterer, "fit") and hasattr(clusterer, "predict")):
+        raise ParameterError(
+            f"{caller} needs a clusterer that can predict the segments of new rows, and "
+            f"{type(clusterer).__name__} cannot. Use one that has predict, such as IHSK or KMeans."
+        )
+
+
+def _count_clusters(model: Any) -> int:
+    """The number of a fitted model's clusters. One that has no centers is judged by its labels."""
+    return n_fitted_clusters(model) or int(pipeline_steps(model)[-1].labels_.max()) + 1
+
+
+# --- Sending rows down the tree ---
+
+
+def _own_columns(model: Any, X: Any) -> Any:
+    """X as a node's model takes it. An IHSK finds its own columns, and does not need them all."""
+    return X if isinstance(model, IHSK) else select_fitted_columns(model, X)
+
+
+def _predicted(X: Any, model: Any) -> Any:
+    return model.predict(X)
+
+
+def _route(nodes: Sequence[Node], X: Any, label: Callable[[Any, Any], Any] = _predicted) -> Ints:
+    """Each row's place after these nodes. A model sees only the rows that reach it."""
+    places = np.full(count_rows(X), ROOT)
+    for node in nodes:
+        rows = np.flatnonzero(places == node.place)
+        if len(rows):
+            table = X if len(rows) == len(places) else take_rows(X, rows)
+            labels = label(_own_columns(node.model, table), node.model)
+            places[rows] = _moved(node.targets, np.asarray(labels))
+    return places
+
+
+def _moved(targets: Ints, labels: Ints) -> Ints:
+    """Each label's target. A negative label, such as that of noise, stays as it is."""
+    return np.where(labels < 0, labels, targets[labels.clip(0)])
+
+
+def _probabilities(nodes: Sequence[Node], n_segments: int, X: Any) -> Floats:
+    """The law of total probability: P(place) = Σ P(node) · P(cluster | node), (n, segments).
+
+    The sum runs over the clusters that lead to the place.
+    """
+    # A row for each place. Noise and the nodes are negative, and so count from the end.
+    of_place = np.zeros((n_segments + 1 + len(nodes), count_rows(X)))
+    of_place[ROOT] = 1
+    for node in nodes if of_place.size else ():
+        given_node = node.model.predict_proba(_own_columns(node.model, X))
+        np.add.at(of_place, node.targets, of_place[node.place] * given_node.T)
+    return of_place[:n_segments].T
+
+
+def _subset(X: Any, weights: Floats | None, rows: Ints) -> tuple[Any, Floats | None]:
+    """These rows of a table, and their weights."""
+    return take_rows(X, rows), None if weights is None else weights[rows]
+
+
+# --- The model that divides a cluster ---
+
+
+def _unfitted_divider(root: Any, into: Any) -> Any:
+    """A copy of `into`; or if that is a number, of the first clusterer, for so many clusters."""
+    if hasattr(into, "get_params") and not isinstance(into, type):
+        _require_predict(into, "into")
+        return clone(unfreeze(into))
+    if not is_integer(into) or into < 2:
+        raise ParameterError("into", into, "an integer >= 2, or a clusterer such as IHSK(2)")
+    if not hasattr(root, "n_clusters"):
+        raise ValueError(f"{type(root).__name__} has no n_clusters. Pass into=KMeans({into}).")
+    divider = clone(root).set_params(n_clusters=into)
+    if isinstance(divider, KMeans):  # Its start and its limits were meant for the whole table.
+        divider.set_params(init="auto", size_min=None, size_max=None)
+    return divider
+
+
+def _reads_alike(divider: Any, root: Any) -> bool:
+    """Whether both models take mixed tables, and the divider does not overrule the first."""
+    if not all(isinstance(model, IHSK) and model.method == "robust" for model in (divider, root)):
+        return False
+    declared = [repr((m.categorical_features, m.numeric_features)) for m in (divider, root, IHSK())]
+    return declared[0] in declared[1:]
+
+
+def _examples_among(rows: Ints, examples: Any, X: Any, divider: Any) -> dict[str, Ints]:
+    """The examples of each name, by their positions among these rising rows of X."""
+    if examples is None:
+        return {}
+    if not has_fit_parameter(pipeline_steps(divider)[-1], "examples"):
+        raise ValueError(f"{type(divider).__name__} takes no examples. Pass into=IHSK(...).")
+    labeled = read_examples(aligned_with_rows(examples, X), count_rows(X))
+    is_inside = np.isin(labeled.rows, rows)
+    if not is_inside.any() or (isinstance(examples, Mapping) and not is_inside.all()):
+        raise ValueError(
+            f"examples has rows outside the cluster, or of weight 0, such as row "
+            f"{labeled.rows[~is_inside][0]}. Give rows of that cluster, by their positions in X."
+        )
+    positions, labels = rows.searchsorted(labeled.rows[is_inside]), labeled.labels[is_inside]
+    return {labeled.names[label]: positions[labels == label] for label in np.unique(labels)}
+
+
+def _fit_divider(
+    divider: Any, X: Any, weights: Floats | None, rows: Ints, examples: dict[str, Ints], name: str
+) -> None:
+    """Fit the divider on one cluster's rows of X, and insist that it finds all its parts."""
+    n_clusters = getattr(pipeline_steps(divider)[-1], "n_clusters", 2)
+    n_wanted, n_found = max(n_clusters, 2) if is_integer(n_clusters) else 2, len(rows)
+    if len(rows) >= n_wanted:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Number of distinct clusters")  # It is an error here.
+            labels = fit_and_label(divider, *_subset(X, weights, rows), examples)
+        n_found = len(np.setdiff1d(labels, NOISE))
+    if n_found < n_wanted:
+        raise ValueError(
+            f"Cluster {name!r} has {counted(len(rows), 'row')} in X, and too few distinct rows for "
+            f"{n_wanted} parts. Ask for fewer parts, give more rows, or split another cluster."
+        )
+
+
+# --- Refitting a node ---
+
+
+def _refit_warm(node: Node, X: Any, weights: Floats | None) -> Node:
+    """The node with a copy of its model, whose clusters have moved to these rows."""
+    model = deepcopy(node.model)
+    *steps, clusterer = pipeline_steps(model)
+    if isinstance(clusterer, KMeans | SklearnKMeans | MiniBatchKMeans):
+        # Further steps could drift to another grouping, under the old names.
+        centers = clusterer.cluster_centers_
+        warm = {"n_clusters": len(centers), "init": centers, "n_init": 1, "max_iter": 1}
+    elif hasattr(clusterer, "warm_start"):
+        warm = {"warm_start": True}
+    else:
+        raise ValueError(
+            f"{type(clusterer).__name__} cannot start warm, so a refit would lose the edits. Go on "
+            "with predict, or fit a new model and edit that."
+        )
+    own = {name: getattr(clusterer, name) for name in warm}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        fit_and_label(clusterer.set_params(**warm), apply_steps(steps, X), weights)
+    clusterer.set_params(**own)
+    return replace(node, model=model)
+
+
+def _refit_cold(node: Node, X: Any, weights: Floats | None) -> Node:
+    """The node with a model that has searched these rows anew, as `stability` needs.
+
+    The new clusters are matched with the old for the greatest overlap, and take their targets. One
+    that is left over follows the old cluster that has most of its rows.
+    """
+    rng, old_labels = np.random.default_rng(SAMPLE_SEED), np.asarray(node.model.predict(X))
+    examples = draw_examples(old_labels, getattr(node.model, "_n_examples", ()), rng)
+    model = seeded_clone(node.model, rng)
+    labels = fit_and_label(model, X, weights, examples)
+    overlaps = np.zeros((_count_clusters(model), len(node.targets)))
+    np.add.at(overlaps, (labels, old_labels), (labels != NOISE) & (old_labels != NOISE))
+    matches = overlaps.argmax(axis=1)
+    new, old = linear_sum_assignment(overlaps, maximize=True)
+    matches[new] = old
+    return Node(node.place, model, node.targets[matches])
