@@ -31,7 +31,7 @@ examples: .venv/has-dev
 	$(BIN)/python tools/run_examples.py $(ARGS)
 
 bench: .venv/has-bench
-	for name in real ihsk verdict paper kmeans kmeans_jobs mean_shift helpers delivering on_dask; do \
+	for name in real ihsk verdict paper kmeans kmeans_jobs mean_shift helpers delivering segments on_dask; do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || exit 1; done
 
 # The slow tests; then the property tests, with many more examples and fresh random ones.

@@ -64,13 +64,13 @@ _MAX_NAMED_BARS = 60
 _DOT_SPREAD = 0.25
 # The first and the last step of `bandwidths` reach this factor beyond their own bandwidths.
 _END_STEP = 1.15
-# A legend goes above the axes, where it hides nothing.
-_LEGEND_ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
 # The color of each verdict on stability.
 _VERDICT_COLORS = dict(zip(VERDICTS.values(), (BLUE, SKY, ORANGE, RED), strict=True))
-# In `comparison`, in points: the width of a flow of all rows, and the area of the dot of an empty
-# cluster and what all rows add to that. A smaller part of a cluster than the last is not drawn.
-_FLOW_WIDTH, _LEAST_DOT_AREA, _DOT_AREA, _LEAST_FLOW = 22, 130, 1_200, 0.02
+# In `comparison`, in points: the width of a flow of all rows, the area of an empty cluster's dot,
+# and what all rows would add to that.
+_FLOW_WIDTH, _LEAST_DOT_AREA, _DOT_AREA = 22, 130, 1_200
+# A flow is drawn only if it brings this share of its cluster.
+_LEAST_FLOW = 0.02
 # The inches of a new figure for each of its dots, across and down.
 _DOT_WIDTH, _DOT_HEIGHT = 0.75, 0.62
 
@@ -186,7 +186,7 @@ def stability(result: Stability, *, ax: Axes | None = None) -> Axes:
     for threshold in filter(None, VERDICTS):  # That of 0 needs no line.
         ax.axvline(threshold, color=GRAY, linestyle=":", zorder=0)
     ax.set(xlim=(0, 1.02), xlabel="Jaccard index", ylabel="cluster (rows)")
-    ax.legend(**_LEGEND_ABOVE, ncols=5, frameon=False, fontsize=9, handlelength=1, columnspacing=1)
+    _add_legend_above(ax)
     return ax
 
 
@@ -210,10 +210,7 @@ def comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
         The axes.
     """
     if not isinstance(comparison, Comparison):
-        raise TypeError(
-            f"plot.comparison got a {type(comparison).__name__}. Pass it the result of "
-            "compare(model, X)."
-        )
+        raise ParameterError("comparison", type(comparison), "the result of compare(model, X)")
     counts = list(comparison.models)
     ax = axes_or_new(ax, _DOT_WIDTH * counts[-1] + 1, _DOT_HEIGHT * len(counts) + _FRAME_HEIGHT)
     above: Floats = np.zeros(1)
@@ -221,7 +218,7 @@ def comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
         shares, flows = solution.shares, solution.flows
         # So that few lines cross, the dots go in the order of their rows' mean positions above.
         barycenters = (above @ flows / shares).round(2)
-        across = barycenters.argsort(kind="stable").argsort() - (len(shares) - 1) / 2
+        across = (barycenters.argsort(kind="stable").argsort() + 0.5) / len(shares)
         for i, j in np.argwhere(flows > _LEAST_FLOW * shares) if row else ():
             ax.plot([above[i], across[j]], [row - 1, row], c=GRAY, lw=_FLOW_WIDTH * flows[i, j])
         _draw_solution(ax, solution, across, row)
@@ -229,9 +226,8 @@ def comparison(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
 
     titles = [f"{k}\nchosen" if k == comparison._choice else str(k) for k in counts]
     ax.set_yticks(range(len(counts)), titles)
-    ax.set(xticks=[], xmargin=0.1, ylim=(len(counts) - 0.5, -0.6), ylabel="clusters")
-    keys = [Patch(color=color, label=word) for word, color in _VERDICT_COLORS.items()]
-    ax.legend(handles=keys, **_LEGEND_ABOVE, ncols=4, frameon=False, fontsize=9, handlelength=1)
+    ax.set(xticks=[], xlim=(0, 1.05), ylim=(len(counts) - 0.5, -0.6), ylabel="clusters")
+    _add_legend_above(ax, [Patch(color=c, label=word) for word, c in _VERDICT_COLORS.items()])
     return ax
 
 
@@ -391,6 +387,12 @@ def _draw_solution(ax: Axes, solution: Solution, across: Floats, row: int) -> No
         ax.text(x, row, name, color="white", size=8, weight="bold", ha="center", va="center")
         beside: dict[str, Any] = {"xytext": (area**0.5 / 2 + 2, 0), "textcoords": "offset points"}
         ax.annotate(format_percent(share), (x, row), **beside, size=8, va="center")
+
+
+def _add_legend_above(ax: Axes, keys: list[Patch] | None = None) -> None:
+    """A legend in one line above the axes, where it hides nothing."""
+    look: dict[str, Any] = {"frameon": False, "fontsize": 8, "handlelength": 1, "columnspacing": 1}
+    ax.legend(handles=keys, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, **look)
 
 
 def _bar_axes(ax: Axes | None, names: list[str]) -> Axes:

@@ -1,4 +1,4 @@
-"""Comparing numbers of clusters: each figure against the function or the formula that it is from."""
+"""Comparing numbers of clusters: each figure against the function or formula behind it."""
 
 import pickle
 
@@ -55,7 +55,7 @@ def test_each_row_is_of_a_plain_fit(found):
         "0 split into 0 and " + str(found.models[3].labels_[120]),
         f"{found.models[3].labels_[-1]} split into 2 and 3",
     ]
-    assert table.nests_in[4] == (1, 2, 3)
+    assert table.nests_in[4] == (2, 3)
     own = KMeans(range(2, 6), random_state=0).fit(X).n_clusters_
     assert table.index[table.chosen].tolist() == [own]
     assert not set(CRITERIA) & set(table)

@@ -306,7 +306,7 @@ def test_a_later_table_needs_only_the_columns_that_are_used():
     assert_same_partition(parts.predict(later), 2 * LATER_TIER + LATER_KIND)
     assert profile(parts, later).cluster_names == parts.cluster_names_.tolist()
     assert_same_partition(parts.fit(later).labels_, 2 * LATER_TIER + LATER_KIND)
-    with pytest.raises(ValueError, match="lacks columns.*'age'"):
+    with pytest.raises(ValueError, match=r"lacks columns.*'age'"):
         parts.predict(later.drop(columns="age"))
 
 
@@ -477,9 +477,9 @@ def test_a_cluster_needs_as_many_distinct_rows_as_parts(model):
         (lambda m: merge(m, [0, 1], name="bronze"), "taken.*'bronze'"),
         (lambda m: split(merge(m, [1, 2], name="gold 2"), X, 0), "taken.*'gold 2'"),
         (lambda m: merge(m.labels_, [0, 1]), "ndarray cannot"),
-        (lambda m: merge(sk.DBSCAN().fit(X[NUMBERS]), [0, 1]), "predict.*DBSCAN cannot"),
+        (lambda m: merge(sk.DBSCAN().fit(X[NUMBERS]), [0, 1]), "DBSCAN cannot predict"),
         (lambda m: merge(KMeans(3), [0, 1]), "not fitted"),
-        (lambda m: split(m, X, 0, sk.DBSCAN()), "predict.*DBSCAN cannot"),
+        (lambda m: split(m, X, 0, sk.DBSCAN()), "DBSCAN cannot predict"),
         (lambda m: split(m, X, 0, 1), "into must be an integer >= 2"),
         (lambda m: split(m, X, 0, KMeans), "into must be"),
         (lambda m: split(MeanShift().fit(X[NUMBERS]), X, 0), "MeanShift has no n_clusters"),

@@ -13,7 +13,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -146,11 +145,12 @@ def _solve_each(
 
         is_counted = counted_rows(fitted, X, weights)
         labels, own_weights = labels[is_counted], None if weights is None else weights[is_counted]
-        earlier = earlier_labels.values() or [np.zeros_like(labels)]
-        tables = [contingency_table(each, labels, own_weights).toarray() for each in earlier]
-        nests_in = tuple(compress(earlier_labels, map(_is_nested, tables)))
-        change = _describe_change(tables[-1]) if earlier_labels else ""
-        yield fitted, Solution(stability, fidelity, tables[-1] / tables[-1].sum(), nests_in, change)
+        earlier = earlier_labels or {1: np.zeros_like(labels)}
+        tables = {j: contingency_table(earlier[j], labels, own_weights).toarray() for j in earlier}
+        nests_in = tuple(j for j in tables if j > 1 and _is_nested(tables[j]))
+        flows = tables[max(tables)]
+        change = _describe_change(flows) if earlier_labels else ""
+        yield fitted, Solution(stability, fidelity, flows / flows.sum(), nests_in, change)
         earlier_labels[k] = labels
 
 
@@ -214,7 +214,7 @@ PRINTED: dict[str, tuple[str, Callable[[Any], str]]] = {
     "log_likelihood": ("log L", "{:,.0f}".format),
     "bic": ("BIC", "{:,.0f}".format),
     "icl": ("ICL", "{:,.0f}".format),
-    "entropy": ("entropy", "{:.2f}".format),
+    "entropy": ("entropy", lambda value: "" if np.isnan(value) else f"{value:.2f}"),
     "nests_in": ("nests in", lambda counts: ", ".join(map(str, counts))),
     "change": ("change", str),
 }
@@ -279,8 +279,5 @@ class Comparison(PublicResult):
             notes.append("BIC, ICL: lower is better; entropy: 1 if no row is in doubt")
         if self._choice:
             notes.append("*: the model's own choice")
-        return [
-            Printout(
-                list(cells), list(zip(*cells.values(), strict=True)), notes, {"nests in", "change"}
-            )
-        ]
+        lines = list(zip(*cells.values(), strict=True))
+        return [Printout(list(cells), lines, notes, words={"nests in", "change"})]

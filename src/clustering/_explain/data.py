@@ -365,15 +365,12 @@ class GroupedTable:
 
     def relabeled(self, labels: Mapping[Any, str]) -> GroupedTable:
         """The table with other names for some columns. A tag follows its column."""
-        names = [labels.get(name, name) for name in self.names]
-        for position, column in enumerate(self.schema.derived, self.schema.n_columns):
+        schema, names, derived = self.schema, [labels.get(name, name) for name in self.names], {}
+        for j, column in enumerate(schema.derived, schema.n_columns):
             if column.tag is not None:
-                names[position] = f"{names[column.sources[0]]}: {column.tag}"
-        inputs, others = names[: self.schema.n_columns], names[self.schema.n_columns :]
-        derived = (
-            replace(c, name=name) for c, name in zip(self.schema.derived, others, strict=True)
-        )
-        schema = replace(self.schema, names=tuple(inputs), derived=tuple(derived))
+                names[j] = f"{names[column.sources[0]]}: {column.tag}"
+                derived[j] = replace(column, name=names[j])
+        schema = replace(schema.with_columns(derived), names=tuple(names[: schema.n_columns]))
         return replace(self, names=names, schema=schema)
 
     @property

@@ -329,7 +329,7 @@ def draw_clusters(ax: Axes, plane: Plane, groups: GroupedTable) -> None:
         )
     if not is_drawn.all():
         share = format_percent(1 - is_drawn.mean())
-        _add_note(ax, f"not drawn: the {share} that have a missing value")
+        _add_note(ax, f"not drawn: the {share} of the rows that have a missing value")
     points, codes = points[is_drawn], plane.codes[is_drawn]
     _draw_dots(ax, points, _cluster_styles(groups.clusters)[codes], plane.weights[is_drawn])
     if len(names) <= MAX_LABELED_CLUSTERS:

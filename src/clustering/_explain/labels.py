@@ -35,8 +35,8 @@ def labels_for(X: Any, source: Any) -> Any:
     """The labels that a fitted clusterer gives to X; or `source` itself, if it is labels.
 
     A clusterer without `predict` gives the labels of its fit. So does a size-constrained KMeans if
-    X is the table that it was fitted on, because `predict` ignores the constraints, and so does a
-    `Segmentation` of one.
+    X is the table that it was fitted on, because `predict` ignores the constraints. A
+    `Segmentation` of such a KMeans does the same.
     """
     *transformers, clusterer = pipeline_steps(source)
     if hasattr(clusterer, "_constrained_labels"):

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,7 @@ def merge(model: Any, clusters: Iterable[str | int], *, name: str | None = None)
     >>> merged.cluster_names_[merged.predict([[0], [5], [9]])].tolist()
     ['ends', '1', 'ends']
     """
-    old = _as_segmentation(model, "merge")
+    old = _as_segmentation(model)
     names = list(old.cluster_names_)
     given = [clusters] if np.isscalar(clusters) else clusters
     joined = sorted({cluster_number(cluster, names) for cluster in given})
@@ -139,7 +140,8 @@ def split(
         It must have `predict`. It is left as it is.
     X : table of shape (n_samples, n_features)
         Rows of all clusters. The parts are found among those of `cluster` alone, in any of the
-        columns that the first model saw. After a pipeline, those are the output of its steps.
+        columns that the first model saw. After a pipeline, those are the output of its steps, which
+        have names only with ``set_output``.
     cluster : str or int
         Its name, or the number that `predict` gives it.
     into : int or unfitted clusterer, default=2
@@ -167,17 +169,16 @@ def split(
     ['0 1', '0 1', '0 1', '0 2', '0 2', '1', '1']
     """
     refuse_model_as_table(X, "split")
-    old = _as_segmentation(model, "split")
-    names = list(old.cluster_names_)
+    old = _as_segmentation(model)
+    names, root = list(old.cluster_names_), old._nodes[0].model
     number = cluster_number(cluster, names)
-    root = old._nodes[0].model
     divider = _unfitted_divider(root, into)
 
     inputs, weights, is_counted = old._training_rows(X, sample_weight)
     rows = np.flatnonzero(is_counted & (_route(old._nodes, inputs, labels_for) == number))
     own_examples = _examples_among(rows, examples, inputs, divider)
     if _reads_alike(divider, root):
-        divider._lent_schema = read_table(inputs, root._schema, "split", weights).schema
+        divider._lent_schema = read_table(inputs, root._schema, "split", sample_weight).schema
     _fit_divider(divider, inputs, weights, rows, own_examples, names[number])
     vars(divider).pop("_lent_schema", None)  # It has levels that a model may not keep.
 
@@ -390,7 +391,7 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
 
     def __sklearn_clone__(self) -> Segmentation:
         copy = self._with(_is_clone=True, _cluster_names=self._cluster_names.copy())
-        vars(copy).pop("labels_", None)
+        copy.__dict__.pop("labels_", None)
         return copy
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -403,10 +404,10 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
         super().__setstate__(from_pickle_state(state, "Segmentation"))
 
 
-def _as_segmentation(model: Any, caller: str) -> Segmentation:
+def _as_segmentation(model: Any) -> Segmentation:
     """Any fitted model as a segmentation, which holds a copy of it."""
     *steps, clusterer = pipeline_steps(model)
-    _require_predict(clusterer, caller)
+    _require_predict(clusterer)
     check_is_fitted(clusterer)
     first_steps = tuple(deepcopy(steps))
     if isinstance(clusterer, Segmentation):
@@ -416,12 +417,11 @@ def _as_segmentation(model: Any, caller: str) -> Segmentation:
     return Segmentation()._with(_first_steps=first_steps, _nodes=nodes, _cluster_names=names)
 
 
-def _require_predict(clusterer: Any, caller: str) -> None:
+def _require_predict(clusterer: Any) -> None:
+    """An edit must hold for later tables too, so its models must be able to label new rows."""
     if not (hasattr(clusterer, "fit") and hasattr(clusterer, "predict")):
-        raise ParameterError(
-            f"{caller} needs a clusterer that can predict the segments of new rows, and "
-            f"{type(clusterer).__name__} cannot. Use one that has predict, such as IHSK or KMeans."
-        )
+        kind = type(clusterer).__name__
+        raise ParameterError(f"{kind} cannot predict, as an edit needs. Use IHSK or KMeans.")
 
 
 def _count_clusters(model: Any) -> int:
@@ -466,7 +466,7 @@ def _probabilities(nodes: Sequence[Node], n_segments: int, X: Any) -> Floats:
     # A row for each place. Noise and the nodes are negative, and so count from the end.
     of_place = np.zeros((n_segments + 1 + len(nodes), count_rows(X)))
     of_place[ROOT] = 1
-    for node in nodes if of_place.size else ():
+    for node in nodes if of_place.size else ():  # A model refuses an empty partition.
         given_node = node.model.predict_proba(_own_columns(node.model, X))
         np.add.at(of_place, node.targets, of_place[node.place] * given_node.T)
     return of_place[:n_segments].T
@@ -483,7 +483,7 @@ def _subset(X: Any, weights: Floats | None, rows: Ints) -> tuple[Any, Floats | N
 def _unfitted_divider(root: Any, into: Any) -> Any:
     """A copy of `into`; or if that is a number, of the first clusterer, for so many clusters."""
     if hasattr(into, "get_params") and not isinstance(into, type):
-        _require_predict(into, "into")
+        _require_predict(into)
         return clone(unfreeze(into))
     if not is_integer(into) or into < 2:
         raise ParameterError("into", into, "an integer >= 2, or a clusterer such as IHSK(2)")
@@ -496,11 +496,14 @@ def _unfitted_divider(root: Any, into: Any) -> Any:
 
 
 def _reads_alike(divider: Any, root: Any) -> bool:
-    """Whether both models take mixed tables, and the divider does not overrule the first."""
+    """Whether both models take mixed tables, and the divider declares no readings of its own.
+
+    Declarations may be arrays, so they are compared as text.
+    """
     if not all(isinstance(model, IHSK) and model.method == "robust" for model in (divider, root)):
         return False
-    declared = [repr((m.categorical_features, m.numeric_features)) for m in (divider, root, IHSK())]
-    return declared[0] in declared[1:]
+    declared = attrgetter("categorical_features", "numeric_features")
+    return repr(declared(divider)) in (repr(declared(root)), repr(declared(IHSK())))
 
 
 def _examples_among(rows: Ints, examples: Any, X: Any, divider: Any) -> dict[str, Ints]:
@@ -525,7 +528,8 @@ def _fit_divider(
 ) -> None:
     """Fit the divider on one cluster's rows of X, and insist that it finds all its parts."""
     n_clusters = getattr(pipeline_steps(divider)[-1], "n_clusters", 2)
-    n_wanted, n_found = max(n_clusters, 2) if is_integer(n_clusters) else 2, len(rows)
+    n_wanted = max(n_clusters, 2) if is_integer(n_clusters) else 2
+    n_found = 0
     if len(rows) >= n_wanted:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Number of distinct clusters")  # It is an error here.

@@ -12,6 +12,8 @@ Statistics & Data Analysis 52 (2007), as R's `fpc::clusterboot` implements it.
 
 The resamples are subsets, and not bootstrap samples, whose repeated rows would look like modes of
 the density. Rows may have weights, and |A| is then the weight of A. Noise is not a cluster.
+
+`compare` and `Segmentation` share the functions here that refit any clusterer or pipeline.
 """
 
 from __future__ import annotations
