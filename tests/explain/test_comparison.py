@@ -228,7 +228,7 @@ def test_the_plot_has_a_dot_for_each_cluster_and_a_line_for_each_flow(found):
         ((KMeans(), X, []), "sequence of integers"),
         ((KMeans(), X, "auto"), "sequence of integers"),
         ((KMeans(), X, [0, 2]), "sequence of integers"),
-        ((KMeans(), X, [2, 301]), "Ask for fewer clusters"),
+        ((sk.KMeans(), X, [2, 301]), "Ask for fewer clusters"),
     ],
 )
 def test_refusals(arguments, message):
