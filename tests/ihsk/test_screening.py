@@ -218,9 +218,9 @@ FORMULAS = {
 }
 
 
-def inputs(rng, shared=0):
+def inputs(rng):
     """A price, a quantity and a cost."""
-    gaussian = stats.zscore(rng.normal(size=(3, 1000)) + shared * rng.normal(size=1000), axis=1)
+    gaussian = stats.zscore(rng.normal(size=(3, 1000)), axis=1)
     uniform = stats.norm.cdf(gaussian)
     return (5 + 45 * uniform[0]).round(2), np.ceil(20 * uniform[1]), (12 + 2 * gaussian[2]).round(1)
 
@@ -233,12 +233,6 @@ def test_a_formula_of_independent_columns_is_set_aside(kind, missing, rng):
     result = screened([np.where(rng.random(X.shape) < missing, np.nan, X)])
     assert result.verdict is Verdict.INDEPENDENT
     assert set(result.columns) == set(result.redundant_with) == {0, 1, 2}
-
-
-@pytest.mark.parametrize("kind", ["product", "ratio", "sum", "percentage", "growth"])
-def test_a_formula_of_correlated_columns_is_not_clusters(kind, rng):
-    abc = inputs(rng, shared=1.2)
-    assert screened([*abc, *FORMULAS[kind](*abc)]).verdict is Verdict.GAUSSIAN_COPULA
 
 
 def test_the_modes_of_a_price_times_a_few_quantities_are_not_clusters(rng):

@@ -18,7 +18,6 @@ from scipy import special, stats
 
 from clustering._core.stats import median_spacing, principal_axes, valley_z_score
 from clustering._core.types import Floats, Ints
-from clustering._ihsk.dependence import is_nonlinear_formula
 
 # --- The Gaussian copula test ---
 
@@ -27,9 +26,6 @@ N_NULL_SAMPLES, N_CALIBRATIONS = 24, 4
 # A null sample has at most this many rows (a heuristic). No real table follows a Gaussian copula
 # exactly, and a departure that so many rows cannot show does not count.
 MAX_NULL_ROWS = 1_000
-# Formulas are looked for among at most this many columns (a heuristic). Among more, a formula's
-# thin direction is not one of the leading principal components.
-MAX_FORMULA_COLUMNS = 8
 # Resource limits: splits are tried in the span of this many principal components, and at this many
 # quantiles of each projection.
 N_COMPONENTS, N_CUTS = 3, 40
@@ -52,7 +48,7 @@ def copula_pvalue(scores: Floats) -> float:
     rank. But the statistic is the best of many splits, and so has about a Gumbel distribution. That
     is fitted to the samples by the method of moments, and the p-value is its upper tail.
     """
-    scores = _drop_formulas(_orient(scores))
+    scores = _orient(scores)
     null = np.array([_split_statistic(sample) for sample in _null_samples(scores)])
     scale = max(null.std(ddof=1), TINY) * 6**0.5 / np.pi
     mode = null.mean() - np.euler_gamma * scale
@@ -69,21 +65,6 @@ def _orient(scores: Floats) -> Floats:
     first = _principal_components(filled)[-1]
     right_skewed = first * np.copysign(1, np.sum(first**3))
     return scores * np.copysign(1, filled @ right_skewed)[:, None]
-
-
-def _drop_formulas(scores: Floats) -> Floats:
-    """Drop columns that are a nonlinear formula of the others, as they would pass for clusters.
-
-    Where a formula's inputs are correlated, it is not clear which column is the result. So the one
-    goes that leaves the least evidence of clusters.
-    """
-    while 2 < len(scores) <= MAX_FORMULA_COLUMNS:
-        results = [j for j in range(len(scores)) if is_nonlinear_formula(scores, j)]
-        if not results:
-            break
-        remainders = [np.delete(scores, j, axis=0) for j in results]
-        scores = min(remainders, key=lambda rest: _split_statistic(np.nan_to_num(rest)))
-    return scores
 
 
 def _null_samples(scores: Floats) -> Iterator[Floats]:

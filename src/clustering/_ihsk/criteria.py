@@ -1,7 +1,9 @@
 """The information criteria that papers on latent classes report, for several numbers of clusters.
 
 Each fit selects its own columns, so the fits' own likelihoods are of different things. Here every
-fit is continued by EM in the same columns: all that any of them uses, each with a weight of 1.
+fit is continued by EM in the same columns: all that any of them uses, each with a weight of 1. It
+keeps its own kind of covariance.
+
 With L the likelihood of all n rows, p the number of free parameters, and E = −Σᵢⱼ rᵢⱼ log rᵢⱼ the
 entropy of the responsibilities:
 
@@ -43,9 +45,12 @@ def information_criteria(
         is_used[model.projection.columns] = True
     steering = Steering(is_used.astype(float), is_used, no_examples, no_examples)
     sample = draw_sample(rows, n_levels, steering, rng)
-    problem = sample.problem(np.ones(len(sample.columns), bool))
-    guesses = (model.probabilities(DenseRows(sample.values)).T for model in models)
-    mixtures = [em(problem, initialize(problem, r), MAX_STEPS, TOLERANCE).mixture for r in guesses]
+    shared = sample.problem(np.ones(len(sample.columns), bool))
+    mixtures = []
+    for model in models:
+        problem = shared.as_flexible() if model.mixture.is_flexible else shared
+        start = initialize(problem, model.probabilities(DenseRows(sample.values)).T)
+        mixtures.append(em(problem, start, MAX_STEPS, TOLERANCE).mixture)
 
     n, total_weight = rows.map_reduce(count_and_weight)
     sums = [rows.map_reduce(log_likelihood_and_entropy, sample.projection(), m) for m in mixtures]

@@ -388,26 +388,16 @@ def _is_formula(columns: Floats) -> bool:
     return _unexplained_variance(columns) < min(MAX_UNEXPLAINED, MAX_RESIDUAL_RATIO * by_main)
 
 
-def is_nonlinear_formula(scores: Floats, column: int) -> bool:
-    """Whether a column follows from the others, and far better than by linear regression.
-
-    `scores` are normal scores, (d, n). Under a Gaussian copula, their regression is linear.
-    """
-    result_first = np.roll(scores, -column, axis=0)
-    by_line = _unexplained_variance(result_first, n_quadratic=0)
-    return _unexplained_variance(result_first) < min(MAX_UNEXPLAINED, MAX_RESIDUAL_RATIO * by_line)
-
-
-def _unexplained_variance(columns: Floats, n_quadratic: int = QUADRATIC_INPUTS) -> float:
+def _unexplained_variance(columns: Floats) -> float:
     """1 − adjusted R², nearly: (RSS / (n − terms)) / var(y), for least squares of y on the rest.
 
     columns is (d, n), and y is the first. The terms are a constant, the inputs, and the squares and
-    products of the first `n_quadratic` inputs. Only complete rows count. The answer is 1 if they
-    are too few, or if y is constant in them.
+    products of the first few inputs. Only complete rows count. The answer is 1 if they are too few,
+    or if y is constant in them.
     """
     complete = columns[:, ~np.isnan(columns).any(axis=0)]
     y, inputs = complete[0], complete[1:]
-    first, second = np.tri(min(len(inputs), n_quadratic)).nonzero()
+    first, second = np.tri(min(len(inputs), QUADRATIC_INPUTS)).nonzero()
     design = np.vstack([np.ones_like(y), inputs, inputs[first] * inputs[second]]).T
     n_rows, n_terms = design.shape
     if n_rows < ROWS_PER_TERM * n_terms or not np.ptp(y):

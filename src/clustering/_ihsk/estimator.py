@@ -86,9 +86,9 @@ class IHSK(SelectorMixin, Clusterer):
         Higher values select fewer columns, and 0 selects all that vary. The paper's FI.
     metric : {"auto", "euclidean", "mahalanobis"}, default="auto"
         The distance in the selected columns. "mahalanobis" allows for stretched clusters and, in
-        the robust method, for unequal spreads. With "euclidean", k-means makes the final partition,
-        with each number scaled to a range of 1; the robust method's search is unchanged. "auto" is
-        the first for the robust method, and the second for the original.
+        the robust method, for unequal spreads and tilts. With "euclidean", k-means makes the final
+        partition, with each number scaled to a range of 1; the robust method still searches among
+        mixtures. "auto" is the first for the robust method, and the second for the original.
     categorical_features : "from_dtype", None, mask, or list of names or positions
         The columns that are categories whatever their type, such as postal codes. The default,
         "from_dtype", takes text, category, enum and boolean columns. With any other value, a
@@ -126,7 +126,8 @@ class IHSK(SelectorMixin, Clusterer):
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState or Generator, default=None
-        Pass an int for the same result every time, on any number of threads.
+        Pass an int for the same result every time, on any number of threads. The robust method
+        cuts a table that shows no clusters alike for every seed.
 
     Attributes
     ----------
@@ -152,13 +153,15 @@ class IHSK(SelectorMixin, Clusterer):
         in Jupyter, and has ``to_frame()``.
     has_structure_ : bool
         False, after a `NoStructureWarning`, if the table has no more structure than independent
-        columns would, or than one unimodal group of correlated columns (a Gaussian copula).
+        columns would, or than one unimodal group of correlated columns (a Gaussian copula), and the
+        fitted clusters are not well separated either.
     n_clusters_ : int
         The number of clusters, as given or chosen; fewer if there are fewer distinct rows.
     n_clusters_scores_ : dict of int to float
-        The score of each candidate; empty if there was no choice to make. It is (fitness − BIC's
-        penalty) / √max(k, k₀), where k₀ is the best number whose clusters are all well
-        separated. For the original method it is Calinski-Harabasz.
+        The score of each candidate; empty if there was no choice to make. It is a row's gain in
+        log-likelihood over one cluster, less BIC's penalty, over √max(k, k₀), where k₀ is the best
+        number whose clusters are all well separated. For the original method it is
+        Calinski-Harabasz.
     fitness_ : float
         The fitness of the winning harmony once converged; 0 if there was nothing to search. For
         the robust method, it is a row's gain over one cluster in ICL (the log-likelihood less the
@@ -705,7 +708,7 @@ def _column_position(key: Any, schema: Schema) -> int:
 
 # --- Resource limits ---
 
-# The search sees at most 5,000 rows, and its time grows with the square of the clusters.
+# The search sees at most 5,000 rows, so each cluster has few of them past this.
 MAX_CLUSTERS = 256
 # The original method solves a linear system in its selected columns for every harmony.
 MAX_ORIGINAL_COLUMNS = 2_000

@@ -123,7 +123,8 @@ def screen(X: Floats, n_levels: Ints) -> ScreenResult:
     singletons = [in_X[[column]] for column in multimodal]
     clustered, ambiguous = _resolve_ambiguity(X, clustered, singletons, bool(copulas))
 
-    searched = _columns_to_search(clustered, copulas, in_X[np.setdiff1d(lone, multimodal)])
+    # Only the best evidence is searched: a strong common factor would outvote the clusters.
+    searched = _concatenate(clustered or copulas or [in_X[np.setdiff1d(lone, multimodal)]])
     guessed = _concatenate(ambiguous if d > 1 else [])  # To use the only column is no guess.
     return ScreenResult(searched[:MAX_SEARCH_COLUMNS], clustered, copulas, redundant_with, guessed)
 
@@ -165,15 +166,6 @@ def _has_clusters(members: RankedColumns, rank: int, column_alpha: float) -> boo
         return False
     # A weighted Bonferroni correction: Σ 1/rank² < 2, so the levels add up to under 2·SCREEN_ALPHA.
     return copula_pvalue(numbers.normal_scores()) < SCREEN_ALPHA / rank**2
-
-
-def _columns_to_search(clustered: list[Ints], copulas: list[Ints], others: Ints) -> Ints:
-    """Return the columns with the best evidence of clusters, or the `others` if none has any."""
-    if any(len(members) > 1 for members in clustered):
-        return _concatenate(clustered)
-    if clustered:
-        return _concatenate([*clustered, *copulas])
-    return _concatenate(copulas) if copulas else others
 
 
 def _concatenate(sets: list[Ints]) -> Ints:
