@@ -1,13 +1,17 @@
 """IHSK on the tables that it was designed with, on planted clusters, and against the clock."""
 
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
+from scipy.stats import special_ortho_group
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.cluster import contingency_matrix
+from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 from benchmarks import mixed
@@ -45,6 +49,74 @@ def ihsk_clutter(data):
             "clutter": clutter,
             "IHSK": f"{_mean_ari(ihsk, tables):.3f}",
             "k-means": f"{_mean_ari(partial(remembered, k_means), tables):.3f}",
+        }
+
+
+def _trend_lines(y, rng):
+    jobs = rng.uniform(20, 100, len(y))
+    return np.c_[jobs, rng.normal((1.5 + 1.5 * y) * jobs, rng.uniform(2, 5))]
+
+
+def _crossing_lines(y, rng):
+    angles = np.pi * (y / count_classes(y) + rng.random())
+    return rng.normal(rng.normal(size=(len(y), 1)) * np.c_[np.cos(angles), np.sin(angles)], 0.06)
+
+
+def _species(y, rng):
+    d = rng.choice([4, 8, 24])
+    shapes = 1.8 * np.eye(count_classes(y), d) @ special_ortho_group.rvs(d, random_state=rng)
+    return rng.normal(20 + 3 * rng.normal(size=(len(y), 1)) + shapes[y], 0.3)
+
+
+def _seasonal_curves(y, rng):
+    d = rng.choice([7, 12, 24])
+    shapes = 1 + 0.25 * np.cos(2 * np.pi * (np.arange(d) / d + y[:, None] / count_classes(y)))
+    return rng.lognormal(8, 0.8, (len(y), 1)) * rng.lognormal(np.log(shapes), 0.05)
+
+
+def _tilted_blobs(y, rng):
+    k, d = count_classes(y), rng.choice([3, 6, 10])
+    tilts = special_ortho_group.rvs(d, k, random_state=rng) * np.exp(rng.uniform(-1, 1, (k, 1, d)))
+    noise = np.einsum("nde,ne->nd", tilts[y], rng.normal(size=(len(y), d)))
+    return rng.normal(0, 4 / d**0.5, (k, d))[y] + noise
+
+
+def _full_gaussian_mixture(X, k):
+    """scikit-learn's, on standardized columns, with three starts. BIC chooses among 2 to 10."""
+    X, counts = scale(X), range(2, 11) if k == "auto" else [k]
+    fits = (GaussianMixture(count, n_init=3, random_state=0).fit(X) for count in counts)
+    return min(fits, key=lambda fit: fit.bic(X)).predict(X)
+
+
+def ihsk_thin_clusters(data):
+    """Mean ARI on twelve draws of each kind, with 2 to 4 clusters of about 150 rows."""
+    for draw in _trend_lines, _crossing_lines, _species, _seasonal_curves, _tilted_blobs:
+        scores = defaultdict(list)
+        for seed in range(12):
+            rng, k = np.random.default_rng([1000, seed]), 2 + seed % 3
+            y = rng.integers(k, size=150 * k)
+            X = draw(y, rng)
+            for condition, told in ("k given", k), ("not given", "auto"):
+                for name, method in ("IHSK", ihsk), ("peer", _full_gaussian_mixture):
+                    scores[f"{name}, {condition}"].append(adjusted_rand_score(y, method(X, told)))
+        means = {name: f"{np.mean(values):.2f}" for name, values in scores.items()}
+        yield {"clusters": draw.__name__.replace("_", " ").strip(), **means}
+
+
+def ihsk_many_clusters(data):
+    """The time for 100 clusters as a ratio to that for 10, on 20,000 × 10 and on one thread."""
+    for spread in 1, 2.5:
+        blobs = {
+            k: make_blobs(20_000, 10, centers=k, cluster_std=spread, random_state=0)
+            for k in (10, 100)
+        }
+        with threadpool_limits(1):
+            times = race({k: partial(ihsk, X, k) for k, (X, _) in blobs.items()})
+        yield {
+            "standard deviation": spread,
+            **{f"{k} clusters": duration(seconds) for k, seconds in times.items()},
+            "ratio": f"{times[100] / times[10]:.0f}",
+            "ARI of 100": f"{_mean_ari(ihsk, [blobs[100]]):.2f}",
         }
 
 
@@ -147,4 +219,12 @@ def ihsk_cost(data):
 
 
 if __name__ == "__main__":
-    main(ihsk_clutter, ihsk_planted_count, ihsk_calibration, ihsk_improvising, ihsk_cost)
+    main(
+        ihsk_clutter,
+        ihsk_thin_clusters,
+        ihsk_planted_count,
+        ihsk_calibration,
+        ihsk_improvising,
+        ihsk_many_clusters,
+        ihsk_cost,
+    )

@@ -33,9 +33,7 @@ def _heaped(values, rng):
 
 
 def _has_structure(table):
-    """The verdict, which owes nothing to the search."""
-    model = IHSK(2, n_init=1, memory_size=2, n_improvisations=0, max_iter=1, random_state=0)
-    return model.fit(table).has_structure_
+    return IHSK(random_state=0).fit(table).has_structure_
 
 
 def _count(tables):

@@ -50,10 +50,12 @@ def test_thin_clusters_are_found_and_counted(draw, is_given):
 
 
 @ignore_verdict
-def test_lines_that_cross_are_found_although_their_means_are_equal():
-    rng, y = np.random.default_rng(0), np.arange(N) % 2
-    X = rng.normal(rng.normal(size=(N, 1)) * np.c_[np.ones(N), 2 * y - 1], 0.05)
-    assert ari(y, IHSK(2, random_state=0).fit_predict(X)) > 0.85
+@pytest.mark.parametrize("k", [2, 3, 4])
+def test_lines_that_cross_are_found_although_their_means_are_equal(k):
+    rng, y = np.random.default_rng(0), np.arange(N) % k
+    angles = 0.3 + np.pi * y / k
+    X = rng.normal(rng.normal(size=(N, 1)) * np.c_[np.cos(angles), np.sin(angles)], 0.03)
+    assert ari(y, IHSK(k, random_state=0).fit_predict(X)) > 0.8
 
 
 def test_thin_clusters_keep_their_columns_and_no_others():

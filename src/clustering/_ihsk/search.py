@@ -24,7 +24,7 @@ from scipy.optimize import linear_sum_assignment
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.distances import squared_norms
 from clustering._core.rows import sums_by_label
-from clustering._core.stats import principal_axes
+from clustering._core.stats import TINY, principal_axes
 from clustering._core.types import Floats, Ints, Progress
 from clustering._ihsk.mixture import EMProblem, MixtureFit, em, initialize, one_hot
 from clustering._kmeans.init import kmeans_plusplus, lloyd_steps, overseed_then_merge
@@ -213,6 +213,10 @@ class FlexibleSearch(MixtureSearch):
         for columns in np.s_[1:k], np.s_[-1:], np.s_[:], np.s_[1:2], np.s_[2:3]:
             if whitened[:, columns].size:
                 yield self._kmeans(whitened[:, columns], k, rng)
+        # Clusters that cross differ in direction, and the products u uᵀ are alike for u and −u.
+        leading = whitened[:, :3]
+        products = (leading[:, :, None] * leading[:, None]).reshape(len(leading), -1)
+        yield self._kmeans(products / (squared_norms(leading)[:, None] + TINY), k, rng)
 
     @cached_property
     def _components(self) -> Floats:
