@@ -234,3 +234,10 @@ def test_the_plot_has_a_dot_for_each_cluster_and_a_line_for_each_flow(found):
 def test_refusals(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         compare(*arguments)
+
+
+def test_compare_says_that_it_leaves_a_models_examples_out():
+    X = np.random.default_rng(0).normal(8 * (np.arange(100) % 2)[:, None], 1, (100, 2))
+    model = IHSK(2, random_state=0).fit(X, examples={"a": [0, 2], "b": [1, 3]})
+    with pytest.warns(UserWarning, match="without the model's examples"):
+        compare(model, X, [2])

@@ -28,6 +28,7 @@ from clustering import (
     KMeans,
     MeanShift,
     NoStructureWarning,
+    Segmentation,
     drift,
     merge,
     metrics,
@@ -494,3 +495,49 @@ def test_a_cluster_needs_as_many_distinct_rows_as_parts(model):
 def test_refusals(edit, message):
     with pytest.raises((ValueError, TypeError), match=message):
         edit(tiers())
+
+
+@pytest.mark.parametrize("kind", [KMeans, sk.KMeans, sk.MiniBatchKMeans])
+def test_a_kmeans_segment_without_rows_keeps_its_center_in_a_refit(kind):
+    X = np.random.default_rng(0).normal(10 * (np.arange(200) % 4)[:, None], 1, (200, 2))
+    segments = merge(kind(4, n_init=5, random_state=0).fit(X), [0, 1])
+    before = segments.predict(X)
+    with pytest.warns(UserWarning, match="has no row in X"):
+        segments.fit(X[before != 2])
+    assert_array_equal(segments.predict(X), before)
+
+
+def test_a_column_that_a_split_needs_is_asked_for_whatever_rows_come():
+    X, tier, _ = shoppers()
+    model = IHSK(3, **QUICK).fit(X)
+    segments, others = split(model, X, 0), X[tier > 0][model.get_feature_names_out()]
+    for table in others, dd.from_pandas(others, npartitions=2):
+        with pytest.raises(ValueError, match="lacks columns"):
+            segments.predict(table)
+
+
+def test_a_split_leaves_behind_the_centers_that_scikit_learns_kmeans_began_at():
+    X = np.array([[0.0], [1], [8], [9], [50], [51]])
+    model = sk.KMeans(2, init=X[[0, -1]], n_init=1).fit(X)
+    assert_same_partition(split(model, X, 0).labels_, [0, 0, 1, 1, 2, 2])
+
+
+def test_too_few_parts_and_a_segmentation_of_nothing_are_refused_with_the_cure():
+    X = shoppers()[0]
+    model = IHSK(3, **QUICK).fit(X)
+    with pytest.raises(ValueError, match="would split nothing"):
+        split(model, X, 0, IHSK(1))
+    with pytest.raises(ValueError, match="3 names. Split into"):
+        split(model, X, 0, examples=np.resize(["a", "b", "c"], len(X)))
+    with pytest.raises(ValueError, match="Use merge or split"):
+        Segmentation().fit(X)
+
+
+def test_the_report_refuses_the_stability_of_the_unedited_model_on_other_rows():
+    X = shoppers()[0]
+    model = IHSK(3, **QUICK).fit(X)
+    measured = metrics.stability(model, X, n_resamples=2)
+    with pytest.raises(ValueError, match="of other clusters"):
+        report(split(merge(model, [1, 2]), X, 0), X[:300], stability=measured)
+    with pytest.raises(ValueError, match="the same name"):
+        report(model, X, column_labels={"spend": "visits"})

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 from clustering import IHSK
 
@@ -39,3 +39,13 @@ def test_a_grid_of_clusters_is_found_and_its_columns_are_named(parcels):
     with pytest.warns(UserWarning, match="'length', 'width'. The clusters follow"):
         model = IHSK(random_state=0).fit(table)
     assert adjusted_rand_score(2 * kind + district, model.labels_) > 0.98
+
+
+@pytest.mark.parametrize(("k", "counts"), [(3, False), (4, False), (6, True), ("auto", True)])
+def test_a_column_with_far_modes_counts_only_if_k_leaves_room_for_it(k, counts):
+    rng, y = np.random.default_rng(0), np.arange(600) % 3
+    table = pd.DataFrame(rng.normal(np.array([[0, 0, 0], [6, 6, 0], [0, 6, 6]])[y])).add_prefix("x")
+    rich = rng.integers(2, size=600)
+    with pytest.warns(UserWarning, match="'spend'. The clusters"):
+        model = IHSK(k, random_state=0).fit(table.assign(spend=rng.normal(100 + 400 * rich, 20)))
+    assert homogeneity_score(2 * y + rich if counts else y, model.labels_) > 0.98

@@ -69,7 +69,27 @@ def test_amounts_typed_in_cents_change_no_other_rows_cluster(n, share, n_cluster
     X[:n_typos, 0] *= 100
     X[-n_typos:, 2] *= 100
     labels = IHSK(n_clusters, random_state=0).fit_predict(X)
-    assert adjusted_rand_score(y[n_typos:], labels[n_typos:]) > 0.99
+    assert adjusted_rand_score(y[n_typos:-n_typos], labels[n_typos:-n_typos]) > 0.99
+
+
+def with_big_spenders(n_big, rng):
+    y = np.where(np.arange(1000) < n_big, 2, np.arange(1000) % 2)
+    spend = np.where(y == 2, rng.normal(5000, 800, 1000), rng.normal(100 + 60 * y, 10))
+    return np.c_[spend, rng.normal(5 + 16 * (y > 0), 2), rng.normal(30 + 25 * (y > 0), 5)], y
+
+
+@pytest.mark.parametrize("n_clusters", [3, "auto"])
+@pytest.mark.parametrize("n_big", [20, 45])
+def test_a_few_big_spenders_get_a_cluster_that_is_to_spare(n_big, n_clusters):
+    X, y = with_big_spenders(n_big, np.random.default_rng(0))
+    assert_same_partition(IHSK(n_clusters, random_state=0).fit_predict(X), y)
+
+
+def test_big_spenders_keep_their_cluster_in_a_month_when_they_are_few():
+    rng = np.random.default_rng(0)
+    model = IHSK(3, warm_start=True, random_state=0).fit(with_big_spenders(100, rng)[0])
+    X, y = with_big_spenders(40, rng)
+    assert_same_partition(model.fit_predict(X), y)
 
 
 def test_a_few_rows_that_are_huge_in_several_columns_are_a_cluster():

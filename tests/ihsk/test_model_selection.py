@@ -114,6 +114,17 @@ def test_a_flexible_model_starts_warm_pickles_and_runs_on_dask():
     assert np.mean(model.predict(later) == before) > 0.95
 
 
+@ignore_verdict
+def test_a_month_that_lacks_a_column_leaves_a_flexible_covariance_as_it_was():
+    rng = np.random.default_rng(0)
+    (X, y), (later, _) = trend_lines(rng), trend_lines(rng)
+    model = IHSK(2, warm_start=True, random_state=0).fit(X)
+    with pytest.warns(UserWarning, match="one value"):
+        model.fit(later * [np.nan, 1])
+    assert ari(y, model.predict(X)) > 0.97
+    assert ari(y, model.fit_predict(later)) > 0.97
+
+
 def test_a_row_off_its_line_is_an_outlier_although_each_value_is_usual():
     X, _ = species(np.random.default_rng(0))
     model = IHSK(2, random_state=0).fit(X)

@@ -57,24 +57,21 @@ def range_of(*columns, weights=None):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_scattered_far_values_are_errors_and_tight_ones_only_leave_the_range(sign):
+def test_a_few_percent_of_far_values_leave_the_range_as_it_was(sign):
     clean, is_far = np.random.default_rng(0).normal(50, 5, 1000), np.arange(1000) < 40
-    for far, are_errors in (100 * clean, True), (clean + 5000, False):
-        box, is_error = range_of(sign * np.where(is_far, far, clean))
+    for far in 100 * clean, clean + 5000:
+        box = range_of(sign * np.where(is_far, far, clean))
         assert_allclose([*box.low, *box.high], np.sort(sign * clean[40:])[[0, -1]])
-        assert (is_error[:, 0] == (is_far & are_errors)).all()
 
 
-def test_far_values_are_no_errors_if_another_column_or_their_weight_bears_them_out():
+def test_far_values_are_in_the_range_if_another_column_or_their_weight_bears_them_out():
     clean, is_far = np.random.default_rng(0).normal(50, 5, (2, 1000)), np.arange(1000) < 40
     first, second = np.where(is_far, 100 * clean, clean)
-    for box, is_error in range_of(first, second), range_of(first, weights=1 + 9.0 * is_far):
-        assert box.high[0] == first.max()
-        assert not is_error.any()
+    assert range_of(first, second).high[0] == first.max()
+    assert range_of(first, weights=1 + 9.0 * is_far).high[0] == first.max()
 
 
-def test_the_amounts_of_a_rare_purchase_are_no_errors():
+def test_the_amounts_of_a_rare_purchase_are_in_the_range():
     rng = np.random.default_rng(0)
-    box, is_error = range_of(amounts := rng.lognormal(3, 0.5, 2000) * (rng.random(2000) < 0.052))
-    assert box.high[0] == amounts.max()
-    assert not is_error.any()
+    amounts = rng.lognormal(3, 0.5, 2000) * (rng.random(2000) < 0.052)
+    assert range_of(amounts).high[0] == amounts.max()

@@ -95,6 +95,8 @@ def compare(
     counts = explicit_counts(n_clusters, 1, "a sequence of integers >= 1, such as range(2, 9)")
     X = select_fitted_columns(model, X)
     read_candidates(counts[-1], count_rows(X))  # This raises if there are too few rows.
+    if getattr(clusterer, "_n_examples", ()):
+        warn_caller("compare fits anew without the model's examples, so its clusters may differ.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         models, solutions = zip(*_solve_each(model, X, sample_weight, counts), strict=True)

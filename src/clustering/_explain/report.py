@@ -150,7 +150,7 @@ def report(
             "Run: pip install jinja2 matplotlib"
         ) from error
     title = (TEXT | NONE).check("title", title) or DEFAULT_TITLE
-    row_name = TEXT.check("row_name", row_name)
+    row_name = TEXT.check("row_name", row_name).strip() or "rows"
     notes = (TEXTS | NONE).check("notes", notes) or {}
     notes = {str(name): note for name, note in notes.items()}
     column_labels = (TEXTS | NONE).check("column_labels", column_labels) or {}
@@ -163,6 +163,8 @@ def report(
     _refuse_unknown("notes", notes, groups.cluster_names + cluster_names_of(known, model))
     columns = column_names(labeled.X_full) or [f"x{j}" for j in range(groups.schema.n_columns)]
     _refuse_unknown("column_labels", column_labels, columns)
+    if len({column_labels.get(name, name) for name in columns}) < len(set(columns)):
+        raise ValueError("column_labels gives two columns the same name. Give each its own.")
     measured = _stability_to_show(stability, labeled, groups)
     inputs, outcomes = ClusterStats.of(tables), ClusterStats.of_outcomes(labeled)
     require_traits(inputs.traits)
@@ -334,8 +336,11 @@ def _stability_to_show(
     if isinstance(asked, Stability):
         own, n_fitted = set(groups.clusters[is_real]), n_fitted_clusters(labeled.model)
         is_same_table = asked.sizes.sum() + asked.n_noise == groups.n_rows
-        sizes_differ = is_same_table and not np.array_equal(asked.sizes, groups.sizes[is_real])
-        if sizes_differ or not own <= set(asked.clusters) <= own.union(range(n_fitted)):
+        # On other rows the sizes say nothing, and only the names can tell.
+        is_alike = list(asked.cluster_names) == cluster_names_of(asked.clusters, labeled.model)
+        if is_same_table:
+            is_alike = np.array_equal(asked.sizes, groups.sizes[is_real])
+        if not is_alike or not own <= set(asked.clusters) <= own.union(range(n_fitted)):
             raise ValueError("stability is of other clusters. Pass metrics.stability(model, X).")
         return asked
     n_cells = 0 if groups.rows.is_sparse else groups.n_rows * groups.rows.n_columns

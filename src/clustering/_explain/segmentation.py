@@ -42,6 +42,7 @@ from clustering._explain.data import (
     SAMPLE_SEED,
     absent_unselected_columns,
     read_table,
+    schema_of,
     select_fitted_columns,
 )
 from clustering._explain.labels import (
@@ -67,6 +68,7 @@ from clustering._kmeans.estimator import KMeans
 from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.frames import (
     aligned_with_rows,
+    columns_by_name,
     count_rows,
     map_labels,
     map_table,
@@ -254,6 +256,8 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
         Segmentation
             This segmentation, refitted; or as it was, if the call fails.
         """
+        if not self._nodes:
+            raise ValueError("A Segmentation starts from a fitted model. Use merge or split.")
         refit = _refit_cold if self._is_clone else _refit_warm
         inputs, weights, is_counted = self._training_rows(X, sample_weight)
         nodes: list[Node] = []
@@ -350,6 +354,8 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
         """X as the nodes of a fitted segmentation take it."""
         check_is_fitted(self)
         if not self._first_steps:
+            for node in self._nodes:  # A column is needed even if no row of X reaches its model.
+                _require_columns(node.model, X)
             return X
         return apply_steps(self._first_steps, select_fitted_columns(self, X))
 
@@ -379,6 +385,8 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
                 yield from self._tree_lines(later, indent + "    ")
 
     def __repr__(self) -> str:
+        if not self._nodes:
+            return "Segmentation()"
         root = self._nodes[0]
         title = f"Segmentation of {self.n_clusters_} segments, from {type(root.model).__name__}"
         return "\n".join([title, *self._tree_lines(root, "  ")])
@@ -437,6 +445,12 @@ def _own_columns(model: Any, X: Any) -> Any:
     return X if isinstance(model, IHSK) else select_fitted_columns(model, X)
 
 
+def _require_columns(model: Any, X: Any) -> None:
+    """Raise if a frame lacks a column that one of our estimators needs for its labels."""
+    schema = model._columns_to_read(X, "label")[0] if isinstance(model, IHSK) else schema_of(model)
+    columns_by_name(X, schema and schema.names)
+
+
 def _predicted(X: Any, model: Any) -> Any:
     return model.predict(X)
 
@@ -466,7 +480,9 @@ def _probabilities(nodes: Sequence[Node], n_segments: int, X: Any) -> Floats:
     # A row for each place. Noise and the nodes are negative, and so count from the end.
     of_place = np.zeros((n_segments + 1 + len(nodes), count_rows(X)))
     of_place[ROOT] = 1
-    for node in nodes if of_place.size else ():  # A model refuses an empty partition.
+    if not of_place.size:  # A model would refuse an empty partition.
+        return of_place[:n_segments].T
+    for node in nodes:
         given_node = node.model.predict_proba(_own_columns(node.model, X))
         np.add.at(of_place, node.targets, of_place[node.place] * given_node.T)
     return of_place[:n_segments].T
@@ -484,6 +500,8 @@ def _unfitted_divider(root: Any, into: Any) -> Any:
     """A copy of `into`; or if that is a number, of the first clusterer, for so many clusters."""
     if hasattr(into, "get_params") and not isinstance(into, type):
         _require_predict(into)
+        if np.array_equal(getattr(into, "n_clusters", 2), 1):
+            raise ValueError("into has n_clusters=1, which would split nothing. Ask for 2 or more.")
         return clone(unfreeze(into))
     if not is_integer(into) or into < 2:
         raise ParameterError("into", into, "an integer >= 2, or a clusterer such as IHSK(2)")
@@ -492,6 +510,8 @@ def _unfitted_divider(root: Any, into: Any) -> Any:
     divider = clone(root).set_params(n_clusters=into)
     if isinstance(divider, KMeans):  # Its start and its limits were meant for the whole table.
         divider.set_params(init="auto", size_min=None, size_max=None)
+    elif isinstance(divider, SklearnKMeans | MiniBatchKMeans):
+        divider.set_params(init="k-means++")
     return divider
 
 
@@ -528,7 +548,9 @@ def _fit_divider(
 ) -> None:
     """Fit the divider on one cluster's rows of X, and insist that it finds all its parts."""
     n_clusters = getattr(pipeline_steps(divider)[-1], "n_clusters", 2)
-    n_wanted = max(n_clusters, 2) if is_integer(n_clusters) else 2
+    n_wanted = n_clusters if is_integer(n_clusters) else 2
+    if is_integer(n_clusters) and len(examples) > n_wanted:
+        raise ValueError(f"examples has {len(examples)} names. Split into that many parts or more.")
     n_found = 0
     if len(rows) >= n_wanted:
         with warnings.catch_warnings():
@@ -552,6 +574,13 @@ def _refit_warm(node: Node, X: Any, weights: Floats | None) -> Node:
     if isinstance(clusterer, KMeans | SklearnKMeans | MiniBatchKMeans):
         # Further steps could drift to another grouping, under the old names.
         centers = clusterer.cluster_centers_
+        if len(np.unique(np.asarray(model.predict(X)))) < len(centers):
+            # k-means would move the empty cluster's center, and give its name to other rows.
+            warn_caller(
+                "A k-means cluster has no row in X, so that model stays as it was. To bring it up "
+                "to date, fit on rows of all segments."
+            )
+            return node
         warm = {"n_clusters": len(centers), "init": centers, "n_init": 1, "max_iter": 1}
     elif hasattr(clusterer, "warm_start"):
         warm = {"warm_start": True}

@@ -20,7 +20,9 @@ Columns are numbered in three ways:
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -29,7 +31,7 @@ from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_distances, squared_norms, tiles
 from clustering._core.model import Projection
 from clustering._core.rows import DenseRows, Rows
-from clustering._core.stats import TINY, Candidates, Choice, null_threshold
+from clustering._core.stats import TINY, Candidates, Choice, null_threshold, weighted_moments
 from clustering._core.summaries import BoundingBox, observed_sums, order_by_size
 from clustering._core.types import Bools, Floats, Ints, Progress
 from clustering._ihsk.distributions import EPSILON, MARGIN, Standardizer
@@ -80,14 +82,15 @@ def robust_ihsk(
     # 3. Search those columns for the best mixture, and finish it by EM, selecting among all.
     #    A warm start only brings its model up to date. What the model keeps has widened ranges.
     previous, degenerate = steering.previous, degenerate_columns(sample)
+    frozen = degenerate if previous is None else previous.inseparable_from(degenerate)
     if previous is None:
-        searched = columns_to_search(sample, screened)
-        found = select_model(sample, searched, candidates, settings, rng, progress)
+        search = partial(select_model, sample, candidates, settings, rng, progress)
+        searched, found = search_with_lone_modes(sample, screened, search)
         clusters = finish(sample.widened(), screened, searched, found, settings, rng, progress)
     else:
         found = SearchResult(Choice(steering.n_fixed, {}))
-        clusters = warm_start(sample.widened(), previous, degenerate, settings, rng)
-    k, model = found.choice.best, clusters.to_model(screened, degenerate)
+        clusters = warm_start(sample.widened(), previous, degenerate, frozen, settings, rng)
+    k, model = found.choice.best, clusters.to_model(screened, frozen)
     verdict = final_verdict(sample.X_scaled, screened, k)
     is_settled = verdict is Verdict.CLUSTERS or sample.are_few_points
     if is_settled or shows_clusters(clusters.sample, clusters.selected, clusters.fit):
@@ -98,7 +101,7 @@ def robust_ihsk(
         may_add = candidates.allow(k + 1) and verdict is Verdict.CLUSTERS
         if better := add_far_group(rows, clusters, model, may_add, settings.max_iter):
             clusters, verdict = better, Verdict.CLUSTERS
-            model = better.to_model(screened, degenerate)
+            model = better.to_model(screened, frozen)
 
     # 5. Label all rows, and report in table columns.
     model = replace(model, constants=constant_numbers(sample, n_levels, degenerate))
@@ -155,15 +158,15 @@ class SampleFit:
             chance = null_threshold(mixture.n_clusters - 1, sample.em_weights.sum(), len(relevance))
             for part in mixture.numeric:
                 columns = np.flatnonzero(self.selected)[part.columns]
-                partial = part.partial_relevance(mixture.mixing_weights) - chance
-                relevance[columns] = np.maximum(relevance[columns], partial)
+                given_others = part.partial_relevance(mixture.mixing_weights) - chance
+                relevance[columns] = np.maximum(relevance[columns], given_others)
         return relevance
 
-    def to_model(self, screened: ScreenResult, degenerate: Ints) -> MixtureModel:
+    def to_model(self, screened: ScreenResult, frozen: Ints) -> MixtureModel:
         """All that it takes to judge the table's rows. It knows no category but the selected."""
         sample, mixture = self.sample, self.fit.mixture
         mixing_weights = mixture.mixing_weights * (1 - TIE_BREAK * np.arange(mixture.n_clusters))
-        numbers = ~sample.is_category & ~np.isin(sample.columns, degenerate)
+        numbers = ~sample.is_category & ~np.isin(sample.columns, frozen)
         background = numbers & ~self.selected
         model = MixtureModel(
             projection=sample.projection(self.selected),
@@ -174,13 +177,39 @@ class SampleFit:
             inertia_projection=sample.projection(numbers & self.support(screened), MARGIN),
         )
         previous = sample.steering.previous
-        return model if previous is None else model.extended(previous, degenerate)
+        return model if previous is None else model.extended(previous, frozen)
 
 
 # --- The columns to search ---
 
 # Resource limits: examples are tried on this many sets of dependent columns, in this many rows.
 MAX_TRIAL_SETS, TRIAL_ROWS = 6, 500
+# A lone column counts if it costs the other columns at most this mean log-likelihood. A heuristic:
+# to merge two of three clusters costs 0.3 or more, and a needless split gains about 0.02.
+MAX_LONE_COLUMN_COST = 0.1
+
+
+def search_with_lone_modes(
+    sample: TrainingSample, screened: ScreenResult, search: Callable[[Bools], SearchResult]
+) -> tuple[Bools, SearchResult]:
+    """The columns to search and what is found in them, with or without the lone multimodal ones.
+
+    Such a column cuts every other cluster again. If k leaves no room for that, its far modes would
+    take the place of clusters that several columns bear out, so it is left out.
+    """
+    searched = columns_to_search(sample, screened)
+    found, others = search(searched), searched.copy()
+    for members in screened.clustered_sets:
+        others[members] &= len(members) > 1 or sample.is_required[members]
+    has_dependent_set = any(others[members].sum() > 1 for members in screened.clustered_sets)
+    if found.best is None or not has_dependent_set or np.array_equal(others, searched):
+        return searched, found
+    without, problem = search(others), sample.problem(others)
+    kept, full = (
+        initialize(problem, fit.responsibilities).log_likelihood
+        for fit in (found.best, without.best or found.best)
+    )
+    return (searched, found) if full - kept <= MAX_LONE_COLUMN_COST else (others, without)
 
 
 def columns_to_search(sample: TrainingSample, screened: ScreenResult) -> Bools:
@@ -312,20 +341,22 @@ def warm_start(
     sample: TrainingSample,
     previous: MixtureModel,
     degenerate: Ints,
+    frozen: Ints,
     settings: IHSKSettings,
     rng: Generator,
 ) -> SampleFit:
     """Label the rows with the earlier model, and move each cluster to its rows.
 
     That is one step of EM. More would drift to another grouping, under the old names. The columns
-    stay. A degenerate one has no say in this step, and `to_model` keeps its earlier parameters.
+    stay. A degenerate one has no say in this step. It is among the `frozen`, for which `to_model`
+    keeps the earlier parameters.
     """
     assert previous.projection.columns is not None
     values = sample.values.copy()
     values[:, degenerate] = np.nan
     guess = previous.probabilities(DenseRows(values)).T
     mask = np.isin(sample.columns, previous.projection.columns) | sample.is_required
-    mask &= ~np.isin(sample.columns, degenerate)
+    mask &= ~np.isin(sample.columns, frozen)
     problem = sample.problem(mask, previous.mixture.is_flexible)
     fit = replace(initialize(problem, guess), converged=True)
     if settings.mahalanobis:
@@ -449,7 +480,7 @@ def add_far_group(
     z_scores = np.zeros(sample.X_scaled.shape)  # 0 for a category or a missing value.
     for each in sample.standardizers:
         z_scores[:, each.columns] = np.nan_to_num(each.extrapolate(sample.X_scaled))
-    in_group = _tight_group(z_scores, is_inlier)
+    in_group = _tight_group(z_scores, is_inlier, sample.weights)
     if not in_group.any():
         return None
 
@@ -461,7 +492,7 @@ def add_far_group(
     after = one_hot(np.where(in_group, new, log_probs.argmax(axis=0)), len(before) + may_add)
 
     selected = clusters.selected | (np.abs(z_scores[in_group].mean(axis=0)) > MIN_GROUP_OFFSET)
-    problem = sample.problem(selected, model.mixture.is_flexible)
+    problem = sample.discounted().problem(selected, model.mixture.is_flexible)
     without = em(problem, initialize(problem, before), max_iter, EM_TOLERANCE)
     with_group = em(problem, initialize(problem, after), max_iter, EM_TOLERANCE)
     is_better = with_group.sizes.all() and with_group.icl > without.icl
@@ -494,20 +525,23 @@ def _with_outliers(
     return widened, np.append(own_scores[is_kept] < OUTLIER_THRESHOLD, np.zeros(len(values), bool))
 
 
-def _tight_group(z_scores: Floats, is_inlier: Bools) -> Bools:
+def _tight_group(z_scores: Floats, is_inlier: Bools, weights: Floats) -> Bools:
     """The rows in the fullest ball about an outlier that is clear of the inliers, if enough.
 
     Its squared radius is 2d, the mean squared distance between two rows in d standardized columns.
+    The z-scores leave far values out of their standard deviations, but the ball's size counts them.
     """
     squared_radius = 2 * np.count_nonzero(z_scores.any(axis=0))
     outliers = np.unique(z_scores[~is_inlier], axis=0)
-    n_near = (squared_distances(outliers, outliers) < squared_radius).sum(axis=1)
+    stds = np.maximum(weighted_moments(z_scores, weights)[1], 1)
+    n_near = (squared_distances(outliers / stds, outliers / stds) < squared_radius).sum(axis=1)
     to_inliers = squared_distances(outliers, z_scores[is_inlier]).min(axis=1, initial=np.inf)
     is_apart = to_inliers >= squared_radius + MIN_GROUP_OFFSET**2
     center = np.argmax(n_near * is_apart)
     if not is_apart[center] or n_near[center] < MIN_GROUP_ROWS:
         return np.zeros(len(z_scores), bool)
-    return squared_distances(outliers[[center]], z_scores)[0] < squared_radius
+    distances = squared_distances(outliers[[center]] / stds, z_scores / stds)[0]
+    return ~is_inlier & (distances < squared_radius)
 
 
 # --- The pass over all rows ---

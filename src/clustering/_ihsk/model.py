@@ -146,6 +146,14 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
             ends[:, each.columns] = np.sort([each.origin, each.origin + each.scale], axis=0)
         return ends
 
+    def inseparable_from(self, columns: Ints) -> Ints:
+        """These table columns, and all that share a flexible covariance with any of them."""
+        selected: Any = self.projection.columns
+        for part in self.mixture.numeric:
+            if part.is_flexible and np.isin(selected[part.columns], columns).any():
+                columns = np.union1d(columns, selected[part.columns])
+        return columns
+
     def extended(self, old: MixtureModel, columns: Ints) -> MixtureModel:
         """This model, with an older one's parameters in some table columns that it lacks."""
         projections: Any = old.projection, old.background_projection, old.inertia_projection

@@ -49,11 +49,11 @@ class SearchResult:
 
 def select_model(
     sample: TrainingSample,
-    searched: Bools,
     candidates: Candidates,
     settings: IHSKSettings,
     rng: Generator,
     progress: Progress,
+    searched: Bools,
 ) -> SearchResult:
     """Choose k by quick searches, search in full for k clusters, and try a flexible covariance."""
     n_names = sample.steering.n_names
@@ -64,7 +64,7 @@ def select_model(
     if sample.are_few_points and candidates.allow(sample.n_rows) and not n_names:
         return SearchResult(Choice(sample.n_rows, {}))
 
-    subsample = sample.subsample(search_rows(candidates.counts[-1]))
+    subsample = sample.discounted().subsample(search_rows(candidates.counts[-1]))
     problem = replace(subsample.problem(searched), evenness=EVENNESS)
     search = MixtureSearch(problem, settings, sample.n_rows, new_seed(rng), progress)
     choice = _choose_k(search, candidates)
@@ -141,8 +141,8 @@ def _flexible_if_better(
         rival, plain = flexible.solve_quickly(k), search.solve_quickly(k)
         counts_slices = bool(rival and plain and _is_better_grouping(rival, plain, problem))
     if counts_slices:
-        is_open_ended = candidates.limit > candidates.counts[-1]
-        counts = candidates.counts[:2] if is_open_ended else candidates.counts
+        is_auto = candidates.limit > candidates.counts[-1]  # Then it goes on while it gains.
+        counts = candidates.counts[:2] if is_auto else candidates.counts
         choice = _choose_k(flexible, Candidates(counts, candidates.limit))
 
     rival, history = flexible.solve(choice.best)
@@ -246,7 +246,7 @@ def _separations(fit: MixtureFit, problem: EMProblem) -> tuple[Floats, Floats]:
 
 # A group is a sign of structure if it has this many rows, and this share of them (heuristics). The
 # end of a long tail, or a few rows of a tiny table, lie apart by chance.
-MIN_GROUP_ROWS, MIN_GROUP_SHARE = 15, 0.05
+MIN_SIZABLE_ROWS, MIN_SIZABLE_SHARE = 15, 0.05
 
 
 def shows_clusters(sample: TrainingSample, selected: Bools, fit: MixtureFit) -> bool:
@@ -256,7 +256,7 @@ def shows_clusters(sample: TrainingSample, selected: Bools, fit: MixtureFit) -> 
     2. It beats one cluster in its categories and flags alone, so those are not independent. The
        screen misses that among many rare flags, of which no two meet often enough.
     """
-    if fit.mixture.n_clusters == 1 or sample.n_rows < 2 * MIN_GROUP_ROWS:
+    if fit.mixture.n_clusters == 1 or sample.n_rows < 2 * MIN_SIZABLE_ROWS:
         return False
     problem = sample.problem(selected, fit.mixture.is_flexible)
     refitted = initialize(problem, fit.responsibilities)
@@ -276,4 +276,4 @@ def _is_separated(fit: MixtureFit, problem: EMProblem) -> bool:
     """
     overlap = np.minimum(*_separations(fit, problem)) <= MIN_SEPARATION
     sizes = np.bincount(connected_components(overlap, directed=False)[1], fit.sizes)
-    return bool(np.sum(sizes >= max(MIN_GROUP_ROWS, MIN_GROUP_SHARE * sizes.sum())) > 1)
+    return bool(np.sum(sizes >= max(MIN_SIZABLE_ROWS, MIN_SIZABLE_SHARE * sizes.sum())) > 1)

@@ -15,7 +15,6 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 from scipy.sparse import csc_array
-from scipy.stats import median_abs_deviation
 
 from clustering._core.blocks import RowBlocks, gather_rows, sample_rows
 from clustering._core.distances import squared_norms, tiles
@@ -25,6 +24,7 @@ from clustering._core.stats import column_resolution
 from clustering._core.summaries import BoundingBox
 from clustering._core.types import ALL, Bools, Floats, Ints
 from clustering._ihsk.distributions import (
+    MARGIN,
     STRONG_SHRINKAGE,
     WEAK_SHRINKAGE,
     CorrelationShrinkage,
@@ -46,6 +46,9 @@ MAX_ENTRIES, MIN_ROWS = 2**23, 300
 # cluster if that is more. A heuristic: with more, the table's strongest grouping would take over
 # from the one that the examples mean.
 UNLABELED_ROWS_PER_NAME = 10
+# A column's far values may be typos, or a few big spenders. A search gives them at most this share
+# of the weight. A heuristic: it wins them a cluster that is to spare, but none that is needed.
+MAX_FAR_WEIGHT = 0.015
 
 
 def draw_sample(
@@ -69,9 +72,8 @@ def draw_sample(
     weights = (weights / mean_weight).astype(np.float32).astype(float)
 
     # 3. Scale each number from 0 to 1, in its canonical direction. Codes stay as they are.
-    #    A gross error counts as missing.
-    box, is_error = robust_range(values[:, columns], weights, ~is_category)
-    values[:, columns] = X = np.where(is_error, np.nan, values[:, columns])
+    X = values[:, columns]
+    box = robust_range(X, weights, ~is_category)
     ranges = box.high - box.low
     row_order, order, is_mirrored = _canonical_order(quantize((X - box.low) / ranges - 0.5))
     ends = np.array([[box.low, box.high], widened_ends(box, X)])
@@ -220,6 +222,13 @@ class TrainingSample:
         values, X_scaled = self.values[kept], self.X_scaled[kept]
         return replace(self, values=values, X_scaled=X_scaled, weights=weights)
 
+    def discounted(self) -> TrainingSample:
+        """The same rows, but those far beyond any one column's range weigh little together."""
+        is_far = (np.abs(self.X_scaled - 0.5) > 0.5 + MARGIN) & ~self.is_category
+        limit = MAX_FAR_WEIGHT * self.weights.sum()
+        discounts = limit / np.maximum(self.weights @ is_far, limit)
+        return replace(self, weights=self.weights * np.where(is_far, discounts, 1).min(axis=1))
+
     def relevance(self, responsibilities: Floats) -> Floats:
         """How well each sample column separates these clusters, beyond chance."""
         unfitted, design = self._in_all_columns
@@ -254,46 +263,39 @@ SHARED_END_SHARE, SHARED_END_ROWS = 0.1, 5
 WIDENING = 0.01
 
 
-def robust_range(values: Floats, weights: Floats, is_number: Bools) -> tuple[BoundingBox, Bools]:
-    """Each column's least and greatest value but for outliers; and the (n, d) gross errors.
+def robust_range(values: Floats, weights: Floats, is_number: Bools) -> BoundingBox:
+    """Each column's least and greatest value, but for outliers and far values.
 
     One sentinel, or a few amounts that were typed in cents, would otherwise set a column's range
     and flatten all else in it. The fences are like Tukey's, but about trimmed ranges. Those lie
     between two weighted quantiles, each counted from its own end, so neither the order of the rows
     nor a column's sign plays a part. The weights average 1.
-
-    Far values that are close together may still form a cluster. Those that are scattered more
-    widely than all other values are gross errors.
     """
     order, columns = np.argsort(values, axis=0), np.arange(values.shape[1])
     ordered = np.take_along_axis(values, order, axis=0)
     mass = np.where(np.isnan(ordered), 0, weights[order])
     from_below, from_above = mass.cumsum(axis=0), mass[::-1].cumsum(axis=0)
 
-    def trimmed_range(n_trimmed: Floats) -> tuple[Floats, Floats, Floats]:
-        """Its ends, and its width. Without any width, nothing is far from it."""
+    def trimmed_range(n_trimmed: Floats) -> tuple[Floats, Floats]:
         depth = n_trimmed // 1 + 0.499  # The middle of a row: a little short, to avoid a tie.
         low = ordered[(from_below > depth).argmax(axis=0), columns]
-        high = ordered[::-1][(from_above > depth).argmax(axis=0), columns]
-        return low, high, np.where(high - low > ROUNDING * np.abs(high), high - low, np.inf)
+        return low, ordered[::-1][(from_above > depth).argmax(axis=0), columns]
+
+    def beyond_fences(n_trimmed: Floats, n_widths: int) -> Bools:
+        """(2, n, d): below and above. Nothing is far from a range that has no width."""
+        low, high = trimmed_range(n_trimmed)
+        reach = np.where(high - low > ROUNDING * np.abs(high), n_widths * (high - low), np.inf)
+        return np.array([values < low - reach, values > high + reach])
 
     n_observed = np.rint(mass.sum(axis=0))
-    low, high, width = trimmed_range(
-        (n_observed >= MIN_ROWS_TO_TRIM) + n_observed / ROWS_PER_OUTLIER
-    )
-    is_outlier = (values < low - width) | (values > high + width)
+    n_outliers = (n_observed >= MIN_ROWS_TO_TRIM) + n_observed / ROWS_PER_OUTLIER
+    is_outlier = beyond_fences(n_outliers, 1).any(axis=0)
 
     # A point mass at the median does not count, or all amounts of a rare purchase would be far.
-    median, _, _ = trimmed_range((n_observed - 1) / 2)
-    low, high, width = trimmed_range(
-        FAR_SHARE * (n_observed - np.rint(weights @ (values == median)))
-    )
-    sides = np.array([values < low - FAR_WIDTHS * width, values > high + FAR_WIDTHS * width])
-    is_far = _far_alone(sides & is_number)
-    is_error = is_far.copy()
-    for j in np.flatnonzero(is_far.any(axis=0)):
-        is_error[:, j] &= median_abs_deviation(values[is_far[:, j], j]) > width[j]
-    return BoundingBox.around_observed(np.where(is_outlier | is_far, np.nan, values)), is_error
+    median, _ = trimmed_range((n_observed - 1) / 2)
+    n_others = n_observed - np.rint(weights @ (values == median))
+    is_far = _far_alone(beyond_fences(FAR_SHARE * n_others, FAR_WIDTHS) & is_number)
+    return BoundingBox.around_observed(np.where(is_outlier | is_far, np.nan, values))
 
 
 def _far_alone(sides: Bools) -> Bools:
