@@ -527,7 +527,7 @@ def test_too_few_parts_and_a_segmentation_of_nothing_are_refused_with_the_cure()
     model = IHSK(3, **QUICK).fit(X)
     with pytest.raises(ValueError, match="would split nothing"):
         split(model, X, 0, IHSK(1))
-    with pytest.raises(ValueError, match="3 names. Split into"):
+    with pytest.raises(ValueError, match="Split into that many"):
         split(model, X, 0, examples=np.resize(["a", "b", "c"], len(X)))
     with pytest.raises(ValueError, match="Use merge or split"):
         Segmentation().fit(X)

@@ -448,7 +448,7 @@ def _own_columns(model: Any, X: Any) -> Any:
 def _require_columns(model: Any, X: Any) -> None:
     """Raise if a frame lacks a column that one of our estimators needs for its labels."""
     schema = model._columns_to_read(X, "label")[0] if isinstance(model, IHSK) else schema_of(model)
-    columns_by_name(X, schema and schema.names)
+    columns_by_name(X, schema.names if schema else None)
 
 
 def _predicted(X: Any, model: Any) -> Any:

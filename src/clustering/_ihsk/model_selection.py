@@ -112,7 +112,7 @@ def _penalty(fit: MixtureFit, n_parameters_before: int, problem: EMProblem) -> f
 MAX_FLEXIBLE_COLUMNS = 64
 # Both are tuned on real tables and on simulated ones. The flexible model is clearer if it lowers
 # the mean entropy by this much, and its grouping is better if it gains this many times as much.
-MIN_ENTROPY_DROP, MIN_GAIN_RATIO = 0.03, 2
+MIN_ENTROPY_DROP, MIN_GAIN_RATIO = 0.03, 3
 
 
 def _flexible_if_better(
