@@ -101,15 +101,15 @@ def _gain(fit: MixtureFit, problem: EMProblem) -> float:
 
 def _penalty(fit: MixtureFit, n_parameters_before: int, problem: EMProblem) -> float:
     """BIC's penalty for each row, m · log(n) / 2n, for the m parameters that a fit adds."""
-    n, n_added = problem.weights.sum(), fit.mixture.n_parameters - n_parameters_before
+    n, n_added = float(problem.weights.sum()), fit.mixture.n_parameters - n_parameters_before
     share = FLEXIBLE_PENALTY_SHARE if fit.mixture.is_flexible else 1
     return share * n_added * log(n) / (2 * n)
 
 
 # --- The covariance ---
 
-# A resource limit: an M step of the flexible model takes time in the square of the numeric columns.
-MAX_FLEXIBLE_COLUMNS = 64
+# Resource limits on the flexible model: its numeric columns, and those times its clusters.
+MAX_FLEXIBLE_COLUMNS, MAX_FLEXIBLE_MEANS = 64, 400
 # Both are tuned on real tables and on simulated ones. The flexible model is clearer if it lowers
 # the mean entropy by this much, and its grouping is better if it gains this many times as much.
 MIN_ENTROPY_DROP, MIN_GAIN_RATIO = 0.03, 3
@@ -125,7 +125,8 @@ def _flexible_if_better(
     have found a far better grouping.
     """
     n_numbers = sum(len(part.columns) for part in shared.mixture.numeric)
-    if not (search.settings.mahalanobis and 1 < n_numbers <= MAX_FLEXIBLE_COLUMNS):
+    most_numbers = min(MAX_FLEXIBLE_COLUMNS, MAX_FLEXIBLE_MEANS // shared.mixture.n_clusters)
+    if not (search.settings.mahalanobis and 1 < n_numbers <= most_numbers):
         return None
     flexible = FlexibleSearch.beside(search, shared)
     problem = flexible.problem
@@ -199,7 +200,8 @@ def _choose_k(search: MixtureSearch, candidates: Candidates) -> Choice:
         probe = search.solve_quickly(n_probed, n_harmonies=1)
         n_found = 0 if probe is None else _count_separated(probe, problem)
         if n_found > tried[-1] and gain(n_found) > max(map(gain, tried)):
-            tried += choose_n_clusters(score, Candidates([n_found - 1, n_found], limit)).scores
+            # Their scores are low until k₀ is reached, so the search widens by their gain.
+            tried += choose_n_clusters(gain, Candidates([n_found - 1, n_found], limit)).scores
 
     k0 = max((k for k in tried if assess(k)[1] == k), key=gain, default=1)
     scores = {k: score(k, k0) for k in tried}

@@ -152,7 +152,9 @@ class MixtureSearch:
         rng = np.random.default_rng([self.seed, k])
         method = RobustMethod(problem, self._points, k, settings)
         memory = MixtureMemory(settings.memory_size)
-        for draft in islice(self._first_drafts(k, rng), memory.size):
+        # Among many clusters a draft is slow, and seldom beats the first. Improvising does more.
+        n_drafts = min(memory.size, max(memory.size * MANY_CLUSTERS // k, QUICK_MEMORY_SIZE))
+        for draft in islice(self._first_drafts(k, rng), n_drafts):
             memory.replace_worst(method.evaluate(draft))
         history = harmony_search(method, memory, settings.n_improvisations, rng, self.progress)
         finalists = memory.harmonies[: settings.n_init]
