@@ -72,6 +72,13 @@ def test_amounts_typed_in_cents_change_no_other_rows_cluster(n, share, n_cluster
     assert adjusted_rand_score(y[n_typos:-n_typos], labels[n_typos:-n_typos]) > 0.99
 
 
+def test_amounts_typed_in_cents_take_no_cluster_that_is_needed():
+    y = np.arange(1000) % 6
+    X = np.random.default_rng(0).normal(50 + 5.5 * np.c_[y, y % 2])
+    X[:40, 0] *= 100
+    assert adjusted_rand_score(y[40:], IHSK(6, random_state=0).fit_predict(X)[40:]) > 0.98
+
+
 def with_big_spenders(n_big, rng):
     y = np.where(np.arange(1000) < n_big, 2, np.arange(1000) % 2)
     spend = np.where(y == 2, rng.normal(5000, 800, 1000), rng.normal(100 + 60 * y, 10))

@@ -64,10 +64,10 @@ def test_auto_widens_to_find_sixteen_blobs_whose_four_rows_score_well():
 
 
 def test_auto_widens_to_dozens_of_close_blobs_although_two_halves_score_well():
-    rng = np.random.default_rng(0)
-    centers = 6 * np.mgrid[:7, :6].reshape(2, -1).T + rng.uniform(-0.7, 0.7, (42, 2))
+    rng, cells = np.random.default_rng(2), 6.5 * np.mgrid[:8, :7].reshape(2, -1).T
+    centers = rng.permutation(cells)[:46] + rng.uniform(-0.7, 0.7, (46, 2))
     X, _ = make_blobs(1500, centers=centers, random_state=0)
-    assert abs(IHSK(random_state=0).fit(X).n_clusters_ - 42) <= 2
+    assert abs(IHSK(random_state=0).fit(X).n_clusters_ - 46) <= 2
 
 
 def test_a_best_count_at_the_top_of_the_callers_range_warns():

@@ -47,7 +47,7 @@ MAX_ENTRIES, MIN_ROWS = 2**23, 300
 # from the one that the examples mean.
 UNLABELED_ROWS_PER_NAME = 10
 # A column's far values may be typos, or a few big spenders. A search gives them at most this share
-# of the weight. A heuristic: it wins them a cluster that is to spare, but none that is needed.
+# of the weight. A heuristic: it wins them a cluster that is to spare, but seldom a needed one.
 MAX_FAR_WEIGHT = 0.015
 
 
