@@ -136,15 +136,13 @@ def _flexible_if_better(
         return None  # Few rows are in doubt, and the clusters are no slices of one thin group.
 
     # The shared model cuts thin clusters into slices, and then its k counts those.
-    counts_slices = False
     if len(choice.scores) > 1:
         k = max(candidates.counts[0], 2)
         rival, plain = flexible.solve_quickly(k), search.solve_quickly(k)
-        counts_slices = bool(rival and plain and _is_better_grouping(rival, plain, problem))
-    if counts_slices:
-        is_auto = candidates.limit > candidates.counts[-1]  # Then it goes on while it gains.
-        counts = candidates.counts[:2] if is_auto else candidates.counts
-        choice = _choose_k(flexible, Candidates(counts, candidates.limit))
+        if rival and plain and _is_better_grouping(rival, plain, problem):
+            is_auto = candidates.limit > candidates.counts[-1]  # Then it goes on while it gains.
+            counts = candidates.counts[:2] if is_auto else candidates.counts
+            choice = _choose_k(flexible, Candidates(counts, candidates.limit))
 
     rival, history = flexible.solve(choice.best)
     if rival is None or _gain(rival, problem) <= 0:
@@ -152,7 +150,7 @@ def _flexible_if_better(
     penalty = _penalty(rival, shared.mixture.n_parameters, problem)
     is_fitter = head_start + rival.icl - penalty > shared.icl
     is_clearer = rival.entropy < shared.entropy - MIN_ENTROPY_DROP
-    if is_fitter and (is_clearer or counts_slices or _is_better_grouping(rival, shared, problem)):
+    if is_fitter and (is_clearer or _is_better_grouping(rival, shared, problem)):
         return choice, rival, history
     return None
 
