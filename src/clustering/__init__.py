@@ -11,6 +11,7 @@ from clustering._explain.profile import Profile, profile
 from clustering._explain.report import Report, report
 from clustering._explain.rules import Rules, rules
 from clustering._explain.segmentation import Segmentation, merge, split
+from clustering._explain.sql import to_sql
 from clustering._explain.stability import Stability
 from clustering._ihsk.estimator import IHSK, NoStructureWarning
 from clustering._kmeans.estimator import KMeans
@@ -36,6 +37,7 @@ __all__ = [
     "report",
     "rules",
     "split",
+    "to_sql",
 ]
 __version__ = "2.1.0.dev0"
 

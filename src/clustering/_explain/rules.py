@@ -354,6 +354,8 @@ class Rules(PublicResult):
     def to_sql(self, dialect: str | None = None) -> str:
         """Return a CASE expression that labels the raw table as `predict` does.
 
+        Rules only approximate their model. `clustering.to_sql` exports the model itself.
+
         Parameters
         ----------
         dialect : str, default=None
@@ -370,9 +372,11 @@ class Rules(PublicResult):
         ValueError
             If the database could not read some column as `predict` does. The message names it.
         """
-        from clustering._explain.sql import case_expression
+        from clustering._explain.sql_columns import case_expression
+        from clustering._explain.sql_syntax import syntax_of
 
-        return case_expression(self._rules, self.clusters.tolist(), self._schema, dialect)
+        labels = self.clusters.tolist()
+        return case_expression(self._rules, labels, self._schema, syntax_of(dialect))
 
     def _select_columns(self, X: Any) -> Any:
         """The columns of X that the rules use: by name if that is possible, or else by position."""

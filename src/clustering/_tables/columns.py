@@ -21,7 +21,7 @@ A column holds what `fit` decided, and guesses nothing. To add a kind, follow `T
 
 1. Write its class here. Override `encode` unless it arrives under its own `kind`, or as text.
 2. Choose it in `infer`: by one of `TYPE_RULES`, or if it arrives as plain numbers, in a later step.
-3. Give it a translator in `_explain.sql.TRANSLATORS`.
+3. Give it a translator in `_explain.sql_columns.TRANSLATORS`.
 
 That is all for a kind whose floats lie on a line. One that wraps around must also be handled
 wherever `TimeColumn` is named. IHSK models a `CategoryColumn` by its levels, and any other as a

@@ -1,0 +1,391 @@
+"""The SQL that reads a raw column as `Column.encode` does, and the SQL of rules on top of it.
+
+`column_sql` gives the translator of an encoded column. There is a class for each kind:
+
+    ColumnSQL        encoded(), the column's float; and test(condition), for rules
+      LevelSQL       categories, ordered or not
+      DummySQL       the category behind some dummies
+      ScalarSQL      NumberSQL, BooleanSQL, DurationSQL, DateSQL and TimeSQL
+
+A missing value is NULL. Where a dialect cannot read a column exactly, its translator refuses.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from clustering._explain.rule_tree import Condition, LevelSubset, Range, Rule
+from clustering._explain.sql_syntax import SQL, Syntax, chain, commented, exp
+from clustering._tables.cells import MAX_EXACT_INTEGER, as_level
+from clustering._tables.columns import (
+    OTHER_LEVEL,
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    DummyCategoryColumn,
+    DurationColumn,
+    NumberColumn,
+    OrderedColumn,
+    TagColumn,
+    TimeColumn,
+)
+from clustering._tables.disclosure import TIMES, is_pseudonym
+from clustering._tables.schema import Schema
+from clustering._tables.text import CURRENCY, DAY, MAX_STRAY_WORDS, TRUTH_VALUES
+
+# What a number may have around or between its digits, and what a cast wants in its place. The
+# spaces are those that set off thousands: plain, no-break, thin, and narrow no-break.
+NUMBER_MARKS = {"−": "-", "(": "-"} | dict.fromkeys(")'’ \xa0\u2009\u202f", "")
+
+
+def case_expression(
+    rules: Sequence[Rule], labels: Sequence[Any], schema: Schema, sql: Syntax
+) -> str:
+    """Return the SQL that gives each row of the raw table the label of its rule's cluster.
+
+    No comparison with NULL is true, so a missing value meets no WHEN that tests its column. The
+    order of `Tree.rules` makes use of that: wherever two rules part, the one that takes no missing
+    values is first. Conditions that do take them need then not be written, as they hold for
+    whatever is left.
+    """
+
+    def test(condition: Condition) -> SQL:
+        translator = column_sql(schema, condition.column, sql)
+        return sql("1 = 0") if condition.takes_no_value else translator.test(condition)
+
+    *earlier, last = rules
+    branches = []
+    for rule in earlier or [last]:  # A CASE needs at least one WHEN.
+        tests = [test(condition) for condition in rule.conditions if not condition.takes_missing]
+        is_met = chain(exp.And, tests or [sql("1 = 1")])
+        branches.append((sql.on_one_line(is_met), labels[rule.cluster]))
+    return sql.write(sql.case(branches, labels[last.cluster]))
+
+
+def column_sql(schema: Schema, position: int, sql: Syntax, table: str | None = None) -> ColumnSQL:
+    """Return the translator of an encoded column. `table` qualifies the names that it reads."""
+    column = schema.column(position)
+    if isinstance(column, TagColumn):
+        _refuse(schema.column(column.sources[0]), "holds lists", "a boolean column for each tag")
+    return TRANSLATORS[type(column)](column, schema, sql, table)
+
+
+@dataclass(frozen=True)
+class ColumnSQL:
+    """The translator of one encoded column into one dialect."""
+
+    column: Any
+    schema: Schema
+    sql: Syntax
+    table: str | None
+
+    def encoded(self) -> SQL:
+        """The cell's float: a number, a code or seconds. It is NULL for a missing value."""
+        raise NotImplementedError
+
+    def test(self, condition: Any) -> SQL:
+        """True where the cell is observed and meets the condition; false or NULL elsewhere."""
+        raise NotImplementedError
+
+    def stored(self) -> SQL:
+        """The cell as the database holds it."""
+        return exp.column(self.sql.identifier(self.column.name), self.table)
+
+    def text(self) -> SQL:
+        """The cell's text, without the spaces around it."""
+        return self.sql(self.sql.text, x=self.stored())
+
+    def lowered(self) -> SQL:
+        """That text in lower case, to compare character by character."""
+        return self.sql(self.sql.exact_text, x=self.sql("LOWER(x)", x=self.text()))
+
+
+# --- Columns with levels ---
+
+
+class LevelSQL(ColumnSQL):
+    """Categories, ordered or not. A cell has a level under any spelling that `fit` saw."""
+
+    def encoded(self) -> SQL:
+        """A level that the model withholds cannot be named, and so reads as an unseen one."""
+        known = [code for code, level in enumerate(self.column.levels) if not is_pseudonym(level)]
+        branches = [(spelling, code) for code in known for spelling in self._spellings(code)]
+        if len(known) == len(self.column.levels):  # An unseen level is then like a missing value.
+            return self.sql.case(branches, of=self._key())
+        if isinstance(self.column, OrderedColumn) or not known:
+            raise ValueError(
+                f"to_sql cannot name levels of the column {self.column.name!r}, which the model "
+                "withholds as they are rare or may identify people. If they may be shown, fit with "
+                "it in categorical_features. Otherwise merge those levels, or leave it out."
+            )
+        other = self.sql.case([(self._is_observed(), OTHER_LEVEL)])
+        return self.sql.case(branches, other, of=self._key())
+
+    def test(self, condition: Condition) -> SQL:
+        if isinstance(condition, LevelSubset) and condition.is_negated:
+            is_other = exp.not_(self._has_level(condition.codes))
+            return exp.And(this=is_other, expression=self._is_observed())
+        codes = np.arange(len(self.column.levels), dtype=float)
+        return self._has_level(np.flatnonzero(condition.holds(codes)).tolist())
+
+    @property
+    def _holds_floats(self) -> bool:
+        """Whether the levels compare as numbers. Others compare as text, whatever their type."""
+        named = [level for level in self.column.levels if not is_pseudonym(level)]
+        return all(type(x) in (int, float) and abs(x) <= MAX_EXACT_INTEGER for x in named)
+
+    @property
+    def _ignores_case(self) -> bool:
+        """Databases write a boolean as true or as True."""
+        return self.column.ignores_case or all(type(x) is bool for x in self.column.levels)
+
+    def _key(self) -> SQL:
+        """The cell, in the form that is compared with `_spellings`."""
+        if self._holds_floats:
+            return self.sql(self.sql.number, x=self.stored())
+        if not self._ignores_case:
+            return self.sql(self.sql.exact_text, x=self.text())
+        if any(" " in str(level) for level in self.column.levels):
+            return self.sql("REPLACE(x, '  ', ' ')", x=self.lowered())
+        return self.lowered()
+
+    def _spellings(self, code: int) -> list[SQL]:
+        """All that `_key` may be for one level."""
+        level = self.column.levels[code]
+        if self._holds_floats:
+            return [level]
+        texts = [str(level), *(text for text, j in self.column.spellings.items() if j == code)]
+        if type(level) is bool:
+            texts.append(str(int(level)))
+        if not self._ignores_case:
+            return texts
+        if any(" " in str(each) for each in self.column.levels):
+            texts = [text.replace("  ", " ") for text in texts]
+        # Databases differ on the case of letters beyond ASCII, which SQLite leaves as they are. So
+        # the database lowers such text on both sides, and is given each usual way to write it.
+        cases = str, str.lower, str.upper, str.title, str.capitalize
+        variants = sorted({case(text) for text in texts for case in cases})
+        plain = sorted({each.lower() for each in variants if each.isascii()})
+        return [*plain, *(self.sql("LOWER(x)", x=each) for each in variants if not each.isascii())]
+
+    def _has_level(self, codes: Collection[int]) -> SQL:
+        spellings = [spelling for code in sorted(codes) for spelling in self._spellings(code)]
+        return self.sql.is_in(self._key(), spellings)
+
+    def _is_observed(self) -> SQL:
+        if self._holds_floats:
+            return self.sql("x IS NOT NULL", x=self._key())
+        words = {word.casefold() for word in ("", *self.schema.na_values, *self.column.na_values)}
+        words -= {str(level).casefold() for level in self.column.levels}
+        named = sorted(word for word in words if not is_pseudonym(word))
+        return exp.not_(self.sql.is_in(self.lowered(), named))
+
+
+class DummySQL(ColumnSQL):
+    """The category behind some dummies. Only a model reads it, as rules test the dummies."""
+
+    def encoded(self) -> SQL:
+        sql, sources = self.sql, self.column.sources
+        dummies = [column_sql(self.schema, j, sql, self.table).encoded() for j in sources]
+        branches = [(sql("x = 1", x=dummy), code) for code, dummy in enumerate(dummies)]
+        if len(self.column.levels) > len(dummies):
+            are_observed = chain(exp.And, (sql("x IS NOT NULL", x=dummy) for dummy in dummies))
+            branches.append((are_observed, len(dummies)))
+        return sql.case(branches)
+
+
+# --- Numbers, booleans and times ---
+
+
+class ScalarSQL(ColumnSQL):
+    """A column whose values lie on a scale, so that a condition on it is a range."""
+
+    def compared(self) -> SQL:
+        """What a rule compares with a `literal`."""
+        return self.encoded()
+
+    def literal(self, threshold: float) -> SQL:
+        """The constant for one of the column's floats. A comment says what seconds stand for."""
+        number = self.sql.node(as_level(threshold))
+        is_time = isinstance(self.column, TIMES)
+        return commented(number, str(self.column.decode(threshold))) if is_time else number
+
+    def test(self, condition: Range) -> SQL:
+        value, tests = self.compared(), []
+        if condition.low > -np.inf:
+            tests.append(self.sql("x >= low", x=value, low=self.literal(condition.low)))
+        if condition.high < np.inf:
+            tests.append(self.sql("x < high", x=value, high=self.literal(condition.high)))
+        return chain(exp.And, tests or [self.sql("x IS NOT NULL", x=value)])
+
+    def _without_codes(self, number: SQL) -> SQL:
+        """NULL for the numbers that mean a missing value."""
+        codes = self.column.missing_codes
+        rounded = np.array(codes, np.float32).tolist()  # The database may hold 4-byte floats.
+        for code in sorted({*codes, *rounded}):
+            number = self.sql("NULLIF(x, code)", x=number, code=as_level(code))
+        return number
+
+    def _without_strays(self, value: SQL) -> SQL:
+        """NULL for the text that `fit` could not parse but a cast might, as "1,5" among "2,250"."""
+        strays = self.column.na_values
+        # The schema keeps only a few, and none for a column that the model does not use.
+        if len(strays) >= MAX_STRAY_WORDS or self.column.ignores_strays:
+            _refuse(
+                self.column,
+                "is text, not all of which is written in one way",
+                f"a {self.column.kind}",
+            )
+        named = [
+            word.lower() for word in strays if re.search(r"\d", word) and not is_pseudonym(word)
+        ]
+        if not named:
+            return value
+        return self.sql.case([(exp.not_(self.sql.is_in(self.lowered(), sorted(named))), value)])
+
+
+class NumberSQL(ScalarSQL):
+    """Numbers, which may be text such as "$41,250". Text that is no number gives NULL."""
+
+    def encoded(self) -> SQL:
+        sql = self.sql
+        if self.column.is_parsed:
+            return self._without_codes(
+                self._without_strays(sql(sql.parsed_number, x=self._digits()))
+            )
+        # A schema of nothing but numbers does not say which of them were booleans.
+        template = sql.number if self.schema.is_mixed else sql.number_or_boolean or sql.number
+        return self._without_codes(sql(template, x=self.stored()))
+
+    def _digits(self) -> SQL:
+        """The text without its unit and its thousands separators, and with a decimal point."""
+        unit, decimal = self.column.unit, self.column.decimal
+        if re.match(CURRENCY, unit) and not re.fullmatch(CURRENCY, unit):
+            _refuse(self.column, f"is text, with {unit!r} on both sides of its numbers", "a number")
+        plural = [f"{unit}s"] if unit[-1:].isalpha() else []
+        changes = dict.fromkeys([*plural, unit] if unit else [], "") | NUMBER_MARKS
+        changes |= {",": ""} if decimal == "." else {".": "", ",": "."}
+        digits = self.text()
+        for mark, plain in changes.items():
+            digits = self.sql("REPLACE(x, mark, plain)", x=digits, mark=mark, plain=plain)
+        return digits
+
+
+class BooleanSQL(ScalarSQL):
+    """Truth values, which may be text."""
+
+    def encoded(self) -> SQL:
+        if self.column.is_parsed:
+            return self.sql.case(TRUTH_VALUES.items(), of=self.lowered())
+        return self.sql("CASE WHEN x = TRUE THEN 1 WHEN x = FALSE THEN 0 END", x=self.stored())
+
+
+class DurationSQL(ScalarSQL):
+    """Durations, as intervals."""
+
+    def encoded(self) -> SQL:
+        if not self.sql.duration:
+            _refuse(
+                self.column, "holds durations, which this dialect has no sure type for", "seconds"
+            )
+        return self.sql(self.sql.duration, x=self.stored())
+
+
+class DateSQL(ScalarSQL):
+    """Dates: in their own type, as ISO text, or for rules as whole numbers such as 20220314."""
+
+    def encoded(self) -> SQL:
+        if not self.sql.date:
+            raise ValueError(
+                f"to_sql cannot read the dates of the column {self.column.name!r} in this dialect. "
+                "Name one that it knows, such as dialect='sqlite', or make the column a number."
+            )
+        template = self.sql.zoned_date if self.column.zone else self.sql.date
+        if not template:
+            _refuse(self.column, "has a time zone, which the database drops", "a date without one")
+        return self.sql(template, x=self._date())
+
+    def compared(self) -> SQL:
+        if self._is_digits:
+            return self._without_codes(self.sql(self.sql.number, x=self.stored()))
+        return self.encoded() if self._has_seconds else self._date()
+
+    def literal(self, threshold: float) -> SQL:
+        column = self.column
+        if self._is_digits:
+            # The first day that is not before the threshold, in the column's own digits.
+            day_before = column.decode(np.ceil(threshold / DAY) * DAY - DAY)
+            return int(day_before.strftime(column.date_format)) + 1
+        if self._has_seconds:
+            return super().literal(threshold)
+        # ISO text sorts as the dates do, if it is no longer than it must be: "10:30" < "10:30:00".
+        text = str(column.decode(threshold)).removesuffix(" 00:00:00")
+        if column.is_parsed:
+            return text.removesuffix(":00") if threshold % 60 == 0 else text
+        return self.sql("CAST(x AS TIMESTAMP)", x=text) if self.sql.name else text
+
+    @property
+    def _is_digits(self) -> bool:
+        return bool(self.column.date_format) and not self.column.is_parsed
+
+    @property
+    def _has_seconds(self) -> bool:
+        """Whether rules compare seconds. In any dialect, they can compare dates without a zone."""
+        return bool(self.sql.date or self.column.zone)
+
+    def _date(self) -> SQL:
+        """The cell as a date or as ISO text. Any other text is NULL, and so reaches no cast."""
+        if self.column.date_format:
+            _refuse(
+                self.column,
+                f"is written as {self.column.date_format}, which is no ISO text",
+                "a date",
+            )
+        if not self.column.is_parsed:
+            return self.stored()
+        text = self.sql("REPLACE(x, 'T', ' ')", x=self.text())
+        start = self.sql("SUBSTRING(x, 1, 16)", x=text)  # As far as the minutes, it has no letter.
+        lower = self.sql(self.sql.exact_text, x=self.sql("LOWER(x)", x=start))
+        is_date = "SUBSTRING(x, 1, 10) LIKE '____-__-__' AND lowered = UPPER(x)"
+        date = self.sql.case([(self.sql(is_date, x=start, lowered=lower), text)])
+        return self._without_strays(date)
+
+
+class TimeSQL(ScalarSQL):
+    """Times of day, whose text is HH:MM:SS in every database."""
+
+    def encoded(self) -> SQL:
+        if self.column.is_parsed or self.column.date_format:
+            _refuse(self.column, "holds times of day as text or as digits", "a time")
+        seconds = self.sql(
+            "3600 * CAST(SUBSTRING(x, 1, 2) AS DOUBLE) + 60 * CAST(SUBSTRING(x, 4, 2) AS DOUBLE)"
+            " + CAST(SUBSTRING(x, 7, 12) AS DOUBLE)",
+            x=self.sql("CAST(x AS TEXT)", x=self.stored()),
+        )
+        next_day = "x + CASE WHEN x < cut THEN shift ELSE 0 END"
+        return self.sql(next_day, x=seconds, cut=self.column.cut, shift=DAY)
+
+
+TRANSLATORS: dict[type[Column], type[ColumnSQL]] = {
+    CategoryColumn: LevelSQL,
+    OrderedColumn: LevelSQL,
+    DummyCategoryColumn: DummySQL,
+    NumberColumn: NumberSQL,
+    BooleanColumn: BooleanSQL,
+    DurationColumn: DurationSQL,
+    DateColumn: DateSQL,
+    TimeColumn: TimeSQL,
+}
+
+
+def _refuse(column: Column, cause: str, cure: str) -> NoReturn:
+    raise ValueError(
+        f"to_sql cannot read the column {column.name!r} as predict does: it {cause}. "
+        f"Make it {cure}, in X and in the database, and fit again. Or leave it out."
+    )

@@ -1,0 +1,429 @@
+"""Each model's `predict`, as formulas in the columns of a `Query`.
+
+Every model gives each cluster a score, and a row the label of the highest. For k-means the score is
+minus the squared distance. For IHSK's mixture it is log πⱼ + log fⱼ(x), and the functions here
+follow those of `_ihsk.distributions`, one row at a time.
+
+A derived column is named for its formula, its source and its cluster: `r_spend_c2` is the residual
+of `spend` in cluster 2.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+from clustering._core.model import Projection
+from clustering._core.types import Floats
+from clustering._explain.labels import cluster_names_of, n_fitted_clusters, pipeline_steps
+from clustering._explain.segmentation import Segmentation
+from clustering._explain.sql_query import RESULTS, Query, Stage
+from clustering._explain.sql_syntax import SQL, SYNTAXES, Syntax, chain, exp, syntax_of
+from clustering._formatting import counted, warn_caller
+from clustering._ihsk.distributions import GAUSSIAN_DOF, MARGIN, Categorical, MultivariateT
+from clustering._ihsk.estimator import IHSK
+from clustering._ihsk.model import MixtureModel
+from clustering._kmeans.estimator import KMeans
+from clustering._kmeans.fit import EuclideanCenters
+from clustering._tables.columns import OTHER_LEVEL, CategoryColumn, Column
+from clustering._tables.disclosure import is_pseudonym
+from clustering._tables.schema import Schema
+
+SCALERS = StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler
+# A smaller coefficient changes no score, but PostgreSQL would fail where its square underflows.
+NEGLIGIBLE = 1e-30
+# Derived: below this, asinh(u) = u to the last digit. There u² might underflow too.
+ASINH_IS_LINEAR = 1e-8
+# So many scores are compared in pairs. More take several rounds, which keeps the query linear.
+MAX_COMPARED = 8
+
+
+def model_query(model: Any, table: Any, dialect: Any) -> str:
+    """Return the query of `to_sql`."""
+    sql = syntax_of(dialect)
+    if sql.name not in SYNTAXES:
+        _refuse(f"has no exact query in {sql.name}, only in {', '.join(filter(None, SYNTAXES))}")
+    query = Query(table, sql)
+    label = _label(query, model, [])
+
+    steps = pipeline_steps(model)
+    for name in getattr(steps[0], "feature_names_in_", ()):
+        if name.lower() in RESULTS:
+            raise ValueError(
+                f"to_sql adds the column {name!r}, which X already had. Rename or drop it, in X "
+                "and in the database, and fit again."
+            )
+    names = cluster_names_of(range(n_fitted_clusters(model)), model)
+    title = f"{type(steps[-1]).__name__} with {counted(len(names), 'cluster')}."
+    return query.write(title, label, names)
+
+
+def _label(query: Query, model: Any, scalers: Sequence[Any]) -> SQL:
+    """The label that a model gives to the output of these scalers."""
+    *own_scalers, clusterer = pipeline_steps(model)
+    scalers = [*scalers, *own_scalers]
+    if not isinstance(clusterer, IHSK | KMeans | Segmentation):
+        _refuse(f"takes an IHSK, a KMeans or a Segmentation, but got {type(clusterer).__name__}")
+    for step in scalers:
+        if type(step) not in SCALERS or isinstance(clusterer, IHSK):
+            _refuse(f"cannot export {type(step).__name__} before {type(clusterer).__name__}")
+    check_is_fitted(clusterer)
+
+    if isinstance(clusterer, Segmentation):
+        return _segment(query, clusterer, scalers)
+    if isinstance(clusterer, KMeans):
+        return _kmeans_label(query, clusterer, scalers)
+    fitted, schema = clusterer._model, clusterer._schema
+    assert schema is not None
+    if isinstance(fitted, MixtureModel):
+        return _mixture_label(query, fitted, schema)
+    return _prototype_label(query, fitted, schema)
+
+
+def _segment(query: Query, segmentation: Segmentation, scalers: Sequence[Any]) -> SQL:
+    """The segment in which a row ends. A node's targets come after it, so the last is first."""
+    segment_from: dict[int, SQL] = {}
+    for node in reversed(segmentation._nodes):
+        targets = [segment_from.get(target, target) for target in node.targets.tolist()]
+        segment = query.sql.case(enumerate(targets), of=_label(query, node.model, scalers))
+        segment_from[node.place] = query.define(Stage.SEGMENTS, "segment", segment)
+    return segment_from[segmentation._nodes[0].place]
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ValueError(
+        f"to_sql {reason}. For rules that approximate any model in any dialect, use "
+        "rules(model, X).to_sql(dialect)."
+    )
+
+
+# --- Nearest centers ---
+
+
+def _kmeans_label(query: Query, model: KMeans, scalers: Sequence[Any]) -> SQL:
+    """The nearest center. Size limits bind only the rows of the fit, as in `predict`."""
+    names = getattr(scalers[0], "feature_names_in_", None) if scalers else None
+    schema = model._schema if not scalers else None
+    schema = schema or Schema(model.n_features_in_, None if names is None else tuple(names))
+    row = [query.read(schema, j) for j in range(schema.n_columns)]
+    for scaler in scalers:
+        row = _project(query, row, _as_projection(scaler))
+
+    centers = EuclideanCenters.of(model.cluster_centers_, by_column=False)
+    if not model._spherical:
+        return _nearest(query, row, centers.points, centers.unit)
+    # Among centers of length 1, the nearest to x / ‖x‖ has the largest product with x.
+    if not np.allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1):
+        _refuse("needs centers of length 1 under metric='cosine'")
+    products = [_dot(query.sql, center, row) for center in centers.points]
+    return _argmax(query, _define_scores(query, products))
+
+
+def _prototype_label(query: Query, model: Any, schema: Schema) -> SQL:
+    """The label of IHSK's original method: the nearest center, in a projection of some columns."""
+    prototypes = model.prototypes
+    (columns,), _ = model.columns_for("label")
+    row = [query.read(schema, j) for j in columns.tolist()]
+    centers = prototypes.points[prototypes.labels.argsort()]
+    return _nearest(query, _project(query, row, prototypes.projection), centers)
+
+
+def _nearest(query: Query, row: list[SQL], centers: Floats, unit: float = 1.0) -> SQL:
+    """argminⱼ ‖x / unit − cⱼ‖². The square is not multiplied out, which would cost digits."""
+    sql, scores = query.sql, []
+    row = row if unit == 1 else _project(query, row, Projection(scale=np.full(len(row), unit)))
+    for center in centers:
+        differences = [_minus(sql, x, c) for x, c in zip(row, center, strict=True)]
+        scores.append(sql("-x", x=_sum(sql("x * x", x=x) for x in differences)))
+    return _argmax(query, _define_scores(query, scores))
+
+
+def _as_projection(scaler: Any) -> Projection:
+    """One of the `SCALERS`, as (clip(x) − origin) / scale."""
+    if isinstance(scaler, StandardScaler):
+        return Projection(origin=scaler.mean_ if scaler.with_mean else None, scale=scaler.scale_)
+    if isinstance(scaler, RobustScaler):
+        return Projection(origin=scaler.center_, scale=scaler.scale_)
+    if isinstance(scaler, MaxAbsScaler):
+        origin, scale, ends = np.zeros_like(scaler.scale_), scaler.scale_, (-1, 1)
+    else:
+        origin, scale, ends = -scaler.min_ / scaler.scale_, 1 / scaler.scale_, scaler.feature_range
+    limits = origin + np.outer(ends, scale) if getattr(scaler, "clip", False) else None
+    return Projection(origin=origin, scale=scale, limits=limits)
+
+
+def _project(query: Query, row: list[SQL], projection: Projection) -> list[SQL]:
+    """`Projection.transform`, for a row that has only the projection's columns."""
+    sql, scaled = query.sql, []
+    for f, x in enumerate(row):
+        value = x
+        if projection.limits is not None:
+            low, high = projection.limits[:, f].tolist()
+            clip = "CASE WHEN x < low THEN low WHEN x > high THEN high ELSE x END"
+            value = sql(clip, x=x, low=low, high=high)
+        origin = 0.0 if projection.origin is None else projection.origin[f]
+        scale = 1.0 if projection.scale is None else projection.scale[f]
+        value = _z_score(sql, value, origin, scale)
+        scaled.append(query.define(Stage.SCALED, f"s_{_word(x)}", value))
+    if projection.axes is None:
+        return scaled
+    rotated = enumerate(_dot(sql, axis, scaled) for axis in projection.axes.T)
+    return [query.define(Stage.SCALED, f"axis_{number}", value) for number, value in rotated]
+
+
+# --- The mixture ---
+
+
+def _mixture_label(query: Query, model: MixtureModel, schema: Schema) -> SQL:
+    """`MixtureModel.label`: argmaxⱼ log πⱼ + log fⱼ(x), where the parts' log densities add up."""
+    sql, mixture = query.sql, model.mixture
+    columns, row = _scaled_row(query, model.projection, schema)
+
+    # For each part, its log density in each cluster.
+    terms = [_t_log_densities(query, part, row) for part in mixture.numeric]
+    terms += [_categorical_log_densities(query, part, row, columns) for part in mixture.categorical]
+    weights, densities = [part.weight for part in mixture.parts], []
+    for j in range(mixture.n_clusters):
+        density = _dot(sql, weights, [of_part[j] for of_part in terms])
+        densities.append(query.define(Stage.DENSITIES, f"log_density_c{j}", density))
+
+    log_priors = np.log(mixture.mixing_weights)
+    log_joints = [_minus(sql, x, -prior) for x, prior in zip(densities, log_priors, strict=True)]
+    scores = _define_scores(query, log_joints)
+    label = _argmax(query, scores)
+    if model.blank_probs.argmax() != log_priors.argmax():
+        is_blank = chain(exp.And, (sql("x = 0", x=density) for density in densities))
+        label = sql.case([(is_blank, int(model.blank_probs.argmax()))], label)
+    if doubts := [x for part in mixture.categorical for x in _doubts(sql, part, row, columns)]:
+        label = _unless_in_doubt(query, label, scores, _sum(doubts))
+    return query.define(Stage.LABELS, "label", label)
+
+
+def _scaled_row(
+    query: Query, projection: Projection, schema: Schema
+) -> tuple[list[Column], list[SQL]]:
+    """The selected columns, and `X_scaled` in them: codes, and numbers within the `MARGIN`."""
+    positions, origins, scales = (np.asarray(x) for x in astuple(projection)[:3])
+    columns, row = [schema.column(j) for j in positions.tolist()], []
+    for j, column, origin, scale in zip(positions.tolist(), columns, origins, scales, strict=True):
+        x = query.read(schema, j)
+        if not isinstance(column, CategoryColumn):
+            # It is clipped before it is scaled, so that a huge value cannot overflow.
+            limits = np.sort(origin + scale * np.array([[-MARGIN], [1 + MARGIN]]), axis=0)
+            (x,) = _project(query, [x], Projection(None, origin[None], scale[None], None, limits))
+        row.append(x)
+    return columns, row
+
+
+def _standardize(query: Query, part: MultivariateT, row: list[SQL]) -> Iterator[SQL]:
+    """`Standardizer.transform`: hide a point mass, take asinh of a long tail, and standardize."""
+    sql, standardizer = query.sql, part.standardizer
+    for f, column in enumerate(part.columns):
+        x = value = row[column]
+        if standardizer.asinh_scale[f]:
+            u = _z_score(sql, x, standardizer.asinh_shift[f], standardizer.asinh_scale[f])
+            u = query.define(Stage.STANDARDIZED, f"u_{_word(x)}", u)
+            asinh = "CASE WHEN ABS(u) < tiny THEN u ELSE SIGN(u) * LN(ABS(u) + SQRT(u * u + 1)) END"
+            value = sql(asinh, u=u, tiny=ASINH_IS_LINEAR)
+        z = _z_score(sql, value, standardizer.means[f], standardizer.stds[f])
+        if not np.isnan(point_mass := standardizer.point_masses[f]):
+            z = sql.case([(sql("x > 0" if point_mass == 0 else "x < 1", x=x), z)])
+        yield query.define(Stage.STANDARDIZED, f"z_{_word(x)}", z)
+
+
+def _t_log_densities(query: Query, part: MultivariateT, row: list[SQL]) -> list[SQL]:
+    """`MultivariateT.log_density`: −(log |Σⱼ| + (ν + p) · log(1 + δ² / ν)) / 2 in each cluster."""
+    sql, standardized = query.sql, list(_standardize(query, part, row))
+    indicator = "CAST(CASE WHEN z IS NULL THEN 0 ELSE 1 END AS DOUBLE)"
+    observed = [
+        query.define(Stage.RESIDUALS, f"has_{_word(z)}", sql(indicator, z=z)) for z in standardized
+    ]
+    densities = []
+    for j in range(len(part.means)):
+        distance, log_det = _mahalanobis(query, part, j, standardized, observed)
+        if part.dof >= GAUSSIAN_DOF:  # The limit for large ν, as 1 + δ² / ν would round to 1.
+            densities.append(sql("-(log_det + distance) / 2", log_det=log_det, distance=distance))
+            continue
+        p = query.define(Stage.DISTANCES, "n_observed", _sum(map(sql.node, observed)))
+        t_density = "-(log_det + (dof + p) * LN(1 + distance / dof)) / 2"
+        densities.append(sql(t_density, log_det=log_det, dof=part.dof, p=p, distance=distance))
+    return densities
+
+
+def _mahalanobis(
+    query: Query, part: MultivariateT, j: int, standardized: list[SQL], observed: list[SQL]
+) -> tuple[SQL, SQL]:
+    """δ² and log |Σⱼ| over a row's observed columns, as in `MultivariateT._mahalanobis`.
+
+    With the residuals r, the capacitance matrix M = I + Λᵀ Ψ⁻¹ Λ and v = Λᵀ Ψ⁻¹ Dⱼ^−½ r,
+
+        δ² = rᵀ (Dⱼ Ψ)⁻¹ r − vᵀ M⁻¹ v,      |Σⱼ| = |Dⱼ Ψ| · |M|.
+
+    Gaussian elimination in (M | v) takes a step for each factor. After it, |M| = Πₐ mₐₐ and
+    vᵀ M⁻¹ v = Σₐ vₐ² / mₐₐ. Clusters that share Λ have the same formulas for M, and so share it.
+    """
+    sql = query.sql
+    loadings = part.loadings[j] if part.is_flexible else part.loadings
+    uniquenesses = part.uniquenesses[j] if part.is_flexible else part.uniquenesses
+    precisions, directions = 1 / (part.variances[j] * uniquenesses), loadings.T / uniquenesses
+    residuals = []
+    for z, mean in zip(standardized, part.means[j], strict=True):
+        residual = sql("COALESCE(x, 0)", x=_minus(sql, z, mean))
+        residuals.append(query.define(Stage.RESIDUALS, f"r_{_word(z)}_c{j}", residual))
+
+    q, own = len(directions), f"_c{j}" if part.is_flexible else ""
+    m: dict[tuple[int, int], SQL] = {}  # The upper triangle of M, with v as its column q.
+    for a in range(q):
+        for b in range(a, q + 1):
+            if b == q:
+                name = f"v{a}_c{j}"
+                entry = _dot(sql, directions[a] / np.sqrt(part.variances[j]), residuals)
+            else:
+                name = f"m{a}{b}{own}"
+                entry = _dot(sql, directions[a] * loadings[:, b], observed, start=int(a == b))
+            eliminated = [_over_pivot(sql, m[c, a], m[c, b], m[c, c]) for c in range(a)]
+            m[a, b] = query.define(Stage.ELIMINATION, name, chain(exp.Sub, [entry, *eliminated]))
+
+    squares = [sql("w * r * r", w=w, r=r) for w, r in zip(precisions, residuals, strict=True)]
+    explained = [_over_pivot(sql, m[a, q], m[a, q], m[a, a]) for a in range(q)]
+    distance = chain(exp.Sub, [_sum(squares), *explained])
+    log_pivots = [sql("LN(x)", x=m[a, a]) for a in range(q)]
+    log_det = _sum([_dot(sql, -np.log(precisions), observed), *log_pivots])
+    return (
+        query.define(Stage.DISTANCES, f"distance_c{j}", distance),
+        query.define(Stage.DISTANCES, f"log_det_c{j}", log_det),
+    )
+
+
+def _categorical_log_densities(
+    query: Query, part: Categorical, row: list[SQL], columns: list[Column]
+) -> list[SQL]:
+    """`Categorical.log_density`: Σ_f log P(x_f | cluster j). An unknown level adds nothing."""
+    sql, codes = query.sql, []
+    for f, point_mass in zip(part.columns, part.point_masses, strict=True):
+        x = row[f]
+        if not isinstance(columns[f], CategoryColumn):
+            code = sql(CODE_OF_NUMBER.get(point_mass, NEAREST_CODE), x=x)
+            x = query.define(Stage.STANDARDIZED, f"level_{_word(x)}", code)
+        codes.append(x)
+
+    densities = []
+    for j in range(len(part.log_probs)):
+        terms = []
+        for code, (f, log_probs) in zip(codes, _log_probs_by_column(part), strict=True):
+            withheld = _withheld_codes(columns[f])
+            named = [(level, x) for level, x in enumerate(log_probs[j]) if level not in withheld]
+            terms.append(sql.case(named, 0, of=code))
+        densities.append(_sum(terms))
+    return densities
+
+
+# `Categorical.design`, for numbers. A hurdle has level 0 at its point mass, which is 0 or 1.
+CODE_OF_NUMBER = {
+    0: "CASE WHEN x <= 0 THEN 0 WHEN x > 0 THEN 1 END",
+    1: "CASE WHEN x >= 1 THEN 0 WHEN x < 1 THEN 1 END",
+}
+# Any other number has two values, and is rounded to them. A half goes to the even side.
+NEAREST_CODE = "CASE WHEN ABS(x) <= 0.5 THEN 0 WHEN ABS(x - 1) < 0.5 THEN 1 END"
+
+
+def _log_probs_by_column(part: Categorical) -> Iterator[tuple[int, Floats]]:
+    """Each of a part's columns, with its (k, levels) log probabilities."""
+    return zip(part.columns, np.hsplit(part.log_probs, part.n_levels.cumsum()[:-1]), strict=True)
+
+
+# --- Levels that the model withholds ---
+
+
+def _withheld_codes(column: Column) -> list[int]:
+    return [code for code, level in enumerate(column.levels) if is_pseudonym(level)]
+
+
+def _doubts(sql: Syntax, part: Categorical, row: list[SQL], columns: list[Column]) -> Iterator[SQL]:
+    """For each column with withheld levels, the most that it could move a difference of scores.
+
+    The model knows such a level by a digest, which SQL cannot compute. So a cell that has none of
+    the named levels may have any withheld one, or an unseen one.
+    """
+    for f, log_probs in _log_probs_by_column(part):
+        if withheld := [code for code in _withheld_codes(columns[f]) if code < log_probs.shape[1]]:
+            warn_caller(
+                f"The model withholds {counted(len(withheld), 'level')} of {columns[f].name!r}, "
+                "as rare or identifying, so the query cannot name them. A row whose label could "
+                "depend on one gets NULL. If they may be shown, fit with the column in "
+                "categorical_features."
+            )
+            most = part.weight * np.ptp(log_probs[:, withheld], axis=0).max()
+            yield sql.case([(OTHER_LEVEL, most)], 0, of=row[f])
+
+
+def _unless_in_doubt(query: Query, label: SQL, scores: list[SQL], doubt: SQL) -> SQL:
+    """The label; or NULL if a second cluster's score is within the doubt of the highest."""
+    sql = query.sql
+    doubt = query.define(Stage.SCORES, "doubt", doubt)
+    best = _argmax(query, scores, scores, "best_score")
+    is_close = "CASE WHEN score + doubt > best THEN 1 ELSE 0 END"
+    n_close = _sum(sql(is_close, score=score, doubt=doubt, best=best) for score in scores)
+    return sql("CASE WHEN n_close <= 1 THEN label END", n_close=n_close, label=label)
+
+
+# --- Small formulas ---
+
+
+def _define_scores(query: Query, scores: list[SQL]) -> list[SQL]:
+    return [query.define(Stage.SCORES, f"score_c{j}", score) for j, score in enumerate(scores)]
+
+
+def _argmax(query: Query, scores: list[SQL], values: Any = None, name: str = "label") -> SQL:
+    """The position of the highest score, or else its value. A tie goes to the first."""
+    sql, values = query.sql, range(len(scores)) if values is None else values
+    if len(scores) > MAX_COMPARED:
+        groups = [
+            slice(start, start + MAX_COMPARED) for start in range(0, len(scores), MAX_COMPARED)
+        ]
+        highest = [_argmax(query, scores[each], scores[each], "best_score") for each in groups]
+        winners = [_argmax(query, scores[each], values[each], name) for each in groups]
+        return _argmax(query, highest, winners, name)
+    branches = []
+    for j, (score, value) in enumerate(zip(scores, values, strict=True)):
+        beats_later = [sql("x >= y", x=score, y=later) for later in scores[j + 1 :]]
+        branches.append((chain(exp.And, beats_later or [sql("x IS NOT NULL", x=score)]), value))
+    return query.define(Stage.LABELS, name, sql.case(branches))
+
+
+def _dot(sql: Syntax, coefficients: Iterable[float], values: list[SQL], start: int = 0) -> SQL:
+    """start + Σ coefficient · value."""
+    terms = [sql.node(start)] if start else []
+    for c, x in zip(coefficients, values, strict=True):
+        if abs(c) >= NEGLIGIBLE:
+            term = sql("x" if abs(c) == 1 else "c * x", c=abs(float(c)), x=x)
+            terms.append(exp.Neg(this=term) if c < 0 else term)
+    return _sum(terms or [sql.node(0)])
+
+
+def _sum(terms: Iterable[SQL]) -> SQL:
+    return chain(exp.Add, terms)
+
+
+def _minus(sql: Syntax, x: SQL, constant: float) -> SQL:
+    return _sum([sql.node(x), sql.node(-float(constant))]) if constant else x
+
+
+def _z_score(sql: Syntax, x: SQL, origin: float, scale: float) -> SQL:
+    """(x − origin) / scale."""
+    difference = _minus(sql, x, origin)
+    return difference if scale == 1 else sql("x / scale", x=difference, scale=float(scale))
+
+
+def _over_pivot(sql: Syntax, first: SQL, second: SQL, pivot: SQL) -> SQL:
+    return sql("x * y / m", x=first, y=second, m=pivot)
+
+
+def _word(column: SQL) -> str:
+    """What a derived column's name says of its source: "spend" for `z_spend`."""
+    return column.name.partition("_")[2]

@@ -1,0 +1,304 @@
+"""How each database's SQL is written. Importing this needs the `sql` extra.
+
+A `Syntax` holds what differs between databases, as *templates*: fixed pieces of SQL in which bare
+names, such as x, stand for parts. sqlglot parses a template, and the parts are put into its tree.
+So a user's text is only ever a literal or an identifier, which sqlglot quotes.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, reduce
+from typing import Any, TypeAlias
+
+from clustering._formatting import one_line
+
+try:
+    from sqlglot import exp as exp
+    from sqlglot import parse_one
+    from sqlglot.dialects.dialect import Dialect, Dialects
+    from sqlglot.generator import Generator
+except ImportError as error:
+    raise ImportError('to_sql needs sqlglot. Run: pip install "clustering[sql]"') from error
+
+# A node of sqlglot's tree. Wherever one is taken, a Python number or text stands for its literal.
+SQL: TypeAlias = Any
+
+# Unicode's white space, which is no part of a level. The last is the ideographic space.
+SPACES = "\t\n\v\f\r" + "".join(filter(str.isspace, map(chr, range(ord(" "), 0x3001))))
+# What every database casts to the same number. It has no backslash, which some would unescape.
+NUMERAL = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?$"
+# A longer chain of terms is cut into groups, as databases limit the depth of an expression.
+MAX_CHAIN = 50
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """One dialect. An empty template means that its databases cannot do that exactly."""
+
+    # sqlglot's name for it.
+    name: str
+
+    # A numeric cell as a float64, or NULL for NaN, which many databases sort above all numbers.
+    number: str = "NULLIF(CAST(x AS DOUBLE), 'NaN')"
+    # The same for a cell that may be a boolean, if `number` takes none.
+    number_or_boolean: str | None = None
+    # Text as a float64, or NULL if it is no number.
+    parsed_number: str = f"CASE WHEN REGEXP_LIKE(x, '{NUMERAL}') THEN CAST(x AS DOUBLE) END"
+    # Any cell as text, without the spaces around it.
+    text: str = f"TRIM(CAST(x AS TEXT), '{SPACES}')"
+    # Text that equals only the very same characters, whatever the collation is.
+    exact_text: str = "x"
+    # The percent sign, for Python drivers that would take it for the start of a parameter.
+    percent: str | None = None
+    # In seconds: a date without a zone and one with a zone since 1970, and a duration.
+    date: str = ""
+    zoned_date: str = ""
+    duration: str = ""
+
+    # A whole row of the table `source` as one value, and the columns of that value `original`.
+    packed_row: str = ""
+    unpacked_row: str = "original.*"
+    # Equality under which NULL equals NULL, in a form that a join can look up.
+    same: str = "x IS NOT DISTINCT FROM y"
+    # The clause that keeps the database from copying a step's formulas into each of their uses.
+    barrier: str | None = None
+    # The database's limits on the columns of a SELECT, and on the characters of a query.
+    max_columns: float = float("inf")
+    max_length: float = float("inf")
+
+    @cached_property
+    def dialect(self) -> Any:
+        dialect: Any = Dialect.get_or_raise(self.name)
+        if self.name == "sqlite":  # In double quotes, it takes an unknown column for a string.
+            dialect.IDENTIFIER_START = dialect.IDENTIFIER_END = "`"
+        return dialect
+
+    def __call__(self, template: str, **parts: SQL) -> SQL:
+        """The template, with a copy of each part in place of its name."""
+
+        def substitute(node: SQL) -> SQL:
+            if not (isinstance(node, exp.Column) and node.name in parts):
+                return node
+            part = self.node(parts[node.name])
+            is_operand = isinstance(node.parent, exp.Binary | exp.Predicate | exp.Neg)
+            return exp.Paren(this=part) if is_operand and isinstance(part, exp.Binary) else part
+
+        return _parsed(template, self.name).transform(substitute)
+
+    def node(self, value: SQL) -> SQL:
+        """A copy of a node, as a node can have only one parent; or the literal of a value."""
+        if isinstance(value, str):
+            return self._text_literal(value)
+        return _float_literal(value) if isinstance(value, float) else exp.convert(value, copy=True)
+
+    def identifier(self, name: Any) -> SQL:
+        """A quoted name. Snowflake holds a plain lower-case one in upper case, unless told not."""
+        text = str(name)
+        is_folded = self.name == "snowflake" and re.fullmatch(r"[a-z_][a-z0-9_$]*", text)
+        return exp.to_identifier(text.upper() if is_folded else text, quoted=True)
+
+    def is_in(self, value: SQL, options: Iterable[SQL]) -> SQL:
+        """value IN (options), for any number of options."""
+        nodes = [self.node(option) for option in options]
+        if len(nodes) == 1:
+            return exp.EQ(this=self.node(value), expression=nodes[0])
+        return exp.In(this=self.node(value), expressions=nodes) if nodes else exp.false()
+
+    def case(self, branches: Iterable[tuple[SQL, SQL]], default: SQL = None, of: SQL = None) -> SQL:
+        """CASE [of] WHEN … THEN … [ELSE default] END."""
+        ifs = [exp.If(this=self.node(when), true=self.node(then)) for when, then in branches]
+        if not ifs:
+            return self.node(default)
+        subject, otherwise = (None if each is None else self.node(each) for each in (of, default))
+        return exp.Case(this=subject, ifs=ifs, default=otherwise)
+
+    def on_one_line(self, node: SQL) -> SQL:
+        """The node as finished SQL, which `write` will not spread over lines or indent."""
+        text = self.node(node).sql(self.dialect, copy=False)
+        return exp.Var(this=text.replace("\n", Generator.SENTINEL_LINE_BREAK))
+
+    def write(self, node: SQL) -> str:
+        """The SQL, with a line for each column or branch."""
+        return node.sql(self.dialect, pretty=True, max_text_width=0)
+
+    def _text_literal(self, text: str) -> SQL:
+        if self.percent and "%" in text:
+            before, _, after = text.partition("%")
+            pieces = [before, self(self.percent), after]
+            return chain(exp.DPipe, [self.node(piece) for piece in pieces if piece != ""])
+        # Without the prefix N, SQL Server turns what its code page lacks into question marks.
+        return exp.National(this=text) if self.name == "tsql" else exp.Literal.string(text)
+
+
+# Where there are no regular expressions, a numeral has a digit, and nothing but these characters.
+GENERIC_NUMERAL = "TRIM(x, '0123456789.eE+-') = '' AND TRIM(x, '.eE+-') <> ''"
+# SQLite and MySQL cast any word to 0, so even a column of numbers is checked.
+SQLITE_NUMBER = "CASE WHEN CAST(x AS NUM) = x THEN CAST(x AS REAL) END"
+# A 4-byte 0.7 reaches Python as the text "0.7", but would be cast to 0.699999988. So MySQL and
+# PostgreSQL read a number by way of its text too.
+MYSQL_NUMBER = (
+    f"CASE WHEN REGEXP_INSTR(x, '{NUMERAL}') = 1 THEN CAST(CAST(x AS CHAR) AS DOUBLE) END"
+)
+POSTGRES_NUMBER = "NULLIF(CAST(CAST(x AS TEXT) AS DOUBLE PRECISION), 'NaN')"
+# SQLite's dates are ISO text. It would round a fraction of a second, which is added afterwards.
+SQLITE_DATE = (
+    "UNIXEPOCH(SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789'))"
+    " + CAST('0' || SUBSTR(x, 20) AS REAL)"
+)
+TRIED_NUMBER = f"CASE WHEN REGEXP_LIKE(x, '{NUMERAL}') THEN TRY_CAST(x AS DOUBLE) END"
+
+SPARK = Syntax(
+    "spark",
+    parsed_number=TRIED_NUMBER,
+    text=r"REGEXP_REPLACE(CAST(x AS STRING), '^[\\h\\v]+|[\\h\\v]+$', '')",
+    date="UNIX_MICROS(CAST(CAST(x AS TIMESTAMP_NTZ) || 'Z' AS TIMESTAMP)) / 1e6",
+    zoned_date="UNIX_MICROS(CAST(x AS TIMESTAMP)) / 1e6",
+    packed_row="STRUCT(source.*)",
+)
+# The limits are from each database's manual.
+SYNTAXES = {
+    # Generic SQL suits both SQLite and DuckDB.
+    "": Syntax(
+        "",
+        parsed_number=f"CASE WHEN {GENERIC_NUMERAL} THEN CAST(x AS DOUBLE) END",
+        barrier="LIMIT",
+        max_columns=2_000,
+    ),
+    "sqlite": Syntax(
+        "sqlite",
+        number=SQLITE_NUMBER,
+        parsed_number=SQLITE_NUMBER,
+        text=f"TRIM(x, CHAR({', '.join(str(ord(space)) for space in SPACES)}))",
+        date=SQLITE_DATE,
+        zoned_date=SQLITE_DATE,
+        barrier="LIMIT",
+        max_columns=2_000,
+    ),
+    "duckdb": Syntax(
+        "duckdb",
+        text=r"REGEXP_REPLACE(CAST(x AS TEXT), '^[\s\v\x85\pZ]+|[\s\v\x85\pZ]+$', '', 'g')",
+        date="EPOCH(CAST(x AS TIMESTAMP))",
+        zoned_date="EPOCH(CAST(x AS TIMESTAMPTZ))",
+        duration="EPOCH(CAST(x AS INTERVAL))",
+        packed_row="STRUCT_PACK(*COLUMNS(source.*))",
+    ),
+    "postgres": Syntax(
+        "postgres",
+        number=POSTGRES_NUMBER,
+        number_or_boolean="CASE CAST(x AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0"
+        f" ELSE {POSTGRES_NUMBER} END",
+        text=r"REGEXP_REPLACE(CAST(x AS TEXT), '^{0}+|{0}+$', '', 'g')".format(
+            r"[\s\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
+        ),
+        percent="CHR(37)",
+        date="DATE_PART('epoch', CAST(x AS TIMESTAMP))",
+        zoned_date="DATE_PART('epoch', CAST(x AS TIMESTAMPTZ))",
+        duration="DATE_PART('epoch', CAST(x AS INTERVAL))",
+        packed_row="COALESCE(source.*)",
+        unpacked_row="(original).*",
+        barrier="OFFSET",
+        max_columns=1_664,
+    ),
+    "mysql": Syntax(
+        "mysql",
+        number=MYSQL_NUMBER,
+        parsed_number=MYSQL_NUMBER,
+        text=r"REGEXP_REPLACE(CAST(x AS CHAR), '^\\s+|\\s+$', '')",
+        exact_text="CAST(x AS BINARY)",
+        percent="CHAR(37 USING utf8mb4)",
+        date="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', x) / 1e6",
+        barrier="LIMIT",
+        max_columns=1_017,  # MySQL keeps a large step in an InnoDB table.
+    ),
+    "spark": SPARK,
+    "databricks": replace(SPARK, name="databricks"),
+    "bigquery": Syntax(
+        "bigquery",
+        number="IF(IS_NAN(CAST(x AS FLOAT64)), NULL, CAST(x AS FLOAT64))",
+        text="TRIM(CAST(x AS STRING))",
+        date="UNIX_MICROS(CAST(x AS TIMESTAMP)) / 1e6",
+        zoned_date="UNIX_MICROS(CAST(x AS TIMESTAMP)) / 1e6",
+        packed_row="source",
+        max_columns=10_000,
+        max_length=1_024_000,
+    ),
+    "snowflake": Syntax(
+        "snowflake",
+        parsed_number=TRIED_NUMBER,
+        date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_NTZ)) / 1e6",
+        zoned_date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_TZ)) / 1e6",
+    ),
+    "redshift": Syntax(
+        "redshift",
+        text=f"BTRIM(CAST(x AS TEXT), '{SPACES}')",
+        percent="CHR(37)",
+        date="DATEDIFF(MICROSECOND, '1970-01-01', CAST(x AS TIMESTAMP)) / 1e6",
+        zoned_date="DATEDIFF(MICROSECOND, '1970-01-01', CAST(x AS TIMESTAMPTZ) AT TIME ZONE 'UTC')"
+        " / 1e6",
+        same="COALESCE(x, 0) = COALESCE(y, 0) AND (x IS NULL) = (y IS NULL)",
+        barrier="OFFSET",
+        max_columns=1_600,
+        max_length=16_000_000,
+    ),
+    "tsql": Syntax(
+        "tsql",
+        number="CAST(x AS FLOAT)",
+        parsed_number="CASE WHEN x LIKE '%[0-9]%' THEN TRY_CAST(x AS FLOAT) END",
+        text=f"NULLIF(TRIM(N'{SPACES}' FROM CAST(x AS NVARCHAR(4000))), '')",
+        exact_text="x COLLATE Latin1_General_100_BIN2",
+        date="DATEDIFF_BIG(MICROSECOND, '1970-01-01', CAST(x AS DATETIME2)) / 1e6",
+        zoned_date="DATEDIFF_BIG(MICROSECOND, '1970-01-01',"
+        " CAST(CAST(x AS DATETIMEOFFSET) AT TIME ZONE 'UTC' AS DATETIME2)) / 1e6",
+        barrier="LIMIT",
+        max_columns=4_096,
+    ),
+}
+# Rules can be written for sqlglot's other dialects too, with nothing that any of them might lack.
+OTHER = Syntax("", number="CASE WHEN x <= 1e308 THEN x END", text="TRIM(CAST(x AS TEXT))")
+
+
+def syntax_of(dialect: Any) -> Syntax:
+    """The syntax of one of sqlglot's dialects, or of generic SQL for None."""
+    try:
+        found = Dialect.get_or_raise(dialect.lower() if isinstance(dialect, str) else dialect)
+    except ValueError:
+        known = ", ".join(sorted(each.value for each in Dialects if each.value))
+        raise ValueError(f"dialect must be None or one of {known}; got {dialect!r}.") from None
+    name = "" if type(found) is Dialect else type(found).__name__.lower()
+    return SYNTAXES.get(name) or replace(OTHER, name=name)
+
+
+def chain(operator: Any, terms: Iterable[SQL]) -> SQL:
+    """One or more terms, joined by an associative operator such as `exp.Add`."""
+    nodes = list(terms)
+    if len(nodes) > MAX_CHAIN:
+        groups = (nodes[start : start + MAX_CHAIN] for start in range(0, len(nodes), MAX_CHAIN))
+        return chain(operator, [exp.Paren(this=chain(operator, group)) for group in groups])
+
+    def join(left: SQL, right: SQL) -> SQL:
+        if operator is exp.Add and isinstance(right, exp.Neg):  # a − b reads better than a + −b.
+            return exp.Sub(this=left, expression=right.this)
+        return operator(this=left, expression=right)
+
+    return reduce(join, nodes)
+
+
+def commented(node: SQL, *lines: str) -> SQL:
+    """The node with a comment for each line, which no text can close or nest."""
+    node.add_comments([re.sub(r"\*(?=/)|/(?=\*)", r"\g<0> ", one_line(line)) for line in lines])
+    return node
+
+
+@cache
+def _parsed(template: str, dialect: str) -> SQL:
+    return parse_one(f"SELECT {template}", read=dialect).expressions[0].pop()
+
+
+def _float_literal(value: float) -> SQL:
+    """A literal with every digit. Without an exponent, most databases take 0.7 for a decimal."""
+    digits = repr(abs(float(value))).removesuffix(".0")
+    size = exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
+    return exp.Neg(this=size) if value < 0 else size
