@@ -150,13 +150,6 @@ def test_separate_clusters_get_one_rule_each():
     assert found.fidelity > 0.99
 
 
-def test_a_cluster_is_not_cut_in_two_only_to_repeat_one_split_on_both_sides():
-    is_old = np.repeat([False, True, True, False], [500, 290, 200, 10])
-    is_pro = np.arange(1000) >= 790
-    found = texts(np.where(is_pro, 2, is_old), {"old": is_old, "pro": is_pro})
-    assert found == ["pro = False and old = False", "pro = False and old = True", "pro = True"]
-
-
 def test_a_cluster_of_three_rows_in_a_long_table_gets_its_rule():
     X = np.random.default_rng(0).normal(size=(60_000, 2))
     X[:3, 1] += 9

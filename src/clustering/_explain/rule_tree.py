@@ -1,12 +1,11 @@
 """A surrogate decision tree: a small tree that imitates a clustering, with a rule for each leaf.
 
 It is a classification tree (Breiman et al., Classification and Regression Trees, 1984) whose
-classes are the clusters. `fit_surrogate_tree` takes four steps:
+classes are the clusters. `fit_surrogate_tree` takes three steps:
 
 1. Grow a tree that is too large, with scikit-learn.
 2. Prune it leaf by leaf, and choose the size that is best after a penalty for each leaf.
-3. Swap a split with the one above it wherever that saves a leaf.
-4. Simplify each split: round its threshold, or shorten its list of levels.
+3. Simplify each split: round its threshold, or shorten its list of levels.
 
 X is (n, d) and encoded as a Schema encodes it: a level is a code, and a missing value is NaN.
 A cluster is a code from 0 to k − 1. Every split says which way a missing value goes, so every row
@@ -20,7 +19,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -54,8 +52,6 @@ LEAVES_PER_CLUSTER = 4
 # A small cluster is upweighted to this fraction of an average cluster's weight, or no split would
 # be spent on it. A heuristic.
 MIN_CLUSTER_WEIGHT = 0.1
-# A resource limit: the time to swap splits is quadratic in the leaves, and nobody reads more rules.
-MAX_LEAVES_TO_SWAP = 50
 # A column's typical value is the roundest one between the outer two of these quantiles, so it is
 # close to the median. A heuristic.
 TYPICAL_QUANTILES = 0.45, 0.5, 0.55
@@ -90,9 +86,6 @@ def fit_surrogate_tree(
     unpruned = grow_tree(data, is_category, max(max_leaves, LEAVES_PER_CLUSTER * k))
     path = [each for each in pruning_path(unpruned, data) if len(each.tree.leaves) <= max_leaves]
     best = max(reversed(path), key=score)  # A tie goes to the smaller tree.
-    if len(best.tree.leaves) <= MAX_LEAVES_TO_SWAP:
-        for leaf in best.tree.leaves:
-            best = max([best, *_swap_and_prune(best.tree, leaf, data)], key=score)
     return _simplify_splits(best.tree, data, column_stats)
 
 
@@ -288,14 +281,6 @@ class Tree:
             splits[grandparent] = splits[grandparent].replace_child(parent, sibling)
         return Tree(splits, {node: code for node, code in self.leaves.items() if node != leaf})
 
-    def swap_above(self, leaf: int) -> Tree:
-        """The tree with the two splits above a leaf swapped, so that the leaf gets more rows."""
-        parent, sibling = self.parents[leaf], self.sibling(leaf)
-        grandparent = self.parents[parent]
-        upper = self.splits[parent].replace_child(sibling, parent)
-        lower = self.splits[grandparent].replace_child(parent, sibling)
-        return Tree(self.splits | {grandparent: upper, parent: lower}, self.leaves)
-
     def rules(self, new_position: Mapping[int, int]) -> Iterator[Rule]:
         """The rule of each leaf: the conditions on its path, merged by column.
 
@@ -457,17 +442,6 @@ def pruning_path(tree: Tree, data: TrainingSet) -> Iterator[PrunedTree]:
             losses.pop(tree.sibling(node), None)
             node = tree.parents[node]
         tree = tree.without_leaf(leaf)
-
-
-def _swap_and_prune(tree: Tree, leaf: int, data: TrainingSet) -> Iterator[PrunedTree]:
-    """Yield the tree with the splits above a leaf swapped, and that tree with one leaf pruned.
-
-    Greedy growth may cut a cluster in two, and then repeat one split on both sides. Making that
-    split first leaves one of the cluster's leaves redundant.
-    """
-    has_grandparent = leaf in tree.leaves and tree.parents.get(leaf, tree.root) != tree.root
-    if has_grandparent and list(tree.leaves.values()).count(tree.leaves[leaf]) > 1:
-        yield from islice(pruning_path(tree.swap_above(leaf), data), 2)
 
 
 # --- Simplifying the splits ---
