@@ -35,6 +35,7 @@ SIGNATURES = {
     clustering.rules: "(model, X, *, max_rules=None, sample_weight=None)",
     clustering.Rules.predict: "(self, X)",
     clustering.Rules.to_sql: "(self, dialect=None)",
+    clustering.to_sql: "(model, table, dialect=None)",
     clustering.drift: "(model, X_before, X_after)",
     clustering.report: "(model, X, *, title=None, sample_weight=None, stability='auto', "
     "notes=None, column_labels=None, row_name='rows')",

@@ -33,7 +33,7 @@ def dialect_of(database):
 
 
 def run(database, X, query, table="t", types=None):
-    """Store X as a table with its row numbers in `nth`, and return a query's result in that order."""
+    """Store X as a table, with row numbers in `nth`, and return a query's result in that order."""
     X = X.reset_index(drop=True).assign(nth=range(len(X)))
     result = RUNNERS.get(database, _on_server)(database, X, query, table, types)
     return result.sort_values("nth").drop(columns="nth").reset_index(drop=True)
@@ -66,14 +66,17 @@ def engine_of(server):
 
 
 def _on_server(server, X, query, table, types):
+    from sqlalchemy import MetaData, Table
     from sqlalchemy.dialects import mysql
 
     if server != "postgres":  # Its plain types would drop digits and fractions of a second.
         exact = {"f": mysql.DOUBLE(asdecimal=False), "M": mysql.DATETIME(fsp=6)}
         kinds = {name: X[name].dtype.kind for name in X}
         types = {name: exact[kind] for name, kind in kinds.items() if kind in exact} | (types or {})
-    X.to_sql(table, engine_of(server), if_exists="replace", index=False, dtype=types)
-    return pd.read_sql(query, engine_of(server))
+    engine = engine_of(server)
+    Table(table, MetaData()).drop(engine, checkfirst=True)
+    X.to_sql(table, engine, index=False, dtype=types)
+    return pd.read_sql(query, engine)
 
 
 @cache

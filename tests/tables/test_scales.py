@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from clustering import IHSK, drift, profile, rules
 from clustering._tables.read import Reader
 from clustering._tables.scales import FORCED_CHOICES, SCALES
-from tests.explain.test_sql import in_sqlite
+from tests.explain.databases import case_labels
 from tests.tables.reading import MIXED, alone, each_library, floats, kinds
 
 AGREEMENT = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
@@ -81,6 +81,6 @@ def test_words_cluster_and_are_explained_as_their_codes():
     assert_array_equal(model.labels_, IHSK(2, random_state=0).fit_predict(codes))
     assert set(profile(model, X).to_frame()["median"].dropna()) <= set(AGREEMENT)
     found = rules(model, X)
-    assert in_sqlite(X, found.to_sql("sqlite")) == found.predict(X).tolist()
+    assert case_labels("sqlite", X, found.to_sql("sqlite")) == found.predict(X).tolist()
     assert drift(model, X, X.assign(q0="Strongly agree")).changed
     assert not drift(model, X, X.apply(lambda column: column.str.upper())).changed

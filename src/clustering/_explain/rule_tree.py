@@ -514,12 +514,20 @@ def _round_threshold(condition: Range, values: Floats, gains: Floats, column: Co
     for threshold in _round_values(middle, column):
         if abs(threshold - middle) > max_shift or not values.min() < threshold <= values.max():
             continue
-        if is_float32 and threshold % 1:
-            # As a float32, 0.7 is a little less than 0.7, but nobody would call it "< 0.7".
-            threshold = min(threshold, float(np.float32(threshold)))
+        threshold = _in_either_precision(threshold) if is_float32 else threshold
         if gains[values < threshold].sum() >= min_gain:
             return replace(condition, high=float(threshold))
-    return replace(condition, high=float(first_above))
+    threshold = _in_either_precision(first_above) if is_float32 else first_above
+    return replace(condition, high=float(threshold))
+
+
+def _in_either_precision(threshold: float) -> float:
+    """The threshold, lowered so that its float32 reaches it, both as it is and as it is printed.
+
+    As a float32, 0.7 is a little less than 0.7, but nobody would call it "< 0.7".
+    """
+    rounded = np.float32(threshold)
+    return min(threshold, float(rounded), float(str(rounded)))
 
 
 def _shorten_subset(condition: LevelSubset, values: Floats, gains: Floats) -> LevelSubset:

@@ -163,9 +163,9 @@ def _project(query: Query, row: list[SQL], projection: Projection) -> list[SQL]:
     for f, x in enumerate(row):
         value = x
         if projection.limits is not None:
-            low, high = projection.limits[:, f].tolist()
-            clip = "CASE WHEN x < low THEN low WHEN x > high THEN high ELSE x END"
-            value = sql(clip, x=x, low=low, high=high)
+            ends = zip(["x < bound", "x > bound"], projection.limits[:, f], strict=True)
+            beyond = [(sql(test, x=x, bound=end), end) for test, end in ends if np.isfinite(end)]
+            value = sql.case(beyond, x)
         origin = 0.0 if projection.origin is None else projection.origin[f]
         scale = 1.0 if projection.scale is None else projection.scale[f]
         value = _z_score(sql, value, origin, scale)
