@@ -9,13 +9,17 @@ OLDEST = numpy==1.26.1 scipy==1.11.3 scikit-learn==1.6.0 joblib==1.3.0 narwhals=
 BIN = .venv/bin
 PARALLEL = -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint docs examples bench thorough versions wheel
+.PHONY: demo test test-sql lint docs examples bench thorough versions wheel
 
 demo: .venv/has-demo
 	@$(BIN)/python examples/demo.py
 
 test: .venv/has-test
 	$(BIN)/pytest -q $(PARALLEL) -m "not thorough"
+
+# The SQL tests, also on scratch PostgreSQL and MariaDB servers. They share a table, so run in turn.
+test-sql: .venv/has-test-sql
+	tools/with_sql_servers.sh $(BIN)/pytest -q tests/explain/test_sql.py tests/explain/test_sql_models.py
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -1,18 +1,23 @@
-"""How faithful rules are, how often drift errs either way, and what both cost beside a profile."""
+"""How exact and quick the SQL is, how faithful rules are, and how often drift errs either way."""
 
+import sqlite3
+from contextlib import closing
 from functools import cache, partial
 
+import duckdb
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
 from benchmarks import mixed
 from benchmarks.data import blobs
 from benchmarks.harness import duration, main, race
-from clustering import IHSK, KMeans, drift, profile, rules
+from clustering import IHSK, KMeans, drift, profile, rules, to_sql
 
 LEAST_ROWS = 300
+MOST_SQL_COLUMNS = 40
 
 
 @cache
@@ -24,6 +29,71 @@ def _fitted(data):
     else:
         tables = [(name, frame) for name, frame, _ in mixed.generated(range(1))]
     return [(name, X, IHSK(random_state=0).fit(X)) for name, X in tables if len(X) >= LEAST_ROWS]
+
+
+def _tables_for_sql(data):
+    if not data.folder:
+        return [frame for _, frame, _ in mixed.generated(range(1))]
+    paths = sorted([*data.folder.glob("real/*.csv"), *data.folder.glob("raw/*.csv")])
+    tables = [pd.read_csv(path).drop(columns="reference") for path in paths]
+    return [X for X in tables if X.shape[1] <= MOST_SQL_COLUMNS]
+
+
+def sql_agreement(data):
+    """The query of an IHSK in SQLite beside `predict`, and beside its rules."""
+    for title, share in ("as they are", 0), ("a tenth of the cells removed", 0.1):
+        counts = []
+        for X in _tables_for_sql(data):
+            X = X.mask(np.random.default_rng(0).random(X.shape) < share)
+            model = IHSK(random_state=0).fit(X)
+            with closing(sqlite3.connect(":memory:")) as database:
+                X.to_sql("t", database, index=False)
+                labels = pd.read_sql(to_sql(model, "t", "sqlite"), database).cluster
+            expected = model.predict(X)
+            n_wrong = (labels.notna() & (labels != expected)).sum()
+            n_wrong_by_rules = (rules(model, X).predict(X) != expected).sum()
+            counts.append([1, len(X), n_wrong, labels.isna().sum(), n_wrong_by_rules])
+        headings = ["tables", "rows", "another label", "NULL", "another label by rules"]
+        totals = zip(headings, np.sum(counts, axis=0), strict=True)
+        yield {"cells": title, **{heading: f"{total:,}" for heading, total in totals}}
+
+
+def _labels_in(database, query):
+    return database.execute(f"SELECT cluster FROM ({query})").fetchnumpy()
+
+
+def sql_speed(data):
+    """A million rows of 20 numbers in 6 clusters, on one thread."""
+    X = pd.DataFrame(blobs(1_000_000, 20, 6, spread=3)[0]).add_prefix("c")
+    mixture = IHSK(6, selectivity=0, random_state=0).fit(X[:5_000])
+    for title, model, table in [
+        ("IHSK", mixture, X),
+        ("IHSK, a tenth missing", mixture, X.mask(np.random.default_rng(0).random(X.shape) < 0.1)),
+        ("KMeans", KMeans(6, random_state=0).fit(X[:5_000]), X),
+    ]:
+        with duckdb.connect(config={"threads": 1}) as database, threadpool_limits(1):
+            database.from_df(table).create("t")
+            query = partial(_labels_in, database, to_sql(model, "t", "duckdb"))
+            times = race({"predict": partial(model.predict, table), "query": query}, seconds=0)
+        ratio = f"{times['query'] / times['predict']:.1f}"
+        yield {"model": title, "`predict`": duration(times["predict"]), "DuckDB ÷ that": ratio}
+
+
+def sql_size(data):
+    """The length of an IHSK's query, and the time that DuckDB takes to plan it."""
+    for d, k in (10, 3), (20, 6), (40, 12), (80, 24):
+        X = pd.DataFrame(blobs(200 * k, d, k, spread=3)[0]).add_prefix("c")
+        query = to_sql(IHSK(k, selectivity=0, random_state=0).fit(X), "t", "duckdb")
+        with duckdb.connect(config={"threads": 1}) as database:
+            database.from_df(X).create("t")
+            seconds = race({"plan": partial(database.execute, f"EXPLAIN {query}")}, 0)["plan"]
+        yield {
+            "columns × clusters": f"{d} × {k}",
+            "characters": f"{len(query):,}",
+            "÷ that product": f"{len(query) / (d * k):.0f}",
+            "planning": duration(seconds),
+            "÷ that product, in ms": f"{1000 * seconds / (d * k):.1f}",
+        }
 
 
 def rules_fidelity(data):
@@ -176,4 +246,12 @@ def delivering_cost(data):
 
 
 if __name__ == "__main__":
-    main(rules_fidelity, drift_alarms, drift_power, delivering_cost)
+    main(
+        sql_agreement,
+        sql_speed,
+        sql_size,
+        rules_fidelity,
+        drift_alarms,
+        drift_power,
+        delivering_cost,
+    )

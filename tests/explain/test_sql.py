@@ -83,7 +83,7 @@ ZONED = {"zoned", "zoned days", "ends of days", "iso zones"}
 # The kinds that each dialect refuses.
 REFUSED = {
     None: {*ZONED, "durations"},
-    "sqlite": {"durations"},
+    "sqlite": {"iso zones", "durations"},
     "mysql": {*ZONED, "durations"},
     "spark": {"durations"},
 }

@@ -157,6 +157,21 @@ def test_dummies_are_read_as_their_category(database, drop_first):
     )
 
 
+@on_each_database
+def test_columns_that_arrive_as_text_or_with_codes(database):
+    X = MIXED[["size", "income", "weight", "joined", "member", "rooms"]].dropna()
+    swapped = str.maketrans(",.", ".,")
+    X["income"] = [f"{x:,.2f} euros".translate(swapped) for x in X.income]
+    X["joined"], X["member"] = X.joined.dt.strftime("%Y-%m-%d"), X.member.astype(str)
+    X = X.reset_index(drop=True)
+    X.loc[:2, "income"], X.loc[3:12, "weight"] = ["refused", "n/a", "1.5 euros"], -999
+    X.loc[13:30, "rooms"] = 7
+    X["rooms"] = X.rooms.astype(int).astype("category")
+    model = fitted(X)
+    assert model.support_.all()
+    assert_exact(database, model, strange(X)[2:].astype({"rooms": int}))
+
+
 @pytest.mark.parametrize("database", ["sqlite", "duckdb"])
 def test_generic_sql_runs_in_sqlite_and_duckdb(database):
     model, X = fitted(MIXED.drop(columns="joined")), strange(MIXED)
@@ -185,7 +200,7 @@ def test_released_pickles_are_exported(database, path):
 
 
 def with_rare_towns():
-    X = MIXED[["size", "plan"]].copy()
+    X = MIXED[["size", "weight", "income", "debt", "plan"]].copy()
     X.loc[:59, "plan"] = [f"Zq{row // 2}" for row in range(60)]
     return X
 
@@ -260,8 +275,11 @@ def test_integers_and_booleans_are_numbers_and_a_tie_goes_to_the_first(database)
 
 
 @on_each_database
-def test_kmeans_gives_null_for_a_missing_value(database):
-    query = to_sql(KMeans(12, random_state=0).fit(NUMBERS), "t", dialect_of(database))
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_kmeans_gives_null_for_a_missing_value(database, metric):
+    model = KMeans(12, metric=metric, random_state=0).fit(NUMBERS)
+    model.cluster_centers_[-1] = [1, 0, 0, 0]
+    query = to_sql(model, "t", dialect_of(database))
     result = run(database, NUMBERS.assign(b=NUMBERS.b.mask(NUMBERS.index < 3)), query)
     assert result.cluster.isna().tolist() == (NUMBERS.index < 3).tolist()
 
@@ -326,6 +344,11 @@ def test_a_column_named_cluster_is_refused_in_x_and_kept_in_the_table(database):
     result = run(database, X, to_sql(model, "t", dialect_of(database)))
     assert (result.iloc[:, -3] == 7).all()
     assert_array_equal(result.iloc[:, -2:].astype(int).T, [model.labels_] * 2)
+
+
+def test_columns_whose_names_come_to_the_same_word_stay_apart():
+    X = NUMBERS.set_axis(["a 2", "a", "A!", "a?"], axis=1)
+    assert_exact("sqlite", KMeans(5, random_state=0).fit(X), X)
 
 
 @on_each_database

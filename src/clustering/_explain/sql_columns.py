@@ -113,10 +113,10 @@ class LevelSQL(ColumnSQL):
     """Categories, ordered or not. A cell has a level under any spelling that `fit` saw."""
 
     def encoded(self) -> SQL:
-        """A level that the model withholds cannot be named, and so reads as an unseen one."""
+        """The code. If levels are withheld, those and unseen ones are all OTHER_LEVEL."""
         known = [code for code, level in enumerate(self.column.levels) if not is_pseudonym(level)]
         branches = [(spelling, code) for code in known for spelling in self._spellings(code)]
-        if len(known) == len(self.column.levels):  # An unseen level is then like a missing value.
+        if len(known) == len(self.column.levels):  # To the model, unseen is like missing.
             return self.sql.case(branches, of=self._key())
         if isinstance(self.column, OrderedColumn) or not known:
             raise ValueError(
@@ -137,7 +137,8 @@ class LevelSQL(ColumnSQL):
     @property
     def _holds_floats(self) -> bool:
         """Whether the levels compare as numbers. Others compare as text, whatever their type."""
-        named = [level for level in self.column.levels if not is_pseudonym(level)]
+        # The pseudonym of a number is bytes.
+        named = [level for level in self.column.levels if not isinstance(level, bytes)]
         return all(type(x) in (int, float) and abs(x) <= MAX_EXACT_INTEGER for x in named)
 
     @property
@@ -237,14 +238,8 @@ class ScalarSQL(ColumnSQL):
         strays = self.column.na_values
         # The schema keeps only a few, and none for a column that the model does not use.
         if len(strays) >= MAX_STRAY_WORDS or self.column.ignores_strays:
-            _refuse(
-                self.column,
-                "is text, not all of which is written in one way",
-                f"a {self.column.kind}",
-            )
-        named = [
-            word.lower() for word in strays if re.search(r"\d", word) and not is_pseudonym(word)
-        ]
+            _refuse(self.column, "is text in several notations", f"a {self.column.kind}")
+        named = [x.lower() for x in strays if re.search(r"\d", x) and not is_pseudonym(x)]
         if not named:
             return value
         return self.sql.case([(exp.not_(self.sql.is_in(self.lowered(), sorted(named))), value)])
@@ -256,9 +251,8 @@ class NumberSQL(ScalarSQL):
     def encoded(self) -> SQL:
         sql = self.sql
         if self.column.is_parsed:
-            return self._without_codes(
-                self._without_strays(sql(sql.parsed_number, x=self._digits()))
-            )
+            number = sql(sql.parsed_number, x=self._digits())
+            return self._without_codes(self._without_strays(number))
         # A schema of nothing but numbers does not say which of them were booleans.
         template = sql.number if self.schema.is_mixed else sql.number_or_boolean or sql.number
         return self._without_codes(sql(template, x=self.stored()))
@@ -291,9 +285,7 @@ class DurationSQL(ScalarSQL):
 
     def encoded(self) -> SQL:
         if not self.sql.duration:
-            _refuse(
-                self.column, "holds durations, which this dialect has no sure type for", "seconds"
-            )
+            _refuse(self.column, "holds durations, which are stored in many ways", "a number")
         return self.sql(self.sql.duration, x=self.stored())
 
 
@@ -349,6 +341,8 @@ class DateSQL(ScalarSQL):
             )
         if not self.column.is_parsed:
             return self.stored()
+        if self.column.zone and self.sql.name == "sqlite":
+            _refuse(self.column, "is text with zones, not all of which SQLite knows", "a date")
         text = self.sql("REPLACE(x, 'T', ' ')", x=self.text())
         start = self.sql("SUBSTRING(x, 1, 16)", x=text)  # As far as the minutes, it has no letter.
         lower = self.sql(self.sql.exact_text, x=self.sql("LOWER(x)", x=start))

@@ -11,11 +11,12 @@ of `spend` in cluster 2.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._core.model import Projection
@@ -34,8 +35,9 @@ from clustering._tables.columns import OTHER_LEVEL, CategoryColumn, Column
 from clustering._tables.disclosure import is_pseudonym
 from clustering._tables.schema import Schema
 
+# scikit-learn's scalers that are linear in each column.
 SCALERS = StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler
-# A smaller coefficient changes no score, but PostgreSQL would fail where its square underflows.
+# A smaller factor changes no score, but PostgreSQL would fail where its square underflows.
 NEGLIGIBLE = 1e-30
 # Derived: below this, asinh(u) = u to the last digit. There u² might underflow too.
 ASINH_IS_LINEAR = 1e-8
@@ -54,10 +56,7 @@ def model_query(model: Any, table: Any, dialect: Any) -> str:
     steps = pipeline_steps(model)
     for name in getattr(steps[0], "feature_names_in_", ()):
         if name.lower() in RESULTS:
-            raise ValueError(
-                f"to_sql adds the column {name!r}, which X already had. Rename or drop it, in X "
-                "and in the database, and fit again."
-            )
+            raise ValueError(f"to_sql adds the column {name!r}, which X had. Rename it, and refit.")
     names = cluster_names_of(range(n_fitted_clusters(model)), model)
     title = f"{type(steps[-1]).__name__} with {counted(len(names), 'cluster')}."
     return query.write(title, label, names)
@@ -78,11 +77,10 @@ def _label(query: Query, model: Any, scalers: Sequence[Any]) -> SQL:
         return _segment(query, clusterer, scalers)
     if isinstance(clusterer, KMeans):
         return _kmeans_label(query, clusterer, scalers)
-    fitted, schema = clusterer._model, clusterer._schema
-    assert schema is not None
-    if isinstance(fitted, MixtureModel):
-        return _mixture_label(query, fitted, schema)
-    return _prototype_label(query, fitted, schema)
+    schema: Any = clusterer._schema
+    if isinstance(clusterer._model, MixtureModel):
+        return _mixture_label(query, clusterer._model, schema)
+    return _prototype_label(query, clusterer._model, schema)
 
 
 def _segment(query: Query, segmentation: Segmentation, scalers: Sequence[Any]) -> SQL:
@@ -107,9 +105,10 @@ def _refuse(reason: str) -> NoReturn:
 
 def _kmeans_label(query: Query, model: KMeans, scalers: Sequence[Any]) -> SQL:
     """The nearest center. Size limits bind only the rows of the fit, as in `predict`."""
-    names = getattr(scalers[0], "feature_names_in_", None) if scalers else None
-    schema = model._schema if not scalers else None
-    schema = schema or Schema(model.n_features_in_, None if names is None else tuple(names))
+    schema: Any = model._schema
+    if scalers:  # The first one knows the table's names, if it had any.
+        names = tuple(getattr(scalers[0], "feature_names_in_", ()))
+        schema = Schema(schema.n_columns, names or None)
     row = [query.read(schema, j) for j in range(schema.n_columns)]
     for scaler in scalers:
         row = _project(query, row, _as_projection(scaler))
@@ -120,7 +119,8 @@ def _kmeans_label(query: Query, model: KMeans, scalers: Sequence[Any]) -> SQL:
     # Among centers of length 1, the nearest to x / ‖x‖ has the largest product with x.
     if not np.allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1):
         _refuse("needs centers of length 1 under metric='cosine'")
-    products = [_dot(query.sql, center, row) for center in centers.points]
+    # Even a factor of 0 stays, so that a missing value makes every score NULL.
+    products = [_dot(query.sql, center, row, negligible=0) for center in centers.points]
     return _argmax(query, _define_scores(query, products))
 
 
@@ -139,7 +139,8 @@ def _nearest(query: Query, row: list[SQL], centers: Floats, unit: float = 1.0) -
     row = row if unit == 1 else _project(query, row, Projection(scale=np.full(len(row), unit)))
     for center in centers:
         differences = [_minus(sql, x, c) for x, c in zip(row, center, strict=True)]
-        scores.append(sql("-x", x=_sum(sql("x * x", x=x) for x in differences)))
+        distance = _sum(sql("x * x", x=x) for x in differences)
+        scores.append(sql("-distance", distance=distance))
     return _argmax(query, _define_scores(query, scores))
 
 
@@ -182,7 +183,8 @@ def _project(query: Query, row: list[SQL], projection: Projection) -> list[SQL]:
 def _mixture_label(query: Query, model: MixtureModel, schema: Schema) -> SQL:
     """`MixtureModel.label`: argmaxⱼ log πⱼ + log fⱼ(x), where the parts' log densities add up."""
     sql, mixture = query.sql, model.mixture
-    columns, row = _scaled_row(query, model.projection, schema)
+    row = _scaled_row(query, model.projection, schema)
+    columns = [schema.column(j) for j in np.asarray(model.projection.columns).tolist()]
 
     # For each part, its log density in each cluster.
     terms = [_t_log_densities(query, part, row) for part in mixture.numeric]
@@ -204,20 +206,12 @@ def _mixture_label(query: Query, model: MixtureModel, schema: Schema) -> SQL:
     return query.define(Stage.LABELS, "label", label)
 
 
-def _scaled_row(
-    query: Query, projection: Projection, schema: Schema
-) -> tuple[list[Column], list[SQL]]:
-    """The selected columns, and `X_scaled` in them: codes, and numbers within the `MARGIN`."""
-    positions, origins, scales = (np.asarray(x) for x in astuple(projection)[:3])
-    columns, row = [schema.column(j) for j in positions.tolist()], []
-    for j, column, origin, scale in zip(positions.tolist(), columns, origins, scales, strict=True):
-        x = query.read(schema, j)
-        if not isinstance(column, CategoryColumn):
-            # It is clipped before it is scaled, so that a huge value cannot overflow.
-            limits = np.sort(origin + scale * np.array([[-MARGIN], [1 + MARGIN]]), axis=0)
-            (x,) = _project(query, [x], Projection(None, origin[None], scale[None], None, limits))
-        row.append(x)
-    return columns, row
+def _scaled_row(query: Query, projection: Any, schema: Schema) -> list[SQL]:
+    """`X_scaled`. A number is clipped to the `MARGIN` first, so that a huge one cannot overflow."""
+    limits = projection.origin + np.outer([-MARGIN, 1 + MARGIN], projection.scale)
+    limits[:, schema.n_levels[projection.columns] > 0] = [[-np.inf], [np.inf]]  # Codes are not.
+    row = [query.read(schema, j) for j in projection.columns.tolist()]
+    return _project(query, row, replace(projection, limits=np.sort(limits, axis=0)))
 
 
 def _standardize(query: Query, part: MultivariateT, row: list[SQL]) -> Iterator[SQL]:
@@ -232,7 +226,7 @@ def _standardize(query: Query, part: MultivariateT, row: list[SQL]) -> Iterator[
             value = sql(asinh, u=u, tiny=ASINH_IS_LINEAR)
         z = _z_score(sql, value, standardizer.means[f], standardizer.stds[f])
         if not np.isnan(point_mass := standardizer.point_masses[f]):
-            z = sql.case([(sql("x > 0" if point_mass == 0 else "x < 1", x=x), z)])
+            z = sql.case([(_is_off(sql, x, point_mass), z)])
         yield query.define(Stage.STANDARDIZED, f"z_{_word(x)}", z)
 
 
@@ -247,11 +241,11 @@ def _t_log_densities(query: Query, part: MultivariateT, row: list[SQL]) -> list[
     for j in range(len(part.means)):
         distance, log_det = _mahalanobis(query, part, j, standardized, observed)
         if part.dof >= GAUSSIAN_DOF:  # The limit for large ν, as 1 + δ² / ν would round to 1.
-            densities.append(sql("-(log_det + distance) / 2", log_det=log_det, distance=distance))
-            continue
-        p = query.define(Stage.DISTANCES, "n_observed", _sum(map(sql.node, observed)))
-        t_density = "-(log_det + (dof + p) * LN(1 + distance / dof)) / 2"
-        densities.append(sql(t_density, log_det=log_det, dof=part.dof, p=p, distance=distance))
+            tail = distance
+        else:
+            p = query.define(Stage.DISTANCES, "n_observed", _sum(map(sql.node, observed)))
+            tail = sql("(dof + p) * LN(1 + distance / dof)", dof=part.dof, p=p, distance=distance)
+        densities.append(sql("-(log_det + tail) / 2", log_det=log_det, tail=tail))
     return densities
 
 
@@ -285,7 +279,8 @@ def _mahalanobis(
                 entry = _dot(sql, directions[a] / np.sqrt(part.variances[j]), residuals)
             else:
                 name = f"m{a}{b}{own}"
-                entry = _dot(sql, directions[a] * loadings[:, b], observed, start=int(a == b))
+                entry = _dot(sql, directions[a] * loadings[:, b], observed)
+                entry = _sum([entry, sql.node(1)]) if a == b else entry
             eliminated = [_over_pivot(sql, m[c, a], m[c, b], m[c, c]) for c in range(a)]
             m[a, b] = query.define(Stage.ELIMINATION, name, chain(exp.Sub, [entry, *eliminated]))
 
@@ -294,45 +289,40 @@ def _mahalanobis(
     distance = chain(exp.Sub, [_sum(squares), *explained])
     log_pivots = [sql("LN(x)", x=m[a, a]) for a in range(q)]
     log_det = _sum([_dot(sql, -np.log(precisions), observed), *log_pivots])
-    return (
-        query.define(Stage.DISTANCES, f"distance_c{j}", distance),
-        query.define(Stage.DISTANCES, f"log_det_c{j}", log_det),
-    )
+    distance = query.define(Stage.DISTANCES, f"distance_c{j}", distance)
+    return distance, query.define(Stage.DISTANCES, f"log_det_c{j}", log_det)
 
 
 def _categorical_log_densities(
     query: Query, part: Categorical, row: list[SQL], columns: list[Column]
 ) -> list[SQL]:
     """`Categorical.log_density`: Σ_f log P(x_f | cluster j). An unknown level adds nothing."""
-    sql, codes = query.sql, []
-    for f, point_mass in zip(part.columns, part.point_masses, strict=True):
-        x = row[f]
-        if not isinstance(columns[f], CategoryColumn):
-            code = sql(CODE_OF_NUMBER.get(point_mass, NEAREST_CODE), x=x)
-            x = query.define(Stage.STANDARDIZED, f"level_{_word(x)}", code)
-        codes.append(x)
-
-    densities = []
-    for j in range(len(part.log_probs)):
-        terms = []
-        for code, (f, log_probs) in zip(codes, _log_probs_by_column(part), strict=True):
-            withheld = _withheld_codes(columns[f])
-            named = [(level, x) for level, x in enumerate(log_probs[j]) if level not in withheld]
-            terms.append(sql.case(named, 0, of=code))
-        densities.append(_sum(terms))
-    return densities
+    terms = []  # For each column, its term in each cluster.
+    for (f, log_probs), point_mass in zip(_by_column(part), part.point_masses, strict=True):
+        is_category = isinstance(columns[f], CategoryColumn)
+        code = row[f] if is_category else _level_of_number(query, row[f], point_mass)
+        named = np.setdiff1d(range(log_probs.shape[1]), _withheld_codes(columns[f])).tolist()
+        tables = [zip(named, own, strict=True) for own in log_probs[:, named]]
+        terms.append([query.sql.case(table, 0, of=code) for table in tables])
+    return [_sum(of_cluster) for of_cluster in zip(*terms, strict=True)]
 
 
-# `Categorical.design`, for numbers. A hurdle has level 0 at its point mass, which is 0 or 1.
-CODE_OF_NUMBER = {
-    0: "CASE WHEN x <= 0 THEN 0 WHEN x > 0 THEN 1 END",
-    1: "CASE WHEN x >= 1 THEN 0 WHEN x < 1 THEN 1 END",
-}
-# Any other number has two values, and is rounded to them. A half goes to the even side.
-NEAREST_CODE = "CASE WHEN ABS(x) <= 0.5 THEN 0 WHEN ABS(x - 1) < 0.5 THEN 1 END"
+def _level_of_number(query: Query, x: SQL, point_mass: float) -> SQL:
+    """`Categorical.design`: 0 at a hurdle's point mass and 1 off it; or x, rounded to 0 or 1."""
+    if np.isnan(point_mass):  # A half goes to the even side.
+        level = query.sql("CASE WHEN ABS(x) <= 0.5 THEN 0 WHEN ABS(x - 1) < 0.5 THEN 1 END", x=x)
+    else:
+        is_off = _is_off(query.sql, x, point_mass)
+        level = query.sql.case([(is_off, 1), (exp.not_(is_off), 0)])
+    return query.define(Stage.STANDARDIZED, f"level_{_word(x)}", level)
 
 
-def _log_probs_by_column(part: Categorical) -> Iterator[tuple[int, Floats]]:
+def _is_off(sql: Syntax, x: SQL, point_mass: float) -> SQL:
+    """Whether a scaled number is neither at its point mass, which is 0 or 1, nor beyond it."""
+    return sql("x > 0" if point_mass == 0 else "x < 1", x=x)
+
+
+def _by_column(part: Categorical) -> Iterator[tuple[int, Floats]]:
     """Each of a part's columns, with its (k, levels) log probabilities."""
     return zip(part.columns, np.hsplit(part.log_probs, part.n_levels.cumsum()[:-1]), strict=True)
 
@@ -350,7 +340,7 @@ def _doubts(sql: Syntax, part: Categorical, row: list[SQL], columns: list[Column
     The model knows such a level by a digest, which SQL cannot compute. So a cell that has none of
     the named levels may have any withheld one, or an unseen one.
     """
-    for f, log_probs in _log_probs_by_column(part):
+    for f, log_probs in _by_column(part):
         if withheld := [code for code in _withheld_codes(columns[f]) if code < log_probs.shape[1]]:
             warn_caller(
                 f"The model withholds {counted(len(withheld), 'level')} of {columns[f].name!r}, "
@@ -383,9 +373,7 @@ def _argmax(query: Query, scores: list[SQL], values: Any = None, name: str = "la
     """The position of the highest score, or else its value. A tie goes to the first."""
     sql, values = query.sql, range(len(scores)) if values is None else values
     if len(scores) > MAX_COMPARED:
-        groups = [
-            slice(start, start + MAX_COMPARED) for start in range(0, len(scores), MAX_COMPARED)
-        ]
+        groups = list(gen_batches(len(scores), MAX_COMPARED))
         highest = [_argmax(query, scores[each], scores[each], "best_score") for each in groups]
         winners = [_argmax(query, scores[each], values[each], name) for each in groups]
         return _argmax(query, highest, winners, name)
@@ -396,11 +384,11 @@ def _argmax(query: Query, scores: list[SQL], values: Any = None, name: str = "la
     return query.define(Stage.LABELS, name, sql.case(branches))
 
 
-def _dot(sql: Syntax, coefficients: Iterable[float], values: list[SQL], start: int = 0) -> SQL:
-    """start + Σ coefficient · value."""
-    terms = [sql.node(start)] if start else []
-    for c, x in zip(coefficients, values, strict=True):
-        if abs(c) >= NEGLIGIBLE:
+def _dot(sql: Syntax, factors: Any, values: list[SQL], negligible: float = NEGLIGIBLE) -> SQL:
+    """Σ factor · value."""
+    terms = []
+    for c, x in zip(factors, values, strict=True):
+        if abs(c) >= negligible:
             term = sql("x" if abs(c) == 1 else "c * x", c=abs(float(c)), x=x)
             terms.append(exp.Neg(this=term) if c < 0 else term)
     return _sum(terms or [sql.node(0)])

@@ -57,7 +57,7 @@ class Query:
         # A step is a stage and a number within it. It maps the names of its columns to their SQL.
         self._steps: dict[tuple[Stage, int], dict[str, SQL]] = defaultdict(dict)
         self._step_of: dict[str, tuple[Stage, int]] = {}
-        self._name_of_formula: dict[str, str] = {}
+        self._name_of: dict[tuple[Stage, str], str] = {}  # By a column's stage and its SQL.
 
     def read(self, schema: Schema, position: int) -> SQL:
         """Define the reading of an encoded column, and return it."""
@@ -77,16 +77,16 @@ class Query:
         if isinstance(value, exp.Column):
             return value
         formula = self.sql.on_one_line(value)
-        if formula.name not in self._name_of_formula:
+        if (stage, formula.name) not in self._name_of:
             columns = self.sql.node(value).find_all(exp.Column)
             inputs = [self._step_of[column.name] for column in columns if not column.table]
             step = stage, 1 + max((number for own, number in inputs if own == stage), default=0)
-            if name in self._step_of:
+            while name in self._step_of:
                 name = f"{name}_{len(self._step_of)}"
             self._steps[step][name] = formula
-            self._step_of[name], self._name_of_formula[formula.name] = step, name
+            self._step_of[name], self._name_of[stage, formula.name] = step, name
             self._check_limit(1 + len(self._step_of), self.sql.max_columns, "columns in a step")
-        return exp.column(self._name_of_formula[formula.name])
+        return exp.column(self._name_of[stage, formula.name])
 
     def write(self, title: str, label: SQL, names: Sequence[str]) -> str:
         """The whole query: the table's columns, and then a defined label and its name."""
@@ -122,16 +122,15 @@ class Query:
         previous = None
         for step, columns in sorted(self._steps.items()):
             added = [formula.as_(name) for name, formula in columns.items()]
-            select = (
-                exp.select("*", *added).from_(previous) if previous else self._first_step(added)
-            )
+            select = exp.select("*", *added).from_(previous) if previous else self._first(added)
             if self.sql.barrier:
                 select = select.limit(ALL_ROWS) if self.sql.barrier == "LIMIT" else select.offset(0)
             previous = self._step_name(*step)
             query.with_(previous, as_=select, copy=False)
         return query
 
-    def _first_step(self, readings: list[SQL]) -> SQL:
+    def _first(self, readings: list[SQL]) -> SQL:
+        """The step that reads the table. In SQLite it reads the outer query's row."""
         if self.sql.packed_row:
             row = exp.var(self.sql.packed_row).as_("original")
             return exp.select(row, *readings).from_(self._source())
@@ -140,9 +139,8 @@ class Query:
 
     def _step_name(self, stage: Stage, number: int) -> str:
         name = stage.name.lower() + (f"_{number}" if (stage, 2) in self._steps else "")
-        return (
-            f"{name}_step" if name == self.table[-1].lower() else name
-        )  # It would hide the table.
+        hides_table = name == self.table[-1].lower()
+        return f"{name}_step" if hides_table else name
 
     def _source(self) -> SQL:
         parts = map(self.sql.identifier, reversed(self.table))
