@@ -199,7 +199,7 @@ def drift_power(data):
             lambda X, name: X.assign(**{name: X[name].mask(_first(X, 0.05), "new")}),
             levels,
         ),
-        "new gaps in 10% of rows": (
+        "new missing values in 10% of rows": (
             lambda X, name: X.assign(**{name: X[name].mask(_first(X, 0.1))}),
             numbers + levels,
         ),

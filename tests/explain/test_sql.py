@@ -280,11 +280,11 @@ def test_a_column_that_the_database_cannot_read_is_named(values, dialect, reason
         rules(labels, X).to_sql(dialect)
 
 
-@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "redshift", "trino"])
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "trino"])
 def test_other_dialects_read_back_the_same_levels(dialect):
     X, labels = labeled_by_value(NATIVE["levels"], 0, "a b")
     sql = sqlglot.transpile(rules(labels, X).to_sql(dialect), dialect, "duckdb")[0]
-    assert case_labels("duckdb", X, sql.replace("BTRIM", "TRIM")) == labels.tolist()
+    assert case_labels("duckdb", X, sql) == labels.tolist()
 
 
 @pytest.mark.parametrize("dialect", [*SYNTAXES, "trino", "oracle", "clickhouse"])

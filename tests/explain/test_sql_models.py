@@ -3,9 +3,12 @@
 import json
 import pickle
 import re
+import sqlite3
 import warnings
+from contextlib import closing
 from dataclasses import replace
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +23,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, Stan
 
 from clustering import IHSK, KMeans, MeanShift, merge, split, to_sql
 from clustering._explain.sql_syntax import SYNTAXES
-from tests.explain.databases import dialect_of, on, on_each_database, run
+from tests.explain.databases import dialect_of, engine_of, on, on_each_database, run
 from tests.frozen import FOLDER, typed
 from tests.support import QUICK
 
@@ -349,6 +352,36 @@ def test_a_column_named_cluster_is_refused_in_x_and_kept_in_the_table(database):
 def test_columns_whose_names_come_to_the_same_word_stay_apart():
     X = NUMBERS.set_axis(["a 2", "a", "A!", "a?"], axis=1)
     assert_exact("sqlite", KMeans(5, random_state=0).fit(X), X)
+
+
+@on("postgres", "mariadb", "mysql")
+def test_a_percent_sign_in_a_name_runs_without_parameters_and_as_a_view(database):
+    X = NUMBERS.rename(columns={"a": "growth %"})
+    model = KMeans(3, random_state=0).fit(X)
+    engine = engine_of(database).execution_options(no_parameters=True)
+    query = to_sql(model, "shares", dialect_of(database))
+    with engine.begin() as connection:
+        NUMBERS.to_sql("shares", connection, index_label="nth")
+        name = '"growth %"' if database == "postgres" else "`growth %`"
+        connection.exec_driver_sql(f"ALTER TABLE shares RENAME COLUMN a TO {name}")
+        connection.exec_driver_sql(f"CREATE VIEW segments AS {query}")
+    try:
+        for each in query, "SELECT * FROM segments":
+            labeled = pd.read_sql(each, engine).sort_values("nth")
+            assert_array_equal(labeled.cluster, model.labels_)
+    finally:
+        with engine.begin() as connection:
+            connection.exec_driver_sql("DROP VIEW segments")
+            connection.exec_driver_sql("DROP TABLE shares")
+
+
+@pytest.mark.parametrize(("database", "module"), [("sqlite", sqlite3), ("duckdb", duckdb)])
+def test_the_query_can_be_a_view(database, module):
+    model = KMeans(2, init=[[0], [9]]).fit([[0], [9]])
+    with closing(module.connect(":memory:")) as connection:
+        connection.execute("CREATE TABLE t AS SELECT 8 AS x0")
+        connection.execute(f"CREATE VIEW segments AS {to_sql(model, 't', database)}")
+        assert connection.execute("SELECT * FROM segments").fetchall() == [(8, 1, "1")]
 
 
 @on_each_database

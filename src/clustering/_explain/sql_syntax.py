@@ -148,6 +148,9 @@ SQLITE_DATE = (
     "UNIXEPOCH(SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789'))"
     " + CAST('0' || SUBSTR(x, 20) AS REAL)"
 )
+# Where literals have escapes, that of the vertical tab might be read as the letter v.
+ESCAPED_TEXT = Syntax.text.replace("\v", "")
+# Without TRY_CAST, a numeral that is out of range would end the query.
 TRIED_NUMBER = f"CASE WHEN REGEXP_LIKE(x, '{NUMERAL}') THEN TRY_CAST(x AS DOUBLE) END"
 
 SPARK = Syntax(
@@ -158,7 +161,7 @@ SPARK = Syntax(
     zoned_date="UNIX_MICROS(CAST(x AS TIMESTAMP)) / 1e6",
     packed_row="STRUCT(source.*)",
 )
-# The limits are from each database's manual.
+# The limits are those that each database's maker gives.
 SYNTAXES = {
     # Generic SQL suits both SQLite and DuckDB.
     "": Syntax(
@@ -227,13 +230,14 @@ SYNTAXES = {
     ),
     "snowflake": Syntax(
         "snowflake",
+        text=ESCAPED_TEXT,
         parsed_number=TRIED_NUMBER,
         date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_NTZ)) / 1e6",
         zoned_date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_TZ)) / 1e6",
     ),
     "redshift": Syntax(
         "redshift",
-        text=f"BTRIM(CAST(x AS TEXT), '{SPACES}')",
+        text=ESCAPED_TEXT,
         percent="CHR(37)",
         date="DATEDIFF(MICROSECOND, '1970-01-01', CAST(x AS TIMESTAMP)) / 1e6",
         zoned_date="DATEDIFF(MICROSECOND, '1970-01-01', CAST(x AS TIMESTAMPTZ) AT TIME ZONE 'UTC')"
@@ -247,8 +251,8 @@ SYNTAXES = {
         "tsql",
         number="CAST(x AS FLOAT)",
         parsed_number="CASE WHEN x LIKE '%[0-9]%' THEN TRY_CAST(x AS FLOAT) END",
-        text=f"NULLIF(TRIM(N'{SPACES}' FROM CAST(x AS NVARCHAR(4000))), '')",
-        exact_text="x COLLATE Latin1_General_100_BIN2",
+        text=f"NULLIF(TRIM(N'{SPACES}' FROM"
+        " CAST(x AS NVARCHAR(4000)) COLLATE Latin1_General_100_BIN2), '')",
         date="DATEDIFF_BIG(MICROSECOND, '1970-01-01', CAST(x AS DATETIME2)) / 1e6",
         zoned_date="DATEDIFF_BIG(MICROSECOND, '1970-01-01',"
         " CAST(CAST(x AS DATETIMEOFFSET) AT TIME ZONE 'UTC' AS DATETIME2)) / 1e6",
