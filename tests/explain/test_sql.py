@@ -184,7 +184,8 @@ def test_rules_from_float64_label_a_float32_table(database):
 def test_a_4_byte_float_is_the_number_that_pandas_reads_back(database):
     from sqlalchemy import FLOAT, REAL
 
-    X, labels = labeled_by_value(STEPS / 10, 0)
+    X = pd.DataFrame({"v": np.resize(STEPS / 10, N)})
+    labels = np.digitize(X.v, [0.7, 0.9])
     types = {"v": REAL if database == "postgres" else FLOAT}
     pd.testing.assert_frame_equal(run(database, X, "SELECT * FROM t", types=types), X)
     assert_same_labels(database, rules(labels, X, max_rules=20), X, types)

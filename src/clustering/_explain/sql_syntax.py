@@ -290,9 +290,9 @@ def chain(operator: Any, terms: Iterable[SQL]) -> SQL:
     return reduce(join, nodes)
 
 
-def commented(node: SQL, *lines: str) -> SQL:
-    """The node with a comment for each line, which no text can close or nest."""
-    node.add_comments([re.sub(r"\*(?=/)|/(?=\*)", r"\g<0> ", one_line(line)) for line in lines])
+def commented(node: SQL, text: str) -> SQL:
+    """The node with a comment of one line. sqlglot breaks up any marks that would close it."""
+    node.add_comments([one_line(text)])
     return node
 
 
