@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from clustering import IHSK, report, rules
+from clustering import IHSK, report, to_sql
 
 Path("build").mkdir(exist_ok=True)
 
@@ -17,8 +17,8 @@ Path("build").mkdir(exist_ok=True)
 table = pd.read_csv("examples/penguins.csv")
 model = IHSK(3, random_state=0).fit(table.drop(columns="species"))
 print(report(model, table, title="Palmer penguins").save("build/penguins.html"))
-case = rules(model, table).to_sql("sqlite")
-print(case)
+query = to_sql(model, "penguins", "sqlite")
+print(query.splitlines()[0])
 
 # %% [markdown]
 # The database labels the raw table, with no Python in between.
@@ -26,5 +26,5 @@ print(case)
 # %%
 database = sqlite3.connect(":memory:")
 table.to_sql("penguins", database, index=False)
-print(pd.read_sql(f"SELECT {case} AS cluster, COUNT(*) AS n FROM penguins GROUP BY 1", database))
+print(pd.read_sql(query, database).cluster_name.value_counts())
 database.close()
