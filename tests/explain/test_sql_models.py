@@ -471,3 +471,63 @@ def test_cosine_centers_of_another_length_are_refused():
 def test_an_unfitted_model_is_refused(model):
     with pytest.raises(NotFittedError):
         to_sql(model, "t")
+
+
+def two_groups(n=400):
+    rng, group = np.random.default_rng(0), np.arange(n) % 2
+    return rng, group, pd.DataFrame({"weak": rng.normal(group)})
+
+
+@on_each_database
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_float32_at_a_point_mass_or_as_a_level_is_still_that_value(database, sign):
+    rng, group, X = two_groups()
+    pays_more = rng.random(len(X)) < 0.1 + 0.8 * group
+    X["fee"] = np.float32(sign * (9.99 + pays_more * rng.uniform(1, 50, len(X))).round(2))
+    X["rate"] = np.float32(np.where(rng.random(len(X)) < 0.1 + 0.8 * group, 0.7, 4.95))
+    assert_exact(database, fitted(X, 2, categorical_features=["rate"]), X)
+
+
+@on_each_database
+def test_prices_with_a_decimal_comma_may_be_numbers_in_the_database(database):
+    rng, group, X = two_groups()
+    prices = rng.normal(900 + 400 * group, 60).round(2)
+    text = [f"{price:,.2f}".translate({ord(","): ".", ord("."): ","}) for price in prices]
+    model = fitted(X.assign(price=text), 2)
+    for table in X.assign(price=text), X.assign(price=prices):
+        assert_exact(database, model, table)
+
+
+@on_each_database
+def test_odd_spaces_within_a_level_and_booleans_as_digits_are_read(database):
+    rng, group, X = two_groups()
+    X["plan"] = np.where(group, "Free trial", "Paid plan")
+    X["member"] = rng.random(len(X)) < 0.1 + 0.8 * group
+    spaces = np.resize(["\xa0", "\t", "   "], len(X))
+    plans = [plan.replace(" ", space) for plan, space in zip(X.plan, spaces, strict=True)]
+    assert_exact(database, fitted(X, 2), X.assign(plan=plans, member=1 * X.member))
+
+
+def with_amounts(*strays):
+    rng, group, X = two_groups()
+    amounts = [f"${amount:,.0f}" for amount in rng.normal(40_000 + 30_000 * group, 4_000)]
+    return X.assign(amount=[*strays, *amounts[len(strays) :]])
+
+
+def test_the_query_quotes_no_stray_cell_that_could_identify_someone():
+    strays = "06.12.34.56.78", "192.168.4.17", "1961-03-14", "555-0134"
+    X = with_amounts(*strays)
+    model = fitted(X, 2)
+    assert not any(stray in to_sql(model, "t", "sqlite") for stray in strays)
+    assert_array_equal(run("duckdb", X, to_sql(model, "t")).cluster, predicted(model, X))
+
+
+def test_an_impossible_date_is_a_missing_value_in_duckdb():
+    _, group, X = two_groups()
+    X["day"] = [f"{2015 + 5 * g}-03-{1 + i % 27:02}" for i, g in enumerate(group)]
+    assert_exact("duckdb", fitted(X, 2), X.assign(day=["2021-02-30", *X.day[1:]]))
+
+
+def test_names_that_differ_only_in_case_are_refused():
+    with pytest.raises(ValueError, match="only in its name's case"):
+        to_sql(KMeans(2, random_state=0).fit(NUMBERS.rename(columns={"b": "A"})), "t", "duckdb")

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from clustering._explain.rule_tree import Condition, LevelSubset, Range, Rule
-from clustering._explain.sql_syntax import SQL, Syntax, chain, commented, exp
+from clustering._explain.sql_syntax import NUMERAL, SQL, Syntax, chain, commented, exp
 from clustering._tables.cells import MAX_EXACT_INTEGER, as_level
 from clustering._tables.columns import (
     OTHER_LEVEL,
@@ -42,6 +42,11 @@ from clustering._tables.text import CURRENCY, DAY, MAX_STRAY_WORDS, TRUTH_VALUES
 # What a number may have around or between its digits, and what a cast wants in its place. The
 # spaces are those that set off thousands: plain, no-break, thin, and narrow no-break.
 NUMBER_MARKS = {"−": "-", "(": "-"} | dict.fromkeys(")'’ \xa0\u2009\u202f", "")
+
+# What makes the spaces within a level alike: a tab, a no-break space, and a run of up to four.
+INNER_SPACES = "\t", "\xa0", "  ", "  "
+# A stray cell with this many digits could be a phone number or an ID, so the SQL may not quote it.
+MIN_PRIVATE_DIGITS = 7
 
 
 def case_expression(
@@ -71,9 +76,19 @@ def case_expression(
 def column_sql(schema: Schema, position: int, sql: Syntax, table: str | None = None) -> ColumnSQL:
     """Return the translator of an encoded column. `table` qualifies the names that it reads."""
     column = schema.column(position)
+    lowered = [str(name).lower() for name in schema.names or ()]
+    if lowered.count(str(column.name).lower()) > 1 and sql.name != "postgres":
+        _refuse(column, "differs from another only in its name's case", "distinct")
     if isinstance(column, TagColumn):
         _refuse(schema.column(column.sources[0]), "holds lists", "a boolean column for each tag")
     return TRANSLATORS[type(column)](column, schema, sql, table)
+
+
+def as_printed(value: float) -> float:
+    """A float32's value as some databases give it back, 9.99 for 9.98999977. Any other as it is."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return float(str(single)) if float(single) == value else value
 
 
 @dataclass(frozen=True)
@@ -152,22 +167,27 @@ class LevelSQL(ColumnSQL):
             return self.sql(self.sql.number, x=self.stored())
         if not self._ignores_case:
             return self.sql(self.sql.exact_text, x=self.text())
-        if any(" " in str(level) for level in self.column.levels):
-            return self.sql("REPLACE(x, '  ', ' ')", x=self.lowered())
-        return self.lowered()
+        key = self.lowered()
+        for spaces in self._inner_spaces:
+            key = self.sql("REPLACE(x, spaces, ' ')", x=key, spaces=spaces)
+        return key
+
+    @property
+    def _inner_spaces(self) -> Sequence[str]:
+        return INNER_SPACES if any(" " in str(level) for level in self.column.levels) else ()
 
     def _spellings(self, code: int) -> list[SQL]:
         """All that `_key` may be for one level."""
         level = self.column.levels[code]
         if self._holds_floats:
-            return [level]
+            return sorted({level, as_printed(level)})
         texts = [str(level), *(text for text, j in self.column.spellings.items() if j == code)]
         if type(level) is bool:
             texts.append(str(int(level)))
         if not self._ignores_case:
             return texts
-        if any(" " in str(each) for each in self.column.levels):
-            texts = [text.replace("  ", " ") for text in texts]
+        for spaces in self._inner_spaces:
+            texts = [text.replace(spaces, " ") for text in texts]
         # Databases differ on the case of letters beyond ASCII, which SQLite leaves as they are. So
         # the database lowers such text on both sides, and is given each usual way to write it.
         cases = str, str.lower, str.upper, str.title, str.capitalize
@@ -233,13 +253,17 @@ class ScalarSQL(ColumnSQL):
             number = self.sql("NULLIF(x, code)", x=number, code=as_level(code))
         return number
 
+    def _could_cast(self, text: str) -> bool:
+        """Whether the SQL might take this text for a value. No other stray is quoted."""
+        return bool(re.match(r"\s*....-..-..", text))
+
     def _without_strays(self, value: SQL) -> SQL:
         """NULL for the text that `fit` could not parse but a cast might, as "1,5" among "2,250"."""
         strays = self.column.na_values
         # The schema keeps only a few, and none for a column that the model does not use.
         if len(strays) >= MAX_STRAY_WORDS or self.column.ignores_strays:
             _refuse(self.column, "is text in several notations", f"a {self.column.kind}")
-        named = [x.lower() for x in strays if re.search(r"\d", x) and not is_pseudonym(x)]
+        named = [x.lower() for x in strays if not is_pseudonym(x) and self._could_cast(x)]
         if not named:
             return value
         return self.sql.case([(exp.not_(self.sql.is_in(self.lowered(), sorted(named))), value)])
@@ -257,18 +281,40 @@ class NumberSQL(ScalarSQL):
         template = sql.number if self.schema.is_mixed else sql.number_or_boolean or sql.number
         return self._without_codes(sql(template, x=self.stored()))
 
+    def _could_cast(self, text: str) -> bool:
+        digits = text.strip()
+        for mark, plain in (self._marks() | self._separators()).items():
+            digits = digits.replace(mark, plain)
+        is_numeral = bool(re.match(NUMERAL, digits))
+        if is_numeral and len(re.findall(r"\d", digits)) >= MIN_PRIVATE_DIGITS:
+            _refuse(self.column, "has long numbers in another notation", "a number")
+        return is_numeral
+
     def _digits(self) -> SQL:
         """The text without its unit and its thousands separators, and with a decimal point."""
-        unit, decimal = self.column.unit, self.column.decimal
+        bare = self._replaced(self.text(), self._marks())
+        digits = self._replaced(bare, self._separators())
+        if self.column.decimal == ".":
+            return digits
+        # A database that holds the column as numbers writes 41.25, where the point is decimal.
+        is_text = self.sql("x LIKE comma OR x LIKE grouped", x=bare, comma="%,%", grouped="%.___")
+        return self.sql.case([(is_text, digits)], bare)
+
+    def _replaced(self, text: SQL, changes: dict[str, str]) -> SQL:
+        for mark, plain in changes.items():
+            text = self.sql("REPLACE(x, mark, plain)", x=text, mark=mark, plain=plain)
+        return text
+
+    def _separators(self) -> dict[str, str]:
+        return {",": ""} if self.column.decimal == "." else {".": "", ",": "."}
+
+    def _marks(self) -> dict[str, str]:
+        """The unit and the `NUMBER_MARKS`, with what takes the place of each."""
+        unit = self.column.unit
         if re.match(CURRENCY, unit) and not re.fullmatch(CURRENCY, unit):
             _refuse(self.column, f"is text, with {unit!r} on both sides of its numbers", "a number")
         plural = [f"{unit}s"] if unit[-1:].isalpha() else []
-        changes = dict.fromkeys([*plural, unit] if unit else [], "") | NUMBER_MARKS
-        changes |= {",": ""} if decimal == "." else {".": "", ",": "."}
-        digits = self.text()
-        for mark, plain in changes.items():
-            digits = self.sql("REPLACE(x, mark, plain)", x=digits, mark=mark, plain=plain)
-        return digits
+        return dict.fromkeys([*plural, unit] if unit else [], "") | NUMBER_MARKS
 
 
 class BooleanSQL(ScalarSQL):
@@ -277,7 +323,8 @@ class BooleanSQL(ScalarSQL):
     def encoded(self) -> SQL:
         if self.column.is_parsed:
             return self.sql.case(TRUTH_VALUES.items(), of=self.lowered())
-        return self.sql("CASE WHEN x = TRUE THEN 1 WHEN x = FALSE THEN 0 END", x=self.stored())
+        by_value = "CASE WHEN x = TRUE THEN 1 WHEN x = FALSE THEN 0 END"
+        return self.sql(self.sql.number_or_boolean or by_value, x=self.stored())
 
 
 class DurationSQL(ScalarSQL):

@@ -10,6 +10,7 @@ of `spend` in cluster 2.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -23,12 +24,14 @@ from clustering._core.model import Projection
 from clustering._core.types import Floats
 from clustering._explain.labels import cluster_names_of, n_fitted_clusters, pipeline_steps
 from clustering._explain.segmentation import Segmentation
+from clustering._explain.sql_columns import as_printed
 from clustering._explain.sql_query import RESULTS, Query, Stage
 from clustering._explain.sql_syntax import SQL, SYNTAXES, Syntax, chain, exp, syntax_of
 from clustering._formatting import counted, warn_caller
 from clustering._ihsk.distributions import GAUSSIAN_DOF, MARGIN, Categorical, MultivariateT
 from clustering._ihsk.estimator import IHSK
 from clustering._ihsk.model import MixtureModel
+from clustering._ihsk.screening import ROUNDING
 from clustering._kmeans.estimator import KMeans
 from clustering._kmeans.fit import EuclideanCenters
 from clustering._tables.columns import OTHER_LEVEL, CategoryColumn, Column
@@ -211,7 +214,19 @@ def _scaled_row(query: Query, projection: Any, schema: Schema) -> list[SQL]:
     limits = projection.origin + np.outer([-MARGIN, 1 + MARGIN], projection.scale)
     limits[:, schema.n_levels[projection.columns] > 0] = [[-np.inf], [np.inf]]  # Codes are not.
     row = [query.read(schema, j) for j in projection.columns.tolist()]
+    for ends in projection.origin, projection.origin + projection.scale:
+        row = [_with_exact_end(query, x, end) for x, end in zip(row, ends.tolist(), strict=True)]
     return _project(query, row, replace(projection, limits=np.sort(limits, axis=0)))
+
+
+def _with_exact_end(query: Query, x: SQL, end: float) -> SQL:
+    """A point mass is exactly at an end. If that is a float32, its printed form is at it too."""
+    with np.errstate(over="ignore"):
+        single = float(np.float32(end))
+    if as_printed(single) == single or not math.isclose(single, end, rel_tol=ROUNDING):
+        return x
+    exact = query.sql.case([(as_printed(single), single)], x, of=x)
+    return query.define(Stage.SCALED, f"x_{_word(x)}", exact)
 
 
 def _standardize(query: Query, part: MultivariateT, row: list[SQL]) -> Iterator[SQL]:

@@ -133,8 +133,11 @@ class Syntax:
         return exp.National(this=text) if self.name == "tsql" else exp.Literal.string(text)
 
 
-# Where there are no regular expressions, a numeral has a digit, and nothing but these characters.
-GENERIC_NUMERAL = "TRIM(x, '0123456789.eE+-') = '' AND TRIM(x, '.eE+-') <> ''"
+# Without regular expressions: a numeral has a digit, one point at most, and signs only where due.
+GENERIC_NUMERAL = (
+    "TRIM(REPLACE(REPLACE(LOWER(SUBSTRING(x, 2)), 'e-', 'e'), 'e+', 'e'), '0123456789.e') = ''"
+    " AND TRIM(x, '0123456789.eE+-') = '' AND TRIM(x, '.eE+-') <> '' AND x NOT LIKE '%.%.%'"
+)
 # SQLite and MySQL cast any word to 0, so even a column of numbers is checked.
 SQLITE_NUMBER = "CASE WHEN CAST(x AS NUM) = x THEN CAST(x AS REAL) END"
 # A 4-byte 0.7 reaches Python as the text "0.7", but would be cast to 0.699999988. So MySQL and
@@ -183,8 +186,8 @@ SYNTAXES = {
     "duckdb": Syntax(
         "duckdb",
         text=r"REGEXP_REPLACE(CAST(x AS TEXT), '^[\s\v\x85\pZ]+|[\s\v\x85\pZ]+$', '', 'g')",
-        date="EPOCH(CAST(x AS TIMESTAMP))",
-        zoned_date="EPOCH(CAST(x AS TIMESTAMPTZ))",
+        date="EPOCH(TRY_CAST(x AS TIMESTAMP))",
+        zoned_date="EPOCH(TRY_CAST(x AS TIMESTAMPTZ))",
         duration="EPOCH(CAST(x AS INTERVAL))",
         packed_row="STRUCT_PACK(*COLUMNS(source.*))",
     ),

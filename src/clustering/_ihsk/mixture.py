@@ -143,9 +143,8 @@ class EMProblem:
     def as_flexible(self) -> EMProblem:
         """The same rows, for mixtures in which each cluster has its own correlation."""
         numeric = tuple(part.as_flexible() for part in self.one_cluster.numeric)
-        return replace(
-            self, one_cluster=replace(self.one_cluster, numeric=numeric)
-        )._with_baseline()
+        one_cluster = replace(self.one_cluster, numeric=numeric)
+        return replace(self, one_cluster=one_cluster)._with_baseline()
 
     def _with_baseline(self) -> EMProblem:
         unlabeled = replace(self, labeled=self.labeled[:0], baseline=0.0)
