@@ -22,7 +22,7 @@ from clustering import IHSK, KMeans, MeanShift, NoStructureWarning, compare, plo
 from clustering._core.model import Projection
 from clustering._core.rows import DenseRows
 from clustering._explain.comparison import _describe_change
-from clustering._ihsk.criteria import log_likelihood_and_entropy
+from clustering._ihsk.model_selection import log_likelihood_and_entropy
 from tests.explain.customers import CUSTOMERS
 from tests.support import QUICK, ROOT, degenerate
 

@@ -4,7 +4,7 @@
 2. Measure its clusters' stability on small resamples, and the fidelity of its rules.
 3. Cross-tabulate its labels with those of the k before. These *flows* say whether the clusterings
    nest, and `plot.comparison` draws them as a clustering tree (Zappia and Oshlack, 2018).
-4. For IHSK, add the information criteria of `_ihsk.criteria`.
+4. For IHSK, add the information criteria of `_ihsk.model_selection`.
 """
 
 from __future__ import annotations
@@ -40,8 +40,8 @@ from clustering._explain.stability import (
     with_progress,
 )
 from clustering._formatting import Printout, format_percent, warn_caller
-from clustering._ihsk.criteria import information_criteria
 from clustering._ihsk.estimator import IHSK
+from clustering._ihsk.model_selection import information_criteria
 from clustering._tables.frames import count_rows
 
 # Limits on time. The stability of each k comes from refits on at most this many rows. There are

@@ -526,8 +526,15 @@ def _in_either_precision(threshold: float) -> float:
 
     As a float32, 0.7 is a little less than 0.7, but nobody would call it "< 0.7".
     """
-    rounded = np.float32(threshold)
-    return min(threshold, float(rounded), float(str(rounded)))
+    rounded = float(np.float32(threshold))
+    return min(threshold, rounded, as_printed(rounded))
+
+
+def as_printed(value: float) -> float:
+    """A float32's value as it is printed, 9.99 for 9.98999977. Any other stays as it is."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return float(str(single)) if float(single) == value else value
 
 
 def _shorten_subset(condition: LevelSubset, values: Floats, gains: Floats) -> LevelSubset:

@@ -34,6 +34,7 @@ from clustering._explain.rule_tree import (
     Rule,
     TrainingSet,
     Tree,
+    as_printed,
     fit_surrogate_tree,
 )
 from clustering._formatting import GROUPED_FROM, Printout, format_percent, listed
@@ -534,5 +535,4 @@ def _format_number(value: float) -> str:
     """The shortest text that identifies the number, as a float32 if it is one."""
     if value.is_integer() and abs(value) < 1e15:  # Adding 0 turns −0 into 0.
         return f"{value:,.0f}" if abs(value) >= GROUPED_FROM else f"{value + 0:.0f}"
-    is_float32 = abs(value) < 1e15 and float(np.float32(value)) == value
-    return str(np.float32(value) if is_float32 else value)
+    return str(as_printed(value) if abs(value) < 1e15 else value)

@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from clustering._explain.rule_tree import Condition, LevelSubset, Range, Rule
+from clustering._explain.rule_tree import Condition, LevelSubset, Range, Rule, as_printed
 from clustering._explain.sql_syntax import NUMERAL, SQL, Syntax, chain, commented, exp
 from clustering._tables.cells import MAX_EXACT_INTEGER, as_level
 from clustering._tables.columns import (
@@ -82,13 +82,6 @@ def column_sql(schema: Schema, position: int, sql: Syntax, table: str | None = N
     if isinstance(column, TagColumn):
         _refuse(schema.column(column.sources[0]), "holds lists", "a boolean column for each tag")
     return TRANSLATORS[type(column)](column, schema, sql, table)
-
-
-def as_printed(value: float) -> float:
-    """A float32's value as some databases give it back, 9.99 for 9.98999977. Any other as it is."""
-    with np.errstate(over="ignore"):
-        single = np.float32(value)
-    return float(str(single)) if float(single) == value else value
 
 
 @dataclass(frozen=True)

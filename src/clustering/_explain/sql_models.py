@@ -23,8 +23,8 @@ from sklearn.utils.validation import check_is_fitted
 from clustering._core.model import Projection
 from clustering._core.types import Floats
 from clustering._explain.labels import cluster_names_of, n_fitted_clusters, pipeline_steps
+from clustering._explain.rule_tree import as_printed
 from clustering._explain.segmentation import Segmentation
-from clustering._explain.sql_columns import as_printed
 from clustering._explain.sql_query import RESULTS, Query, Stage
 from clustering._explain.sql_syntax import SQL, SYNTAXES, Syntax, chain, exp, syntax_of
 from clustering._formatting import counted, warn_caller

@@ -267,22 +267,18 @@ class MultivariateT(Record, tag="mixture.numbers"):
 
     def pooled(self, mixing_weights: Floats) -> MultivariateT:
         """Gaussians at the same means, which share the clusters' mean covariance."""
-        if not self.is_flexible:
-            return replace(
-                self.as_gaussian(mixing_weights @ self.variances), loadings=self.loadings
-            )
-        factors = self.loadings * np.sqrt(self.variances)[..., None]
-        covariance = np.tensordot(mixing_weights, factors @ factors.swapaxes(1, 2), axes=1)
-        np.fill_diagonal(covariance, mixing_weights @ self.variances)
-        variances, loadings = _factor_analysis(covariance[None])
-        return replace(self.as_gaussian(variances), loadings=loadings[0])
+        variances, loadings = mixing_weights @ self.variances, self.loadings
+        if self.is_flexible:
+            factors = loadings * np.sqrt(self.variances)[..., None]
+            covariance = np.tensordot(mixing_weights, factors @ factors.swapaxes(1, 2), axes=1)
+            np.fill_diagonal(covariance, variances)
+            (variances,), (loadings,) = _factor_analysis(covariance[None])
+        return replace(self.as_gaussian(variances), loadings=loadings)
 
     def as_gaussian(self, variance: float | Floats) -> MultivariateT:
         """Gaussians at the same means, with no correlation, that share this variance: 1 or (d,)."""
-        variances, no_factors = (
-            np.ones_like(self.variances) * variance,
-            np.zeros((len(self.columns), 0)),
-        )
+        variances = np.ones_like(self.variances) * variance
+        no_factors = np.zeros((len(self.columns), 0))
         return replace(self, variances=variances, loadings=no_factors, dof=GAUSSIAN_DOF)
 
     def _mahalanobis(self, design: NumericDesign) -> tuple[Floats, Floats]:

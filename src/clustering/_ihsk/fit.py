@@ -205,11 +205,11 @@ def search_with_lone_modes(
     if found.best is None or not has_dependent_set or np.array_equal(others, searched):
         return searched, found
     without, problem = search(others), sample.problem(others)
-    kept, full = (
-        initialize(problem, fit.responsibilities).log_likelihood
-        for fit in (found.best, without.best or found.best)
-    )
-    return (searched, found) if full - kept <= MAX_LONE_COLUMN_COST else (others, without)
+    if without.best is None:
+        return searched, found
+    with_lone = initialize(problem, found.best.responsibilities).log_likelihood
+    cost = initialize(problem, without.best.responsibilities).log_likelihood - with_lone
+    return (searched, found) if cost <= MAX_LONE_COLUMN_COST else (others, without)
 
 
 def columns_to_search(sample: TrainingSample, screened: ScreenResult) -> Bools:
@@ -293,8 +293,8 @@ def finish(
     # Under a flexible covariance, a number with equal means in all clusters may separate them too.
     is_flexible, kept = found.best.mixture.is_flexible, sample.is_required.copy()
     if is_flexible:
-        dependent = np.concatenate([[], *screened.clustered_sets, *screened.copula_sets])
-        kept |= searched & (sample.n_levels == 0) & np.isin(np.arange(len(kept)), dependent)
+        for members in screened.clustered_sets + screened.copula_sets:
+            kept[members] |= searched[members] & (sample.n_levels[members] == 0)
 
     clusters = SampleFit(sample, searched, found.best)
     for turn in range(MAX_SELECTIONS):

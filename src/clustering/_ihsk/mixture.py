@@ -166,7 +166,7 @@ class MixtureFit:
     # Both scores are means over the rows, less that of one cluster. The first is what EM raises.
     log_likelihood: float
     # It, less the mean entropy of the responsibilities: the integrated completed likelihood of
-    # Biernacki, Celeux and Govaert (2000), but for its BIC penalty, which the choice of k adds. A
+    # Biernacki, Celeux and Govaert (2000), but for its BIC penalty, which is the same for one k. A
     # cut through one skewed or flat group gains likelihood, but leaves many rows in doubt.
     icl: float
     # How the last run of EM ended.

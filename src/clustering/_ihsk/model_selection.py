@@ -5,11 +5,12 @@ penalty for their parameters. As in mclust (Fraley and Raftery, 2002), more than
 covariance is fitted. Unlike there, the simpler one stays unless the other is clearly better. Real
 clusters are skewed, and a flexible covariance gains likelihood by modeling that, at their cost.
 
-All scores are means over the rows, in nats.
+All scores are means over the rows, in nats, but for the totals of `information_criteria`.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from math import inf, log, sqrt
@@ -17,13 +18,17 @@ from math import inf, log, sqrt
 import numpy as np
 from numpy.random import Generator
 from scipy.sparse.csgraph import connected_components
+from scipy.special import entr, gammaln, logsumexp, softmax
 
-from clustering._core.blocks import new_seed
+from clustering._core.blocks import RowBlocks, count_and_weight, new_seed
+from clustering._core.model import Projection
+from clustering._core.rows import DenseRows, Rows
 from clustering._core.stats import TINY, Candidates, Choice, choose_n_clusters
 from clustering._core.summaries import means_and_shares
-from clustering._core.types import Bools, Floats, Progress
-from clustering._ihsk.mixture import EMProblem, MixtureFit, e_step, initialize
-from clustering._ihsk.sample import TrainingSample
+from clustering._core.types import Bools, Floats, Ints, Progress
+from clustering._ihsk.mixture import EMProblem, Mixture, MixtureFit, e_step, em, initialize
+from clustering._ihsk.model import MixtureModel
+from clustering._ihsk.sample import Steering, TrainingSample, draw_sample
 from clustering._ihsk.screening import MIN_LATENT_CLASS_COLUMNS
 from clustering._ihsk.search import FlexibleSearch, IHSKSettings, MixtureSearch
 
@@ -277,3 +282,66 @@ def _is_separated(fit: MixtureFit, problem: EMProblem) -> bool:
     overlap = np.minimum(*_separations(fit, problem)) <= MIN_SEPARATION
     sizes = np.bincount(connected_components(overlap, directed=False)[1], fit.sizes)
     return bool(np.sum(sizes >= max(MIN_SIZABLE_ROWS, MIN_SIZABLE_SHARE * sizes.sum())) > 1)
+
+
+# --- Information criteria, for the caller's own choice ---
+
+# EM stops after this many steps, or at this gain in mean log-likelihood. Both are heuristics. On a
+# sample of 5,000 rows the gain is half a unit, which is less than BIC charges for one parameter.
+CRITERIA_STEPS, CRITERIA_TOLERANCE = 100, 1e-4
+
+
+def information_criteria(
+    rows: RowBlocks, n_levels: Ints, models: Sequence[MixtureModel], rng: Generator
+) -> dict[str, Floats]:
+    """The criteria that papers on latent classes report, by name, with a value for each model.
+
+    Each fit selects its own columns, so the fits' own likelihoods are of different things. Here
+    each is continued by EM, with its own kind of covariance, in all columns that any of them uses.
+    Columns have a weight of 1, and rows a mean weight of 1. With L the likelihood of all n rows, p
+    the number of free parameters, and E = −Σᵢⱼ rᵢⱼ log rᵢⱼ the entropy of the responsibilities:
+
+        BIC = −2 log L + p log n          (Schwarz, 1978)
+        ICL = BIC + 2 E                   (Biernacki, Celeux and Govaert, 2000)
+        relative entropy = 1 − E / (n log k)
+
+    L is the density of each row's observed levels, and of its numbers as they are standardized.
+    """
+    is_used, no_examples = np.zeros(rows.n_columns, bool), np.empty(0, np.intp)
+    for model in models:
+        is_used[model.projection.columns] = True
+    steering = Steering(is_used.astype(float), is_used, no_examples, no_examples)
+    sample = draw_sample(rows, n_levels, steering, rng)
+    shared = sample.problem(np.ones(len(sample.columns), bool))
+    mixtures = []
+    for model in models:
+        problem = shared.as_flexible() if model.mixture.is_flexible else shared
+        start = initialize(problem, model.probabilities(DenseRows(sample.values)).T)
+        mixtures.append(em(problem, start, CRITERIA_STEPS, CRITERIA_TOLERANCE).mixture)
+
+    n, total_weight = rows.map_reduce(count_and_weight)
+    sums = [rows.map_reduce(log_likelihood_and_entropy, sample.projection(), m) for m in mixtures]
+    log_likelihood, entropy = np.transpose(sums) * n / total_weight
+    k, p = np.transpose([(mixture.n_clusters, mixture.n_parameters) for mixture in mixtures])
+    bic = -2 * log_likelihood + p * np.log(n)
+    return {
+        "log_likelihood": log_likelihood,
+        "bic": bic,
+        "icl": bic + 2 * entropy,
+        "entropy": 1 - entropy / np.where(k > 1, n * np.log(k), np.nan),
+    }
+
+
+def log_likelihood_and_entropy(block: Rows, projection: Projection, mixture: Mixture) -> Floats:
+    """The weighted sums of log p(xᵢ), and of the entropy of each row's responsibilities.
+
+    `Mixture.log_density` leaves out the normalizing constant of a t distribution in p observed
+    columns, Γ((ν + p) / 2) / (Γ(ν / 2) · (ν π)^(p / 2)), which is put back here.
+    """
+    design = mixture.design(projection.transform(block.read()))
+    log_joint = mixture.log_density(design)[0] + np.log(mixture.mixing_weights)[:, None]
+    for part, matrix in zip(mixture.numeric, design.numeric, strict=True):
+        dof, p = part.dof, matrix.observed.sum(axis=1)
+        log_joint += gammaln((dof + p) / 2) - gammaln(dof / 2) - p / 2 * np.log(dof * np.pi)
+    entropies = entr(softmax(log_joint, axis=0)).sum(axis=0)
+    return np.array([logsumexp(log_joint, axis=0), entropies]) @ block.weights_of()

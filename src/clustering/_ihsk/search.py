@@ -152,7 +152,7 @@ class MixtureSearch:
         rng = np.random.default_rng([self.seed, k])
         method = RobustMethod(problem, self._points, k, settings)
         memory = MixtureMemory(settings.memory_size)
-        # Among many clusters a draft is slow, and seldom beats the first. Improvising does more.
+        # Among many clusters a draft is slow, and seldom beats the first, which is over-seeded.
         n_drafts = min(memory.size, max(memory.size * MANY_CLUSTERS // k, QUICK_MEMORY_SIZE))
         for draft in islice(self._first_drafts(k, rng), n_drafts):
             memory.replace_worst(method.evaluate(draft))
