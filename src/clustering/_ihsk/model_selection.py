@@ -118,6 +118,8 @@ MAX_FLEXIBLE_COLUMNS, MAX_FLEXIBLE_MEANS = 64, 400
 # Both are tuned on real tables and on simulated ones. The flexible model is clearer if it lowers
 # the mean entropy by this much, and its grouping is better if it gains this many times as much.
 MIN_ENTROPY_DROP, MIN_GAIN_RATIO = 0.03, 3
+# A resource limit: thin clusters are looked for at this many of the least numbers of clusters.
+THIN_TRIALS = 3
 
 
 def _flexible_if_better(
@@ -140,14 +142,10 @@ def _flexible_if_better(
     if shared.entropy <= MIN_ENTROPY_DROP and shared.log_likelihood > head_start:
         return None  # Few rows are in doubt, and the clusters are no slices of one thin group.
 
-    # The shared model cuts thin clusters into slices, and then its k counts those.
-    if len(choice.scores) > 1:
-        k = max(candidates.counts[0], 2)
-        rival, plain = flexible.solve_quickly(k), search.solve_quickly(k)
-        if rival and plain and _is_better_grouping(rival, plain, problem):
-            is_auto = candidates.limit > candidates.counts[-1]  # Then it goes on while it gains.
-            counts = candidates.counts[:2] if is_auto else candidates.counts
-            choice = _choose_k(flexible, Candidates(counts, candidates.limit))
+    if len(choice.scores) > 1 and (k := _count_thin_clusters(search, flexible, candidates)):
+        is_auto = candidates.limit > candidates.counts[-1]  # Then it goes on while it gains.
+        counts = [k, k + 1] if is_auto else candidates.counts
+        choice = _choose_k(flexible, Candidates(counts, candidates.limit))
 
     rival, history = flexible.solve(choice.best)
     if rival is None or _gain(rival, problem) <= 0:
@@ -157,6 +155,29 @@ def _flexible_if_better(
     is_clearer = rival.entropy < shared.entropy - MIN_ENTROPY_DROP
     if is_fitter and (is_clearer or _is_better_grouping(rival, shared, problem)):
         return choice, rival, history
+    return None
+
+
+def _count_thin_clusters(
+    search: MixtureSearch, flexible: FlexibleSearch, candidates: Candidates
+) -> int | None:
+    """The least k at which the flexible model shows thin clusters, if a few trials find one.
+
+    The shared model cuts such clusters into slices, and then its k counts those. There are two
+    signs of that. At the same k, the flexible model finds a far better grouping. Or with at most
+    half as many clusters, it has a higher score gain(k) / √k than the slices would, if flexible.
+    """
+    problem, n_slices = flexible.problem, flexible.shared.mixture.n_clusters
+    slices = initialize(problem, flexible.shared.responsibilities)
+    least, *others = [k for k in candidates.counts if k > 1][:THIN_TRIALS]
+    for k in least, *(k for k in others if 2 * k <= n_slices):
+        if (rival := flexible.solve_quickly(k)) is None:
+            continue
+        is_simpler = _gain(rival, problem) / sqrt(k) > _gain(slices, problem) / sqrt(n_slices)
+        if 2 * k <= n_slices and is_simpler:
+            return k
+        if (plain := search.solve_quickly(k)) and _is_better_grouping(rival, plain, problem):
+            return k
     return None
 
 
