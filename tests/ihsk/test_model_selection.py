@@ -58,6 +58,24 @@ def test_lines_that_cross_are_found_although_their_means_are_equal(k):
     assert ari(y, IHSK(k, random_state=0).fit_predict(X)) > 0.8
 
 
+@ignore_verdict
+@pytest.mark.parametrize("k", [3, 4])
+def test_lines_that_fan_out_are_counted_and_not_their_slices(k):
+    rng, y = np.random.default_rng(0), np.arange(N) % k
+    jobs = rng.uniform(20, 100, N)
+    X = np.c_[jobs, rng.normal((1.5 + 1.5 * y) * jobs, 3)]
+    assert ari(y, IHSK(random_state=0).fit_predict(X)) > 0.97
+
+
+@ignore_verdict
+def test_a_warm_start_on_the_same_rows_keeps_heavy_tailed_clusters_where_they_are():
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(2, (N, 1)) * rng.normal(size=(N, 6)) + 3 * (np.arange(N) % 2)[:, None]
+    model = IHSK(2, random_state=0, warm_start=True).fit(X)
+    before = model.predict_proba(X)
+    assert_allclose(model.fit(X).predict_proba(X), before, atol=0.15)
+
+
 def test_thin_clusters_keep_their_columns_and_no_others():
     rng = np.random.default_rng(0)
     X, y = species(rng)

@@ -43,6 +43,7 @@ from clustering._ihsk.mixture import (
     em,
     group_by_weight,
     initialize,
+    m_step,
     one_hot,
 )
 from clustering._ihsk.model import FitResult, MixtureModel, final_verdict, normalize_importances
@@ -358,9 +359,11 @@ def warm_start(
     mask = np.isin(sample.columns, previous.projection.columns) | sample.is_required
     mask &= ~np.isin(sample.columns, frozen)
     problem = sample.problem(mask, previous.mixture.is_flexible)
-    fit = replace(initialize(problem, guess), converged=True)
+    fit = initialize(problem, guess)
+    # The first M step had no scale weights yet, so outliers pulled at it. It is made again.
+    fit = e_step(problem, m_step(problem, fit.mixture, guess, fit.scale_weights))
     if settings.mahalanobis:
-        return SampleFit(sample, mask, fit)
+        return SampleFit(sample, mask, replace(fit, converged=True))
     return finish_by_kmeans(sample, mask, len(guess), fit.responsibilities, settings.max_iter, rng)
 
 
