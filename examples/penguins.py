@@ -9,7 +9,7 @@
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from clustering import IHSK, metrics, plot, profile
+from clustering import IHSK, compare, metrics, plot, profile
 
 table = pd.read_csv("examples/penguins.csv").drop(columns="species")
 model = IHSK(3, random_state=0).fit(table)
@@ -33,4 +33,11 @@ plt.show()
 
 # %%
 plot.profile(model, table)
+plt.show()
+
+# %% [markdown]
+# Which other numbers of clusters hold up, and how they nest.
+
+# %%
+plot.comparison(compare(model, table))
 plt.show()

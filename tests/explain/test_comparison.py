@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 from sklearn import cluster as sk
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -241,3 +242,8 @@ def test_compare_says_that_it_leaves_a_models_examples_out():
     model = IHSK(2, random_state=0).fit(X, examples={"a": [0, 2], "b": [1, 3]})
     with pytest.warns(UserWarning, match="without the model's examples"):
         compare(model, X, [2])
+
+
+def test_a_fitted_search_stands_for_its_best_model(found):
+    search = GridSearchCV(KMeans(random_state=0), {"n_clusters": [2, 3]}, cv=2).fit(X)
+    assert_array_equal(compare(search, X, [2, 4]).models[4].labels_, found.models[4].labels_)

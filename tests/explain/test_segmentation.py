@@ -448,9 +448,27 @@ def test_a_pickle_has_no_level_that_a_model_may_not_keep():
 # --- Bad input ---
 
 
-def test_a_split_without_structure_warns():
+@pytest.mark.parametrize("model", [KMeans(3, random_state=0), sk.KMeans(3, random_state=0)])
+@pytest.mark.parametrize("shift", [0, 2])
+def test_a_kmeans_refit_follows_a_shift_more_than_it_does_noise(model, shift):
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    earlier, later = rng.normal(20 * y[:, None], 1, (2, 90, 30))
+    later += shift
+    before, labels = model.fit(earlier).cluster_centers_, model.predict(later)
+    means = np.array([later[labels == j].mean(axis=0) for j in range(3)])
+    after = merge(model, [0, 1]).fit(later)._nodes[0].model.cluster_centers_
+    followed = np.linalg.norm(after - before) / np.linalg.norm(means - before)
+    assert followed == (pytest.approx(1, abs=0.02) if shift else pytest.approx(0.5, abs=0.15))
+
+
+def test_a_split_without_structure_warns_and_so_does_its_report():
     with pytest.warns(NoStructureWarning):
-        split(tiers(), X, "silver")
+        sliced = split(split(tiers(), X, "gold"), X, "silver")
+    assert (
+        "would do as well: silver 1, silver 2." in report(sliced, X, stability=None)._repr_html_()
+    )
+    undone = merge(sliced, ["silver 1", "silver 2"])
+    assert "come from cutting" not in report(undone, X, stability=None)._repr_html_()
 
 
 THREE_POINTS = np.repeat([[0.0, 0], [1, 1], [9, 9]], 20, axis=0)

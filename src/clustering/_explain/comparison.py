@@ -63,8 +63,8 @@ def compare(
     Parameters
     ----------
     model : clusterer or pipeline
-        Any that has `n_clusters`, fitted or not. It is left as it is. Copies of one that has no
-        seed get a fixed one, so the same call gives the same result.
+        Any that has `n_clusters`, fitted or not, or a fitted search for one. It is left as it is.
+        Copies of one that has no seed get a fixed one, so the same call gives the same result.
     X : table of shape (n_samples, n_features)
         Whatever the model takes. If it is fitted, only the columns that it saw are used.
     n_clusters : sequence of int, default=range(2, 9)
@@ -89,6 +89,7 @@ def compare(
     3
     """
     refuse_model_as_table(X, "compare")
+    model = getattr(model, "best_estimator_", model)
     clusterer = pipeline_steps(model)[-1]
     if not hasattr(clusterer, "n_clusters"):
         raise ParameterError(f"{type(clusterer).__name__} has no n_clusters. Use IHSK or KMeans.")

@@ -261,6 +261,7 @@ def _page_content(
         "n_clusters": int((~is_noise(inputs.clusters)).sum()),
         "is_weighted": labeled.sample_weight is not None,
         "has_structure": has_structure,
+        "sliced": clusterer._sliced_segments() if isinstance(clusterer, Segmentation) else [],
         "stability": stability,
         "rules": rules,
         "n_rules": sum(len(card.rules + card.minor_rules) for card in cards),

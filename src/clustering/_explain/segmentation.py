@@ -36,6 +36,7 @@ from clustering._base import (
     is_integer,
     renamed,
 )
+from clustering._core.distances import squared_norms
 from clustering._core.model import PickledByPublicName, Record
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.data import (
@@ -239,8 +240,9 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
         """Bring every model up to date on new rows, and keep the edits and the names.
 
         Each model starts warm, on the rows that reach it: by its `warm_start`, or for k-means by
-        one step from its centers. A pipeline's earlier steps stay as they are. A ``clone`` instead
-        searches anew, and gives each new cluster the place of the old one that it overlaps most.
+        one step from its centers, less what is sampling noise. A pipeline's earlier steps stay as
+        they are. A ``clone`` instead searches anew, and gives each new cluster the place of the
+        old one that it overlaps most.
 
         Parameters
         ----------
@@ -338,6 +340,12 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
         if self._nodes and name in ("feature_names_in_", "has_structure_", "_schema"):
             return getattr([*self._first_steps, self._nodes[0].model][0], name)
         raise AttributeError(f"'Segmentation' object has no attribute {name!r}")
+
+    def _sliced_segments(self) -> list[str]:
+        """The names of the segments that a split made where its model found no structure."""
+        sliced = [n for n in self._nodes[1:] if not getattr(n.model, "has_structure_", True)]
+        numbers = {j for node in sliced if len(set(node.targets)) > 1 for j in node.targets}
+        return [self._cluster_names[j] for j in sorted(numbers) if j >= 0]
 
     def _with(self, **state: Any) -> Segmentation:
         """A copy with some other attributes. The models are shared, as nothing changes them."""
@@ -571,7 +579,8 @@ def _refit_warm(node: Node, X: Any, weights: Floats | None) -> Node:
     """The node with a copy of its model, whose clusters have moved to these rows."""
     model = deepcopy(node.model)
     *steps, clusterer = pipeline_steps(model)
-    if isinstance(clusterer, KMeans | SklearnKMeans | MiniBatchKMeans):
+    is_kmeans = isinstance(clusterer, KMeans | SklearnKMeans | MiniBatchKMeans)
+    if is_kmeans:
         # Further steps could drift to another grouping, under the old names.
         centers = clusterer.cluster_centers_
         if len(np.unique(np.asarray(model.predict(X)))) < len(centers):
@@ -589,12 +598,31 @@ def _refit_warm(node: Node, X: Any, weights: Floats | None) -> Node:
             f"{type(clusterer).__name__} cannot start warm, so a refit would lose the edits. Go on "
             "with predict, or fit a new model and edit that."
         )
-    own = {name: getattr(clusterer, name) for name in warm}
+    own, inputs = {name: getattr(clusterer, name) for name in warm}, apply_steps(steps, X)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fit_and_label(clusterer.set_params(**warm), apply_steps(steps, X), weights)
+        fit_and_label(clusterer.set_params(**warm), inputs, weights)
     clusterer.set_params(**own)
+    # Under the cosine metric, or limits on size, a center may not stop part of the way.
+    if is_kmeans and not any(map(vars(clusterer).get, ("_spherical", "_constrained_rows"))):
+        _shrink_moves(clusterer, centers, inputs, weights)
     return replace(node, model=model)
+
+
+def _shrink_moves(kmeans: Any, before: Floats, X: Any, weights: Floats | None) -> None:
+    """Take back the part of each center's move that is sampling noise, as James and Stein do.
+
+    A move m is multiplied by max(1 − v / ‖m‖², 0), where v is the variance of the cluster's mean.
+    A real shift is followed all the way, and chance alone takes few rows to another segment.
+    """
+    distances, k = np.asarray(kmeans.transform(X)), len(before)
+    labels = distances.argmin(axis=1)
+    shares = (1 if weights is None else weights) / np.bincount(labels, weights, k)[labels]
+    variances = np.bincount(labels, np.square(shares * distances.min(axis=1)), k)
+    moves = kmeans.cluster_centers_ - before
+    lengths = squared_norms(moves.astype(float))
+    noise = np.divide(variances, lengths, out=np.ones(k), where=lengths > variances)
+    kmeans.cluster_centers_ -= noise[:, None] * moves
 
 
 def _refit_cold(node: Node, X: Any, weights: Floats | None) -> Node:
