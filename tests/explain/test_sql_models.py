@@ -87,8 +87,8 @@ def predicted(model, X):
         return model.predict(X)
 
 
-def assert_exact(database, model, X, table="t"):
-    result = run(database, X, to_sql(model, table, dialect_of(database)), table)
+def assert_exact(database, model, X, table="t", types=None):
+    result = run(database, X, to_sql(model, table, dialect_of(database)), table, types)
     assert list(result.columns) == [*X.columns, "cluster", "cluster_name"]
     assert_array_equal(result.cluster, predicted(model, X))
     return result
@@ -498,6 +498,40 @@ def test_prices_with_a_decimal_comma_may_be_numbers_in_the_database(database):
         assert_exact(database, model, table)
 
 
+def with_decimal_commas():
+    """Amounts near 10 in one group, and near 10,000 in the other."""
+    rng, group, X = two_groups()
+    amounts = rng.normal(10, 1, len(X)).round(3) * 1000**group
+    swapped = str.maketrans(",.", ".,")
+    text = [f"{x:,.4f}".removesuffix(".0000").translate(swapped) for x in amounts]
+    return X.assign(amount=text), X.assign(amount=amounts)
+
+
+@on_each_database
+def test_a_point_before_three_digits_is_decimal_in_a_number_and_groups_them_in_text(database):
+    as_text, typed_numbers = with_decimal_commas()
+    model = fitted(as_text, 2)
+    for table in as_text, typed_numbers, as_text.astype({"amount": "category"}):
+        assert_exact(database, model, table)
+        if database in ("sqlite", "duckdb"):
+            generic = run(database, table, to_sql(model, "t"))
+            assert_array_equal(generic.cluster, predicted(model, table))
+
+
+@on("postgres", "mariadb", "mysql")
+def test_a_decimal_type_with_three_places_has_no_thousands(database):
+    from sqlalchemy import Numeric
+
+    as_text, typed_numbers = with_decimal_commas()
+    assert_exact(database, fitted(as_text, 2), typed_numbers, types={"amount": Numeric(12, 3)})
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "redshift", "tsql"])
+def test_a_decimal_comma_is_refused_where_the_query_cannot_tell_text_from_numbers(dialect):
+    with pytest.raises(ValueError, match=r"'amount'.*decimal comma.*Make it a number"):
+        to_sql(fitted(with_decimal_commas()[0], 2), "t", dialect)
+
+
 @on_each_database
 def test_odd_spaces_within_a_level_and_booleans_as_digits_are_read(database):
     rng, group, X = two_groups()
@@ -522,10 +556,73 @@ def test_the_query_quotes_no_stray_cell_that_could_identify_someone():
     assert_array_equal(run("duckdb", X, to_sql(model, "t")).cluster, predicted(model, X))
 
 
-def test_an_impossible_date_is_a_missing_value_in_duckdb():
+@on("sqlite", "duckdb", "mariadb", "mysql")
+@pytest.mark.parametrize(
+    "day", ["2021-02-30", "2021-02-29 10:00", "2021-04-31", "2021-03-14 24:30", "0000-01-01"]
+)
+def test_an_impossible_date_is_a_missing_value(database, day):
     _, group, X = two_groups()
     X["day"] = [f"{2015 + 5 * g}-03-{1 + i % 27:02}" for i, g in enumerate(group)]
-    assert_exact("duckdb", fitted(X, 2), X.assign(day=["2021-02-30", *X.day[1:]]))
+    later = X.assign(day=[*[day] * 8, "2020-02-29 23:59:59", *X.day[9:]])
+    later.loc[:8, "weak"] = np.resize([-3, 4], 9)
+    result = assert_exact(database, fitted(X, 2), later)
+    assert result.cluster[0] != result.cluster[1]
+
+
+@on("mariadb", "mysql")
+@pytest.mark.parametrize("start", [1_000_000, 10_000.125])
+def test_a_4_byte_float_keeps_the_digits_past_the_sixth(database, start):
+    from sqlalchemy import FLOAT
+
+    X = pd.DataFrame({"n": start + np.arange(40) * np.spacing(np.float32(start)).item() * 16})
+    model = KMeans(7, random_state=0).fit(X)
+    model.cluster_centers_ += 1e-4  # No row is at a tie.
+    assert_exact(database, model, X, types={"n": FLOAT})
+
+
+@on("mariadb", "mysql")
+def test_a_4_byte_float_keeps_its_digits_where_x_had_text(database):
+    from sqlalchemy import FLOAT
+
+    _, group, X = two_groups()
+    amounts = 1_000_000 + 3 * group + np.arange(len(X)) // 2 % 3 / 4
+    model = fitted(X.assign(amount=[f"${amount:,.2f}" for amount in amounts]), 2)
+    assert_exact(database, model, X.assign(amount=amounts), types={"amount": FLOAT})
+
+
+@on("mariadb", "mysql")
+def test_a_bit_is_a_number_a_boolean_or_a_level(database):
+    from sqlalchemy.dialects.mysql import BIT
+
+    rng, group, X = two_groups()
+    X["flag"] = rng.random(len(X)) < 0.1 + 0.8 * group
+    X["mask"] = 48 * group + rng.integers(12, size=len(X))  # The byte 49 is the text "1".
+    kmeans, flags = KMeans(4, random_state=0).fit(X), X[["weak", "flag"]]
+    for model in kmeans, fitted(flags, 2), fitted(flags, 2, categorical_features=["flag"]):
+        assert_exact(database, model, X, types={"flag": BIT(1), "mask": BIT(8)})
+
+
+@on("mariadb", "mysql")
+def test_an_enum_of_numerals_is_read_by_its_text_and_not_by_its_positions(database):
+    from sqlalchemy import Enum
+
+    X = pd.DataFrame({"n": [10, 20, 30]})
+    model = KMeans(3, random_state=0).fit(X)
+    types = {"n": Enum("30", "20", "10")}
+    result = run(database, X.astype(str), to_sql(model, "t", "mysql"), types=types)
+    assert_array_equal(result.cluster, model.labels_)
+
+
+@pytest.mark.parametrize(
+    "values", [[1, 2.0, 2.5, "x"], [1.0, 2.0, "x", "y"], [1e20, 2.5, "x", "y"]]
+)
+def test_levels_that_mix_numbers_and_text_are_refused_and_the_cure_works(values):
+    rng, group, X = two_groups()
+    X["grade"] = np.array(values, object)[2 * group + rng.integers(2, size=len(X))]
+    with pytest.raises(ValueError, match=r"'grade'.*Make it text"):
+        to_sql(fitted(X, 2), "t", "sqlite")
+    X["grade"] = X.grade.astype(str)
+    assert_exact("sqlite", fitted(X, 2), X)
 
 
 def test_names_that_differ_only_in_case_are_refused():

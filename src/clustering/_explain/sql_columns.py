@@ -158,6 +158,9 @@ class LevelSQL(ColumnSQL):
         """The cell, in the form that is compared with `_spellings`."""
         if self._holds_floats:
             return self.sql(self.sql.number, x=self.stored())
+        types = set(map(type, self.column.levels))
+        if float in types or {int, str} <= types:  # The level 2 may be stored as "2" or as "2.0".
+            _refuse(self.column, "mixes types, and databases write numbers in many ways", "text")
         if not self._ignores_case:
             return self.sql(self.sql.exact_text, x=self.text())
         key = self.lowered()
@@ -268,11 +271,20 @@ class NumberSQL(ScalarSQL):
     def encoded(self) -> SQL:
         sql = self.sql
         if self.column.is_parsed:
-            number = sql(sql.parsed_number, x=self._digits())
-            return self._without_codes(self._without_strays(number))
+            return self._without_codes(self._parsed())
         # A schema of nothing but numbers does not say which of them were booleans.
         template = sql.number if self.schema.is_mixed else sql.number_or_boolean or sql.number
         return self._without_codes(sql(template, x=self.stored()))
+
+    def _parsed(self) -> SQL:
+        """What was text in X may be a number in the database, where 1.250 has no thousands."""
+        sql, x = self.sql, self.stored()
+        parsed = self._without_strays(sql(sql.parsed_number, x=self._digits()))
+        if sql.is_number:
+            return sql.case([(sql(sql.is_number, x=x), sql(sql.number, x=x))], parsed)
+        if self.column.decimal == ",":
+            _refuse(self.column, "has a decimal comma, so 1.250 is ambiguous here", "a number")
+        return parsed
 
     def _could_cast(self, text: str) -> bool:
         digits = text.strip()
@@ -289,7 +301,7 @@ class NumberSQL(ScalarSQL):
         digits = self._replaced(bare, self._separators())
         if self.column.decimal == ".":
             return digits
-        # A database that holds the column as numbers writes 41.25, where the point is decimal.
+        # A number that stood among the text is stored as "41.25", where the point is decimal.
         is_text = self.sql("x LIKE comma OR x LIKE grouped", x=bare, comma="%,%", grouped="%.___")
         return self.sql.case([(is_text, digits)], bare)
 
@@ -386,7 +398,10 @@ class DateSQL(ScalarSQL):
         text = self.sql("REPLACE(x, 'T', ' ')", x=self.text())
         start = self.sql("SUBSTRING(x, 1, 16)", x=text)  # As far as the minutes, it has no letter.
         lower = self.sql(self.sql.exact_text, x=self.sql("LOWER(x)", x=start))
-        is_date = "SUBSTRING(x, 1, 10) LIKE '____-__-__' AND lowered = UPPER(x)"
+        is_date = (
+            "SUBSTRING(x, 1, 10) LIKE '____-__-__' AND lowered = UPPER(x)"
+            " AND SUBSTRING(x, 1, 4) <> '0000' AND SUBSTRING(x, 12, 2) <> '24'"
+        )
         date = self.sql.case([(self.sql(is_date, x=start, lowered=lower), text)])
         return self._without_strays(date)
 

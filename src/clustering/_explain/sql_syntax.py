@@ -45,6 +45,8 @@ class Syntax:
     number: str = "NULLIF(CAST(x AS DOUBLE), 'NaN')"
     # The same for a cell that may be a boolean, if `number` takes none.
     number_or_boolean: str | None = None
+    # Whether a cell has a type of number, at least if that type has fractions.
+    is_number: str = ""
     # Text as a float64, or NULL if it is no number.
     parsed_number: str = f"CASE WHEN REGEXP_LIKE(x, '{NUMERAL}') THEN CAST(x AS DOUBLE) END"
     # Any cell as text, without the spaces around it.
@@ -140,17 +142,26 @@ GENERIC_NUMERAL = (
 )
 # SQLite and MySQL cast any word to 0, so even a column of numbers is checked.
 SQLITE_NUMBER = "CASE WHEN CAST(x AS NUM) = x THEN CAST(x AS REAL) END"
+MYSQL_NUMERAL = f"REGEXP_INSTR(x, '{NUMERAL}') = 1"
 # A 4-byte 0.7 reaches Python as the text "0.7", but would be cast to 0.699999988. So MySQL and
-# PostgreSQL read a number by way of its text too.
+# PostgreSQL read a number by way of its text too. MySQL's text has only six digits, and serves only
+# if it is within a float32's rounding, 2⁻²⁴. Otherwise COALESCE widens the FLOAT, or a BIT.
 MYSQL_NUMBER = (
-    f"CASE WHEN REGEXP_INSTR(x, '{NUMERAL}') = 1 THEN CAST(CAST(x AS CHAR) AS DOUBLE) END"
+    f"CASE WHEN {MYSQL_NUMERAL} AND ABS(CAST(x AS CHAR) - x) <= ABS(x / 16777216e0)"
+    " THEN CAST(CAST(x AS CHAR) AS DOUBLE)"
+    f" WHEN x IS NOT NULL AND REGEXP_INSTR(COALESCE(x, 0), '{NUMERAL}') = 1"
+    " THEN CAST(COALESCE(x, 0) AS DOUBLE) END"
 )
 POSTGRES_NUMBER = "NULLIF(CAST(CAST(x AS TEXT) AS DOUBLE PRECISION), 'NaN')"
 # SQLite's dates are ISO text. It would round a fraction of a second, which is added afterwards.
+# It would also take February 30 for a day in March, so a day must survive the addition of none.
 SQLITE_DATE = (
-    "UNIXEPOCH(SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789'))"
-    " + CAST('0' || SUBSTR(x, 20) AS REAL)"
+    "CASE WHEN DATE(SUBSTR(x, 1, 10), '+0 days') = SUBSTR(x, 1, 10)"
+    " THEN UNIXEPOCH(SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789'))"
+    " + CAST('0' || SUBSTR(x, 20) AS REAL) END"
 )
+# The types that have fractions, in SQLite, DuckDB and Spark.
+TYPEOF_NUMBER = "LOWER(SUBSTRING(TYPEOF(x), 1, 4)) IN ('real', 'floa', 'doub', 'deci')"
 # Where literals have escapes, that of the vertical tab might be read as the letter v.
 ESCAPED_TEXT = Syntax.text.replace("\v", "")
 # Without TRY_CAST, a numeral that is out of range would end the query.
@@ -158,6 +169,7 @@ TRIED_NUMBER = f"CASE WHEN REGEXP_LIKE(x, '{NUMERAL}') THEN TRY_CAST(x AS DOUBLE
 
 SPARK = Syntax(
     "spark",
+    is_number=TYPEOF_NUMBER,
     parsed_number=TRIED_NUMBER,
     text=r"REGEXP_REPLACE(CAST(x AS STRING), '^[\\h\\v]+|[\\h\\v]+$', '')",
     date="UNIX_MICROS(CAST(CAST(x AS TIMESTAMP_NTZ) || 'Z' AS TIMESTAMP)) / 1e6",
@@ -169,6 +181,7 @@ SYNTAXES = {
     # Generic SQL suits both SQLite and DuckDB.
     "": Syntax(
         "",
+        is_number=TYPEOF_NUMBER,
         parsed_number=f"CASE WHEN {GENERIC_NUMERAL} THEN CAST(x AS DOUBLE) END",
         barrier="LIMIT",
         max_columns=2_000,
@@ -176,6 +189,7 @@ SYNTAXES = {
     "sqlite": Syntax(
         "sqlite",
         number=SQLITE_NUMBER,
+        is_number=TYPEOF_NUMBER,
         parsed_number=SQLITE_NUMBER,
         text=f"TRIM(x, CHAR({', '.join(str(ord(space)) for space in SPACES)}))",
         date=SQLITE_DATE,
@@ -185,6 +199,7 @@ SYNTAXES = {
     ),
     "duckdb": Syntax(
         "duckdb",
+        is_number=TYPEOF_NUMBER,
         text=r"REGEXP_REPLACE(CAST(x AS TEXT), '^[\s\v\x85\pZ]+|[\s\v\x85\pZ]+$', '', 'g')",
         date="EPOCH(TRY_CAST(x AS TIMESTAMP))",
         zoned_date="EPOCH(TRY_CAST(x AS TIMESTAMPTZ))",
@@ -196,6 +211,7 @@ SYNTAXES = {
         number=POSTGRES_NUMBER,
         number_or_boolean="CASE CAST(x AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0"
         f" ELSE {POSTGRES_NUMBER} END",
+        is_number="CAST(PG_TYPEOF(COALESCE(x, NULL)) AS TEXT) ~ '^(real|double precision|numeric)$'",
         text=r"REGEXP_REPLACE(CAST(x AS TEXT), '^{0}+|{0}+$', '', 'g')".format(
             r"[\s\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
         ),
@@ -211,8 +227,11 @@ SYNTAXES = {
     "mysql": Syntax(
         "mysql",
         number=MYSQL_NUMBER,
-        parsed_number=MYSQL_NUMBER,
-        text=r"REGEXP_REPLACE(CAST(x AS CHAR), '^\\s+|\\s+$', '')",
+        is_number="CHARSET(x) = 'binary'",
+        parsed_number=f"CASE WHEN {MYSQL_NUMERAL} THEN CAST(x AS DOUBLE) END",
+        # The text of a BIT would be its byte.
+        text="CASE CAST(x AS BINARY) WHEN CHAR(0) THEN '0' WHEN CHAR(1) THEN '1'"
+        r" ELSE REGEXP_REPLACE(CAST(x AS CHAR), '^\\s+|\\s+$', '') END",
         exact_text="CAST(x AS BINARY)",
         percent="CHAR(37 USING utf8mb4)",
         date="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', x) / 1e6",
