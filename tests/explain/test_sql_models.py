@@ -223,6 +223,28 @@ def test_a_label_that_could_depend_on_a_withheld_level_is_null_and_no_other(data
     assert result.cluster_name[is_null].isna().all()
 
 
+@on_each_database
+@pytest.mark.parametrize("merged", [[], [0, 1], [1, 2]], ids=str)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_row_is_null_only_if_some_withheld_level_would_change_its_segment(database, merged):
+    X = with_rare_towns()
+    model, later = merge(fitted(X), merged) if merged else fitted(X), strange(X).assign(plan="new")
+    plans = ["new", *X.plan[:60].unique()]
+    labels = np.array([predicted(model, later.assign(plan=plan)) for plan in plans])
+    expected = np.where((labels == labels[0]).all(axis=0), labels[0], np.nan)
+    result = run(database, later, to_sql(model, "t", dialect_of(database)))
+    assert_array_equal(result.cluster.astype(float), expected)
+
+
+@pytest.mark.filterwarnings("ignore:The model withholds")
+def test_a_row_with_nothing_but_a_withheld_level_is_not_taken_for_blank():
+    X = with_rare_towns()
+    model = with_mixture(fitted(X), mixing_weights=np.array([1e-9, 1e-9, 1]))
+    later = X[:2].mask(np.ones((2, X.shape[1]), bool)).assign(plan=["Zq0", None])
+    assert predicted(model, later).tolist() == [2, 0]
+    assert_array_equal(run("sqlite", later, to_sql(model, "t", "sqlite")).cluster, [np.nan, 0])
+
+
 def test_a_declared_category_withholds_nothing():
     X = with_rare_towns()
     assert_exact("sqlite", fitted(X, categorical_features=["plan"]), strange(X))

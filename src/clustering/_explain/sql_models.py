@@ -21,7 +21,7 @@ from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from clustering._core.model import Projection
-from clustering._core.types import Floats
+from clustering._core.types import Floats, Ints
 from clustering._explain.labels import cluster_names_of, n_fitted_clusters, pipeline_steps
 from clustering._explain.rule_tree import as_printed
 from clustering._explain.segmentation import Segmentation
@@ -65,8 +65,11 @@ def model_query(model: Any, table: Any, dialect: Any) -> str:
     return query.write(title, label, names)
 
 
-def _label(query: Query, model: Any, scalers: Sequence[Any]) -> SQL:
-    """The label that a model gives to the output of these scalers."""
+def _label(query: Query, model: Any, scalers: Sequence[Any], targets: Ints | None = None) -> SQL:
+    """The label that a model gives to the output of these scalers.
+
+    Clusters that have the same of the `targets` are merged, so either label may stand for both.
+    """
     *own_scalers, clusterer = pipeline_steps(model)
     scalers = [*scalers, *own_scalers]
     if not isinstance(clusterer, IHSK | KMeans | Segmentation):
@@ -82,7 +85,7 @@ def _label(query: Query, model: Any, scalers: Sequence[Any]) -> SQL:
         return _kmeans_label(query, clusterer, scalers)
     schema: Any = clusterer._schema
     if isinstance(clusterer._model, MixtureModel):
-        return _mixture_label(query, clusterer._model, schema)
+        return _mixture_label(query, clusterer._model, schema, targets)
     return _prototype_label(query, clusterer._model, schema)
 
 
@@ -91,7 +94,8 @@ def _segment(query: Query, segmentation: Segmentation, scalers: Sequence[Any]) -
     segment_from: dict[int, SQL] = {}
     for node in reversed(segmentation._nodes):
         targets = [segment_from.get(target, target) for target in node.targets.tolist()]
-        segment = query.sql.case(enumerate(targets), of=_label(query, node.model, scalers))
+        label = _label(query, node.model, scalers, node.targets)
+        segment = query.sql.case(enumerate(targets), of=label)
         segment_from[node.place] = query.define(Stage.SEGMENTS, "segment", segment)
     return segment_from[segmentation._nodes[0].place]
 
@@ -183,7 +187,7 @@ def _project(query: Query, row: list[SQL], projection: Projection) -> list[SQL]:
 # --- The mixture ---
 
 
-def _mixture_label(query: Query, model: MixtureModel, schema: Schema) -> SQL:
+def _mixture_label(query: Query, model: MixtureModel, schema: Schema, targets: Ints | None) -> SQL:
     """`MixtureModel.label`: argmaxⱼ log πⱼ + log fⱼ(x), where the parts' log densities add up."""
     sql, mixture = query.sql, model.mixture
     row = _scaled_row(query, model.projection, schema)
@@ -200,12 +204,12 @@ def _mixture_label(query: Query, model: MixtureModel, schema: Schema) -> SQL:
     log_priors = np.log(mixture.mixing_weights)
     log_joints = [_minus(sql, x, -prior) for x, prior in zip(densities, log_priors, strict=True)]
     scores = _define_scores(query, log_joints)
-    label = _argmax(query, scores)
+    doubts = [x for part in mixture.categorical for x in _doubts(query, part, row, columns)]
+    label = _certain_argmax(query, scores, doubts, targets) if doubts else _argmax(query, scores)
     if model.blank_probs.argmax() != log_priors.argmax():
         is_blank = chain(exp.And, (sql("x = 0", x=density) for density in densities))
-        label = sql.case([(is_blank, int(model.blank_probs.argmax()))], label)
-    if doubts := [x for part in mixture.categorical for x in _doubts(sql, part, row, columns)]:
-        label = _unless_in_doubt(query, label, scores, _sum(doubts))
+        in_doubt = [(sql("x = 1", x=is_unnamed), None) for is_unnamed, _ in doubts]
+        label = sql.case([(is_blank, sql.case(in_doubt, int(model.blank_probs.argmax())))], label)
     return query.define(Stage.LABELS, "label", label)
 
 
@@ -349,11 +353,13 @@ def _withheld_codes(column: Column) -> list[int]:
     return [code for code, level in enumerate(column.levels) if is_pseudonym(level)]
 
 
-def _doubts(sql: Syntax, part: Categorical, row: list[SQL], columns: list[Column]) -> Iterator[SQL]:
-    """For each column with withheld levels, the most that it could move a difference of scores.
+def _doubts(
+    query: Query, part: Categorical, row: list[SQL], columns: list[Column]
+) -> Iterator[tuple[SQL, Floats]]:
+    """For each column with withheld levels: 1 if a cell has no named level, and the (k, k) margins.
 
-    The model knows such a level by a digest, which SQL cannot compute. So a cell that has none of
-    the named levels may have any withheld one, or an unseen one.
+    The model knows such a level by a digest, which SQL cannot compute. So that cell may have any
+    withheld level, or an unseen one. Margin (i, j) is the most that j could gain on i by it.
     """
     for f, log_probs in _by_column(part):
         if withheld := [code for code in _withheld_codes(columns[f]) if code < log_probs.shape[1]]:
@@ -363,18 +369,28 @@ def _doubts(sql: Syntax, part: Categorical, row: list[SQL], columns: list[Column
                 "depend on one gets NULL. If they may be shown, fit with the column in "
                 "categorical_features."
             )
-            most = part.weight * np.ptp(log_probs[:, withheld], axis=0).max()
-            yield sql.case([(OTHER_LEVEL, most)], 0, of=row[f])
+            terms = part.weight * log_probs[:, withheld]
+            margins = (terms - terms[:, None]).max(axis=2, initial=0)  # An unseen level adds 0.
+            is_unnamed = query.sql.case([(OTHER_LEVEL, 1)], 0, of=row[f])
+            yield query.define(Stage.SCORES, f"unnamed_{_word(row[f])}", is_unnamed), margins
 
 
-def _unless_in_doubt(query: Query, label: SQL, scores: list[SQL], doubt: SQL) -> SQL:
-    """The label; or NULL if a second cluster's score is within the doubt of the highest."""
-    sql = query.sql
-    doubt = query.define(Stage.SCORES, "doubt", doubt)
-    best = _argmax(query, scores, scores, "best_score")
-    is_close = "CASE WHEN score + doubt > best THEN 1 ELSE 0 END"
-    n_close = _sum(sql(is_close, score=score, doubt=doubt, best=best) for score in scores)
-    return sql("CASE WHEN n_close <= 1 THEN label END", n_close=n_close, label=label)
+def _certain_argmax(
+    query: Query, scores: list[SQL], doubts: list[tuple[SQL, Floats]], targets: Ints | None
+) -> SQL:
+    """The cluster that beats those of all other targets by their margins; NULL if none does.
+
+    Columns are independent within a cluster, so their worst cases add up.
+    """
+    sql, branches = query.sql, []
+    targets = np.arange(len(scores)) if targets is None else targets
+    for i, score in enumerate(scores):
+        beats = []
+        for j in np.flatnonzero(targets != targets[i]):
+            gains = [sql("c * x", c=margins[i, j], x=x) for x, margins in doubts if margins[i, j]]
+            beats.append(sql("x >= y", x=score, y=_sum([scores[j], *gains])))
+        branches.append((chain(exp.And, beats or [sql("1 = 1")]), i))
+    return sql.case(branches)
 
 
 # --- Small formulas ---

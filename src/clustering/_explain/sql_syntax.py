@@ -211,7 +211,7 @@ SYNTAXES = {
         number=POSTGRES_NUMBER,
         number_or_boolean="CASE CAST(x AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0"
         f" ELSE {POSTGRES_NUMBER} END",
-        is_number="CAST(PG_TYPEOF(COALESCE(x, NULL)) AS TEXT) ~ '^(real|double precision|numeric)$'",
+        is_number="CAST(PG_TYPEOF(COALESCE(x, NULL)) AS TEXT) ~ '^(real|double|numeric)'",
         text=r"REGEXP_REPLACE(CAST(x AS TEXT), '^{0}+|{0}+$', '', 'g')".format(
             r"[\s\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
         ),
