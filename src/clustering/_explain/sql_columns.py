@@ -13,7 +13,7 @@ A missing value is NULL. Where a dialect cannot read a column exactly, its trans
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -42,9 +42,11 @@ from clustering._tables.text import CURRENCY, DAY, MAX_STRAY_WORDS, TRUTH_VALUES
 # What a number may have around or between its digits, and what a cast wants in its place. The
 # spaces are those that set off thousands: plain, no-break, thin, and narrow no-break.
 NUMBER_MARKS = {"−": "-", "(": "-"} | dict.fromkeys(")'’ \xa0\u2009\u202f", "")
+# For each decimal mark, the same for the separators.
+SEPARATORS = {".": {",": ""}, ",": {".": "", ",": "."}}
 
 # What makes the spaces within a level alike: a tab, a no-break space, and a run of up to four.
-INNER_SPACES = "\t", "\xa0", "  ", "  "
+INNER_SPACES = [(spaces, " ") for spaces in ("\t", "\xa0", "  ", "  ")]
 # A stray cell with this many digits could be a phone number or an ID, so the SQL may not quote it.
 MIN_PRIVATE_DIGITS = 7
 
@@ -113,6 +115,12 @@ class ColumnSQL:
         """That text in lower case, to compare character by character."""
         return self.sql(self.sql.exact_text, x=self.sql("LOWER(x)", x=self.text()))
 
+    def replaced(self, text: SQL, changes: Iterable[tuple[str, str]]) -> SQL:
+        """The text after each (old, new) in turn. `_replaced` does the same in Python."""
+        for old, new in changes:
+            text = self.sql("REPLACE(x, old, new)", x=text, old=old, new=new)
+        return text
+
 
 # --- Columns with levels ---
 
@@ -137,8 +145,7 @@ class LevelSQL(ColumnSQL):
 
     def test(self, condition: Condition) -> SQL:
         if isinstance(condition, LevelSubset) and condition.is_negated:
-            is_other = exp.not_(self._has_level(condition.codes))
-            return exp.And(this=is_other, expression=self._is_observed())
+            return chain(exp.And, [exp.not_(self._has_level(condition.codes)), self._is_observed()])
         codes = np.arange(len(self.column.levels), dtype=float)
         return self._has_level(np.flatnonzero(condition.holds(codes)).tolist())
 
@@ -163,14 +170,8 @@ class LevelSQL(ColumnSQL):
             _refuse(self.column, "mixes types, and databases write numbers in many ways", "text")
         if not self._ignores_case:
             return self.sql(self.sql.exact_text, x=self.text())
-        key = self.lowered()
-        for spaces in self._inner_spaces:
-            key = self.sql("REPLACE(x, spaces, ' ')", x=key, spaces=spaces)
-        return key
-
-    @property
-    def _inner_spaces(self) -> Sequence[str]:
-        return INNER_SPACES if any(" " in str(level) for level in self.column.levels) else ()
+        has_spaces = any(re.search(r"\S\s", str(level)) for level in self.column.levels)
+        return self.replaced(self.lowered(), INNER_SPACES if has_spaces else ())
 
     def _spellings(self, code: int) -> list[SQL]:
         """All that `_key` may be for one level."""
@@ -182,12 +183,10 @@ class LevelSQL(ColumnSQL):
             texts.append(str(int(level)))
         if not self._ignores_case:
             return texts
-        for spaces in self._inner_spaces:
-            texts = [text.replace(spaces, " ") for text in texts]
         # Databases differ on the case of letters beyond ASCII, which SQLite leaves as they are. So
         # the database lowers such text on both sides, and is given each usual way to write it.
         cases = str, str.lower, str.upper, str.title, str.capitalize
-        variants = sorted({case(text) for text in texts for case in cases})
+        variants = sorted({case(_replaced(text, INNER_SPACES)) for text in texts for case in cases})
         plain = sorted({each.lower() for each in variants if each.isascii()})
         return [*plain, *(self.sql("LOWER(x)", x=each) for each in variants if not each.isascii())]
 
@@ -269,12 +268,11 @@ class NumberSQL(ScalarSQL):
     """Numbers, which may be text such as "$41,250". Text that is no number gives NULL."""
 
     def encoded(self) -> SQL:
-        sql = self.sql
         if self.column.is_parsed:
             return self._without_codes(self._parsed())
         # A schema of nothing but numbers does not say which of them were booleans.
-        template = sql.number if self.schema.is_mixed else sql.number_or_boolean or sql.number
-        return self._without_codes(sql(template, x=self.stored()))
+        lenient = None if self.schema.is_mixed else self.sql.number_or_boolean
+        return self._without_codes(self.sql(lenient or self.sql.number, x=self.stored()))
 
     def _parsed(self) -> SQL:
         """What was text in X may be a number in the database, where 1.250 has no thousands."""
@@ -287,9 +285,7 @@ class NumberSQL(ScalarSQL):
         return parsed
 
     def _could_cast(self, text: str) -> bool:
-        digits = text.strip()
-        for mark, plain in (self._marks() | self._separators()).items():
-            digits = digits.replace(mark, plain)
+        digits = _replaced(text.strip(), (self._marks() | SEPARATORS[self.column.decimal]).items())
         is_numeral = bool(re.match(NUMERAL, digits))
         if is_numeral and len(re.findall(r"\d", digits)) >= MIN_PRIVATE_DIGITS:
             _refuse(self.column, "has long numbers in another notation", "a number")
@@ -297,21 +293,13 @@ class NumberSQL(ScalarSQL):
 
     def _digits(self) -> SQL:
         """The text without its unit and its thousands separators, and with a decimal point."""
-        bare = self._replaced(self.text(), self._marks())
-        digits = self._replaced(bare, self._separators())
+        bare = self.replaced(self.text(), self._marks().items())
+        digits = self.replaced(bare, SEPARATORS[self.column.decimal].items())
         if self.column.decimal == ".":
             return digits
         # A number that stood among the text is stored as "41.25", where the point is decimal.
         is_text = self.sql("x LIKE comma OR x LIKE grouped", x=bare, comma="%,%", grouped="%.___")
         return self.sql.case([(is_text, digits)], bare)
-
-    def _replaced(self, text: SQL, changes: dict[str, str]) -> SQL:
-        for mark, plain in changes.items():
-            text = self.sql("REPLACE(x, mark, plain)", x=text, mark=mark, plain=plain)
-        return text
-
-    def _separators(self) -> dict[str, str]:
-        return {",": ""} if self.column.decimal == "." else {".": "", ",": "."}
 
     def _marks(self) -> dict[str, str]:
         """The unit and the `NUMBER_MARKS`, with what takes the place of each."""
@@ -386,19 +374,15 @@ class DateSQL(ScalarSQL):
     def _date(self) -> SQL:
         """The cell as a date or as ISO text. Any other text is NULL, and so reaches no cast."""
         if self.column.date_format:
-            _refuse(
-                self.column,
-                f"is written as {self.column.date_format}, which is no ISO text",
-                "a date",
-            )
+            _refuse(self.column, f"is written as {self.column.date_format}, not as ISO", "a date")
         if not self.column.is_parsed:
             return self.stored()
         if self.column.zone and self.sql.name == "sqlite":
             _refuse(self.column, "is text with zones, not all of which SQLite knows", "a date")
-        text = self.sql("REPLACE(x, 'T', ' ')", x=self.text())
+        text = self.replaced(self.text(), [("T", " ")])
         start = self.sql("SUBSTRING(x, 1, 16)", x=text)  # As far as the minutes, it has no letter.
         lower = self.sql(self.sql.exact_text, x=self.sql("LOWER(x)", x=start))
-        is_date = (
+        is_date = (  # Python has no year 0 and no hour 24, which some databases take.
             "SUBSTRING(x, 1, 10) LIKE '____-__-__' AND lowered = UPPER(x)"
             " AND SUBSTRING(x, 1, 4) <> '0000' AND SUBSTRING(x, 12, 2) <> '24'"
         )
@@ -431,6 +415,12 @@ TRANSLATORS: dict[type[Column], type[ColumnSQL]] = {
     DateColumn: DateSQL,
     TimeColumn: TimeSQL,
 }
+
+
+def _replaced(text: str, changes: Iterable[tuple[str, str]]) -> str:
+    for old, new in changes:
+        text = text.replace(old, new)
+    return text
 
 
 def _refuse(column: Column, cause: str, cure: str) -> NoReturn:

@@ -10,10 +10,9 @@ of `spend` in cluster 2.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
@@ -25,7 +24,7 @@ from clustering._core.types import Floats, Ints
 from clustering._explain.labels import cluster_names_of, n_fitted_clusters, pipeline_steps
 from clustering._explain.rule_tree import as_printed
 from clustering._explain.segmentation import Segmentation
-from clustering._explain.sql_query import RESULTS, Query, Stage
+from clustering._explain.sql_query import RESULTS, Query, Stage, refuse
 from clustering._explain.sql_syntax import SQL, SYNTAXES, Syntax, chain, exp, syntax_of
 from clustering._formatting import counted, warn_caller
 from clustering._ihsk.distributions import GAUSSIAN_DOF, MARGIN, Categorical, MultivariateT
@@ -52,11 +51,10 @@ def model_query(model: Any, table: Any, dialect: Any) -> str:
     """Return the query of `to_sql`."""
     sql = syntax_of(dialect)
     if sql.name not in SYNTAXES:
-        _refuse(f"has no exact query in {sql.name}, only in {', '.join(filter(None, SYNTAXES))}")
-    query = Query(table, sql)
-    label = _label(query, model, [])
+        refuse(f"has no exact query in {sql.name}, only in {', '.join(filter(None, SYNTAXES))}")
+    query, steps = Query(table, sql), pipeline_steps(model)
+    label = _label(query, steps)
 
-    steps = pipeline_steps(model)
     for name in getattr(steps[0], "feature_names_in_", ()):
         if name.lower() in RESULTS:
             raise ValueError(f"to_sql adds the column {name!r}, which X had. Rename it, and refit.")
@@ -65,25 +63,24 @@ def model_query(model: Any, table: Any, dialect: Any) -> str:
     return query.write(title, label, names)
 
 
-def _label(query: Query, model: Any, scalers: Sequence[Any], targets: Ints | None = None) -> SQL:
-    """The label that a model gives to the output of these scalers.
+def _label(query: Query, steps: Sequence[Any], targets: Ints | None = None) -> SQL:
+    """The label of a pipeline: any scalers, and then a clusterer.
 
-    Clusters that have the same of the `targets` are merged, so either label may stand for both.
+    Clusters with equal `targets` have been merged, so the label of one may stand for another.
     """
-    *own_scalers, clusterer = pipeline_steps(model)
-    scalers = [*scalers, *own_scalers]
+    *scalers, clusterer = steps
     if not isinstance(clusterer, IHSK | KMeans | Segmentation):
-        _refuse(f"takes an IHSK, a KMeans or a Segmentation, but got {type(clusterer).__name__}")
+        refuse(f"takes an IHSK, a KMeans or a Segmentation, but got {type(clusterer).__name__}")
     for step in scalers:
         if type(step) not in SCALERS or isinstance(clusterer, IHSK):
-            _refuse(f"cannot export {type(step).__name__} before {type(clusterer).__name__}")
+            refuse(f"cannot export {type(step).__name__} before {type(clusterer).__name__}")
     check_is_fitted(clusterer)
 
     if isinstance(clusterer, Segmentation):
         return _segment(query, clusterer, scalers)
-    if isinstance(clusterer, KMeans):
-        return _kmeans_label(query, clusterer, scalers)
     schema: Any = clusterer._schema
+    if isinstance(clusterer, KMeans):
+        return _kmeans_label(query, clusterer, schema, scalers)
     if isinstance(clusterer._model, MixtureModel):
         return _mixture_label(query, clusterer._model, schema, targets)
     return _prototype_label(query, clusterer._model, schema)
@@ -94,25 +91,17 @@ def _segment(query: Query, segmentation: Segmentation, scalers: Sequence[Any]) -
     segment_from: dict[int, SQL] = {}
     for node in reversed(segmentation._nodes):
         targets = [segment_from.get(target, target) for target in node.targets.tolist()]
-        label = _label(query, node.model, scalers, node.targets)
+        label = _label(query, [*scalers, *pipeline_steps(node.model)], node.targets)
         segment = query.sql.case(enumerate(targets), of=label)
         segment_from[node.place] = query.define(Stage.SEGMENTS, "segment", segment)
     return segment_from[segmentation._nodes[0].place]
 
 
-def _refuse(reason: str) -> NoReturn:
-    raise ValueError(
-        f"to_sql {reason}. For rules that approximate any model in any dialect, use "
-        "rules(model, X).to_sql(dialect)."
-    )
-
-
 # --- Nearest centers ---
 
 
-def _kmeans_label(query: Query, model: KMeans, scalers: Sequence[Any]) -> SQL:
+def _kmeans_label(query: Query, model: KMeans, schema: Schema, scalers: Sequence[Any]) -> SQL:
     """The nearest center. Size limits bind only the rows of the fit, as in `predict`."""
-    schema: Any = model._schema
     if scalers:  # The first one knows the table's names, if it had any.
         names = tuple(getattr(scalers[0], "feature_names_in_", ()))
         schema = Schema(schema.n_columns, names or None)
@@ -122,13 +111,14 @@ def _kmeans_label(query: Query, model: KMeans, scalers: Sequence[Any]) -> SQL:
 
     centers = EuclideanCenters.of(model.cluster_centers_, by_column=False)
     if not model._spherical:
-        return _nearest(query, row, centers.points, centers.unit)
+        in_unit = Projection(scale=np.full(len(row), centers.unit))
+        return _nearest(query, _project(query, row, in_unit), centers.points)
     # Among centers of length 1, the nearest to x / ‖x‖ has the largest product with x.
     if not np.allclose(np.linalg.norm(model.cluster_centers_, axis=1), 1):
-        _refuse("needs centers of length 1 under metric='cosine'")
+        refuse("needs centers of length 1 under metric='cosine'")
     # Even a factor of 0 stays, so that a missing value makes every score NULL.
     products = [_dot(query.sql, center, row, negligible=0) for center in centers.points]
-    return _argmax(query, _define_scores(query, products))
+    return _argmax(query, query.define_by_cluster(Stage.SCORES, "score", products))
 
 
 def _prototype_label(query: Query, model: Any, schema: Schema) -> SQL:
@@ -140,15 +130,13 @@ def _prototype_label(query: Query, model: Any, schema: Schema) -> SQL:
     return _nearest(query, _project(query, row, prototypes.projection), centers)
 
 
-def _nearest(query: Query, row: list[SQL], centers: Floats, unit: float = 1.0) -> SQL:
-    """argminⱼ ‖x / unit − cⱼ‖². The square is not multiplied out, which would cost digits."""
+def _nearest(query: Query, row: list[SQL], centers: Floats) -> SQL:
+    """argminⱼ ‖x − cⱼ‖². The square is not multiplied out, which would cost digits."""
     sql, scores = query.sql, []
-    row = row if unit == 1 else _project(query, row, Projection(scale=np.full(len(row), unit)))
     for center in centers:
         differences = [_minus(sql, x, c) for x, c in zip(row, center, strict=True)]
-        distance = _sum(sql("x * x", x=x) for x in differences)
-        scores.append(sql("-distance", distance=distance))
-    return _argmax(query, _define_scores(query, scores))
+        scores.append(sql("-distance", distance=_sum(sql("x * x", x=x) for x in differences)))
+    return _argmax(query, query.define_by_cluster(Stage.SCORES, "score", scores))
 
 
 def _as_projection(scaler: Any) -> Projection:
@@ -196,14 +184,13 @@ def _mixture_label(query: Query, model: MixtureModel, schema: Schema, targets: I
     # For each part, its log density in each cluster.
     terms = [_t_log_densities(query, part, row) for part in mixture.numeric]
     terms += [_categorical_log_densities(query, part, row, columns) for part in mixture.categorical]
-    weights, densities = [part.weight for part in mixture.parts], []
-    for j in range(mixture.n_clusters):
-        density = _dot(sql, weights, [of_part[j] for of_part in terms])
-        densities.append(query.define(Stage.DENSITIES, f"log_density_c{j}", density))
+    weights = [part.weight for part in mixture.parts]
+    totals = [_dot(sql, weights, [own[j] for own in terms]) for j in range(mixture.n_clusters)]
+    densities = query.define_by_cluster(Stage.DENSITIES, "log_density", totals)
 
     log_priors = np.log(mixture.mixing_weights)
     log_joints = [_minus(sql, x, -prior) for x, prior in zip(densities, log_priors, strict=True)]
-    scores = _define_scores(query, log_joints)
+    scores = query.define_by_cluster(Stage.SCORES, "score", log_joints)
     doubts = [x for part in mixture.categorical for x in _doubts(query, part, row, columns)]
     label = _certain_argmax(query, scores, doubts, targets) if doubts else _argmax(query, scores)
     if model.blank_probs.argmax() != log_priors.argmax():
@@ -217,20 +204,19 @@ def _scaled_row(query: Query, projection: Any, schema: Schema) -> list[SQL]:
     """`X_scaled`. A number is clipped to the `MARGIN` first, so that a huge one cannot overflow."""
     limits = projection.origin + np.outer([-MARGIN, 1 + MARGIN], projection.scale)
     limits[:, schema.n_levels[projection.columns] > 0] = [[-np.inf], [np.inf]]  # Codes are not.
+    ends = projection.origin + np.outer([0, 1], projection.scale)
     row = [query.read(schema, j) for j in projection.columns.tolist()]
-    for ends in projection.origin, projection.origin + projection.scale:
-        row = [_with_exact_end(query, x, end) for x, end in zip(row, ends.tolist(), strict=True)]
+    row = [_with_exact_ends(query, x, own) for x, own in zip(row, ends.T, strict=True)]
     return _project(query, row, replace(projection, limits=np.sort(limits, axis=0)))
 
 
-def _with_exact_end(query: Query, x: SQL, end: float) -> SQL:
+def _with_exact_ends(query: Query, x: SQL, ends: Floats) -> SQL:
     """A point mass is exactly at an end. If that is a float32, its printed form is at it too."""
     with np.errstate(over="ignore"):
-        single = float(np.float32(end))
-    if as_printed(single) == single or not math.isclose(single, end, rel_tol=ROUNDING):
-        return x
-    exact = query.sql.case([(as_printed(single), single)], x, of=x)
-    return query.define(Stage.SCALED, f"x_{_word(x)}", exact)
+        singles = ends.astype(np.float32)
+    singles = singles[np.isclose(singles, ends, rtol=ROUNDING, atol=0)].tolist()
+    exact = [(as_printed(end), end) for end in singles if as_printed(end) != end]
+    return query.define(Stage.SCALED, f"x_{_word(x)}", query.sql.case(exact, x, of=x))
 
 
 def _standardize(query: Query, part: MultivariateT, row: list[SQL]) -> Iterator[SQL]:
@@ -300,11 +286,11 @@ def _mahalanobis(
                 name = f"m{a}{b}{own}"
                 entry = _dot(sql, directions[a] * loadings[:, b], observed)
                 entry = _sum([entry, sql.node(1)]) if a == b else entry
-            eliminated = [_over_pivot(sql, m[c, a], m[c, b], m[c, c]) for c in range(a)]
+            eliminated = [sql("x * y / m", x=m[c, a], y=m[c, b], m=m[c, c]) for c in range(a)]
             m[a, b] = query.define(Stage.ELIMINATION, name, chain(exp.Sub, [entry, *eliminated]))
 
     squares = [sql("w * r * r", w=w, r=r) for w, r in zip(precisions, residuals, strict=True)]
-    explained = [_over_pivot(sql, m[a, q], m[a, q], m[a, a]) for a in range(q)]
+    explained = [sql("v * v / m", v=m[a, q], m=m[a, a]) for a in range(q)]
     distance = chain(exp.Sub, [_sum(squares), *explained])
     log_pivots = [sql("LN(x)", x=m[a, a]) for a in range(q)]
     log_det = _sum([_dot(sql, -np.log(precisions), observed), *log_pivots])
@@ -317,11 +303,10 @@ def _categorical_log_densities(
 ) -> list[SQL]:
     """`Categorical.log_density`: Σ_f log P(x_f | cluster j). An unknown level adds nothing."""
     terms = []  # For each column, its term in each cluster.
-    for (f, log_probs), point_mass in zip(_by_column(part), part.point_masses, strict=True):
+    for f, point_mass, log_probs, withheld in _by_column(part, columns):
         is_category = isinstance(columns[f], CategoryColumn)
         code = row[f] if is_category else _level_of_number(query, row[f], point_mass)
-        named = np.setdiff1d(range(log_probs.shape[1]), _withheld_codes(columns[f])).tolist()
-        tables = [zip(named, own, strict=True) for own in log_probs[:, named]]
+        tables = [[(x, p) for x, p in enumerate(own) if x not in withheld] for own in log_probs]
         terms.append([query.sql.case(table, 0, of=code) for table in tables])
     return [_sum(of_cluster) for of_cluster in zip(*terms, strict=True)]
 
@@ -341,16 +326,15 @@ def _is_off(sql: Syntax, x: SQL, point_mass: float) -> SQL:
     return sql("x > 0" if point_mass == 0 else "x < 1", x=x)
 
 
-def _by_column(part: Categorical) -> Iterator[tuple[int, Floats]]:
-    """Each of a part's columns, with its (k, levels) log probabilities."""
-    return zip(part.columns, np.hsplit(part.log_probs, part.n_levels.cumsum()[:-1]), strict=True)
+def _by_column(part: Categorical, columns: list[Column]) -> Iterator[tuple[Any, ...]]:
+    """A part's columns, each with its point mass, (k, levels) log P and withheld levels' codes."""
+    tables = np.hsplit(part.log_probs, part.n_levels.cumsum()[:-1])
+    for f, point_mass, log_probs in zip(part.columns, part.point_masses, tables, strict=True):
+        levels = columns[f].levels[: log_probs.shape[1]]
+        yield f, point_mass, log_probs, [code for code, x in enumerate(levels) if is_pseudonym(x)]
 
 
 # --- Levels that the model withholds ---
-
-
-def _withheld_codes(column: Column) -> list[int]:
-    return [code for code, level in enumerate(column.levels) if is_pseudonym(level)]
 
 
 def _doubts(
@@ -361,8 +345,8 @@ def _doubts(
     The model knows such a level by a digest, which SQL cannot compute. So that cell may have any
     withheld level, or an unseen one. Margin (i, j) is the most that j could gain on i by it.
     """
-    for f, log_probs in _by_column(part):
-        if withheld := [code for code in _withheld_codes(columns[f]) if code < log_probs.shape[1]]:
+    for f, _, log_probs, withheld in _by_column(part, columns):
+        if withheld:
             warn_caller(
                 f"The model withholds {counted(len(withheld), 'level')} of {columns[f].name!r}, "
                 "as rare or identifying, so the query cannot name them. A row whose label could "
@@ -394,10 +378,6 @@ def _certain_argmax(
 
 
 # --- Small formulas ---
-
-
-def _define_scores(query: Query, scores: list[SQL]) -> list[SQL]:
-    return [query.define(Stage.SCORES, f"score_c{j}", score) for j, score in enumerate(scores)]
 
 
 def _argmax(query: Query, scores: list[SQL], values: Any = None, name: str = "label") -> SQL:
@@ -437,10 +417,6 @@ def _z_score(sql: Syntax, x: SQL, origin: float, scale: float) -> SQL:
     """(x − origin) / scale."""
     difference = _minus(sql, x, origin)
     return difference if scale == 1 else sql("x / scale", x=difference, scale=float(scale))
-
-
-def _over_pivot(sql: Syntax, first: SQL, second: SQL, pivot: SQL) -> SQL:
-    return sql("x * y / m", x=first, y=second, m=pivot)
 
 
 def _word(column: SQL) -> str:

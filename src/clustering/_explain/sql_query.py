@@ -18,7 +18,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, NoReturn
 
 from clustering._explain.sql_columns import column_sql
 from clustering._explain.sql_syntax import SQL, Syntax, chain, commented, exp
@@ -85,8 +85,12 @@ class Query:
                 name = f"{name}_{len(self._step_of)}"
             self._steps[step][name] = formula
             self._step_of[name], self._name_of[stage, formula.name] = step, name
-            self._check_limit(1 + len(self._step_of), self.sql.max_columns, "columns in a step")
+            _check_limit(1 + len(self._step_of), self.sql.max_columns, "columns in a step")
         return exp.column(self._name_of[stage, formula.name])
+
+    def define_by_cluster(self, stage: Stage, name: str, values: Sequence[SQL]) -> list[SQL]:
+        """`define` a column for each cluster: `score_c0`, `score_c1`, …"""
+        return [self.define(stage, f"{name}_c{j}", value) for j, value in enumerate(values)]
 
     def write(self, title: str, label: SQL, names: Sequence[str]) -> str:
         """The whole query: the table's columns, and then a defined label and its name."""
@@ -114,7 +118,7 @@ class Query:
         needed = ", ".join(self._needed) or "none"
         heading = commented(exp.Var(this=""), f"{title} It needs these columns: {needed}")
         text = f"{sql.write(heading)}\n{sql.write(query)}"
-        self._check_limit(len(text), sql.max_length, "characters")
+        _check_limit(len(text), sql.max_length, "characters")
         return text
 
     def _after_steps(self, query: SQL) -> SQL:
@@ -146,9 +150,15 @@ class Query:
         parts = map(self.sql.identifier, reversed(self.table))
         return exp.table_(*parts).as_(SOURCE)
 
-    def _check_limit(self, count: int, limit: float, things: str) -> None:
-        if count > limit:
-            raise ValueError(
-                f"The query would have over {limit:,} {things}, which is the database's limit. Fit "
-                "fewer clusters or columns, or use rules(model, X).to_sql(dialect)."
-            )
+
+def _check_limit(count: int, limit: float, things: str) -> None:
+    if count > limit:
+        refuse(f"needs over {limit:,} {things}, the database's limit. Fit a smaller model")
+
+
+def refuse(reason: str) -> NoReturn:
+    """Raise the error for a model that has no query."""
+    raise ValueError(
+        f"to_sql {reason}. For rules that approximate any model in any dialect, use "
+        "rules(model, X).to_sql(dialect)."
+    )

@@ -38,8 +38,8 @@ MAX_CHAIN = 50
 class Syntax:
     """One dialect. An empty template means that its databases cannot do that exactly."""
 
-    # sqlglot's name for it.
-    name: str
+    # sqlglot's name for it, which `syntax_of` fills in.
+    name: str = ""
 
     # A numeric cell as a float64, or NULL for NaN, which many databases sort above all numbers.
     number: str = "NULLIF(CAST(x AS DOUBLE), 'NaN')"
@@ -49,8 +49,9 @@ class Syntax:
     is_number: str = ""
     # Text as a float64, or NULL if it is no number.
     parsed_number: str = f"CASE WHEN REGEXP_LIKE(x, '{NUMERAL}') THEN CAST(x AS DOUBLE) END"
-    # Any cell as text, without the spaces around it.
-    text: str = f"TRIM(CAST(x AS TEXT), '{SPACES}')"
+    # Any cell as text, without the spaces around it. Where literals have escapes, that of the
+    # vertical tab might be read as the letter v.
+    text: str = f"TRIM(CAST(x AS TEXT), '{SPACES}')".replace("\v", "")
     # Text that equals only the very same characters, whatever the collation is.
     exact_text: str = "x"
     # The percent sign, for Python drivers that would take it for the start of a parameter.
@@ -105,8 +106,6 @@ class Syntax:
     def is_in(self, value: SQL, options: Iterable[SQL]) -> SQL:
         """value IN (options), for any number of options."""
         nodes = [self.node(option) for option in options]
-        if len(nodes) == 1:
-            return exp.EQ(this=self.node(value), expression=nodes[0])
         return exp.In(this=self.node(value), expressions=nodes) if nodes else exp.false()
 
     def case(self, branches: Iterable[tuple[SQL, SQL]], default: SQL = None, of: SQL = None) -> SQL:
@@ -153,6 +152,7 @@ MYSQL_NUMBER = (
     " THEN CAST(COALESCE(x, 0) AS DOUBLE) END"
 )
 POSTGRES_NUMBER = "NULLIF(CAST(CAST(x AS TEXT) AS DOUBLE PRECISION), 'NaN')"
+POSTGRES_SPACE = r"[\s\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
 # SQLite's dates are ISO text. It would round a fraction of a second, which is added afterwards.
 # It would also take February 30 for a day in March, so a day must survive the addition of none.
 SQLITE_DATE = (
@@ -162,13 +162,10 @@ SQLITE_DATE = (
 )
 # The types that have fractions, in SQLite, DuckDB and Spark.
 TYPEOF_NUMBER = "LOWER(SUBSTRING(TYPEOF(x), 1, 4)) IN ('real', 'floa', 'doub', 'deci')"
-# Where literals have escapes, that of the vertical tab might be read as the letter v.
-ESCAPED_TEXT = Syntax.text.replace("\v", "")
 # Without TRY_CAST, a numeral that is out of range would end the query.
 TRIED_NUMBER = f"CASE WHEN REGEXP_LIKE(x, '{NUMERAL}') THEN TRY_CAST(x AS DOUBLE) END"
 
 SPARK = Syntax(
-    "spark",
     is_number=TYPEOF_NUMBER,
     parsed_number=TRIED_NUMBER,
     text=r"REGEXP_REPLACE(CAST(x AS STRING), '^[\\h\\v]+|[\\h\\v]+$', '')",
@@ -176,29 +173,26 @@ SPARK = Syntax(
     zoned_date="UNIX_MICROS(CAST(x AS TIMESTAMP)) / 1e6",
     packed_row="STRUCT(source.*)",
 )
+# Generic SQL suits both SQLite and DuckDB, so it has SQLite's barrier and limit.
+GENERIC = Syntax(
+    is_number=TYPEOF_NUMBER,
+    parsed_number=f"CASE WHEN {GENERIC_NUMERAL} THEN CAST(x AS DOUBLE) END",
+    text=f"TRIM(CAST(x AS TEXT), '{SPACES}')",
+    barrier="LIMIT",
+    max_columns=2_000,
+)
 # The limits are those that each database's maker gives.
 SYNTAXES = {
-    # Generic SQL suits both SQLite and DuckDB.
-    "": Syntax(
-        "",
-        is_number=TYPEOF_NUMBER,
-        parsed_number=f"CASE WHEN {GENERIC_NUMERAL} THEN CAST(x AS DOUBLE) END",
-        barrier="LIMIT",
-        max_columns=2_000,
-    ),
-    "sqlite": Syntax(
-        "sqlite",
+    "": GENERIC,
+    "sqlite": replace(
+        GENERIC,
         number=SQLITE_NUMBER,
-        is_number=TYPEOF_NUMBER,
         parsed_number=SQLITE_NUMBER,
         text=f"TRIM(x, CHAR({', '.join(str(ord(space)) for space in SPACES)}))",
         date=SQLITE_DATE,
         zoned_date=SQLITE_DATE,
-        barrier="LIMIT",
-        max_columns=2_000,
     ),
     "duckdb": Syntax(
-        "duckdb",
         is_number=TYPEOF_NUMBER,
         text=r"REGEXP_REPLACE(CAST(x AS TEXT), '^[\s\v\x85\pZ]+|[\s\v\x85\pZ]+$', '', 'g')",
         date="EPOCH(TRY_CAST(x AS TIMESTAMP))",
@@ -207,14 +201,11 @@ SYNTAXES = {
         packed_row="STRUCT_PACK(*COLUMNS(source.*))",
     ),
     "postgres": Syntax(
-        "postgres",
         number=POSTGRES_NUMBER,
         number_or_boolean="CASE CAST(x AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0"
         f" ELSE {POSTGRES_NUMBER} END",
         is_number="CAST(PG_TYPEOF(COALESCE(x, NULL)) AS TEXT) ~ '^(real|double|numeric)'",
-        text=r"REGEXP_REPLACE(CAST(x AS TEXT), '^{0}+|{0}+$', '', 'g')".format(
-            r"[\s\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
-        ),
+        text=f"REGEXP_REPLACE(CAST(x AS TEXT), '^{POSTGRES_SPACE}+|{POSTGRES_SPACE}+$', '', 'g')",
         percent="CHR(37)",
         date="DATE_PART('epoch', CAST(x AS TIMESTAMP))",
         zoned_date="DATE_PART('epoch', CAST(x AS TIMESTAMPTZ))",
@@ -225,7 +216,6 @@ SYNTAXES = {
         max_columns=1_664,
     ),
     "mysql": Syntax(
-        "mysql",
         number=MYSQL_NUMBER,
         is_number="CHARSET(x) = 'binary'",
         parsed_number=f"CASE WHEN {MYSQL_NUMERAL} THEN CAST(x AS DOUBLE) END",
@@ -239,9 +229,8 @@ SYNTAXES = {
         max_columns=1_017,  # MySQL keeps a large step in an InnoDB table.
     ),
     "spark": SPARK,
-    "databricks": replace(SPARK, name="databricks"),
+    "databricks": SPARK,
     "bigquery": Syntax(
-        "bigquery",
         number="IF(IS_NAN(CAST(x AS FLOAT64)), NULL, CAST(x AS FLOAT64))",
         text="TRIM(CAST(x AS STRING))",
         date="UNIX_MICROS(CAST(x AS TIMESTAMP)) / 1e6",
@@ -251,15 +240,11 @@ SYNTAXES = {
         max_length=1_024_000,
     ),
     "snowflake": Syntax(
-        "snowflake",
-        text=ESCAPED_TEXT,
         parsed_number=TRIED_NUMBER,
         date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_NTZ)) / 1e6",
         zoned_date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_TZ)) / 1e6",
     ),
     "redshift": Syntax(
-        "redshift",
-        text=ESCAPED_TEXT,
         percent="CHR(37)",
         date="DATEDIFF(MICROSECOND, '1970-01-01', CAST(x AS TIMESTAMP)) / 1e6",
         zoned_date="DATEDIFF(MICROSECOND, '1970-01-01', CAST(x AS TIMESTAMPTZ) AT TIME ZONE 'UTC')"
@@ -270,7 +255,6 @@ SYNTAXES = {
         max_length=16_000_000,
     ),
     "tsql": Syntax(
-        "tsql",
         number="CAST(x AS FLOAT)",
         parsed_number="CASE WHEN x LIKE '%[0-9]%' THEN TRY_CAST(x AS FLOAT) END",
         text=f"NULLIF(TRIM(N'{SPACES}' FROM"
@@ -283,7 +267,7 @@ SYNTAXES = {
     ),
 }
 # Rules can be written for sqlglot's other dialects too, with nothing that any of them might lack.
-OTHER = Syntax("", number="CASE WHEN x <= 1e308 THEN x END", text="TRIM(CAST(x AS TEXT))")
+OTHER = Syntax(number="CASE WHEN x <= 1e308 THEN x END", text="TRIM(CAST(x AS TEXT))")
 
 
 def syntax_of(dialect: Any) -> Syntax:
@@ -294,7 +278,7 @@ def syntax_of(dialect: Any) -> Syntax:
         known = ", ".join(sorted(each.value for each in Dialects if each.value))
         raise ValueError(f"dialect must be None or one of {known}; got {dialect!r}.") from None
     name = "" if type(found) is Dialect else type(found).__name__.lower()
-    return SYNTAXES.get(name) or replace(OTHER, name=name)
+    return replace(SYNTAXES.get(name, OTHER), name=name)
 
 
 def chain(operator: Any, terms: Iterable[SQL]) -> SQL:
