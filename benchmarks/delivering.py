@@ -1,5 +1,6 @@
 """How exact and quick the SQL is, how faithful rules are, and how often drift errs either way."""
 
+import os
 import sqlite3
 from contextlib import closing
 from functools import cache, partial
@@ -18,6 +19,8 @@ from clustering import IHSK, KMeans, drift, profile, rules, to_sql
 
 LEAST_ROWS = 300
 MOST_SQL_COLUMNS = 40
+# The servers that `tools/with_sql_servers.sh` starts: each one's dialect, and its URL's variable.
+SERVERS = {"PostgreSQL": ("postgres", "POSTGRES_URL"), "MariaDB": ("mysql", "MARIADB_URL")}
 
 
 @cache
@@ -36,26 +39,60 @@ def _tables_for_sql(data):
         return [frame for _, frame, _ in mixed.generated(range(1))]
     paths = sorted([*data.folder.glob("real/*.csv"), *data.folder.glob("raw/*.csv")])
     tables = [pd.read_csv(path).drop(columns="reference") for path in paths]
-    return [X for X in tables if X.shape[1] <= MOST_SQL_COLUMNS]
+    # MariaDB takes no name that ends in a space.
+    return [X.rename(columns=str.strip) for X in tables if X.shape[1] <= MOST_SQL_COLUMNS]
+
+
+def _run_query(engine, model, X):
+    """The result of a model's query on X, in any order of the rows."""
+    if engine == "DuckDB":
+        with duckdb.connect(config={"threads": 1}) as database:
+            database.from_df(X).create("t")
+            return database.execute(to_sql(model, "t", "duckdb")).df()
+    if engine == "SQLite":
+        with closing(sqlite3.connect(":memory:")) as database:
+            X.to_sql("t", database, index=False)
+            return pd.read_sql(to_sql(model, "t", "sqlite"), database)
+
+    import sqlalchemy
+
+    dialect, variable = SERVERS[engine]
+    server = sqlalchemy.create_engine(os.environ[variable], poolclass=sqlalchemy.NullPool)
+    X.to_sql("t", server, index=False, if_exists="replace")
+    return pd.read_sql(to_sql(model, "t", dialect), server.execution_options(no_parameters=True))
+
+
+def _agreement_row(cells, labeled_by, pairs):
+    """Counts over pairs of a table's labels and those of `predict`."""
+    n_rows, n_different, n_null = np.transpose(
+        [(len(labels), np.sum(labels != own), np.isnan(labels).sum()) for labels, own in pairs]
+    )
+    return {
+        "cells": cells,
+        "labeled by": labeled_by,
+        "rows": f"{n_rows.sum():,}",
+        "another label": n_different.sum() - n_null.sum(),
+        "NULL": n_null.sum(),
+        "tables with 99.9% alike": f"{np.sum(1000 * n_different <= n_rows)} of {len(pairs)}",
+    }
 
 
 def sql_agreement(data):
-    """The query of an IHSK in SQLite beside `predict`, and beside its rules."""
-    for title, share in ("as they are", 0), ("a tenth of the cells removed", 0.1):
-        counts = []
+    """The query of an IHSK in each database, and its rules, beside `predict`."""
+    servers = [name for name, (_, variable) in SERVERS.items() if variable in os.environ]
+    for title, share in ("as they are", 0), ("a tenth removed", 0.1):
+        fits = []
         for X in _tables_for_sql(data):
             X = X.mask(np.random.default_rng(0).random(X.shape) < share)
-            model = IHSK(random_state=0).fit(X)
-            with closing(sqlite3.connect(":memory:")) as database:
-                X.to_sql("t", database, index=False)
-                labels = pd.read_sql(to_sql(model, "t", "sqlite"), database).cluster
-            expected = model.predict(X)
-            n_wrong = (labels.notna() & (labels != expected)).sum()
-            n_wrong_by_rules = (rules(model, X).predict(X) != expected).sum()
-            counts.append([1, len(X), n_wrong, labels.isna().sum(), n_wrong_by_rules])
-        headings = ["tables", "rows", "another label", "NULL", "another label by rules"]
-        totals = zip(headings, np.sum(counts, axis=0), strict=True)
-        yield {"cells": title, **{heading: f"{total:,}" for heading, total in totals}}
+            fits.append((IHSK(random_state=0).fit(X), X))
+        for engine in "SQLite", "DuckDB", *servers:
+            pairs = []
+            for model, X in fits:
+                result = _run_query(engine, model, X.assign(nth=range(len(X)))).sort_values("nth")
+                pairs.append((result.cluster.astype(float).to_numpy(), model.predict(X)))
+            yield _agreement_row(title, engine, pairs)
+        pairs = [(rules(model, X).predict(X), model.predict(X)) for model, X in fits]
+        yield _agreement_row(title, "rules", pairs)
 
 
 def _labels_in(database, query):
