@@ -43,7 +43,7 @@ class Syntax:
 
     # A numeric cell as a float64, or NULL for NaN, which many databases sort above all numbers.
     number: str = "NULLIF(CAST(x AS DOUBLE), 'NaN')"
-    # The same for a cell that may be a boolean, if `number` takes none.
+    # The same for a cell that may be a boolean, if `number` or `x = TRUE` could fail on it.
     number_or_boolean: str | None = None
     # Whether a cell has a type of number, at least if that type has fractions.
     is_number: str = ""
@@ -166,6 +166,7 @@ TYPEOF_NUMBER = "LOWER(SUBSTRING(TYPEOF(x), 1, 4)) IN ('real', 'floa', 'doub', '
 TRIED_NUMBER = f"CASE WHEN REGEXP_LIKE(x, '{NUMERAL}') THEN TRY_CAST(x AS DOUBLE) END"
 
 SPARK = Syntax(
+    number_or_boolean=Syntax.number,  # Spark 4 does not compare a number with TRUE.
     is_number=TYPEOF_NUMBER,
     parsed_number=TRIED_NUMBER,
     text=r"REGEXP_REPLACE(CAST(x AS STRING), '^[\\h\\v]+|[\\h\\v]+$', '')",
