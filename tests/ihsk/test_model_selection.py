@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import special_ortho_group
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score as ari
 from sklearn.preprocessing import scale
 
 from clustering import IHSK, NoStructureWarning
+from clustering._ihsk.search import _invariant_coordinates
 
 N = 600
 ignore_verdict = pytest.mark.filterwarnings("ignore::clustering.NoStructureWarning")
@@ -74,6 +76,14 @@ def test_a_warm_start_on_the_same_rows_keeps_heavy_tailed_clusters_where_they_ar
     model = IHSK(2, random_state=0, warm_start=True).fit(X)
     before = model.predict_proba(X)
     assert_allclose(model.fit(X).predict_proba(X), before, atol=0.15)
+
+
+def test_the_first_invariant_coordinate_separates_clusters_that_whitening_has_hidden():
+    rng, y = np.random.default_rng(0), np.arange(N) % 2
+    X = rng.normal(size=(N, 6))
+    X[:, 0] += 6 * y
+    whitened = scale(X) @ special_ortho_group.rvs(6, random_state=rng)
+    assert ari(y, _invariant_coordinates(whitened)[:, 0] > 0) > 0.95
 
 
 def test_thin_clusters_keep_their_columns_and_no_others():

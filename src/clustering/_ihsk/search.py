@@ -20,12 +20,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.random import Generator
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import laplacian
 
 from clustering._core.blocks import ArrayBlocks
-from clustering._core.distances import squared_norms
+from clustering._core.distances import squared_distances, squared_norms
 from clustering._core.rows import sums_by_label
 from clustering._core.stats import TINY, principal_axes
 from clustering._core.types import Floats, Ints, Progress
+from clustering._ihsk.distributions import EPSILON
 from clustering._ihsk.mixture import EMProblem, MixtureFit, em, initialize, one_hot
 from clustering._kmeans.init import kmeans_plusplus, lloyd_steps, overseed_then_merge
 from clustering._kmeans.lloyd import CenterSpace
@@ -117,6 +119,8 @@ SEARCH_TOLERANCE = 1e-3
 PATIENCE, MANY_CLUSTERS = 5, 16
 # A quick search, which serves to compare numbers of clusters, has this many harmonies.
 QUICK_MEMORY_SIZE = 4
+# A resource limit: the invariant coordinates come from all pairs of this many rows.
+PAIRED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -207,7 +211,8 @@ class FlexibleSearch(MixtureSearch):
     def _first_drafts(self, k: int, rng: Generator) -> Iterator[Ints]:
         """The shared model's clusters, and then k-means on some whitened principal components.
 
-        Thin clusters differ in the components after their long axis, or in the very last.
+        Thin clusters differ in the components after their long axis, or in the very last. Parallel
+        ones may differ in any direction, which the invariant coordinates look for.
         """
         if k == self.shared.mixture.n_clusters:
             yield self.shared.labels
@@ -219,6 +224,7 @@ class FlexibleSearch(MixtureSearch):
         leading = whitened[:, :3]
         products = (leading[:, :, None] * leading[:, None]).reshape(len(leading), -1)
         yield self._kmeans(products / (squared_norms(leading)[:, None] + TINY), k, rng)
+        yield self._kmeans(_invariant_coordinates(whitened)[:, : k - 1], k, rng)
 
     @cached_property
     def _components(self) -> Floats:
@@ -231,6 +237,20 @@ class FlexibleSearch(MixtureSearch):
 
 def _principal_components(points: Floats, weights: Floats) -> Floats:
     return points @ principal_axes(points, weights, points.shape[1])
+
+
+def _invariant_coordinates(whitened: Floats) -> Floats:
+    """Invariant coordinate selection (Tyler and others, 2009), with the most clustered first.
+
+    Rows that are near each other are mostly of one cluster. So Σᵢⱼ wᵢⱼ (xᵢ − xⱼ)(xᵢ − xⱼ)ᵀ, with
+    wᵢⱼ = exp(−‖xᵢ − xⱼ‖²), is small in the directions that separate clusters.
+    """
+    X = whitened[:PAIRED_ROWS]
+    nearness = np.exp(-squared_distances(X, X))
+    np.fill_diagonal(nearness, 0)
+    scatter = X.T @ laplacian(nearness) @ X / (nearness.sum() + TINY)
+    variances, axes = np.linalg.eigh(scatter)
+    return whitened @ axes / np.sqrt(np.maximum(variances, EPSILON))
 
 
 def fit_to_examples(problem: EMProblem, k: int) -> MixtureFit:
