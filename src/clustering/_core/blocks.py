@@ -86,7 +86,7 @@ class RowBlocks(ABC):
         """The same rows, given the caller's table, of which they may be only some columns."""
         return self
 
-    def gathered(self) -> RowBlocks:
+    def gathered(self) -> ArrayBlocks:
         """The same rows, where a pass is cheap enough for a search to make thousands."""
         parts, weights = zip(*self.map_reduce(_contents), strict=True)
         return ArrayBlocks.of(np.concatenate(parts), np.concatenate(weights))
@@ -157,8 +157,9 @@ class ArrayBlocks(RowBlocks):
     in_memory = True
     max_gathered = np.inf
 
-    def __init__(self, blocks: Sequence[Rows]) -> None:
-        self._blocks = blocks
+    def __init__(self, blocks: Sequence[Rows], X: Any = None) -> None:
+        # X is the array that the blocks are cut from, if they still are.
+        self._blocks, self._X = blocks, X
         self.n_columns = blocks[0].n_columns
         self.is_sparse = blocks[0].is_sparse
         self._n_rows = sum(map(len, blocks))
@@ -184,7 +185,7 @@ class ArrayBlocks(RowBlocks):
                 blocks.append(SparseRows(cut(X, start, stop), own_weights, start))
             else:
                 blocks.append(DenseRows(X[start:stop], own_weights, start))
-        return cls(blocks)
+        return cls(blocks, X)
 
     def _run(self, task: Callable[..., Output], arguments: Sequence[Any]) -> list[Output]:
         if len(self._blocks) == 1:
@@ -206,6 +207,17 @@ class ArrayBlocks(RowBlocks):
     def gathered(self) -> ArrayBlocks:
         return self
 
+    def joined(self) -> Rows:
+        """All of the dense rows as one block, without a copy if they are cut from one array."""
+        blocks: Any = self._blocks
+        X = np.concatenate([block.X for block in blocks]) if self._X is None else self._X
+        weights = divisors = None
+        if any(block.weights is not None for block in blocks):
+            weights = np.concatenate([block.weights_of() for block in blocks])
+        if blocks[0].divisors is not None:
+            divisors = np.concatenate([block.divisors for block in blocks])
+        return DenseRows(X, weights, 0, divisors)
+
     def map_concat_if_in_memory(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike
     ) -> Any:
@@ -217,7 +229,9 @@ class ArrayBlocks(RowBlocks):
         return PerBlock(values[block.start : block.start + len(block)] for block in self._blocks)
 
     def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> ArrayBlocks:
-        return ArrayBlocks(self._run(task, arguments))
+        blocks = self._run(task, arguments)
+        are_views = all(new.X is old.X for new, old in zip(blocks, self._blocks, strict=True))
+        return ArrayBlocks(blocks, self._X if are_views else None)
 
     def map_reduce(self, task: Callable[..., Addend], *arguments: Any) -> Addend:
         return reduce(operator.add, self._run(task, arguments))

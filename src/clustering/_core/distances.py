@@ -92,8 +92,6 @@ UNDERFLOW = 1 / FLOAT32_LIMIT
 ORIGIN_ROWS = 16
 # Zero serves as the origin if it is within this many times the rows' typical distance from theirs.
 NEAR_ZERO = 2
-# A rough distance is this many times its error, and so has two digits.
-ROUGH_MARGIN = 100
 
 
 class Float32Rows(NamedTuple):
@@ -115,16 +113,18 @@ class Float32Rows(NamedTuple):
     n_terms: int
 
     @classmethod
-    def of(cls, rows: Floats) -> Float32Rows:
-        """Convert at least one dense row."""
+    def of(cls, rows: Floats, divisors: Floats | None = None) -> Float32Rows:
+        """Convert at least one dense row. (n, 1) `divisors` are applied a tile at a time."""
         n, d = rows.shape
-        if serves_as_is(rows):
+        if divisors is None and serves_as_is(rows):
             return cls(np.zeros(d), rows, squared_norms(rows), d)
-        origin = _rough_median(rows)
+        origin = _rough_median(rows if divisors is None else _few_rows(rows) / _few_rows(divisors))
         points = np.empty((n, d + 1), np.float32, "F" if d <= NARROW else "C")
-        z = np.subtract(rows, origin, out=points[:, :d], order="F" if d <= NARROW else "C")
+        for tile in [ALL] if divisors is None else tiles(n, d):
+            own = rows if divisors is None else rows[tile] / divisors[tile]
+            np.subtract(own, origin, out=points[tile, :d], order="F" if d <= NARROW else "C")
         points[:, d] = 1
-        return cls(origin, points, squared_norms(z), d)
+        return cls(origin, points, squared_norms(points[:, :d]), d)
 
     def subset(self, index: Index) -> Float32Rows:
         return Float32Rows(
@@ -135,7 +135,7 @@ class Float32Rows(NamedTuple):
     def rounding(self) -> float:
         """The error of a squared distance, over ‖z‖² + ‖c‖².
 
-        The product and ‖z‖² each round once for every term. Twelve more roundings cover the
+        The product, ‖z‖² and ‖c‖² each round once for every term. Twelve more roundings cover the
         conversion of the inputs, and the steps from a table's entry to a bound on a distance.
         """
         return 2 * math.expm1((self.n_terms + 12) * 2.0**-24)
@@ -151,21 +151,23 @@ class Float32Rows(NamedTuple):
         """
         k, d = centers.shape
         is_sparse = not isinstance(self.points, np.ndarray)
-        shifted = centers if is_sparse else centers - self.origin
-        squares = squared_norms(shifted)
+        factors = np.empty_like(centers, np.float32, shape=(k, self.points.shape[1]))
+        shifted = np.subtract(centers, self.origin, out=factors[:, :d])
+        # A center has more terms than `rounding` allows a sparse row.
+        squares = squared_norms(centers if is_sparse else shifted)
+        shifted *= -2
         center_norms = (squares if potentials is None else squares + potentials).astype(np.float32)
         center_norms[center_norms > FLOAT32_LIMIT] = np.nan
         lower_norms = (1 - self.rounding) * center_norms
         if self.points.shape[1] > d:
-            factors = np.empty((k, d + 1), np.float32)
-            factors[:, :d], factors[:, d] = -2 * shifted, lower_norms
+            factors[:, d] = lower_norms
             return factors @ self.points.T, center_norms
-        table = np.ascontiguousarray(np.multiply(shifted, -2, dtype=np.float32) @ self.points.T)
+        table = np.ascontiguousarray(factors @ self.points.T)
         table += lower_norms[:, None]
         return table, center_norms
 
-    def nearest(self, centers: Floats) -> tuple[Ints, Ints]:
-        """Each row's nearest center, and the positions of the rows for which it is uncertain."""
+    def nearest(self, centers: Floats) -> tuple[Ints, Bools]:
+        """Each row's nearest center, and whether that is uncertain."""
         table, center_norms = self.table(centers)
         # The winner is no farther than the shortest center c₀, so its ‖c‖ ≤ 2·‖z‖ + ‖c₀‖.
         winner_norms = np.minimum(8 * self.norms + 2 * center_norms.min(), center_norms.max())
@@ -175,7 +177,7 @@ class Float32Rows(NamedTuple):
         numbers = np.arange(len(centers), dtype=np.min_scalar_type(len(centers)))
         labels = (is_candidate * numbers[:, None]).max(axis=0)
         n_candidates = is_candidate.sum(axis=0, dtype=numbers.dtype)
-        return labels, (n_candidates != 1).nonzero()[0]
+        return labels, n_candidates != 1
 
     def bounds(
         self, centers: Floats, guess: Ints | None, potentials: Floats | None = None
@@ -190,13 +192,13 @@ class Float32Rows(NamedTuple):
         np.minimum(other, FLOAT32_LIMIT, out=other)  # It may have overflowed.
         return DistanceBounds(labels, np.sqrt(own), np.sqrt(other))
 
-    def rough_distances(self, centers: Floats) -> tuple[Floats, Ints]:
-        """The (centers, rows) squares, and the rows whose entries may lack two good digits."""
+    def rough_distances(self, centers: Floats, margin: float) -> tuple[Floats, Ints]:
+        """The (centers, rows) squares, and the rows with one under `margin` times its error."""
         table, _ = self.table(centers)
         table += self.norms
         # By ‖c‖ ≤ ‖z‖ + ‖z − c‖, a small entry is off by at most 6·rounding·‖z‖².
         errors = 6 * self.rounding * self.norms + UNDERFLOW
-        is_accurate = table.min(axis=0) > ROUGH_MARGIN * errors
+        is_accurate = table.min(axis=0) > margin * errors
         return table, (~is_accurate).nonzero()[0]
 
 

@@ -94,8 +94,8 @@ class Rows(ABC):
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
         """The (centers, indexed rows) table of squared distances, to about ten digits."""
 
-    def rough_distances(self, centers: Floats, index: Index = ALL) -> Floats:
-        """`distances` to at least two digits. Zeros are exact."""
+    def rough_distances(self, centers: Floats, index: Index = ALL, margin: float = 100) -> Floats:
+        """`distances` that are at least `margin` times their errors. Zeros are exact."""
         return self.distances(centers, index)
 
     @abstractmethod
@@ -115,30 +115,30 @@ class Rows(ABC):
         if self.is_tiny(index, len(centers)):
             return self.exactly_nearest(centers, index)
         labels = np.empty(self.count(index), np.intp)
+        is_uncertain = np.zeros(len(labels), bool)
         for tile, part in self.in_tiles(index, self.search_width(len(centers))):
             with np.errstate(over="ignore", invalid="ignore"):
-                labels[tile], uncertain = self.to_float32(part).nearest(centers)
-            if len(uncertain):
-                labels[tile][uncertain] = self.exactly_nearest(
-                    centers, block_positions(part, uncertain)
-                )
+                labels[tile], is_uncertain[tile] = self.to_float32(part).nearest(centers)
+        if len(uncertain := is_uncertain.nonzero()[0]):
+            labels[uncertain] = self.exactly_nearest(centers, block_positions(index, uncertain))
         return labels
 
     def nearest_with_bounds(
-        self, centers: Floats, guess: Ints, index: Index = ALL
+        self, centers: Floats, guess: Ints | None, index: Index = ALL
     ) -> DistanceBounds:
         """`nearest`, with Hamerly's bounds. To check a `guess` is cheaper than a full search."""
-        labels, (own, other) = np.empty_like(guess), np.empty((2, len(guess)), np.float32)
+        labels = np.empty(self.count(index), np.intp)
+        own, other = np.empty((2, len(labels)), np.float32)
         for tile, part in self.in_tiles(index, self.search_width(len(centers))):
+            guessed = None if guess is None else guess[tile]
             with np.errstate(over="ignore", invalid="ignore"):
-                found = self.to_float32(part).bounds(centers, guess[tile])
+                found = self.to_float32(part).bounds(centers, guessed)
             labels[tile], own[tile], other[tile] = found
-            if len(uncertain := found.uncertain()):
-                labels[tile][uncertain] = self.exactly_nearest(
-                    centers, block_positions(part, uncertain)
-                )
-                own[tile][uncertain], other[tile][uncertain] = np.inf, 0
-        return DistanceBounds(labels, own, other)
+        bounds = DistanceBounds(labels, own, other)
+        if len(uncertain := bounds.uncertain()):
+            labels[uncertain] = self.exactly_nearest(centers, block_positions(index, uncertain))
+            own[uncertain], other[uncertain] = np.inf, 0
+        return bounds
 
     def search_width(self, k: int) -> int:
         """The entries that a search holds for each row: its distances, and a dense row's copy."""
@@ -172,6 +172,8 @@ PAIR_COLUMNS = 4
 USUAL_CENTERS = 32
 # A block of fewer entries keeps a float32 copy even if that is as large as itself.
 SMALL_COPY = 2**19
+# Distances of about ten digits may be in the wrong order if they differ by less than this share.
+NEAR_TIE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +214,8 @@ class DenseRows(Rows):
 
     def to_float32(self, index: Index) -> Float32Rows:
         if self.encoded is None:
-            return Float32Rows.of(self.subset(index))
+            divisors = None if self.divisors is None else self.divisors[index, None]
+            return Float32Rows.of(pick_rows(self.X, index), divisors)
         return self.encoded.subset(index)
 
     def is_tiny(self, index: Index, k: int) -> bool:
@@ -221,17 +224,27 @@ class DenseRows(Rows):
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
         return accurate_distances(centers, self.read(index))
 
-    def rough_distances(self, centers: Floats, index: Index = ALL) -> Floats:
+    def rough_distances(self, centers: Floats, index: Index = ALL, margin: float = 100) -> Floats:
         if self.encoded is None or self.is_tiny(index, len(centers)):
             return self.distances(centers, index)
         with np.errstate(over="ignore", invalid="ignore"):
-            rough, uncertain = self.to_float32(index).rough_distances(centers)
+            rough, uncertain = self.to_float32(index).rough_distances(centers, margin)
         table = rough.astype(np.float64)
         table[:, uncertain] = self.distances(centers, block_positions(index, uncertain))
         return table
 
     def exactly_nearest(self, centers: Floats, index: Index) -> Ints:
-        return squared_distances(self.subset(index), centers).argmin(axis=1)
+        if self.is_tiny(index, len(centers)):
+            return squared_distances(self.subset(index), centers).argmin(axis=1)
+        labels = np.empty(self.count(index), np.intp)
+        for tile, part in self.in_tiles(index, 4 * self.search_width(len(centers))):
+            rows = self.read(part)
+            table = accurate_distances(rows, centers)
+            # Only differences can tell which of two all but equal distances is the less.
+            is_tied = (table <= (1 + NEAR_TIE) * table.min(axis=1, keepdims=True)).sum(axis=1) != 1
+            table[is_tied] = squared_distances(rows[is_tied], centers)
+            labels[tile] = table.argmin(axis=1)
+        return labels
 
     def squared_errors(self, centers: Floats, labels: Ints) -> Floats:
         errors = np.empty(len(self))
@@ -242,15 +255,19 @@ class DenseRows(Rows):
         return errors
 
     def sums(self, index: Index, labels: Ints, weights: Floats, k: int, anchor: Floats) -> Floats:
-        sums = np.zeros((k, self.n_columns))
-        for tile, part in self.in_tiles(index, 4 * self.n_columns):
+        sums, width = np.zeros((k, self.n_columns)), 4 * self.n_columns
+        if k * width > TILE_ENTRIES / 4:  # In order of their labels, a tile meets few of the sums.
+            order = labels.argsort(kind="stable")
+            index, labels, weights = block_positions(index, order), labels[order], weights[order]
+        for tile, part in self.in_tiles(index, width):
             rows = self.read(part)
             if anchor.ndim == 2:
                 own = anchor.take(labels[tile], axis=0)
                 rows = np.subtract(rows, own, out=own)
             elif np.count_nonzero(anchor):
                 rows = rows - anchor
-            sums += sums_by_label(rows, labels[tile], k, weights[tile])
+            low, high = int(labels[tile].min()), int(labels[tile].max()) + 1
+            sums[low:high] += sums_by_label(rows, labels[tile] - low, high - low, weights[tile])
         return sums
 
 

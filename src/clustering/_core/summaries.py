@@ -145,6 +145,8 @@ def order_by_size(sizes: Floats, centers: Floats) -> Ints:
     if np.diff(sizes[order]).all():
         return order
     varying = np.flatnonzero((centers != centers[0]).any(axis=0))[:TIE_COLUMNS]
+    if len(np.unique(centers[:, varying[:1]])) == len(centers):  # The first column breaks all ties.
+        varying = varying[:1]
     return np.lexsort([*centers.T[varying[::-1]], -sizes])
 
 
@@ -238,7 +240,7 @@ SAFE_EXPONENT = 400
 # Spreads this near to 1 leave room for differences that are very much smaller than the spread.
 PLAIN_EXPONENT = 100
 # A squared length this near to 1 is 1, but for the rounding of its sum.
-UNIT_ERROR = 1e-14
+UNIT_ERROR, FLOAT32_UNIT_ERROR = 1e-14, 1e-6
 
 
 def unit_for(box: BoundingBox, magnitude: float) -> float:
@@ -285,6 +287,8 @@ def normalized(block: Rows) -> Rows:
         if (is_unit | (np.diff(block.X.indptr) == 0)).all():  # As in TF-IDF. That spares a copy.
             return block
         largest = abs(block.X).max(axis=1).toarray().ravel()
+    elif block.X.dtype == np.float32 and _are_unit_rows(block):
+        return block
     else:
         parts = tiles(len(block), 4 * block.n_columns)
         largest = np.concatenate([np.abs(block.read(tile)).max(axis=1) for tile in parts])
@@ -292,3 +296,10 @@ def normalized(block: Rows) -> Rows:
     origin = np.zeros((1, block.n_columns))
     lengths = np.sqrt(moderate.squared_errors(origin, np.zeros(len(block), np.int32)))
     return moderate.divided(np.where(lengths > 0, lengths, 1))
+
+
+def _are_unit_rows(block: Rows) -> bool:
+    """Whether float32 rows have length 1 already, as most embeddings do. That spares a copy."""
+    with np.errstate(over="ignore"):
+        squares = (squared_norms(block.subset(tile)) for tile in tiles(len(block), block.n_columns))
+        return all((np.abs(each - 1) < FLOAT32_UNIT_ERROR).all() for each in squares)

@@ -20,6 +20,7 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags, check_array
+from sklearn.utils.metaestimators import available_if
 
 from clustering._base import (
     AUTO_LIMIT,
@@ -59,12 +60,13 @@ from clustering._kmeans.fit import (
     KMeansSettings,
     Start,
     count_zero_rows,
+    default_start,
     kmeans,
     seeded_start,
     seeding_rows,
     to_sphere,
 )
-from clustering._kmeans.init import forgy, overseed_then_merge, roulette, sample_size, tournament
+from clustering._kmeans.init import forgy, roulette, sample_size, tournament
 from clustering._kmeans.lloyd import CenterSpace
 from clustering._kmeans.streaming import Stream, refuse_large_summary, update_stream, ward_start
 from clustering._tables.checks import Table
@@ -86,6 +88,15 @@ SIZE_LIMIT = Constraint(
 )
 
 
+def _has_no_size_limits(model: KMeans) -> bool:
+    if model.size_min is not None or model.size_max is not None:
+        raise AttributeError(
+            "partial_fit does not take size_min or size_max, since the labels of earlier "
+            "batches are gone. Set both to None, or call fit on all rows."
+        )
+    return True
+
+
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """K-means clustering, with a start that rarely misses a cluster.
 
@@ -99,10 +110,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         to 128 if there are signs of more.
     init : {"auto", "k-means++", "random", "tournament"}, array or callable, default="auto"
         Where the centers start. "auto" seeds too many and merges them by Ward's criterion, in
-        place of many restarts of k-means++. The other names run exactly that textbook seeder: the
-        roulette wheel, Forgy's random rows, or tournaments. An array of shape (n_clusters,
-        n_features) gives the centers and their order. A callable is called as
-        ``init(X, n_clusters, random_state=...)`` and returns such an array.
+        place of many restarts of k-means++; in one column, it finds the best breaks. The other
+        names run exactly that textbook seeder: the roulette wheel, Forgy's random rows, or
+        tournaments. An array of shape (n_clusters, n_features) gives the centers and their order.
+        A callable is called as ``init(X, n_clusters, random_state=...)`` and returns such an array.
     n_init : "auto" or int, default="auto"
         The number of starts, of which the lowest inertia wins. "auto" is 10 for "random" and a
         callable, and otherwise 1.
@@ -124,8 +135,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     tol : float, default=1e-5
         Stop when the centers' squared moves add up to at most `tol` times the mean variance of
         the columns, and each is at most `tol` times the squared distance to the next center.
-        0 runs until no row changes cluster. With size limits and the default start, stop when an
-        iteration gains less than 10 × `tol` of the inertia, or 100 × on a large table.
+        0 runs until no row changes cluster. With the default start and many centers, stop when an
+        iteration would gain less than 30 × `tol` of the inertia, or 1,000 × from 64 columns on.
+        With the default start and size limits, that is 10 ×, or 100 × on a large table.
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState or Generator, default=None
@@ -138,7 +150,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        The centers, largest cluster first unless `init` is an array.
+        The centers. `fit` puts the largest cluster first, unless `init` is an array.
     labels_ : ndarray of shape (n_samples,)
         The cluster of each row. After a fit on Dask it is lazy, and is left out of pickles.
     inertia_ : float
@@ -245,13 +257,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             draft._fit(X, sample_weight, progress)
         return self
 
+    @available_if(_has_no_size_limits)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> KMeans:
         """Take in one more batch of rows, in memory that does not grow.
 
         Batches may be of any size and in any order, and may follow a `fit`. Afterward the centers
         are those of all rows so far, while `labels_` and `inertia_` are this batch's. There are no
-        centers until `n_clusters` distinct rows have arrived. Clusters are numbered by their sizes
-        so far, so numbers can change from batch to batch, unless `init` is an array.
+        centers until `n_clusters` distinct rows have arrived. A cluster keeps its number from
+        batch to batch. The method is not there if `size_min` or `size_max` is set.
 
         Parameters
         ----------
@@ -332,7 +345,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         params = self._checked_parameters()
         self._spherical = params.metric == "cosine"
         unit, weight_unit = 1.0 if self._spherical else table.unit, table.weight_unit
-        settings = _settings(params, X, table.dtype, unit, default_start=overseed_then_merge)
+        settings = _settings(params, X, table.dtype, unit, auto=default_start)
         _refuse_excessive_work(params, table.rows, candidates.counts[-1])
         limits = None
         if params.size_min is not None or params.size_max is not None:
@@ -377,11 +390,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     def _fit_batch(self, X: Any, sample_weight: Any) -> None:
         """Bring the stream and the fitted attributes up to date."""
         table = self._read(X, sample_weight, reset=self._schema is None)
-        if self.size_min is not None or self.size_max is not None:
-            raise ValueError(
-                "partial_fit does not take size_min or size_max, since the labels of earlier "
-                "batches are gone. Set both to None, or call fit on all rows."
-            )
         k = self._n_clusters_of_stream()
         refuse_large_summary(k, table.rows.n_columns)
         params, before = self._checked_parameters(), getattr(self, "cluster_centers_", None)
@@ -395,7 +403,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         if len(stream.points) and not self._spherical:
             unit = stream.common_unit(table.value_range.box, table.value_range.magnitude)
         weight_unit = stream.common_weight_unit(table.weight_unit)
-        settings = _settings(params, X, table.dtype, unit, default_start=ward_start)
+        settings = _settings(params, X, table.dtype, unit, auto=ward_start)
         rows = in_units(self._in_metric(table.rows), unit, weight_unit)
         self._warn_of_zero_rows(table)
 
@@ -520,10 +528,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
 
 def _settings(
-    params: SimpleNamespace, X: Any, dtype: np.dtype[Any], unit: float, default_start: Start
+    params: SimpleNamespace, X: Any, dtype: np.dtype[Any], unit: float, auto: Start
 ) -> KMeansSettings:
     """The settings for a fit on X, whose rows will be divided by `unit`."""
-    init, start, is_array = params.init, default_start, ARRAY.allows(params.init)
+    init, start, is_array = params.init, auto, ARRAY.allows(params.init)
     if is_array:
         start = partial(_given_start, init, unit)
     elif callable(init):

@@ -23,8 +23,19 @@ from clustering._core.model import Model
 from clustering._core.rows import Rows, merge_duplicates, unmerge
 from clustering._core.summaries import in_unit, inertia, normalized, order_by_size, unit_for_points
 from clustering._core.types import Bools, Floats, Ints, Progress, no_progress
-from clustering._kmeans.init import Seeder, overseed_then_merge, sample_size
+from clustering._kmeans.hartigan import WIDE_COLUMNS, hartigan_start, has_many_centers
+from clustering._kmeans.init import (
+    MAX_BREAKS,
+    Seeder,
+    natural_breaks,
+    overseed_then_merge,
+    sample_size,
+)
 from clustering._kmeans.lloyd import CenterSpace, StoppingRule, lloyd, tolerance_rule
+
+# With many centers, a pass is not made for less than this many times `tol` of the inertia. Both are
+# heuristics. On wide rows no bound can skip a row, so a pass costs a third as much as the start.
+GAIN_PER_TOL, WIDE_GAIN_PER_TOL = 30, 1_000
 
 # A start returns the (k, d) first centers.
 Start = Callable[[RowBlocks, CenterSpace, int, Generator], Floats]
@@ -40,11 +51,15 @@ def kmeans(
     """Run Lloyd's iteration from `n_init` starts, and return the run of least inertia."""
     space = CenterSpace.of(rows, settings.spherical)
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
+    min_gain = 0.0
+    if settings.has_default_start and has_many_centers(rows, k):
+        is_wide = rows.n_columns >= WIDE_COLUMNS
+        min_gain = settings.tol * (WIDE_GAIN_PER_TOL if is_wide else GAIN_PER_TOL)
 
     rows = rows.cache(merge_duplicates).prepared()
-    stop = tolerance_rule(rows, space, settings.tol)
+    stop = None if min_gain else tolerance_rule(rows, space, settings.tol)
     # Not a closure, which a notebook's last traceback would keep, and with it the workers' blocks.
-    run_from = partial(_run, rows, space, stop, settings, progress)
+    run_from = partial(_run, rows, space, stop, min_gain, settings, progress)
     return min(map(run_from, starts), key=lambda result: result.inertia)
 
 
@@ -68,7 +83,7 @@ class KMeansSettings:
 
         From any other start, the fit takes the textbook's very steps.
         """
-        return self.start is overseed_then_merge
+        return self.start is default_start
 
 
 @dataclass(frozen=True)
@@ -90,6 +105,7 @@ def _run(
     rows: RowBlocks,
     space: CenterSpace,
     stop: StoppingRule | None,
+    min_gain: float,
     settings: KMeansSettings,
     progress: Progress,
     centers: Floats,
@@ -102,6 +118,7 @@ def _run(
         settings.max_iter,
         stop,
         with_momentum=settings.has_default_start,
+        min_gain=min_gain,
         stored_as=settings.dtype,
         progress=progress,
     )
@@ -116,6 +133,14 @@ def _run(
     labels = rows.map_concat_if_in_memory(unmerge, end.labels, dtype=np.int32)
     sizes, counts = end.totals.weight, end.totals.count
     return KMeansResult(end.centers, labels, squares, sizes, counts, n_iter, converged)
+
+
+def default_start(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
+    """The `Start` for ``init="auto"``, which depends on the table's shape."""
+    if rows.n_columns == 1 and k <= MAX_BREAKS and not space.spherical:
+        return natural_breaks(rows, space, k, rng)
+    start = hartigan_start if has_many_centers(rows, k) else overseed_then_merge
+    return start(rows, space, k, rng)
 
 
 def seeded_start(

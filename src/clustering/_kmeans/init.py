@@ -26,7 +26,7 @@ from numpy.random import Generator
 from clustering._core.blocks import ArrayBlocks, RowBlocks, poisson_sample, sample_blocks
 from clustering._core.distances import accurate_distances, tiles
 from clustering._core.rows import DenseRows, Rows
-from clustering._core.summaries import inertia, weighted_errors
+from clustering._core.summaries import cluster_means, inertia, weighted_errors
 from clustering._core.types import Floats, Ints
 from clustering._kmeans.lloyd import CenterSpace, lloyd, tolerance_rule
 
@@ -67,8 +67,8 @@ def overseed_then_merge(rows: RowBlocks, space: CenterSpace, k: int, rng: Genera
     coresets = nested_coresets(rows, sample, best.centers, sample_size(k), rng)
     sample = coresets.pop(0).prepared()
     centers = improve_with_spares(sample, space, refine(sample, space, best.centers), rng)
-    for coreset in coresets:
-        centers = _converge(coreset.prepared(), space, centers)
+    for larger in coresets:
+        centers = _converge(larger.prepared(), space, centers)
     return centers
 
 
@@ -136,10 +136,57 @@ def _add_spares(
     return np.concatenate([best.centers, spares])
 
 
-def _converge(coreset: RowBlocks, space: CenterSpace, centers: Floats) -> Floats:
-    stop = tolerance_rule(coreset, space, CORESET_TOL)
-    run = lloyd(coreset, space, centers, CORESET_ITERATIONS, stop, with_momentum=True)
+def _converge(rows: RowBlocks, space: CenterSpace, centers: Floats) -> Floats:
+    stop = tolerance_rule(rows, space, CORESET_TOL)
+    run = lloyd(rows, space, centers, CORESET_ITERATIONS, stop, with_momentum=True)
     return run.assignment.centers
+
+
+# --- One column ---
+
+# The column is cut into at most this many bins, which is fine enough for this many clusters.
+N_BINS, MAX_BREAKS = 256, 32
+
+
+def natural_breaks(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
+    """The best k centers for one column, if a cluster is a run of whole bins (Fisher, 1958).
+
+    The bins lie about seeds of k-means++, so few distinct values each get their own. The least
+    inertia of the first j bins in c clusters is found by dynamic programming:
+
+        least(c, j) = minᵢ least(c − 1, i) + the inertia of bins i to j − 1 as one cluster.
+    """
+    sample = sample_blocks(rows, sample_size(k), rng)
+    if sample.n_rows < rows.n_rows:
+        rough = sample.take(roulette(sample, k, rng, n_trials=1, doubling=True))
+        sample = coreset(rows, sample, rough, sample_size(k), rng)
+    seeds = np.unique(sample.take(roulette(sample, N_BINS, rng, n_trials=1, doubling=True)))
+    means, totals = cluster_means(rows, rows.map_reduce_with_state(_bin, seeds)[0], seeds[:, None])
+    x, weights = means[totals.count > 0, 0], totals.weight[totals.count > 0]
+    if len(x) <= k:
+        return np.resize(x, (k, 1))
+
+    # Entry (i, j) is of bins i to j. It is summed about bin i, so that an offset costs no digits.
+    offsets, included = x - x[:, None], np.triu(np.tile(weights, (len(x), 1)))
+    sizes, sums, squares = ((included * offsets**power).cumsum(axis=1) for power in range(3))
+    shifts = np.divide(sums, sizes, out=np.zeros_like(sums), where=sizes > 0)
+    inertias = np.where(sizes > 0, squares - shifts * sums, np.inf)
+    least, first_bins = inertias[0], [np.zeros(len(x), np.intp)]
+    for _ in range(k - 1):
+        options = np.append(np.inf, least[:-1])[:, None] + inertias
+        least = options.min(axis=0)
+        first_bins.append(options.argmin(axis=0))
+
+    centers, last = [], len(x) - 1
+    for first in reversed(first_bins):
+        centers.append([x[first[last]] + shifts[first[last], last]])
+        last = first[last] - 1
+    return np.array(centers)
+
+
+def _bin(block: Rows, seeds: Floats) -> tuple[Ints, int]:
+    """The nearest of the sorted seeds to each row of one column."""
+    return np.searchsorted(seeds[:-1] / 2 + seeds[1:] / 2, block.read()[:, 0]), 0
 
 
 # --- Seeders ---
@@ -306,16 +353,16 @@ def nested_coresets(
     coresets: list[RowBlocks] = []
     n_wanted = min(rows.n_rows / CORESET_GROWTH, rows.max_gathered)
     while n_wanted > MIN_CORESET_GROWTH * size:
-        rows = pilot = _coreset(rows, pilot, centers, n_wanted, rng)
+        rows = pilot = coreset(rows, pilot, centers, n_wanted, rng)
         coresets.append(rows)
         n_wanted /= CORESET_GROWTH
-    coresets.append(_coreset(rows, pilot, centers, size, rng))
+    coresets.append(coreset(rows, pilot, centers, size, rng))
     return coresets[::-1]
 
 
-def _coreset(
+def coreset(
     rows: RowBlocks, pilot: RowBlocks, centers: Floats, size: float, rng: Generator
-) -> RowBlocks:
+) -> ArrayBlocks:
     """Sensitivity sampling: keep row i with probability pᵢ, and give it the weight wᵢ / pᵢ.
 
     pᵢ = size · (wᵢ / (k·W) + wᵢ·errorᵢ / inertia) / 2, where W is the weight of the row's cluster.

@@ -8,7 +8,7 @@ can raise the inertia Σᵢ wᵢ ‖xᵢ − c(xᵢ)‖²:
 
 `lloyd` is the loop, and an `Assignment` is the second step. `NearestAssignment` is the usual rule,
 and `HamerlyAssignment` gives the same labels while it skips most rows. The step under size limits
-is in `constrained`. `Momentum` speeds up the default fit.
+is in `constrained`, and that for many centers in `hartigan`. `Momentum` speeds up the default fit.
 
 A row's *error* is its squared distance to its own center.
 """
@@ -25,7 +25,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.distances import FLOAT32_LIMIT, squared_distances, squared_norms, tiles
+from clustering._core.distances import (
+    FLOAT32_LIMIT,
+    DistanceBounds,
+    squared_distances,
+    squared_norms,
+    tiles,
+)
 from clustering._core.rows import Rows, group_duplicates
 from clustering._core.summaries import (
     ClusterTotals,
@@ -51,6 +57,7 @@ def lloyd(
     *,
     assign: Callable[[RowBlocks, CenterSpace, Floats], Assignment] | None = None,
     with_momentum: bool = False,
+    min_gain: float = 0,
     stored_as: DTypeLike | None = None,
     progress: Progress = no_progress,
 ) -> LloydResult:
@@ -63,18 +70,26 @@ def lloyd(
 
     `with_momentum`, the centers go past the means in all steps but the last: see `Momentum`.
 
+    An update lowers the inertia by Σⱼ weightⱼ · ‖Δcⱼ‖². One that would gain less than the share
+    `min_gain` of the first inertia is not made, which spares the pass that would have to follow.
+
     A caller who keeps the centers says what type they are `stored_as`. The last means are then
     summed afresh and rounded to it, so the labels are those of the very centers that are kept.
     """
     assignment = (assign or assign_nearest)(rows, space, centers)
+    least_gain = min_gain and min_gain * assignment.inertia()
     momentum = Momentum()
-    n_iter, converged = 0, False
+    n_iter, converged, gains_little = 0, False, False
     while n_iter < max_iter:
         n_iter += 1
         centers = assignment.means()
         squared_moves = squared_norms(centers - assignment.centers)
         converged = stop(centers, squared_moves) if stop else not squared_moves.any()
         progress()
+        if least_gain and not assignment.totals.has_empty:
+            gains_little = bool(assignment.totals.weight @ squared_moves < least_gain)
+        if gains_little:
+            centers, converged = assignment.centers, True
         if converged or n_iter == max_iter:
             break
         if with_momentum:
@@ -82,7 +97,7 @@ def lloyd(
         assignment = assignment.moved_to(centers)
 
     if stored_as is not None:
-        if not assignment.totals.has_empty:  # Otherwise some centers are not means of these labels.
+        if not (gains_little or assignment.totals.has_empty):  # Otherwise they are not the means.
             means, _ = cluster_means(rows, assignment.labels, centers)
             centers = space.project(means, centers)
         centers = centers.astype(stored_as, copy=False).astype(np.float64, copy=False)
@@ -190,6 +205,12 @@ class Assignment(ABC):
         labels = self.rows.map_state(self.labels, _renumber, np.argsort(order))
         return replace(self, centers=self.centers[order], labels=labels, totals=self.totals[order])
 
+    def _updated_totals(self, labels: PerBlock, change: ClusterTotals) -> ClusterTotals:
+        totals, k = self.totals + change, len(change.weight)
+        if np.count_nonzero(totals.weight < CANCELED_SHARE * self.totals.weight):
+            return self.rows.map_reduce(cluster_totals, labels, k, self.space.anchor).dense()
+        return totals
+
 
 def _renumber(labels: Ints, new_numbers: Ints) -> Ints:
     return new_numbers.astype(labels.dtype).take(labels)
@@ -197,12 +218,12 @@ def _renumber(labels: Ints, new_numbers: Ints) -> Ints:
 
 def assign_nearest(rows: RowBlocks, space: CenterSpace, centers: Floats) -> Assignment:
     """Give every row to its nearest center, and keep Hamerly bounds if the table is large."""
-    labels, totals = rows.map_reduce_with_state(_assign_block, centers, space.anchor)
     if rows.n_rows * len(centers) * (rows.n_columns + PAIR_COLUMNS) < MIN_WORK_FOR_BOUNDS:
+        labels, totals = rows.map_reduce_with_state(_assign_block, centers, space.anchor)
         return NearestAssignment(rows, space, centers, labels, totals.dense())
-    # The first moves of the centers would use up any margin, so all begin at 0.
-    margins = rows.map_state(labels, np.zeros_like, np.float32)
     radii = _neighborhood_radii(centers, rows.n_rows)
+    states, totals = rows.map_reduce_with_state(_assign_with_bounds, radii, centers, space.anchor)
+    labels, margins = states.field(0), states.field(1)
     return HamerlyAssignment(rows, space, centers, labels, totals.dense(), margins, radii)
 
 
@@ -228,12 +249,6 @@ class NearestAssignment(Assignment):
     def renumbered(self, order: Ints) -> Assignment:
         """A move of no length follows, which gives a tied row to the lowest new number."""
         return super().renumbered(order).moved_to(self.centers[order])
-
-    def _updated_totals(self, labels: PerBlock, change: ClusterTotals) -> ClusterTotals:
-        totals, k = self.totals + change, len(self.centers)
-        if np.count_nonzero(totals.weight < CANCELED_SHARE * self.totals.weight):
-            return self.rows.map_reduce(cluster_totals, labels, k, self.space.anchor).dense()
-        return totals
 
 
 def _reassign_block(
@@ -308,6 +323,21 @@ def _neighborhood_radii(centers: Floats, n_rows: int) -> Floats | None:
     return np.sqrt(np.partition(squares, N_NEIGHBORS, axis=1)[:, N_NEIGHBORS])
 
 
+def _assign_with_bounds(
+    block: Rows, radii: Floats | None, centers: Floats, anchor: Floats
+) -> tuple[tuple[Ints, Floats], ClusterTotals]:
+    bounds = block.nearest_with_bounds(centers, None)
+    totals = cluster_totals(block, bounds.labels, len(centers), anchor)
+    return (bounds.labels, _margins(bounds, radii)), totals
+
+
+def _margins(bounds: DistanceBounds, radii: Floats | None) -> Floats:
+    nearest, upper, lower = bounds
+    if radii is not None:
+        lower = np.minimum(lower, _to_float32(radii * (1 - FLOAT32_SLACK)).take(nearest) - upper)
+    return lower - upper
+
+
 def _reassign_with_bounds(
     block: Rows,
     before: Ints,
@@ -321,11 +351,8 @@ def _reassign_with_bounds(
     margins = margins - _to_float32(losses * (1 + FLOAT32_SLACK)).take(before, mode="clip")
     margins *= 1 - FLOAT32_SLACK
     stale = (margins <= 0).nonzero()[0]
-    nearest, upper, lower = block.nearest_with_bounds(centers, before[stale], stale)
-    if radii is not None:
-        lower = np.minimum(lower, _to_float32(radii * (1 - FLOAT32_SLACK)).take(nearest) - upper)
-    labels = before.copy()
-    labels[stale], margins[stale] = nearest, lower - upper
+    bounds, labels = block.nearest_with_bounds(centers, before[stale], stale), before.copy()
+    labels[stale], margins[stale] = bounds.labels, _margins(bounds, radii)
     return (labels, margins), totals_change(block, before, labels, len(centers), anchor)
 
 

@@ -36,7 +36,7 @@ from clustering._core.blocks import (
     poisson_sample,
     sample_blocks,
 )
-from clustering._core.distances import accurate_distances, squared_distances, tiles
+from clustering._core.distances import accurate_distances, tiles
 from clustering._core.model import Record
 from clustering._core.rows import DenseRows, Rows, group_duplicates
 from clustering._core.summaries import (
@@ -96,19 +96,19 @@ def update_stream(
     # Cluster the summary. Its points from `first_new` on are those that the centers have not seen.
     points = ArrayBlocks.of(summary.points, summary.weights)
     space, first_new = CenterSpace.of(points, settings.spherical), len(before.points)
-    if centers is None:
+    if is_first := centers is None:
         centers, first_new = settings.start(points, space, k, rng), len(summary.points)
     best, n_iter = assign_nearest(points.prepared(), space, centers), 1
 
     weight = summary.weights.sum()
     mean_error, batch_share = best.inertia() / weight, 1 - before.weights.sum() / weight
     if mean_error > (1 + SEARCH_RISE) * baseline or rng.random() < SEARCH_RATE * batch_share:
-        best, n_iter = _search(best, first_new, settings.keep_order, rng)
+        best, n_iter = _search(best, first_new, rng)
         baseline = best.inertia() / weight
     else:
         baseline = min(baseline, mean_error)
     centers = best.means()
-    if not settings.keep_order:
+    if is_first and not settings.keep_order:
         centers = centers[order_by_size(best.totals.weight, centers)]
 
     summary = _compress(summary, k)
@@ -320,9 +320,7 @@ def ward_start(points: RowBlocks, space: CenterSpace, k: int, rng: Generator) ->
     return space.project(ward_merge(*gather_rows(points), k))
 
 
-def _search(
-    present: Assignment, first_new: int, keep_order: bool, rng: Generator
-) -> tuple[Assignment, int]:
+def _search(present: Assignment, first_new: int, rng: Generator) -> tuple[Assignment, int]:
     """Add centers at the new micro-clusters and at some drawn by error, and merge down to k.
 
     Lloyd's iteration alone would leave a region that the stream reaches late with too few centers.
@@ -336,10 +334,12 @@ def _search(
     totals = assign_nearest(points, space, too_many).totals
     merged = ward_merge(totals.means(space.anchor, too_many), totals.weight, k)
     trial, n_iter, _ = lloyd(points, space, space.project(merged), SEARCH_ITERATIONS)
-    if keep_order:  # By the Hungarian method, each center takes the number of an old one near it.
-        _, order = linear_sum_assignment(squared_distances(present.centers, trial.centers))
-        trial = trial.renumbered(order)
-    return min(present, trial, key=Assignment.inertia), n_iter
+    # The Hungarian method numbers the clusters so that most of the old points keep their labels.
+    old, new = (np.concatenate(each.labels)[:first_new] for each in (present, trial))
+    weights = points.map_concat(Rows.weights_of, dtype=np.float64)[:first_new]
+    shared = csr_array((weights, (old, new)), (k, k))
+    _, order = linear_sum_assignment(shared.toarray(), maximize=True)
+    return min(present, trial.renumbered(order), key=Assignment.inertia), n_iter
 
 
 # --- Merging micro-clusters ---

@@ -1,0 +1,347 @@
+"""The default start for many centers, in which a row is compared with few of them.
+
+It over-seeds and merges, as `init` does. But to compare every row with every center would take
+nearly all of the time, and in many columns no bound can skip a row. So similar rows are grouped
+into *cells*, and a row's *rivals* are only the centers that have a row in its cell.
+
+1. Place a few times √k *pivots* by k-means. A cell is the rows that have the same nearest pivot. A
+   second partition into cells goes by the second nearest pivot, and so on. The steps take turns in
+   the partitions, so a center that one of them hides from a row shows in another.
+2. Seed too many centers by k-means++.
+3. Let the rows move by Hartigan's rule, merge the clusters down to k by Ward's criterion, and let
+   the rows move again.
+4. Add k spare centers where the error is, and go back to step 3, for as long as that helps.
+
+A row's *error* is its squared distance to its own center. The constants are heuristics.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.sparse import csr_array
+
+from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks, sample_blocks
+from clustering._core.distances import locate_minimum, squared_norms, tiles
+from clustering._core.rows import Rows, sums_by_label
+from clustering._core.summaries import ClusterTotals, cluster_totals, totals_change
+from clustering._core.threads import parallel_map
+from clustering._core.types import Floats, Ints
+from clustering._kmeans.init import ROWS_PER_CENTER, coreset, roulette, sample_size, spin
+from clustering._kmeans.lloyd import CANCELED_SHARE, Assignment, CenterSpace, lloyd
+
+# Cells pay from this many centers, or from fewer if the rows are *wide*; and from so many rows.
+MANY_CENTERS, MANY_WIDE_CENTERS, WIDE_COLUMNS, MIN_ROWS = 256, 64, 64, 2_000
+# The steps before a merge, and after it. With fewer, a spare has not yet gathered its cluster.
+N_STEPS = 2
+# Among distinct clusters, rounds end with one that gains less than this share of the inertia.
+MIN_GAIN = 0.005
+# A continuum hides no cluster, so it gets one round, from 3k seeds. With fewer rows than this for
+# each center, those would make clusters too small to judge. Then it gets two, from 2k seeds.
+FEW_ROWS_PER_CENTER = 30
+# Clusters are distinct if the lower quartile of some rows' margins is this share of the upper one.
+DISTINCT_MARGIN_RATIO, MARGIN_ROWS = 0.45, 500
+# A spare center starts this share of the way from a center to a row.
+SPARE_STEP = 0.3
+# A float32 distance serves if it is this many times its bound of error, which is seldom approached.
+ROUGH_MARGIN = 2
+
+
+def has_many_centers(rows: RowBlocks, k: int) -> bool:
+    """Whether `hartigan_start` suits a table. For sparse rows, it would copy too many centers."""
+    least = MANY_WIDE_CENTERS if rows.n_columns >= WIDE_COLUMNS else MANY_CENTERS
+    return k >= least and rows.n_rows >= MIN_ROWS and not rows.is_sparse
+
+
+def hartigan_start(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
+    """k centers that are near a good optimum. If too few rows are distinct, centers repeat."""
+    block, partitions = _sample_in_cells(rows, space, k, rng)
+    n_rounds, draws = (2, [k, k]) if len(block) < FEW_ROWS_PER_CENTER * k else (1, [k, 2 * k])
+    present, inertia = _overseed(block, space, partitions, draws, rng), np.inf
+    while True:
+        for _ in range(N_STEPS):
+            present = present.stepped()
+        present = present.merged(k)
+        while len(present.centers) > k:  # Too few clusters were known to be neighbors.
+            present = present.stepped().merged(k)
+        for _ in range(N_STEPS):
+            present = present.stepped()
+        before, inertia, n_rounds = inertia, present.inertia_at_means(), n_rounds - 1
+        is_gaining = 0 < inertia < (1 - MIN_GAIN) * before
+        if not is_gaining or (n_rounds <= 0 and not _are_distinct(present)):
+            # The plain update gives a far row to each cluster that has emptied.
+            return np.resize(Assignment.means(present), (k, rows.n_columns))
+        present = present.with_spares(k, rng)
+
+
+def _are_distinct(present: HartiganAssignment) -> bool:
+    """Whether few rows lie near a border, as they do between the slices of a continuum.
+
+    A row's *margin* is by how much its second nearest center is farther than its nearest.
+    """
+    kept = np.concatenate(present.partitions[0])
+    some = kept[:: math.ceil(len(kept) / MARGIN_ROWS)]
+    _, own, other = present.block.nearest_with_bounds(present.centers, None, some)
+    lower, upper = np.quantile(np.maximum(other - own, 0), [0.25, 0.75])
+    return bool(lower >= DISTINCT_MARGIN_RATIO * upper)
+
+
+def _overseed(
+    block: Rows, space: CenterSpace, partitions: list[list[Ints]], counts: list[int], rng: Generator
+) -> HartiganAssignment:
+    """k-means++ in a few draws of many rows each, from a first seed in each cell."""
+    weights = block.weights_of()
+    cells = partitions[0]
+    labels: Ints = np.zeros(len(block), np.intp)
+    for number, cell in enumerate(cells):
+        labels[cell] = number
+    seeds, mass = np.array([cell[0] for cell in cells]), weights
+    for count in counts:
+        drawn = np.setdiff1d(spin(mass, rng.random(count)), seeds) if mass.any() else seeds[:0]
+        labels[drawn] = len(seeds) + np.arange(len(drawn))
+        seeds = np.append(seeds, drawn)
+        centers = block.read(seeds)
+        labels, runners_up, errors = _best_rivals(block, cells, labels, centers)
+        mass = weights * errors
+    totals = cluster_totals(block, labels, len(centers), space.anchor)
+    shared = ArrayBlocks([block]), space, centers, PerBlock([labels]), totals
+    return HartiganAssignment(*shared, block, partitions, errors, [np.array([labels, runners_up])])
+
+
+# --- Cells ---
+
+# There are this many pivots for each unit of √k, or of √n if that gives more.
+PIVOTS_PER_ROOT_K, PIVOTS_PER_ROOT_N = 6, 0.8
+# They take a few Lloyd steps, on a few rows each.
+PIVOT_ITERATIONS, ROWS_PER_PIVOT = 2, 16
+# A coreset is drawn by the errors from this many centers, which is enough to tell the far rows.
+CORESET_CENTERS = 16
+N_PARTITIONS = 4
+# A cell of over this many times the mean size would have too many rivals, and is cut.
+MAX_CELL_RATIO = 4
+
+
+def _sample_in_cells(
+    rows: RowBlocks, space: CenterSpace, k: int, rng: Generator
+) -> tuple[Rows, list[list[Ints]]]:
+    """All rows or a coreset, as one block; and its partitions into cells."""
+    size = min(ROWS_PER_CENTER * k, max(rows.max_gathered, sample_size(k)))
+    by_rows = PIVOTS_PER_ROOT_N * math.sqrt(min(size, rows.n_rows))
+    n_pivots = int(min(max(PIVOTS_PER_ROOT_K * math.sqrt(k), by_rows), k / 2))
+    pilot = sample_blocks(rows, ROWS_PER_PIVOT * n_pivots, rng).prepared()
+
+    def place(count: int) -> Floats:
+        seeds = pilot.take(roulette(pilot, count, rng, n_trials=1, doubling=True))
+        return lloyd(pilot, space, seeds, PIVOT_ITERATIONS).assignment.centers
+
+    is_long, pivots = rows.n_rows > 2 * size, place(n_pivots)
+    sample = coreset(rows, pilot, place(CORESET_CENTERS), size, rng) if is_long else rows.gathered()
+    if rows.n_columns >= WIDE_COLUMNS:
+        # A pivot near the mean would be a *hub*, the nearest to most rows. So all get one radius.
+        mean = pivots.mean(axis=0)
+        radius = np.median(np.sqrt(squared_norms(pivots - mean)))
+        pivots = mean + radius * CenterSpace(mean, spherical=True).project(pivots - mean)
+    block = sample.joined().prepared()
+    return block, _partitions(block, pivots)
+
+
+def _partitions(block: Rows, pivots: Floats) -> list[list[Ints]]:
+    """For the nearest pivot, the second nearest, and so on: the cells of the rows with weight."""
+    nearest = np.empty((N_PARTITIONS, len(block)), np.min_scalar_type(len(pivots)))
+
+    def search(tile: slice) -> None:
+        table = block.rough_distances(pivots, tile, ROUGH_MARGIN)
+        for places in nearest[:, tile]:
+            places[:] = locate_minimum(table)
+            table[places, np.arange(len(places))] = np.inf
+
+    parallel_map(search, tiles(len(block), 4 * len(pivots)))
+    kept = np.flatnonzero(block.weights_of())
+    partitions: list[list[Ints]] = []
+    most_rows = MAX_CELL_RATIO * math.ceil(len(kept) / len(pivots))
+    for turn in range(N_PARTITIONS):
+        keys = np.roll(nearest[:, kept], -turn, axis=0)
+        order = np.lexsort(
+            keys[::-1]
+        )  # A large cell is cut in the order of its rows' other pivots.
+        cells = np.split(kept[order], np.flatnonzero(np.diff(keys[0, order])) + 1)
+        parts = (np.array_split(cell, math.ceil(len(cell) / most_rows)) for cell in cells)
+        partitions.append(list(chain.from_iterable(parts)))
+    return partitions
+
+
+# --- The assignment step ---
+
+
+@dataclass(frozen=True)
+class HartiganAssignment(Assignment):
+    """Each row is with the rival at which it adds least to the inertia (Hartigan, 1975).
+
+    A row of weight w and error e adds e · w · W / (W + w) to a cluster of weight W that it joins,
+    and its own cluster loses e · w · W / (W − w) if it leaves. Lloyd's rule ignores both factors,
+    so in many columns a row clings to a small cluster whose center it has pulled toward itself.
+    Hartigan moves one row at a time, and here all move at once.
+    """
+
+    # All of the `rows`, as a cell may have any of them.
+    block: Rows
+    # The first is that of the last step.
+    partitions: list[list[Ints]]
+    errors: Floats
+    # For each of the latest steps, the (2, n) best and second best rival of every row.
+    neighbors: list[Ints]
+
+    def stepped(self) -> HartiganAssignment:
+        """The assignment after an update and an assignment step."""
+        return self.moved_to(self.means())
+
+    def means(self) -> Floats:
+        """An empty cluster is nobody's rival, so it is left for the next merge to drop."""
+        return self.space.project(self.totals.means(self.space.anchor, self.centers), self.centers)
+
+    def moved_to(self, centers: Floats) -> HartiganAssignment:
+        masses = self.totals.weight
+        if self.space.spherical:  # There, the length of a cluster's sum plays the part of W.
+            masses = np.sqrt(squared_norms(self.totals.sums + masses[:, None] * self.space.anchor))
+        return self._reassigned(centers, self.labels[0], masses)
+
+    def with_spares(self, count: int, rng: Generator) -> HartiganAssignment:
+        """More centers, each a little way from an old one toward a row, and a Lloyd step.
+
+        In many columns all rows have much the same error, so the rows are drawn by its square.
+        """
+        mass = self.block.weights_of() * np.square(self.errors / self.errors.max())
+        drawn, means = np.unique(spin(mass, rng.random(count))), self.means()
+        guess = self.labels[0].copy()
+        own, guess[drawn] = means[guess[drawn]], len(means) + np.arange(len(drawn))
+        spares = self.space.project(own + SPARE_STEP * (self.block.read(drawn) - own), own)
+        totals = _regrouped(self.totals, np.arange(len(means)), len(means) + len(drawn))
+        return replace(self, totals=totals)._reassigned(np.vstack([means, spares]), guess, None)
+
+    def merged(self, k: int) -> HartiganAssignment:
+        """The clusters after Ward's merging of neighbors, down to k if that is possible."""
+        weights = np.where(self.totals.count > 0, self.totals.weight, 0)
+        centers, groups = _merge_neighbors(self.means(), weights, np.hstack(self.neighbors), k)
+        labels = PerBlock([groups[self.labels[0]]])
+        totals = _regrouped(self.totals, groups, len(centers))
+        return replace(self, centers=centers, labels=labels, totals=totals, neighbors=[])
+
+    def inertia_at_means(self) -> float:
+        """The inertia after the next update, which lowers it by Σⱼ Wⱼ ‖meanⱼ − cⱼ‖²."""
+        gain = self.totals.weight @ squared_norms(self.means() - self.centers)
+        return float((self.block.weights_of() * self.errors).sum() - gain)
+
+    def _reassigned(
+        self, centers: Floats, guess: Ints, masses: Floats | None
+    ) -> HartiganAssignment:
+        """A step in the next partition, whose rivals are the centers of the guessed labels."""
+        partitions = [*self.partitions[1:], self.partitions[0]]
+        best, runners_up, errors = _best_rivals(self.block, partitions[0], guess, centers, masses)
+        change = totals_change(self.block, self.labels[0], best, len(centers), self.space.anchor)
+        return replace(
+            self,
+            centers=centers,
+            labels=PerBlock([best]),
+            totals=self._updated_totals(PerBlock([best]), change),
+            partitions=partitions,
+            errors=errors,
+            neighbors=[np.array([best, runners_up]), *self.neighbors][: N_STEPS + 1],
+        )
+
+
+def _regrouped(totals: ClusterTotals, groups: Ints, k: int) -> ClusterTotals:
+    """The totals of k clusters, in which old cluster j is a part of `groups[j]`."""
+    weight, count = sums_by_label(np.column_stack([totals.weight, totals.count]), groups, k).T
+    return ClusterTotals(sums_by_label(totals.sums, groups, k), weight, count)
+
+
+class BestRivals(NamedTuple):
+    """Each row's best rival, its second best, and its squared distance to the best."""
+
+    labels: Ints
+    runners_up: Ints
+    errors: Floats
+
+
+def _best_rivals(
+    block: Rows, cells: list[Ints], labels: Ints, centers: Floats, masses: Floats | None = None
+) -> BestRivals:
+    """Compare each row with its cell's centers: by Hartigan's rule if there are `masses`, the W."""
+    found = BestRivals(labels.copy(), labels.copy(), np.zeros(len(labels)))
+
+    def search(cell: Ints) -> None:
+        rivals, own = np.unique(labels[cell], return_inverse=True)
+        for tile in tiles(len(cell), len(rivals)):
+            index, places = cell[tile], np.arange(tile.stop - tile.start)
+            costs = distances = block.rough_distances(
+                centers.take(rivals, axis=0), index, ROUGH_MARGIN
+            ).T
+            if masses is not None:
+                weights = 1 if block.weights is None else block.weights[index, None]
+                costs = _hartigan_costs(distances, masses[rivals], weights, own[tile])
+            best = costs.argmin(axis=1)
+            found.labels[index], found.errors[index] = rivals[best], distances[places, best]
+            costs[places, best] = np.inf
+            found.runners_up[index] = rivals[costs.argmin(axis=1)]
+
+    parallel_map(search, cells)
+    return found
+
+
+def _hartigan_costs(distances: Floats, masses: Floats, weights: Floats | int, own: Ints) -> Floats:
+    """The (rows, rivals) costs, for each unit of a row's weight. The last of a cluster stays."""
+    costs = np.multiply(distances, masses / (masses + weights), order="C")
+    at_own, others = (np.arange(len(own)), own), masses[own] - np.ravel(weights)
+    is_alone = others <= CANCELED_SHARE * masses[own]
+    costs[at_own] = distances[at_own] * masses[own] / np.where(is_alone, np.inf, others)
+    return costs
+
+
+# --- Ward's merging among neighbors ---
+
+# Only the cheapest edges are kept: one for each center, and this many for each merge to come.
+EDGES_PER_MERGE = 8
+
+
+def _merge_neighbors(centers: Floats, weights: Floats, edges: Ints, k: int) -> tuple[Floats, Ints]:
+    """`init.ward_merge` along the (2, n) edges of a graph, in place of a table of all pairs.
+
+    Returns the centers that are left, and where each old one went. Those without weight are
+    dropped. More than k are left if the edges run out. `centers` and `weights` are overwritten.
+    """
+    m, is_left = len(centers), weights > 0
+    edges = np.array(csr_array((np.ones(edges.shape[1], bool), edges), (m, m)).nonzero(), np.intp)
+    groups, edges = np.arange(m), edges[:, is_left[edges].all(axis=0)]
+    costs, has_changed = np.empty(edges.shape[1]), is_left
+
+    def measure(stale: Ints) -> None:
+        i, j = edges[:, stale]
+        differences = centers.take(i, axis=0)
+        differences -= centers.take(j, axis=0)
+        costs[stale] = squared_norms(differences) / (1 / weights[i] + 1 / weights[j])
+
+    while (n_merges := np.count_nonzero(is_left) - k) > 0 and (edges[0] != edges[1]).any():
+        _, distinct = np.unique(edges.min(axis=0) * m + edges.max(axis=0), return_index=True)
+        distinct = distinct[edges[0, distinct] != edges[1, distinct]]
+        edges, costs = edges[:, distinct], costs[distinct]
+        stale = np.flatnonzero(has_changed[edges].any(axis=0))
+        parallel_map(measure, [stale[tile] for tile in tiles(len(stale), 8 * centers.shape[1])])
+
+        # An edge merges if it is the cheapest at both its ends, and among the cheapest of all.
+        order = costs.argsort(kind="stable")[: m + EDGES_PER_MERGE * n_merges]
+        edges, costs, cheapest = edges[:, order], costs[order], np.full(m, len(order))
+        np.minimum.at(cheapest, edges.ravel(), np.tile(np.arange(len(costs)), 2))
+        ranks = np.sort(cheapest[cheapest < len(costs)])[: n_merges + 1]
+        i, j = edges[:, ranks[1:][np.diff(ranks) == 0]]
+        weights[i] += weights[j]
+        centers[i] += (weights[j] / weights[i])[:, None] * (centers[j] - centers[i])
+
+        into = np.arange(m)
+        into[j], is_left[j] = i, False
+        groups, edges, has_changed = into[groups], into[edges], np.isin(into, i)
+    return centers[is_left], np.maximum(is_left.cumsum() - 1, 0)[groups]
