@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 from sklearn import datasets
+from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.preprocessing import normalize
 
 BUNDLED = {
@@ -41,6 +42,16 @@ class Data:
     def or_blobs(self, names: str) -> list[tuple[str, np.ndarray, np.ndarray]]:
         """`each`, or generated blobs if that has nothing."""
         return list(self.each(names)) or [("15 blobs", *blobs(5000, 2, 15, spread=0.35))]
+
+    def vectors(self) -> Iterator[tuple[str, np.ndarray]]:
+        """The float32 arrays in the folder's `vectors`; or else patches of a photograph."""
+        paths = sorted((self.folder / "vectors").glob("*.npy")) if self.folder else []
+        for path in paths:
+            yield path.stem.replace("_", " "), np.load(path)
+        if not paths:
+            photo = datasets.load_sample_image("china.jpg").astype(np.float32) / 255
+            patches = extract_patches_2d(photo, (8, 8), max_patches=60_000, random_state=0)
+            yield "patches", patches.reshape(len(patches), -1)
 
     def lloyd_workloads(self) -> Iterator[tuple[str, np.ndarray, int]]:
         """The name, rows and number of clusters of tables of many shapes."""

@@ -1,4 +1,4 @@
-"""KMeans beside scikit-learn; and faiss, scikit-learn-intelex and bkmeans, if installed."""
+"""KMeans beside scikit-learn; and faiss, SuperKMeans, intelex and bkmeans, if installed."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -106,6 +106,24 @@ def default_fit(data):
         yield row
 
 
+def many_centers(data):
+    """Default fits of wide vectors, once each: a peer's time ÷ ours (its inertia ÷ ours)."""
+    for name, X in data.vectors():
+        for k in (100, 1000, 4000) if len(X) <= 100_000 else (100, 1000):
+            row, fits = {"data": titled(name, X, k)}, peers.vector_fits()
+            for who, fit in fits.items():
+                sleep(0.3)
+                time, centers = timed(partial(fit, X, k, 0))
+                labels = pairwise_distances_argmin(X, centers.astype(X.dtype))
+                error = np.square(X - centers.astype(X.dtype)[labels]).sum(dtype=float)
+                if who == "ours":
+                    row[who], ours = duration(time), (time, error)
+                else:
+                    row[who] = f"{time / ours[0]:.1f} ({error / ours[1]:.3f})"
+            peak = peak_megabytes(partial(fits["ours"], X, k, 0))
+            yield row | {"our peak ÷ X": f"{peak * 1e6 / X.nbytes:.1f}"}
+
+
 def _trials(make, X, y, n_seeds):
     """The share of fits that find every cluster, their mean inertia, and their median time."""
     fits = [timed(partial(make(count_classes(y), seed).fit, X)) for seed in range(n_seeds)]
@@ -209,4 +227,4 @@ def growth(data):
 
 
 if __name__ == "__main__":
-    main(lloyd, default_fit, quality, seeders, threads, predict, memory, growth)
+    main(lloyd, default_fit, many_centers, quality, seeders, threads, predict, memory, growth)

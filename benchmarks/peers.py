@@ -69,6 +69,28 @@ def faiss_default(X, k, seed):
     return model.centroids
 
 
+def vector_fits() -> dict[str, Callable[[np.ndarray, int, int], np.ndarray]]:
+    """The default fits that people pick for many float32 vectors. All of them label every row."""
+    found = default_fits(np.empty(0))
+    del found["scikit-learn"]
+    if find_spec("superkmeans"):
+        found["SuperKMeans"] = superkmeans_default
+    return found | {"`MiniBatchKMeans`": mini_batch_default}
+
+
+def mini_batch_default(X, k, seed):
+    return sklearn.cluster.MiniBatchKMeans(k, random_state=seed).fit(X).cluster_centers_
+
+
+def superkmeans_default(X, k, seed):
+    from superkmeans import SuperKMeans
+
+    model = SuperKMeans(k, X.shape[1], seed=seed)
+    centers = model.train(X)
+    model.assign(X, centers)
+    return centers
+
+
 def faiss_labels(X, centers):
     import faiss
 

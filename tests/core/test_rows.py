@@ -58,7 +58,7 @@ def test_float32_proves_nearly_every_label_even_beside_a_far_center(d, offset, s
     labels, uncertain = Float32Rows.of(X).nearest(centers)
     with np.errstate(invalid="ignore"):
         _, own, other = Float32Rows.of(X).bounds(centers, labels)
-    assert len(uncertain) + np.count_nonzero(~(own < other)) < 80
+    assert np.count_nonzero(uncertain) + np.count_nonzero(~(own < other)) < 80
 
 
 @pytest.mark.parametrize("far", [1e16, 1.8e19, 1e25, 1e100])

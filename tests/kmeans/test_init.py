@@ -1,7 +1,11 @@
 """The default start: what it finds, its coresets, and its spare centers."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
@@ -17,7 +21,7 @@ from clustering._kmeans.init import (
     sample_size,
 )
 from clustering._kmeans.lloyd import CenterSpace, lloyd
-from tests.support import assert_same_partition
+from tests.support import assert_same_partition, seeds
 
 
 def test_nested_coresets_stand_for_all_rows_and_keep_the_rare_ones():
@@ -83,3 +87,26 @@ def test_the_default_start_finds_rare_clusters_that_a_sample_would_miss(seed):
     centers = [[10 * i, 0] for i in range(4)] + [[300 * i, 400] for i in range(4)]
     X, y = make_blobs([20_000] * 4 + [8] * 4, centers=centers, cluster_std=0.5, random_state=0)
     assert_same_partition(KMeans(8, random_state=seed).fit_predict(X), y)
+
+
+def inertia_of_runs(x, weights, cuts):
+    runs = zip(np.split(x, cuts), np.split(weights, cuts), strict=True)
+    return sum(w @ np.square(run - np.average(run, weights=w)) for run, w in runs)
+
+
+@given(seeds, st.integers(1, 5), st.sampled_from([0, 1e7]))
+def test_one_column_gets_the_best_of_all_breaks(seed, k, offset):
+    rng = np.random.default_rng(seed)
+    x, weights = np.sort(rng.lognormal(size=10)), rng.lognormal(0, 2, 10)
+    x[5:] += offset
+    least = min(inertia_of_runs(x, weights, cuts) for cuts in combinations(range(1, 10), k - 1))
+    model = KMeans(k, random_state=seed).fit(x[:, None], sample_weight=weights)
+    assert model.inertia_ == pytest.approx(least)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_breaks_of_a_long_column_heed_its_rare_large_values(seed):
+    x = np.minimum(np.random.default_rng(seed).zipf(2.6, 50_000), 300).astype(float)
+    values, counts = np.unique(x, return_counts=True)
+    best = KMeans(5).fit(values[:, None], sample_weight=counts).inertia_
+    assert KMeans(5, random_state=0).fit(x[:, None]).inertia_ < 1.01 * best

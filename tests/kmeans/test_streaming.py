@@ -65,7 +65,7 @@ def test_k_distinct_rows_are_enough_among_many_copies(container):
     assert model.partial_fit(container(X[-1:])).score(X) == pytest.approx(0)
 
 
-def test_the_attributes_describe_the_last_batch_and_clusters_fall_in_size():
+def test_the_attributes_describe_the_last_batch():
     X, y = make_blobs([50, 300, 150], cluster_std=0.2, shuffle=False, random_state=0)
     model = streamed(X, 3, 200)
     assert_allclose(model.cluster_centers_, means_of(X, y)[[1, 2, 0]])
@@ -202,7 +202,6 @@ def test_the_number_of_clusters_may_change_in_mid_stream():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"size_max": 200}, "partial_fit does not take size_min or size_max"),
         ({"n_clusters": "auto"}, "partial_fit cannot choose"),
         ({"n_clusters": 10**6}, "The limits are"),
         ({"n_clusters": 0}, "n_clusters must be"),
@@ -241,3 +240,23 @@ def test_after_a_heavy_past_a_batch_of_new_clusters_still_gets_micro_clusters():
     )
     model = KMeans(4, random_state=0).partial_fit(old, sample_weight=1000).partial_fit(new)
     assert cdist(topics[2:], model._stream.points).min(axis=1).max() < 8
+
+
+def test_size_limits_hide_partial_fit():
+    assert hasattr(KMeans(), "partial_fit")
+    assert not hasattr(KMeans(size_max=200), "partial_fit")
+    assert not hasattr(KMeans(size_min=0.1), "partial_fit")
+
+
+def test_a_cluster_keeps_its_number_when_others_outgrow_it_or_merge():
+    rng = np.random.default_rng(0)
+    model = KMeans(3, random_state=0).partial_fit(
+        rng.normal(np.repeat([[0], [3], [20]], 100, 0), 0.1)
+    )
+    number = model.predict([[20]])[0]
+    for center in (
+        0,
+        100,
+    ):  # The second makes the first two clusters merge, and lies beside the third.
+        assert model.partial_fit(rng.normal(center, 0.1, (900, 1))).predict([[20]])[0] == number
+    assert sorted(model.cluster_centers_[:, 0].round()) == [0, 20, 100]

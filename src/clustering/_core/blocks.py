@@ -214,8 +214,8 @@ class ArrayBlocks(RowBlocks):
         weights = divisors = None
         if any(block.weights is not None for block in blocks):
             weights = np.concatenate([block.weights_of() for block in blocks])
-        if blocks[0].divisors is not None:
-            divisors = np.concatenate([block.divisors for block in blocks])
+        if any(block.divisors is not None for block in blocks):
+            divisors = np.concatenate([block.divided(1.0).divisors for block in blocks])
         return DenseRows(X, weights, 0, divisors)
 
     def map_concat_if_in_memory(

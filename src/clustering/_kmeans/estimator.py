@@ -110,8 +110,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         to 128 if there are signs of more.
     init : {"auto", "k-means++", "random", "tournament"}, array or callable, default="auto"
         Where the centers start. "auto" seeds too many and merges them by Ward's criterion, in
-        place of many restarts of k-means++; in one column, it finds the best breaks. The other
-        names run exactly that textbook seeder: the roulette wheel, Forgy's random rows, or
+        place of many restarts of k-means++; in one column, it finds up to 32 natural breaks. The
+        other names run exactly that textbook seeder: the roulette wheel, Forgy's random rows, or
         tournaments. An array of shape (n_clusters, n_features) gives the centers and their order.
         A callable is called as ``init(X, n_clusters, random_state=...)`` and returns such an array.
     n_init : "auto" or int, default="auto"
@@ -135,9 +135,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     tol : float, default=1e-5
         Stop when the centers' squared moves add up to at most `tol` times the mean variance of
         the columns, and each is at most `tol` times the squared distance to the next center.
-        0 runs until no row changes cluster. With the default start and many centers, stop when an
-        iteration would gain less than 30 × `tol` of the inertia, or 1,000 × from 64 columns on.
-        With the default start and size limits, that is 10 ×, or 100 × on a large table.
+        0 runs until no row changes cluster. With the default start, two kinds of fit stop by the
+        share of the inertia that an iteration gains instead. Under size limits that is 10 × `tol`,
+        or 100 × on a large table. On a large, dense table with 256 centers or more (64, from 64
+        columns on), it is 30 × `tol`, or 1,000 × for a continuum such as embeddings, and the
+        centers end near their clusters' means and not exactly at them.
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState or Generator, default=None

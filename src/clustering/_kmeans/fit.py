@@ -23,7 +23,7 @@ from clustering._core.model import Model
 from clustering._core.rows import Rows, merge_duplicates, unmerge
 from clustering._core.summaries import in_unit, inertia, normalized, order_by_size, unit_for_points
 from clustering._core.types import Bools, Floats, Ints, Progress, no_progress
-from clustering._kmeans.hartigan import WIDE_COLUMNS, hartigan_start, has_many_centers
+from clustering._kmeans.hartigan import hartigan_start, has_many_centers, is_wide_continuum
 from clustering._kmeans.init import (
     MAX_BREAKS,
     Seeder,
@@ -34,7 +34,7 @@ from clustering._kmeans.init import (
 from clustering._kmeans.lloyd import CenterSpace, StoppingRule, lloyd, tolerance_rule
 
 # With many centers, a pass is not made for less than this many times `tol` of the inertia. Both are
-# heuristics. On wide rows no bound can skip a row, so a pass costs a third as much as the start.
+# heuristics. In a wide continuum no bound can skip a row, so a pass costs a third of the start.
 GAIN_PER_TOL, WIDE_GAIN_PER_TOL = 30, 1_000
 
 # A start returns the (k, d) first centers.
@@ -53,7 +53,7 @@ def kmeans(
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
     min_gain = 0.0
     if settings.has_default_start and has_many_centers(rows, k):
-        is_wide = rows.n_columns >= WIDE_COLUMNS
+        is_wide = is_wide_continuum(rows, starts[0], rng)
         min_gain = settings.tol * (WIDE_GAIN_PER_TOL if is_wide else GAIN_PER_TOL)
 
     rows = rows.cache(merge_duplicates).prepared()

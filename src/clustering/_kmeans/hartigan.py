@@ -10,7 +10,8 @@ into *cells*, and a row's *rivals* are only the centers that have a row in its c
 2. Seed too many centers by k-means++.
 3. Let the rows move by Hartigan's rule, merge the clusters down to k by Ward's criterion, and let
    the rows move again.
-4. Add k spare centers where the error is, and go back to step 3, for as long as that helps.
+4. Add k spare centers where the error is, and go back to step 3, for as long as that helps. On a
+   continuum in many dimensions it helps little, so there the number of rounds is fixed.
 
 A row's *error* is its squared distance to its own center. The constants are heuristics.
 """
@@ -26,26 +27,29 @@ import numpy as np
 from numpy.random import Generator
 from scipy.sparse import csr_array
 
-from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks, sample_blocks
-from clustering._core.distances import locate_minimum, squared_norms, tiles
+from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks, sample_blocks, sample_rows
+from clustering._core.distances import accurate_distances, locate_minimum, squared_norms, tiles
 from clustering._core.rows import Rows, sums_by_label
 from clustering._core.summaries import ClusterTotals, cluster_totals, totals_change
 from clustering._core.threads import parallel_map
 from clustering._core.types import Floats, Ints
 from clustering._kmeans.init import ROWS_PER_CENTER, coreset, roulette, sample_size, spin
-from clustering._kmeans.lloyd import CANCELED_SHARE, Assignment, CenterSpace, lloyd
+from clustering._kmeans.lloyd import PAIR_COLUMNS, Assignment, CenterSpace, lloyd
 
-# Cells pay from this many centers, or from fewer if the rows are *wide*; and from so many rows.
-MANY_CENTERS, MANY_WIDE_CENTERS, WIDE_COLUMNS, MIN_ROWS = 256, 64, 64, 2_000
+# Cells pay from this many centers, or from fewer if the rows are *wide*; and only if a pass over
+# all pairs takes this many multiplications.
+MANY_CENTERS, MANY_WIDE_CENTERS, WIDE_COLUMNS, MIN_WORK = 256, 64, 64, 2**27
+# The shares of the seeds that each draw takes.
+DRAW_SHARES = 0.1, 0.3, 0.3, 0.3
 # The steps before a merge, and after it. With fewer, a spare has not yet gathered its cluster.
 N_STEPS = 2
-# Among distinct clusters, rounds end with one that gains less than this share of the inertia.
-MIN_GAIN = 0.005
-# A continuum hides no cluster, so it gets one round, from 3k seeds. With fewer rows than this for
-# each center, those would make clusters too small to judge. Then it gets two, from 2k seeds.
+# Rounds end with one that gains less than this share of the inertia.
+MIN_GAIN = 0.015
+# A continuum gets one round, from 3k seeds. With fewer rows than this for each center, those would
+# make clusters too small to judge. Then it gets two, from 2k seeds.
 FEW_ROWS_PER_CENTER = 30
-# Clusters are distinct if the lower quartile of some rows' margins is this share of the upper one.
-DISTINCT_MARGIN_RATIO, MARGIN_ROWS = 0.45, 500
+# A continuum is told from this many rows, by two limits on their margins: see `is_wide_continuum`.
+MARGIN_ROWS, MAX_RELATIVE_MARGIN, MAX_QUARTILE_RATIO = 500, 0.3, 0.45
 # A spare center starts this share of the way from a center to a row.
 SPARE_STEP = 0.3
 # A float32 distance serves if it is this many times its bound of error, which is seldom approached.
@@ -55,14 +59,15 @@ ROUGH_MARGIN = 2
 def has_many_centers(rows: RowBlocks, k: int) -> bool:
     """Whether `hartigan_start` suits a table. For sparse rows, it would copy too many centers."""
     least = MANY_WIDE_CENTERS if rows.n_columns >= WIDE_COLUMNS else MANY_CENTERS
-    return k >= least and rows.n_rows >= MIN_ROWS and not rows.is_sparse
+    work = rows.n_rows * k * (rows.n_columns + PAIR_COLUMNS)
+    return k >= least and work >= MIN_WORK and not rows.is_sparse
 
 
 def hartigan_start(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
     """k centers that are near a good optimum. If too few rows are distinct, centers repeat."""
     block, partitions = _sample_in_cells(rows, space, k, rng)
-    n_rounds, draws = (2, [k, k]) if len(block) < FEW_ROWS_PER_CENTER * k else (1, [k, 2 * k])
-    present, inertia = _overseed(block, space, partitions, draws, rng), np.inf
+    n_rounds, n_seeds = (2, 2 * k) if len(block) < FEW_ROWS_PER_CENTER * k else (1, 3 * k)
+    present, least = _overseed(block, space, partitions, n_seeds, rng), np.inf
     while True:
         for _ in range(N_STEPS):
             present = present.stepped()
@@ -71,38 +76,47 @@ def hartigan_start(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) 
             present = present.stepped().merged(k)
         for _ in range(N_STEPS):
             present = present.stepped()
-        before, inertia, n_rounds = inertia, present.inertia_at_means(), n_rounds - 1
-        is_gaining = 0 < inertia < (1 - MIN_GAIN) * before
-        if not is_gaining or (n_rounds <= 0 and not _are_distinct(present)):
-            # The plain update gives a far row to each cluster that has emptied.
-            return np.resize(Assignment.means(present), (k, rows.n_columns))
-        present = present.with_spares(k, rng)
+        inertia, n_rounds = present.inertia_at_means(), n_rounds - 1
+        if inertia < least:  # The plain update gives a far row to each cluster that has emptied.
+            best = np.resize(Assignment.means(present), (k, rows.n_columns))
+        is_gaining = 0 < inertia < (1 - MIN_GAIN) * least
+        if not is_gaining or (n_rounds <= 0 and is_wide_continuum(present.rows, best, rng)):
+            return best
+        present, least = present.with_spares(k, rng), inertia
 
 
-def _are_distinct(present: HartiganAssignment) -> bool:
-    """Whether few rows lie near a border, as they do between the slices of a continuum.
+def is_wide_continuum(rows: RowBlocks, centers: Floats, rng: Generator) -> bool:
+    """Whether the clusters are mere slices of rows that spread in many dimensions.
 
-    A row's *margin* is by how much its second nearest center is farther than its nearest.
+    A row's *margin* is by how much its second nearest center is farther than its nearest. In many
+    dimensions most margins are small beside the distances. In a continuum, rows lie right up to the
+    borders, so the lower quartile of the margins is also small beside the upper one.
     """
-    kept = np.concatenate(present.partitions[0])
-    some = kept[:: math.ceil(len(kept) / MARGIN_ROWS)]
-    _, own, other = present.block.nearest_with_bounds(present.centers, None, some)
-    lower, upper = np.quantile(np.maximum(other - own, 0), [0.25, 0.75])
-    return bool(lower >= DISTINCT_MARGIN_RATIO * upper)
+    if rows.n_columns < WIDE_COLUMNS:
+        return False
+    table = accurate_distances(sample_rows(rows, MARGIN_ROWS, rng)[0].astype(float), centers)
+    nearest, second = np.sqrt(np.partition(table, 1, axis=1)[:, :2].T)
+    lower, upper = np.quantile(second - nearest, [0.25, 0.75])
+    are_small = np.mean(second - nearest < MAX_RELATIVE_MARGIN * nearest) > 0.5
+    return bool(are_small and lower < MAX_QUARTILE_RATIO * upper)
 
 
 def _overseed(
-    block: Rows, space: CenterSpace, partitions: list[list[Ints]], counts: list[int], rng: Generator
+    block: Rows, space: CenterSpace, partitions: list[list[Ints]], n_seeds: int, rng: Generator
 ) -> HartiganAssignment:
-    """k-means++ in a few draws of many rows each, from a first seed in each cell."""
+    """k-means++ in a few draws of many rows each, from a first seed in each cell.
+
+    A small, far cluster that one draw misses has more of the remaining error in the next.
+    """
     weights = block.weights_of()
     cells = partitions[0]
     labels: Ints = np.zeros(len(block), np.intp)
     for number, cell in enumerate(cells):
         labels[cell] = number
     seeds, mass = np.array([cell[0] for cell in cells]), weights
-    for count in counts:
-        drawn = np.setdiff1d(spin(mass, rng.random(count)), seeds) if mass.any() else seeds[:0]
+    for share in DRAW_SHARES:
+        uniforms = rng.random(int(share * n_seeds))
+        drawn = np.setdiff1d(spin(mass, uniforms), seeds) if mass.any() else seeds[:0]
         labels[drawn] = len(seeds) + np.arange(len(drawn))
         seeds = np.append(seeds, drawn)
         centers = block.read(seeds)
@@ -124,6 +138,8 @@ CORESET_CENTERS = 16
 N_PARTITIONS = 4
 # A cell of over this many times the mean size would have too many rivals, and is cut.
 MAX_CELL_RATIO = 4
+# Cells are far more even if the sum of their squared sizes falls to this share.
+MAX_CROWDING_SHARE = 0.6
 
 
 def _sample_in_cells(
@@ -142,12 +158,24 @@ def _sample_in_cells(
     is_long, pivots = rows.n_rows > 2 * size, place(n_pivots)
     sample = coreset(rows, pilot, place(CORESET_CENTERS), size, rng) if is_long else rows.gathered()
     if rows.n_columns >= WIDE_COLUMNS:
-        # A pivot near the mean would be a *hub*, the nearest to most rows. So all get one radius.
-        mean = pivots.mean(axis=0)
-        radius = np.median(np.sqrt(squared_norms(pivots - mean)))
-        pivots = mean + radius * CenterSpace(mean, spherical=True).project(pivots - mean)
+        pivots = _without_hubs(pilot, pivots)
     block = sample.joined().prepared()
     return block, _partitions(block, pivots)
+
+
+def _without_hubs(pilot: RowBlocks, pivots: Floats) -> Floats:
+    """The pivots, all at one distance from their middle if that makes the cells far more even.
+
+    In many dimensions, a pivot near the middle may be a *hub*: the nearest to most rows.
+    """
+
+    def crowding(points: Floats) -> float:
+        return np.square(np.bincount(pilot.map_concat(Rows.nearest, points, dtype=np.intp))).sum()
+
+    middle = np.median(pivots, axis=0)
+    radius = np.median(np.sqrt(squared_norms(pivots - middle)))
+    on_sphere = middle + radius * CenterSpace(middle, spherical=True).project(pivots - middle)
+    return on_sphere if crowding(on_sphere) < MAX_CROWDING_SHARE * crowding(pivots) else pivots
 
 
 def _partitions(block: Rows, pivots: Floats) -> list[list[Ints]]:
@@ -166,9 +194,7 @@ def _partitions(block: Rows, pivots: Floats) -> list[list[Ints]]:
     most_rows = MAX_CELL_RATIO * math.ceil(len(kept) / len(pivots))
     for turn in range(N_PARTITIONS):
         keys = np.roll(nearest[:, kept], -turn, axis=0)
-        order = np.lexsort(
-            keys[::-1]
-        )  # A large cell is cut in the order of its rows' other pivots.
+        order = np.lexsort(keys[::-1])  # So a large cell is cut by its rows' other pivots.
         cells = np.split(kept[order], np.flatnonzero(np.diff(keys[0, order])) + 1)
         parts = (np.array_split(cell, math.ceil(len(cell) / most_rows)) for cell in cells)
         partitions.append(list(chain.from_iterable(parts)))
@@ -182,10 +208,12 @@ def _partitions(block: Rows, pivots: Floats) -> list[list[Ints]]:
 class HartiganAssignment(Assignment):
     """Each row is with the rival at which it adds least to the inertia (Hartigan, 1975).
 
-    A row of weight w and error e adds e · w · W / (W + w) to a cluster of weight W that it joins,
-    and its own cluster loses e · w · W / (W − w) if it leaves. Lloyd's rule ignores both factors,
-    so in many columns a row clings to a small cluster whose center it has pulled toward itself.
-    Hartigan moves one row at a time, and here all move at once.
+    A row at a squared distance e adds e · n / (n + 1) to a cluster of n rows that it joins, and its
+    own cluster loses e · n / (n − 1) if it leaves. Lloyd's rule ignores both factors, so in many
+    columns a row clings to a small cluster whose center it has pulled toward itself.
+
+    Hartigan moves one row at a time, and here all move at once. So the factors leave out the rows'
+    weights, by which several heavy rows would each count on having one light cluster to itself.
     """
 
     # All of the `rows`, as a cell may have any of them.
@@ -205,10 +233,7 @@ class HartiganAssignment(Assignment):
         return self.space.project(self.totals.means(self.space.anchor, self.centers), self.centers)
 
     def moved_to(self, centers: Floats) -> HartiganAssignment:
-        masses = self.totals.weight
-        if self.space.spherical:  # There, the length of a cluster's sum plays the part of W.
-            masses = np.sqrt(squared_norms(self.totals.sums + masses[:, None] * self.space.anchor))
-        return self._reassigned(centers, self.labels[0], masses)
+        return self._reassigned(centers, self.labels[0], self.totals.count)
 
     def with_spares(self, count: int, rng: Generator) -> HartiganAssignment:
         """More centers, each a little way from an old one toward a row, and a Lloyd step.
@@ -236,12 +261,10 @@ class HartiganAssignment(Assignment):
         gain = self.totals.weight @ squared_norms(self.means() - self.centers)
         return float((self.block.weights_of() * self.errors).sum() - gain)
 
-    def _reassigned(
-        self, centers: Floats, guess: Ints, masses: Floats | None
-    ) -> HartiganAssignment:
+    def _reassigned(self, centers: Floats, guess: Ints, sizes: Floats | None) -> HartiganAssignment:
         """A step in the next partition, whose rivals are the centers of the guessed labels."""
         partitions = [*self.partitions[1:], self.partitions[0]]
-        best, runners_up, errors = _best_rivals(self.block, partitions[0], guess, centers, masses)
+        best, runners_up, errors = _best_rivals(self.block, partitions[0], guess, centers, sizes)
         change = totals_change(self.block, self.labels[0], best, len(centers), self.space.anchor)
         return replace(
             self,
@@ -250,7 +273,7 @@ class HartiganAssignment(Assignment):
             totals=self._updated_totals(PerBlock([best]), change),
             partitions=partitions,
             errors=errors,
-            neighbors=[np.array([best, runners_up]), *self.neighbors][: N_STEPS + 1],
+            neighbors=[np.array([best, runners_up]), *self.neighbors][:N_PARTITIONS],
         )
 
 
@@ -269,21 +292,19 @@ class BestRivals(NamedTuple):
 
 
 def _best_rivals(
-    block: Rows, cells: list[Ints], labels: Ints, centers: Floats, masses: Floats | None = None
+    block: Rows, cells: list[Ints], labels: Ints, centers: Floats, sizes: Floats | None = None
 ) -> BestRivals:
-    """Compare each row with its cell's centers: by Hartigan's rule if there are `masses`, the W."""
+    """Compare each row with its cell's centers: by Hartigan's rule if there are `sizes`."""
     found = BestRivals(labels.copy(), labels.copy(), np.zeros(len(labels)))
 
     def search(cell: Ints) -> None:
         rivals, own = np.unique(labels[cell], return_inverse=True)
+        points = centers.take(rivals, axis=0)
         for tile in tiles(len(cell), len(rivals)):
             index, places = cell[tile], np.arange(tile.stop - tile.start)
-            costs = distances = block.rough_distances(
-                centers.take(rivals, axis=0), index, ROUGH_MARGIN
-            ).T
-            if masses is not None:
-                weights = 1 if block.weights is None else block.weights[index, None]
-                costs = _hartigan_costs(distances, masses[rivals], weights, own[tile])
+            costs = distances = block.rough_distances(points, index, ROUGH_MARGIN).T
+            if sizes is not None:
+                costs = _hartigan_costs(distances, sizes[rivals], own[tile])
             best = costs.argmin(axis=1)
             found.labels[index], found.errors[index] = rivals[best], distances[places, best]
             costs[places, best] = np.inf
@@ -293,12 +314,11 @@ def _best_rivals(
     return found
 
 
-def _hartigan_costs(distances: Floats, masses: Floats, weights: Floats | int, own: Ints) -> Floats:
-    """The (rows, rivals) costs, for each unit of a row's weight. The last of a cluster stays."""
-    costs = np.multiply(distances, masses / (masses + weights), order="C")
-    at_own, others = (np.arange(len(own)), own), masses[own] - np.ravel(weights)
-    is_alone = others <= CANCELED_SHARE * masses[own]
-    costs[at_own] = distances[at_own] * masses[own] / np.where(is_alone, np.inf, others)
+def _hartigan_costs(distances: Floats, sizes: Floats, own: Ints) -> Floats:
+    """The (rows, rivals) costs. The last row of a cluster stays, at no cost."""
+    costs = np.multiply(distances, sizes / (sizes + 1), order="C")
+    leaving, at_own = sizes / np.where(sizes > 1, sizes - 1, np.inf), (np.arange(len(own)), own)
+    costs[at_own] = distances[at_own] * leaving[own]
     return costs
 
 

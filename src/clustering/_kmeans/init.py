@@ -10,6 +10,8 @@ and merges, in place of many restarts. Fritzke's breathing k-means is a relative
 3. Add spare centers where the error is, and merge down again, for as long as that helps.
 4. On a long table, iterate on ever larger coresets, so that few passes need see every row.
 
+In one column the default is `natural_breaks`, and for many centers it is in `hartigan`.
+
 A row's *error* is its squared distance to its nearest center. Centers are (k, d). The constants
 are heuristics, unless they say otherwise.
 """
@@ -55,7 +57,7 @@ CORESET_TOL = 1e-5
 
 
 def overseed_then_merge(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
-    """The default start: k centers that are near a good optimum."""
+    """The usual default start: k centers that are near a good optimum."""
     sample = sample_blocks(rows, sample_size(k), rng).prepared()
     n_seeds = k + _affordable_spares(2 * k, k, rows.n_columns)
     seeds = roulette(sample, n_seeds, rng, n_trials=1, doubling=True)

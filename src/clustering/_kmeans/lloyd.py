@@ -73,8 +73,9 @@ def lloyd(
     An update lowers the inertia by Σⱼ weightⱼ · ‖Δcⱼ‖². One that would gain less than the share
     `min_gain` of the first inertia is not made, which spares the pass that would have to follow.
 
-    A caller who keeps the centers says what type they are `stored_as`. The last means are then
-    summed afresh and rounded to it, so the labels are those of the very centers that are kept.
+    A caller who keeps the centers says what type they are `stored_as`. The last centers are then
+    rounded to it, so the labels are those of the very centers that are kept. If they are means,
+    they are first summed afresh.
     """
     assignment = (assign or assign_nearest)(rows, space, centers)
     least_gain = min_gain and min_gain * assignment.inertia()
@@ -414,7 +415,7 @@ def _relocate_empty_clusters(assignment: Assignment) -> ClusterTotals:
     found = assignment.rows.map_reduce(_farthest_rows, labels, assignment.centers, len(empty))
     sums, weight, count = totals.sums.copy(order="K"), totals.weight.copy(), totals.count.copy()
     for far in _merge_copies(found)[: len(empty)]:
-        if count[far.label] > far.n_copies:
+        if count[far.label] > far.n_copies and weight[far.label] > far.weight:
             cluster = empty.pop(0)
             sums[cluster] = far.weight * (far.row - assignment.space.anchor)
             weight[cluster], count[cluster] = far.weight, far.n_copies
