@@ -127,7 +127,7 @@ class Rows(ABC):
         self, centers: Floats, guess: Ints | None, index: Index = ALL
     ) -> DistanceBounds:
         """`nearest`, with Hamerly's bounds. To check a `guess` is cheaper than a full search."""
-        labels = np.empty(self.count(index), np.intp)
+        labels = np.empty(self.count(index), np.int32)
         own, other = np.empty((2, len(labels)), np.float32)
         for tile, part in self.in_tiles(index, self.search_width(len(centers))):
             guessed = None if guess is None else guess[tile]

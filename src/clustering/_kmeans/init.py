@@ -146,8 +146,8 @@ def _converge(rows: RowBlocks, space: CenterSpace, centers: Floats) -> Floats:
 
 # --- One column ---
 
-# The column is cut into at most this many bins, which is fine enough for this many clusters.
-N_BINS, MAX_BREAKS = 256, 32
+# The column is cut into this many bins, and this many more for each of up to so many clusters.
+N_BINS, BINS_PER_CLUSTER, MAX_BREAKS = 100, 5, 32
 
 
 def natural_breaks(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
@@ -162,7 +162,8 @@ def natural_breaks(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) 
     if sample.n_rows < rows.n_rows:
         rough = sample.take(roulette(sample, k, rng, n_trials=1, doubling=True))
         sample = coreset(rows, sample, rough, sample_size(k), rng)
-    seeds = np.unique(sample.take(roulette(sample, N_BINS, rng, n_trials=1, doubling=True)))
+    n_bins = N_BINS + BINS_PER_CLUSTER * k
+    seeds = np.unique(sample.take(roulette(sample, n_bins, rng, n_trials=1, doubling=True)))
     means, totals = cluster_means(rows, rows.map_reduce_with_state(_bin, seeds)[0], seeds[:, None])
     x, weights = means[totals.count > 0, 0], totals.weight[totals.count > 0]
     if len(x) <= k:

@@ -42,7 +42,7 @@ from clustering._core.summaries import (
     summation_origin,
     totals_change,
 )
-from clustering._core.types import Floats, Ints, Progress, no_progress
+from clustering._core.types import ALL, Floats, Ints, Progress, no_progress
 
 # Whether to stop, given the (k, d) new centers and the (k,) squared lengths of their moves.
 StoppingRule = Callable[[Floats, Floats], bool]
@@ -264,6 +264,8 @@ def _reassign_block(
 # Margins are float32. Derived: this share of a length is eight roundings, which is more than a
 # margin goes through in a step.
 FLOAT32_SLACK = 2.0**-21
+# To gather a row costs as much as to measure it against this many centers (a heuristic of speed).
+GATHER_CENTERS = 8
 # The limits on neighborhoods are heuristics of speed, and change no label. At first, a neighborhood
 # takes in this many other centers.
 N_NEIGHBORS = 8
@@ -351,7 +353,9 @@ def _reassign_with_bounds(
     """Take each cluster's loss from its rows' margins, and measure the rows that have none left."""
     margins = margins - _to_float32(losses * (1 + FLOAT32_SLACK)).take(before, mode="clip")
     margins *= 1 - FLOAT32_SLACK
-    stale = (margins <= 0).nonzero()[0]
+    is_stale, k = margins <= 0, len(centers)
+    are_most = np.count_nonzero(is_stale) * (k + GATHER_CENTERS) > len(block) * k
+    stale = ALL if are_most else is_stale.nonzero()[0]
     bounds, labels = block.nearest_with_bounds(centers, before[stale], stale), before.copy()
     labels[stale], margins[stale] = bounds.labels, _margins(bounds, radii)
     return (labels, margins), totals_change(block, before, labels, len(centers), anchor)
