@@ -153,8 +153,10 @@ class Float32Rows(NamedTuple):
         is_sparse = not isinstance(self.points, np.ndarray)
         factors = np.empty_like(centers, np.float32, shape=(k, self.points.shape[1]))
         shifted = np.subtract(centers, self.origin, out=factors[:, :d])
-        # A center has more terms than `rounding` allows a sparse row.
-        squares = squared_norms(centers if is_sparse else shifted)
+        if self.points.shape[1] > d:  # ‖c‖² joins the product, which rounds it enough.
+            squares = squared_norms(centers - self.origin)
+        else:  # A center has more terms than `rounding` allows a sparse row.
+            squares = squared_norms(centers if is_sparse else shifted)
         shifted *= -2
         center_norms = (squares if potentials is None else squares + potentials).astype(np.float32)
         center_norms[center_norms > FLOAT32_LIMIT] = np.nan

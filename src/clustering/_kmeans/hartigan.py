@@ -30,7 +30,7 @@ from scipy.sparse import csr_array
 from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks, sample_blocks, sample_rows
 from clustering._core.distances import accurate_distances, locate_minimum, squared_norms, tiles
 from clustering._core.rows import Rows, sums_by_label
-from clustering._core.summaries import ClusterTotals, cluster_totals, totals_change
+from clustering._core.summaries import ClusterTotals, cluster_totals
 from clustering._core.threads import parallel_map
 from clustering._core.types import Floats, Ints
 from clustering._kmeans.init import ROWS_PER_CENTER, coreset, roulette, sample_size, spin
@@ -241,19 +241,21 @@ class HartiganAssignment(Assignment):
         In many columns all rows have much the same error, so the rows are drawn by its square.
         """
         mass = self.block.weights_of() * np.square(self.errors / self.errors.max())
-        drawn, means = np.unique(spin(mass, rng.random(count))), self.means()
-        guess = self.labels[0].copy()
-        own, guess[drawn] = means[guess[drawn]], len(means) + np.arange(len(drawn))
-        spares = self.space.project(own + SPARE_STEP * (self.block.read(drawn) - own), own)
-        totals = _regrouped(self.totals, np.arange(len(means)), len(means) + len(drawn))
-        return replace(self, totals=totals)._reassigned(np.vstack([means, spares]), guess, None)
+        drawn, guess = np.unique(spin(mass, rng.random(count))), self.labels[0].copy()
+        k = len(self.centers)
+        centers = self.means()[np.append(np.arange(k), guess[drawn])]
+        centers[k:] += SPARE_STEP * (self.block.read(drawn) - centers[k:])
+        guess[drawn] = k + np.arange(len(drawn))
+        return self._reassigned(self.space.project(centers), guess, None)
 
     def merged(self, k: int) -> HartiganAssignment:
         """The clusters after Ward's merging of neighbors, down to k if that is possible."""
         weights = np.where(self.totals.count > 0, self.totals.weight, 0)
         centers, groups = _merge_neighbors(self.means(), weights, np.hstack(self.neighbors), k)
-        labels = PerBlock([groups[self.labels[0]]])
-        totals = _regrouped(self.totals, groups, len(centers))
+        labels, totals = PerBlock([groups[self.labels[0]]]), self.totals
+        parts = totals.sums, totals.weight[:, None], totals.count[:, None]
+        sums, weight, count = (sums_by_label(part, groups, len(centers)) for part in parts)
+        totals = ClusterTotals(sums, weight[:, 0], count[:, 0])
         return replace(self, centers=centers, labels=labels, totals=totals, neighbors=[])
 
     def inertia_at_means(self) -> float:
@@ -265,22 +267,15 @@ class HartiganAssignment(Assignment):
         """A step in the next partition, whose rivals are the centers of the guessed labels."""
         partitions = [*self.partitions[1:], self.partitions[0]]
         best, runners_up, errors = _best_rivals(self.block, partitions[0], guess, centers, sizes)
-        change = totals_change(self.block, self.labels[0], best, len(centers), self.space.anchor)
         return replace(
             self,
             centers=centers,
             labels=PerBlock([best]),
-            totals=self._updated_totals(PerBlock([best]), change),
+            totals=cluster_totals(self.block, best, len(centers), self.space.anchor),
             partitions=partitions,
             errors=errors,
             neighbors=[np.array([best, runners_up]), *self.neighbors][:N_PARTITIONS],
         )
-
-
-def _regrouped(totals: ClusterTotals, groups: Ints, k: int) -> ClusterTotals:
-    """The totals of k clusters, in which old cluster j is a part of `groups[j]`."""
-    weight, count = sums_by_label(np.column_stack([totals.weight, totals.count]), groups, k).T
-    return ClusterTotals(sums_by_label(totals.sums, groups, k), weight, count)
 
 
 class BestRivals(NamedTuple):

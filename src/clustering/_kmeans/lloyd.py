@@ -206,12 +206,6 @@ class Assignment(ABC):
         labels = self.rows.map_state(self.labels, _renumber, np.argsort(order))
         return replace(self, centers=self.centers[order], labels=labels, totals=self.totals[order])
 
-    def _updated_totals(self, labels: PerBlock, change: ClusterTotals) -> ClusterTotals:
-        totals, k = self.totals + change, len(change.weight)
-        if np.count_nonzero(totals.weight < CANCELED_SHARE * self.totals.weight):
-            return self.rows.map_reduce(cluster_totals, labels, k, self.space.anchor).dense()
-        return totals
-
 
 def _renumber(labels: Ints, new_numbers: Ints) -> Ints:
     return new_numbers.astype(labels.dtype).take(labels)
@@ -250,6 +244,12 @@ class NearestAssignment(Assignment):
     def renumbered(self, order: Ints) -> Assignment:
         """A move of no length follows, which gives a tied row to the lowest new number."""
         return super().renumbered(order).moved_to(self.centers[order])
+
+    def _updated_totals(self, labels: PerBlock, change: ClusterTotals) -> ClusterTotals:
+        totals, k = self.totals + change, len(self.centers)
+        if np.count_nonzero(totals.weight < CANCELED_SHARE * self.totals.weight):
+            return self.rows.map_reduce(cluster_totals, labels, k, self.space.anchor).dense()
+        return totals
 
 
 def _reassign_block(
