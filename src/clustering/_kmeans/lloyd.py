@@ -243,7 +243,8 @@ class NearestAssignment(Assignment):
 
     def renumbered(self, order: Ints) -> Assignment:
         """A move of no length follows, which gives a tied row to the lowest new number."""
-        return super().renumbered(order).moved_to(self.centers[order])
+        renumbered = super().renumbered(order)
+        return renumbered.moved_to(renumbered.centers)
 
     def _updated_totals(self, labels: PerBlock, change: ClusterTotals) -> ClusterTotals:
         totals, k = self.totals + change, len(self.centers)
