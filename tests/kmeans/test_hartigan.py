@@ -13,12 +13,14 @@ from threadpoolctl import threadpool_limits
 from clustering import KMeans
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.rows import DenseRows
+from clustering._core.summaries import normalized
 from clustering._kmeans import hartigan, textbook
 from clustering._kmeans.hartigan import (
     _best_rivals,
     _merge_neighbors,
     _sample_in_cells,
     has_many_centers,
+    is_wide_continuum,
 )
 from clustering._kmeans.init import overseed_then_merge
 from clustering._kmeans.lloyd import CenterSpace
@@ -116,6 +118,16 @@ def test_a_continuum_is_cut_about_as_well_as_by_comparing_all_pairs(n, k):
     assert beside_all_pairs(continuum(n), k) < 1.02
 
 
+@pytest.mark.parametrize(
+    ("X", "expected"),
+    [(continuum(), True), (blobs(noise=1.6)[0], False), (continuum() * (np.arange(D) < 2), False)],
+    ids=["continuum", "noisy clusters", "plane"],
+)
+def test_a_wide_continuum_is_told_from_clusters_and_from_a_plane(X, expected):
+    centers = KMeans(K, random_state=0).fit(X).cluster_centers_
+    assert is_wide_continuum(ArrayBlocks.of(X), centers, np.random.default_rng(0)) == expected
+
+
 def test_a_wide_continuum_takes_one_pass_over_all_pairs():
     assert KMeans(K, random_state=0).fit(continuum(6000)).n_iter_ == 1
 
@@ -180,11 +192,13 @@ def test_clusters_are_found_in_two_far_groups():
     assert_same_partition(KMeans(K, random_state=0).fit_predict(X + 1e8 * (y % 2)[:, None]), y)
 
 
-@pytest.mark.parametrize("scaled", [np.s_[:100], np.s_[-15_000:]])
+@pytest.mark.parametrize("scaled", [np.s_[:100], np.s_[-10_000:]])
 def test_the_cosine_metric_takes_float32_rows_of_which_only_some_have_length_one(scaled):
     X, y = blobs(24_000)
     X = normalize(np.float32(X))
     X[scaled] *= 30
+    joined = ArrayBlocks.of(X).map(normalized).joined()
+    assert_allclose(np.linalg.norm(joined.read(), axis=1), 1, rtol=1e-5)
     assert_same_partition(KMeans(K, metric="cosine", random_state=0).fit_predict(X), y)
 
 

@@ -251,7 +251,7 @@ def test_size_limits_hide_partial_fit():
 def test_a_cluster_keeps_its_number_when_others_outgrow_it_or_merge():
     rng = np.random.default_rng(0)
     model = KMeans(3, random_state=0).partial_fit(
-        rng.normal(np.repeat([[0], [3], [20]], 100, 0), 0.1)
+        rng.normal(np.repeat([[0], [3], [20]], [99, 99, 150], 0), 0.1)
     )
     number = model.predict([[20]])[0]
     for center in (
