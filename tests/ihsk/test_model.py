@@ -276,3 +276,17 @@ def test_a_jump_in_a_constant_column_is_an_outlier(usual, jump):
     assert_array_equal(model.outlier_score(table), plain)
     assert (model.outlier_score(table.assign(year=2032)) > 2).sum() == (plain > 2).sum()
     assert model.outlier_score(table.assign(fee=jump)).min() > 4
+
+
+@pytest.mark.filterwarnings("ignore::clustering.NoStructureWarning")
+@pytest.mark.parametrize("fee", [9.99, 0.1, -4.95, 1234.56])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("dtypes", [("float32", "float64"), ("float64", "float32")])
+def test_a_point_mass_is_the_same_value_in_single_and_double_precision(fee, sign, dtypes):
+    rng, group = np.random.default_rng(0), np.arange(400) % 2
+    pays_more = rng.random(400) < 0.1 + 0.8 * group
+    fees = (fee + sign * pays_more * rng.uniform(1, 50, 400)).round(2)
+    X = np.c_[rng.normal(group).round(2), fees]
+    model = IHSK(2, selectivity=0, random_state=0).fit(X.astype(dtypes[0]))
+    assert not np.isnan(model._model.mixture.categorical[0].point_masses).any()
+    assert_array_equal(model.predict(X.astype(dtypes[1])), model.labels_)

@@ -22,7 +22,6 @@ from sklearn.utils.validation import check_is_fitted
 from clustering._core.model import Projection
 from clustering._core.types import Floats, Ints
 from clustering._explain.labels import cluster_names_of, n_fitted_clusters, pipeline_steps
-from clustering._explain.rule_tree import as_printed
 from clustering._explain.segmentation import Segmentation
 from clustering._explain.sql_query import RESULTS, Query, Stage, refuse
 from clustering._explain.sql_syntax import SQL, SYNTAXES, Syntax, chain, exp, syntax_of
@@ -30,7 +29,6 @@ from clustering._formatting import counted, warn_caller
 from clustering._ihsk.distributions import GAUSSIAN_DOF, MARGIN, Categorical, MultivariateT
 from clustering._ihsk.estimator import IHSK
 from clustering._ihsk.model import MixtureModel
-from clustering._ihsk.screening import ROUNDING
 from clustering._kmeans.estimator import KMeans
 from clustering._kmeans.fit import EuclideanCenters
 from clustering._tables.columns import OTHER_LEVEL, CategoryColumn, Column
@@ -204,19 +202,8 @@ def _scaled_row(query: Query, projection: Any, schema: Schema) -> list[SQL]:
     """`X_scaled`. A number is clipped to the `MARGIN` first, so that a huge one cannot overflow."""
     limits = projection.origin + np.outer([-MARGIN, 1 + MARGIN], projection.scale)
     limits[:, schema.n_levels[projection.columns] > 0] = [[-np.inf], [np.inf]]  # Codes are not.
-    ends = projection.origin + np.outer([0, 1], projection.scale)
     row = [query.read(schema, j) for j in projection.columns.tolist()]
-    row = [_with_exact_ends(query, x, own) for x, own in zip(row, ends.T, strict=True)]
     return _project(query, row, replace(projection, limits=np.sort(limits, axis=0)))
-
-
-def _with_exact_ends(query: Query, x: SQL, ends: Floats) -> SQL:
-    """A point mass is exactly at an end. If that is a float32, its printed form is at it too."""
-    with np.errstate(over="ignore"):
-        singles = ends.astype(np.float32)
-    singles = singles[np.isclose(singles, ends, rtol=ROUNDING, atol=0)].tolist()
-    exact = [(as_printed(end), end) for end in singles if as_printed(end) != end]
-    return query.define(Stage.SCALED, f"x_{_word(x)}", query.sql.case(exact, x, of=x))
 
 
 def _standardize(query: Query, part: MultivariateT, row: list[SQL]) -> Iterator[SQL]:

@@ -652,7 +652,7 @@ class Standardizer(Record, tag="mixture.scaling"):
 def _find_point_masses(values: Floats) -> Floats:
     """For each column, the end that holds a point mass, as 0 does for spending; or NaN."""
     point_masses = np.full(values.shape[1], np.nan)
-    n_observed = np.count_nonzero(~np.isnan(values), axis=0)
+    values, n_observed = values.clip(0, 1), np.count_nonzero(~np.isnan(values), axis=0)
     for end in 0, 1:
         n_at_end = np.count_nonzero(values == end, axis=0)
         for column in np.flatnonzero(n_at_end >= POINT_MASS_SHARE * n_observed):

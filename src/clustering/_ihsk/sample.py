@@ -257,7 +257,7 @@ FAR_WIDTHS, FAR_SHARE = 3, 0.05
 # Far values are a cluster, and no errors, if this share of their rows are far in another column.
 FAR_TOGETHER_SHARE = 0.75
 # An end is no secret if this share of the rows have it, and at least this many. A point mass has
-# more, so it stays exactly at its end.
+# more, so it stays at its end.
 SHARED_END_SHARE, SHARED_END_ROWS = 0.1, 5
 # This is enough to hide a value, and too little to matter to the clusters.
 WIDENING = 0.01
@@ -312,12 +312,29 @@ def widened_ends(box: BoundingBox, values: Floats) -> Floats:
 
     Each end moves outward by a share of its distance to the nearest decile of the (n, d) values.
     The model keeps no decile, so the move cannot be undone. Unlike rounding, it is free of units.
+    An end that many rows share is no secret, and stays.
     """
     ordered = np.sort(np.where((values >= box.low) & (values <= box.high), values, np.nan), axis=0)
     last, columns = np.count_nonzero(~np.isnan(ordered), axis=0) - 1, np.arange(values.shape[1])
     depth = np.maximum(SHARED_END_SHARE * last, SHARED_END_ROWS - 1).clip(max=last).astype(int)
     ends = np.array([box.low, box.high])
-    return ends + WIDENING * (ends - ordered[[depth, last - depth], columns])
+    moves = WIDENING * (ends - ordered[[depth, last - depth], columns])
+    return np.where(moves == 0, _in_either_precision(ends, ordered), ends + moves)
+
+
+def _in_either_precision(ends: Floats, values: Floats) -> Floats:
+    """The (2, d) ends, moved inward so that a value at one is at or beyond it as a float32 too.
+
+    A price of 9.99 is 9.98999977 in single precision, and both must be at a point mass there. An
+    end stays if single precision could not tell it from the next value.
+    """
+    with np.errstate(over="ignore"):
+        singles = ends.astype(np.float32)
+    forms = np.array([ends, singles, singles.astype(str).astype(float)])
+    inner = np.array([forms[:, 0].max(axis=0), forms[:, 1].min(axis=0)])
+    distances = np.abs(values[:, None] - ends)
+    to_next = np.min(distances, axis=0, where=distances > 0, initial=np.inf)
+    return np.where(np.abs(inner - ends) < to_next / 2, inner, ends)
 
 
 # --- Drawing rows by their content ---
