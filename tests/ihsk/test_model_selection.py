@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
 from scipy.stats import special_ortho_group
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
@@ -67,6 +68,21 @@ def test_lines_that_fan_out_are_counted_and_not_their_slices(k):
     jobs = rng.uniform(20, 100, N)
     X = np.c_[jobs, rng.normal((1.5 + 1.5 * y) * jobs, 3)]
     assert ari(y, IHSK(random_state=0).fit_predict(X)) > 0.97
+
+
+def parallel_clusters(seed, k, d, n):
+    """Gaussians that share one long, tilted covariance, at least 5 deviations apart."""
+    rng, y = np.random.default_rng(seed), np.arange(n) % k
+    centers = rng.normal(size=(k, d))
+    shape = special_ortho_group.rvs(d, random_state=rng) * np.exp(rng.uniform(-1, 1, d))
+    centers *= 5 / pdist(centers @ np.linalg.inv(shape.T)).min()
+    return centers[y] + rng.normal(size=(n, d)) @ shape.T, y
+
+
+@ignore_verdict
+def test_well_separated_clusters_are_not_taken_for_slices_of_thin_ones():
+    tables = [parallel_clusters(seed, 6, 10, 300) for seed in range(5)]
+    assert min(IHSK(random_state=0).fit(X).n_clusters_ for X, _ in tables) >= 5
 
 
 @ignore_verdict

@@ -309,6 +309,13 @@ class Candidates(NamedTuple):
         """Whether the caller would accept this count."""
         return count in self.counts or self.counts[-1] < count <= self.limit
 
+    def starting_at(self, count: int) -> Candidates:
+        """A search that goes up from this count while it gains. The caller's own counts stay."""
+        if self.limit == self.counts[-1]:
+            return self
+        first = min(count, self.limit - 1)
+        return Candidates([first, first + 1], self.limit)
+
 
 class Choice(NamedTuple):
     """The best number of clusters, and the score of each one tried."""

@@ -142,10 +142,9 @@ def _flexible_if_better(
     if shared.entropy <= MIN_ENTROPY_DROP and shared.log_likelihood > head_start:
         return None  # Few rows are in doubt, and the clusters are no slices of one thin group.
 
-    if len(choice.scores) > 1 and (k := _count_thin_clusters(search, flexible, candidates)):
-        is_auto = candidates.limit > candidates.counts[-1]  # Then it goes on while it gains.
-        counts = [k, k + 1] if is_auto else candidates.counts
-        choice = _choose_k(flexible, Candidates(counts, candidates.limit))
+    is_undecided = len(choice.scores) > 1
+    if is_undecided and (k := _count_thin_clusters(search, flexible, candidates)):
+        choice, is_undecided = _choose_k(flexible, candidates.starting_at(k)), False
 
     rival, history = flexible.solve(choice.best)
     if rival is None or _gain(rival, problem) <= 0:
@@ -153,9 +152,14 @@ def _flexible_if_better(
     penalty = _penalty(rival, shared.mixture.n_parameters, problem)
     is_fitter = head_start + rival.icl - penalty > shared.icl
     is_clearer = rival.entropy < shared.entropy - MIN_ENTROPY_DROP
-    if is_fitter and (is_clearer or _is_better_grouping(rival, shared, problem)):
-        return choice, rival, history
-    return None
+    if not (is_fitter and (is_clearer or _is_better_grouping(rival, shared, problem))):
+        return None
+
+    if is_undecided:  # The model that wins also chooses k.
+        choice = _choose_k(flexible, candidates.starting_at(choice.best))
+        if choice.best != rival.mixture.n_clusters:
+            rival, history = flexible.solve(choice.best)
+    return None if rival is None else (choice, rival, history)
 
 
 def _count_thin_clusters(
@@ -168,6 +172,8 @@ def _count_thin_clusters(
     half as many clusters, it has a higher score gain(k) / √k than the slices would, if flexible.
     """
     problem, n_slices = flexible.problem, flexible.shared.mixture.n_clusters
+    if _count_separated(flexible.shared, search.problem) == n_slices:
+        return None  # They are no slices, as those would touch.
     slices = initialize(problem, flexible.shared.responsibilities)
     least, *others = [k for k in candidates.counts if k > 1][:THIN_TRIALS]
     for k in least, *(k for k in others if 2 * k <= n_slices):
