@@ -1,6 +1,7 @@
 """What `compare` costs beside one fit, and how many rows a refit of an edited model keeps."""
 
 import time
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from clustering import IHSK, KMeans, compare, merge, split
 
 PENGUINS = Path(__file__).parent.parent / "examples" / "penguins.csv"
 LEAST_ROWS = 300
+# Every number with more distinct values than this drifts by so many standard deviations.
+LEAST_VALUES, SHIFT = 20, 0.2
 
 
 def _wide_customers(n, k):
@@ -54,25 +57,33 @@ def refit_retention(data):
     steps = SimpleImputer(), StandardScaler()
     for title, tables in collections.items():
         for name, model in ("IHSK", IHSK(4)), ("scaled KMeans", make_pipeline(*steps, KMeans(4))):
-            kept = [_share_kept(model, X) for X in tables]
+            kept, shifted = np.transpose([_shares_kept(model, X) for X in tables])
             yield {
                 "tables": f"{len(tables)} {title}",
                 "model": name,
                 "mean": f"{np.mean(kept):.1%}",
                 "least": f"{min(kept):.1%}",
                 "at least 95%": sum(share >= 0.95 for share in kept),
+                "shifted: mean": f"{np.mean(shifted):.1%}",
+                "shifted: least": f"{min(shifted):.1%}",
             }
 
 
-def _share_kept(model, X):
-    """The share of the later rows whose segment is the same before and after the refit."""
+def _shares_kept(model, X):
+    """The share of the later rows whose segment is the same after a refit; and once shifted."""
     is_mixed = isinstance(model, IHSK)
     (model if is_mixed else model[-1]).set_params(random_state=0)
     X = (X if is_mixed else X.select_dtypes("number")).sample(frac=1, random_state=0)
     earlier, later = X.iloc[: len(X) // 2], X.iloc[len(X) // 2 :]
     edited = split(merge(model.fit(earlier), [2, 3]), earlier, 0)
-    before = edited.predict(later)
-    return np.mean(edited.fit(later).labels_ == before)
+    shifted = later.copy()
+    for name, column in later.select_dtypes("number").items():
+        if column.nunique() > LEAST_VALUES:
+            shifted[name] = column + SHIFT * column.std()
+    return [
+        np.mean(deepcopy(edited).fit(table).labels_ == edited.predict(table))
+        for table in (later, shifted)
+    ]
 
 
 if __name__ == "__main__":

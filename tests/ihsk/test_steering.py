@@ -181,6 +181,46 @@ def test_a_warm_refit_keeps_numbers_names_and_columns():
     assert model.predict_proba(by_phone)[0, 0] > 0.95
 
 
+def overlapping(seed, n=300, shift=0.0):
+    rng = np.random.default_rng(seed)
+    group = rng.integers(3, size=n)
+    table = pd.DataFrame(rng.normal(2 * np.eye(3)[group] + [shift, 0, 0]), columns=list("abc"))
+    return table.assign(plan=np.where(rng.random(n) < 0.2 + 0.3 * group, "plus", "basic"))
+
+
+@pytest.mark.filterwarnings("ignore::clustering.NoStructureWarning")
+class TestWhatAWarmRefitFollows:
+    @pytest.fixture
+    def model(self):
+        return IHSK(3, selectivity=0, warm_start=True, random_state=0).fit(overlapping(0))
+
+    @pytest.mark.parametrize("n", [40, 300])
+    def test_sampling_noise_moves_no_row(self, model, n):
+        probe = overlapping(9, 2000)
+        before = model.predict(probe)
+        for seed in 1, 2, 3:
+            assert_array_equal(model.fit(overlapping(seed, n)).predict(probe), before)
+
+    @pytest.mark.parametrize(("n", "shift"), [(300, 0.8), (5000, 0.1)])
+    def test_a_real_shift_is_followed(self, model, n, shift):
+        later = overlapping(1, n, shift)
+        before = model.outlier_score(later).mean()
+        assert model.fit(later).outlier_score(later).mean() < before
+
+    def test_a_new_level_is_learned_although_nothing_else_has_changed(self, model):
+        later = overlapping(0)
+        later.loc[later.a.nlargest(12).index, "plan"] = "trial"
+        only_the_plan = later[:2].assign(a=np.nan, b=np.nan, c=np.nan, plan=["trial", None])
+        known, missing = model.fit(later).predict_proba(only_the_plan)
+        assert np.abs(known - missing).max() > 0.1
+
+    def test_a_new_column_weight_counts_although_the_rows_are_the_same(self, model):
+        table = overlapping(0)
+        before = model.predict(table)
+        model.set_params(feature_weights={"a": 3}).fit(table)
+        assert np.mean(model.labels_ != before) > 0.02
+
+
 @degenerate
 def test_a_warm_refit_warns_of_a_cluster_that_has_emptied_and_keeps_it():
     model = fitted_to_habits()

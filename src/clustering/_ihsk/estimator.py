@@ -102,7 +102,8 @@ class IHSK(SelectorMixin, Clusterer):
         sends the search to the grouping that this column belongs to.
     warm_start : bool, default=False
         Whether the next `fit` brings the fitted clusters up to date, in place of a new search. They
-        keep their numbers, names and columns, and the table is read as it was.
+        keep their numbers, names and columns, and the table is read as it was. They move only if
+        the rows have changed by more than sampling noise.
     n_init : int, default=10
         The number of harmonies that are converged at the end: the best of so many independent
         searches in the original method, and of one search in the robust one. The paper's BMRS.

@@ -26,6 +26,7 @@ from functools import partial
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import chdtrc
 
 from clustering._core.blocks import RowBlocks
 from clustering._core.distances import squared_distances, squared_norms, tiles
@@ -92,6 +93,8 @@ def robust_ihsk(
         found = SearchResult(Choice(steering.n_fixed, {}))
         clusters = warm_start(sample.widened(), previous, degenerate, frozen, settings, rng)
     k, model = found.choice.best, clusters.to_model(screened, frozen)
+    if previous and settings.mahalanobis and differs_by_chance(model, previous, sample):
+        model = replace(model, projection=previous.projection, mixture=previous.mixture)
     verdict = final_verdict(sample.X_scaled, screened, k)
     is_settled = verdict is Verdict.CLUSTERS or sample.are_few_points
     if is_settled or shows_clusters(clusters.sample, clusters.selected, clusters.fit):
@@ -264,6 +267,8 @@ MAX_SELECTIONS = 3
 MIN_FILLED_SHARE = 0.05
 # A warm start learns a column anew from this many values for each cluster, or from half the rows.
 MIN_REFIT_ROWS = 10
+# It keeps the earlier parameters unless the p-value of the change is below this.
+CHANGE_SIGNIFICANCE = 0.01
 
 
 def finish(
@@ -365,6 +370,22 @@ def warm_start(
     if settings.mahalanobis:
         return SampleFit(sample, mask, replace(fit, converged=True))
     return finish_by_kmeans(sample, mask, len(guess), fit.responsibilities, settings.max_iter, rng)
+
+
+def differs_by_chance(refit: MixtureModel, previous: MixtureModel, sample: TrainingSample) -> bool:
+    """Whether sampling noise explains all that a warm start has changed: a likelihood-ratio test.
+
+    If the earlier parameters were the true ones, twice the log-likelihood that a step of EM gains
+    would be χ²(p), for p parameters. They are estimates, taken to be from as many rows, which
+    doubles that. New examples, columns, column weights or levels are never chance.
+    """
+    if sample.steering.n_names or refit.terms != previous.terms:
+        return False
+    mixture, unlabeled = previous.mixture, np.empty(0, np.intp)
+    problem = EMProblem(previous.design(sample.values), sample.weights, unlabeled, mixture)
+    before = e_step(problem, mixture)
+    gain = sample.n_rows * (em(problem, before, 1, 0).log_likelihood - before.log_likelihood)
+    return bool(chdtrc(mixture.n_parameters, gain) >= CHANGE_SIGNIFICANCE)
 
 
 # --- The finish by k-means ---

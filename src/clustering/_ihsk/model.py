@@ -20,7 +20,7 @@ from clustering._core.rows import Rows, group_duplicates
 from clustering._core.stats import Choice
 from clustering._core.types import Bools, Floats, Ints
 from clustering._ihsk.distributions import MAX_EXTRAPOLATION
-from clustering._ihsk.mixture import Mixture, wilson_hilferty
+from clustering._ihsk.mixture import Design, Mixture, wilson_hilferty
 from clustering._ihsk.screening import ScreenResult, Verdict
 
 
@@ -146,6 +146,18 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
             ends[:, each.columns] = np.sort([each.origin, each.origin + each.scale], axis=0)
         return ends
 
+    @property
+    def terms(self) -> dict[int, tuple[float, int]]:
+        """Each selected table column's weight and number of levels, which is 0 for a number."""
+        selected: Any = self.projection.columns
+        terms = {}
+        for part in self.mixture.categorical:
+            for column, n_levels in zip(selected[part.columns], part.n_levels, strict=True):
+                terms[column] = part.weight, n_levels
+        for numbers in self.mixture.numeric:  # A hurdle is in both kinds of part, and is a number.
+            terms |= dict.fromkeys(selected[numbers.columns], (numbers.weight, 0))
+        return terms
+
     def inseparable_from(self, columns: Ints) -> Ints:
         """These table columns, and all that share a flexible covariance with any of them."""
         selected: Any = self.projection.columns
@@ -167,15 +179,17 @@ class MixtureModel(ProbabilisticModel, tag="ihsk.segments"):
             inertia_projection=self.inertia_projection.extended(old.inertia_projection, scored),
         )
 
+    def design(self, values: Floats) -> Design:
+        """The mixture's design matrices for some table rows."""
+        return self.mixture.design(_scale(self.projection, values))
+
     def _labels(self, values: Floats) -> tuple[Ints, Bools]:
         log_joint, is_blank = self._log_joint(values)
         return log_joint.argmax(axis=0), is_blank
 
     def _log_joint(self, values: Floats) -> tuple[Floats, Bools]:
         """log πⱼ + log fⱼ(xᵢ), (k, n), and whether each row is blank."""
-        log_joint, _ = self.mixture.log_density(
-            self.mixture.design(_scale(self.projection, values))
-        )
+        log_joint, _ = self.mixture.log_density(self.design(values))
         is_blank = np.count_nonzero(log_joint, axis=0) == 0
         log_joint += np.log(self.mixture.mixing_weights)[:, None]
         log_joint[:, is_blank] = np.log(self.blank_probs)[:, None]
