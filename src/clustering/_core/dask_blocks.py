@@ -134,6 +134,8 @@ class DaskBlocks(RowBlocks):
         tasks = self._tasks(task, arguments)
         sums = _partial_sums([task[1] for task in tasks])
         states, sums = persist([task[0] for task in tasks], sums)
+        if client := _active_client():  # To compute them would send the scheduler another graph.
+            return PerBlock(states), _sum(*client.gather([client.futures_of(s)[0] for s in sums]))
         return PerBlock(states), _sum(*compute(*sums))
 
     def map_concat(
@@ -223,9 +225,14 @@ def _partial_sums(summaries: list[Delayed]) -> list[Delayed]:
     return summaries
 
 
+def _active_client() -> Any:
+    """The client of the cluster that tasks go to, or None under a local scheduler."""
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if hasattr(client, "scheduler_info") else None
+
+
 def _memory_of_workers() -> int:
-    client: Any = getattr(get_scheduler(), "__self__", None)
-    if not hasattr(client, "scheduler_info"):
+    if (client := _active_client()) is None:
         return ASSUMED_MEMORY
     # A large cluster reports on only a few of its workers.
     limits = [worker["memory_limit"] for worker in client.scheduler_info()["workers"].values()]
