@@ -63,10 +63,11 @@ def test_float32_proves_nearly_every_label_even_beside_a_far_center(d, offset, s
 
 @pytest.mark.parametrize("far", [1e16, 1.8e19, 1e25, 1e100])
 @pytest.mark.parametrize("d", [2, 20])
-def test_rows_and_centers_beyond_float32_are_settled(far, d):
+@pytest.mark.parametrize("k", [50, 300])
+def test_rows_and_centers_beyond_float32_are_settled(far, d, k):
     X = np.random.default_rng(0).normal(size=(3000, d))
     X[7::100] *= far
-    for centers in X[8:58], X[:50]:
+    for centers in np.delete(X, np.s_[7::100], axis=0)[:k], X[:k]:
         expected = squared_distances(X, centers).argmin(axis=1)
         assert_array_equal(DenseRows(X).nearest(centers), expected)
         found = DenseRows(X).nearest_with_bounds(centers, np.full(3000, 7))
@@ -74,9 +75,10 @@ def test_rows_and_centers_beyond_float32_are_settled(far, d):
 
 
 @pytest.mark.parametrize("kind", ["float64", "sparse"])
-def test_long_blocks_are_searched_in_tiles(kind):
-    X, centers = near_ties(12, 200, n=7000)
-    expected, some = squared_distances(X, centers).argmin(axis=1), np.arange(9, 7000)
+@pytest.mark.parametrize(("k", "n"), [(200, 7000), (300, 20_000)])
+def test_long_blocks_are_searched_in_tiles(kind, k, n):
+    X, centers = near_ties(12, k, n)
+    expected, some = squared_distances(X, centers).argmin(axis=1), np.arange(9, n)
     for block in KINDS[kind](X), KINDS[kind](X).prepared():
         assert_array_equal(block.nearest(centers), expected)
         found = block.nearest_with_bounds(centers, expected[9:] // 2 * 2, some)

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from clustering import KMeans
 from clustering._core import threads as threads
-from clustering._core.threads import parallel_map, thread_pool
+from clustering._core.threads import OrderedSum, parallel_map, thread_pool
 from tests.support import ONE_OF_EACH, B, each, small_blocks
 
 LONG = np.tile(B, (8, 1)) + np.random.default_rng(0).normal(0, 0.01, (2400, 2))
@@ -144,3 +144,12 @@ def test_limits_hold_for_a_blas_that_cannot_be_seen(monkeypatch, variables, open
     for name in threads.LIMIT_VARIABLES:
         monkeypatch.setenv(name, variables.get(name, ""))
     assert threads.allowed_threads() == expected
+
+
+def test_an_ordered_sum_adds_by_position_whatever_comes_first():
+    total = OrderedSum()
+    for position in 2, 0:
+        total.add(position, [position])
+    assert total.value == [0]
+    total.add(1, [1])
+    assert total.value == [0, 1, 2]

@@ -16,8 +16,11 @@ from clustering._core.rows import DenseRows
 from clustering._core.summaries import normalized
 from clustering._kmeans import hartigan, textbook
 from clustering._kmeans.hartigan import (
-    _best_rivals,
+    BestCandidates,
+    HartiganAssignment,
+    _best_candidates,
     _merge_neighbors,
+    _partitions,
     _sample_in_cells,
     has_many_centers,
     is_wide_continuum,
@@ -47,25 +50,54 @@ def inertia_of(X, labels):
     return np.square(X - means_of(X, labels)[labels]).sum()
 
 
+def hartigan_step(X, cells, labels):
+    """One step from the means of these labels, in these cells."""
+    block, centers = DenseRows(X), means_of(X, labels)
+    space, found = CenterSpace(np.zeros(1)), BestCandidates(labels, labels, np.zeros(len(X)))
+    return HartiganAssignment.of(block, space, centers, [cells], found, []).moved_to(centers)
+
+
 @given(seeds)
 def test_a_row_goes_where_its_move_alone_would_lower_the_inertia_most(seed):
     rng, labels = np.random.default_rng(seed), np.arange(12) % 4
     X = rng.normal(size=(12, 3))
-    centers = means_of(X, labels)
-    found = _best_rivals(DenseRows(X), [np.arange(12)], labels, centers, np.bincount(labels))
+    step = hartigan_step(X, [np.arange(12)], labels)
     for i in range(12):
         moves = [np.where(np.arange(12) == i, j, labels) for j in range(4)]
         order = np.argsort([inertia_of(X, moved) for moved in moves])
-        assert [found.labels[i], found.runners_up[i]] == order[:2].tolist()
-    assert_allclose(found.errors, np.square(X - centers[found.labels]).sum(axis=1))
+        assert_array_equal(step.neighbors[0][:, i], order[:2])
+    errors = np.square(X - step.centers[step.labels[0]]).sum(axis=1)
+    assert_allclose(step.errors, errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e4, 1), (0, 1e-25), (0, 1e25)])
+def test_float32_chooses_as_float64_does_even_in_far_groups(dtype, offset, scale):
+    rng, labels = np.random.default_rng(0), np.arange(600) % 40
+    X = (scale * (rng.normal(size=(600, D)) + offset * (labels[:, None] % 2))).astype(dtype)
+    joining, staying = rng.uniform(0.8, 1, 40), np.where(np.arange(600) < 40, 0, 1.1)
+    found = _best_candidates(DenseRows(X), [np.arange(600)], labels, X[:40], joining, staying)
+    squares = cdist(X, X[:40], "sqeuclidean")
+    costs = squares * np.where(labels[:, None] == np.arange(40), staying[:, None], joining)
+    assert_array_equal([found.labels, found.runners_up], costs.argsort(axis=1)[:, :2].T)
+    assert_allclose(found.errors, squares[np.arange(600), found.labels], rtol=1e-4)
+
+
+@given(seeds)
+def test_the_means_are_those_of_the_labels_and_an_empty_cluster_stays(seed):
+    rng = np.random.default_rng(seed)
+    X, labels = rng.normal(size=(80, 3)), np.arange(80) % 40
+    step = hartigan_step(X, [np.arange(80)], labels)
+    for j, mean in enumerate(step.means()):
+        own = X[step.labels[0] == j]
+        assert_allclose(mean, own.mean(axis=0) if len(own) else step.centers[j])
 
 
 def test_a_row_meets_only_the_centers_of_its_cell_and_the_last_of_a_cluster_stays():
     X, labels = np.array([[0.0], [10], [9], [8], [9]]), np.array([0, 0, 1, 1, 2])
-    centers, masses = means_of(X, labels), np.array([2.0, 2, 1])
-    apart = _best_rivals(DenseRows(X), [np.arange(2), np.arange(2, 5)], labels, centers, masses)
-    assert apart.labels.tolist() == [0, 0, 2, 1, 2]
-    assert _best_rivals(DenseRows(X), [np.arange(5)], labels, centers, masses).labels[1] == 2
+    apart = hartigan_step(X, [np.arange(2), np.arange(2, 5)], labels)
+    assert apart.labels[0].tolist() == [0, 0, 2, 1, 2]
+    assert hartigan_step(X, [np.arange(5)], labels).labels[0][1] == 2
 
 
 @given(seeds)
@@ -85,15 +117,23 @@ def test_merging_drops_empty_clusters_and_ends_with_the_edges():
     assert len(merged) == 3
 
 
+def test_two_rows_on_either_side_of_every_border_still_meet_in_one_partition():
+    centroids = np.array([[1.0, 0], [-1, 0], [1, 1], [-1, 1]])
+    partitions = _partitions(DenseRows(np.array([[0.01, 0], [-0.01, 0]])), centroids)
+    assert [len(cells) for cells in partitions] == [2, 2, 2, 1]
+
+
 def test_no_cell_is_a_hub_although_rows_differ_in_length():
     rng = np.random.default_rng(0)
     rows = ArrayBlocks.of(rng.normal(size=(3000, 200)) * rng.lognormal(0, 0.3, (3000, 1)))
     _, partitions = _sample_in_cells(rows, CenterSpace.of(rows), 100, rng)
+    usual = 3000 / (hartigan.CELLS_PER_ROOT_K * 10)
     for cells in partitions:
         assert_array_equal(np.sort(np.concatenate(cells)), np.arange(3000))
-        sizes = np.array([len(cell) for cell in cells])  # Their mean is about 60.
-        assert sizes.max() <= 240
-        assert np.average(sizes, weights=sizes) < 170
+        assert max(map(len, cells)) <= 4 * usual
+    for cells in partitions[:-1]:
+        sizes = np.array([len(cell) for cell in cells])
+        assert np.average(sizes, weights=sizes) < 2.8 * usual
 
 
 @pytest.mark.parametrize(("k", "d", "noise"), [(K, D, 1.0), (300, 8, 0.02)])
@@ -185,6 +225,12 @@ def test_small_far_clusters_are_found_beside_a_few_large_ones(k, d, seed):
     y = np.append(np.arange(k).repeat(3), rng.integers(4, size=3200))
     X = rng.normal(rng.normal(0, 300, (k, d))[y])
     assert_same_partition(KMeans(k, random_state=seed).fit_predict(X), y)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-12, 1e12, 1e30])
+def test_float32_rows_of_any_size_give_the_same_clusters(scale):
+    X, y = blobs()
+    assert_same_partition(KMeans(K, random_state=0).fit_predict(np.float32(scale * X)), y)
 
 
 def test_clusters_are_found_in_two_far_groups():

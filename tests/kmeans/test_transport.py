@@ -96,7 +96,7 @@ def test_a_narrow_boundary_gives_the_best_labels_for_all_rows(X, seed):
             limits_of(k, low, high), np.zeros(k), rows, CenterSpace.of(rows), centers
         )
     assert low <= found.totals.weight.min() <= found.totals.weight.max() <= high
-    assert found.inertia() == pytest.approx(least_cost_by_seats(costs, low, high))
+    assert found.inertia == pytest.approx(least_cost_by_seats(costs, low, high))
 
 
 def lopsided(n):
@@ -115,7 +115,7 @@ def test_many_blocks_give_the_cost_of_one():
         )
     assert len(found.labels) > 1
     costs = cdist(centers, X, "sqeuclidean")
-    assert found.inertia() == pytest.approx(least_cost_by_simplex(costs, np.ones(1200), 280, 310))
+    assert found.inertia == pytest.approx(least_cost_by_simplex(costs, np.ones(1200), 280, 310))
 
 
 def test_sampled_potentials_carry_thousands_of_rows_between_far_groups_and_misplace_few():

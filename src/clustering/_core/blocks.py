@@ -22,7 +22,7 @@ from scipy import sparse
 
 from clustering._core.distances import tiles
 from clustering._core.rows import DenseRows, Rows, SparseRows, cut
-from clustering._core.threads import parallel_map
+from clustering._core.threads import OrderedSum, parallel_map
 from clustering._core.types import ALL, Floats, Ints
 
 Addend = TypeVar("Addend")
@@ -239,8 +239,17 @@ class ArrayBlocks(RowBlocks):
     def map_reduce_with_state(
         self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
     ) -> tuple[PerBlock, Addend]:
-        states, summaries = zip(*self._run(task, arguments), strict=True)
-        return PerBlock(states), reduce(operator.add, summaries)
+        if len(self._blocks) == 1:
+            state, summary = task(self._blocks[0], *PerBlock.pick(arguments, 0))
+            return PerBlock([state]), summary
+        total = OrderedSum()
+
+        def run(position: int) -> Any:
+            state, summary = task(self._blocks[position], *PerBlock.pick(arguments, position))
+            total.add(position, summary)
+            return state
+
+        return PerBlock(parallel_map(run, range(len(self._blocks)))), total.value
 
     def map_concat(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0

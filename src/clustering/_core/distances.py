@@ -92,6 +92,8 @@ UNDERFLOW = 1 / FLOAT32_LIMIT
 ORIGIN_ROWS = 16
 # Zero serves as the origin if it is within this many times the rows' typical distance from theirs.
 NEAR_ZERO = 2
+# From this many centers, it is quicker to search each row's own distances than all rows' at once.
+LONG_SEARCH, LONG_ROUGH_SEARCH = 256, 32
 
 
 class Float32Rows(NamedTuple):
@@ -111,13 +113,15 @@ class Float32Rows(NamedTuple):
     norms: Floats
     # The most terms in the product of a point and a center.
     n_terms: int
+    # Memory that the table may overwrite. See `subset`.
+    scratch: Floats | None = None
 
     @classmethod
     def of(cls, rows: Floats, divisors: Floats | None = None) -> Float32Rows:
         """Convert at least one dense row. (n, 1) `divisors` are applied a tile at a time."""
         n, d = rows.shape
         if divisors is None and serves_as_is(rows):
-            return cls(np.zeros(d), rows, squared_norms(rows), d)
+            return cls(np.zeros(d, np.float32), rows, squared_norms(rows), d)
         origin = _rough_median(rows if divisors is None else _few_rows(rows) / _few_rows(divisors))
         points = np.empty((n, d + 1), np.float32, "F" if d <= NARROW else "C")
         for tile in [ALL] if divisors is None else tiles(n, d):
@@ -126,10 +130,17 @@ class Float32Rows(NamedTuple):
         points[:, d] = 1
         return cls(origin, points, squared_norms(points[:, :d]), d)
 
-    def subset(self, index: Index) -> Float32Rows:
-        return Float32Rows(
-            self.origin, pick_rows(self.points, index), self.norms[index], self.n_terms
-        )
+    def subset(self, index: Index, scratch: Floats | None = None) -> Float32Rows:
+        """The indexed rows. They and their table go into any `scratch`, which must have room.
+
+        Tiles take turns in it. On Dask's workers, fresh memory costs more than the search itself.
+        """
+        if scratch is None or isinstance(index, slice) or not is_plain(self.points):
+            points = pick_rows(self.points, index)
+        else:
+            points, scratch = _carve(scratch, len(index), self.points.shape[1])
+            self.points.take(index, axis=0, out=points, mode="clip")
+        return Float32Rows(self.origin, points, self.norms[index], self.n_terms, scratch)
 
     @property
     def rounding(self) -> float:
@@ -140,11 +151,8 @@ class Float32Rows(NamedTuple):
         """
         return 2 * math.expm1((self.n_terms + 12) * 2.0**-24)
 
-    def table(self, centers: Floats, potentials: Floats | None = None) -> tuple[Floats, Floats]:
-        """The (centers, rows) table of (1 − rounding)·‖c‖² − 2·z·c, and each center's ‖c‖².
-
-        Add (1 − rounding)·‖z‖² to an entry, and it is no more than the squared distance. Add
-        2·rounding·(‖z‖² + ‖c‖²) to that, and it is no less.
+    def encode(self, centers: Floats, potentials: Floats | None = None) -> Float32Centers:
+        """The centers as `table` takes them.
 
         `potentials` (k,), none negative, are added to the squared distances. That is as if the
         centers had one more column, in which the rows are 0, so the same bounds hold.
@@ -161,16 +169,37 @@ class Float32Rows(NamedTuple):
         center_norms = (squares if potentials is None else squares + potentials).astype(np.float32)
         center_norms[center_norms > FLOAT32_LIMIT] = np.nan
         lower_norms = (1 - self.rounding) * center_norms
-        if self.points.shape[1] > d:
-            factors[:, d] = lower_norms
-            return factors @ self.points.T, center_norms
-        table = np.ascontiguousarray(factors @ self.points.T)
-        table += lower_norms[:, None]
-        return table, center_norms
+        if self.points.shape[1] == d:
+            return Float32Centers(factors, lower_norms, center_norms)
+        factors[:, d] = lower_norms
+        return Float32Centers(factors, None, center_norms)
+
+    def table(self, centers: Float32Centers, by_row: bool = False) -> Floats:
+        """The (centers, rows) table of (1 − rounding)·‖c‖² − 2·z·c.
+
+        Add (1 − rounding)·‖z‖² to an entry, and it is no more than the squared distance. Add
+        2·rounding·(‖z‖² + ‖c‖²) to that, and it is no less.
+
+        It is stored center by center, or else `by_row`, so that searches run along the long axis.
+        """
+        if by_row:
+            table = (self.points @ centers.factors.T).T
+        elif self.scratch is None:
+            table = np.ascontiguousarray(centers.factors @ self.points.T)
+        else:
+            table, _ = _carve(self.scratch, len(centers.norms), len(self.norms))
+            np.matmul(centers.factors, self.points.T, out=table)
+        if centers.offsets is not None:
+            table += centers.offsets[:, None]
+        return table
 
     def nearest(self, centers: Floats) -> tuple[Ints, Bools]:
         """Each row's nearest center, and whether that is uncertain."""
-        table, center_norms = self.table(centers)
+        if len(centers) >= LONG_SEARCH:
+            labels, own, other = self.bounds(centers, None)
+            return labels, ~(own < other)
+        encoded = self.encode(centers)
+        table, center_norms = self.table(encoded), encoded.norms
         # The winner is no farther than the shortest center c₀, so its ‖c‖ ≤ 2·‖z‖ + ‖c₀‖.
         winner_norms = np.minimum(8 * self.norms + 2 * center_norms.min(), center_norms.max())
         errors = 3 * self.rounding * (self.norms + winner_norms) + UNDERFLOW
@@ -185,23 +214,46 @@ class Float32Rows(NamedTuple):
         self, centers: Floats, guess: Ints | None, potentials: Floats | None = None
     ) -> DistanceBounds:
         """Each row's likely center, an upper bound on that distance, and a lower one on others."""
-        table, center_norms = self.table(centers, potentials)
-        labels, own, other = two_smallest(table, guess)
+        encoded = self.encode(centers, potentials)
+        if len(centers) < LONG_SEARCH:
+            labels, own, other = two_smallest(self.table(encoded), guess)
+        else:
+            parts = (self.subset(tile) for tile in tiles(len(self.norms), len(centers)))
+            found = [two_smallest_by_row(part.table(encoded, by_row=True).T) for part in parts]
+            labels, _, own, other = map(np.concatenate, zip(*found, strict=True))
         own += (1 + self.rounding) * self.norms
-        own += (2 * self.rounding * center_norms + UNDERFLOW).take(labels)
+        own += (2 * self.rounding * encoded.norms + UNDERFLOW).take(labels)
         other += (1 - self.rounding) * self.norms
         other -= UNDERFLOW
         np.minimum(other, FLOAT32_LIMIT, out=other)  # It may have overflowed.
         return DistanceBounds(labels, np.sqrt(own), np.sqrt(other))
 
-    def rough_distances(self, centers: Floats, margin: float) -> tuple[Floats, Ints]:
-        """The (centers, rows) squares, and the rows with one under `margin` times its error."""
-        table, _ = self.table(centers)
+    def rough_distances(self, centers: Float32Centers, by_row: bool) -> Floats:
+        """The (centers, rows) table of squared distances. See `small_errors`."""
+        table = self.table(centers, by_row)
         table += self.norms
-        # By ‖c‖ ≤ ‖z‖ + ‖z − c‖, a small entry is off by at most 6·rounding·‖z‖².
-        errors = 6 * self.rounding * self.norms + UNDERFLOW
-        is_accurate = table.min(axis=0) > margin * errors
-        return table, (~is_accurate).nonzero()[0]
+        return table
+
+    def small_errors(self) -> Floats:
+        """For each row, the most by which a small one of its `rough_distances` is off.
+
+        That is 6·rounding·‖z‖², by ‖c‖ ≤ ‖z‖ + ‖z − c‖.
+        """
+        return 6 * self.rounding * self.norms + UNDERFLOW
+
+
+class Float32Centers(NamedTuple):
+    """Centers about the origin of some `Float32Rows`."""
+
+    # −2·c, and what is added to their products, unless the rows' column of 1 does that.
+    factors: Floats
+    offsets: Floats | None
+    # ‖c‖²
+    norms: Floats
+
+    def subset(self, index: Ints) -> Float32Centers:
+        offsets = None if self.offsets is None else self.offsets[index]
+        return Float32Centers(self.factors.take(index, axis=0), offsets, self.norms[index])
 
 
 class DistanceBounds(NamedTuple):
@@ -224,6 +276,11 @@ def serves_as_is(rows: Floats) -> bool:
     middle = _rough_median(rows).astype(np.float64)
     typical = np.median(squared_norms(_few_rows(rows) - middle))
     return bool(squared_norms(middle) <= NEAR_ZERO**2 * typical)
+
+
+def _carve(scratch: Floats, n_rows: int, n_columns: int) -> tuple[Floats, Floats]:
+    """An array of this shape at the start of a flat one, and the rest."""
+    return scratch[: n_rows * n_columns].reshape(n_rows, n_columns), scratch[n_rows * n_columns :]
 
 
 def _few_rows(rows: Floats) -> Floats:
@@ -254,6 +311,14 @@ def two_smallest(table: Floats, guess: Ints | None = None) -> tuple[Ints, Floats
     least[wrong], third = _at_label_and_smallest_other(rest, places[wrong])
     next_least[wrong] = np.minimum(guessed, third)
     return places, least, next_least
+
+
+def two_smallest_by_row(table: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+    """In a (rows, centers) table, where each row's least and next least entries lie, and those."""
+    rows, first = np.arange(len(table)), table.argmin(axis=1)
+    least, table[rows, first] = table[rows, first], np.inf
+    second = table.argmin(axis=1)
+    return first, second, least, table[rows, second]
 
 
 def _at_label_and_smallest_other(table: Floats, labels: Ints) -> tuple[Floats, Floats]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -18,6 +19,8 @@ from scipy.sparse import csc_array
 
 from clustering._core.distances import (
     CANCELED,
+    LONG_ROUGH_SEARCH,
+    LONG_SEARCH,
     NARROW,
     TILE_ENTRIES,
     TINY_JOB,
@@ -32,6 +35,9 @@ from clustering._core.distances import (
     tiles,
 )
 from clustering._core.types import ALL, Floats, Index, Ints
+
+# The least width of a long tile, for each row's labels and bounds.
+LONG_TILE_WIDTH = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +122,9 @@ class Rows(ABC):
             return self.exactly_nearest(centers, index)
         labels = np.empty(self.count(index), np.intp)
         is_uncertain = np.zeros(len(labels), bool)
-        for tile, part in self.in_tiles(index, self.search_width(len(centers))):
-            with np.errstate(over="ignore", invalid="ignore"):
-                labels[tile], is_uncertain[tile] = self.to_float32(part).nearest(centers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for tile, rows in self.float32_tiles(index, len(centers)):
+                labels[tile], is_uncertain[tile] = rows.nearest(centers)
         if len(uncertain := is_uncertain.nonzero()[0]):
             labels[uncertain] = self.exactly_nearest(centers, block_positions(index, uncertain))
         return labels
@@ -129,20 +135,29 @@ class Rows(ABC):
         """`nearest`, with Hamerly's bounds. To check a `guess` is cheaper than a full search."""
         labels = np.empty(self.count(index), np.int32)
         own, other = np.empty((2, len(labels)), np.float32)
-        for tile, part in self.in_tiles(index, self.search_width(len(centers))):
-            guessed = None if guess is None else guess[tile]
-            with np.errstate(over="ignore", invalid="ignore"):
-                found = self.to_float32(part).bounds(centers, guessed)
-            labels[tile], own[tile], other[tile] = found
+        with np.errstate(over="ignore", invalid="ignore"):
+            for tile, rows in self.float32_tiles(index, len(centers)):
+                guessed = None if guess is None else guess[tile]
+                labels[tile], own[tile], other[tile] = rows.bounds(centers, guessed)
         bounds = DistanceBounds(labels, own, other)
         if len(uncertain := bounds.uncertain()):
             labels[uncertain] = self.exactly_nearest(centers, block_positions(index, uncertain))
             own[uncertain], other[uncertain] = np.inf, 0
         return bounds
 
+    def float32_tiles(self, index: Index, k: int) -> Iterator[tuple[slice, Float32Rows]]:
+        """For each tile of a search: its place among the indexed rows, and its rows for a while."""
+        for tile, part in self.in_tiles(index, self.search_width(k)):
+            yield tile, self.to_float32(part)
+
     def search_width(self, k: int) -> int:
-        """The entries that a search holds for each row: its distances, and a dense row's copy."""
-        return k if self.is_sparse else k + self.n_columns
+        """The entries that a search holds for each row: its distances, and a dense row's copy.
+
+        Many centers take long to encode, so they get long tiles, whose tables are made in parts.
+        """
+        if self.is_sparse:
+            return k
+        return k + self.n_columns if k < LONG_SEARCH else max(self.n_columns // 4, LONG_TILE_WIDTH)
 
     @abstractmethod
     def squared_errors(self, centers: Floats, labels: Ints) -> Floats:
@@ -218,6 +233,13 @@ class DenseRows(Rows):
             return Float32Rows.of(pick_rows(self.X, index), divisors)
         return self.encoded.subset(index)
 
+    def float32_tiles(self, index: Index, k: int) -> Iterator[tuple[slice, Float32Rows]]:
+        parts = self.in_tiles(index, self.search_width(k))
+        if self.encoded is None or k >= LONG_SEARCH or len(parts) < 2:
+            return super().float32_tiles(index, k)
+        scratch = np.empty(self.count(parts[0][1]) * (self.search_width(k) + 1), np.float32)
+        return ((tile, self.encoded.subset(part, scratch)) for tile, part in parts)
+
     def is_tiny(self, index: Index, k: int) -> bool:
         return self.count(index) * k * (self.n_columns + PAIR_COLUMNS) < TINY_JOB
 
@@ -228,7 +250,9 @@ class DenseRows(Rows):
         if self.encoded is None or self.is_tiny(index, len(centers)):
             return self.distances(centers, index)
         with np.errstate(over="ignore", invalid="ignore"):
-            rough, uncertain = self.to_float32(index).rough_distances(centers, margin)
+            rows = self.to_float32(index)
+            rough = rows.rough_distances(rows.encode(centers), len(centers) >= LONG_ROUGH_SEARCH)
+            uncertain = np.flatnonzero(~(rough.min(axis=0) > margin * rows.small_errors()))
         table = rough.astype(np.float64)
         table[:, uncertain] = self.distances(centers, block_positions(index, uncertain))
         return table
@@ -237,7 +261,7 @@ class DenseRows(Rows):
         if self.is_tiny(index, len(centers)):
             return squared_distances(self.subset(index), centers).argmin(axis=1)
         labels = np.empty(self.count(index), np.intp)
-        for tile, part in self.in_tiles(index, 4 * self.search_width(len(centers))):
+        for tile, part in self.in_tiles(index, 4 * (len(centers) + self.n_columns)):
             rows = self.read(part)
             table = accurate_distances(rows, centers)
             # Only differences can tell which of two all but equal distances is the less.

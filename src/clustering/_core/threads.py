@@ -77,6 +77,26 @@ def parallel_map(function: Callable[[Item], Output], items: Sequence[Item]) -> l
     return [results[position] for position in range(len(items))]
 
 
+class OrderedSum:
+    """A sum whose terms come from threads. They are added in order, but as soon as they can be.
+
+    So the rounding does not depend on the threads, and few large terms are held at once.
+    """
+
+    def __init__(self) -> None:
+        self.value: Any = None
+        self._waiting: dict[int, Any] = {}
+        self._n_added, self._lock = 0, threading.Lock()
+
+    def add(self, position: int, term: Any) -> None:
+        with self._lock:
+            self._waiting[position] = term
+            while self._n_added in self._waiting:
+                term = self._waiting.pop(self._n_added)
+                self.value = self.value + term if self._n_added else term
+                self._n_added += 1
+
+
 def allowed_threads() -> int:
     """The number of threads that BLAS may use now; if it cannot be asked, that OpenMP may."""
     if counts := _thread_counts("blas"):

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,7 +131,7 @@ class ConstrainedAssignment(Assignment):
         new = assign_constrained(self.limits, self.dual.potentials, self.rows, self.space, centers)
         if self.limits.misplaced(new.dual.sizes, new.dual.potentials):
             # Weighted rows were made whole, which could go in circles. So new labels must gain.
-            return min(replace(self, centers=centers), new, key=Assignment.inertia)
+            return min(replace(self, centers=centers), new, key=attrgetter("inertia"))
         return new
 
 
@@ -201,7 +201,7 @@ def _adapt_start(
     """
     sample = StratifiedSample.draw(rows, space, shares, SEARCH_ROWS, rng)
     best = _swap_and_anneal(sample, centers, rng, progress)
-    mean_error = best.inertia() / best.rows.n_rows
+    mean_error = best.inertia / best.rows.n_rows
     stop = partial(_gain_is_small, GAIN_PER_TOL * tol * mean_error)
     if rows.n_rows < LARGE_TABLE_ROWS * len(centers):
         return best.centers, best.dual.potentials, stop
@@ -292,10 +292,10 @@ def _swap_and_anneal(
     best = _anneal(sample, centers, np.zeros(k), temperatures)
     n_failures, patience = 0, min(k, MAX_FAILED_SWAPS, MAX_SWAP_WORK // k**2)
     # Limits cannot lower the inertia, so there is no gain to be had below that without them.
-    while n_failures < patience and (1 - 2 * MIN_SWAP_GAIN) * best.inertia() > least.sum():
+    while n_failures < patience and (1 - 2 * MIN_SWAP_GAIN) * best.inertia > least.sum():
         trial = _anneal(sample, *_random_swap(best, rng), SWAP_TEMPERATURE * temperatures)
-        n_failures += trial.inertia() > (1 - MIN_SWAP_GAIN) * best.inertia()
-        best = min(best, trial, key=Assignment.inertia)
+        n_failures += trial.inertia > (1 - MIN_SWAP_GAIN) * best.inertia
+        best = min(best, trial, key=attrgetter("inertia"))
         progress()
     return best
 

@@ -122,6 +122,7 @@ def _run(
         stored_as=settings.dtype,
         progress=progress,
     )
+    squares = end.inertia  # Its pass comes before the labels are joined, which spares memory.
     if not settings.keep_order:
         # Renumbering can move tied rows, but only to larger clusters, so it comes to an end.
         for _ in centers:
@@ -129,7 +130,6 @@ def _run(
             if (order[:-1] < order[1:]).all():
                 break
             end = end.renumbered(order)
-    squares = end.inertia()  # Its pass comes before the labels are joined, which spares memory.
     labels = rows.map_concat_if_in_memory(unmerge, end.labels, dtype=np.int32)
     sizes, counts = end.totals.weight, end.totals.count
     return KMeansResult(end.centers, labels, squares, sizes, counts, n_iter, converged)

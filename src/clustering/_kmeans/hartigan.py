@@ -1,12 +1,13 @@
 """The default start for many centers, in which a row is compared with few of them.
 
 It over-seeds and merges, as `init` does. But to compare every row with every center would take
-nearly all of the time, and in many columns no bound can skip a row. So similar rows are grouped
-into *cells*, and a row's *rivals* are only the centers that have a row in its cell.
+nearly all of the time, and in many columns no bound can skip a row. So the rows are put into an
+inverted file (Sivic and Zisserman, 2003; Jégou, Douze and Schmid, 2011), and a row's *candidates*
+are only the centers that have a row in its cell.
 
-1. Place a few times √k *pivots* by k-means. A cell is the rows that have the same nearest pivot. A
-   second partition into cells goes by the second nearest pivot, and so on. The steps take turns in
-   the partitions, so a center that one of them hides from a row shows in another.
+1. Place a few times √k *coarse centroids* by k-means. A *cell* is the rows that have the same
+   nearest one. A second partition into cells goes by the second nearest, and so on. The steps take
+   turns in the partitions, so a center that one of them hides from a row shows in another.
 2. Seed too many centers by k-means++.
 3. Let the rows move by Hartigan's rule, merge the clusters down to k by Ward's criterion, and let
    the rows move again.
@@ -20,19 +21,25 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from scipy.sparse import csr_array
 
 from clustering._core.blocks import ArrayBlocks, PerBlock, RowBlocks, sample_blocks, sample_rows
-from clustering._core.distances import accurate_distances, locate_minimum, squared_norms, tiles
-from clustering._core.rows import Rows, sums_by_label
-from clustering._core.summaries import ClusterTotals, cluster_totals
+from clustering._core.distances import (
+    FLOAT32_LIMIT,
+    UNDERFLOW,
+    squared_norms,
+    tiles,
+    two_smallest_by_row,
+)
+from clustering._core.rows import DenseRows, Rows
+from clustering._core.summaries import ClusterTotals
 from clustering._core.threads import parallel_map
-from clustering._core.types import Floats, Ints
+from clustering._core.types import ALL, Floats, Ints
 from clustering._kmeans.init import ROWS_PER_CENTER, coreset, roulette, sample_size, spin
 from clustering._kmeans.lloyd import PAIR_COLUMNS, Assignment, CenterSpace, lloyd
 
@@ -46,14 +53,16 @@ N_STEPS = 2
 # Rounds end with one that gains less than this share of the inertia.
 MIN_GAIN = 0.015
 # A continuum gets one round, from 3k seeds. With fewer rows than this for each center, those would
-# make clusters too small to judge. Then it gets two, from 2k seeds.
+# make clusters too small to judge. Then it gets three, from 2k seeds.
 FEW_ROWS_PER_CENTER = 30
 # A continuum is told from this many rows, by two limits on their margins: see `is_wide_continuum`.
 MARGIN_ROWS, MAX_RELATIVE_MARGIN, MAX_QUARTILE_RATIO = 500, 0.3, 0.45
-# A spare center starts this share of the way from a center to a row.
-SPARE_STEP = 0.3
+# A spare center starts this share of the way to a row, which is drawn by this power of its error.
+SPARE_STEP, SPARE_POWER = 0.3, 4
 # A float32 distance serves if it is this many times its bound of error, which is seldom approached.
 ROUGH_MARGIN = 2
+# The means are taken in this many runs of clusters, on threads.
+N_RUNS = 16
 
 
 def has_many_centers(rows: RowBlocks, k: int) -> bool:
@@ -66,23 +75,21 @@ def has_many_centers(rows: RowBlocks, k: int) -> bool:
 def hartigan_start(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) -> Floats:
     """k centers that are near a good optimum. If too few rows are distinct, centers repeat."""
     block, partitions = _sample_in_cells(rows, space, k, rng)
-    n_rounds, n_seeds = (2, 2 * k) if len(block) < FEW_ROWS_PER_CENTER * k else (1, 3 * k)
+    n_rounds, n_seeds = (3, 2 * k) if len(block) < FEW_ROWS_PER_CENTER * k else (1, 3 * k)
     present, least = _overseed(block, space, partitions, n_seeds, rng), np.inf
     while True:
-        for _ in range(N_STEPS):
-            present = present.stepped()
-        present = present.merged(k)
+        present = present.after_steps(N_STEPS).merged(k)
         while len(present.centers) > k:  # Too few clusters were known to be neighbors.
-            present = present.stepped().merged(k)
-        for _ in range(N_STEPS):
-            present = present.stepped()
-        inertia, n_rounds = present.inertia_at_means(), n_rounds - 1
-        if inertia < least:  # The plain update gives a far row to each cluster that has emptied.
-            best = np.resize(Assignment.means(present), (k, rows.n_columns))
+            present = present.merged(k)
+        present = present.after_steps(N_STEPS - 1)
+        means, n_rounds = present.means(), n_rounds - 1
+        inertia = present.inertia_at(means)
+        if inertia < least:
+            best = present.filled(means, k)
         is_gaining = 0 < inertia < (1 - MIN_GAIN) * least
         if not is_gaining or (n_rounds <= 0 and is_wide_continuum(present.rows, best, rng)):
-            return best
-        present, least = present.with_spares(k, rng), inertia
+            return best.astype(np.float64)
+        present, least = present.with_spares(means, rng), inertia
 
 
 def is_wide_continuum(rows: RowBlocks, centers: Floats, rng: Generator) -> bool:
@@ -94,8 +101,8 @@ def is_wide_continuum(rows: RowBlocks, centers: Floats, rng: Generator) -> bool:
     """
     if rows.n_columns < WIDE_COLUMNS:
         return False
-    table = accurate_distances(sample_rows(rows, MARGIN_ROWS, rng)[0].astype(float), centers)
-    nearest, second = np.sqrt(np.partition(table, 1, axis=1)[:, :2].T)
+    sample = DenseRows(sample_rows(rows, MARGIN_ROWS, rng)[0]).prepared()
+    nearest, second = np.sqrt(two_smallest_by_row(sample.rough_distances(centers).T)[2:])
     lower, upper = np.quantile(second - nearest, [0.25, 0.75])
     are_small = np.mean(second - nearest < MAX_RELATIVE_MARGIN * nearest) > 0.5
     return bool(are_small and lower < MAX_QUARTILE_RATIO * upper)
@@ -108,35 +115,38 @@ def _overseed(
 
     A small, far cluster that one draw misses has more of the remaining error in the next.
     """
-    weights = block.weights_of()
-    cells = partitions[0]
+    weights, cells, dtype = block.weights_of(), partitions[0], _center_type(block)
     labels: Ints = np.zeros(len(block), np.intp)
     for number, cell in enumerate(cells):
         labels[cell] = number
-    seeds, mass = np.array([cell[0] for cell in cells]), weights
+    seeds, mass, staying = np.array([cell[0] for cell in cells]), weights, np.ones(len(block))
     for share in DRAW_SHARES:
         uniforms = rng.random(int(share * n_seeds))
         drawn = np.setdiff1d(spin(mass, uniforms), seeds) if mass.any() else seeds[:0]
         labels[drawn] = len(seeds) + np.arange(len(drawn))
         seeds = np.append(seeds, drawn)
-        centers = block.read(seeds)
-        labels, runners_up, errors = _best_rivals(block, cells, labels, centers)
-        mass = weights * errors
-    totals = cluster_totals(block, labels, len(centers), space.anchor)
-    shared = ArrayBlocks([block]), space, centers, PerBlock([labels]), totals
-    return HartiganAssignment(*shared, block, partitions, errors, [np.array([labels, runners_up])])
+        centers, staying[seeds] = block.subset(seeds).astype(dtype, copy=False), 0
+        found = _best_candidates(block, cells, labels, centers, np.ones(len(seeds)), staying)
+        labels, mass = found.labels, weights * found.errors
+    return HartiganAssignment.of(block, space, centers, partitions, found, [])
+
+
+def _center_type(block: Rows) -> type:
+    """Float32 rows get float32 centers, at half the memory, if their squares are in range."""
+    is_moderate = UNDERFLOW**0.5 < block.to_float32(ALL).norms.max() < FLOAT32_LIMIT
+    return np.float32 if block.X.dtype == np.float32 and is_moderate else np.float64
 
 
 # --- Cells ---
 
-# There are this many pivots for each unit of √k, or of √n if that gives more.
-PIVOTS_PER_ROOT_K, PIVOTS_PER_ROOT_N = 6, 0.8
+# There are this many coarse centroids for each unit of √k, or of √n if that gives more.
+CELLS_PER_ROOT_K, CELLS_PER_ROOT_N = 4, 0.55
 # They take a few Lloyd steps, on a few rows each.
-PIVOT_ITERATIONS, ROWS_PER_PIVOT = 2, 16
+COARSE_ITERATIONS, COARSE_ROWS = 2, 16
 # A coreset is drawn by the errors from this many centers, which is enough to tell the far rows.
 CORESET_CENTERS = 16
 N_PARTITIONS = 4
-# A cell of over this many times the mean size would have too many rivals, and is cut.
+# A cell of over this many times the mean size would have too many candidates, and is cut.
 MAX_CELL_RATIO = 4
 # Cells are far more even if the sum of their squared sizes falls to this share.
 MAX_CROWDING_SHARE = 0.6
@@ -147,58 +157,68 @@ def _sample_in_cells(
 ) -> tuple[Rows, list[list[Ints]]]:
     """All rows or a coreset, as one block; and its partitions into cells."""
     size = min(ROWS_PER_CENTER * k, max(rows.max_gathered, sample_size(k)))
-    by_rows = PIVOTS_PER_ROOT_N * math.sqrt(min(size, rows.n_rows))
-    n_pivots = int(min(max(PIVOTS_PER_ROOT_K * math.sqrt(k), by_rows), k / 2))
-    pilot = sample_blocks(rows, ROWS_PER_PIVOT * n_pivots, rng).prepared()
+    by_rows = CELLS_PER_ROOT_N * math.sqrt(min(size, rows.n_rows))
+    n_cells = int(min(max(CELLS_PER_ROOT_K * math.sqrt(k), by_rows), k / 2))
+    pilot = sample_blocks(rows, COARSE_ROWS * n_cells, rng).prepared()
 
     def place(count: int) -> Floats:
         seeds = pilot.take(roulette(pilot, count, rng, n_trials=1, doubling=True))
-        return lloyd(pilot, space, seeds, PIVOT_ITERATIONS).assignment.centers
+        return lloyd(pilot, space, seeds, COARSE_ITERATIONS).assignment.centers
 
-    is_long, pivots = rows.n_rows > 2 * size, place(n_pivots)
+    is_long, centroids = rows.n_rows > 2 * size, place(n_cells)
     sample = coreset(rows, pilot, place(CORESET_CENTERS), size, rng) if is_long else rows.gathered()
     if rows.n_columns >= WIDE_COLUMNS:
-        pivots = _without_hubs(pilot, pivots)
-    block = sample.joined().prepared()
-    return block, _partitions(block, pivots)
+        centroids = _without_hubs(pilot, centroids)
+    block: Any = sample.joined()
+    with np.errstate(over="ignore", invalid="ignore"):
+        block = replace(block, encoded=block.to_float32(ALL))
+    return block, _partitions(block, centroids)
 
 
-def _without_hubs(pilot: RowBlocks, pivots: Floats) -> Floats:
-    """The pivots, all at one distance from their middle if that makes the cells far more even.
+def _without_hubs(pilot: RowBlocks, centroids: Floats) -> Floats:
+    """The centroids, all at one distance from their middle if that makes the cells far more even.
 
-    In many dimensions, a pivot near the middle may be a *hub*: the nearest to most rows.
+    In many dimensions, a centroid near the middle may be a *hub*: the nearest to most rows.
     """
 
     def crowding(points: Floats) -> float:
         return np.square(np.bincount(pilot.map_concat(Rows.nearest, points, dtype=np.intp))).sum()
 
-    middle = np.median(pivots, axis=0)
-    radius = np.median(np.sqrt(squared_norms(pivots - middle)))
-    on_sphere = middle + radius * CenterSpace(middle, spherical=True).project(pivots - middle)
-    return on_sphere if crowding(on_sphere) < MAX_CROWDING_SHARE * crowding(pivots) else pivots
+    middle = np.median(centroids, axis=0)
+    radius = np.median(np.sqrt(squared_norms(centroids - middle)))
+    on_sphere = middle + radius * CenterSpace(middle, spherical=True).project(centroids - middle)
+    is_more_even = crowding(on_sphere) < MAX_CROWDING_SHARE * crowding(centroids)
+    return on_sphere if is_more_even else centroids
 
 
-def _partitions(block: Rows, pivots: Floats) -> list[list[Ints]]:
-    """For the nearest pivot, the second nearest, and so on: the cells of the rows with weight."""
-    nearest = np.empty((N_PARTITIONS, len(block)), np.min_scalar_type(len(pivots)))
+def _partitions(block: Rows, centroids: Floats) -> list[list[Ints]]:
+    """The cells of the rows with weight: by the nearest centroid, by the second, and so on.
+
+    Two close rows may rank the same centroids in different orders, and so never meet. That is why
+    the last partition goes by the lowest number among a row's nearest centroids.
+    """
+    nearest = np.empty((N_PARTITIONS, len(block)), np.min_scalar_type(len(centroids)))
 
     def search(tile: slice) -> None:
-        table = block.rough_distances(pivots, tile, ROUGH_MARGIN)
+        table = block.rough_distances(centroids, tile, ROUGH_MARGIN).T
         for places in nearest[:, tile]:
-            places[:] = locate_minimum(table)
-            table[places, np.arange(len(places))] = np.inf
+            places[:] = table.argmin(axis=1)
+            table[np.arange(len(places)), places] = np.inf
 
-    parallel_map(search, tiles(len(block), 4 * len(pivots)))
+    parallel_map(search, tiles(len(block), 2 * len(centroids)))
     kept = np.flatnonzero(block.weights_of())
-    partitions: list[list[Ints]] = []
-    most_rows = MAX_CELL_RATIO * math.ceil(len(kept) / len(pivots))
-    for turn in range(N_PARTITIONS):
-        keys = np.roll(nearest[:, kept], -turn, axis=0)
-        order = np.lexsort(keys[::-1])  # So a large cell is cut by its rows' other pivots.
-        cells = np.split(kept[order], np.flatnonzero(np.diff(keys[0, order])) + 1)
-        parts = (np.array_split(cell, math.ceil(len(cell) / most_rows)) for cell in cells)
-        partitions.append(list(chain.from_iterable(parts)))
-    return partitions
+    most_rows = MAX_CELL_RATIO * math.ceil(len(kept) / len(centroids))
+
+    def partition(keys: Ints) -> list[Ints]:
+        order = np.lexsort(keys[::-1])  # So a large cell is cut by its rows' other centroids.
+        sizes = np.bincount(keys[0])
+        n_parts = np.ceil(sizes / most_rows).astype(int)
+        part_sizes = (sizes / np.maximum(n_parts, 1)).repeat(n_parts)
+        return np.split(kept[order], np.rint(part_sizes.cumsum()[:-1]).astype(int))
+
+    nearest = nearest.take(kept, axis=1)
+    by_rank = [np.roll(nearest, -rank, axis=0) for rank in range(N_PARTITIONS - 1)]
+    return parallel_map(partition, [*by_rank, np.sort(nearest, axis=0)])
 
 
 # --- The assignment step ---
@@ -206,7 +226,7 @@ def _partitions(block: Rows, pivots: Floats) -> list[list[Ints]]:
 
 @dataclass(frozen=True)
 class HartiganAssignment(Assignment):
-    """Each row is with the rival at which it adds least to the inertia (Hartigan, 1975).
+    """Each row is with the candidate at which it adds least to the inertia (Hartigan, 1975).
 
     A row at a squared distance e adds e · n / (n + 1) to a cluster of n rows that it joins, and its
     own cluster loses e · n / (n − 1) if it leaves. Lloyd's rule ignores both factors, so in many
@@ -214,6 +234,8 @@ class HartiganAssignment(Assignment):
 
     Hartigan moves one row at a time, and here all move at once. So the factors leave out the rows'
     weights, by which several heavy rows would each count on having one light cluster to itself.
+
+    With thousands of centers, each table of them is much of the memory. So the totals have no sums.
     """
 
     # All of the `rows`, as a cell may have any of them.
@@ -221,100 +243,153 @@ class HartiganAssignment(Assignment):
     # The first is that of the last step.
     partitions: list[list[Ints]]
     errors: Floats
-    # For each of the latest steps, the (2, n) best and second best rival of every row.
+    # For each of the latest steps, the (2, n) best and second best candidate of every row.
     neighbors: list[Ints]
 
-    def stepped(self) -> HartiganAssignment:
-        """The assignment after an update and an assignment step."""
-        return self.moved_to(self.means())
+    @classmethod
+    def of(
+        cls,
+        block: Rows,
+        space: CenterSpace,
+        centers: Floats,
+        partitions: list[list[Ints]],
+        found: BestCandidates,
+        earlier_neighbors: list[Ints],
+    ) -> HartiganAssignment:
+        """The assignment that a search has found."""
+        labels, weights = found.labels, block.weights_of()
+        sizes: Any = [np.bincount(labels, x, len(centers)) for x in (weights, np.sign(weights))]
+        totals = ClusterTotals(None, *sizes)
+        neighbors = [np.array([labels, found.runners_up]), *earlier_neighbors][:N_PARTITIONS]
+        shared = ArrayBlocks([block]), space, centers, PerBlock([labels]), totals
+        return cls(*shared, block, partitions, found.errors, neighbors)
+
+    def after_steps(self, n_steps: int) -> Any:
+        """The assignment after so many more turns of Lloyd's loop."""
+        run = lloyd(self.rows, self.space, self.centers, n_steps, assign=lambda *_: self)
+        return run.assignment
 
     def means(self) -> Floats:
-        """An empty cluster is nobody's rival, so it is left for the next merge to drop."""
-        return self.space.project(self.totals.means(self.space.anchor, self.centers), self.centers)
+        """An empty cluster is nobody's candidate, so it stays for the next merge to drop."""
+        block, labels, anchor = self.block, self.labels[0], self.space.anchor
+        order, means = labels.argsort(kind="stable"), self.centers.copy()
+        starts = np.append(0, np.bincount(labels, minlength=len(means)).cumsum())
+
+        def average(run: slice) -> None:
+            index = order[starts[run.start] : starts[run.stop]]
+            own, weights = labels[index] - run.start, block.weights_of(index)
+            sums = block.sums(index, own, weights, run.stop - run.start, anchor)
+            totals = ClusterTotals(sums, self.totals.weight[run], self.totals.count[run])
+            means[run] = self.space.project(totals.means(anchor, means[run]), means[run])
+
+        edges = np.linspace(0, len(means), N_RUNS + 1).astype(int)
+        parallel_map(average, [slice(*pair) for pair in pairwise(edges) if pair[0] < pair[1]])
+        return means
 
     def moved_to(self, centers: Floats) -> HartiganAssignment:
-        return self._reassigned(centers, self.labels[0], self.totals.count)
-
-    def with_spares(self, count: int, rng: Generator) -> HartiganAssignment:
-        """More centers, each a little way from an old one toward a row, and a Lloyd step.
-
-        In many columns all rows have much the same error, so the rows are drawn by its square.
-        """
-        mass = self.block.weights_of() * np.square(self.errors / self.errors.max())
-        drawn, guess = np.unique(spin(mass, rng.random(count))), self.labels[0].copy()
-        k = len(self.centers)
-        centers = self.means()[np.append(np.arange(k), guess[drawn])]
-        centers[k:] += SPARE_STEP * (self.block.read(drawn) - centers[k:])
-        guess[drawn] = k + np.arange(len(drawn))
-        return self._reassigned(self.space.project(centers), guess, None)
+        return self._by_hartigans_rule(centers, self.labels[0], self.totals.count, self.neighbors)
 
     def merged(self, k: int) -> HartiganAssignment:
-        """The clusters after Ward's merging of neighbors, down to k if that is possible."""
-        weights = np.where(self.totals.count > 0, self.totals.weight, 0)
-        centers, groups = _merge_neighbors(self.means(), weights, np.hstack(self.neighbors), k)
-        labels, totals = PerBlock([groups[self.labels[0]]]), self.totals
-        parts = totals.sums, totals.weight[:, None], totals.count[:, None]
-        sums, weight, count = (sums_by_label(part, groups, len(centers)) for part in parts)
-        totals = ClusterTotals(sums, weight[:, 0], count[:, 0])
-        return replace(self, centers=centers, labels=labels, totals=totals, neighbors=[])
+        """Ward's merging of neighbors, down to k clusters if that is possible, and then a step."""
+        edges = np.hstack(self.neighbors)
+        centers, groups = _merge_neighbors(self.means(), self.totals.weight.copy(), edges, k)
+        sizes: Any = np.bincount(groups, self.totals.count)
+        centers = self.space.project(centers)
+        return self._by_hartigans_rule(centers, groups[self.labels[0]], sizes, [])
 
-    def inertia_at_means(self) -> float:
-        """The inertia after the next update, which lowers it by Σⱼ Wⱼ ‖meanⱼ − cⱼ‖²."""
-        gain = self.totals.weight @ squared_norms(self.means() - self.centers)
+    def with_spares(self, means: Floats, rng: Generator) -> HartiganAssignment:
+        """As many spare centers again, each a little way from a mean toward a row; and a step.
+
+        In many columns all rows have much the same error, so the rows are drawn by a power of it.
+        """
+        k, guess = len(means), self.labels[0].copy()
+        mass = self.block.weights_of() * (self.errors / self.errors.max()) ** SPARE_POWER
+        # Sampling without replacement, as by Efraimidis and Spirakis (2006).
+        drawn = np.argsort(-mass / rng.exponential(size=len(mass)))[:k]
+        drawn = drawn[mass[drawn] > 0]
+        centers = means[np.append(np.arange(k), guess[drawn])]
+        centers[k:] += SPARE_STEP * (self.block.subset(drawn) - centers[k:])
+        guess[drawn] = k + np.arange(len(drawn))
+        ones = np.ones(len(centers)), np.ones(len(guess))
+        return self._reassigned(self.space.project(centers), guess, *ones, self.neighbors)
+
+    def inertia_at(self, means: Floats) -> float:
+        """The inertia after an update, which lowers it by Σⱼ Wⱼ ‖meanⱼ − cⱼ‖²."""
+        gain = self.totals.weight @ squared_norms(means - self.centers)
         return float((self.block.weights_of() * self.errors).sum() - gain)
 
-    def _reassigned(self, centers: Floats, guess: Ints, sizes: Floats | None) -> HartiganAssignment:
-        """A step in the next partition, whose rivals are the centers of the guessed labels."""
+    def filled(self, means: Floats, k: int) -> Floats:
+        """k centers: the means, with the farthest rows for the clusters that are empty or lost."""
+        means = means[self.totals.count > 0]
+        farthest = np.argsort(-self.errors, kind="stable")[: k - len(means)]
+        farthest = farthest[self.errors[farthest] > 0]
+        centers = np.concatenate([means, self.block.subset(farthest)], dtype=means.dtype)
+        return np.resize(centers, (k, means.shape[1]))
+
+    def _by_hartigans_rule(
+        self, centers: Floats, labels: Ints, sizes: Floats, neighbors: list[Ints]
+    ) -> HartiganAssignment:
+        """The last row of a cluster stays, at no cost."""
+        joining, staying = sizes / (sizes + 1), sizes / np.where(sizes > 1, sizes - 1, np.inf)
+        return self._reassigned(centers, labels, joining, staying[labels], neighbors)
+
+    def _reassigned(
+        self, centers: Floats, labels: Ints, joining: Floats, staying: Floats, neighbors: list[Ints]
+    ) -> HartiganAssignment:
+        """A step in the next partition."""
         partitions = [*self.partitions[1:], self.partitions[0]]
-        best, runners_up, errors = _best_rivals(self.block, partitions[0], guess, centers, sizes)
-        return replace(
-            self,
-            centers=centers,
-            labels=PerBlock([best]),
-            totals=cluster_totals(self.block, best, len(centers), self.space.anchor),
-            partitions=partitions,
-            errors=errors,
-            neighbors=[np.array([best, runners_up]), *self.neighbors][:N_PARTITIONS],
-        )
+        found = _best_candidates(self.block, partitions[0], labels, centers, joining, staying)
+        return self.of(self.block, self.space, centers, partitions, found, neighbors)
 
 
-class BestRivals(NamedTuple):
-    """Each row's best rival, its second best, and its squared distance to the best."""
+class BestCandidates(NamedTuple):
+    """Each row's best candidate, its second best, and its squared distance to the best."""
 
     labels: Ints
     runners_up: Ints
     errors: Floats
 
 
-def _best_rivals(
-    block: Rows, cells: list[Ints], labels: Ints, centers: Floats, sizes: Floats | None = None
-) -> BestRivals:
-    """Compare each row with its cell's centers: by Hartigan's rule if there are `sizes`."""
-    found = BestRivals(labels.copy(), labels.copy(), np.zeros(len(labels)))
+def _best_candidates(
+    block: Rows, cells: list[Ints], labels: Ints, centers: Floats, joining: Floats, staying: Floats
+) -> BestCandidates:
+    """Compare each row with the centers that have a row in its cell, under these labels.
+
+    A cost is a squared distance times a factor: the center's in `joining`, (k,), or for the row's
+    own center, the row's in `staying`, (n,). That is 0 if the row is the center.
+    """
+    best, runners_up, costs = labels.copy(), labels.copy(), np.zeros(len(labels))
+    rows, rough_joining = block.to_float32(ALL), joining.astype(np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        encoded, least_trusted = rows.encode(centers), ROUGH_MARGIN * rows.small_errors()
+
+    def choose(table: Floats, index: Ints, candidates: Ints, own: Ints) -> Floats:
+        """Fill in the results, and return each row's least cost that was measured."""
+        at_own, factors = (np.arange(len(own)), own), staying[index]
+        own_costs = table[at_own] * factors
+        table *= rough_joining[candidates]
+        table[at_own] = own_costs
+        first, second, least, next_least = two_smallest_by_row(table)
+        best[index], runners_up[index], costs[index] = candidates[first], candidates[second], least
+        return np.where(factors > 0, least, next_least)
 
     def search(cell: Ints) -> None:
-        rivals, own = np.unique(labels[cell], return_inverse=True)
-        points = centers.take(rivals, axis=0)
-        for tile in tiles(len(cell), len(rivals)):
-            index, places = cell[tile], np.arange(tile.stop - tile.start)
-            costs = distances = block.rough_distances(points, index, ROUGH_MARGIN).T
-            if sizes is not None:
-                costs = _hartigan_costs(distances, sizes[rivals], own[tile])
-            best = costs.argmin(axis=1)
-            found.labels[index], found.errors[index] = rivals[best], distances[places, best]
-            costs[places, best] = np.inf
-            found.runners_up[index] = rivals[costs.argmin(axis=1)]
+        candidates, places = np.unique(labels[cell], return_inverse=True)
+        near = encoded.subset(candidates)
+        for tile in tiles(len(cell), len(candidates)):
+            index, own = cell[tile], places[tile]
+            if not block.is_tiny(index, len(candidates)):
+                with np.errstate(over="ignore", invalid="ignore"):
+                    table = rows.subset(index).rough_distances(near, by_row=True).T
+                    is_unsure = ~(choose(table, index, candidates, own) > least_trusted[index])
+                index, own = index[is_unsure], own[is_unsure]
+            if len(index):
+                table = block.distances(centers[candidates].astype(float), index).T
+                choose(np.ascontiguousarray(table), index, candidates, own)
 
     parallel_map(search, cells)
-    return found
-
-
-def _hartigan_costs(distances: Floats, sizes: Floats, own: Ints) -> Floats:
-    """The (rows, rivals) costs. The last row of a cluster stays, at no cost."""
-    costs = np.multiply(distances, sizes / (sizes + 1), order="C")
-    leaving, at_own = sizes / np.where(sizes > 1, sizes - 1, np.inf), (np.arange(len(own)), own)
-    costs[at_own] = distances[at_own] * leaving[own]
-    return costs
+    factors = np.where(best == labels, staying, joining[best])
+    return BestCandidates(best, runners_up, costs / np.where(factors > 0, factors, np.inf))
 
 
 # --- Ward's merging among neighbors ---

@@ -18,7 +18,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +78,7 @@ def lloyd(
     they are first summed afresh.
     """
     assignment = (assign or assign_nearest)(rows, space, centers)
-    least_gain = min_gain and min_gain * assignment.inertia()
+    least_gain = min_gain and min_gain * assignment.inertia
     momentum = Momentum()
     n_iter, converged, gains_little = 0, False, False
     while n_iter < max_iter:
@@ -197,6 +197,7 @@ class Assignment(ABC):
         totals = _relocate_empty_clusters(self) if self.totals.has_empty else self.totals
         return self.space.project(totals.means(self.space.anchor, self.centers), self.centers)
 
+    @cached_property
     def inertia(self) -> float:
         """Σᵢ wᵢ ‖xᵢ − c(xᵢ)‖²."""
         return self.rows.map_reduce(inertia, self.labels, self.centers)
@@ -218,8 +219,7 @@ def assign_nearest(rows: RowBlocks, space: CenterSpace, centers: Floats) -> Assi
         return NearestAssignment(rows, space, centers, labels, totals.dense())
     radii = _neighborhood_radii(centers, rows.n_rows)
     states, totals = rows.map_reduce_with_state(_assign_with_bounds, radii, centers, space.anchor)
-    labels, margins = states.field(0), states.field(1)
-    return HamerlyAssignment(rows, space, centers, labels, totals.dense(), margins, radii)
+    return HamerlyAssignment(rows, space, centers, states.field(0), totals.dense(), states, radii)
 
 
 def _assign_block(block: Rows, centers: Floats, anchor: Floats) -> tuple[Ints, ClusterTotals]:
@@ -292,7 +292,8 @@ class HamerlyAssignment(NearestAssignment):
     moved. Then only the largest move inside the neighborhood counts.
     """
 
-    margins: PerBlock
+    # Each block's labels and margins. On Dask, to hand them over apart would take two more tasks.
+    states: PerBlock
     # Each center's R, or None if there are no neighborhoods.
     radii: Floats | None
 
@@ -303,15 +304,20 @@ class HamerlyAssignment(NearestAssignment):
         else:
             is_neighbor = squared_distances(centers, centers) <= self.radii[:, None] ** 2
             losses = moves + (moves * is_neighbor).max(axis=1)
-        arguments = self.labels, self.margins, losses, self.radii, centers, self.space.anchor
+        arguments = self.states, losses, self.radii, centers, self.space.anchor
         states, change = self.rows.map_reduce_with_state(_reassign_with_bounds, *arguments)
-        labels, margins = states.field(0), states.field(1)
+        labels = states.field(0)
         totals = self._updated_totals(labels, change)
-        return replace(self, centers=centers, labels=labels, totals=totals, margins=margins)
+        return replace(self, centers=centers, labels=labels, totals=totals, states=states)
 
     def renumbered(self, order: Ints) -> Assignment:
         radii = None if self.radii is None else self.radii[order]
-        return NearestAssignment.renumbered(replace(self, radii=radii), order)
+        states = self.rows.map_state(self.states, _renumber_beside_margins, np.argsort(order))
+        return NearestAssignment.renumbered(replace(self, states=states, radii=radii), order)
+
+
+def _renumber_beside_margins(state: tuple[Ints, Floats], new_numbers: Ints) -> tuple[Ints, Floats]:
+    return _renumber(state[0], new_numbers), state[1]
 
 
 def _neighborhood_radii(centers: Floats, n_rows: int) -> Floats | None:
@@ -344,15 +350,15 @@ def _margins(bounds: DistanceBounds, radii: Floats | None) -> Floats:
 
 def _reassign_with_bounds(
     block: Rows,
-    before: Ints,
-    margins: Floats,
+    state: tuple[Ints, Floats],
     losses: Floats,
     radii: Floats | None,
     centers: Floats,
     anchor: Floats,
 ) -> tuple[tuple[Ints, Floats], ClusterTotals]:
     """Take each cluster's loss from its rows' margins, and measure the rows that have none left."""
-    margins = margins - _to_float32(losses * (1 + FLOAT32_SLACK)).take(before, mode="clip")
+    before, margins = state[0], _to_float32(-losses * (1 + FLOAT32_SLACK))[state[0]]
+    margins += state[1]
     margins *= 1 - FLOAT32_SLACK
     is_stale, k = margins <= 0, len(centers)
     are_most = np.count_nonzero(is_stale) * (k + GATHER_CENTERS) > len(block) * k
@@ -364,7 +370,7 @@ def _reassign_with_bounds(
 
 def _to_float32(lengths: Floats) -> Floats:
     """Lengths are clipped so as not to overflow. No margin is as long as those that are clipped."""
-    return np.minimum(lengths, FLOAT32_LIMIT).astype(np.float32)
+    return np.clip(lengths, -FLOAT32_LIMIT, FLOAT32_LIMIT).astype(np.float32)
 
 
 # --- Momentum ---

@@ -18,6 +18,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import sqrt
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -101,10 +102,10 @@ def update_stream(
     best, n_iter = assign_nearest(points.prepared(), space, centers), 1
 
     weight = summary.weights.sum()
-    mean_error, batch_share = best.inertia() / weight, 1 - before.weights.sum() / weight
+    mean_error, batch_share = best.inertia / weight, 1 - before.weights.sum() / weight
     if mean_error > (1 + SEARCH_RISE) * baseline or rng.random() < SEARCH_RATE * batch_share:
         best, n_iter = _search(best, first_new, rng)
-        baseline = best.inertia() / weight
+        baseline = best.inertia / weight
     else:
         baseline = min(baseline, mean_error)
     centers = best.means()
@@ -339,7 +340,7 @@ def _search(present: Assignment, first_new: int, rng: Generator) -> tuple[Assign
     weights = points.map_concat(Rows.weights_of, dtype=np.float64)[:first_new]
     shared = csr_array((weights, (old, new)), (k, k))
     _, order = linear_sum_assignment(shared.toarray(), maximize=True)
-    return min(present, trial.renumbered(order), key=Assignment.inertia), n_iter
+    return min(present, trial.renumbered(order), key=attrgetter("inertia")), n_iter
 
 
 # --- Merging micro-clusters ---
