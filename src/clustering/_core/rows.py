@@ -167,7 +167,7 @@ class Rows(ABC):
     def sums(self, index: Index, labels: Ints, weights: Floats, k: int, anchor: Floats) -> Any:
         """Σ weight·(row − anchor) over the indexed rows, by label: (k, d), perhaps sparse.
 
-        `anchor` is one point, or one for each label.
+        `anchor` is one point, or one for each label. The sums of no rows need only broadcast.
         """
 
 
@@ -279,6 +279,8 @@ class DenseRows(Rows):
         return errors
 
     def sums(self, index: Index, labels: Ints, weights: Floats, k: int, anchor: Floats) -> Floats:
+        if not len(labels):  # With many centers, each block's table of zeros would be large.
+            return np.zeros((1, self.n_columns))
         sums, width = np.zeros((k, self.n_columns)), 4 * self.n_columns
         if k * width > TILE_ENTRIES / 4:  # In order of their labels, a tile meets few of the sums.
             order = labels.argsort(kind="stable")

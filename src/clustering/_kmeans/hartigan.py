@@ -90,6 +90,7 @@ def hartigan_start(rows: RowBlocks, space: CenterSpace, k: int, rng: Generator) 
         if not is_gaining or (n_rounds <= 0 and is_wide_continuum(present.rows, best, rng)):
             return best.astype(np.float64)
         present, least = present.with_spares(means, rng), inertia
+        del means  # With few rows for each center, this table is much of the memory.
 
 
 def is_wide_continuum(rows: RowBlocks, centers: Floats, rng: Generator) -> bool:
