@@ -93,7 +93,7 @@ ORIGIN_ROWS = 16
 # Zero serves as the origin if it is within this many times the rows' typical distance from theirs.
 NEAR_ZERO = 2
 # From this many centers, it is quicker to search each row's own distances than all rows' at once.
-LONG_SEARCH, LONG_ROUGH_SEARCH = 256, 32
+LONG_SEARCH = 256
 
 
 class Float32Rows(NamedTuple):

@@ -19,7 +19,6 @@ from scipy.sparse import csc_array
 
 from clustering._core.distances import (
     CANCELED,
-    LONG_ROUGH_SEARCH,
     LONG_SEARCH,
     NARROW,
     TILE_ENTRIES,
@@ -100,8 +99,13 @@ class Rows(ABC):
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
         """The (centers, indexed rows) table of squared distances, to about ten digits."""
 
-    def rough_distances(self, centers: Floats, index: Index = ALL, margin: float = 100) -> Floats:
-        """`distances` that are at least `margin` times their errors. Zeros are exact."""
+    def rough_distances(
+        self, centers: Floats, index: Index = ALL, margin: float = 100, by_row: bool = False
+    ) -> Floats:
+        """`distances` that are at least `margin` times their errors. Zeros are exact.
+
+        `by_row` asks for the layout in which each row's own distances are quick to search.
+        """
         return self.distances(centers, index)
 
     @abstractmethod
@@ -246,12 +250,14 @@ class DenseRows(Rows):
     def distances(self, centers: Floats, index: Index = ALL) -> Floats:
         return accurate_distances(centers, self.read(index))
 
-    def rough_distances(self, centers: Floats, index: Index = ALL, margin: float = 100) -> Floats:
+    def rough_distances(
+        self, centers: Floats, index: Index = ALL, margin: float = 100, by_row: bool = False
+    ) -> Floats:
         if self.encoded is None or self.is_tiny(index, len(centers)):
             return self.distances(centers, index)
         with np.errstate(over="ignore", invalid="ignore"):
             rows = self.to_float32(index)
-            rough = rows.rough_distances(rows.encode(centers), len(centers) >= LONG_ROUGH_SEARCH)
+            rough = rows.rough_distances(rows.encode(centers), by_row)
             uncertain = np.flatnonzero(~(rough.min(axis=0) > margin * rows.small_errors()))
         table = rough.astype(np.float64)
         table[:, uncertain] = self.distances(centers, block_positions(index, uncertain))

@@ -103,7 +103,8 @@ def is_wide_continuum(rows: RowBlocks, centers: Floats, rng: Generator) -> bool:
     if rows.n_columns < WIDE_COLUMNS:
         return False
     sample = DenseRows(sample_rows(rows, MARGIN_ROWS, rng)[0]).prepared()
-    nearest, second = np.sqrt(two_smallest_by_row(sample.rough_distances(centers).T)[2:])
+    table = sample.rough_distances(centers, by_row=True).T
+    nearest, second = np.sqrt(two_smallest_by_row(table)[2:])
     lower, upper = np.quantile(second - nearest, [0.25, 0.75])
     are_small = np.mean(second - nearest < MAX_RELATIVE_MARGIN * nearest) > 0.5
     return bool(are_small and lower < MAX_QUARTILE_RATIO * upper)
@@ -201,7 +202,7 @@ def _partitions(block: Rows, centroids: Floats) -> list[list[Ints]]:
     nearest = np.empty((N_PARTITIONS, len(block)), np.min_scalar_type(len(centroids)))
 
     def search(tile: slice) -> None:
-        table = block.rough_distances(centroids, tile, ROUGH_MARGIN).T
+        table = block.rough_distances(centroids, tile, ROUGH_MARGIN, by_row=True).T
         for places in nearest[:, tile]:
             places[:] = table.argmin(axis=1)
             table[np.arange(len(places)), places] = np.inf

@@ -357,8 +357,9 @@ def _reassign_with_bounds(
     anchor: Floats,
 ) -> tuple[tuple[Ints, Floats], ClusterTotals]:
     """Take each cluster's loss from its rows' margins, and measure the rows that have none left."""
-    before, margins = state[0], _to_float32(-losses * (1 + FLOAT32_SLACK))[state[0]]
-    margins += state[1]
+    before, old_margins = state
+    margins = _to_float32(losses * (1 + FLOAT32_SLACK))[before]
+    np.subtract(old_margins, margins, out=margins)
     margins *= 1 - FLOAT32_SLACK
     is_stale, k = margins <= 0, len(centers)
     are_most = np.count_nonzero(is_stale) * (k + GATHER_CENTERS) > len(block) * k
@@ -370,7 +371,7 @@ def _reassign_with_bounds(
 
 def _to_float32(lengths: Floats) -> Floats:
     """Lengths are clipped so as not to overflow. No margin is as long as those that are clipped."""
-    return np.clip(lengths, -FLOAT32_LIMIT, FLOAT32_LIMIT).astype(np.float32)
+    return np.minimum(lengths, FLOAT32_LIMIT).astype(np.float32)
 
 
 # --- Momentum ---
