@@ -46,6 +46,33 @@ def automatic(data):
         yield {"tables": f"{len(tables)} {name}", **_mean_scores(RIVALS, tables)}
 
 
+def calibration(data):
+    """The share of the tables of one cluster that are left whole, by which the threshold is set."""
+    row = {"rows": "left whole"}
+    for n in 20, 40, 100, 300, 1000, 3000:
+        draws = [
+            shape(np.random.default_rng([UNSEEN, number, n, draw]), n)[0]
+            for number, shape in enumerate(shapes.FAMILIES["one cluster"])
+            for draw in range(20)
+        ]
+        row[f"{n:,}"] = f"{np.mean([MeanShift().fit(X).n_clusters_ == 1 for X in draws]):.0%}"
+    yield row
+
+
+def hotspots(data):
+    """Mean ARI on the rows of the spots, over 30 maps. HDBSCAN gets its best size on each."""
+    scores = []
+    for draw in range(30):
+        X, y = shapes.hotspots(np.random.default_rng([UNSEEN, draw]))
+        in_degrees = X / 10 + [-8, 170]  # Across the equator and the date line.
+        fits = [MeanShift().fit(X), MeanShift(metric="haversine").fit(in_degrees)]
+        fits += [sklearn.cluster.HDBSCAN(size).fit(X) for size in (5, 10, 20, 40)]
+        plane, earth, *theirs = (adjusted_rand_score(y[y >= 0], m.labels_[y >= 0]) for m in fits)
+        scores.append([plane, earth, theirs[0], max(theirs)])
+    names = "ours", "ours, on Earth", "`HDBSCAN()`", "at its best `min_cluster_size`"
+    yield {name: f"{mean:.3f}" for name, mean in zip(names, np.mean(scores, axis=0), strict=True)}
+
+
 def discrete_columns(data):
     """Mean ARI on ten random mixtures, beside three discrete columns of chance."""
     rng = np.random.default_rng(UNSEEN)
@@ -129,5 +156,12 @@ def fixed_bandwidth(data):
 
 if __name__ == "__main__":
     main(
-        automatic, discrete_columns, chosen_bandwidth, background, against_hdbscan, fixed_bandwidth
+        automatic,
+        calibration,
+        hotspots,
+        discrete_columns,
+        chosen_bandwidth,
+        background,
+        against_hdbscan,
+        fixed_bandwidth,
     )

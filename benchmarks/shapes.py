@@ -135,6 +135,21 @@ def skewed(rng, n):
     return _stacked(*draws)
 
 
+def hotspots(rng):
+    """A map of 3 to 50 spots of unequal size and width, amid up to 80% of scattered rows (-1)."""
+    k = int(np.exp(rng.uniform(np.log(3), np.log(51))))
+    widths, side, centers = np.exp(rng.uniform(-0.7, 0.7, k)), 25 * np.sqrt(k), np.empty((0, 2))
+    while (j := len(centers)) < k:
+        center = rng.uniform(0, side, 2)
+        if (np.linalg.norm(centers - center, axis=1) > 5 * (widths[:j] + widths[j])).all():
+            centers = np.vstack([centers, center])
+    sizes = rng.choice([50, 120]) * np.exp(rng.uniform(-0.7, 1, k))
+    y, share = np.arange(k).repeat(sizes.astype(int)), rng.uniform(0, 0.8)
+    scattered = rng.uniform(0, side, (int(len(y) * share / (1 - share)), 2))
+    X = np.vstack([rng.normal(centers[y], widths[y, None]), scattered])
+    return X, np.append(y, np.full(len(scattered), -1))
+
+
 def _whole(draw):
     return lambda rng, n: (draw(rng, n), np.zeros(n, int))
 
@@ -153,7 +168,9 @@ FAMILIES = {
         _whole(lambda rng, n: _turned(rng, rng.normal(size=(n, 25)) / np.arange(1, 26))),
         _whole(lambda rng, n: _arc(rng, n, 1, 0.12, turns=0.6)),
         _whole(lambda rng, n: rng.logistic(0, (4, 1, 1), (n, 3))),
-        _whole(lambda rng, n: datasets.make_s_curve(n, noise=0.1, random_state=n)[0]),
+        _whole(
+            lambda rng, n: datasets.make_s_curve(n, noise=0.1, random_state=rng.integers(9999))[0]
+        ),
         _whole(lambda rng, n: rng.poisson(9, (n, 2)).astype(float)),
     ],
 }

@@ -12,6 +12,7 @@ from clustering._core.stats import (
     dequantized,
     principal_axes,
     valley_depth,
+    valley_falls,
     valley_z_score,
 )
 
@@ -90,7 +91,7 @@ def test_an_empty_gap_has_a_depth_of_one():
 def test_a_ripple_is_no_valley_however_many_rows_show_it():
     counts = np.repeat([1e6, 0.95e6, 1e6], 7)
     assert valley_z_score(counts, counts, 1).max() > 10
-    assert valley_z_score(counts, counts, 1, ripple=0.1).max() < 0
+    assert np.minimum(*valley_falls(counts, counts, 1, ripple=0.1)).max() < 0
 
 
 def test_the_unit_of_weight_plays_no_part():

@@ -1,13 +1,19 @@
 """The centers and prototypes of a level."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_moons
+from sklearn.metrics import adjusted_rand_score
 
+from clustering import MeanShift
 from clustering._core.model import Projection
 from clustering._core.rows import DenseRows
+from clustering._mean_shift import adaptive
 from clustering._mean_shift.adaptive import border_prototypes, cluster_modes
 from tests.mean_shift.support import graph_of, two_gaussians
+from tests.support import assert_same_partition
 
 
 def test_a_center_is_the_mode_of_its_own_cluster_and_not_the_mean():
@@ -21,11 +27,69 @@ def test_a_center_is_the_mode_of_its_own_cluster_and_not_the_mean():
 def test_a_ragged_border_between_round_clusters_becomes_straight():
     X = two_gaussians(500, 4)
     ragged = (X[:, 0] > 2 + 0.7 * np.sin(4 * X[:, 1])).astype(int)
-    assert len(border_prototypes(graph_of(X), ragged, Projection()).points) == 2
+    assert (
+        len(border_prototypes(graph_of(X), np.ones(len(X), bool), ragged, Projection()).points) == 2
+    )
 
 
 def test_few_prototypes_follow_a_border_that_bends():
     X, y = make_moons(2000, noise=0.07, random_state=0)
-    prototypes = border_prototypes(graph_of(X), y, Projection())
+    prototypes = border_prototypes(graph_of(X), np.ones(len(X), bool), y, Projection())
     assert len(prototypes.points) < 50
     assert_array_equal(prototypes.label(DenseRows(X)), y)
+
+
+def spots_in_background(seed, n_scattered):
+    rng, y = np.random.default_rng(seed), np.arange(1200) % 4
+    centers = np.array([[15, 20], [80, 10], [50, 55], [20, 90]])
+    return np.vstack([rng.normal(centers[y]), rng.uniform(0, 100, (n_scattered, 2))]), y, centers
+
+
+@pytest.mark.parametrize("n_scattered", [600, 4800])
+@pytest.mark.parametrize("seed", range(3))
+def test_hotspots_stay_apart_and_a_stray_row_joins_a_near_one(seed, n_scattered):
+    X, y, centers = spots_in_background(seed, n_scattered)
+    model = MeanShift(random_state=0).fit(X)
+    assert_same_partition(model.labels_[:1200], y)
+    own = np.linalg.norm(X - model.cluster_centers_[model.labels_], axis=1)
+    assert np.mean(own - cdist(X, centers).min(axis=1) > 15) < 0.02
+
+
+@pytest.mark.parametrize("decimals", [2, 9])
+def test_no_row_in_the_middle_of_a_peak_is_background(decimals):
+    rng = np.random.default_rng(1)
+    x = np.r_[rng.normal(0, 1, 2500), rng.normal(12, 1, 1500), rng.uniform(-9, 21, 150)]
+    labels = MeanShift(cluster_all=False).fit_predict(x.round(decimals)[:, None])
+    assert (labels[np.minimum(abs(x), abs(x - 12)) < 1.5] >= 0).all()
+    assert np.mean(labels[np.minimum(abs(x), abs(x - 12)) > 4] < 0) > 0.9
+
+
+def grid_of_blobs(side):
+    y, centers = np.arange(40 * side**2) // 40, 12.0 * np.indices((side, side)).reshape(2, -1).T
+    return np.random.default_rng(0).normal(centers[y]), y
+
+
+@pytest.mark.parametrize("side", [17, 22])
+def test_the_summary_grows_for_hundreds_of_modes(side):
+    X, y = grid_of_blobs(side)
+    assert adjusted_rand_score(y, MeanShift(random_state=0).fit_predict(X)) > 0.99
+
+
+@pytest.mark.parametrize("side", [17, 32])
+def test_a_warning_says_when_the_largest_summary_is_crowded(side, monkeypatch):
+    monkeypatch.setattr(adaptive, "MOST_POINTS", 5000)
+    with pytest.warns(UserWarning, match="may have merged some. Give a bandwidth"):
+        MeanShift(random_state=0).fit(grid_of_blobs(side)[0])
+
+
+@pytest.mark.parametrize("n_values", [2, 3])
+def test_a_discrete_column_that_dwarfs_the_others_splits_the_table(n_values):
+    y = np.arange(600) % n_values
+    X = np.c_[np.random.default_rng(0).normal(size=(600, 2)), 50 * y]
+    assert_same_partition(MeanShift().fit_predict(X), y)
+
+
+@pytest.mark.parametrize("n", [20, 40])
+def test_a_small_gaussian_is_one_cluster(n):
+    draws = np.random.default_rng(0).normal(size=(40, n, 2))
+    assert np.mean([MeanShift().fit(X).n_clusters_ == 1 for X in draws]) >= 0.9

@@ -6,7 +6,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.datasets import make_blobs, make_moons
 
-from clustering._mean_shift.knn_density import find_background, find_saddles, hill_climb
+from clustering._mean_shift.knn_density import (
+    background_clusters,
+    find_saddles,
+    hill_climb,
+)
 from tests.mean_shift.support import graph_of
 
 
@@ -50,5 +54,5 @@ def test_a_sparse_cluster_is_background_only_if_it_touches_a_dense_one():
     dense, sparse = rng.normal(0, 0.3, (400, 2)), rng.uniform(-8, 8, (100, 2))
     clusters = np.repeat([0, 1], [400, 100])
     around, afar = (graph_of(np.vstack([dense, sparse + x])) for x in (0, 50))
-    assert find_background(around, clusters)[400:].all()
-    assert not find_background(afar, clusters)[400:].any()
+    assert background_clusters(around, clusters).tolist() == [False, True]
+    assert not background_clusters(afar, clusters).any()

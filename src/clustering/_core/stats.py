@@ -233,23 +233,32 @@ MIN_VARIANCE = 1e-12
 KERNEL_RADIUS = 3
 
 
-def valley_z_score(counts: Floats, variances: Floats, width: float, ripple: float = 0) -> Floats:
+def valley_z_score(counts: Floats, variances: Floats, width: float) -> Floats:
     """A test for bimodality along a line: the z-score of each bin as the floor of a valley.
 
     With f a Gaussian kernel density estimate, the score of a floor b against a mode a is
 
-        z(a, b) = ((1 − ripple) f(a) − f(b)) / SE(f(a) − f(b)).
+        z(a, b) = (f(a) − f(b)) / SE(f(a) − f(b)).
 
     A slope drops from one side only, so the score of b is the smaller of its largest z from the
-    left and its largest z from the right. The caller picks the bins that it cares about. With
-    enough rows any dip is significant, so only the part beyond a share `ripple` of f(a)
-    counts.
+    left and its largest z from the right. The caller picks the bins that it cares about.
 
     counts, variances and the result are (..., bins): a histogram's weights, and the sums of their
     squares, which are equal for unweighted rows. `width` is the kernel's σ, in bins.
     """
+    return np.minimum(*valley_falls(counts, variances, width))
+
+
+def valley_falls(
+    counts: Floats, variances: Floats, width: float | Floats, ripple: float = 0
+) -> tuple[Floats, Floats]:
+    """For each bin, the largest z from the left and from the right, as in `valley_z_score`.
+
+    With many rows any dip is significant, so only what exceeds the share `ripple` of f(a) counts.
+    One histogram may be given several widths, (m, 1, 1).
+    """
     modes, floors, errors = _density_pairs(counts, variances, width)
-    return _weaker_side(((1 - ripple) * modes - floors) / errors)
+    return _from_each_side(((1 - ripple) * modes - floors) / errors)
 
 
 def valley_depth(counts: Floats, variances: Floats, width: float) -> Floats:
@@ -259,11 +268,11 @@ def valley_depth(counts: Floats, variances: Floats, width: float) -> Floats:
     """
     modes, floors, errors = _density_pairs(counts, variances, width)
     higher = np.maximum(modes, floors) + MIN_VARIANCE
-    return _weaker_side(np.maximum((modes - floors - errors) / higher, -1))
+    return np.minimum(*_from_each_side(np.maximum((modes - floors - errors) / higher, -1)))
 
 
 def _density_pairs(
-    counts: Floats, variances: Floats, width: float
+    counts: Floats, variances: Floats, width: float | Floats
 ) -> tuple[Floats, Floats, Floats]:
     """f(a), f(b) and the standard error of f(a) − f(b). They broadcast to (..., b, a)."""
     bins = np.arange(counts.shape[-1])
@@ -280,12 +289,12 @@ def _density_pairs(
     )
 
 
-def _weaker_side(drops: Floats) -> Floats:
-    """For each floor, the smaller of its largest drop from each side; −1 if a side has no bin."""
+def _from_each_side(drops: Floats) -> tuple[Floats, Floats]:
+    """For each floor, its largest drops from the left and the right; −1 if a side has no bin."""
     is_before = np.tri(drops.shape[-1], k=-1, dtype=bool)
     from_before = drops.max(axis=-1, where=is_before, initial=-1)
     from_after = drops.max(axis=-1, where=is_before.T, initial=-1)
-    return np.minimum(from_before, from_after)
+    return from_before, from_after
 
 
 # --- The number of clusters ---

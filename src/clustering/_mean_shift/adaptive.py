@@ -6,7 +6,7 @@
 
 `fit_level` turns one level into a model:
 
-    cut → drop the background → climb to the centers → place prototypes → label the rows
+    cut → find the background → climb to the centers → place prototypes → label the rows
 
 The model gives a row the cluster of its nearest *prototype*. A prototype is the mean of a cell,
 and so is a row of the table only if its cluster is one point. `textbook.adaptive_mean_shift` is a
@@ -18,7 +18,7 @@ The constants of this module are heuristics.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import Generator
@@ -45,7 +45,19 @@ from clustering._mean_shift.knn_density import (
 )
 from clustering._mean_shift.mode_merging import Dendrogram, merge_modes
 from clustering._mean_shift.partition import cell_means, split_at_median, squared_residuals
-from clustering._mean_shift.summary import POINT_MASS_COUNT, PointSummary, summarize
+from clustering._mean_shift.summary import (
+    MAX_POINTS,
+    MOST_POINTS,
+    POINT_MASS_COUNT,
+    PointSummary,
+    summarize,
+)
+
+# Pooled points show a cluster only if it has about this many of them.
+MIN_POINTS_PER_CLUSTER = 50
+# Where the density is smooth, the distances to a cell's neighbors rise by less than this share of
+# its diagonal from one to the next.
+MAX_SMOOTH_JUMP = 0.9
 
 
 @dataclass(frozen=True)
@@ -58,16 +70,35 @@ class Hierarchy:
     # The bandwidth for each number of clusters that is offered, finest first.
     bandwidths: dict[int, float]
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether rows were pooled into so few points that clusters may have been missed.
+
+        Either many were found, or most windows reach across empty space, and so hold whole
+        clusters. In one dimension, chance leaves such spaces too.
+        """
+        graph, is_pooled = self.graph, self.graph.cell_widths > 0
+        if not is_pooled.any():
+            return False
+        diagonals = graph.cell_widths[is_pooled] * np.sqrt(graph.points.shape[1])
+        jumps = np.diff(graph.distances[is_pooled], axis=1).max(axis=1, initial=0) / diagonals
+        are_many = len(graph.points) < MIN_POINTS_PER_CLUSTER * self.dendrogram.n_clusters
+        return are_many or (graph.dimension > 1 and bool(np.median(jumps) > MAX_SMOOTH_JUMP))
+
 
 def build_hierarchy(rows: RowBlocks, rng: Generator, progress: Progress) -> Hierarchy:
     """Let every point climb to a mode, and merge the modes that no significant valley separates."""
-    summary = summarize(rows, rng)
-    graph = knn_graph(summary.points, summary.weights, summary.counts, summary.cell_widths)
-    modes, basins = hill_climb(graph)
-    saddles = find_saddles(graph, modes, basins)
-    dendrogram = merge_modes(graph, basins, saddles, progress)
-    bandwidths = _level_bandwidths(graph, dendrogram, summary.residual_variance)
-    return Hierarchy(summary, graph, dendrogram, bandwidths)
+    for max_points in MAX_POINTS, MOST_POINTS:
+        summary = summarize(rows, rng, max_points)
+        graph = knn_graph(summary.points, summary.weights, summary.counts, summary.cell_widths)
+        modes, basins = hill_climb(graph)
+        saddles = find_saddles(graph, modes, basins)
+        dendrogram = merge_modes(graph, basins, saddles, progress)
+        bandwidths = _level_bandwidths(graph, dendrogram, summary.residual_variance)
+        hierarchy = Hierarchy(summary, graph, dendrogram, bandwidths)
+        if not hierarchy.is_crowded:
+            break
+    return hierarchy
 
 
 def fit_level(
@@ -77,12 +108,11 @@ def fit_level(
     graph, projection = hierarchy.graph, hierarchy.summary.projection
     clusters = hierarchy.dendrogram.cut(n_clusters)
 
-    # Drop any background. A whole cluster may go with it, so the rest are numbered anew.
-    is_core = np.ones(len(clusters), bool)
-    if not settings.cluster_all:
-        is_core = ~find_background(graph, clusters)
-    points, weights = graph.points[is_core], graph.weights[is_core]
-    _, clusters = np.unique(clusters[is_core], return_inverse=True)
+    # Far background has no say in the model, so a stray row goes to a cluster that is near it.
+    is_core = ~find_background(graph, clusters)
+    if settings.cluster_all:
+        is_core = _with_tails(graph, clusters, is_core)
+    points, weights, clusters = graph.points[is_core], graph.weights[is_core], clusters[is_core]
 
     # Climb to the centers. Those of a lone cluster, or of principal components, are left as means.
     centers, n_iter, converged = None, 1, True
@@ -93,7 +123,7 @@ def fit_level(
 
     # Place the prototypes, and label all rows by them.
     if settings.cluster_all:
-        model = border_prototypes(graph, clusters, projection)
+        model = border_prototypes(graph, is_core, clusters, projection)
     else:
         model = _covering_prototypes(points, clusters, projection)
     model, centers, labels = numbered_by_size(rows, model, centers)
@@ -101,6 +131,18 @@ def fit_level(
     if not settings.cluster_all:  # The rows must be labeled again, to mark the background.
         model, labels = _bound_prototypes(model, graph, is_core), None
     return MeanShiftResult(model, labels, n_iter, converged)
+
+
+# A cluster's tail reaches this many times the root mean square radius of its core.
+TAIL_RADII = 4
+
+
+def _with_tails(graph: KNNGraph, clusters: Ints, is_core: Bools) -> Bools:
+    """The core points, and the thin ones that lie close around them."""
+    weights = graph.weights * is_core
+    squares = squared_residuals(graph.points, weights, clusters)
+    variances = np.bincount(clusters, weights * squares) / np.bincount(clusters, weights)
+    return is_core | (squares <= TAIL_RADII**2 * variances[clusters])
 
 
 # --- A bandwidth for each level ---
@@ -180,16 +222,20 @@ MAX_MOVED_SHARE = 0.25
 MAX_CELL_SIZE = 16
 
 
-def border_prototypes(graph: KNNGraph, clusters: Ints, projection: Projection) -> PrototypeModel:
+def border_prototypes(
+    graph: KNNGraph, is_core: Bools, clusters: Ints, projection: Projection
+) -> PrototypeModel:
     """Few prototypes, whose Voronoi borders run through the valleys between the clusters.
 
     Each cluster starts as one cell. Where a point is nearest to the mean of another cluster's cell,
     that cell and its own are halved. So cells are small only where a border bends. This ends once
     the prototypes keep most of each cluster and cut the graph nearly as cheaply as the clusters do,
-    or once the cells are too small to halve.
+    or once the cells are too small to halve. `clusters` are those of the core points, which alone
+    count.
     """
-    points, cells = graph.points, clusters
-    max_cut = MAX_CUT_RATIO * _cut_cost(graph, clusters)
+    points, cells = graph.points[is_core], clusters
+    cut_cost = partial(_cut_cost, graph, is_core)
+    max_cut = MAX_CUT_RATIO * cut_cost(clusters)
     while True:
         model = _cell_prototypes(points, clusters, cells, projection)
         nearest = DenseRows(points).nearest(model.points)
@@ -199,18 +245,20 @@ def border_prototypes(graph: KNNGraph, clusters: Ints, projection: Projection) -
         is_split[cells[is_moved]] = is_split[nearest[is_moved]] = True
         is_split &= np.bincount(cells) >= 2 * MIN_CELL_SIZE
         keeps_most = np.bincount(clusters, is_moved) <= MAX_MOVED_SHARE * np.bincount(clusters)
-        if not is_split.any() or (keeps_most.all() and _cut_cost(graph, labels) <= max_cut):
+        if not is_split.any() or (keeps_most.all() and cut_cost(labels) <= max_cut):
             return model
         cells = split_at_median(points, cells, is_split)
 
 
-def _cut_cost(graph: KNNGraph, labels: Ints) -> float:
-    """Σ wᵢ wⱼ / rᵢ over the edges i → j between clusters, where rᵢ is the radius of i's window.
+def _cut_cost(graph: KNNGraph, is_core: Bools, core_labels: Ints) -> float:
+    """Σ wᵢ wⱼ / rᵢ over the edges i → j between cores, where rᵢ is the radius of i's window.
 
     So edges in dense places cost most.
     """
-    weights_across = graph.weights[graph.neighbors] * (labels[graph.neighbors] != labels[:, None])
-    return float(np.sum(graph.weights * weights_across.sum(axis=1) / graph.distances[:, -1]))
+    labels, weights = np.zeros(len(is_core), np.intp), graph.weights * is_core
+    labels[is_core] = core_labels
+    weights_across = weights[graph.neighbors] * (labels[graph.neighbors] != labels[:, None])
+    return float(np.sum(weights * weights_across.sum(axis=1) / graph.distances[:, -1]))
 
 
 def _cell_prototypes(
@@ -240,7 +288,10 @@ def _bound_prototypes(model: PrototypeModel, graph: KNNGraph, is_core: Bools) ->
     nearest = core.nearest(model.points)
     # A point mass is far from its neighbors, and that says nothing of its own extent.
     is_mass = graph.counts >= POINT_MASS_COUNT
-    spacings = np.where(is_mass, graph.distances.min() / 2, graph.distances[:, 0])[is_core]
+    # Inside a core, half a window is covered too, so that a chance gap between points is no hole.
+    half_windows = graph.distances[:, -1] / 2 * is_core[graph.neighbors].all(axis=1)
+    spacings = np.maximum(graph.distances[:, 0], half_windows)
+    spacings = np.where(is_mass, graph.distances.min() / 2, spacings)[is_core]
     radii = np.zeros(len(model.points))
     np.maximum.at(radii, nearest, np.sqrt(core.squared_errors(model.points, nearest)) + spacings)
 
@@ -293,7 +344,8 @@ def select_bandwidth_factor(
     space, graph, k = settings.space, hierarchy.graph, hierarchy.dendrogram.n_clusters
     points, weights = sample_rows(rows, TRIAL_ROWS, rng)
     block, sample = DenseRows(points), ArrayBlocks.of(points, weights)
-    model = border_prototypes(graph, hierarchy.dendrogram.cut(k), hierarchy.summary.projection)
+    is_core, clusters = np.ones(len(graph.points), bool), hierarchy.dendrogram.cut(k)
+    model = border_prototypes(graph, is_core, clusters, hierarchy.summary.projection)
     target = model.label(block)
     settings = settings._replace(seeds=block.read(slice(0, None, 1 + len(points) // TRIAL_SEEDS)))
 

@@ -263,6 +263,12 @@ class MeanShift(Clusterer):
             self.bandwidth_, self.n_clusters_by_bandwidth_ = given, {}
         else:
             hierarchy, factor = build_hierarchy(rows, rng, settings.progress), 1.0
+            if hierarchy.is_crowded:
+                warn_caller(
+                    "X seems to have more modes than MeanShift can tell apart without a bandwidth, "
+                    "so it may have merged some. Give a bandwidth, with kernel='flat' and "
+                    "bin_seeding=True."
+                )
             if name != "adaptive":
                 factor = select_bandwidth_factor(
                     rows, hierarchy, name, params.n_rings, settings, rng

@@ -31,6 +31,8 @@ from clustering._mean_shift.summary import POINT_MASS_COUNT, affine_dimension
 MIN_NEIGHBORS, MAX_NEIGHBORS = 2, 16
 # Rows seldom fill more dimensions than this, however many columns they have.
 MAX_INTRINSIC_DIMENSION = 3
+# In more, a far neighbor is often of another cluster, so a step goes to one of this many nearest.
+WIDE_STEP_NEIGHBORS = 6
 # Fewer observations than this are no cluster, unless they are a quarter of the table.
 MIN_CLUSTER_SIZE = 5
 # Keeps the logarithm of a distance finite where its square has underflowed.
@@ -120,6 +122,8 @@ def _uphill_neighbors(graph: KNNGraph) -> Ints:
     is_mutual = graph.stretch == 1
     is_outlier = ~is_mutual.any(axis=1) & (graph.counts < MIN_CLUSTER_SIZE)
     is_allowed = is_denser & (is_mutual | is_outlier[:, None])
+    if graph.dimension > MAX_INTRINSIC_DIMENSION:
+        is_allowed[~is_outlier, WIDE_STEP_NEIGHBORS:] = False
     is_allowed[graph.counts >= POINT_MASS_COUNT] = False  # Its own copies fill its window.
     itself, best = np.arange(len(ranks)), np.where(is_allowed, from_mean, np.inf).argmin(axis=1)
     return np.where(is_allowed.any(axis=1), graph.neighbors[itself, best], itself)
@@ -201,25 +205,45 @@ def _find_bridges(points: Floats, modes: Ints, basins: Ints, saddle_ends: Ints) 
 
 # A small window, so that a row just outside a cluster does not borrow the cluster's density.
 BACKGROUND_NEIGHBORS = 6
-# A cluster's core density is the one that this share of its points exceed. A median would be the
-# background's, in a cluster that has gathered much of it.
-CORE_SHARE = 0.3
+# A cluster's core is its densest points, which together have half the sum of all its densities. So
+# background counts for little. But the core's share of the points stays within these bounds.
+MIN_CORE_SHARE, MAX_CORE_SHARE = 0.02, 0.1
 # Background has 1 + BACKGROUND_SPACING/√d times the spacing of the core, in d dimensions. Distances
-# vary less in more dimensions, so a smaller excess tells.
-BACKGROUND_SPACING = 3
+# vary less in more dimensions, so a smaller excess tells. It is at least this many times as thin.
+BACKGROUND_SPACING, MIN_DENSITY_RATIO = 3.5, 14
 # A whole cluster is background if more than this share of its edges lead to clusters whose cores
-# are that much denser than its own.
-MAX_SHARE_TO_DENSER = 0.03
+# are that much denser than its own, and its own rises above those edges by less than this share of
+# that margin.
+MAX_SHARE_TO_DENSER, MIN_RISE = 0.03, 0.4
 
 
 def find_background(graph: KNNGraph, clusters: Ints) -> Bools:
     """Whether each point lies much more thinly than the core of its cluster. No point mass does."""
-    log_density, k = graph.knn_log_density(BACKGROUND_NEIGHBORS), clusters.max() + 1
-    cores = np.array([np.quantile(log_density[clusters == j], 1 - CORE_SHARE) for j in range(k)])
-    margin = np.log(1 + BACKGROUND_SPACING / np.sqrt(graph.dimension))
-    is_thin = log_density < cores[clusters] - margin
+    log_density, cores, margin = _cores(graph, clusters)
+    return (log_density < cores[clusters] - margin) & (graph.counts < POINT_MASS_COUNT)
 
-    # A region of background may have become a cluster. It is judged by those that it touches.
+
+def background_clusters(graph: KNNGraph, clusters: Ints) -> Bools:
+    """Whether each cluster is only a flat stretch of the background around denser ones."""
+    log_density, cores, margin = _cores(graph, clusters)
     to_denser = (cores[clusters[graph.neighbors]] > cores[clusters, None] + margin).mean(axis=1)
-    is_thin_cluster = np.bincount(clusters, to_denser) > MAX_SHARE_TO_DENSER * np.bincount(clusters)
-    return (is_thin | is_thin_cluster[clusters]) & (graph.counts < POINT_MASS_COUNT)
+    n_to_denser = np.bincount(clusters, to_denser)
+    rises = np.bincount(clusters, to_denser * (cores[clusters] - log_density))
+    has_mass = np.bincount(clusters, graph.counts >= POINT_MASS_COUNT) > 0
+    touches_denser = n_to_denser > MAX_SHARE_TO_DENSER * np.bincount(clusters)
+    return touches_denser & (rises < MIN_RISE * margin * n_to_denser) & ~has_mass
+
+
+def _cores(graph: KNNGraph, clusters: Ints) -> tuple[Floats, Floats, float]:
+    """Each point's log density, that of each cluster's core, and how far below that is background.
+
+    A core has at least MIN_CLUSTER_SIZE points, so that no prototype gives a row away.
+    """
+    log_density, d = graph.knn_log_density(BACKGROUND_NEIGHBORS), graph.dimension
+    order, cores = np.lexsort([-log_density, clusters]), []
+    for own in np.split(log_density[order], np.bincount(clusters).cumsum()[:-1]):
+        sums = np.exp(min(d, MAX_INTRINSIC_DIMENSION) * (own - own[0])).cumsum()
+        share = np.clip(np.mean(sums < sums[-1] / 2), MIN_CORE_SHARE, MAX_CORE_SHARE)
+        cores.append(own[: max(int(share * len(own)), MIN_CLUSTER_SIZE)][-1])
+    ratio = max(1 + BACKGROUND_SPACING / np.sqrt(d), MIN_DENSITY_RATIO ** (1 / d))
+    return log_density, np.array(cores), float(np.log(ratio))

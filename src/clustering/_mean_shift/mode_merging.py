@@ -3,31 +3,44 @@
 A kNN density has many modes that are only noise. ToMATo (Chazal, Guibas, Oudot and Skraba, 2013)
 merges basins in order of saddle height, unless the lower mode stands more than a threshold above
 the saddle. This module departs from it in two ways. The order also favors a long border, and the
-decision is a test on the rows of both sides, where ToMATo compares the density at two points.
+decision is a test, which has two signs of a valley: ToMATo's own, the *persistence* of the lower
+mode, and a dip in the rows of both sides.
 
 1. Each basin starts as a cluster.
 2. Take the untested pair of adjacent clusters with the highest affinity. Merge them unless their
    `valley_score` reaches `z_threshold`. A cluster that has grown is tested anew against all its
-   neighbors. When no pair is left, the clusters are the default result.
-3. For coarser levels, go on to merge across the highest saddles. For finer ones, undo the merges
+   neighbors. Go on until no pair is left.
+3. Merge each cluster that is only background into a neighbor. That gives the default result.
+4. For coarser levels, go on to merge across the highest saddles. For finer ones, undo the merges
    that had the highest scores.
 """
 
 from __future__ import annotations
 
+import heapq
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from clustering._core.distances import squared_norms
-from clustering._core.stats import valley_z_score
+from clustering._core.stats import valley_falls
 from clustering._core.types import Floats, Ints, Progress
-from clustering._mean_shift.knn_density import MIN_CLUSTER_SIZE, KNNGraph, Saddles
+from clustering._mean_shift.knn_density import (
+    MAX_INTRINSIC_DIMENSION,
+    MIN_CLUSTER_SIZE,
+    KNNGraph,
+    Saddles,
+    background_clusters,
+)
 
 # The score that a valley needs among 1,000 observations, and the power of ln n with which it grows.
-# They are tuned so that about 1 in 12 generated tables that hold one cluster is split.
-Z_AT_1000, Z_GROWTH = 2.95, 0.8
+# Under Z_FLOOR_SIZE it falls no further, as an axis that is fitted to few rows parts any of them.
+# All are set so that about 1 in 12 generated tables of one cluster is split, from 20 rows up.
+# `python -m benchmarks.mean_shift calibration` measures that.
+Z_AT_1000, Z_GROWTH, Z_FLOOR_SIZE = 3.3, 0.8, 350
+# In a smaller table than this no valley could reach that, so the threshold shrinks in proportion.
+TINY_TABLE_SIZE = 20
 
 
 @dataclass(frozen=True)
@@ -56,23 +69,28 @@ def merge_modes(graph: KNNGraph, basins: Ints, saddles: Saddles, progress: Progr
         if score < threshold:
             scored_merges.append((score, clusters.merge(*pair)))
         progress()
+    while pair := clusters.background_and_neighbor():
+        scored_merges.append((threshold, clusters.merge(*pair)))
     n_clusters = len(np.unique(clusters.of_basin))
 
     merges = [merge for _, merge in sorted(scored_merges)]
-    while pair := clusters.pair_at_highest_saddle():
-        merges.append(clusters.merge(*pair))
+    for at_saddle in basins[saddles.ends]:
+        a, b = clusters.of_basin[at_saddle]
+        if a != b:
+            merges.append(clusters.merge(a, b))
     return Dendrogram(basins, _levels_from_merges(merges), n_clusters)
 
 
 def z_threshold(n: float) -> float:
     """About the highest score that chance gives among n observations. More give it more tries."""
-    return Z_AT_1000 * float(np.log(max(n, 2)) / np.log(1000)) ** Z_GROWTH
+    growth = float(np.log(max(n, Z_FLOOR_SIZE)) / np.log(1000)) ** Z_GROWTH
+    return Z_AT_1000 * growth * min(n / TINY_TABLE_SIZE, 1)
 
 
 class Agglomeration:
     """Clusters of basins, as they merge. Each goes by the number of one of its basins.
 
-    `cut_weights`, `best_saddle` and `affinity` are symmetric tables over the pairs of clusters.
+    `cut_weights` and `best_saddle` are symmetric tables over the pairs of clusters.
     """
 
     def __init__(self, graph: KNNGraph, basins: Ints, saddles: Saddles) -> None:
@@ -83,27 +101,33 @@ class Agglomeration:
         self.cut_weights = saddles.cut_weights.copy()
 
         # The index of each pair's highest saddle. Saddles are sorted, so that is the least index.
-        # A pair with no saddle has the index one past the end, whose density is 0.
-        self.no_saddle, self.saddle_densities = len(saddles.ends), np.append(saddles.densities, 0)
+        # A pair with no saddle has the index one past the end.
+        self.no_saddle, self.saddle_densities = len(saddles.ends), saddles.densities
         self.best_saddle = np.full(self.cut_weights.shape, self.no_saddle)
         a, b = basins[saddles.ends].T
         self.best_saddle[a, b] = self.best_saddle[b, a] = np.arange(self.no_saddle)
-        # Pairs are tested by falling affinity. It is −1 for a pair that is tested or not adjacent.
-        self.affinity = np.array([self._affinities(i) for i in range(len(self.weights))])
+        # A heap of the pairs to test. One is outdated if either cluster has changed since its time.
+        self.untested: list[tuple[float, int, int, int]] = []
+        self.time, self.changed_at = 0, [0] * len(self.weights)
+        for i in range(len(self.weights)):
+            self._queue_pairs(i, first=i)
 
     def next_untested_pair(self) -> tuple[int, int] | None:
         """The pair with the highest affinity, if any is left to test."""
-        a, b = divmod(int(self.affinity.argmax()), len(self.affinity))
-        return (a, b) if self.affinity[a, b] >= 0 else None
+        while self.untested:
+            _, a, b, time = heapq.heappop(self.untested)
+            if time >= max(self.changed_at[a], self.changed_at[b]):
+                return a, b
+        return None
 
-    def pair_at_highest_saddle(self) -> tuple[int, int] | None:
-        """The pair with the highest saddle between them, unless all clusters are one."""
-        a, b = divmod(int(self.best_saddle.argmin()), len(self.best_saddle))
-        return (a, b) if self.best_saddle[a, b] < self.no_saddle else None
+    def background_and_neighbor(self) -> tuple[int, int] | None:
+        """Any cluster that is only background, and the one across its highest saddle."""
+        numbers, clusters = np.unique(self.of_basin[self.basins], return_inverse=True)
+        found = numbers[background_clusters(self.graph, clusters)].tolist()
+        return (found[0], int(self.best_saddle[found[0]].argmin())) if found else None
 
     def test(self, a: int, b: int) -> float:
-        """Mark a pair as tested, and return its score: −∞ if either is too small for a cluster."""
-        self.affinity[a, b] = self.affinity[b, a] = -1
+        """A pair's score: −∞ if either is too small for a cluster."""
         clusters, counts = self.of_basin[self.basins], self.graph.counts
         sides = np.flatnonzero(clusters == a), np.flatnonzero(clusters == b)
         if min(counts[side].sum() for side in sides) < min(MIN_CLUSTER_SIZE, counts.sum() / 4):
@@ -123,18 +147,21 @@ class Agglomeration:
         self.best_saddle[a] = self.best_saddle[:, a] = highest
         self.best_saddle[b] = self.best_saddle[:, b] = self.no_saddle
 
-        self.affinity[a] = self.affinity[:, a] = self._affinities(a)
-        self.affinity[b] = self.affinity[:, b] = -1
+        self.changed_at[a] = self.changed_at[b] = self.time = self.time + 1
+        self._queue_pairs(a)
         return int(self.basins[ends[0]]), int(self.basins[ends[1]])
 
-    def _affinities(self, a: int) -> Floats:
-        """For each cluster b: cut(a, b) / min(weight of a, weight of b) × density at their saddle.
+    def _queue_pairs(self, a: int, first: int = 0) -> None:
+        """Queue a with each adjacent cluster b, from `first` on, by falling *affinity*.
 
-        So cores grow before their fringes are shared out, and narrow necks are tested last.
+        That is cut(a, b) / min(weight of a, weight of b) × the density at their saddle. So cores
+        grow before their fringes are shared out, and narrow necks are tested last.
         """
-        smaller, saddles = np.minimum(self.weights, self.weights[a]), self.best_saddle[a]
-        affinities = self.cut_weights[a] / smaller * self.saddle_densities[saddles]
-        return np.where(saddles < self.no_saddle, affinities, -1)
+        others = first + np.flatnonzero(self.best_saddle[a, first:] < self.no_saddle)
+        affinities = self.cut_weights[a, others] / np.minimum(self.weights[others], self.weights[a])
+        affinities *= self.saddle_densities[self.best_saddle[a, others]]
+        for affinity, b in zip(affinities.tolist(), others.tolist(), strict=True):
+            heapq.heappush(self.untested, (-affinity, min(a, b), max(a, b), self.time))
 
 
 def _levels_from_merges(merges: list[tuple[int, int]]) -> Ints:
@@ -182,6 +209,12 @@ IS_FLOOR_BIN = abs(BIN_CENTERS - 0.5) < 0.26
 SMOOTHING_SIGMAS, CELL_SMOOTHING = (1, 2, 4), 0.7
 # Enough rows make any ripple significant, so a dip counts only beyond this share of the height.
 MIN_RELATIVE_DIP = 0.1
+# The falls from both sides are averaged. A slope has only one, so the mean counts for at most this
+# many times the lesser.
+MAX_FALL_RATIO = 1.5
+
+# A mode is the densest of many points, so its persistence is this much too high by chance.
+PERSISTENCE_BIAS = 1.5
 
 # The chain penalty. A thin chain of rows dips by chance more than a broad body does, where there is
 # a way around any thin spot. A chain of no breadth loses CHAIN_PENALTY, and that falls by a factor
@@ -209,12 +242,13 @@ def valley_score(
 ) -> float:
     """How clearly a valley separates two clusters, roughly in standard errors:
 
-        score = max over the scales of (z-score of the dip − chain penalty) + cut bonus.
+        score = max(dip + cut bonus, persistence − bias) − chain penalty.
 
-    Both clusters are projected onto an axis across their saddle, and the dip is that of their
-    histogram. This pools many rows, so it shows a valley that is too shallow, or in too many
-    columns, for any one window to show. The axis, the scale and the floor are all chosen on the
-    same rows, so the score is not normal under any null hypothesis, and gives no p-value.
+    For the dip, both clusters are projected onto an axis across their saddle, at several scales.
+    This pools many rows, so it shows a valley that is too shallow, or in too many columns, for any
+    one window to show. But where background lies between two peaks, it sees only the background.
+    The persistence sees the peaks. The axis, the scale and the floor are all chosen on the same
+    rows, so the score is not normal under any null hypothesis, and gives no p-value.
 
     `sides` are the indices of the two clusters' points, `ends` are the two points at the saddle,
     and `cut_weight` is the weight of all edges between the sides.
@@ -233,17 +267,36 @@ def valley_score(
     while scales[-1] < smaller:
         scales.append(min(scales[-1] * SCALE_GROWTH, smaller))
 
+    usual_cut_weight = graph.weights.mean() * graph.neighbors.shape[1] ** 2
+    cut_share = min(MIN_CUT_SHARE + cut_weight / usual_cut_weight, MAX_CUT_SHARE)
+    size_share = min(min(graph.counts[side].sum() for side in sides) / FULL_BONUS_SIZE, 1)
+    cut_bonus = -CUT_BONUS * np.log(cut_share) * size_share**BONUS_SIZE_POWER
+    persistence = persistence_z_score(graph, sides, ends) - PERSISTENCE_BIAS
+
     best = -np.inf
     for scale in scales:
         if axis := fit_valley_axis(points, weights, len(a), scale):
             masses, noise = weights * axis.closeness, variances[members] * axis.closeness**2
-            z_score = dip_z_score(axis.positions, masses, noise, cell_width / axis.length)
-            best = max(best, z_score - CHAIN_PENALTY * np.exp(-axis.breadth / CHAIN_BREADTH))
+            dip = dip_z_score(axis.positions, masses, noise, cell_width / axis.length)
+            chain_penalty = CHAIN_PENALTY * np.exp(-axis.breadth / CHAIN_BREADTH)
+            best = max(best, max(dip + cut_bonus, persistence) - chain_penalty)
+    return float(best)
 
-    usual_cut_weight = graph.weights.mean() * graph.neighbors.shape[1] ** 2
-    cut_share = min(MIN_CUT_SHARE + cut_weight / usual_cut_weight, MAX_CUT_SHARE)
-    size_share = min(min(graph.counts[side].sum() for side in sides) / FULL_BONUS_SIZE, 1)
-    return float(best - CUT_BONUS * np.log(cut_share) * size_share**BONUS_SIZE_POWER)
+
+def persistence_z_score(graph: KNNGraph, sides: tuple[Ints, Ints], ends: Ints) -> float:
+    """By how many standard errors the lower of two modes stands above their saddle.
+
+    The log of a density from a window of m observations has a variance of about 1/m, so
+
+        z = (log f(mode) − log f(saddle)) / √(1 / m(mode) + 1 / m(saddle)).
+    """
+    log_density = graph.log_density
+    points = [side[log_density[side].argmax()] for side in sides] + [
+        ends[log_density[ends].argmin()]
+    ]
+    heights = min(graph.dimension, MAX_INTRINSIC_DIMENSION) * log_density[points]
+    variances = 1 / graph.counts[graph.neighbors[points]].sum(axis=1)
+    return float(np.min((heights[:2] - heights[2]) / np.sqrt(variances[:2] + variances[2])))
 
 
 class ValleyAxis(NamedTuple):
@@ -302,7 +355,7 @@ def _fisher_direction(difference: Floats, residuals: Floats) -> Floats:
 def dip_z_score(positions: Floats, weights: Floats, variances: Floats, cell_width: float) -> float:
     """By how many standard errors the histogram of positions falls from both sides to a floor.
 
-    Under one smoothing, that is the greatest `valley_z_score` of the middle bins. A real valley
+    Under one smoothing, that is the greatest mean of the two `valley_falls`. A real valley
     shows under more than one smoothing, and a dip that chance made seldom does, so this is the mean
     of the best two. `variances` are those of the weights, and `cell_width` is in units of position.
     """
@@ -312,8 +365,9 @@ def dip_z_score(positions: Floats, weights: Floats, variances: Floats, cell_widt
     histogram = np.bincount(bins, weights[is_inside], len(BIN_CENTERS)).astype(float)
     noise = np.bincount(bins, variances[is_inside], len(BIN_CENTERS)).astype(float)
     sigmas = np.maximum(SMOOTHING_SIGMAS, CELL_SMOOTHING * cell_width / BIN_WIDTH)
-    by_sigma = (valley_z_score(histogram, noise, sigma, MIN_RELATIVE_DIP) for sigma in sigmas)
-    _, second_best, best = sorted(z_scores[IS_FLOOR_BIN].max() for z_scores in by_sigma)
+    left, right = valley_falls(histogram, noise, sigmas[:, None, None], MIN_RELATIVE_DIP)
+    z_scores = np.minimum((left + right) / 2, MAX_FALL_RATIO * np.minimum(left, right))
+    _, second_best, best = np.sort(z_scores[:, IS_FLOOR_BIN].max(axis=1))
     return float(best + second_best) / 2
 
 

@@ -5,7 +5,8 @@ a *count* of independent observations, which is what the valley test needs for a
 
 1. Draw a sample, and merge its duplicates.
 2. Keep discrete values from making valleys, each of which would cut every cluster: drop the
-   categorical columns that are independent of all others, and dequantize the rounded ones.
+   categorical columns that are independent of all others, and dequantize the rounded ones. A
+   category whose step dwarfs the spread of the measurements is meant to cut, and stays as it is.
 3. Project many columns onto their leading principal components.
 4. Pool many points into the leaves of a k-d tree.
 5. Count the observations at each point.
@@ -45,9 +46,9 @@ from clustering._mean_shift.partition import (
 MAX_SAMPLE, MIN_SAMPLE, MAX_ENTRIES = 50_000, 1_000, 2**23
 # Rows have no near neighbors in many columns, so this many principal components stand for them.
 MAX_COMPONENTS = 16
-# A resource limit. More points than this are pooled into about this many leaves, which are filled
-# to about two thirds of their capacity.
-MAX_POINTS, LEAF_FILL = 4_000, 2 / 3
+# Resource limits. More points than MAX_POINTS are pooled into about that many leaves, which are
+# filled to about two thirds of their capacity. Hundreds of modes get MOST_POINTS.
+MAX_POINTS, MOST_POINTS, LEAF_FILL = 4_000, 20_000, 2 / 3
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class PointSummary:
     residual_variance: float
 
 
-def summarize(rows: RowBlocks, rng: Generator) -> PointSummary:
+def summarize(rows: RowBlocks, rng: Generator, max_points: int = MAX_POINTS) -> PointSummary:
     """Sample the rows, keep what tells them apart, and pool those that are close."""
     # 1. Sample.
     sample_size = int(np.clip(MAX_ENTRIES // rows.n_columns, MIN_SAMPLE, MAX_SAMPLE))
@@ -92,7 +93,7 @@ def summarize(rows: RowBlocks, rng: Generator) -> PointSummary:
     projection = Projection(columns=columns, origin=origin, axes=axes)
 
     # 4. Pool, and 5. count.
-    points, weights, n_pooled, cell_widths = _pool(points, weights)
+    points, weights, n_pooled, cell_widths = _pool(points, weights, max_points)
     counts = count_observations(points, weights, n_pooled)
     return PointSummary(points, weights, counts, cell_widths, projection, mean, residual_variance)
 
@@ -120,6 +121,8 @@ MAX_LEVELS = 10
 N_BINS = 8
 # The significance level: the share of independent categories that are kept by mistake.
 INDEPENDENCE_ALPHA = 0.001
+# A category dominates if its least step is this many times the spread of all the measurements.
+DOMINANT_STEP = 10
 # Up to this many distinct points are taken as they stand, and not as a sample of some density.
 FEW_POINTS = 50
 # About this many points are probed to tell whether a table is a grid.
@@ -129,13 +132,12 @@ N_GRID_PROBES = 100
 def select_columns(points: Floats, weights: Floats) -> Ints:
     """All columns but the categories that are independent of the others, unless none would be left.
 
-    A column is a category if it has at most √n/2 values, and is not constant or a measurement.
+    One that dominates the table stays.
     """
     if points.shape[1] > MAX_TESTED_COLUMNS:
         return np.arange(points.shape[1])
-    _, n_values, is_even = column_resolution(points)
-    is_measurement = is_even & (n_values > MAX_LEVELS)
-    is_category = (n_values > 1) & (n_values <= np.sqrt(len(points)) / 2) & ~is_measurement
+    is_category, dominates = _categories(points, weights, column_resolution(points))
+    is_category &= ~dominates
     is_dropped = np.zeros_like(is_category)
     if is_category.any():
         bins = np.column_stack([_discretize(column) for column in points.T])
@@ -144,6 +146,22 @@ def select_columns(points: Floats, weights: Floats) -> Ints:
             others = np.delete(bins, category, axis=1)
             is_dropped[category] = not _depends_on_any(bins[:, category], others, counts)
     return np.flatnonzero(~is_dropped | is_dropped.all())
+
+
+def _categories(points: Floats, weights: Floats, resolution: Resolution) -> tuple[Bools, Bools]:
+    """Which columns are categories, and which of those dominate the other columns.
+
+    A column is a category if it has at most √n/2 values, and is not constant or a measurement.
+    """
+    _, n_values, is_even = resolution
+    is_measurement = is_even & (n_values > MAX_LEVELS)
+    is_category = (n_values > 1) & (n_values <= np.sqrt(len(points)) / 2) & ~is_measurement
+    dominates = is_category.copy()
+    if is_category.any():
+        spread = np.sqrt(_total_variance(points[:, ~is_category], weights))
+        steps = np.array([np.diff(np.unique(column)).min() for column in points.T[is_category]])
+        dominates[is_category] = (spread > 0) & (steps > DOMINANT_STEP * spread)
+    return is_category, dominates
 
 
 def _discretize(column: Floats) -> Ints:
@@ -177,6 +195,7 @@ def dequantize_points(points: Floats, weights: Floats, max_rows: int) -> tuple[F
     its own, up to about `max_rows` in all. A grid without repeats is an image, and is exact.
     """
     resolution = column_resolution(points)
+    _, dominates = _categories(points, weights, resolution)
     if _is_grid(points, resolution):
         if np.ptp(weights) == 0:
             return points, weights
@@ -184,7 +203,7 @@ def dequantize_points(points: Floats, weights: Floats, max_rows: int) -> tuple[F
         points, weights = points.repeat(copies, axis=0), (weights / copies).repeat(copies)
     elif len(points) <= FEW_POINTS:
         return points, weights
-    return dequantized(points, resolution, min_values=2), weights
+    return np.where(dominates, points, dequantized(points, resolution, min_values=2)), weights
 
 
 def _is_grid(points: Floats, resolution: Resolution) -> bool:
@@ -213,16 +232,18 @@ def _leading_axes(points: Floats, weights: Floats) -> Floats:
     return np.linalg.qr(np.hstack([axes, more]))[0]
 
 
-def _pool(points: Floats, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def _pool(
+    points: Floats, weights: Floats, max_points: int
+) -> tuple[Floats, Floats, Floats, Floats]:
     """Replace the points by the leaves of a k-d tree, if they are too many.
 
     Returns each cell's mean; its weight; Kish's effective sample size, (Σ w)² / Σ w²; and its
     width, √(12·variance per column), which is the side of an evenly filled cube of that variance.
     """
-    if len(points) <= MAX_POINTS:
+    if len(points) <= max_points:
         return points, weights, np.ones(len(points)), np.zeros(len(points))
-    leaves = KDLeaves.build(points, round(len(points) / MAX_POINTS / LEAF_FILL)).cells
-    is_heavy = weights > HEAVY_RATIO * weights.sum() / MAX_POINTS
+    leaves = KDLeaves.build(points, round(len(points) / max_points / LEAF_FILL)).cells
+    is_heavy = weights > HEAVY_RATIO * weights.sum() / max_points
     leaves[is_heavy] = -1 - np.arange(is_heavy.sum())  # It may be a point mass, so it stays alone.
     _, cells = np.unique(leaves, return_inverse=True)
 
