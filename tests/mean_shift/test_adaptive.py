@@ -93,3 +93,9 @@ def test_a_discrete_column_that_dwarfs_the_others_splits_the_table(n_values):
 def test_a_small_gaussian_is_one_cluster(n):
     draws = np.random.default_rng(0).normal(size=(40, n, 2))
     assert np.mean([MeanShift().fit(X).n_clusters_ == 1 for X in draws]) >= 0.9
+
+
+def test_a_gaussian_along_a_thin_line_is_one_cluster():
+    rng = np.random.default_rng(0)
+    draws = rng.normal(rng.normal(size=(10, 1000, 1)) * [1, 2, 3, 4], 1e-5)
+    assert sum(MeanShift().fit(X).n_clusters_ == 1 for X in draws) >= 9

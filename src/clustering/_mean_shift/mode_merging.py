@@ -289,12 +289,16 @@ def persistence_z_score(graph: KNNGraph, sides: tuple[Ints, Ints], ends: Ints) -
     The log of a density from a window of m observations has a variance of about 1/m, so
 
         z = (log f(mode) − log f(saddle)) / √(1 / m(mode) + 1 / m(saddle)).
+
+    Along a thin line, spacings are far less even than the number of columns suggests. So f is taken
+    in the intrinsic dimension around those points, as Levina and Bickel (2004) estimate it.
     """
     log_density = graph.log_density
-    points = [side[log_density[side].argmax()] for side in sides] + [
-        ends[log_density[ends].argmin()]
-    ]
-    heights = min(graph.dimension, MAX_INTRINSIC_DIMENSION) * log_density[points]
+    modes = [side[log_density[side].argmax()] for side in sides]
+    points = [*modes, ends[log_density[ends].argmin()]]
+    distances = graph.distances[graph.neighbors[points]]
+    at_most = min(graph.dimension, MAX_INTRINSIC_DIMENSION)
+    heights = log_density[points] / max(np.log(distances[..., -1:] / distances).mean(), 1 / at_most)
     variances = 1 / graph.counts[graph.neighbors[points]].sum(axis=1)
     return float(np.min((heights[:2] - heights[2]) / np.sqrt(variances[:2] + variances[2])))
 
