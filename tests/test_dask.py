@@ -36,6 +36,8 @@ def cluster():
 @pytest.fixture
 def client(cluster):
     with Client(cluster) as connected:
+        # The scheduler may keep tasks that Dask has fused in one graph, and not in the one before.
+        connected.earlier_tasks = set(scheduled_tasks(connected))
         yield connected
 
 
@@ -45,10 +47,14 @@ def scheduler(request):
         request.getfixturevalue("client")
 
 
+def scheduled_tasks(client):
+    return client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
+
+
 def assert_nothing_is_left(client):
     for _ in range(30):
         gc.collect()
-        left = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
+        left = [key for key in scheduled_tasks(client) if key not in client.earlier_tasks]
         if not left:
             break
         time.sleep(0.1)
