@@ -239,17 +239,14 @@ class ArrayBlocks(RowBlocks):
     def map_reduce_with_state(
         self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
     ) -> tuple[PerBlock, Addend]:
-        if len(self._blocks) == 1:
-            state, summary = task(self._blocks[0], *PerBlock.pick(arguments, 0))
-            return PerBlock([state]), summary
-        total = OrderedSum()
+        total, positions = OrderedSum(), PerBlock(range(len(self._blocks)))
 
-        def run(position: int) -> Any:
-            state, summary = task(self._blocks[position], *PerBlock.pick(arguments, position))
+        def run(block: Rows, position: int, *own: Any) -> Any:
+            state, summary = task(block, *own)
             total.add(position, summary)
             return state
 
-        return PerBlock(parallel_map(run, range(len(self._blocks)))), total.value
+        return PerBlock(self._run(run, (positions, *arguments))), total.value
 
     def map_concat(
         self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0

@@ -150,7 +150,7 @@ class Rows(ABC):
         return bounds
 
     def float32_tiles(self, index: Index, k: int) -> Iterator[tuple[slice, Float32Rows]]:
-        """For each tile of a search: its place among the indexed rows, and its rows for a while."""
+        """Each tile's place among the indexed rows, and its rows, which the next may overwrite."""
         for tile, part in self.in_tiles(index, self.search_width(k)):
             yield tile, self.to_float32(part)
 

@@ -9,8 +9,8 @@
     cut → find the background → climb to the centers → place prototypes → label the rows
 
 The model gives a row the cluster of its nearest *prototype*. A prototype is the mean of a cell,
-and so is a row of the table only if its cluster is one point. `textbook.adaptive_mean_shift` is a
-simplified form.
+and so is a row of the table only if its cluster is one point. A *core* point is one that is not
+background. `textbook.adaptive_mean_shift` is a simplified form.
 
 The constants of this module are heuristics.
 """

@@ -68,6 +68,11 @@ class KNNGraph:
     neighbors: Ints
     distances: Floats
 
+    @property
+    def intrinsic_dimension(self) -> int:
+        """The dimension in which densities are taken."""
+        return min(self.dimension, MAX_INTRINSIC_DIMENSION)
+
     @cached_property
     def log_density(self) -> Floats:
         """`knn_log_density` from all of a point's neighbors."""
@@ -83,7 +88,7 @@ class KNNGraph:
         """
         window_weights = self.weights + self.weights[self.neighbors[:, :k]].sum(axis=1)
         radii = np.sqrt(np.mean(self.distances[:, :k] ** 2, axis=1))
-        return np.log(window_weights) / min(self.dimension, MAX_INTRINSIC_DIMENSION) - np.log(radii)
+        return np.log(window_weights) / self.intrinsic_dimension - np.log(radii)
 
     @cached_property
     def stretch(self) -> Floats:
@@ -171,7 +176,7 @@ def find_saddles(graph: KNNGraph, modes: Ints, basins: Ints) -> Saddles:
     ends = edges[np.sort(first_of_each_pair)]
 
     below_top = graph.log_density[ends].min(axis=1) - graph.log_density.max()
-    densities = np.exp(min(graph.dimension, MAX_INTRINSIC_DIMENSION) * below_top)
+    densities = np.exp(graph.intrinsic_dimension * below_top)
     bridges = _find_bridges(graph.points, modes, basins, ends)
     densities = np.append(densities, np.zeros(len(bridges)))
     return Saddles(np.vstack([ends, bridges]), densities, cut_weights + cut_weights.T)
@@ -205,45 +210,45 @@ def _find_bridges(points: Floats, modes: Ints, basins: Ints, saddle_ends: Ints) 
 
 # A small window, so that a row just outside a cluster does not borrow the cluster's density.
 BACKGROUND_NEIGHBORS = 6
-# A cluster's core is its densest points, which together have half the sum of all its densities. So
-# background counts for little. But the core's share of the points stays within these bounds.
-MIN_CORE_SHARE, MAX_CORE_SHARE = 0.02, 0.1
-# Background has 1 + BACKGROUND_SPACING/√d times the spacing of the core, in d dimensions. Distances
+# A cluster's peak is its densest points, which together have half the sum of all its densities. So
+# background counts for little. But the peak's share of the points stays within these bounds.
+MIN_PEAK_SHARE, MAX_PEAK_SHARE = 0.02, 0.1
+# Background has 1 + BACKGROUND_SPACING/√d times the spacing of the peak, in d dimensions. Distances
 # vary less in more dimensions, so a smaller excess tells. It is at least this many times as thin.
 BACKGROUND_SPACING, MIN_DENSITY_RATIO = 3.5, 14
-# A whole cluster is background if more than this share of its edges lead to clusters whose cores
+# A whole cluster is background if more than this share of its edges lead to clusters whose peaks
 # are that much denser than its own, and its own rises above those edges by less than this share of
 # that margin.
 MAX_SHARE_TO_DENSER, MIN_RISE = 0.03, 0.4
 
 
 def find_background(graph: KNNGraph, clusters: Ints) -> Bools:
-    """Whether each point lies much more thinly than the core of its cluster. No point mass does."""
-    log_density, cores, margin = _cores(graph, clusters)
-    return (log_density < cores[clusters] - margin) & (graph.counts < POINT_MASS_COUNT)
+    """Whether each point lies much more thinly than the peak of its cluster. No point mass does."""
+    log_density, peaks, margin = _peaks(graph, clusters)
+    return (log_density < peaks[clusters] - margin) & (graph.counts < POINT_MASS_COUNT)
 
 
 def background_clusters(graph: KNNGraph, clusters: Ints) -> Bools:
     """Whether each cluster is only a flat stretch of the background around denser ones."""
-    log_density, cores, margin = _cores(graph, clusters)
-    to_denser = (cores[clusters[graph.neighbors]] > cores[clusters, None] + margin).mean(axis=1)
+    log_density, peaks, margin = _peaks(graph, clusters)
+    to_denser = (peaks[clusters[graph.neighbors]] > peaks[clusters, None] + margin).mean(axis=1)
     n_to_denser = np.bincount(clusters, to_denser)
-    rises = np.bincount(clusters, to_denser * (cores[clusters] - log_density))
+    rises = np.bincount(clusters, to_denser * (peaks[clusters] - log_density))
     has_mass = np.bincount(clusters, graph.counts >= POINT_MASS_COUNT) > 0
     touches_denser = n_to_denser > MAX_SHARE_TO_DENSER * np.bincount(clusters)
     return touches_denser & (rises < MIN_RISE * margin * n_to_denser) & ~has_mass
 
 
-def _cores(graph: KNNGraph, clusters: Ints) -> tuple[Floats, Floats, float]:
-    """Each point's log density, that of each cluster's core, and how far below that is background.
+def _peaks(graph: KNNGraph, clusters: Ints) -> tuple[Floats, Floats, float]:
+    """Each point's log density, that of each cluster's peak, and how far below that is background.
 
-    A core has at least MIN_CLUSTER_SIZE points, so that no prototype gives a row away.
+    A peak has at least MIN_CLUSTER_SIZE points, so that no prototype gives a row away.
     """
     log_density, d = graph.knn_log_density(BACKGROUND_NEIGHBORS), graph.dimension
-    order, cores = np.lexsort([-log_density, clusters]), []
+    order, peaks = np.lexsort([-log_density, clusters]), []
     for own in np.split(log_density[order], np.bincount(clusters).cumsum()[:-1]):
-        sums = np.exp(min(d, MAX_INTRINSIC_DIMENSION) * (own - own[0])).cumsum()
-        share = np.clip(np.mean(sums < sums[-1] / 2), MIN_CORE_SHARE, MAX_CORE_SHARE)
-        cores.append(own[: max(int(share * len(own)), MIN_CLUSTER_SIZE)][-1])
+        sums = np.exp(graph.intrinsic_dimension * (own - own[0])).cumsum()
+        share = np.clip(np.mean(sums < sums[-1] / 2), MIN_PEAK_SHARE, MAX_PEAK_SHARE)
+        peaks.append(own[: max(int(share * len(own)), MIN_CLUSTER_SIZE)][-1])
     ratio = max(1 + BACKGROUND_SPACING / np.sqrt(d), MIN_DENSITY_RATIO ** (1 / d))
-    return log_density, np.array(cores), float(np.log(ratio))
+    return log_density, np.array(peaks), float(np.log(ratio))

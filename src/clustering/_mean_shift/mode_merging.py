@@ -27,7 +27,6 @@ from clustering._core.distances import squared_norms
 from clustering._core.stats import valley_falls
 from clustering._core.types import Floats, Ints, Progress
 from clustering._mean_shift.knn_density import (
-    MAX_INTRINSIC_DIMENSION,
     MIN_CLUSTER_SIZE,
     KNNGraph,
     Saddles,
@@ -297,8 +296,8 @@ def persistence_z_score(graph: KNNGraph, sides: tuple[Ints, Ints], ends: Ints) -
     modes = [side[log_density[side].argmax()] for side in sides]
     points = [*modes, ends[log_density[ends].argmin()]]
     distances = graph.distances[graph.neighbors[points]]
-    at_most = min(graph.dimension, MAX_INTRINSIC_DIMENSION)
-    heights = log_density[points] / max(np.log(distances[..., -1:] / distances).mean(), 1 / at_most)
+    inverse_dimension = np.log(distances[..., -1:] / distances).mean()
+    heights = log_density[points] / max(inverse_dimension, 1 / graph.intrinsic_dimension)
     variances = 1 / graph.counts[graph.neighbors[points]].sum(axis=1)
     return float(np.min((heights[:2] - heights[2]) / np.sqrt(variances[:2] + variances[2])))
 

@@ -4,9 +4,9 @@
 `adaptive_mean_shift` is the plain form of the default: hill climbing on a nearest-neighbor graph
 (Koontz, Narendra and Fukunaga, 1976), and then mode merging. X is (n, d) throughout.
 
-Its basins are those of the tuned code, but its merging is simpler, and may give other clusters:
-`mode_merging` also weighs a border's length in the order of the merges, and has a smoothed valley
-test with a threshold that grows with n.
+In up to three columns its basins are those of the tuned code. Its merging is simpler, and may give
+other clusters: `mode_merging` also weighs a border's length in the order of the merges, and has a
+smoothed valley test that counts a mode's persistence too, with a threshold that grows with n.
 """
 
 from __future__ import annotations
