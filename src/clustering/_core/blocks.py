@@ -239,6 +239,9 @@ class ArrayBlocks(RowBlocks):
     def map_reduce_with_state(
         self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
     ) -> tuple[PerBlock, Addend]:
+        if len(self._blocks) == 1:  # A small table's time goes to such overhead.
+            [(state, summary)] = self._run(task, arguments)
+            return PerBlock([state]), summary
         total, positions = OrderedSum(), PerBlock(range(len(self._blocks)))
 
         def run(block: Rows, position: int, *own: Any) -> Any:

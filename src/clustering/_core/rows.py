@@ -288,7 +288,8 @@ class DenseRows(Rows):
         if not len(labels):  # With many centers, each block's table of zeros would be large.
             return np.zeros((1, self.n_columns))
         sums, width = np.zeros((k, self.n_columns)), 4 * self.n_columns
-        if k * width > TILE_ENTRIES / 4:  # In order of their labels, a tile meets few of the sums.
+        # If a tile has fewer than k rows, it should meet few of the sums.
+        if is_sorted := len(tiles(k, width)) > 1:
             order = labels.argsort(kind="stable")
             index, labels, weights = block_positions(index, order), labels[order], weights[order]
         for tile, part in self.in_tiles(index, width):
@@ -298,7 +299,7 @@ class DenseRows(Rows):
                 rows = np.subtract(rows, own, out=own)
             elif np.count_nonzero(anchor):
                 rows = rows - anchor
-            low, high = int(labels[tile].min()), int(labels[tile].max()) + 1
+            low, high = (int(labels[tile][0]), int(labels[tile][-1]) + 1) if is_sorted else (0, k)
             sums[low:high] += sums_by_label(rows, labels[tile] - low, high - low, weights[tile])
         return sums
 
