@@ -12,7 +12,6 @@ from clustering._core.stats import (
     dequantized,
     principal_axes,
     valley_depth,
-    valley_falls,
     valley_z_score,
 )
 
@@ -86,12 +85,6 @@ def test_nothing_a_slope_and_a_plateau_have_no_valley(counts):
 def test_an_empty_gap_has_a_depth_of_one():
     counts = np.repeat([1e4, 0, 1e5], 11)
     assert valley_depth(counts, counts, 1)[16] == pytest.approx(1, abs=0.01)
-
-
-def test_a_ripple_is_no_valley_however_many_rows_show_it():
-    counts = np.repeat([1e6, 0.95e6, 1e6], 7)
-    assert valley_z_score(counts, counts, 1).max() > 10
-    assert np.minimum(*valley_falls(counts, counts, 1, ripple=0.1)).max() < 0
 
 
 def test_the_unit_of_weight_plays_no_part():

@@ -99,3 +99,20 @@ def test_a_gaussian_along_a_thin_line_is_one_cluster():
     rng = np.random.default_rng(0)
     draws = rng.normal(rng.normal(size=(10, 1000, 1)) * [1, 2, 3, 4], 1e-5)
     assert sum(MeanShift().fit(X).n_clusters_ == 1 for X in draws) >= 9
+
+
+def test_short_thin_lines_in_many_columns_are_not_blurred_into_clumps():
+    rng = np.random.default_rng(0)
+    draws = rng.normal(rng.normal(size=(20, 300, 1)) * np.arange(1, 9), 0.01)
+    assert sum(MeanShift().fit(X).n_clusters_ == 1 for X in draws) >= 17
+
+
+def test_small_moons_are_told_apart_by_their_empty_border():
+    tables = [make_moons(150, noise=0.06, random_state=seed) for seed in range(20)]
+    assert np.mean([adjusted_rand_score(y, MeanShift().fit_predict(X)) for X, y in tables]) > 0.9
+
+
+def test_a_dozen_rows_in_three_far_groups_are_three_clusters():
+    y = np.arange(12) % 3
+    draws = np.random.default_rng(0).normal(10 * np.eye(3)[y, :2], 1, (20, 12, 2))
+    assert sum(adjusted_rand_score(y, MeanShift().fit_predict(X)) == 1 for X in draws) >= 18

@@ -231,7 +231,8 @@ def test_flags_that_agree_make_clusters_and_independent_flags_make_none():
     agreeing = 3.0 * (rng.random((600, 7)) < 0.05 + 0.9 * y[:, None])
     labels = MeanShift().fit_predict(np.c_[agreeing, rng.normal(size=600)])
     assert adjusted_rand_score(y, labels) > 0.97
-    assert MeanShift().fit(rng.integers(2, size=(600, 4))).n_clusters_ == 1
+    draws = rng.integers(2, size=(20, 600, 4))
+    assert sum(MeanShift().fit(X).n_clusters_ == 1 for X in draws) >= 18
 
 
 FAR_POINTS = {
@@ -336,7 +337,8 @@ def test_a_chosen_bandwidth_is_narrow_for_close_clusters_and_wide_for_long_tails
     rng, y = np.random.default_rng(0), np.arange(900) % 3
     close = rng.normal(size=(900, 2)) + np.array([[0, 0], [4.2, 0], [2.1, 3.6]])[y]
     assert adjusted_rand_score(y, MeanShift(kernel="weighted").fit_predict(close)) > 0.85
-    assert MeanShift(kernel="weighted").fit(rng.laplace(size=(300, 2))).n_clusters_ == 1
+    draws = rng.laplace(size=(20, 300, 2))
+    assert sum(MeanShift(kernel="weighted").fit(X).n_clusters_ == 1 for X in draws) >= 18
 
 
 @degenerate

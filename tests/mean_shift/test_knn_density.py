@@ -37,7 +37,7 @@ def test_saddles_connect_all_basins_and_bridges_come_last_and_shortest_first():
     touches = coo_array((np.ones(len(saddles.ends)), basins[saddles.ends].T), [len(modes)] * 2)
     assert connected_components(touches, directed=False)[0] == 1
     assert np.sort(y[saddles.ends[-2:]]).tolist() == [[0, 2], [1, 2]]
-    assert not saddles.cut_weights[y[modes][:, None] != y[modes]].any()
+    assert not saddles.cut_sizes[y[modes][:, None] != y[modes]].any()
 
 
 def test_edges_that_cross_empty_space_count_for_little():
@@ -46,7 +46,7 @@ def test_edges_that_cross_empty_space_count_for_little():
     graph = graph_of(X)
     modes, basins = hill_climb(graph)
     is_far = modes < 6
-    assert 0 < find_saddles(graph, modes, basins).cut_weights[is_far][:, ~is_far].sum() < 0.1
+    assert 0 < find_saddles(graph, modes, basins).cut_sizes[is_far][:, ~is_far].sum() < 0.1
 
 
 def test_a_sparse_cluster_is_background_only_if_it_touches_a_dense_one():

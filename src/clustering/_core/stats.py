@@ -246,19 +246,8 @@ def valley_z_score(counts: Floats, variances: Floats, width: float) -> Floats:
     counts, variances and the result are (..., bins): a histogram's weights, and the sums of their
     squares, which are equal for unweighted rows. `width` is the kernel's σ, in bins.
     """
-    return np.minimum(*valley_falls(counts, variances, width))
-
-
-def valley_falls(
-    counts: Floats, variances: Floats, width: float | Floats, ripple: float = 0
-) -> tuple[Floats, Floats]:
-    """For each bin, the largest z from the left and from the right, as in `valley_z_score`.
-
-    With many rows any dip is significant, so only what exceeds the share `ripple` of f(a) counts.
-    One histogram may be given several widths, (m, 1, 1).
-    """
-    modes, floors, errors = _density_pairs(counts, variances, width)
-    return _from_each_side(((1 - ripple) * modes - floors) / errors)
+    modes, floors, errors = density_pairs(counts, variances, width)
+    return np.minimum(*from_each_side((modes - floors) / errors))
 
 
 def valley_depth(counts: Floats, variances: Floats, width: float) -> Floats:
@@ -266,15 +255,18 @@ def valley_depth(counts: Floats, variances: Floats, width: float) -> Floats:
 
     It is near 1 in an empty interval between many rows, and from −1 to 0 where there is no valley.
     """
-    modes, floors, errors = _density_pairs(counts, variances, width)
+    modes, floors, errors = density_pairs(counts, variances, width)
     higher = np.maximum(modes, floors) + MIN_VARIANCE
-    return np.minimum(*_from_each_side(np.maximum((modes - floors - errors) / higher, -1)))
+    return np.minimum(*from_each_side(np.maximum((modes - floors - errors) / higher, -1)))
 
 
-def _density_pairs(
+def density_pairs(
     counts: Floats, variances: Floats, width: float | Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """f(a), f(b) and the standard error of f(a) − f(b). They broadcast to (..., b, a)."""
+    """f(a), f(b) and the standard error of f(a) − f(b). They broadcast to (..., b, a).
+
+    One histogram may be given several widths, (m, 1, 1).
+    """
     bins = np.arange(counts.shape[-1])
     offsets = (bins[:, None] - bins) / width
     kernels = np.exp(-0.5 * offsets**2) * (np.abs(offsets) <= KERNEL_RADIUS)
@@ -289,7 +281,7 @@ def _density_pairs(
     )
 
 
-def _from_each_side(drops: Floats) -> tuple[Floats, Floats]:
+def from_each_side(drops: Floats) -> tuple[Floats, Floats]:
     """For each floor, its largest drops from the left and the right; −1 if a side has no bin."""
     is_before = np.tri(drops.shape[-1], k=-1, dtype=bool)
     from_before = drops.max(axis=-1, where=is_before, initial=-1)

@@ -38,6 +38,7 @@ from clustering._mean_shift.fixed import (
 from clustering._mean_shift.kernels import WeightedKernel, equivalent_bandwidth, make_kernel
 from clustering._mean_shift.knn_density import (
     KNNGraph,
+    denoised,
     find_background,
     find_saddles,
     hill_climb,
@@ -91,8 +92,9 @@ def build_hierarchy(rows: RowBlocks, rng: Generator, progress: Progress) -> Hier
     for max_points in MAX_POINTS, MOST_POINTS:
         summary = summarize(rows, rng, max_points)
         graph = knn_graph(summary.points, summary.weights, summary.counts, summary.cell_widths)
-        modes, basins = hill_climb(graph)
-        saddles = find_saddles(graph, modes, basins)
+        to_climb = denoised(graph)
+        modes, basins = hill_climb(to_climb)
+        saddles = find_saddles(to_climb, modes, basins)
         dendrogram = merge_modes(graph, basins, saddles, progress)
         bandwidths = _level_bandwidths(graph, dendrogram, summary.residual_variance)
         hierarchy = Hierarchy(summary, graph, dendrogram, bandwidths)

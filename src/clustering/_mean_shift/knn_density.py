@@ -6,6 +6,7 @@ dense and wide where they are sparse.
 1. `knn_graph` gives each point an *edge* to each of its k nearest, and a density.
 2. `hill_climb` is mean shift on that graph, after Koontz, Narendra and Fukunaga (1976). Each point
    steps from neighbor to denser neighbor, up to a *mode*. Those that reach one are its *basin*.
+   In many dimensions, the graph is `denoised` first.
 3. `find_saddles` finds the highest edge between each two basins that touch: their *saddle*.
 
 Once the basins are merged into clusters, `find_background` marks the points of low density.
@@ -16,7 +17,7 @@ The constants of this module are heuristics.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,7 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial import cKDTree
 
 from clustering._core.distances import squared_distances, squared_norms
+from clustering._core.threads import parallel_map
 from clustering._core.types import Bools, Floats, Ints
 from clustering._mean_shift.summary import POINT_MASS_COUNT, affine_dimension
 
@@ -31,12 +33,12 @@ from clustering._mean_shift.summary import POINT_MASS_COUNT, affine_dimension
 MIN_NEIGHBORS, MAX_NEIGHBORS = 2, 16
 # Rows seldom fill more dimensions than this, however many columns they have.
 MAX_INTRINSIC_DIMENSION = 3
-# In more, a far neighbor is often of another cluster, so a step goes to one of this many nearest.
-WIDE_STEP_NEIGHBORS = 6
 # Fewer observations than this are no cluster, unless they are a quarter of the table.
 MIN_CLUSTER_SIZE = 5
 # Keeps the logarithm of a distance finite where its square has underflowed.
 MIN_DISTANCE = 1e-150
+# For speed alone: the points in a leaf of the k-d tree, and in one thread's share of the search.
+LEAF_SIZE, SEARCH_POINTS = 48, 256
 
 
 def knn_graph(points: Floats, weights: Floats, counts: Floats, cell_widths: Floats) -> KNNGraph:
@@ -49,8 +51,10 @@ def knn_graph(points: Floats, weights: Floats, counts: Floats, cell_widths: Floa
         itself = np.zeros((1, 1), np.intp)
         return KNNGraph(points, weights, counts, cell_widths, 1, itself, np.ones((1, 1)))
     k = min(MIN_NEIGHBORS + int(np.sqrt(n)) // 2, max(n // 8, MIN_NEIGHBORS), MAX_NEIGHBORS, n - 1)
-    distances, neighbors = cKDTree(points).query(points, k + 1)  # The first is the point itself.
-    edges = neighbors[:, 1:], np.maximum(distances[:, 1:], MIN_DISTANCE)
+    search = partial(cKDTree(points, LEAF_SIZE).query, k=range(2, k + 2))  # The first is itself.
+    found = parallel_map(search, np.array_split(points, 1 + n // SEARCH_POINTS))
+    distances, neighbors = map(np.concatenate, zip(*found, strict=True))
+    edges = neighbors, np.maximum(distances, MIN_DISTANCE)
     return KNNGraph(points, weights, counts, cell_widths, affine_dimension(points), *edges)
 
 
@@ -73,6 +77,16 @@ class KNNGraph:
         """The dimension in which densities are taken."""
         return min(self.dimension, MAX_INTRINSIC_DIMENSION)
 
+    def dimension_around(self, points: Ints) -> float:
+        """The dimension that the rows fill around some points, after Levina and Bickel (2004)."""
+        distances = self.distances[points]
+        return 1 / max(float(np.log(distances[..., -1:] / distances).mean()), 1 / self.dimension)
+
+    @cached_property
+    def filled_dimension(self) -> float:
+        """`dimension_around` all points. It is near 1 for a thin line in any number of columns."""
+        return self.dimension_around(np.arange(len(self.points)))
+
     @cached_property
     def log_density(self) -> Floats:
         """`knn_log_density` from all of a point's neighbors."""
@@ -91,6 +105,27 @@ class KNNGraph:
         return np.log(window_weights) / self.intrinsic_dimension - np.log(radii)
 
     @cached_property
+    def smoothed_log_density(self) -> Floats:
+        """The mean `log_density` in each point's window. Its greatest is less a matter of luck.
+
+        A stretched edge counts less, so that background does not borrow the density of a hotspot.
+        """
+        shares = self.stretch**-STRETCH_POWER
+        sums = self.log_density + np.sum(shares * self.log_density[self.neighbors], axis=1)
+        return sums / (1 + shares.sum(axis=1))
+
+    @cached_property
+    def edges(self) -> Floats:
+        """The (n, k, d) vectors from each point to its neighbors."""
+        return self.points.take(self.neighbors, axis=0) - self.points[:, None]
+
+    def mean_shifts(self) -> Floats:
+        """The (n, d) vectors from each point to the weighted mean of its window."""
+        neighbor_weights = self.weights[self.neighbors]
+        window_weights = self.weights + neighbor_weights.sum(axis=1)
+        return np.einsum("ij,ijk->ik", neighbor_weights, self.edges) / window_weights[:, None]
+
+    @cached_property
     def stretch(self) -> Floats:
         """Each edge's length over that of its far end's longest edge, or 1 if the edge is mutual.
 
@@ -100,6 +135,26 @@ class KNNGraph:
 
 
 # --- Hill climbing ---
+
+# This share of the mean variance is added to each, which bounds how far a direction is stretched.
+WHITENING_RIDGE = 0.02
+
+
+def denoised(graph: KNNGraph) -> KNNGraph:
+    """The graph to climb on. In many dimensions it is made anew, from points with less noise.
+
+    There most of a distance is noise, so a neighbor is often of another cluster. Half a step of
+    blurring mean shift (Fukunaga and Hostetler, 1975) averages out much of that noise. Whitening by
+    the directions of the edges then shrinks the directions in which clusters are wide. In few
+    dimensions, blurring would only make clumps.
+    """
+    if graph.filled_dimension <= MAX_INTRINSIC_DIMENSION:
+        return graph
+    points, d = graph.points + graph.mean_shifts() / 2, graph.points.shape[1]
+    directions = (graph.edges / graph.distances[..., None]).reshape(-1, d)
+    variances, axes = np.linalg.eigh(directions.T @ directions / len(directions))
+    points = points @ axes / np.sqrt(d * variances + WHITENING_RIDGE)
+    return knn_graph(points, graph.weights, graph.counts, graph.cell_widths)
 
 
 def hill_climb(graph: KNNGraph) -> tuple[Ints, Ints]:
@@ -115,11 +170,7 @@ def _uphill_neighbors(graph: KNNGraph) -> Ints:
 
     Koontz et al. take the steepest edge. Following the mean makes this a step of mean shift.
     """
-    offsets = graph.points[graph.neighbors] - graph.points[:, None]
-    neighbor_weights = graph.weights[graph.neighbors]
-    window_weights = graph.weights + neighbor_weights.sum(axis=1)
-    mean_shifts = np.einsum("ij,ijk->ik", neighbor_weights, offsets) / window_weights[:, None]
-    from_mean = squared_norms(offsets - mean_shifts[:, None])
+    from_mean = squared_norms(graph.edges - graph.mean_shifts()[:, None])
 
     ranks = np.argsort(np.argsort(graph.log_density, kind="stable"))  # Ranks never tie.
     is_denser = ranks[graph.neighbors] > ranks[:, None]
@@ -127,8 +178,6 @@ def _uphill_neighbors(graph: KNNGraph) -> Ints:
     is_mutual = graph.stretch == 1
     is_outlier = ~is_mutual.any(axis=1) & (graph.counts < MIN_CLUSTER_SIZE)
     is_allowed = is_denser & (is_mutual | is_outlier[:, None])
-    if graph.dimension > MAX_INTRINSIC_DIMENSION:
-        is_allowed[~is_outlier, WIDE_STEP_NEIGHBORS:] = False
     is_allowed[graph.counts >= POINT_MASS_COUNT] = False  # Its own copies fill its window.
     itself, best = np.arange(len(ranks)), np.where(is_allowed, from_mean, np.inf).argmin(axis=1)
     return np.where(is_allowed.any(axis=1), graph.neighbors[itself, best], itself)
@@ -149,25 +198,23 @@ class Saddles:
     ends: Ints
     # The density at the lower end, as a share of the greatest density. It is 0 for a bridge.
     densities: Floats
-    # (basins, basins), symmetric: the weight of all edges from either basin to the other.
-    cut_weights: Floats
+    # (basins, basins), symmetric: the number of edges from either basin to the other.
+    cut_sizes: Floats
 
 
 def find_saddles(graph: KNNGraph, modes: Ints, basins: Ints) -> Saddles:
     """The highest edge between each two basins, and bridges between parts that no edge joins.
 
-    With p = STRETCH_POWER, an edge from i to j has
+    With p = STRETCH_POWER, an edge from i to j counts as 1/stretch²ᵖ of an edge, and has
 
-        height = min(log densityᵢ, log densityⱼ) − p·log(stretch),  weight = √(wᵢ wⱼ) / stretch²ᵖ.
+        height = min(log densityᵢ, log densityⱼ) − p·log(stretch).
     """
     source, slot = np.nonzero(basins[graph.neighbors] != basins[:, None])
     target, stretch = graph.neighbors[source, slot], graph.stretch[source, slot]
     edges = np.column_stack([source, target])
 
-    discounts = (stretch**-STRETCH_POWER) ** 2
-    edge_weights = np.sqrt(graph.weights[source] * graph.weights[target]) * discounts
-    cut_weights = np.zeros((len(modes), len(modes)))
-    np.add.at(cut_weights, (basins[source], basins[target]), edge_weights)
+    cut_sizes = np.zeros((len(modes), len(modes)))
+    np.add.at(cut_sizes, (basins[source], basins[target]), stretch ** (-2 * STRETCH_POWER))
 
     heights = graph.log_density[edges].min(axis=1) - STRETCH_POWER * np.log(stretch)
     edges = edges[np.argsort(-heights, kind="stable")]
@@ -179,7 +226,7 @@ def find_saddles(graph: KNNGraph, modes: Ints, basins: Ints) -> Saddles:
     densities = np.exp(graph.intrinsic_dimension * below_top)
     bridges = _find_bridges(graph.points, modes, basins, ends)
     densities = np.append(densities, np.zeros(len(bridges)))
-    return Saddles(np.vstack([ends, bridges]), densities, cut_weights + cut_weights.T)
+    return Saddles(np.vstack([ends, bridges]), densities, cut_sizes + cut_sizes.T)
 
 
 def _find_bridges(points: Floats, modes: Ints, basins: Ints, saddle_ends: Ints) -> Ints:

@@ -3,43 +3,44 @@
 A kNN density has many modes that are only noise. ToMATo (Chazal, Guibas, Oudot and Skraba, 2013)
 merges basins in order of saddle height, unless the lower mode stands more than a threshold above
 the saddle. This module departs from it in two ways. The order also favors a long border, and the
-decision is a test, which has two signs of a valley: ToMATo's own, the *persistence* of the lower
-mode, and a dip in the rows of both sides.
+decision is a multiscale test, whose null hypothesis is that the density has no valley there.
 
 1. Each basin starts as a cluster.
 2. Take the untested pair of adjacent clusters with the highest affinity. Merge them unless their
-   `valley_score` reaches `z_threshold`. A cluster that has grown is tested anew against all its
-   neighbors. Go on until no pair is left.
+   `multiscale_statistic` reaches the critical value. A cluster that has grown is tested anew
+   against all its neighbors. Go on until no pair is left.
 3. Merge each cluster that is only background into a neighbor. That gives the default result.
 4. For coarser levels, go on to merge across the highest saddles. For finer ones, undo the merges
-   that had the highest scores.
+   that had the highest statistics.
 """
 
 from __future__ import annotations
 
 import heapq
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from clustering._core.distances import squared_norms
-from clustering._core.stats import valley_falls
+from clustering._core.stats import density_pairs, from_each_side
 from clustering._core.types import Floats, Ints, Progress
 from clustering._mean_shift.knn_density import (
+    MAX_INTRINSIC_DIMENSION,
     MIN_CLUSTER_SIZE,
     KNNGraph,
     Saddles,
     background_clusters,
 )
 
-# The score that a valley needs among 1,000 observations, and the power of ln n with which it grows.
-# Under Z_FLOOR_SIZE it falls no further, as an axis that is fitted to few rows parts any of them.
-# All are set so that about 1 in 12 generated tables of one cluster is split, from 20 rows up.
-# `python -m benchmarks.mean_shift calibration` measures that.
-Z_AT_1000, Z_GROWTH, Z_FLOOR_SIZE = 3.3, 0.8, 350
-# In a smaller table than this no valley could reach that, so the threshold shrinks in proportion.
-TINY_TABLE_SIZE = 20
+# The clusters and the axes are chosen on the rows that are tested, so the statistic's null
+# distribution is known only by simulation. This value splits under 1 in 10 tables of one cluster,
+# from 20 rows up. `python -m benchmarks.mean_shift calibration` measures that.
+CRITICAL_VALUE = 1.0
+# Even a plain valley is seldom significant among so few rows, so here the critical value is 0.
+TINY_TABLE = 10
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,15 @@ class Dendrogram:
 
 def merge_modes(graph: KNNGraph, basins: Ints, saddles: Saddles, progress: Progress) -> Dendrogram:
     """Merge adjacent clusters that no significant valley separates, and then all the rest."""
-    threshold = z_threshold(graph.counts.sum())
     clusters = Agglomeration(graph, basins, saddles)
-    scored_merges = []
+    critical, scored_merges = critical_value(graph.counts.sum()), []
     while pair := clusters.next_untested_pair():
-        score = clusters.test(*pair)
-        if score < threshold:
-            scored_merges.append((score, clusters.merge(*pair)))
+        statistic = clusters.test(*pair)
+        if statistic < critical:
+            scored_merges.append((statistic, clusters.merge(*pair)))
         progress()
     while pair := clusters.background_and_neighbor():
-        scored_merges.append((threshold, clusters.merge(*pair)))
+        scored_merges.append((critical, clusters.merge(*pair)))
     n_clusters = len(np.unique(clusters.of_basin))
 
     merges = [merge for _, merge in sorted(scored_merges)]
@@ -80,35 +80,29 @@ def merge_modes(graph: KNNGraph, basins: Ints, saddles: Saddles, progress: Progr
     return Dendrogram(basins, _levels_from_merges(merges), n_clusters)
 
 
-def z_threshold(n: float) -> float:
-    """About the highest score that chance gives among n observations. More give it more tries."""
-    growth = float(np.log(max(n, Z_FLOOR_SIZE)) / np.log(1000)) ** Z_GROWTH
-    return Z_AT_1000 * growth * min(n / TINY_TABLE_SIZE, 1)
-
-
 class Agglomeration:
     """Clusters of basins, as they merge. Each goes by the number of one of its basins.
 
-    `cut_weights` and `best_saddle` are symmetric tables over the pairs of clusters.
+    `cut_sizes` and `best_saddle` are symmetric tables over the pairs of clusters.
     """
 
     def __init__(self, graph: KNNGraph, basins: Ints, saddles: Saddles) -> None:
         self.graph, self.basins, self.saddle_ends = graph, basins, saddles.ends
         self.variances = null_variances(graph)
-        self.weights = np.bincount(basins, graph.weights)
-        self.of_basin = np.arange(len(self.weights))
-        self.cut_weights = saddles.cut_weights.copy()
+        self.sizes = np.bincount(basins)
+        self.of_basin = np.arange(len(self.sizes))
+        self.cut_sizes = saddles.cut_sizes.copy()
 
         # The index of each pair's highest saddle. Saddles are sorted, so that is the least index.
         # A pair with no saddle has the index one past the end.
         self.no_saddle, self.saddle_densities = len(saddles.ends), saddles.densities
-        self.best_saddle = np.full(self.cut_weights.shape, self.no_saddle)
+        self.best_saddle = np.full(self.cut_sizes.shape, self.no_saddle)
         a, b = basins[saddles.ends].T
         self.best_saddle[a, b] = self.best_saddle[b, a] = np.arange(self.no_saddle)
         # A heap of the pairs to test. One is outdated if either cluster has changed since its time.
         self.untested: list[tuple[float, int, int, int]] = []
-        self.time, self.changed_at = 0, [0] * len(self.weights)
-        for i in range(len(self.weights)):
+        self.time, self.changed_at = 0, [0] * len(self.sizes)
+        for i in range(len(self.sizes)):
             self._queue_pairs(i, first=i)
 
     def next_untested_pair(self) -> tuple[int, int] | None:
@@ -126,20 +120,21 @@ class Agglomeration:
         return (found[0], int(self.best_saddle[found[0]].argmin())) if found else None
 
     def test(self, a: int, b: int) -> float:
-        """A pair's score: −∞ if either is too small for a cluster."""
+        """A pair's statistic: −∞ if either is too small for a cluster."""
         clusters, counts = self.of_basin[self.basins], self.graph.counts
         sides = np.flatnonzero(clusters == a), np.flatnonzero(clusters == b)
         if min(counts[side].sum() for side in sides) < min(MIN_CLUSTER_SIZE, counts.sum() / 4):
             return -np.inf
         ends = self.saddle_ends[self.best_saddle[a, b]]
-        return valley_score(self.graph, self.variances, sides, ends, self.cut_weights[a, b])
+        tests = local_tests(self.graph, self.variances, sides, ends, self.cut_sizes[a, b])
+        return multiscale_statistic(tests, counts.sum())
 
     def merge(self, a: int, b: int) -> tuple[int, int]:
         """Let a absorb b. Return the two basins at their saddle."""
         ends = self.saddle_ends[self.best_saddle[a, b]]
         self.of_basin[self.of_basin == b] = a
-        self.weights[a] += self.weights[b]
-        self.cut_weights[a] = self.cut_weights[:, a] = self.cut_weights[a] + self.cut_weights[b]
+        self.sizes[a] += self.sizes[b]
+        self.cut_sizes[a] = self.cut_sizes[:, a] = self.cut_sizes[a] + self.cut_sizes[b]
 
         highest = np.minimum(self.best_saddle[a], self.best_saddle[b])
         highest[[a, b]] = self.no_saddle
@@ -153,11 +148,11 @@ class Agglomeration:
     def _queue_pairs(self, a: int, first: int = 0) -> None:
         """Queue a with each adjacent cluster b, from `first` on, by falling *affinity*.
 
-        That is cut(a, b) / min(weight of a, weight of b) × the density at their saddle. So cores
+        That is cut(a, b) / min(size of a, size of b) × the density at their saddle. So cores
         grow before their fringes are shared out, and narrow necks are tested last.
         """
         others = first + np.flatnonzero(self.best_saddle[a, first:] < self.no_saddle)
-        affinities = self.cut_weights[a, others] / np.minimum(self.weights[others], self.weights[a])
+        affinities = self.cut_sizes[a, others] / np.minimum(self.sizes[others], self.sizes[a])
         affinities *= self.saddle_densities[self.best_saddle[a, others]]
         for affinity, b in zip(affinities.tolist(), others.tolist(), strict=True):
             heapq.heappush(self.untested, (-affinity, min(a, b), max(a, b), self.time))
@@ -178,26 +173,23 @@ def _levels_from_merges(merges: list[tuple[int, int]]) -> Ints:
 
 # --- The valley test ---
 
-# These constants are heuristics: none is derived or cited. The threshold is tuned for the score
-# that they give, so a change to any of them changes how often one cluster is split.
+# These constants are heuristics. After a change to any of them, run the calibration again.
 
 # The scales. An axis is fitted to the FIRST_SCALE points of each side that are nearest to the
-# saddle, then to SCALE_GROWTH times as many, and so on.
-FIRST_SCALE, SCALE_GROWTH = 32, 4
+# saddle, then to about SCALE_GROWTH times as many, and so on.
+FIRST_SCALE, SCALE_GROWTH = 16, 4
 
-# The axis. Few rows in many columns can be separated by chance, so the covariance of m rows, scaled
-# to a trace of 1, gets SHRINKAGE/m added to its diagonal.
-SHRINKAGE = 2
+# The axis. A covariance of m rows, scaled to a trace of 1, gets SHRINKAGE/m added to its diagonal.
+SHRINKAGE = 6
 # The points "at the saddle" are the nearest quarter of those that a side gives to the fit, within
 # these bounds.
-MIN_AT_SADDLE, MAX_AT_SADDLE = 4, 48
+MIN_AT_SADDLE, MAX_AT_SADDLE = 4, 64
 # A point counts less the farther it is from the axis, so that a ridge that bends away does not pile
 # up in the histogram. This is the σ of that Gaussian, in units of the root mean square distance
 # from the axis of the points at the saddle.
 TRANSVERSE_SIGMA = 2.5
-# Floors under the variances across and along the axis, in units of its squared length. In one
-# column all points are on the axis, and a side that is one point has no variance along it.
-MIN_TRANSVERSE_VARIANCE, MIN_AXIAL_VARIANCE = 1e-9, 1e-3
+# A floor under a spread, in units of the axis' length. In one column, all points are on the axis.
+MIN_SPREAD = 1e-9
 
 # The histogram. The two sides' means are at the positions 0 and 1, and the bins go as far again.
 BIN_CENTERS, BIN_WIDTH = np.linspace(-1, 2, 37, retstep=True)
@@ -205,28 +197,15 @@ BIN_CENTERS, BIN_WIDTH = np.linspace(-1, 2, 37, retstep=True)
 IS_FLOOR_BIN = abs(BIN_CENTERS - 0.5) < 0.26
 # The histogram is smoothed by a Gaussian of each of these σ, in bins. But σ is never less than
 # CELL_SMOOTHING cell widths, as pooled points have empty space between them that the rows did not.
-SMOOTHING_SIGMAS, CELL_SMOOTHING = (1, 2, 4), 0.7
+SMOOTHING_SIGMAS, CELL_SMOOTHING = (1.5, 3), 0.7
 # Enough rows make any ripple significant, so a dip counts only beyond this share of the height.
 MIN_RELATIVE_DIP = 0.1
 # The falls from both sides are averaged. A slope has only one, so the mean counts for at most this
 # many times the lesser.
 MAX_FALL_RATIO = 1.5
 
-# A mode is the densest of many points, so its persistence is this much too high by chance.
-PERSISTENCE_BIAS = 1.5
-
-# The chain penalty. A thin chain of rows dips by chance more than a broad body does, where there is
-# a way around any thin spot. A chain of no breadth loses CHAIN_PENALTY, and that falls by a factor
-# of e for each CHAIN_BREADTH of `ValleyAxis.breadth`.
-CHAIN_PENALTY, CHAIN_BREADTH = 1.5, 0.7
-
-# The cut bonus. An axis sees one saddle, but the edges tell whether the whole border is empty. Each
-# factor of e by which their weight is less than k² mean weights adds CUT_BONUS. That share is
-# raised by MIN_CUT_SHARE and capped at MAX_CUT_SHARE, so the bonus is from 0.3 to 2.3.
-CUT_BONUS, MIN_CUT_SHARE, MAX_CUT_SHARE = 0.5, 0.01, 0.55
-# Chance cuts off a small cluster more easily. With m < FULL_BONUS_SIZE observations on the smaller
-# side, the bonus is multiplied by (m / FULL_BONUS_SIZE) ** BONUS_SIZE_POWER.
-FULL_BONUS_SIZE, BONUS_SIZE_POWER = 50, 0.25
+# Rows that fill at most this dimension lie along a line.
+LINE_DIMENSION = 1.3
 
 # Regular spacing. It is judged from SPACING_NEIGHBORS neighbors of each point, in a table of at
 # least MIN_SPACING_POINTS.
@@ -236,53 +215,90 @@ SPACING_NEIGHBORS, MIN_SPACING_POINTS = 6, 50
 NEARLY_RANDOM, MIN_ERROR_SHARE = 0.9, 0.55
 
 
-def valley_score(
-    graph: KNNGraph, variances: Floats, sides: tuple[Ints, Ints], ends: Ints, cut_weight: float
-) -> float:
-    """How clearly a valley separates two clusters, roughly in standard errors:
+class LocalTest(NamedTuple):
+    """A z-score of a valley, and the effective number of observations that it rests on."""
 
-        score = max(dip + cut bonus, persistence − bias) − chain penalty.
+    z: float
+    n_observations: float
 
-    For the dip, both clusters are projected onto an axis across their saddle, at several scales.
-    This pools many rows, so it shows a valley that is too shallow, or in too many columns, for any
-    one window to show. But where background lies between two peaks, it sees only the background.
-    The persistence sees the peaks. The axis, the scale and the floor are all chosen on the same
-    rows, so the score is not normal under any null hypothesis, and gives no p-value.
+
+def critical_value(n: float) -> float:
+    """The least statistic that is significant in a table of n observations."""
+    return CRITICAL_VALUE * (1 - (TINY_TABLE / n) ** 2)
+
+
+def multiscale_statistic(tests: Iterable[LocalTest], n: float) -> float:
+    """The evidence of a valley between two clusters, in the form of Dümbgen and Walther (2008):
+
+        T = max over the local tests of  z − √(2·ln(e·n/m)).
+
+    The null hypothesis is that the density does not fall from both clusters to their saddle. Each
+    local test gives a z-score against it from m of the n observations. A table has room for about
+    n/m such tests, and the root is about the greatest z that chance would give among so many.
+
+    Once T reaches the critical value the decision is made, and no further test is read.
+    """
+    statistic = -math.inf
+    for z, m in tests:
+        statistic = max(statistic, z - math.sqrt(2 * math.log(math.e * n / min(max(m, 1), n))))
+        if statistic >= critical_value(n):
+            break
+    return statistic
+
+
+def local_tests(
+    graph: KNNGraph, variances: Floats, sides: tuple[Ints, Ints], ends: Ints, cut_size: float
+) -> Iterator[LocalTest]:
+    """The tests of a valley between two clusters, cheapest first.
+
+    - `edge_count_test` sees an empty border of any shape.
+    - `persistence_test` sees peaks that stand in background.
+    - `spacing_test` sees an empty interval between a few rows.
+    - `dip_test`, at each scale, pools many rows. So it sees a valley that is too shallow, or in too
+      many columns, for any one window to show.
 
     `sides` are the indices of the two clusters' points, `ends` are the two points at the saddle,
-    and `cut_weight` is the weight of all edges between the sides.
+    and `cut_size` is the number of edges between the sides.
     """
+    yield edge_count_test(graph, sides, cut_size)
+    yield persistence_test(graph, sides, ends)
+
     saddle, nearest_first = graph.points[ends].mean(axis=0), []
     for side in sides:
-        squares = squared_norms(graph.points[side] - saddle)
+        squares = squared_norms(graph.points.take(side, axis=0) - saddle)
         nearest_first.append(side[np.argsort(squares, kind="stable")])
     a, b = nearest_first
     members = np.concatenate([a, b])
-    points, weights = graph.points[members] - saddle, graph.weights[members]
+    points = graph.points.take(members, axis=0) - saddle
+    weights, counts = graph.weights[members], graph.counts[members]
     cell_width = graph.cell_widths[np.append(a[:MIN_AT_SADDLE], b[:MIN_AT_SADDLE])].mean()
 
     # No later scale outgrows the smaller side: a lopsided axis cuts across a bend, and sees a dip.
-    scales, smaller = [FIRST_SCALE], min(len(a), len(b))
-    while scales[-1] < smaller:
-        scales.append(min(scales[-1] * SCALE_GROWTH, smaller))
-
-    usual_cut_weight = graph.weights.mean() * graph.neighbors.shape[1] ** 2
-    cut_share = min(MIN_CUT_SHARE + cut_weight / usual_cut_weight, MAX_CUT_SHARE)
-    size_share = min(min(graph.counts[side].sum() for side in sides) / FULL_BONUS_SIZE, 1)
-    cut_bonus = -CUT_BONUS * np.log(cut_share) * size_share**BONUS_SIZE_POWER
-    persistence = persistence_z_score(graph, sides, ends) - PERSISTENCE_BIAS
-
-    best = -np.inf
-    for scale in scales:
+    growth = max(min(len(a), len(b)) / FIRST_SCALE, 1)
+    n_steps = round(math.log(growth, SCALE_GROWTH))
+    for step in range(n_steps + 1):
+        scale = round(FIRST_SCALE * growth ** (step / max(n_steps, 1)))
         if axis := fit_valley_axis(points, weights, len(a), scale):
+            if step == 0:  # Farther out, a side that bends is not spread evenly.
+                fitted = slice(min(scale, len(a))), slice(len(a), len(a) + scale)
+                yield spacing_test(axis.positions, counts, fitted, cell_width / axis.length)
             masses, noise = weights * axis.closeness, variances[members] * axis.closeness**2
-            dip = dip_z_score(axis.positions, masses, noise, cell_width / axis.length)
-            chain_penalty = CHAIN_PENALTY * np.exp(-axis.breadth / CHAIN_BREADTH)
-            best = max(best, max(dip + cut_bonus, persistence) - chain_penalty)
-    return float(best)
+            yield dip_test(axis.positions, masses, noise, cell_width / axis.length)
 
 
-def persistence_z_score(graph: KNNGraph, sides: tuple[Ints, Ints], ends: Ints) -> float:
+def edge_count_test(graph: KNNGraph, sides: tuple[Ints, Ints], cut_size: float) -> LocalTest:
+    """How few edges join the two sides, after Friedman and Rafsky (1979).
+
+    Some k² edges cross a border through an even density, so c or fewer have a probability of about
+    p = (c + 1)/k², and z ≈ √(−2·ln p). Along a line, any wide spacing cuts the graph, so z is 0.
+    """
+    is_line = graph.filled_dimension <= LINE_DIMENSION
+    p_value = 1 if is_line else (cut_size + 1) / graph.neighbors.shape[1] ** 2
+    smaller = min(graph.counts[side].sum() for side in sides)
+    return LocalTest(math.sqrt(-2 * math.log(min(p_value, 1))), 2 * smaller)
+
+
+def persistence_test(graph: KNNGraph, sides: tuple[Ints, Ints], ends: Ints) -> LocalTest:
     """By how many standard errors the lower of two modes stands above their saddle.
 
     The log of a density from a window of m observations has a variance of about 1/m, so
@@ -290,16 +306,16 @@ def persistence_z_score(graph: KNNGraph, sides: tuple[Ints, Ints], ends: Ints) -
         z = (log f(mode) − log f(saddle)) / √(1 / m(mode) + 1 / m(saddle)).
 
     Along a thin line, spacings are far less even than the number of columns suggests. So f is taken
-    in the intrinsic dimension around those points, as Levina and Bickel (2004) estimate it.
+    in the intrinsic dimension around those points.
     """
-    log_density = graph.log_density
+    log_density = graph.smoothed_log_density
     modes = [side[log_density[side].argmax()] for side in sides]
     points = [*modes, ends[log_density[ends].argmin()]]
-    distances = graph.distances[graph.neighbors[points]]
-    inverse_dimension = np.log(distances[..., -1:] / distances).mean()
-    heights = log_density[points] / max(inverse_dimension, 1 / graph.intrinsic_dimension)
-    variances = 1 / graph.counts[graph.neighbors[points]].sum(axis=1)
-    return float(np.min((heights[:2] - heights[2]) / np.sqrt(variances[:2] + variances[2])))
+    dimension = min(graph.dimension_around(graph.neighbors[points]), MAX_INTRINSIC_DIMENSION)
+    heights = dimension * log_density[points]
+    counts = graph.counts[graph.neighbors[points]].sum(axis=1)
+    z_scores = (heights[:2] - heights[2]) / np.sqrt(1 / counts[:2] + 1 / counts[2])
+    return LocalTest(z_scores.min(), counts.sum())
 
 
 class ValleyAxis(NamedTuple):
@@ -311,16 +327,15 @@ class ValleyAxis(NamedTuple):
     closeness: Floats
     # The distance between the positions 0 and 1.
     length: float
-    # The spread across the axis of the points at the saddle, over that of each side along it.
-    breadth: float
 
 
 def fit_valley_axis(points: Floats, weights: Floats, n_a: int, scale: int) -> ValleyAxis | None:
     """Fit an axis to the `scale` points of each side that are nearest to the saddle.
 
     The first `n_a` points are one side, and each side is in order of distance from the saddle. The
-    axis has the direction that best separates the sides, and passes through the mean of the points
-    at the saddle. There is none if both sides have one mean.
+    axis is Fisher's linear discriminant, S⁻¹(μ₂ − μ₁), which points across the valley even between
+    two slanted bands. It passes through the mean of the points at the saddle. There is none if both
+    sides have one mean.
     """
     a, b = np.arange(n_a)[:scale], np.arange(n_a, len(points))[:scale]
     mean_a, mean_b = (weights[side] @ points[side] / weights[side].sum() for side in (a, b))
@@ -328,39 +343,48 @@ def fit_valley_axis(points: Floats, weights: Floats, n_a: int, scale: int) -> Va
     if not difference @ difference:
         return None
     residuals = np.concatenate([points[a] - mean_a, points[b] - mean_b])
-    direction = _fisher_direction(difference, residuals)
-    length = difference @ direction
-
+    precision = _shrunk_precision(residuals)
+    discriminant = precision @ difference
+    norm, separation = np.sqrt(discriminant @ discriminant), difference @ discriminant
+    direction, length = discriminant / norm, separation / norm
     offsets = (points - mean_a) / length
     positions = offsets @ direction
     transverse = offsets - positions[:, None] * direction
-    n_near_a, n_near_b = np.clip([len(a) // 4, len(b) // 4], MIN_AT_SADDLE, MAX_AT_SADDLE)
-    at_saddle = np.concatenate([a[:n_near_a], b[:n_near_b]])
-    squares = squared_norms(transverse - transverse[at_saddle].mean(axis=0))
-    transverse_variance = squares[at_saddle].mean() + MIN_TRANSVERSE_VARIANCE
-    axial_variance = np.mean((residuals @ direction / length) ** 2) + MIN_AXIAL_VARIANCE
-    closeness = np.exp(-squares / (2 * TRANSVERSE_SIGMA**2 * transverse_variance))
-    return ValleyAxis(positions, closeness, length, np.sqrt(transverse_variance / axial_variance))
+
+    # In many columns, an axis separates any few rows that it was fitted to, as each pulls its own
+    # side's mean toward itself. So put each about where it would be had it been left out.
+    pulls = _quadratic_form(residuals, precision) / separation
+    pulls -= (residuals @ direction / length) ** 2
+    positions[a] += pulls[: len(a)] / len(a)
+    positions[b] -= pulls[len(a) :] / len(b)
+
+    # The distance from the axis is Mahalanobis', so that a thin sheet is left where it curls.
+    quarters = [side[: max(len(side) // 4, MIN_AT_SADDLE)] for side in (a, b)]
+    at_saddle = np.concatenate([quarter[:MAX_AT_SADDLE] for quarter in quarters])
+    transverse -= transverse[at_saddle].mean(axis=0)
+    squares = _quadratic_form(transverse, _shrunk_precision(transverse[at_saddle]))
+    variance = squares[at_saddle].mean() + MIN_SPREAD
+    return ValleyAxis(positions, np.exp(-squares / (2 * TRANSVERSE_SIGMA**2 * variance)), length)
 
 
-def _fisher_direction(difference: Floats, residuals: Floats) -> Floats:
-    """Fisher's linear discriminant with shrinkage: the unit vector along (S/tr S + λI)⁻¹(μ₂ − μ₁).
-
-    S is the scatter of the (m, d) residuals from the two means, and λ = SHRINKAGE/m. Unlike the
-    plain difference of the means, it points across the valley between two slanted bands.
-    """
+def _shrunk_precision(residuals: Floats) -> Floats:
+    """(S / tr S + λI)⁻¹, where S is the scatter of the (m, d) residuals and λ = SHRINKAGE/m."""
     scatter = residuals.T @ residuals
-    trace, ridge = scatter.trace(), np.eye(len(difference)) * (SHRINKAGE / len(residuals))
-    direction = np.linalg.solve(scatter / trace + ridge, difference) if trace else difference
-    return direction / np.sqrt(direction @ direction)
+    ridge = np.eye(len(scatter)) * (SHRINKAGE / len(residuals))
+    return np.linalg.inv(scatter / (scatter.trace() or 1) + ridge)
 
 
-def dip_z_score(positions: Floats, weights: Floats, variances: Floats, cell_width: float) -> float:
+def _quadratic_form(points: Floats, matrix: Floats) -> Floats:
+    """xᵀMx for each point."""
+    return np.einsum("ij,ij->i", points @ matrix, points)
+
+
+def dip_test(positions: Floats, weights: Floats, variances: Floats, cell_width: float) -> LocalTest:
     """By how many standard errors the histogram of positions falls from both sides to a floor.
 
-    Under one smoothing, that is the greatest mean of the two `valley_falls`. A real valley
-    shows under more than one smoothing, and a dip that chance made seldom does, so this is the mean
-    of the best two. `variances` are those of the weights, and `cell_width` is in units of position.
+    A fall is taken between the square roots of two smoothed counts. Those are nearer to normal than
+    the counts, so an empty floor gets its due. `variances` are those of the weights, and
+    `cell_width` is in units of position.
     """
     bins = np.rint((positions - BIN_CENTERS[0]) / BIN_WIDTH)
     is_inside = (bins >= 0) & (bins < len(BIN_CENTERS))
@@ -368,10 +392,30 @@ def dip_z_score(positions: Floats, weights: Floats, variances: Floats, cell_widt
     histogram = np.bincount(bins, weights[is_inside], len(BIN_CENTERS)).astype(float)
     noise = np.bincount(bins, variances[is_inside], len(BIN_CENTERS)).astype(float)
     sigmas = np.maximum(SMOOTHING_SIGMAS, CELL_SMOOTHING * cell_width / BIN_WIDTH)
-    left, right = valley_falls(histogram, noise, sigmas[:, None, None], MIN_RELATIVE_DIP)
+    modes, floors, errors = density_pairs(histogram, noise, sigmas[:, None, None])
+    modes = modes * (1 - MIN_RELATIVE_DIP)
+    # By the delta method, a root varies 1/(2√f) as much as f, which is taken at their mean.
+    falls = (np.sqrt(modes) - np.sqrt(floors)) * np.sqrt(2 * (modes + floors)) / errors
+    left, right = from_each_side(falls)
     z_scores = np.minimum((left + right) / 2, MAX_FALL_RATIO * np.minimum(left, right))
-    _, second_best, best = np.sort(z_scores[:, IS_FLOOR_BIN].max(axis=1))
-    return float(best + second_best) / 2
+    return LocalTest(z_scores[:, IS_FLOOR_BIN].max(), histogram.sum() ** 2 / (noise.sum() or 1))
+
+
+def spacing_test(
+    positions: Floats, counts: Floats, sides: tuple[slice, slice], cell_width: float
+) -> LocalTest:
+    """How unlikely an empty interval between the two sides' positions is, if there is one.
+
+    Had a side's m rows been spread evenly over its width w and over that interval g, they would all
+    miss it with the probability p = (w / (w + g))ᵐ, and z ≈ √(−2·ln p). This tells even a few rows
+    apart. Any one spacing might have been the widest, so the test rests on one observation.
+    """
+    empty = positions[sides[1]].min() - positions[sides[0]].max() - cell_width
+    if empty <= 0:
+        return LocalTest(0, 1)
+    widths = np.array([np.ptp(positions[side]) for side in sides]) + cell_width + MIN_SPREAD
+    log_p_values = -np.log1p(empty / widths) * [counts[side].sum() for side in sides]
+    return LocalTest(np.sqrt(-2 * log_p_values.max()), 1)
 
 
 def null_variances(graph: KNNGraph) -> Floats:

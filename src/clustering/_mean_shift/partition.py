@@ -77,7 +77,8 @@ def unique_points(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     They are sorted, so that neither the order of the rows nor their unit can decide a tie.
     """
     first, groups = group_duplicates(points)
-    order = np.lexsort(points[first].T[::-1])
+    has_ties = len(np.unique(points[first, 0])) < len(first)  # If not, one column sorts them.
+    order = np.lexsort(points[first].T[::-1]) if has_ties else points[first, 0].argsort()
     return points[first[order]], np.bincount(groups, weights).astype(float)[order]
 
 
