@@ -1,7 +1,8 @@
-"""MeanShift beside scikit-learn's MeanShift and HDBSCAN."""
+"""MeanShift beside scikit-learn's MeanShift and HDBSCAN, and beside `fast_hdbscan`."""
 
 import pickle
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import sklearn.cluster
@@ -47,7 +48,7 @@ def automatic(data):
 
 
 def calibration(data):
-    """The share of the tables of one cluster that are left whole, by which the threshold is set."""
+    """The share of the tables of one cluster left whole, which sets the critical value."""
     row = {"rows": "left whole"}
     for n in 20, 40, 100, 300, 1000, 3000:
         draws = [
@@ -111,21 +112,26 @@ def background(data):
 
 
 def against_hdbscan(data):
-    """Time, memory and size of the model with no arguments. HDBSCAN runs once."""
-    for n in 1000, 20_000, 1_000_000:
+    """Time, memory and size of the model with no arguments. scikit-learn's HDBSCAN runs once."""
+    models = {"ours": RIVALS["ours"]}
+    if find_spec("fast_hdbscan"):
+        models["fast"] = __import__("fast_hdbscan").HDBSCAN()
+    for n in 1000, 50_000, 1_000_000:
         tables = {
             "moons": datasets.make_moons(n, noise=0.07, random_state=0)[0],
             "10 blobs in 10 columns": blobs(n, 10, 10)[0],
         }
         for name, X in tables.items():
             ours, theirs = (partial(model.fit, X) for model in RIVALS.values())
-            time = race({"ours": ours}, seconds=0.5)["ours"]
-            model = ours()
+            racers = models if n < 10**6 else ["ours"]
+            times = race({who: partial(models[who].fit, X) for who in racers}, seconds=2)
+            time, fast, model = times["ours"], times.get("fast"), ours()
             del model.labels_
             yield {
                 "data": f"{n:,} rows, {name}",
                 "ours": duration(time),
                 "HDBSCAN's time ÷ ours": f"{timed(theirs)[0] / time:.1f}" if n < 10**6 else "–",
+                "`fast_hdbscan`'s ÷ ours": f"{fast / time:.1f}" if fast else "–",
                 "pickle less `labels_`, kB": f"{len(pickle.dumps(model)) / 1000:.1f}",
                 "extra MB": f"{peak_megabytes(ours):.0f}",
             }

@@ -55,6 +55,15 @@ def test_hotspots_stay_apart_and_a_stray_row_joins_a_near_one(seed, n_scattered)
     assert np.mean(own - cdist(X, centers).min(axis=1) > 15) < 0.02
 
 
+def test_a_small_spot_is_not_lost_to_the_fringe_of_a_dense_one():
+    rng, y, found = np.random.default_rng(0), np.repeat([0, 1], [40, 200]), []
+    for _ in range(40):
+        spots = rng.normal(np.array([[15, 25], [35, 25]])[y], np.array([[2], [0.6]])[y])
+        labels = MeanShift().fit_predict(np.vstack([spots, rng.uniform(0, 50, (500, 2))]))
+        found.append(adjusted_rand_score(y, labels[:240]) > 0.99)
+    assert sum(found) >= 39
+
+
 @pytest.mark.parametrize("decimals", [2, 9])
 def test_no_row_in_the_middle_of_a_peak_is_background(decimals):
     rng = np.random.default_rng(1)
@@ -114,5 +123,5 @@ def test_small_moons_are_told_apart_by_their_empty_border():
 
 def test_a_dozen_rows_in_three_far_groups_are_three_clusters():
     y = np.arange(12) % 3
-    draws = np.random.default_rng(0).normal(10 * np.eye(3)[y, :2], 1, (20, 12, 2))
-    assert sum(adjusted_rand_score(y, MeanShift().fit_predict(X)) == 1 for X in draws) >= 18
+    draws = np.random.default_rng(0).normal(10 * np.eye(3)[y, :2], 1, (200, 12, 2))
+    assert sum(adjusted_rand_score(y, MeanShift().fit_predict(X)) == 1 for X in draws) >= 180

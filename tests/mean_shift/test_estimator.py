@@ -279,6 +279,12 @@ def test_pooling_a_long_table_makes_no_valleys(d, k):
     assert_same_partition(MeanShift().fit_predict(X), y)
 
 
+@pytest.mark.parametrize(("d", "seed"), [(1, 1000), (1, 1200), (6, 1000)])
+def test_a_long_gaussian_is_split_neither_at_a_wide_spacing_nor_on_its_slope(d, seed):
+    X = np.random.default_rng([seed, d]).normal(size=(50_000, d))
+    assert MeanShift(random_state=0).fit(X).n_clusters_ == 1
+
+
 def test_a_few_weighted_rows_that_lie_in_groups_are_no_point_masses():
     labels = MeanShift().fit_predict(B[::7], sample_weight=np.full(43, 50))
     assert_same_partition(labels, B_LABELS[::7])

@@ -179,8 +179,9 @@ def _levels_from_merges(merges: list[tuple[int, int]]) -> Ints:
 # saddle, then to about SCALE_GROWTH times as many, and so on.
 FIRST_SCALE, SCALE_GROWTH = 16, 4
 
-# The axis. A covariance of m rows, scaled to a trace of 1, gets SHRINKAGE/m added to its diagonal.
-SHRINKAGE = 6
+# The axis. A covariance of m rows, scaled to a trace of 1, gets a shrinkage over m added to its
+# diagonal. The first is for the direction of the axis, and the second for distances from it.
+AXIS_SHRINKAGE, TRANSVERSE_SHRINKAGE = 6, 1
 # The points "at the saddle" are the nearest quarter of those that a side gives to the fit, within
 # these bounds.
 MIN_AT_SADDLE, MAX_AT_SADDLE = 4, 64
@@ -199,7 +200,9 @@ IS_FLOOR_BIN = abs(BIN_CENTERS - 0.5) < 0.26
 # CELL_SMOOTHING cell widths, as pooled points have empty space between them that the rows did not.
 SMOOTHING_SIGMAS, CELL_SMOOTHING = (1.5, 3), 0.7
 # Enough rows make any ripple significant, so a dip counts only beyond this share of the height.
-MIN_RELATIVE_DIP = 0.1
+MIN_RELATIVE_DIP = 0.05
+# The floor, the peaks and the σ are those with the greatest z, so it is lowered by this much.
+SELECTION_BIAS = 0.2
 # The falls from both sides are averaged. A slope has only one, so the mean counts for at most this
 # many times the lesser.
 MAX_FALL_RATIO = 1.5
@@ -271,7 +274,7 @@ def local_tests(
     members = np.concatenate([a, b])
     points = graph.points.take(members, axis=0) - saddle
     weights, counts = graph.weights[members], graph.counts[members]
-    cell_width = graph.cell_widths[np.append(a[:MIN_AT_SADDLE], b[:MIN_AT_SADDLE])].mean()
+    cell_width = graph.cell_widths[np.append(a[:MIN_AT_SADDLE], b[:MIN_AT_SADDLE])].max()
 
     # No later scale outgrows the smaller side: a lopsided axis cuts across a bend, and sees a dip.
     growth = max(min(len(a), len(b)) / FIRST_SCALE, 1)
@@ -310,7 +313,12 @@ def persistence_test(graph: KNNGraph, sides: tuple[Ints, Ints], ends: Ints) -> L
     """
     log_density = graph.smoothed_log_density
     modes = [side[log_density[side].argmax()] for side in sides]
-    points = [*modes, ends[log_density[ends].argmin()]]
+    # A window beside a hotspot reaches into it, so the valley's floor may be a neighbor of the
+    # saddle. But only one between the modes: a step aside would be lower on any slope.
+    near = graph.neighbors[ends].ravel()
+    from_one, from_other = graph.points[near] - graph.points[modes][:, None]
+    floors = np.append(ends, near[np.sum(from_one * from_other, axis=1) < 0])
+    points = [*modes, floors[log_density[floors].argmin()]]
     dimension = min(graph.dimension_around(graph.neighbors[points]), MAX_INTRINSIC_DIMENSION)
     heights = dimension * log_density[points]
     counts = graph.counts[graph.neighbors[points]].sum(axis=1)
@@ -343,7 +351,7 @@ def fit_valley_axis(points: Floats, weights: Floats, n_a: int, scale: int) -> Va
     if not difference @ difference:
         return None
     residuals = np.concatenate([points[a] - mean_a, points[b] - mean_b])
-    precision = _shrunk_precision(residuals)
+    precision = _shrunk_precision(residuals, AXIS_SHRINKAGE)
     discriminant = precision @ difference
     norm, separation = np.sqrt(discriminant @ discriminant), difference @ discriminant
     direction, length = discriminant / norm, separation / norm
@@ -362,15 +370,16 @@ def fit_valley_axis(points: Floats, weights: Floats, n_a: int, scale: int) -> Va
     quarters = [side[: max(len(side) // 4, MIN_AT_SADDLE)] for side in (a, b)]
     at_saddle = np.concatenate([quarter[:MAX_AT_SADDLE] for quarter in quarters])
     transverse -= transverse[at_saddle].mean(axis=0)
-    squares = _quadratic_form(transverse, _shrunk_precision(transverse[at_saddle]))
+    precision = _shrunk_precision(transverse[at_saddle], TRANSVERSE_SHRINKAGE)
+    squares = _quadratic_form(transverse, precision)
     variance = squares[at_saddle].mean() + MIN_SPREAD
     return ValleyAxis(positions, np.exp(-squares / (2 * TRANSVERSE_SIGMA**2 * variance)), length)
 
 
-def _shrunk_precision(residuals: Floats) -> Floats:
-    """(S / tr S + λI)⁻¹, where S is the scatter of the (m, d) residuals and λ = SHRINKAGE/m."""
+def _shrunk_precision(residuals: Floats, shrinkage: float) -> Floats:
+    """(S / tr S + λI)⁻¹, where S is the scatter of the (m, d) residuals and λ = shrinkage/m."""
     scatter = residuals.T @ residuals
-    ridge = np.eye(len(scatter)) * (SHRINKAGE / len(residuals))
+    ridge = np.eye(len(scatter)) * (shrinkage / len(residuals))
     return np.linalg.inv(scatter / (scatter.trace() or 1) + ridge)
 
 
@@ -398,7 +407,8 @@ def dip_test(positions: Floats, weights: Floats, variances: Floats, cell_width: 
     falls = (np.sqrt(modes) - np.sqrt(floors)) * np.sqrt(2 * (modes + floors)) / errors
     left, right = from_each_side(falls)
     z_scores = np.minimum((left + right) / 2, MAX_FALL_RATIO * np.minimum(left, right))
-    return LocalTest(z_scores[:, IS_FLOOR_BIN].max(), histogram.sum() ** 2 / (noise.sum() or 1))
+    z = z_scores[:, IS_FLOOR_BIN].max() - SELECTION_BIAS
+    return LocalTest(z, histogram.sum() ** 2 / (noise.sum() or 1))
 
 
 def spacing_test(
