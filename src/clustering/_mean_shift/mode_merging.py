@@ -36,10 +36,10 @@ from clustering._mean_shift.knn_density import (
 )
 
 # The clusters and the axes are chosen on the rows that are tested, so the statistic's null
-# distribution is known only by simulation. This value splits under 1 in 10 tables of one cluster,
+# distribution is known only by simulation. This value splits up to 1 in 10 tables of one cluster,
 # from 20 rows up. `python -m benchmarks.mean_shift calibration` measures that.
 CRITICAL_VALUE = 1.0
-# Even a plain valley is seldom significant among so few rows, so here the critical value is 0.
+# Even a plain valley is seldom significant among so few rows, so the critical value falls to 0 here.
 TINY_TABLE = 10
 
 
