@@ -39,7 +39,7 @@ from clustering._mean_shift.knn_density import (
 # distribution is known only by simulation. This value splits up to 1 in 10 tables of one cluster,
 # from 20 rows up. `python -m benchmarks.mean_shift calibration` measures that.
 CRITICAL_VALUE = 1.0
-# Even a plain valley is seldom significant among so few rows, so the critical value falls to 0 here.
+# Even a plain valley is seldom significant among so few rows. The critical value falls to 0 here.
 TINY_TABLE = 10
 
 
