@@ -125,3 +125,10 @@ def test_a_dozen_rows_in_three_far_groups_are_three_clusters():
     y = np.arange(12) % 3
     draws = np.random.default_rng(0).normal(10 * np.eye(3)[y, :2], 1, (200, 12, 2))
     assert sum(adjusted_rand_score(y, MeanShift().fit_predict(X)) == 1 for X in draws) >= 180
+
+
+def test_the_center_of_a_faint_spot_is_on_it_and_not_amid_its_background():
+    rng, spots = np.random.default_rng(0), np.array([[8, 25], [45, 25]])
+    for _ in range(10):
+        X = np.vstack([rng.normal(spots.repeat(200, axis=0), 2), rng.uniform(0, 50, (2000, 2))])
+        assert cdist(spots, MeanShift().fit(X).cluster_centers_).min(axis=1).max() < 1.5

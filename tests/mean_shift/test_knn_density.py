@@ -8,6 +8,7 @@ from sklearn.datasets import make_blobs, make_moons
 
 from clustering._mean_shift.knn_density import (
     background_clusters,
+    denoised,
     find_saddles,
     hill_climb,
 )
@@ -56,3 +57,18 @@ def test_a_sparse_cluster_is_background_only_if_it_touches_a_dense_one():
     around, afar = (graph_of(np.vstack([dense, sparse + x])) for x in (0, 50))
     assert background_clusters(around, clusters).tolist() == [False, True]
     assert not background_clusters(afar, clusters).any()
+
+
+def test_denoising_leaves_fewer_edges_between_clusters_in_many_dimensions():
+    X, y = make_blobs(600, centers=3 * np.eye(10)[:3], random_state=0)
+    graph = graph_of(X)
+    before, after = (np.mean(y[g.neighbors] != y[:, None]) for g in (graph, denoised(graph)))
+    assert after < 0.9 * before
+
+
+def test_a_thin_line_is_not_denoised_in_however_many_columns():
+    rng = np.random.default_rng(0)
+    graph = graph_of(rng.normal(rng.normal(size=(300, 1)) * np.arange(1, 9), 0.01))
+    assert graph.dimension == 8
+    assert graph.filled_dimension < 1.5
+    assert denoised(graph) is graph

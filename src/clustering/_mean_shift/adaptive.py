@@ -37,6 +37,7 @@ from clustering._mean_shift.fixed import (
 )
 from clustering._mean_shift.kernels import WeightedKernel, equivalent_bandwidth, make_kernel
 from clustering._mean_shift.knn_density import (
+    MIN_CLUSTER_SIZE,
     KNNGraph,
     denoised,
     find_background,
@@ -119,7 +120,10 @@ def fit_level(
     # Climb to the centers. Those of a lone cluster, or of principal components, are left as means.
     centers, n_iter, converged = None, 1, True
     if clusters.max() > 0 and projection.axes is None:
-        modes, n_iter, converged = cluster_modes(points, weights, clusters, settings.max_iter)
+        top = _near_peaks(graph.intrinsic_dimension * graph.smoothed_log_density[is_core], clusters)
+        modes, n_iter, converged = cluster_modes(
+            points[top], weights[top], clusters[top], settings.max_iter
+        )
         centers = np.tile(hierarchy.summary.mean, (len(modes), 1))
         centers[:, projection.columns] = modes + np.asarray(projection.origin)
 
@@ -183,6 +187,17 @@ def _level_bandwidths(
 
 
 # --- Centers ---
+
+# A center is sought where its cluster has at least this share of its peak density. A window as wide
+# as a faint hotspot and its background would slide off the spot.
+MIN_SHARE_OF_PEAK = 0.25
+
+
+def _near_peaks(log_density: Floats, clusters: Ints) -> Bools:
+    """Whether each point is that dense. Several of a cluster are, so that no center is one row."""
+    order, sizes = np.lexsort([-log_density, clusters]), np.bincount(clusters)
+    last_of_peak = order[sizes.cumsum() - sizes + np.minimum(sizes, MIN_CLUSTER_SIZE) - 1]
+    return log_density >= log_density[last_of_peak][clusters] + np.log(MIN_SHARE_OF_PEAK)
 
 
 def cluster_modes(
