@@ -132,3 +132,11 @@ def test_the_center_of_a_faint_spot_is_on_it_and_not_amid_its_background():
     for _ in range(10):
         X = np.vstack([rng.normal(spots.repeat(200, axis=0), 2), rng.uniform(0, 50, (2000, 2))])
         assert cdist(spots, MeanShift().fit(X).cluster_centers_).min(axis=1).max() < 1.5
+
+
+def test_no_cluster_is_left_without_rows_once_the_background_is_marked():
+    model = MeanShift(bandwidth=1, kernel="adaptive", cluster_all=False)
+    for X in np.random.default_rng(0).normal(size=(60, 60, 2)).round():
+        labels = model.fit_predict(X)
+        assert set(labels) - {-1} == set(range(model.n_clusters_))
+        assert_array_equal(model.predict(X), labels)

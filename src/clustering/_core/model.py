@@ -132,6 +132,10 @@ class PrototypeModel(Model, tag="landmarks"):
         block = in_unit(block, self.unit)
         return inertia(block, self._nearest(projected(block, self.projection)), self.centers)
 
+    def subset(self, is_kept: Bools) -> PrototypeModel:
+        """The model with only some of its prototypes."""
+        return replace(self, points=self.points[is_kept], labels=self.labels[is_kept])
+
     def _nearest(self, in_projection: Rows) -> Ints:
         if len(self.points) <= MANY_PROTOTYPES:
             return self.labels.take(in_projection.nearest(self.points))
@@ -160,22 +164,22 @@ def numbered_by_size(
     """Renumber the clusters by their weight in all rows, and drop those that have none.
 
     Returns the new prototypes; the centers, or else the clusters' means; and the rows' labels, if
-    they are at hand.
+    they are at hand. The label -1 stays as it is.
     """
     k, anchor = int(prototypes.labels.max()) + 1, summation_origin(rows)
     old_labels, totals = rows.map_reduce_with_state(_labels_and_totals, prototypes, k, anchor)
     if centers is None:
-        centers = totals.means(anchor, np.zeros_like(totals.sums))
-    n_filled = np.count_nonzero(totals.count)
-    order = order_by_size(totals.weight, centers)[:n_filled]
-    new_number = np.full(k, -1)
+        centers = totals.means(anchor, np.zeros_like(totals.sums))[:k]
+    n_filled = max(int(np.count_nonzero(totals.count[:k])), 1)
+    order = order_by_size(totals.weight[:k], centers)[:n_filled]
+    new_number = np.full(k + 1, -1)
     new_number[order] = np.arange(n_filled)
 
     renumbered = new_number[prototypes.labels]
     is_kept = renumbered >= 0
-    prototypes = replace(prototypes, points=prototypes.points[is_kept], labels=renumbered[is_kept])
+    prototypes = replace(prototypes, labels=renumbered).subset(is_kept)
     labels = None
-    if is_kept.all():  # Otherwise a row of weight 0 may have lost its prototype.
+    if is_kept.all():  # Otherwise a row of weight 0, or of background, may have lost its prototype.
         labels = rows.map_concat_if_in_memory(
             lambda _, own: new_number.take(own), old_labels, dtype=np.intp
         )
@@ -185,8 +189,8 @@ def numbered_by_size(
 def _labels_and_totals(
     block: Rows, prototypes: PrototypeModel, k: int, anchor: Floats
 ) -> tuple[Ints, ClusterTotals]:
-    labels = prototypes.label(block)
-    return labels, cluster_totals(block, labels, k, anchor)
+    labels = prototypes.label(block) % (k + 1)  # The label -1 counts as one more cluster.
+    return labels, cluster_totals(block, labels, k + 1, anchor)
 
 
 # --- Pickling ---

@@ -27,7 +27,7 @@ from clustering._core.blocks import ArrayBlocks, RowBlocks, sample_rows
 from clustering._core.distances import squared_norms
 from clustering._core.model import Projection, PrototypeModel, numbered_by_size, projected
 from clustering._core.rows import DenseRows, Rows
-from clustering._core.summaries import in_unit, order_by_size
+from clustering._core.summaries import in_unit
 from clustering._core.types import Bools, Floats, Ints, Progress
 from clustering._mean_shift.fixed import (
     STEP_TOLERANCE,
@@ -132,10 +132,9 @@ def fit_level(
         model = border_prototypes(graph, is_core, clusters, projection)
     else:
         model = _covering_prototypes(points, clusters, projection)
+        model = _bound_prototypes(model, graph, is_core)
     model, centers, labels = numbered_by_size(rows, model, centers)
     model = replace(model, centers=settings.space.project(centers))
-    if not settings.cluster_all:  # The rows must be labeled again, to mark the background.
-        model, labels = _bound_prototypes(model, graph, is_core), None
     return MeanShiftResult(model, labels, n_iter, converged)
 
 
@@ -296,11 +295,7 @@ def _covering_prototypes(points: Floats, clusters: Ints, projection: Projection)
 
 
 def _bound_prototypes(model: PrototypeModel, graph: KNNGraph, is_core: Bools) -> PrototypeModel:
-    """Give each prototype a radius that extends past each of its core points by that one's spacing.
-
-    The clusters are numbered anew, by the weight of their cores.
-    """
-    assert model.centers is not None
+    """Give each prototype a radius that passes each of its core points by that one's spacing."""
     core = DenseRows(graph.points[is_core])
     nearest = core.nearest(model.points)
     # A point mass is far from its neighbors, and that says nothing of its own extent.
@@ -311,13 +306,7 @@ def _bound_prototypes(model: PrototypeModel, graph: KNNGraph, is_core: Bools) ->
     spacings = np.where(is_mass, graph.distances.min() / 2, spacings)[is_core]
     radii = np.zeros(len(model.points))
     np.maximum.at(radii, nearest, np.sqrt(core.squared_errors(model.points, nearest)) + spacings)
-
-    sizes = np.bincount(model.labels[nearest], graph.weights[is_core], len(model.centers))
-    order = order_by_size(sizes.astype(float), model.centers)
-    labels, centers = order.argsort()[model.labels], model.centers[order]
-    return BoundedPrototypeModel(
-        model.points, labels, model.projection, centers=centers, radii=radii
-    )
+    return BoundedPrototypeModel(model.points, model.labels, model.projection, radii=radii)
 
 
 @dataclass(frozen=True, eq=False)
@@ -331,6 +320,10 @@ class BoundedPrototypeModel(PrototypeModel, tag="footprints"):
         nearest = self._prototype_index.label(block)
         distances = np.sqrt(block.squared_errors(self.points, nearest))
         return np.where(distances <= self.radii[nearest], self.labels[nearest], -1)
+
+    def subset(self, is_kept: Bools) -> PrototypeModel:
+        kept = {name: getattr(self, name)[is_kept] for name in ("points", "labels", "radii")}
+        return replace(self, **kept)
 
     @cached_property
     def _prototype_index(self) -> PrototypeModel:
