@@ -140,3 +140,10 @@ def test_no_cluster_is_left_without_rows_once_the_background_is_marked():
         labels = model.fit_predict(X)
         assert set(labels) - {-1} == set(range(model.n_clusters_))
         assert_array_equal(model.predict(X), labels)
+
+
+@pytest.mark.parametrize("n", [24, 60])
+def test_the_chance_repeats_of_a_small_resampled_table_are_no_point_masses(n):
+    rng = np.random.default_rng(0)
+    draws = [rng.choice(rng.normal(size=(n // 2, 2)), n) for _ in range(50)]
+    assert np.mean([MeanShift().fit(X).n_clusters_ > 3 for X in draws]) < 0.1

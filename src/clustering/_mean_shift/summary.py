@@ -268,6 +268,8 @@ HEAVY_RATIO, ISOLATION = 10, 20
 # m points that are strewn at random lie about 1.2·m^(−1/d) of their spread apart. Half of that
 # tells them from points that lie in groups.
 MIN_RANDOM_SPACING = 0.6
+# Beside rows that occur once, fewer copies than this may be chance, as in a bootstrap sample.
+MANY_COPIES = 5
 
 
 def count_observations(points: Floats, weights: Floats, n_pooled: Floats) -> Floats:
@@ -297,6 +299,8 @@ def _dominant_masses(points: Floats, weights: Floats) -> Bools:
     is_repeated = weights > 2
     points, copies = points[is_repeated], weights[is_repeated]
     if copies.sum() <= weights.sum() / 2:
+        return np.zeros_like(is_repeated)
+    if np.median(copies) < MANY_COPIES and weights.min() < 2:
         return np.zeros_like(is_repeated)
     # Weights as uneven as the sizes of towns say how much rows matter, not how often they came.
     evenness = 1 / np.mean((copies / copies.mean()) ** 2)
