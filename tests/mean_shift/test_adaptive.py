@@ -147,3 +147,9 @@ def test_the_chance_repeats_of_a_small_resampled_table_are_no_point_masses(n):
     rng = np.random.default_rng(0)
     draws = [rng.choice(rng.normal(size=(n // 2, 2)), n) for _ in range(50)]
     assert np.mean([MeanShift().fit(X).n_clusters_ > 3 for X in draws]) < 0.1
+
+
+@pytest.mark.parametrize("cluster_all", [True, False])
+def test_a_stray_row_does_not_draw_the_prototype_of_a_point_mass_onto_another(cluster_all):
+    X = np.repeat([[-1.0], [0], [1]], [1, 9, 14], axis=0)
+    assert_same_partition(MeanShift(cluster_all=cluster_all).fit_predict(X)[1:], X[1:, 0])

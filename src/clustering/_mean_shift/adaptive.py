@@ -131,7 +131,7 @@ def fit_level(
     if settings.cluster_all:
         model = border_prototypes(graph, is_core, clusters, projection)
     else:
-        model = _covering_prototypes(points, clusters, projection)
+        model = _covering_prototypes(graph, is_core, clusters, projection)
         model = _bound_prototypes(model, graph, is_core)
     model, centers, labels = numbered_by_size(rows, model, centers)
     model = replace(model, centers=settings.space.project(centers))
@@ -253,7 +253,7 @@ def border_prototypes(
     cut_cost = partial(_cut_cost, graph, is_core)
     max_cut = MAX_CUT_RATIO * cut_cost(clusters)
     while True:
-        model = _cell_prototypes(points, clusters, cells, projection)
+        model = _cell_prototypes(graph, is_core, clusters, cells, projection)
         nearest = DenseRows(points).nearest(model.points)
         labels = model.labels[nearest]
         is_moved = labels != clusters
@@ -278,20 +278,26 @@ def _cut_cost(graph: KNNGraph, is_core: Bools, core_labels: Ints) -> float:
 
 
 def _cell_prototypes(
-    points: Floats, clusters: Ints, cells: Ints, projection: Projection
+    graph: KNNGraph, is_core: Bools, clusters: Ints, cells: Ints, projection: Projection
 ) -> PrototypeModel:
-    """A prototype at each cell's mean, unweighted so that a heavy row does not show through."""
+    """A prototype at each cell's mean, unweighted so that a heavy row does not show through.
+
+    Only a point mass counts for more, or a few stray rows could draw its prototype away from it.
+    """
     _, one_of_each = np.unique(cells, return_index=True)
-    means = cell_means(points, np.ones(len(points)), cells)
+    weights = np.where(graph.counts[is_core] >= POINT_MASS_COUNT, POINT_MASS_COUNT, 1.0)
+    means = cell_means(graph.points[is_core], weights, cells)
     return PrototypeModel(means, clusters[one_of_each], projection)
 
 
-def _covering_prototypes(points: Floats, clusters: Ints, projection: Projection) -> PrototypeModel:
+def _covering_prototypes(
+    graph: KNNGraph, is_core: Bools, clusters: Ints, projection: Projection
+) -> PrototypeModel:
     """Prototypes that cover the clusters, and do not only line their borders."""
-    cells = clusters
+    points, cells = graph.points[is_core], clusters
     while (is_split := np.bincount(cells) > MAX_CELL_SIZE).any():
         cells = split_at_median(points, cells, is_split)
-    return _cell_prototypes(points, clusters, cells, projection)
+    return _cell_prototypes(graph, is_core, clusters, cells, projection)
 
 
 def _bound_prototypes(model: PrototypeModel, graph: KNNGraph, is_core: Bools) -> PrototypeModel:
