@@ -70,5 +70,5 @@ def test_a_thin_line_is_not_denoised_in_however_many_columns():
     rng = np.random.default_rng(0)
     graph = graph_of(rng.normal(rng.normal(size=(300, 1)) * np.arange(1, 9), 0.01))
     assert graph.dimension == 8
-    assert graph.filled_dimension < 1.5
+    assert graph.intrinsic_dimension < 1.5
     assert denoised(graph) is graph

@@ -12,8 +12,8 @@ from clustering._mean_shift.mode_merging import (
     CRITICAL_VALUE,
     SELECTION_BIAS,
     LocalTest,
-    dip_test,
     fit_valley_axis,
+    histogram_test,
     local_tests,
     merge_modes,
     multiscale_statistic,
@@ -65,7 +65,7 @@ def test_an_axis_does_not_separate_noise_just_because_it_was_fitted_to_it():
 
 def test_a_dip_needs_a_rise_on_both_sides_and_grows_with_the_root_of_the_count():
     def dip(counts, cell_width=0):
-        return dip_test(BIN_CENTERS, counts, counts, cell_width).z + SELECTION_BIAS
+        return histogram_test(BIN_CENTERS, counts, counts, cell_width).z + SELECTION_BIAS
 
     notch = np.where(abs(BIN_CENTERS - 0.5) < 0.2, 2.0, 10)
     assert dip(4 * notch) == pytest.approx(2 * dip(notch), rel=1e-3)

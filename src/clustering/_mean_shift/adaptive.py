@@ -120,7 +120,7 @@ def fit_level(
     # Climb to the centers. Those of a lone cluster, or of principal components, are left as means.
     centers, n_iter, converged = None, 1, True
     if clusters.max() > 0 and projection.axes is None:
-        top = _near_peaks(graph.intrinsic_dimension * graph.smoothed_log_density[is_core], clusters)
+        top = _near_peaks(graph.density_dimension * graph.smoothed_log_density[is_core], clusters)
         modes, n_iter, converged = cluster_modes(
             points[top], weights[top], clusters[top], settings.max_iter
         )

@@ -73,19 +73,19 @@ class KNNGraph:
     distances: Floats
 
     @property
-    def intrinsic_dimension(self) -> int:
+    def density_dimension(self) -> int:
         """The dimension in which densities are taken."""
         return min(self.dimension, MAX_INTRINSIC_DIMENSION)
 
-    def dimension_around(self, points: Ints) -> float:
-        """The dimension that the rows fill around some points, after Levina and Bickel (2004)."""
+    def local_dimension(self, points: Ints) -> float:
+        """The maximum-likelihood intrinsic dimension at some points (Levina and Bickel, 2004)."""
         distances = self.distances[points]
         return 1 / max(float(np.log(distances[..., -1:] / distances).mean()), 1 / self.dimension)
 
     @cached_property
-    def filled_dimension(self) -> float:
-        """`dimension_around` all points. It is near 1 for a thin line in any number of columns."""
-        return self.dimension_around(np.arange(len(self.points)))
+    def intrinsic_dimension(self) -> float:
+        """`local_dimension` at all points: near 1 for a thin line in any number of columns."""
+        return self.local_dimension(np.arange(len(self.points)))
 
     @cached_property
     def log_density(self) -> Floats:
@@ -102,7 +102,7 @@ class KNNGraph:
         """
         window_weights = self.weights + self.weights[self.neighbors[:, :k]].sum(axis=1)
         radii = np.sqrt(np.mean(self.distances[:, :k] ** 2, axis=1))
-        return np.log(window_weights) / self.intrinsic_dimension - np.log(radii)
+        return np.log(window_weights) / self.density_dimension - np.log(radii)
 
     @cached_property
     def smoothed_log_density(self) -> Floats:
@@ -148,7 +148,7 @@ def denoised(graph: KNNGraph) -> KNNGraph:
     the directions of the edges then shrinks the directions in which clusters are wide. In few
     dimensions, blurring would only make clumps.
     """
-    if graph.filled_dimension <= MAX_INTRINSIC_DIMENSION:
+    if graph.intrinsic_dimension <= MAX_INTRINSIC_DIMENSION:
         return graph
     points, d = graph.points + graph.mean_shifts() / 2, graph.points.shape[1]
     directions = (graph.edges / graph.distances[..., None]).reshape(-1, d)
@@ -223,7 +223,7 @@ def find_saddles(graph: KNNGraph, modes: Ints, basins: Ints) -> Saddles:
     ends = edges[np.sort(first_of_each_pair)]
 
     below_top = graph.log_density[ends].min(axis=1) - graph.log_density.max()
-    densities = np.exp(graph.intrinsic_dimension * below_top)
+    densities = np.exp(graph.density_dimension * below_top)
     bridges = _find_bridges(graph.points, modes, basins, ends)
     densities = np.append(densities, np.zeros(len(bridges)))
     return Saddles(np.vstack([ends, bridges]), densities, cut_sizes + cut_sizes.T)
@@ -294,7 +294,7 @@ def _peaks(graph: KNNGraph, clusters: Ints) -> tuple[Floats, Floats, float]:
     log_density, d = graph.knn_log_density(BACKGROUND_NEIGHBORS), graph.dimension
     order, peaks = np.lexsort([-log_density, clusters]), []
     for own in np.split(log_density[order], np.bincount(clusters).cumsum()[:-1]):
-        sums = np.exp(graph.intrinsic_dimension * (own - own[0])).cumsum()
+        sums = np.exp(graph.density_dimension * (own - own[0])).cumsum()
         share = np.clip(np.mean(sums < sums[-1] / 2), MIN_PEAK_SHARE, MAX_PEAK_SHARE)
         peaks.append(own[: max(int(share * len(own)), MIN_CLUSTER_SIZE)][-1])
     ratio = max(1 + BACKGROUND_SPACING / np.sqrt(d), MIN_DENSITY_RATIO ** (1 / d))

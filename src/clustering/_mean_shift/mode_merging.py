@@ -207,7 +207,7 @@ SELECTION_BIAS = 0.2
 # many times the lesser.
 MAX_FALL_RATIO = 1.5
 
-# Rows that fill at most this dimension lie along a line.
+# Rows of at most this intrinsic dimension lie along a line.
 LINE_DIMENSION = 1.3
 
 # Regular spacing. It is judged from SPACING_NEIGHBORS neighbors of each point, in a table of at
@@ -257,8 +257,8 @@ def local_tests(
     - `edge_count_test` sees an empty border of any shape.
     - `persistence_test` sees peaks that stand in background.
     - `spacing_test` sees an empty interval between a few rows.
-    - `dip_test`, at each scale, pools many rows. So it sees a valley that is too shallow, or in too
-      many columns, for any one window to show.
+    - `histogram_test`, at each scale, pools many rows. So it sees a valley that is too shallow, or
+      in too many columns, for any one window to show.
 
     `sides` are the indices of the two clusters' points, `ends` are the two points at the saddle,
     and `cut_size` is the number of edges between the sides.
@@ -286,7 +286,7 @@ def local_tests(
                 fitted = slice(min(scale, len(a))), slice(len(a), len(a) + scale)
                 yield spacing_test(axis.positions, counts, fitted, cell_width / axis.length)
             masses, noise = weights * axis.closeness, variances[members] * axis.closeness**2
-            yield dip_test(axis.positions, masses, noise, cell_width / axis.length)
+            yield histogram_test(axis.positions, masses, noise, cell_width / axis.length)
 
 
 def edge_count_test(graph: KNNGraph, sides: tuple[Ints, Ints], cut_size: float) -> LocalTest:
@@ -295,7 +295,7 @@ def edge_count_test(graph: KNNGraph, sides: tuple[Ints, Ints], cut_size: float) 
     Some k² edges cross a border through an even density, so c or fewer have a probability of about
     p = (c + 1)/k², and z ≈ √(−2·ln p). Along a line, any wide spacing cuts the graph, so z is 0.
     """
-    is_line = graph.filled_dimension <= LINE_DIMENSION
+    is_line = graph.intrinsic_dimension <= LINE_DIMENSION
     p_value = 1 if is_line else (cut_size + 1) / graph.neighbors.shape[1] ** 2
     smaller = min(graph.counts[side].sum() for side in sides)
     return LocalTest(math.sqrt(-2 * math.log(min(p_value, 1))), 2 * smaller)
@@ -319,7 +319,7 @@ def persistence_test(graph: KNNGraph, sides: tuple[Ints, Ints], ends: Ints) -> L
     from_one, from_other = graph.points[near] - graph.points[modes][:, None]
     floors = np.append(ends, near[np.sum(from_one * from_other, axis=1) < 0])
     points = [*modes, floors[log_density[floors].argmin()]]
-    dimension = min(graph.dimension_around(graph.neighbors[points]), MAX_INTRINSIC_DIMENSION)
+    dimension = min(graph.local_dimension(graph.neighbors[points]), MAX_INTRINSIC_DIMENSION)
     heights = dimension * log_density[points]
     counts = graph.counts[graph.neighbors[points]].sum(axis=1)
     z_scores = (heights[:2] - heights[2]) / np.sqrt(1 / counts[:2] + 1 / counts[2])
@@ -388,7 +388,9 @@ def _quadratic_form(points: Floats, matrix: Floats) -> Floats:
     return np.einsum("ij,ij->i", points @ matrix, points)
 
 
-def dip_test(positions: Floats, weights: Floats, variances: Floats, cell_width: float) -> LocalTest:
+def histogram_test(
+    positions: Floats, weights: Floats, variances: Floats, cell_width: float
+) -> LocalTest:
     """By how many standard errors the histogram of positions falls from both sides to a floor.
 
     A fall is taken between the square roots of two smoothed counts. Those are nearer to normal than

@@ -6,7 +6,7 @@
 
 In up to three columns its basins are those of the tuned code. Its merging is simpler, and may give
 other clusters: `mode_merging` also weighs a border's length in the order of the merges, and has a
-smoothed valley test that counts a mode's persistence too, with a threshold that grows with n.
+multiscale test, which combines four kinds of evidence of a valley.
 """
 
 from __future__ import annotations
