@@ -5,7 +5,7 @@ OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
 # The lower bounds in pyproject.toml, and test dependencies of their time.
 OLDEST = numpy==1.26.1 scipy==1.11.3 scikit-learn==1.6.0 joblib==1.3.0 narwhals==2.12.0 threadpoolctl==3.5.0 \
-	tqdm==4.66.0 matplotlib==3.8.0 dask==2025.1.0 sqlglot==30.0.0 jinja2==3.1.0 \
+	tqdm==4.66.0 typing-extensions==4.5.0 matplotlib==3.8.0 dask==2025.1.0 sqlglot==30.0.0 jinja2==3.1.0 \
 	"pyparsing<3.3" "pytest<9" polars==1.20.0
 BIN = .venv/bin
 PARALLEL = -n auto --maxprocesses 4 --dist loadfile

@@ -167,7 +167,7 @@ def test_what_cannot_work_on_dask_is_refused():
     X = da.from_array(B, 70)
     with pytest.raises(ValueError, match=r"cannot scale.*bin_seeding=True"):
         MeanShift(bandwidth=1).fit(da.arange(110_000.0)[:, None])
-    with pytest.raises(ValueError, match="limit on Dask"):
+    with pytest.raises(ValueError, match=r"On Dask, .* past the limit"):
         MeanShift(bandwidth=1e-9, bin_seeding=True).fit(da.arange(110_000.0)[:, None])
     with pytest.raises(ValueError, match="299 values, but X has 300 rows"):
         KMeans().fit(X, sample_weight=da.ones(299))

@@ -25,6 +25,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
+from typing_extensions import dataclass_transform
 
 from clustering._core.model import Model, PickledByPublicName, is_public
 from clustering._core.stats import Candidates
@@ -42,7 +43,19 @@ Estimator = TypeVar("Estimator", bound="Clusterer")
 Params: TypeAlias = SimpleNamespace
 
 
-class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
+class VersionedEstimator(PickledByPublicName, ClusterMixin, BaseEstimator):
+    """A clusterer that pickles as plain values under a format number. See `_migrations`."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_pickle_state(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A parameter that is newer than the pickle has its default, as an attribute of the class.
+        ours = next(kind for kind in type(self).__mro__ if is_public(kind))
+        super().__setstate__(from_pickle_state(state, ours.__name__))
+
+
+class Clusterer(VersionedEstimator):
     """Base of the estimators, which fit by `_fit_all_or_nothing` and read rows by `_reading`."""
 
     # What each `checked` parameter may be. Those that depend on X are checked as they are used.
@@ -157,26 +170,20 @@ class Clusterer(PickledByPublicName, ClusterMixin, BaseEstimator):
         with self._reading(X, lazy=True) as table:
             return self._label(table)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return to_pickle_state(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A parameter that is newer than the pickle has its default, as an attribute of the class.
-        ours = next(kind for kind in type(self).__mro__ if is_public(kind))
-        super().__setstate__(from_pickle_state(state, ours.__name__))
-
 
 def checked(default: Any, constraint: Constraint) -> Any:
     """The field of a parameter that `fit` checks. As in scikit-learn, the constructor does not."""
     return field(default=default, metadata={"constraint": constraint})
 
 
-def not_a_dataclass(cls: type[Estimator]) -> type[Estimator]:
-    """Keep the constructor that `dataclass` wrote and the fields' constraints, and drop the fields.
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def with_parameters(cls: type[Estimator]) -> type[Estimator]:
+    """Let `dataclass` write an estimator's constructor, and collect its parameters' constraints.
 
-    Dask, for one, takes a dataclass to be nothing but its fields. It would give two different fits
-    the same key, and rebuild a fitted estimator from its parameters alone.
+    The result is no dataclass, as Dask takes one to be nothing but its fields. It would give two
+    different fits the same key, and rebuild a fitted estimator from its parameters alone.
     """
+    dataclass(kw_only=True, repr=False, eq=False)(cls)
     cls._constraints = {f.name: f.metadata["constraint"] for f in fields(cls) if f.metadata}
     del cls.__dataclass_fields__
     return cls
@@ -212,6 +219,31 @@ def restore_units(value: float, unit: float, weight_unit: float = 1.0) -> float:
 # --- The names of clusters ---
 
 
+class ClusterNamesMixin:
+    """`cluster_names_`, to which the caller may assign a list of all names, or a dict of some."""
+
+    _cluster_names: Any
+
+    @property
+    def cluster_names_(self) -> Any:
+        """Each cluster's name."""
+        check_is_fitted(self)
+        return self._cluster_names
+
+    @cluster_names_.setter
+    def cluster_names_(self, names: Any) -> None:
+        old_names = self.cluster_names_
+        if isinstance(names, Mapping):
+            changed = {cluster_number(old, old_names): new for old, new in names.items()}
+            names = [changed.get(number, name) for number, name in enumerate(old_names)]
+        if np.ndim(names) != 1 or len(names) != len(old_names):
+            raise ValueError(
+                f"cluster_names_ needs a list of {counted(len(old_names), 'name')}, one for each "
+                f"cluster, or a dict from old names to new ones; got {names!r}."
+            )
+        self._cluster_names = distinct_names(names)
+
+
 def cluster_number(cluster: Any, names: Iterable[str]) -> int:
     """The number of a cluster that the caller gives by its name, as text, or by that number."""
     known = list(names)
@@ -223,19 +255,6 @@ def cluster_number(cluster: Any, names: Iterable[str]) -> int:
         f"There is no cluster {cluster!r}. Give a number from 0 to {len(known) - 1}, or a name: "
         f"{listed([repr(name) for name in known])}."
     )
-
-
-def renamed(old_names: Any, names: Any) -> Any:
-    """The new `cluster_names_`, from a list of them all, or a dict from some clusters to theirs."""
-    if isinstance(names, Mapping):
-        changed = {cluster_number(cluster, old_names): name for cluster, name in names.items()}
-        names = [changed.get(number, name) for number, name in enumerate(old_names)]
-    if np.ndim(names) != 1 or len(names) != len(old_names):
-        raise ValueError(
-            f"cluster_names_ needs a list of {counted(len(old_names), 'name')}, one for each "
-            f"cluster, or a dict from old names to new ones; got {names!r}."
-        )
-    return distinct_names(names)
 
 
 def distinct_names(names: Iterable[object]) -> Any:

@@ -92,10 +92,10 @@ class Printout:
         return f"{row}</tr>"
 
 
-def note_on_hidden_clusters(n_clusters: int) -> list[str]:
-    """The note for a printout that stops at MAX_LISTED_CLUSTERS; none if it has them all."""
-    n_hidden = n_clusters - MAX_LISTED_CLUSTERS
-    return [f"see to_frame() for {n_hidden:,} more clusters"] if n_hidden > 0 else []
+def note_on_hidden(total: int, n_shown: int, noun: str) -> list[str]:
+    """The note for a printout that stops after `n_shown` items; none if it has them all."""
+    hidden = counted(total - n_shown, f"more {noun}")
+    return [f"see to_frame() for {hidden}"] if total > n_shown else []
 
 
 def _escaped(text: str) -> str:
@@ -215,6 +215,12 @@ def listed(items: Sequence[str]) -> str:
     shown = ", ".join(items[:MAX_LISTED])
     n_hidden = len(items) - MAX_LISTED
     return f"{shown} and {n_hidden:,} more" if n_hidden > 0 else shown
+
+
+def check_limit(what: str, amount: float, limit: float, cure: str) -> None:
+    """Refuse an amount that is past a resource limit. `what` is the subject of the sentence."""
+    if amount > limit:
+        raise ValueError(f"{what} is {amount:,.12g}, past the limit of {limit:,.12g}. {cure}")
 
 
 def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:

@@ -66,14 +66,14 @@ def _is_ours(name: str) -> bool:
 
 # --- From format 3 to format 4 ---
 
-# The old and new names of fields, under format 3's tag of a record or the name of a public class.
+# Two tags joined others: that of prototypes with radii, and of an IHSK of 1.0 that 2.0 saved again.
+MERGED_IN_4 = {"footprints": "landmarks", "ihsk.centers_without_spread": "ihsk.nearest_center"}
+# The old and new names of fields, under the tag of a record or the name of a public class.
 RENAMED_IN_4 = {
     # Models
-    "landmarks": {"view": "projection", "reach": "max_distance"},
-    "footprints": {"view": "projection", "reach": "max_distance", "reaches": "radii"},
+    "landmarks": {"view": "projection", "reach": "max_distance", "reaches": "radii"},
     "places": {"landmarks": "prototypes"},
     "ihsk.nearest_center": {"landmarks": "prototypes"},
-    "ihsk.centers_without_spread": {"landmarks": "prototypes"},
     "ihsk.segments": {
         "clusters": "mixture",
         "blank_shares": "blank_probs",
@@ -138,6 +138,8 @@ def _format_3_to_4(plain: Any, public_class: str = "") -> Any:
     """Rename and reshape every record in a plain value, the innermost first."""
     if type(plain) is not dict:
         return map_items(_format_3_to_4, plain)
+    if plain.get(TAG) in MERGED_IN_4:
+        plain = plain | {TAG: MERGED_IN_4[plain[TAG]]}
     tag = plain.get(TAG, public_class)
     new_names: Any = RENAMED_IN_4.get(tag, {})
     record = {new_names.get(name, name): _format_3_to_4(value) for name, value in plain.items()}
@@ -151,8 +153,6 @@ def _format_3_to_4(plain: Any, public_class: str = "") -> Any:
         case "overview":
             for texts in record["uses"], record["remarks"]:
                 texts.update({j: _reworded_in_4(text) for j, text in texts.items()})
-        case "ihsk.centers_without_spread":  # A model of format 1 that was saved again in format 3.
-            record[TAG] = "ihsk.nearest_center"
     return record
 
 

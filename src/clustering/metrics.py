@@ -40,6 +40,7 @@ from clustering._explain.labels import (
     refuse_model_as_table,
 )
 from clustering._explain.stability import Resampler, Stability
+from clustering._formatting import check_limit
 from clustering._ihsk.original import column_relevance, scatter_trace, with_ridge
 from clustering._tables.cells import is_frame
 from clustering._tables.frames import columns_by_name, with_empty_columns
@@ -154,11 +155,8 @@ def trace_criterion(X: Any, labels: Any) -> float:
     4.0
     """
     groups = _groups_of_numbers(X, labels, "trace_criterion")
-    if len(groups.names) > _MAX_TRACE_COLUMNS:
-        raise ValueError(
-            f"X has {len(groups.names):,} columns, past the limit of {_MAX_TRACE_COLUMNS:,} for "
-            "trace_criterion. Select some first, as IHSK.transform does."
-        )
+    n_columns, cure = len(groups.names), "Select some first, as IHSK.transform does."
+    check_limit("For trace_criterion, the number of columns", n_columns, _MAX_TRACE_COLUMNS, cure)
     centering = Projection(origin=groups.unscale(groups.grand_mean), scale=groups.scale)
     with thread_pool():
         total = with_ridge(groups.rows.map_reduce(_scatter_matrix, centering))
@@ -301,11 +299,8 @@ def _max_matching_weight(counts: Any) -> int:
     if counts.shape[0] > counts.shape[1]:
         counts = counts.T.tocsr()
     fewer, more = counts.shape
-    if fewer * more > _MAX_PAIRS:
-        raise ValueError(
-            f"{fewer:,} × {more:,} distinct labels are past the limit of {_MAX_PAIRS:,} pairs. "
-            "Compare them with sklearn.metrics.adjusted_rand_score."
-        )
+    cure = "Compare the labels with sklearn.metrics.adjusted_rand_score."
+    check_limit("The number of classes × clusters", fewer * more, _MAX_PAIRS, cure)
     # The solver must match every row, so each gets a dummy column of its own. It takes a weight of
     # 0 for no edge, so every edge, the dummies' too, weighs 1 more than its count.
     edges = sparse.csr_array(sparse.hstack([counts + counts.sign(), sparse.identity(fewer)]))

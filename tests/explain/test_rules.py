@@ -329,7 +329,7 @@ def test_dask_gives_the_same_rules_and_lazy_labels():
         (lambda model: rules(BLOBS, model), TypeError, "Swap"),
         (lambda model: rules(model, BLOBS, max_rules=2), ValueError, "at least 3"),
         (lambda model: rules(model, BLOBS, max_rules=3.5), ValueError, "max_rules"),
-        (lambda model: rules(np.arange(600), BLOBS), ValueError, "at most 250 clusters"),
+        (lambda model: rules(np.arange(600), BLOBS), ValueError, "past the limit of 250"),
     ],
 )
 def test_bad_input_is_named(call, error, message):

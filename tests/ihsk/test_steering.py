@@ -338,7 +338,7 @@ def test_marks_that_numpy_has_made_text_are_no_names(mark):
 
 
 def test_an_id_as_examples_is_refused():
-    with pytest.raises(ValueError, match="examples has 500 names, past IHSK's limit"):
+    with pytest.raises(ValueError, match="names in examples is 500, past the limit of 256"):
         IHSK().fit(X, examples=X.index.astype(str))
 
 
@@ -376,7 +376,7 @@ OUTAGES = {
 @pytest.mark.filterwarnings("ignore:A cluster has all but emptied")
 @pytest.mark.parametrize("metric", ["auto", "euclidean"])
 @pytest.mark.parametrize("outage", OUTAGES)
-def test_a_warm_refit_keeps_a_column_through_an_outage(outage, metric):
+def test_a_warm_refit_keeps_the_model_through_an_outage(outage, metric):
     weights = {f"geo{j}": 0 for j in range(5)}
     model = IHSK(2, metric=metric, feature_weights=weights, warm_start=True, **QUICK).fit(X)
     before, later = pickle.loads(pickle.dumps(model)), members(seed=3)[0]
@@ -386,13 +386,9 @@ def test_a_warm_refit_keeps_a_column_through_an_outage(outage, metric):
             model.fit(members(seed)[0].assign(**OUTAGES[outage]))
     model = pickle.loads(pickle.dumps(model))
     assert model.get_feature_names_out().tolist() == HABITS
-    least = 0.97 if metric == "auto" else 0.9  # k-means had followed the category alone.
-    assert np.mean(model.predict(later) == before.predict(later)) > least
-    if metric == "auto":
-        assert model.score(later) == pytest.approx(before.score(later), rel=0.25)
+    assert_allclose(model.predict_proba(later), before.predict_proba(later))
+    assert model.score(later) == before.score(later)
     assert model.outlier_score(later).max() < 5
-    alone = later.assign(**{name: np.nan for name in HABITS if name != column})
-    assert np.mean(model.predict(alone) == before.predict(alone)) > 0.93
     assert model.fit(later).get_feature_names_out().tolist() == HABITS
 
 

@@ -202,7 +202,7 @@ def test_limits_that_cannot_be_met_are_refused_and_leave_the_model(options, weig
 
 
 def test_too_many_clusters_are_refused():
-    with pytest.raises(ValueError, match="past the limit for size_min and size_max"):
+    with pytest.raises(ValueError, match=r"With size_min or size_max, .* past the limit"):
         KMeans(5000, size_max=3).fit(np.arange(10_000)[:, None])
 
 

@@ -203,7 +203,7 @@ def test_the_number_of_clusters_may_change_in_mid_stream():
     ("options", "message"),
     [
         ({"n_clusters": "auto"}, "partial_fit cannot choose"),
-        ({"n_clusters": 10**6}, "The limits are"),
+        ({"n_clusters": 10**6}, "past the limit of 4,096"),
         ({"n_clusters": 0}, "n_clusters must be"),
     ],
 )

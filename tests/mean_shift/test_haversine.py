@@ -31,6 +31,10 @@ def kilometers(a, b):
     return EARTH_RADIUS * haversine_distances(np.radians(a), np.radians(b))
 
 
+def chord(arc):
+    return 2 * EARTH_RADIUS * np.sin(arc / (2 * EARTH_RADIUS))
+
+
 LABELS = np.arange(5).repeat(80)
 X = points_to_degrees(
     degrees_to_points(TOWNS)[LABELS] + np.random.default_rng(0).normal(0, 50, (400, 3))
@@ -59,12 +63,12 @@ def test_turning_the_globe_changes_nothing():
 
 
 @pytest.mark.parametrize(("kernel", "h"), [("flat", 6000), ("weighted", 9000), ("gaussian", 3000)])
-def test_a_seed_weighs_rows_by_great_circle_distance(kernel, h):
+def test_a_seed_weighs_rows_by_their_chords_and_stays_on_the_sphere(kernel, h):
     rng = np.random.default_rng(0)
     places = np.c_[rng.uniform(0, 80, 300), rng.uniform(100, 260, 300)]
     seed = start = np.array([[20.0, 130.0]])
     for _ in range(300):
-        window = kernel_weights(kilometers(seed, places), kernel, h)
+        window = kernel_weights(chord(kilometers(seed, places)), kernel, chord(h))
         before, seed = seed, points_to_degrees(window @ degrees_to_points(places))
         if kilometers(before, seed) < h / 1000:
             break

@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.random import PCG64, Generator
@@ -23,10 +23,7 @@ from scipy import sparse
 from clustering._core.distances import tiles
 from clustering._core.rows import DenseRows, Rows, SparseRows, cut
 from clustering._core.threads import OrderedSum, parallel_map
-from clustering._core.types import ALL, Floats, Ints
-
-Addend = TypeVar("Addend")
-Output = TypeVar("Output")
+from clustering._core.types import ALL, Floats, Ints, StatefulTask, T, Task
 
 
 class RowBlocks(ABC):
@@ -41,26 +38,22 @@ class RowBlocks(ABC):
     is_sparse: bool = False
 
     @abstractmethod
-    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> RowBlocks:
+    def map(self, task: Task[Rows], *arguments: Any, width: int = 0) -> RowBlocks:
         """Replace each block by `task`'s, which has `width` columns if that number changes."""
 
     @abstractmethod
-    def map_reduce(self, task: Callable[..., Addend], *arguments: Any) -> Addend:
+    def map_reduce(self, task: Task[T], *arguments: Any) -> T:
         """Run `task` on each block, and add up the results with `+`, in block order.
 
         To collect the results, let the task return a list of one item.
         """
 
     @abstractmethod
-    def map_reduce_with_state(
-        self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
-    ) -> tuple[PerBlock, Addend]:
+    def map_reduce_with_state(self, task: StatefulTask[T], *arguments: Any) -> tuple[PerBlock, T]:
         """`map_reduce` for a task that returns (state, summary). Each state stays by its block."""
 
     @abstractmethod
-    def map_concat(
-        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
-    ) -> Any:
+    def map_concat(self, task: Task[Any], *arguments: Any, dtype: DTypeLike, width: int = 0) -> Any:
         """Concatenate `task`'s results, as (n,) or (n, width). On Dask, the array is lazy.
 
         With a `width`, the task may be given a few rows at a time, so it can use neither their
@@ -91,9 +84,7 @@ class RowBlocks(ABC):
         """The same rows, where a pass is cheap enough for a search to make thousands."""
         return ArrayBlocks.of(*collect(self))
 
-    def map_concat_if_in_memory(
-        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike
-    ) -> Any:
+    def map_concat_if_in_memory(self, task: Task[Any], *arguments: Any, dtype: DTypeLike) -> Any:
         """`map_concat`, or None if its result would be lazy and so keep the per-row state alive."""
         return self.map_concat(task, *arguments, dtype=dtype) if self.in_memory else None
 
@@ -128,9 +119,7 @@ def _contents(block: Rows) -> list[tuple[Any, Floats]]:
     return [(block.subset(ALL), block.weights_of())]
 
 
-def collect(
-    rows: RowBlocks, task: Callable[..., Any] = _contents, *arguments: Any
-) -> tuple[Any, Floats]:
+def collect(rows: RowBlocks, task: Task[Any] = _contents, *arguments: Any) -> tuple[Any, Floats]:
     """Stack the rows and the weights that `task` picks from each block; by default, all of them."""
     parts, weights = zip(*rows.map_reduce(task, *arguments), strict=True)
     X = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
@@ -188,10 +177,8 @@ class ArrayBlocks(RowBlocks):
             blocks.append(kind(cut(X, start, stop), own_weights, start))
         return cls(blocks, X)
 
-    def _run(self, task: Callable[..., Output], arguments: Sequence[Any]) -> list[Output]:
+    def _run(self, task: Task[T], arguments: Sequence[Any]) -> list[T]:
         blocks, positions = self._blocks, range(len(self._blocks))
-        if len(blocks) == 1:
-            return [task(blocks[0], *PerBlock.pick(arguments, 0))]
         return parallel_map(lambda i: task(blocks[i], *PerBlock.pick(arguments, i)), positions)
 
     def take(self, indices: Ints) -> Floats:
@@ -214,17 +201,15 @@ class ArrayBlocks(RowBlocks):
         refuse_other_length(len(values), self.n_rows, "labels")
         return PerBlock(values[block.start : block.start + len(block)] for block in self._blocks)
 
-    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> ArrayBlocks:
+    def map(self, task: Task[Rows], *arguments: Any, width: int = 0) -> ArrayBlocks:
         blocks = self._run(task, arguments)
         are_views = all(new.X is old.X for new, old in zip(blocks, self._blocks, strict=True))
         return ArrayBlocks(blocks, self._X if are_views else None)
 
-    def map_reduce(self, task: Callable[..., Addend], *arguments: Any) -> Addend:
+    def map_reduce(self, task: Task[T], *arguments: Any) -> T:
         return reduce(operator.add, self._run(task, arguments))
 
-    def map_reduce_with_state(
-        self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
-    ) -> tuple[PerBlock, Addend]:
+    def map_reduce_with_state(self, task: StatefulTask[T], *arguments: Any) -> tuple[PerBlock, T]:
         if len(self._blocks) == 1:  # A small table's time goes to such overhead.
             state, summary = task(self._blocks[0], *PerBlock.pick(arguments, 0))
             return PerBlock([state]), summary
@@ -237,9 +222,7 @@ class ArrayBlocks(RowBlocks):
 
         return PerBlock(self._run(run, (positions, *arguments))), total.value
 
-    def map_concat(
-        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
-    ) -> Any:
+    def map_concat(self, task: Task[Any], *arguments: Any, dtype: DTypeLike, width: int = 0) -> Any:
         if not width:
             return np.concatenate(self._run(task, arguments), dtype=dtype)
         table = np.empty((self.n_rows, width), dtype)
@@ -301,7 +284,7 @@ def _inclusion_probabilities(block: Rows, size: float, count: float, weight: flo
 
 
 def poisson_sample(
-    rows: RowBlocks, rng: Generator, probabilities: Callable[..., Floats], *arguments: Any
+    rows: RowBlocks, rng: Generator, probabilities: Task[Floats], *arguments: Any
 ) -> tuple[Any, Floats]:
     """Poisson sampling: keep row i independently with probability πᵢ, at the weight wᵢ / πᵢ.
 
@@ -312,7 +295,7 @@ def poisson_sample(
 
 
 def _sample_block(
-    block: Rows, seed: int, probabilities: Callable[..., Floats], *arguments: Any
+    block: Rows, seed: int, probabilities: Task[Floats], *arguments: Any
 ) -> list[tuple[Any, Floats]]:
     probability = np.minimum(probabilities(block, *arguments), 1)
     kept = np.flatnonzero(uniforms(block, seed) < probability)

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.array.core import concatenate, from_array, from_delayed
@@ -25,9 +25,8 @@ from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock, RowBlocks, refuse_other_length
 from clustering._core.rows import DenseRows, Rows
-from clustering._core.types import Floats
+from clustering._core.types import Floats, StatefulTask, T, Task
 
-Addend = TypeVar("Addend")
 # Turns a partition, as its collection holds it, into checked floats.
 Convert = Callable[[Any], Floats]
 
@@ -58,7 +57,7 @@ class DaskBlocks(RowBlocks):
     def n_rows(self) -> int:  # type: ignore[override]
         return int(sum(partition.size for partition in self.partitions))
 
-    def measure(self, task: Callable[[Rows], Addend]) -> tuple[DaskBlocks, list[Addend]]:
+    def measure(self, task: Callable[[Rows], T]) -> tuple[DaskBlocks, list[T]]:
         """Make the pass that a fit begins with, which measures the partitions and runs a task.
 
         Returns the blocks that have rows, and the task's summary of each.
@@ -78,7 +77,7 @@ class DaskBlocks(RowBlocks):
         pairs = zip(self.partitions, weights, strict=True)
         return replace(self, partitions=[each._replace(weights=own) for each, own in pairs])
 
-    def _tasks(self, task: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+    def _tasks(self, task: Task[Any], arguments: Sequence[Any]) -> list[Any]:
         shared = [PerBlock() if isinstance(value, PerBlock) else value for value in arguments]
         own = [value for value in arguments if isinstance(value, PerBlock)]
         # Dask does not look into what all blocks share.
@@ -89,7 +88,7 @@ class DaskBlocks(RowBlocks):
         inputs = zip(self.partitions, *own, strict=True)
         return [call(*partition[:-1], *values) for partition, *values in inputs]
 
-    def on_any_part(self, task: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any] | None:
+    def on_any_part(self, task: Task[Any], *arguments: Any) -> Callable[[Any], Any] | None:
         """A task as a function of any raw rows; None if it needs the state of our own."""
         if _has_state(arguments):
             return None
@@ -111,7 +110,7 @@ class DaskBlocks(RowBlocks):
         array = values if is_dask_collection(values) else from_array(np.asarray(values), chunks)
         return PerBlock(chunks_of(array.rechunk(chunks)))
 
-    def map(self, task: Callable[..., Rows], *arguments: Any, width: int = 0) -> DaskBlocks:
+    def map(self, task: Task[Rows], *arguments: Any, width: int = 0) -> DaskBlocks:
         steps = *self.steps, Step(task, arguments)
         uncached = self.uncached and self.uncached.map(task, *arguments, width=width)
         return replace(self, n_columns=width or self.n_columns, steps=steps, uncached=uncached)
@@ -119,12 +118,10 @@ class DaskBlocks(RowBlocks):
     def map_state(self, state: PerBlock, function: Callable[..., Any], *arguments: Any) -> PerBlock:
         return PerBlock(delayed(function)(own, *arguments) for own in state)
 
-    def map_reduce(self, task: Callable[..., Addend], *arguments: Any) -> Addend:
+    def map_reduce(self, task: Task[T], *arguments: Any) -> T:
         return _sum(*compute(*_partial_sums(self._tasks(task, arguments))))
 
-    def map_reduce_with_state(
-        self, task: Callable[..., tuple[Any, Addend]], *arguments: Any
-    ) -> tuple[PerBlock, Addend]:
+    def map_reduce_with_state(self, task: StatefulTask[T], *arguments: Any) -> tuple[PerBlock, T]:
         tasks = self._tasks(task, arguments)
         sums = _partial_sums([task[1] for task in tasks])
         states, sums = persist([task[0] for task in tasks], sums)
@@ -132,9 +129,7 @@ class DaskBlocks(RowBlocks):
             return PerBlock(states), _sum(*client.gather([client.futures_of(s)[0] for s in sums]))
         return PerBlock(states), _sum(*compute(*sums))
 
-    def map_concat(
-        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
-    ) -> Any:
+    def map_concat(self, task: Task[Any], *arguments: Any, dtype: DTypeLike, width: int = 0) -> Any:
         # A lazy result outlives the call, and should not hold on to the workers' memory.
         source = self if _has_state(arguments) else self.uncached or self
         tasks = source._tasks(partial(_cast, task, dtype), arguments)
@@ -156,7 +151,7 @@ class Partition(NamedTuple):
 class Step(NamedTuple):
     """A task, and its arguments after the block."""
 
-    task: Callable[..., Any]
+    task: Task[Any]
     arguments: Sequence[Any]
 
 
@@ -204,7 +199,7 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def _cast(task: Callable[..., Any], dtype: DTypeLike, *arguments: Any) -> Any:
+def _cast(task: Task[Any], dtype: DTypeLike, *arguments: Any) -> Any:
     return task(*arguments).astype(dtype, copy=False)
 
 

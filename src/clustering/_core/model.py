@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any, ClassVar, SupportsIndex
@@ -23,12 +23,11 @@ from clustering._core.summaries import (
     order_by_size,
     summation_origin,
 )
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Floats, Frozen, Ints
 
 
-@dataclass(frozen=True, eq=False)
-class Record:
-    """Frozen fields: arrays, builtins, and other records.
+class Record(Frozen):
+    """Frozen fields that a pickle may hold: arrays, builtins, and other records.
 
     A subclass gives a tag, as in `class Schema(Record, tag="schema")`. Pickles hold that tag and
     the names of the fields, so the class may move or be renamed. A new field needs a default.
@@ -37,13 +36,13 @@ class Record:
     _tag: ClassVar[str]
     _by_tag: ClassVar[dict[str, type[Record]]] = {}
 
-    def __init_subclass__(cls, tag: str | None = None) -> None:
+    def __init_subclass__(cls, tag: str | None = None, **options: bool) -> None:
+        super().__init_subclass__(**options)
         if tag is not None:
             cls._tag = tag
             Record._by_tag[tag] = cls
 
 
-@dataclass(frozen=True, eq=False)
 class Model(Record, ABC):
     """All that a fit has learned, and all that it takes to label a row."""
 
@@ -59,7 +58,6 @@ class Model(Record, ABC):
 MANY_PROTOTYPES = 2_000
 
 
-@dataclass(frozen=True, eq=False)
 class Projection(Record, tag="view"):
     """The coordinates (clip(x[columns]) − origin) / scale @ axes. None leaves a step out."""
 
@@ -87,15 +85,7 @@ class Projection(Record, tag="view"):
         origin = np.where(is_there, 0 if self.origin is None else self.origin, np.nan)
         return replace(self, columns=columns.searchsorted(self.columns) * is_there, origin=origin)
 
-    def extended(self, other: Projection, mask: Bools) -> Projection:
-        """This map, and then some coordinates of another with the same steps and no axes."""
-        steps = {name: own for name, own in vars(self).items() if own is not None}
-        for name, own in steps.items():
-            steps[name] = np.append(own, getattr(other, name)[..., mask], axis=-1)
-        return Projection(**steps)
 
-
-@dataclass(frozen=True, eq=False)
 class PrototypeModel(Model, tag="landmarks"):
     """A nearest-prototype classifier: a row gets the label of the nearest of some labeled points.
 
@@ -111,6 +101,8 @@ class PrototypeModel(Model, tag="landmarks"):
     centers: Floats | None = None
     # If given, a row that is farther than this from its cluster's center gets the label -1.
     max_distance: float | None = None
+    # If given, so does a row that is farther from its nearest prototype than that one's radius.
+    radii: Floats | None = None
 
     @classmethod
     def at_centers(cls, centers: Floats, projection: Projection | None = None) -> PrototypeModel:
@@ -119,7 +111,11 @@ class PrototypeModel(Model, tag="landmarks"):
 
     def label(self, block: Rows) -> Ints:
         in_projection = projected(in_unit(block, self.unit), self.projection)
-        labels = self._nearest(in_projection)
+        nearest = self._nearest(in_projection)
+        labels = self.labels.take(nearest)
+        if self.radii is not None:
+            errors = in_projection.squared_errors(self.points, nearest)
+            return np.where(np.sqrt(errors) <= self.radii[nearest], labels, -1)
         if self.max_distance is None or self.centers is None:
             return labels
         errors = in_projection.squared_errors(self.projection.transform(self.centers), labels)
@@ -129,14 +125,18 @@ class PrototypeModel(Model, tag="landmarks"):
         """The weighted squares from all rows to their clusters' centers, in `unit`."""
         assert self.centers is not None
         block = in_unit(block, self.unit)
-        return inertia(block, self._nearest(projected(block, self.projection)), self.centers)
+        return inertia(block, self.nearest_cluster(block), self.centers)
+
+    def nearest_cluster(self, block: Rows) -> Ints:
+        """The label of the nearest prototype, however far, for rows that are in `unit`."""
+        return self.labels.take(self._nearest(projected(block, self.projection)))
 
     def _nearest(self, in_projection: Rows) -> Ints:
         if len(self.points) <= MANY_PROTOTYPES:
-            return self.labels.take(in_projection.nearest(self.points))
+            return in_projection.nearest(self.points)
         _, nearest = self._tree.query(in_projection.read())
         # The tree answers one past the end for a row so far away that its distance overflows.
-        return self.labels.take(nearest, mode="clip")
+        return np.minimum(nearest, len(self.points) - 1)
 
     @cached_property
     def _tree(self) -> Any:
@@ -171,7 +171,9 @@ def numbered_by_size(
 
     renumbered = new_number[prototypes.labels]
     is_kept = renumbered >= 0
-    prototypes = replace(prototypes, points=prototypes.points[is_kept], labels=renumbered[is_kept])
+    radii = None if prototypes.radii is None else prototypes.radii[is_kept]
+    points, labels = prototypes.points[is_kept], renumbered[is_kept]
+    prototypes = replace(prototypes, points=points, labels=labels, radii=radii)
     if not is_kept.all():  # A row of weight 0, or of background, may have lost its prototype.
         return prototypes, centers[order], None
     labels = rows.map_concat_if_in_memory(lambda _, old: new_number[old], old_labels, dtype=np.intp)

@@ -32,14 +32,13 @@ from clustering._core.distances import (
     squared_norms,
     tiles,
 )
-from clustering._core.types import ALL, Floats, Index, Ints
+from clustering._core.types import ALL, Floats, Frozen, Index, Ints
 
 # The least width of a long tile, for each row's labels and bounds.
 LONG_TILE_WIDTH = 32
 
 
-@dataclass(frozen=True, eq=False)
-class Rows(ABC):
+class Rows(Frozen, ABC):
     """Consecutive rows of a table. X is the caller's memory, and is never written to.
 
     An `index` is `ALL`, or an array of positions; `subset`, `read` and `distances` take any slice.
@@ -199,7 +198,6 @@ SMALL_COPY = 2**19
 NEAR_TIE = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
 class DenseRows(Rows):
     """Rows of a float32 or float64 array in any memory layout."""
 
@@ -297,7 +295,6 @@ class DenseRows(Rows):
 TIED = 2.0**-40
 
 
-@dataclass(frozen=True, eq=False)
 class SparseRows(Rows):
     """Rows of a float64 CSR array without repeated entries. The block is never made dense."""
 
@@ -494,7 +491,6 @@ def group_duplicates(X: Floats) -> tuple[Ints, Ints]:
     return order[is_first], groups
 
 
-@dataclass(frozen=True, eq=False)
 class MergedRows(DenseRows):
     """The distinct rows of a block, each with the weight of all its copies."""
 

@@ -24,7 +24,7 @@ from clustering._core.types import Bools, Floats, Ints
 
 # --- Moments and quantiles ---
 
-# Added to divisors, for a column that is never observed. Any less is rounding error.
+# Added to divisors that may be 0, as for a column that is never observed. Any less is rounding.
 TINY = 1e-12
 # Shares of the weight that differ by less than this differ only by rounding error.
 SHARE_TOLERANCE = 1e-9
@@ -205,8 +205,6 @@ def median_spacing(distinct: Floats, counts: Ints) -> tuple[float, bool]:
 # --- The test for bimodality ---
 
 
-# Keeps an empty interval, whose density and standard error are both 0, from dividing by zero.
-MIN_VARIANCE = 1e-12
 # The kernel is cut off at this many σ, or a large cluster's tail would fill the density valley
 # beside a small cluster.
 KERNEL_RADIUS = 3
@@ -235,7 +233,7 @@ def valley_depth(counts: Floats, variances: Floats, width: float) -> Floats:
     It is near 1 in an empty interval between many rows, and from −1 to 0 for a unimodal density.
     """
     modes, floors, errors = density_pairs(counts, variances, width)
-    higher = np.maximum(modes, floors) + MIN_VARIANCE
+    higher = np.maximum(modes, floors) + TINY
     return np.minimum(*from_each_side(np.maximum((modes - floors - errors) / higher, -1)))
 
 
@@ -253,7 +251,7 @@ def density_pairs(
     covariances = (kernels * variances[..., None, :]) @ kernels
     own_variances = np.diagonal(covariances, axis1=-2, axis2=-1)
     of_difference = own_variances[..., :, None] + own_variances[..., None, :] - 2 * covariances
-    standard_errors = np.sqrt(np.maximum(of_difference, MIN_VARIANCE))
+    standard_errors = np.sqrt(np.maximum(of_difference, TINY))
     return densities[..., None, :], densities[..., :, None], standard_errors
 
 

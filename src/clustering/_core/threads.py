@@ -14,13 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Output = TypeVar("Output")
+from clustering._core.types import T
 
 # What limits a BLAS that threadpoolctl cannot see, such as Apple's. joblib sets both in workers.
 LIMIT_VARIABLES = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -46,7 +45,7 @@ def thread_pool(limit: int | None = None) -> Iterator[None]:
         yield
 
 
-def parallel_map(function: Callable[[Item], Output], items: Sequence[Item]) -> list[Output]:
+def parallel_map(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     """Return `function` of each item, in order; in parallel if a `thread_pool` is open.
 
     The caller works too, and all threads draw from one counter. That wakes each worker once, where
@@ -57,7 +56,7 @@ def parallel_map(function: Callable[[Item], Output], items: Sequence[Item]) -> l
         return [function(item) for item in items]
     executor, count = workers
     positions, has_ended = itertools.count(), threading.Event()
-    results: dict[int, Output] = {}
+    results: dict[int, T] = {}
 
     def work() -> None:
         try:

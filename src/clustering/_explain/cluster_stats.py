@@ -20,7 +20,7 @@ Shapes are in terms of k clusters, d columns and t traits. Nothing here keeps th
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,6 @@ SAMPLED_CELLS, SAMPLED_ROWS = 2**22, 2_000
 MIN_STRENGTH_SHARE = 0.25
 
 
-@dataclass(frozen=True, eq=False)
 class ClusterStats(Record, tag="findings"):
     """The statistics of one table, or of several tables of the same rows, side by side."""
 
@@ -177,7 +176,6 @@ VALUE, IS_LEVEL, AT_LEAST_LEVEL, IS_MISSING, IS_TRUE = range(5)
 TIED_DECIMALS = 9
 
 
-@dataclass(frozen=True, eq=False)
 class Traits(Record, tag="traits"):
     """Some traits and their moments, in the units of X. The last axis of each field is by trait."""
 
@@ -340,7 +338,6 @@ LOW, MEDIAN, HIGH = range(3)
 MIN_QUANTILE_ROWS = 20
 
 
-@dataclass(frozen=True, eq=False)
 class Quantiles(Record, tag="ranges"):
     """The QUANTILES of each column. NaN for a category, a sparse table, or too few sampled rows."""
 

@@ -12,7 +12,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -114,7 +113,6 @@ def compare(
     return Comparison(models=models, _solutions=solutions, _criteria=criteria, _choice=choice)
 
 
-@dataclass(frozen=True, eq=False)
 class Solution(Record, tag="comparison.solution"):
     """What is known of the clusters for one k. A share is of the weight."""
 
@@ -216,8 +214,7 @@ PRINTED: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison(PublicResult):
+class Comparison(PublicResult, repr=False):
     """One model, fitted for several numbers of clusters.
 
     This is the result of `compare`. It prints as a table, which `to_frame` returns as a pandas

@@ -28,7 +28,7 @@ from clustering._core.model import PickledByPublicName, Projection, projected
 from clustering._core.rows import DenseRows, Rows, sums_by_label
 from clustering._core.summaries import BoundingBox, exact_box, in_units, observed_sums
 from clustering._core.threads import thread_pool
-from clustering._core.types import ALL, Bools, Floats, Ints
+from clustering._core.types import ALL, Bools, Floats, Frozen, Ints
 from clustering._explain.labels import (
     VECTORIZERS,
     apply_steps,
@@ -42,7 +42,7 @@ from clustering._explain.labels import (
     refuse_model_as_table,
     unique_labels,
 )
-from clustering._formatting import Printable
+from clustering._formatting import Printable, check_limit
 from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.checks import Table, plain_names
 from clustering._tables.columns import SetAsideColumn
@@ -300,11 +300,8 @@ class GroupedTable:
             self.n_rows: int = sum(block_sizes)
             self.box: BoundingBox = sum(boxes[1:], boxes[0])
             k, width = len(self.clusters), rows.n_columns + int(schema.n_levels.sum())
-            if k * width > MAX_ENTRIES:
-                raise ValueError(
-                    f"{k:,} clusters of {width:,} columns and levels are past the limit of "
-                    f"{MAX_ENTRIES:,} entries. Pass fewer columns, or fewer clusters."
-                )
+            cure = "Pass fewer columns, or fewer clusters."
+            check_limit("Clusters × (columns + levels)", k * width, MAX_ENTRIES, cure)
 
             rows = in_units(rows, 1, sum(block_weights) / self.n_rows)
             self.codes, totals = rows.map_reduce_with_state(_code_rows, labels, self.clusters)
@@ -473,13 +470,12 @@ def _sample_block(block: Rows, codes: Ints, columns: Ints, rates: Floats) -> lis
 # --- The base of the results ---
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PublicResult(PickledByPublicName, Printable):
+class PublicResult(PickledByPublicName, Printable, Frozen, repr=False):
     """Frozen fields that print as tables, and pickle as plain values under a format number.
 
-    A subclass is a dataclass with these same options, and `clustering` exports it. Its fields are
-    arrays and builtins, and the private ones may be Records. No private dict may have the user's
-    text for keys, as such a key could be taken for a Record's tag.
+    `clustering` exports each subclass. Its fields are arrays and builtins, and the private ones may
+    be Records. No private dict may have the user's text for keys, as such a key could be taken for
+    a Record's tag.
     """
 
     def __getstate__(self) -> dict[str, Any]:

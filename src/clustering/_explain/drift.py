@@ -19,7 +19,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,11 +52,12 @@ from clustering._explain.labels import (
 from clustering._formatting import (
     MAX_LISTED_CLUSTERS,
     Printout,
+    check_limit,
     counted,
     digits_to_tell_apart,
     format_percent,
     listed,
-    note_on_hidden_clusters,
+    note_on_hidden,
 )
 from clustering._tables.columns import (
     OTHER_LEVEL,
@@ -249,11 +250,8 @@ class PooledSample:
         # The category behind some dummies would only repeat their changes.
         skipped = schema.positions(SetAsideColumn, DummyCategoryColumn)
         positions = np.setdiff1d(np.arange(schema.n_encoded), skipped)
-        if len(positions) > MAX_COLUMNS:
-            raise ValueError(
-                f"drift takes at most {MAX_COLUMNS:,} columns, but X has {len(positions):,}. "
-                "Reduce them, as with sklearn.decomposition.TruncatedSVD, and cluster the result."
-            )
+        cure = "Reduce them, as with sklearn.decomposition.TruncatedSVD, and cluster the result."
+        check_limit("For drift, the number of columns", len(positions), MAX_COLUMNS, cure)
         size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(len(positions), 1))
         self.k, self.common_levels = len(clusters), common
 
@@ -399,7 +397,6 @@ TAIL_QUANTILES = np.array([0.03, 0.97])
 MAX_NAMED_LEVELS = 3
 
 
-@dataclass(frozen=True, eq=False)
 class Change(Record, tag="move"):
     """A change in a column that is significant, and large enough to matter."""
 
@@ -593,7 +590,6 @@ MAX_PRINTED_COLUMNS = 10
 MAX_PRINTED_CHANGES = 4
 
 
-@dataclass(frozen=True, eq=False)
 class DriftedColumn(Record, tag="moved column"):
     """A column's name in X, how it was read, and its changes."""
 
@@ -602,8 +598,7 @@ class DriftedColumn(Record, tag="moved column"):
     changes: tuple[Change, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Drift(PublicResult):
+class Drift(PublicResult, repr=False):
     """What changed between two tables, under one clustering.
 
     This is the result of `drift`. It prints as a summary and two tables. `to_frame` has a row for
@@ -670,7 +665,7 @@ class Drift(PublicResult):
         notes = [
             "shares of {:,} rows before, and of {:,} after".format(*self._n_rows),
             "outliers: rows with a value that is unusual for their cluster (about 2% are expected)",
-            *note_on_hidden_clusters(len(self.clusters)),
+            *note_on_hidden(len(self.clusters), MAX_LISTED_CLUSTERS, "cluster"),
         ]
         if names := [str(name) for name in self._time_indexes]:
             notes.append(f"not compared, as they only show that time has passed: {listed(names)}")
@@ -694,8 +689,7 @@ class Drift(PublicResult):
                 name, code = "" if i else str(drifted.name), change.cluster
                 where = "all rows" if code is None else f"cluster {self.cluster_names[code]}"
                 lines.append((name, where, change.measure, *_format_change(change, drifted.column)))
-        n_hidden = len(self._drifted) - MAX_PRINTED_COLUMNS
-        notes = [f"see to_frame() for {counted(n_hidden, 'more column')}"] if n_hidden > 0 else []
+        notes = note_on_hidden(len(self._drifted), MAX_PRINTED_COLUMNS, "column")
         headings = ["column", "in", "what", "before", "after"]
         return Printout(headings, lines, notes, words=headings[:3])
 

@@ -10,8 +10,8 @@ clusters differ in the input columns, so a difference there is evidence of nothi
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ from clustering._formatting import (
     digits_to_tell_apart,
     format_percent,
     listed,
-    note_on_hidden_clusters,
+    note_on_hidden,
     shortened,
 )
 from clustering._tables.columns import (
@@ -118,8 +118,7 @@ def profile_of(labeled: LabeledTable, top: int) -> Profile:
     return Profile(ClusterStats.of_inputs(labeled), outcomes, top)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Profile(PublicResult):
+class Profile(PublicResult, repr=False):
     """Each cluster's size, and what sets it apart from the whole table.
 
     This is the result of `profile`. It prints as a table, in a terminal or in Jupyter, and
@@ -157,21 +156,10 @@ class Profile(PublicResult):
     _outcomes: ClusterStats | None
     top: int
 
-    @property
-    def clusters(self) -> Any:
-        return self._inputs.clusters
-
-    @property
-    def cluster_names(self) -> list[str]:
-        return self._inputs.cluster_names
-
-    @property
-    def sizes(self) -> Ints:
-        return self._inputs.sizes
-
-    @property
-    def shares(self) -> Floats:
-        return self._inputs.shares
+    clusters = property(attrgetter("_inputs.clusters"))
+    cluster_names = property(attrgetter("_inputs.cluster_names"))
+    sizes = property(attrgetter("_inputs.sizes"))
+    shares = property(attrgetter("_inputs.shares"))
 
     @property
     def columns(self) -> list[Any]:
@@ -270,7 +258,7 @@ def _input_printout(stats: ClusterStats, top: int) -> Printout:
         where = " in the columns shown" if stats.withheld else ""
         notes.append(f"clusters with no significant difference{where}: {listed(ordinary)}")
     notes += _note_on_redundant(stats, stats.traits.column[np.concatenate(shown)])
-    notes += _note_on_set_aside(stats) + note_on_hidden_clusters(len(stats.clusters))
+    notes += _note_on_set_aside(stats) + note_on_hidden(len(stats.sizes), len(shown), "cluster")
     cells = [[line[heading] for heading in headings] for line in lines]
     return Printout(headings, cells, notes, words={"column", "typical"})
 
@@ -343,9 +331,7 @@ def _outcome_printout(stats: ClusterStats, top: int) -> Printout:
             lines.append([*lead, stats.cluster_names[cluster], mean, interval])
             lead = ["", ""]
 
-    notes = _note_on_set_aside(stats)
-    if len(shown) > MAX_OUTCOMES:
-        notes.append(f"see to_frame() for {len(shown) - MAX_OUTCOMES:,} more, which differ less")
+    notes = _note_on_set_aside(stats) + note_on_hidden(len(shown), MAX_OUTCOMES, "outcome")
     interval_heading = f"{CONFIDENCE:.0%} interval"
     headings = ["column", "overall", "cluster", "mean", interval_heading] if lines else []
     return Printout(headings, lines, notes, {"column", interval_heading}, "not seen by the model")

@@ -21,7 +21,7 @@ import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -69,11 +69,8 @@ from clustering._ihsk.screening import Verdict, screen
 from clustering._tables.columns import (
     BooleanColumn,
     Column,
-    DateColumn,
-    DurationColumn,
     NumberColumn,
     SetAsideColumn,
-    TimeColumn,
 )
 from clustering._tables.disclosure import TIMES, coarsened
 from clustering._tables.frames import column_names
@@ -177,8 +174,7 @@ def _refuse_unknown(parameter: str, given: Collection[Any], known: list[Any]) ->
         raise ValueError(f"{parameter} has unknown names: {listed(unknown)}. Use any of {choices}.")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Report(PublicResult):
+class Report(PublicResult, repr=False):
     """One page that explains a clustering to someone who did not make it.
 
     This is the result of `report`. Jupyter shows the page, and `save` writes it. In a terminal it
@@ -339,12 +335,6 @@ def _stability_to_show(asked: Stability | str | None, labeled: LabeledTable) -> 
 
 # A rule that covers less than this share of its cluster is folded away. It is a heuristic.
 MINOR_RULE_SHARE = 0.1
-# The words for less and for more, in the columns where "lower" and "higher" would read badly.
-DIRECTIONS = {
-    DateColumn: ("earlier", "later"),
-    TimeColumn: ("earlier", "later"),
-    DurationColumn: ("shorter", "longer"),
-}
 
 
 class Bar(NamedTuple):
@@ -396,7 +386,7 @@ def _describe_trait(stats: ClusterStats, cluster: int, trait: int) -> dict[str, 
     """
     traits, title, j = stats.traits, trait_title(stats, trait), stats.traits.column[trait]
     means = traits.means[cluster, trait], traits.overall_mean[trait]
-    less, more = DIRECTIONS.get(type(stats.column(j)), ("lower", "higher"))
+    less, more = stats.column(j).comparatives
     # A range for each cluster, and a last one for the whole table. All of them set the scale, so
     # that a column has the same one on every card.
     by_cluster, of_table = stats.quantiles.by_cluster, stats.quantiles.overall

@@ -89,7 +89,6 @@ def fit_surrogate_tree(data: RowSample, columns: list[ColumnStats], max_rules: i
     return _label_leaves(_simplify_splits(best, data, columns), data)
 
 
-@dataclass(frozen=True, eq=False)
 class ColumnStats(Record, tag="habits"):
     """What the routing of missing values and the wording of rules need to know of a column."""
 
@@ -124,7 +123,6 @@ class ColumnStats(Record, tag="habits"):
 # --- Conditions, rules and trees ---
 
 
-@dataclass(frozen=True, eq=False)
 class Range(Record, tag="range"):
     """The condition low ≤ value < high, on any column whose values have an order."""
 
@@ -152,7 +150,6 @@ class Range(Record, tag="range"):
         return Range(self.column, self.takes_missing and other.takes_missing, low, high)
 
 
-@dataclass(frozen=True, eq=False)
 class LevelSubset(Record, tag="among"):
     """The condition that a category has one of these codes; or, if negated, any other, even new."""
 
@@ -183,7 +180,6 @@ class LevelSubset(Record, tag="among"):
 Condition: TypeAlias = Range | LevelSubset
 
 
-@dataclass(frozen=True, eq=False)
 class Rule(Record, tag="rule"):
     """A row that meets all the conditions, at most one for each column, gets this cluster code."""
 

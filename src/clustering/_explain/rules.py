@@ -14,7 +14,7 @@ from __future__ import annotations
 import datetime as dt
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,7 +43,7 @@ from clustering._explain.rule_tree import (
     as_printed,
     fit_surrogate_tree,
 )
-from clustering._formatting import GROUPED_FROM, Printout, format_percent
+from clustering._formatting import GROUPED_FROM, Printout, check_limit, format_percent, listed
 from clustering._tables.columns import (
     DURATION_UNITS,
     CategoryColumn,
@@ -116,11 +116,8 @@ def rules(model: Any, X: Any, *, max_rules: int | None = None, sample_weight: An
 def fit_rules(table: GroupedTable, support: Bools | None, max_rules: int | None = None) -> Rules:
     """Return the rules of a labeled table. `support` masks the input columns that they may use."""
     k = len(table.clusters)
-    if k > MAX_CLUSTERS:
-        raise ValueError(
-            f"rules takes at most {MAX_CLUSTERS} clusters, but the rows of X are in {k:,}. "
-            "Fit fewer clusters, or pass labels in which the small ones are merged."
-        )
+    cure = "Fit fewer clusters, or pass labels in which the small ones are merged."
+    check_limit("For rules, the number of clusters", k, MAX_CLUSTERS, cure)
     if max_rules is not None and max_rules < k:
         raise ParameterError("max_rules", max_rules, f"at least {k}, as each cluster needs a rule")
     candidates = _candidate_columns(table, support)
@@ -261,8 +258,8 @@ def _stratified_folds(records: Ints, codes: Ints) -> Ints:
 
 # --- The result ---
 
-# A printout cuts a list of levels after this many. `to_frame` has them all.
-MAX_PRINTED_LEVELS = 8
+# How a list of levels is written. A printout cuts a long one, and `to_frame` has them all.
+ListOf = Callable[[Sequence[str]], str]
 
 
 class RuleSummary(NamedTuple):
@@ -280,8 +277,7 @@ class RuleSummary(NamedTuple):
         return " and ".join(self.conditions) or "every row"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Rules(PublicResult):
+class Rules(PublicResult, repr=False):
     """A few rules that label rows nearly as a model does. Every row meets exactly one.
 
     This is the result of `rules`. It prints as a table, which `to_frame` returns as a pandas
@@ -381,14 +377,14 @@ class Rules(PublicResult):
             )
         return take_columns(X, self._positions if self.columns else np.array([0]))
 
-    def _summaries(self, max_levels: int = MAX_PRINTED_LEVELS) -> list[RuleSummary]:
-        """The rules in words, by cluster and then by falling coverage. 0 cuts no list of levels."""
+    def _summaries(self, list_of: ListOf = listed) -> list[RuleSummary]:
+        """The rules in words, by cluster and then by falling coverage."""
         summaries = []
         for rule, shares in zip(self._rules, self._shares, strict=True):
             phrases = []
             for condition in rule.conditions:
                 name = str(self._schema.column(self._schema.sources(condition.column)[0]).name)
-                ways = _phrase(name, condition, self._column_stats[condition.column], max_levels)
+                ways = _phrase(name, condition, self._column_stats[condition.column], list_of)
                 text = " or ".join(ways)
                 phrases.append(f"({text})" if len(ways) > 1 and len(rule.conditions) > 1 else text)
             coverage, correct = shares.sum().round(12), shares[rule.cluster]
@@ -414,7 +410,7 @@ class Rules(PublicResult):
         return lines + note_on_withheld(self._withheld)
 
     def _frame_columns(self) -> dict[str, Any]:
-        summaries = self._summaries(max_levels=0)
+        summaries = self._summaries(list_of=", ".join)
         clusters = labels_or_names(self.clusters, self.cluster_names)
         return {
             "cluster": clusters[[rule.cluster for rule in summaries]],
@@ -441,7 +437,7 @@ class Rules(PublicResult):
 # --- Conditions in words ---
 
 
-def _phrase(name: str, condition: Condition, stats: ColumnStats, max_levels: int) -> list[str]:
+def _phrase(name: str, condition: Condition, stats: ColumnStats, list_of: ListOf) -> list[str]:
     """The ways to meet a condition, to be joined by "or", such as `14 <= tenure < 36`, `missing`.
 
     Missing values are mentioned if the column had any. Otherwise a note says where they go.
@@ -458,7 +454,7 @@ def _phrase(name: str, condition: Condition, stats: ColumnStats, max_levels: int
     # `not in` takes new levels too, but it may be shorter to name those that meet the condition.
     is_negated = takes_new and not 0 < meets.sum() < (~meets).sum()
     or_new = ["a new level"] if takes_new and not is_negated else []
-    phrase = _phrase_levels(name, levels[meets != is_negated], is_negated, max_levels)
+    phrase = _phrase_levels(name, levels[meets != is_negated], is_negated, list_of)
     return [phrase, *or_new, *or_missing]
 
 
@@ -479,14 +475,12 @@ def _phrase_range(name: str, condition: Range, stats: ColumnStats) -> str:
     return f"{write(low)} <= {name} < {write(high)}"
 
 
-def _phrase_levels(name: str, levels: Any, is_negated: bool, max_levels: int) -> str:
+def _phrase_levels(name: str, levels: Any, is_negated: bool, list_of: ListOf) -> str:
     # In quotes, a level with a comma or a bracket cannot be taken for a part of the rule.
     texts = [repr(text) if set(text) & set(",()") else text for text in map(str, levels)]
     if len(texts) == 1:
         return f"{name} {'!=' if is_negated else '='} {texts[0]}"
-    if max_levels and len(texts) > max_levels + 1:
-        texts[max_levels:] = [f"and {len(texts) - max_levels} more"]
-    return f"{name} {'not in' if is_negated else 'in'} ({', '.join(texts)})"
+    return f"{name} {'not in' if is_negated else 'in'} ({list_of(texts)})"
 
 
 def _format_exactly(number: float, column: Column) -> str:

@@ -14,7 +14,7 @@ import html
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from inspect import signature
 from operator import attrgetter
@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sklearn.base import BaseEstimator, ClusterMixin, clone
+from sklearn.base import clone
 from sklearn.cluster import KMeans as SklearnKMeans
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.exceptions import ConvergenceWarning
@@ -31,14 +31,15 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from clustering._base import (
     MIN_ROWS_PER_CLUSTER,
+    ClusterNamesMixin,
     ParameterError,
+    VersionedEstimator,
     cluster_number,
     distinct_names,
     is_integer,
-    renamed,
 )
 from clustering._core.distances import squared_norms
-from clustering._core.model import PickledByPublicName, Record
+from clustering._core.model import Record
 from clustering._core.types import Bools, Floats, Ints
 from clustering._explain.data import (
     SAMPLE_SEED,
@@ -68,7 +69,6 @@ from clustering._explain.stability import (
 from clustering._formatting import counted, one_line, warn_caller
 from clustering._ihsk.estimator import IHSK, read_examples
 from clustering._kmeans.estimator import KMeans
-from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.frames import (
     aligned_with_rows,
     columns_by_name,
@@ -206,7 +206,6 @@ def split(
     return divided
 
 
-@dataclass(frozen=True, eq=False)
 class Node(Record, tag="segmentation.node"):
     """A fitted model, which takes the rows at `place` and sends its cluster j to `targets[j]`."""
 
@@ -215,7 +214,7 @@ class Node(Record, tag="segmentation.node"):
     targets: Ints
 
 
-class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
+class Segmentation(ClusterNamesMixin, VersionedEstimator):
     """A clustering that has been edited: a tree of fitted models, and a mapping to segments.
 
     `merge` and `split` return a Segmentation, and accept one for further edits. It prints as its
@@ -238,7 +237,6 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
     _first_steps: tuple[Any, ...] = ()
     # The root comes first, and each node before those that it sends rows to.
     _nodes: tuple[Node, ...] = ()
-    _cluster_names: Any
     # Whether this is a clone, which keeps its models only to match new clusters with theirs.
     _is_clone = False
     # Whether the clone is for a resample, to which the models' limits on size must be scaled.
@@ -329,15 +327,6 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
     def n_clusters_(self) -> int:
         """The number of segments."""
         return len(self._cluster_names)
-
-    @property
-    def cluster_names_(self) -> Any:
-        """Each segment's name."""
-        return self._cluster_names
-
-    @cluster_names_.setter
-    def cluster_names_(self, names: Any) -> None:
-        self._cluster_names = renamed(self._cluster_names, names)
 
     @property
     def support_(self) -> Bools:
@@ -445,12 +434,6 @@ class Segmentation(PickledByPublicName, ClusterMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self._nodes) and not self._is_clone
-
-    def __getstate__(self) -> dict[str, Any]:
-        return to_pickle_state(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(from_pickle_state(state, "Segmentation"))
 
 
 def _as_segmentation(model: Any) -> Segmentation:

@@ -23,8 +23,7 @@ import sys
 import warnings
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -38,7 +37,7 @@ from tqdm import tqdm
 
 from clustering._base import is_number
 from clustering._core.blocks import refuse_other_length
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Bools, Floats, Ints, T
 from clustering._explain.data import PublicResult, read_table, schema_of, select_fitted_columns
 from clustering._explain.labels import (
     as_labels,
@@ -57,7 +56,7 @@ from clustering._formatting import (
     MAX_LISTED_CLUSTERS,
     Printout,
     format_percent,
-    note_on_hidden_clusters,
+    note_on_hidden,
 )
 from clustering._kmeans.estimator import KMeans
 from clustering._tables.checks import as_weights, summarize_weights, weight_unit
@@ -78,8 +77,6 @@ VERDICTS = {0.85: "highly stable", 0.75: "stable", 0.6: "doubtful", 0.0: "unstab
 DISSOLVED = 0.5
 # A run that ends within this many seconds shows no progress bar, which would only flicker.
 PROGRESS_DELAY = 1
-
-T = TypeVar("T")
 
 
 class Resampler:
@@ -283,8 +280,7 @@ def fit_and_label(model: Any, X: Any, weights: Any, examples: Any = None) -> Any
 # --- The result ---
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Stability(PublicResult):
+class Stability(PublicResult, repr=False):
     """How well each cluster came back when the model was fitted again on other rows.
 
     This is the result of `metrics.stability`. It prints as a table, which `to_frame` returns for
@@ -344,7 +340,7 @@ class Stability(PublicResult):
             notes.append(f"rows that are noise, in no cluster: {self.n_noise:,}")
         for message, count in self.warnings.items():
             notes.append(f"{count} of {n_resamples} refits gave {message}")
-        notes += note_on_hidden_clusters(len(lines))
+        notes += note_on_hidden(len(lines), MAX_LISTED_CLUSTERS, "cluster")
         return [Printout(list(columns), lines[:MAX_LISTED_CLUSTERS], notes, words={"verdict"})]
 
 

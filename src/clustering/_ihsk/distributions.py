@@ -15,7 +15,6 @@ mixture, and both kinds have these methods, which `mixture.Mixture` only adds up
     relevance     how well each column separates the clusters
     deviance      for outlier scores
     take          some of the clusters
-    restrict      some of the columns
     n_parameters  for BIC
 
 Missing values are taken as missing at random, so a row's density is the marginal one of its
@@ -25,12 +24,13 @@ codes for levels, and NaN for a missing value. Index i is a row, j a cluster, an
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
+from typing_extensions import Self
 
 from clustering._core.model import Record
 from clustering._core.stats import (
@@ -68,7 +68,6 @@ MIN_FACTOR_SHARE = 1e-3
 EPSILON = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
 class Shrinkage(Record, tag="mixture.trust"):
     """Shrinkage of a correlation matrix toward the identity.
 
@@ -94,7 +93,7 @@ class NumericDesign(NamedTuple):
     observed: Floats
 
     @classmethod
-    def of(cls, standardized: Floats) -> NumericDesign:
+    def of(cls, standardized: Floats) -> Self:
         """From standardized numbers that have NaN for a missing value."""
         is_missing = np.isnan(standardized)
         if not is_missing.any():
@@ -109,7 +108,6 @@ class NumericDesign(NamedTuple):
         return weights @ self.observed
 
 
-@dataclass(frozen=True, eq=False)
 class MultivariateT(Record, tag="mixture.numbers"):
     """A multivariate t distribution for each cluster (Peel and McLachlan, 2000).
 
@@ -135,9 +133,7 @@ class MultivariateT(Record, tag="mixture.numbers"):
     shrinkage: Shrinkage = STRONG_SHRINKAGE
 
     @classmethod
-    def unfitted(
-        cls, standardizer: Standardizer, weight: float, shrinkage: Shrinkage
-    ) -> MultivariateT:
+    def unfitted(cls, standardizer: Standardizer, weight: float, shrinkage: Shrinkage) -> Self:
         """One standard cluster, with arbitrary loadings for the power method to start from."""
         d = len(standardizer.columns)
         loadings = np.random.default_rng(0).uniform(-1, 1, (d, min(d, N_FACTORS))) / N_FACTORS
@@ -183,9 +179,7 @@ class MultivariateT(Record, tag="mixture.numbers"):
         log_densities = -(log_determinants + exponent * np.log1p(distances / self.dof)) / 2
         return log_densities, exponent / (self.dof + distances)
 
-    def m_step(
-        self, design: NumericDesign, weights: Floats, scale_weights: Floats
-    ) -> MultivariateT:
+    def m_step(self, design: NumericDesign, weights: Floats, scale_weights: Floats) -> Self:
         """The M step, with shrinkage. `weights` is r, the responsibilities times the row weights.
 
             μⱼ = Σᵢ rᵢⱼ uᵢⱼ xᵢ / Σᵢ rᵢⱼ uᵢⱼ,      Dⱼ = Σᵢ rᵢⱼ uᵢⱼ (xᵢ − μⱼ)² / Σᵢ rᵢⱼ
@@ -256,23 +250,16 @@ class MultivariateT(Record, tag="mixture.numbers"):
         own = distances[labels, np.arange(len(labels))] / (1 + 1 / self.dof)
         return np.array([own, n_observed, 2 * n_observed])
 
-    def take(self, clusters: Ints) -> MultivariateT:
+    def take(self, clusters: Ints) -> Self:
         """These clusters, in this order."""
         part = replace(self, means=self.means[clusters], variances=self.variances[clusters])
         return replace(part, loadings=self.loadings[clusters]) if self.is_flexible else part
 
-    def restrict(self, mask: Bools, numbers: Ints) -> MultivariateT:
-        """The marginal distribution of the columns in the mask. Column f becomes numbers[f]."""
-        kept = mask[self.columns]
-        means, variances = self.means[:, kept], self.variances[:, kept]
-        part = replace(self, means=means, variances=variances, loadings=self.loadings[..., kept, :])
-        return replace(part, standardizer=self.standardizer.restrict(mask, numbers))
-
-    def as_flexible(self) -> MultivariateT:
+    def as_flexible(self) -> Self:
         """The same distributions, but the next M step gives each cluster its own correlation."""
         return replace(self, loadings=np.tile(self.loadings, (len(self.means), 1, 1)))
 
-    def pooled(self, mixing_weights: Floats) -> MultivariateT:
+    def pooled(self, mixing_weights: Floats) -> Self:
         """Gaussians at the same means, which share the clusters' mean covariance."""
         variances, loadings = mixing_weights @ self.variances, self.loadings
         if self.is_flexible:
@@ -282,7 +269,7 @@ class MultivariateT(Record, tag="mixture.numbers"):
             (variances,), (loadings,) = _factor_analysis(covariance[None])
         return replace(self.as_gaussian(variances), loadings=loadings)
 
-    def as_gaussian(self, variance: float | Floats) -> MultivariateT:
+    def as_gaussian(self, variance: float | Floats) -> Self:
         """Gaussians at the same means, with no correlation, that share this variance: 1 or (d,)."""
         variances = np.ones_like(self.variances) * variance
         no_factors = np.zeros((len(self.columns), 0))
@@ -367,7 +354,7 @@ class MultivariateT(Record, tag="mixture.numbers"):
 
     def _flexible_m_step(
         self, design: NumericDesign, weights: Floats, robust_weights: Floats
-    ) -> MultivariateT:
+    ) -> Self:
         """The M step for a full Σⱼ in each cluster. `weights` is r, and `robust_weights` is r·u.
 
         With Sⱼ = Σᵢ rᵢⱼ uᵢⱼ (xᵢ − μⱼ)(xᵢ − μⱼ)ᵀ, and a prior of n₀ rows of the pooled covariance S,
@@ -467,7 +454,6 @@ LEVEL_PRIOR_ROWS = 1
 MAX_COORDINATE_LEVELS = 24
 
 
-@dataclass(frozen=True, eq=False)
 class Categorical(Record, tag="mixture.categories"):
     """A probability for each level in each cluster. Columns are independent within a cluster.
 
@@ -503,7 +489,7 @@ class Categorical(Record, tag="mixture.categories"):
         """Σ_f log P(x_f | cluster j) over each row's observed columns, (k, n). No row is scaled."""
         return (design @ self.log_probs.T).T, UNSCALED
 
-    def m_step(self, design: csr_array, weights: Floats, scale_weights: Floats) -> Categorical:
+    def m_step(self, design: csr_array, weights: Floats, scale_weights: Floats) -> Self:
         """The M step: each level's weighted frequency in each cluster, with additive smoothing."""
         sizes = weights.sum(axis=1, keepdims=True) + 1
         counts = weights @ design + LEVEL_PRIOR_ROWS * sizes / sizes.sum()
@@ -549,16 +535,9 @@ class Categorical(Record, tag="mixture.categories"):
         design, own = self.design(X_scaled), (np.arange(len(labels)), labels)
         return np.array([(design @ table.T)[own] for table in (deviances, means, variances)])
 
-    def take(self, clusters: Ints) -> Categorical:
+    def take(self, clusters: Ints) -> Self:
         """These clusters, in this order."""
         return replace(self, log_probs=self.log_probs[clusters])
-
-    def restrict(self, mask: Bools, numbers: Ints) -> Categorical:
-        """The columns in the mask. Column f becomes numbers[f]."""
-        kept = mask[self.columns]
-        columns, probs = numbers[self.columns[kept]], self.log_probs[:, kept.repeat(self.n_levels)]
-        n_levels, point_masses = self.n_levels[kept], self.point_masses[kept]
-        return Categorical(columns, n_levels, point_masses, self.weight, probs)
 
     @property
     def _first_levels(self) -> Ints:
@@ -597,7 +576,6 @@ ASINH_SCALES = (4, 2, 1, 0.5, 0.25, 0.1)
 MIN_UPPER_RATIO, MAX_LOWER_RATIO = 1.3, 1.1
 
 
-@dataclass(frozen=True, eq=False)
 class Standardizer(Record, tag="mixture.scaling"):
     """The map from the numeric columns of `X_scaled` to what `MultivariateT` models.
 
@@ -620,7 +598,7 @@ class Standardizer(Record, tag="mixture.scaling"):
     variance_floors: Floats
 
     @classmethod
-    def fit(cls, X_scaled: Floats, weights: Floats, columns: Ints) -> Standardizer:
+    def fit(cls, X_scaled: Floats, weights: Floats, columns: Ints) -> Self:
         """Learn all three steps for these columns."""
         point_masses = _find_point_masses(X_scaled[:, columns])
         values = _hide_point_masses(point_masses, X_scaled[:, columns]).clip(-MARGIN, 1 + MARGIN)
@@ -633,16 +611,16 @@ class Standardizer(Record, tag="mixture.scaling"):
         return cls(columns, point_masses, shift, scale, means, stds, floors)
 
     @classmethod
-    def fit_centering(cls, X_scaled: Floats, weights: Floats, columns: Ints) -> Standardizer:
+    def fit_centering(cls, X_scaled: Floats, weights: Floats, columns: Ints) -> Self:
         """Only center these columns. They keep their range of 1, point masses and long tails."""
         means, _, _ = weighted_moments(X_scaled[:, columns].clip(-MARGIN, 1 + MARGIN), weights)
         zeros = np.zeros(len(columns))
         return cls(columns, zeros + np.nan, zeros, zeros, means, zeros + 1, zeros + TINY)
 
-    def restrict(self, mask: Bools, numbers: Ints) -> Standardizer:
+    def restrict(self, mask: Bools, numbers: Ints) -> Self:
         """The same map, for the columns in the mask. Column f becomes numbers[f]."""
         kept = {name: entries[mask[self.columns]] for name, entries in vars(self).items()}
-        return Standardizer(**kept | {"columns": numbers[kept["columns"]]})
+        return replace(self, **kept | {"columns": numbers[kept["columns"]]})
 
     def transform(self, X_scaled: Floats) -> Floats:
         """The standardized numbers, (n, d), with values beyond the `MARGIN` clipped."""

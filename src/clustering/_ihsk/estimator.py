@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,24 +22,24 @@ from clustering._base import (
     BOOLEAN,
     NONE,
     Clusterer,
+    ClusterNamesMixin,
     Constraint,
     Params,
     checked,
     integer_from,
-    not_a_dataclass,
     number_in,
     one_of,
     random_generator,
     read_candidates,
-    renamed,
     warn_of_count,
     warn_unless_converged,
+    with_parameters,
 )
 from clustering._core.blocks import refuse_other_length
 from clustering._core.rows import DenseRows
 from clustering._core.stats import Candidates
 from clustering._core.types import Bools, Floats, Ints, Progress
-from clustering._formatting import column_title, listed, warn_caller
+from clustering._formatting import check_limit, column_title, listed, warn_caller
 from clustering._ihsk.fit import robust_ihsk
 from clustering._ihsk.model import FitResult, MixtureModel, NearestCenterModel
 from clustering._ihsk.model_selection import search_rows
@@ -58,9 +58,8 @@ from clustering._tables.schema import ColumnOverview, Schema
 AUTO_LIMIT = 64
 
 
-@not_a_dataclass
-@dataclass(kw_only=True, repr=False, eq=False)
-class IHSK(SelectorMixin, Clusterer):
+@with_parameters
+class IHSK(ClusterNamesMixin, SelectorMixin, Clusterer):
     """Clustering with feature selection: finds the clusters, and the columns that define them.
 
     Harmony search is an evolutionary search, whose candidate solutions are called harmonies. By
@@ -369,16 +368,6 @@ class IHSK(SelectorMixin, Clusterer):
         """
         return self._for_each_row(X, "outlier_score", np.float64)
 
-    @property
-    def cluster_names_(self) -> Any:
-        """Each cluster's name."""
-        check_is_fitted(self)
-        return self._cluster_names
-
-    @cluster_names_.setter
-    def cluster_names_(self, names: Any) -> None:
-        self._cluster_names = renamed(self.cluster_names_, names)
-
     def _fit(self, X: Any, weights: Any, examples: Any, params: Params, progress: Progress) -> None:
         # 1. Read the table and the examples, and check the parameters against them.
         optional = {"examples": examples, "feature_weights": self.feature_weights}
@@ -415,10 +404,11 @@ class IHSK(SelectorMixin, Clusterer):
         _warn_of_clusters(result, settings)
         _warn_of_columns(result, table)
         _warn_of_steering(result, table, labeled, previous)
-        if is_warm:  # A redundant column stays selected too, and a degenerate one keeps its means.
+        if is_warm:  # A redundant column stays selected too.
             selected = np.flatnonzero(self.support_)
             result.support[selected] |= column_weights[selected] > 0
-            result.centers[:, result.degenerate] = self._centers[:, result.degenerate]
+        if result.degenerate:  # The model was not updated.
+            result = replace(result, centers=self._centers)
         if len(labeled.rows) or not is_warm:
             self._n_examples = tuple(np.bincount(labeled.labels).tolist())
         self._set_attributes(result, table, labeled.names)
@@ -435,9 +425,8 @@ class IHSK(SelectorMixin, Clusterer):
 
     def _reader(self) -> Reader:
         """Only a mixture takes categories and missing values. After `fit`, the schema decides."""
-        takes_mixed = self.method != "original"
-        reader = Reader(type(self).__name__, False, takes_mixed, self.categorical_features)
-        return replace(reader, numeric_features=self.numeric_features)
+        declared = self.categorical_features, self.numeric_features
+        return Reader(type(self).__name__, False, self.method != "original", *declared)
 
     def _columns_to_read(self, X: Any, method: str) -> tuple[Schema | None, Any]:
         """The schema of what a method uses of a frame, and the encoded columns that this gives.
@@ -614,11 +603,8 @@ def _rows_by_name(examples: Any, n_rows: int) -> dict[Level, Ints]:
     refuse_other_length(len(column), n_rows, "examples")
     factor = cells_of(column[:, None], "examples").factorize(0)
     code_of = {name: code for code, name in enumerate(factor.counts().keys() - UNLABELED)}
-    if len(code_of) > MAX_CLUSTERS:
-        raise ValueError(
-            f"examples has {len(code_of):,} names, past IHSK's limit of {MAX_CLUSTERS} clusters. "
-            "Give a cluster's name to a few rows, and a missing value to the rest."
-        )
+    cure = "Give a cluster's name to a few rows, and a missing value to the rest."
+    check_limit("The number of names in examples", len(code_of), MAX_CLUSTERS, cure)
     codes = factor.mapped(lambda name: code_of.get(name, np.nan))
     return {name: np.flatnonzero(codes == code) for name, code in code_of.items()}
 
@@ -669,27 +655,17 @@ def _check_limits(table: Table, settings: IHSKSettings) -> None:
     """Refuse a fit that is past a limit."""
     k, d = settings.candidates.counts[-1], table.rows.n_columns
     is_robust = settings.method == "robust"
-    if k > MAX_CLUSTERS:
-        raise ValueError(
-            f"n_clusters={k} is past IHSK's limit of {MAX_CLUSTERS}. Select columns with fewer "
-            "clusters, and pass the result of transform to KMeans."
-        )
-    if not is_robust and d > MAX_ORIGINAL_COLUMNS:
-        raise ValueError(
-            f"X has {d:,} columns, past the limit of {MAX_ORIGINAL_COLUMNS:,} for "
-            "method='original'. Use method='robust'."
-        )
+    cure = "Select columns with fewer clusters, and pass the result of transform to KMeans."
+    check_limit("For IHSK, n_clusters", k, MAX_CLUSTERS, cure)
+    if not is_robust:
+        cure = "Use method='robust'."
+        check_limit("For method='original', the number of columns", d, MAX_ORIGINAL_COLUMNS, cure)
     per_cluster = min(search_rows(k), table.rows.n_rows) if is_robust else settings.n_init * d
-    if settings.memory_size * k * per_cluster > MAX_MEMORY_ENTRIES:
-        raise ValueError(
-            f"The harmony memory would exceed the limit of {MAX_MEMORY_ENTRIES:,} entries. Lower "
-            f"{'' if is_robust else 'n_init, '}memory_size or n_clusters."
-        )
-    if (magnitude := table.value_range.magnitude) > MAX_MAGNITUDE:
-        raise ValueError(
-            f"X has a value of size {magnitude:.3g}, past the limit of {MAX_MAGNITUDE:.0e}. If it "
-            "marks missing data, drop or impute those rows; otherwise rescale the column."
-        )
+    n_entries = settings.memory_size * k * per_cluster
+    cure = f"Lower {'' if is_robust else 'n_init, '}memory_size or n_clusters."
+    check_limit("The number of entries in the harmony memory", n_entries, MAX_MEMORY_ENTRIES, cure)
+    cure = "If it marks missing data, drop or impute those rows; otherwise rescale the column."
+    check_limit("The largest absolute value in X", table.value_range.magnitude, MAX_MAGNITUDE, cure)
 
 
 # --- Warnings ---
@@ -736,9 +712,9 @@ def _warn_of_columns(result: FitResult, table: Table) -> None:
             )
     if titles := [repr(table.schema.column(j).name) for j in result.degenerate]:
         warn_caller(
-            f"X is constant or almost all missing in {listed(titles)}, so the clusters keep their "
-            "earlier parameters there. If the constant stands for a missing value, replace it with "
-            "NaN. To stop using a column, give it 0 in feature_weights."
+            f"X is constant or almost all missing in {listed(titles)}, so the clusters were not "
+            "updated. Check the source of the data. To stop using a column, give it 0 in "
+            "feature_weights, and fit again."
         )
 
 

@@ -23,7 +23,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from clustering._core.blocks import RowBlocks
@@ -121,7 +120,7 @@ def robust_ihsk(
         verdict=verdict,
         redundant_with=dict(zip(sample.columns.tolist(), sources.tolist(), strict=True)),
         ambiguous=steering.undecided(sample.columns[screened.ambiguous]),
-        degenerate=degenerate[support[degenerate]].tolist(),
+        degenerate=np.intersect1d(degenerate, model.selected).tolist(),
         shares=shares,
         n_iter=clusters.fit.n_iter,
         converged=clusters.fit.converged,
@@ -163,11 +162,11 @@ class SampleFit:
                 relevance[columns] = np.maximum(relevance[columns], given_others)
         return relevance
 
-    def to_model(self, screened: ScreenResult, frozen: ArrayLike = ()) -> MixtureModel:
-        """The model of the table's rows. It lacks unselected categories and `frozen` columns."""
+    def to_model(self, screened: ScreenResult) -> MixtureModel:
+        """The model of the table's rows. It lacks unselected categories and degenerate columns."""
         sample, mixture = self.sample, self.fit.mixture
         mixing_weights = mixture.mixing_weights * (1 - TIE_BREAK * np.arange(mixture.n_clusters))
-        numbers = ~sample.is_category & ~np.isin(sample.columns, frozen)
+        numbers = ~sample.is_category & ~np.isin(sample.columns, degenerate_columns(sample))
         background = numbers & ~self.selected
         return MixtureModel(
             projection=sample.projection(self.selected),
@@ -340,15 +339,10 @@ def warm_start(
     """Label the rows with the earlier model, and move each cluster to its rows.
 
     That is one step of EM. More would drift to another grouping, under the old names. The columns
-    stay. A degenerate one has no say in this step, and is *frozen*: it keeps its earlier
-    parameters, as do the columns that share a flexible covariance with it.
+    stay. If a selected one is degenerate, the rows are not to be trusted, and the model stays too.
     """
-    degenerate, values = degenerate_columns(sample), sample.values.copy()
-    values[:, degenerate] = np.nan
-    guess = previous.probabilities(DenseRows(values)).T
-    frozen = previous.inseparable_from(degenerate)
+    guess = previous.probabilities(DenseRows(sample.values)).T
     mask = np.isin(sample.columns, previous.selected) | sample.is_required
-    mask &= ~np.isin(sample.columns, frozen)
     problem = sample.problem(mask, previous.mixture.is_flexible)
     fit = initialize(problem, guess)
     # The first M step had no scale weights yet, so outliers pulled at it. It is made again.
@@ -356,7 +350,9 @@ def warm_start(
     clusters = SampleFit(sample, mask, fit)
     if not settings.mahalanobis:
         clusters = finish_by_kmeans(sample, mask, len(guess), fit.responsibilities, settings)
-    model = clusters.to_model(screened, frozen).extended(previous, frozen)
+    if np.isin(degenerate_columns(sample), previous.selected).any():
+        return clusters, previous
+    model = clusters.to_model(screened)
     if settings.mahalanobis and differs_by_chance(model, previous, sample):
         model = replace(model, projection=previous.projection, mixture=previous.mixture)
     return clusters, model
@@ -369,9 +365,10 @@ def differs_by_chance(refit: MixtureModel, previous: MixtureModel, sample: Train
     would be χ²(p), for p parameters. They are estimates, taken to be from as many rows, which
     doubles that. New examples, columns, column weights or levels are never chance.
     """
-    if sample.steering.n_names or refit.terms != previous.terms:
-        return False
     mixture, unlabeled = previous.mixture, np.empty(0, np.intp)
+    are_alike = refit.mixture.n_parameters == mixture.n_parameters
+    if sample.steering.n_names or not are_alike or refit.column_weights != previous.column_weights:
+        return False
     problem = EMProblem(previous.design(sample.values), sample.weights, unlabeled, mixture)
     before = e_step(problem, mixture)
     gain = sample.n_rows * (em(problem, before, 1, 0).log_likelihood - before.log_likelihood)
@@ -436,7 +433,7 @@ def _best_kmeans(
     """
     weights, rng, n_seeds = sample.weights, settings.rng, min(k, sample.n_rows)
     n_runs = 0 if sample.steering.n_fixed else N_SEEDINGS
-    starts = [points[kmeans_plusplus(points, weights, n_seeds, rng, None)] for _ in range(n_runs)]
+    starts = [points[kmeans_plusplus(points, weights, n_seeds, rng)] for _ in range(n_runs)]
     if guess is not None:
         starts.insert(0, guess * weights @ points / (guess @ weights + TINY)[:, None])
     ends = [lloyd_steps(points, weights, centers, settings.max_iter) for centers in starts]

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clustering._core.model import Record
-from clustering._core.types import Bools, Floats, Ints, Progress, no_progress
+from clustering._core.types import Floats, Ints, Progress, no_progress
 from clustering._ihsk.distributions import (
     UNSCALED,
     Categorical,
@@ -190,7 +190,6 @@ class Design(NamedTuple):
     matrices: list[Any]
 
 
-@dataclass(frozen=True, eq=False)
 class Mixture(Record, tag="mixture"):
     """The parameters of k clusters. The parts are independent within a cluster.
 
@@ -295,13 +294,6 @@ class Mixture(Record, tag="mixture"):
         """The mixture of these clusters, in this order."""
         weights = self.mixing_weights[clusters]
         return Mixture.of(weights / weights.sum(), [part.take(clusters) for part in self.parts])
-
-    def extended(self, other: Mixture, mask: Bools) -> Mixture:
-        """This mixture, and after its columns some of another's, as parts of their own."""
-        first = max((int(part.columns.max()) + 1 for part in self.parts), default=0)
-        numbers = first + mask.cumsum() - 1
-        kept = [part.restrict(mask, numbers) for part in other.parts if mask[part.columns].any()]
-        return Mixture.of(self.mixing_weights, [*self.parts, *kept])
 
 
 def wilson_hilferty(deviance: Floats, mean: Floats | int, variance: Floats | int) -> Floats:

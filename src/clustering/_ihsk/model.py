@@ -25,7 +25,6 @@ from clustering._ihsk.screening import ScreenResult, Verdict
 from clustering._ihsk.search import SearchResult
 
 
-@dataclass(frozen=True, eq=False)
 class MixtureModel(Model, tag="ihsk.segments"):
     """The robust method's model. A row goes to the cluster of highest posterior probability."""
 
@@ -131,35 +130,9 @@ class MixtureModel(Model, tag="ihsk.segments"):
         return ends
 
     @property
-    def terms(self) -> dict[int, tuple[float, int]]:
-        """Each selected table column's weight and number of levels, which is 0 for a number."""
-        terms = {}
-        for part in self.mixture.categorical:
-            for column, n_levels in zip(self.selected[part.columns], part.n_levels, strict=True):
-                terms[column] = part.weight, n_levels
-        for numbers in self.mixture.numeric:  # A hurdle is in both kinds of part, and is a number.
-            terms |= dict.fromkeys(self.selected[numbers.columns], (numbers.weight, 0))
-        return terms
-
-    def inseparable_from(self, columns: Ints) -> Ints:
-        """These table columns, and all that share a flexible covariance with any of them."""
-        for part in self.mixture.numeric:
-            if part.is_flexible and np.isin(self.selected[part.columns], columns).any():
-                columns = np.union1d(columns, self.selected[part.columns])
-        return columns
-
-    def extended(self, old: MixtureModel, columns: Ints) -> MixtureModel:
-        """This model, with an older one's parameters in some table columns that it lacks."""
-        projections: Any = old.projection, old.background_projection, old.inertia_projection
-        selected, others, scored = (np.isin(each.columns, columns) for each in projections)
-        return replace(
-            self,
-            projection=self.projection.extended(old.projection, selected),
-            mixture=self.mixture.extended(old.mixture, selected),
-            background_projection=self.background_projection.extended(projections[1], others),
-            background=self.background.extended(old.background, others),
-            inertia_projection=self.inertia_projection.extended(old.inertia_projection, scored),
-        )
+    def column_weights(self) -> dict[int, float]:
+        """The weight of each selected table column."""
+        return {j: part.weight for part in self.mixture.parts for j in self.selected[part.columns]}
 
     def design(self, values: Floats) -> Design:
         """The mixture's design matrices for some table rows."""
@@ -194,7 +167,6 @@ def _scale(projection: Projection, values: Floats) -> Floats:
 MAX_COORDINATE = 1e6
 
 
-@dataclass(frozen=True, eq=False)
 class NearestCenterModel(Model, tag="ihsk.nearest_center"):
     """Each row goes to its nearest center.
 
@@ -264,7 +236,7 @@ class FitResult:
     redundant_with: dict[int, int] = field(default_factory=dict)
     # The multimodal columns for which the screen had to guess whether they hold clusters.
     ambiguous: list[int] = field(default_factory=list)
-    # The selected columns that a warm start could learn nothing from, and has left as they were.
+    # The selected columns that a warm start could learn nothing from.
     degenerate: list[int] = field(default_factory=list)
     # Each cluster's share of all rows, where the method has it.
     shares: Floats | None = None

@@ -47,6 +47,7 @@ from clustering._core.distances import TILE_ENTRIES, locate_minimum
 from clustering._core.model import Projection, PrototypeModel, numbered_by_size, projected
 from clustering._core.rows import DenseRows, group_duplicates, sums_by_label
 from clustering._core.stats import (
+    TINY,
     Choice,
     calinski_harabasz,
     column_resolution,
@@ -66,8 +67,6 @@ from clustering._kmeans.lloyd import CenterSpace
 
 # The k-means on all rows stops as `KMeans` does by default.
 TOLERANCE = 1e-5
-# A floor for the variance of clusters that are each one point, so that probabilities stay finite.
-MIN_VARIANCE = 1e-12
 
 
 def original_ihsk(rows: RowBlocks, settings: IHSKSettings) -> FitResult:
@@ -98,10 +97,10 @@ def original_ihsk(rows: RowBlocks, settings: IHSKSettings) -> FitResult:
         projection = replace(projection, axes=axes)
     width, (_, total_weight) = start.shape[1], rows.map_reduce(count_and_weight)
     one_run = KMeansSettings(lambda *_: start, 1, settings.max_iter, TOLERANCE, keep_order=True)
-    final = kmeans(rows.map(projected, projection, width=width), k, one_run, rng, settings.progress)
+    final = kmeans(rows.map(projected, projection, width=width), k, one_run, rng)
     prototypes = PrototypeModel.at_centers(final.centers, projection)
     prototypes, centers, labels = numbered_by_size(rows, prototypes, None)
-    variance = max(final.inertia / total_weight / width, MIN_VARIANCE)
+    variance = max(final.inertia / total_weight / width, TINY)  # Each cluster may be one point.
 
     relevance[varying] = _relevance_beyond_chance(canonical, best.labels, k) if k > 1 else 0
     return FitResult(

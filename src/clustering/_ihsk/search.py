@@ -26,7 +26,7 @@ from clustering._core.blocks import ArrayBlocks
 from clustering._core.distances import squared_distances, squared_norms
 from clustering._core.rows import sums_by_label
 from clustering._core.stats import TINY, Candidates, Choice, principal_axes
-from clustering._core.types import Bools, Floats, Ints, Progress
+from clustering._core.types import Bools, Floats, Frozen, Ints, Progress
 from clustering._ihsk.distributions import EPSILON
 from clustering._ihsk.mixture import EMProblem, MixtureFit, em, initialize, one_hot
 from clustering._kmeans.init import kmeans_plusplus, lloyd_steps, overseed_then_merge, spin
@@ -97,8 +97,7 @@ QUICK_MEMORY_SIZE = 4
 PAIRED_ROWS = 500
 
 
-@dataclass(frozen=True)
-class MixtureSearch:
+class MixtureSearch(Frozen):
     """The harmony search in one problem's rows and columns, for any number of clusters."""
 
     problem: EMProblem
@@ -192,7 +191,7 @@ class MixtureSearch:
 
     def _kmeans(self, X: Floats, k: int, rng: Generator) -> Ints:
         weights = self.problem.weights
-        seeds = kmeans_plusplus(X, weights, k, rng, None)
+        seeds = kmeans_plusplus(X, weights, k, rng)
         return lloyd_steps(X, weights, X[seeds], LLOYD_STEPS)[1]
 
     @cached_property
@@ -206,7 +205,6 @@ class MixtureSearch:
         return self._points @ principal_axes(self._points, self.problem.weights)
 
 
-@dataclass(frozen=True)
 class FlexibleSearch(MixtureSearch):
     """The search with a covariance for each cluster, from first drafts that suit thin clusters."""
 

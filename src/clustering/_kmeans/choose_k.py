@@ -39,7 +39,7 @@ from clustering._core.stats import (
     valley_depth,
 )
 from clustering._core.summaries import cluster_means, histograms, inertia, mean_and_scatter
-from clustering._core.types import Floats, Ints, Progress
+from clustering._core.types import Floats, Ints
 from clustering._kmeans.fit import KMeansSettings, kmeans
 from clustering._kmeans.init import roulette, sample_size, ward_merge
 from clustering._kmeans.lloyd import CenterSpace, lloyd
@@ -58,11 +58,7 @@ MAX_FAVORED_COUNT = 10
 
 
 def choose_k(
-    rows: RowBlocks,
-    candidates: Candidates,
-    settings: KMeansSettings,
-    rng: Generator,
-    progress: Progress,
+    rows: RowBlocks, candidates: Candidates, settings: KMeansSettings, rng: Generator
 ) -> Choice:
     """The best of the candidates, and of any larger counts that they may widen to."""
     counts, limit = candidates
@@ -72,7 +68,7 @@ def choose_k(
 
     @cache
     def score(k: int) -> float:
-        return sample.score(kmeans(sample.rows, k, settings, rng, progress).centers)
+        return sample.score(kmeans(sample.rows, k, settings, rng).centers)
 
     choice = choose_n_clusters(score, candidates)
     # If fifty clusters are fitted with ten centers, no density valley shows between those. So the

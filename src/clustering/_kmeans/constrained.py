@@ -14,7 +14,7 @@ The constants are heuristics, unless they say otherwise.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter, itemgetter
 from typing import Any, cast
@@ -37,7 +37,8 @@ from clustering._core.summaries import (
     order_by_size,
     unit_for_points,
 )
-from clustering._core.types import Floats, Ints, Progress
+from clustering._core.types import Floats, Frozen, Ints, Progress
+from clustering._formatting import check_limit
 from clustering._kmeans.fit import KMeansResult, KMeansSettings, ignore_zero_rows
 from clustering._kmeans.init import spin
 from clustering._kmeans.lloyd import Assignment, CenterSpace, StoppingRule, iterate, tolerance_rule
@@ -52,11 +53,7 @@ from clustering._kmeans.transport import (
 
 
 def constrained_kmeans(
-    rows: RowBlocks,
-    limits: SizeLimits,
-    settings: KMeansSettings,
-    rng: Generator,
-    progress: Progress,
+    rows: RowBlocks, limits: SizeLimits, settings: KMeansSettings, rng: Generator
 ) -> KMeansResult:
     """The best of `n_init` runs. With weights, its sizes may still violate the limits.
 
@@ -71,13 +68,13 @@ def constrained_kmeans(
     def run() -> KMeansResult:
         centers = settings.start(nonzero, space, k, rng)
         if settings.has_default_start and k > 1:
-            centers, potentials, stop = _adapt_start(problem, centers, settings.tol, rng, progress)
+            centers, potentials, stop = _adapt_start(problem, centers, settings, rng)
         else:
             potentials, stop = np.zeros(k), tolerance_rule(nonzero, space, settings.tol)
 
         assign = partial(problem.assign, centers, potentials)
         end, n_iter, converged = iterate(
-            assign, settings.max_iter, stop, stored_as=settings.dtype, progress=progress
+            assign, settings.max_iter, stop, stored_as=settings.dtype, progress=settings.progress
         )
         assert isinstance(end, ConstrainedAssignment)  # An assignment moves to one of its own kind.
         if limits.violations(end.totals.weight).any():
@@ -94,8 +91,7 @@ def constrained_kmeans(
     return min(runs, key=lambda end: (np.abs(limits.violations(end.sizes)).sum(), end.inertia))
 
 
-@dataclass(frozen=True)
-class ConstrainedProblem:
+class ConstrainedProblem(Frozen):
     """Rows to cluster, where their centers live, and the limits on the clusters' sizes."""
 
     rows: RowBlocks
@@ -118,7 +114,6 @@ class ConstrainedProblem:
         return ConstrainedAssignment(rows, space, centers, labels, totals, self, dual)
 
 
-@dataclass(frozen=True)
 class ConstrainedAssignment(Assignment):
     """The labels of least inertia within the limits. Each step starts from the last potentials."""
 
@@ -186,17 +181,18 @@ MISPLACED_SHARE = 0.03
 
 
 def _adapt_start(
-    problem: ConstrainedProblem, centers: Floats, tol: float, rng: Generator, progress: Progress
+    problem: ConstrainedProblem, centers: Floats, settings: KMeansSettings, rng: Generator
 ) -> tuple[Floats, Floats, StoppingRule | None]:
     """Centers and potentials that suit the limits, and the stopping rule from there on."""
-    best = _swap_and_anneal(stratified_sample(problem, SEARCH_ROWS, rng), centers, rng, progress)
-    mean_error = best.inertia / best.rows.n_rows
-    stop = partial(_gain_is_small, GAIN_PER_TOL * tol * mean_error)
+    sample = stratified_sample(problem, SEARCH_ROWS, rng)
+    best = _swap_and_anneal(sample, centers, rng, settings.progress)
+    tolerance = settings.tol * best.inertia / best.rows.n_rows
+    stop = partial(_gain_is_small, GAIN_PER_TOL * tolerance)
     if problem.rows.n_rows >= LARGE_TABLE_ROWS * len(centers):
         larger = stratified_sample(problem, REFINE_ROWS, rng)
         assign = partial(larger.assign, best.centers, best.dual.potentials)
         best = cast("ConstrainedAssignment", iterate(assign, REFINE_ITERATIONS, stop).assignment)
-        stop = partial(_gain_is_small, GAIN_PER_TOL_IF_LARGE * tol * mean_error)
+        stop = partial(_gain_is_small, GAIN_PER_TOL_IF_LARGE * tolerance)
     return best.centers, best.dual.potentials, stop
 
 
@@ -229,7 +225,6 @@ def stratified_sample(problem: ConstrainedProblem, rows_each: int, rng: Generato
     return SampleProblem(ArrayBlocks.of(X), problem.space, limits, X)
 
 
-@dataclass(frozen=True)
 class SampleProblem(ConstrainedProblem):
     """The problem for rows of weight 1 that stand for all, in which neighbors stand together."""
 
@@ -472,12 +467,9 @@ def feasible_limits(
             "size_min and size_max do not work with n_clusters='auto' or a sequence, because "
             "limits hide how well the clusters are separated. Set n_clusters to an integer."
         )
-    if k > MAX_CLUSTERS or k * rows.n_rows > MAX_PAIRS:
-        raise ValueError(
-            f"{k:,} clusters of {rows.n_rows:,} rows are past the limit for size_min and size_max, "
-            f"of {MAX_CLUSTERS:,} clusters and {MAX_PAIRS:.0e} rows × clusters. Cluster X into a "
-            "few large regions first, and then cluster each region."
-        )
+    cure = "Cluster X into a few large regions first, and then cluster each region."
+    check_limit("With size_min or size_max, n_clusters", k, MAX_CLUSTERS, cure)
+    check_limit("With size_min or size_max, rows × clusters", rows.n_rows * k, MAX_PAIRS, cure)
     totals, maxima, are_whole, are_given = zip(*rows.map_reduce(_describe_weights), strict=True)
     total, heaviest, are_integers = sum(totals), max(maxima), all(are_whole)
     low = 0.0 if size_min is None else float(size_min) * (total if size_min < 1 else 1)
@@ -541,7 +533,6 @@ ROWS_PER_SUM = 100
 SUM_TOLERANCE = 1e-4
 
 
-@dataclass(frozen=True, eq=False)
 class RowsFingerprint(Record, tag="limited rows"):
     """How a model knows the rows of its constrained fit, whose labels `predict` cannot give."""
 

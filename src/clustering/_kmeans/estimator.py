@@ -10,7 +10,7 @@ two, so that dividing rounds nothing, and they keep squares and sums of extreme 
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any
 
@@ -33,7 +33,6 @@ from clustering._base import (
     integer_from,
     is_integer,
     is_number,
-    not_a_dataclass,
     number_in,
     one_of,
     random_generator,
@@ -41,13 +40,14 @@ from clustering._base import (
     restore_units,
     warn_of_count,
     warn_unless_converged,
+    with_parameters,
 )
 from clustering._core.blocks import RowBlocks, collect, count_and_weight, new_seed
 from clustering._core.model import to_plain
 from clustering._core.rows import DenseRows
 from clustering._core.summaries import in_units, inertia, normalized
 from clustering._core.types import Floats, Progress
-from clustering._formatting import counted, warn_caller
+from clustering._formatting import check_limit, counted, warn_caller
 from clustering._kmeans.choose_k import choose_k
 from clustering._kmeans.constrained import (
     RowsFingerprint,
@@ -98,8 +98,7 @@ def _has_no_size_limits(model: KMeans) -> bool:
     return True
 
 
-@not_a_dataclass
-@dataclass(kw_only=True, repr=False, eq=False)
+@with_parameters
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """K-means clustering, with an initialization that rarely misses a cluster.
 
@@ -208,7 +207,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """
 
     n_clusters: Any = field(default=8, kw_only=False)
-    init: Any = checked("auto", ARRAY | CALLABLE | NAMED_START)  # noqa: RUF009
+    init: Any = checked("auto", ARRAY | CALLABLE | NAMED_START)
     n_init: int | str = checked("auto", one_of("auto") | integer_from(1))
     n_local_trials: int | None = checked(None, NONE | N_TRIALS)
     tournament_size: float = checked(0.8, integer_from(1) | number_in(0, 1, "(]"))
@@ -335,7 +334,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         candidates = read_candidates(self.n_clusters, table.rows.n_rows, most_clusters)
         self._spherical = params.metric == "cosine"
         unit, weight_unit = 1.0 if self._spherical else distance_unit(table), table.weight_unit
-        settings = _settings(params, X, table.dtype, unit, auto=default_start)
+        settings = _settings(params, X, table.dtype, unit, default_start, progress)
         _refuse_excessive_work(params, table.rows, candidates.counts[-1])
         limits = None
         if params.size_min is not None or params.size_max is not None:
@@ -350,13 +349,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             )
         n_zero_rows = self._warn_of_zero_rows(table)
 
-        choice = choose_k(rows, candidates, settings, rng, progress)
+        choice = choose_k(rows, candidates, settings, rng)
         if limits is None:
-            result = kmeans(rows, choice.best, settings, rng, progress)
+            result = kmeans(rows, choice.best, settings, rng)
         else:
             if n_zero_rows:  # They take up room, so they keep their weight.
                 rows = in_units(table.rows.map(normalized), unit, weight_unit)
-            result = constrained_kmeans(rows, limits, settings, rng, progress)
+            result = constrained_kmeans(rows, limits, settings, rng)
             refuse_violations(limits.violations(result.sizes) * weight_unit)
 
         warn_of_count(int(np.count_nonzero(result.sizes)), choice.best, choice.at_limit)
@@ -394,7 +393,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         if len(stream.points) and not self._spherical:
             unit = stream.common_unit(table.value_range.box, table.value_range.magnitude)
         weight_unit = stream.common_weight_unit(table.weight_unit)
-        settings = _settings(params, X, table.dtype, unit, auto=ward_start)
+        settings = _settings(params, X, table.dtype, unit, ward_start, progress)
         rows = in_units(self._in_metric(table.rows), unit, weight_unit)
         self._warn_of_zero_rows(table)
 
@@ -506,9 +505,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
 
 def _settings(
-    params: Params, X: Any, dtype: np.dtype[Any], unit: float, auto: Start
+    params: Params, X: Any, dtype: np.dtype[Any], unit: float, auto: Start, progress: Progress
 ) -> KMeansSettings:
-    """The settings for a fit on X, whose rows will be divided by `unit`."""
+    """The settings for a fit on X, whose rows will be divided by `unit`. `auto` is that `init`."""
     init, start, is_array = params.init, auto, ARRAY.allows(params.init)
     if not isinstance(init, str):
         container = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
@@ -523,9 +522,9 @@ def _settings(
     n_init = 1 if is_array else params.n_init
     if n_init == "auto":  # As in scikit-learn, a start that may be poor is repeated.
         n_init = 10 if callable(init) or init == "random" else 1
-    spherical = params.metric == "cosine"
+    spherical, keep_order = params.metric == "cosine", is_array
     return KMeansSettings(
-        start, n_init, params.max_iter, params.tol, spherical, keep_order=is_array, dtype=dtype
+        start, n_init, params.max_iter, params.tol, spherical, keep_order, dtype, progress
     )
 
 
@@ -563,23 +562,14 @@ def _checked_centers(given: Any, k: int, n_columns: int, spherical: bool) -> Flo
 
 def _refuse_excessive_work(params: Params, rows: RowBlocks, k: int) -> None:
     """Raise an error if a fit could not finish, or would not fit in memory."""
-    if k * rows.n_columns > MAX_CENTER_ENTRIES:
-        raise ValueError(
-            f"{k:,} centers of {rows.n_columns:,} columns exceed the memory limit of "
-            f"{MAX_CENTER_ENTRIES:,} entries. Ask for fewer clusters, or reduce the columns "
-            "with sklearn.decomposition.TruncatedSVD."
-        )
+    cure = "Ask for fewer clusters, or reduce the columns with sklearn.decomposition.TruncatedSVD."
+    check_limit("The number of clusters × columns", k * rows.n_columns, MAX_CENTER_ENTRIES, cure)
     if not isinstance(params.init, str) or params.init == "random":
         return
     most_rows = sample_size(k) if params.init == "auto" else max(rows.max_gathered, sample_size(k))
     n = int(min(rows.n_rows, most_rows))
-    if k * n > MAX_SEEDING_WORK:
-        raise ValueError(
-            f"Seeding {k:,} centers among {n:,} rows with init={params.init!r} exceeds the "
-            f"limit of {MAX_SEEDING_WORK:.0e} centers × rows. Use init='random' with n_init=1."
-        )
-    if params.init == "k-means++" and (params.n_local_trials or 0) * n > MAX_TRIAL_ENTRIES:
-        raise ValueError(
-            f"n_local_trials={params.n_local_trials:,} on {n:,} rows exceeds the memory limit of "
-            f"{MAX_TRIAL_ENTRIES:,} trials × rows. Ask for fewer trials, or use init='auto'."
-        )
+    cure = "Use init='random' with n_init=1."
+    check_limit(f"For init={params.init!r}, centers × rows", k * n, MAX_SEEDING_WORK, cure)
+    if params.init == "k-means++" and params.n_local_trials:
+        cure = "Ask for fewer trials, or use init='auto'."
+        check_limit("n_local_trials × rows", params.n_local_trials * n, MAX_TRIAL_ENTRIES, cure)

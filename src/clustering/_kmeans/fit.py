@@ -23,7 +23,7 @@ from clustering._core.distances import tiles
 from clustering._core.model import Model
 from clustering._core.rows import Rows, merge_duplicates, unmerge
 from clustering._core.summaries import in_unit, inertia, normalized, order_by_size, unit_for_points
-from clustering._core.types import Bools, Floats, Ints, Progress
+from clustering._core.types import Bools, Floats, Ints, Progress, no_progress
 from clustering._kmeans.hartigan import hartigan_start, has_many_centers, is_wide_continuum
 from clustering._kmeans.init import (
     MAX_BREAKS,
@@ -42,9 +42,7 @@ GAIN_PER_TOL, WIDE_GAIN_PER_TOL = 30, 1_000
 Start = Callable[[RowBlocks, CenterSpace, int, Generator], Floats]
 
 
-def kmeans(
-    rows: RowBlocks, k: int, settings: KMeansSettings, rng: Generator, progress: Progress
-) -> KMeansResult:
+def kmeans(rows: RowBlocks, k: int, settings: KMeansSettings, rng: Generator) -> KMeansResult:
     """Run Lloyd's iteration from `n_init` starts, and return the run of least inertia."""
     space = CenterSpace.of(rows, settings.spherical)
     starts = [settings.start(rows, space, k, rng) for _ in range(settings.n_init)]
@@ -64,7 +62,7 @@ def kmeans(
         with_momentum=settings.has_default_start,
         min_gain=min_gain,
         stored_as=settings.dtype,
-        progress=progress,
+        progress=settings.progress,
     )
     end, n_iter, converged = min(map(run_from, starts), key=lambda run: run.assignment.inertia)
     squares = end.inertia
@@ -92,6 +90,7 @@ class KMeansSettings:
     keep_order: bool = False
     # The type that the centers will be stored in.
     dtype: DTypeLike = np.float64
+    progress: Progress = no_progress
 
     @property
     def has_default_start(self) -> bool:
@@ -139,7 +138,6 @@ def seeding_rows(rows: RowBlocks, k: int, rng: Generator) -> RowBlocks:
 # --- The fitted model ---
 
 
-@dataclass(frozen=True, eq=False)
 class EuclideanCenters(Model):
     """Each row belongs to the nearest center."""
 

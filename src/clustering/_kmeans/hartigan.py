@@ -20,7 +20,7 @@ A row's *error* is its squared distance to its own center. The constants are heu
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -230,7 +230,6 @@ def _partitions(block: Rows, centroids: Floats) -> list[list[Ints]]:
 # --- The assignment step ---
 
 
-@dataclass(frozen=True)
 class HartiganAssignment(Assignment):
     """Each row is with the candidate at which it adds least to the inertia (Hartigan, 1975).
 

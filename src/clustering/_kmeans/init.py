@@ -360,11 +360,9 @@ def _inclusion_probabilities(
 # --- On plain arrays, for algorithms that use k-means as a step ---
 
 
-def kmeans_plusplus(
-    points: Floats, weights: Floats | None, k: int, rng: Generator, n_trials: int | None = 1
-) -> Ints:
-    """`roulette` on an array, with one trial by default: the positions of the k seeds."""
-    return roulette(ArrayBlocks.of(points, weights), k, rng, n_trials)
+def kmeans_plusplus(points: Floats, weights: Floats | None, k: int, rng: Generator) -> Ints:
+    """Greedy `roulette` on an array: the positions of the k seeds."""
+    return roulette(ArrayBlocks.of(points, weights), k, rng)
 
 
 def lloyd_steps(

@@ -18,7 +18,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby, islice
 from operator import attrgetter
@@ -43,7 +43,7 @@ from clustering._core.summaries import (
     mean_and_scatter,
     summation_origin,
 )
-from clustering._core.types import ALL, Floats, Index, Ints, Progress, no_progress
+from clustering._core.types import ALL, Floats, Frozen, Index, Ints, Progress, no_progress
 
 # Whether to stop, given the (k, d) new centers and the (k,) squared lengths of their moves.
 StoppingRule = Callable[[Floats, Floats], bool]
@@ -175,8 +175,7 @@ MIN_WORK_FOR_BOUNDS = 2**22
 PAIR_COLUMNS = 12
 
 
-@dataclass(frozen=True)
-class Assignment(ABC):
+class Assignment(Frozen, ABC):
     """Centers, a label for each row, and the totals of the clusters that the labels make.
 
     A subclass is a rule for choosing the labels, with whatever it remembers between steps. To add
@@ -218,7 +217,6 @@ def assign_nearest(rows: RowBlocks, space: CenterSpace, centers: Floats) -> Assi
     return HamerlyAssignment(rows, space, centers, states.field(0), totals.dense(), states, radii)
 
 
-@dataclass(frozen=True)
 class NearestAssignment(Assignment):
     """Each row is with its nearest center, and a tie goes to the lowest number.
 
@@ -267,7 +265,6 @@ RowState = tuple[Ints, Floats]
 Radii = Floats | None
 
 
-@dataclass(frozen=True)
 class HamerlyAssignment(NearestAssignment):
     """The nearest centers, from a look at only the rows that may have changed (Hamerly, 2010).
 

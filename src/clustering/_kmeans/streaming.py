@@ -16,7 +16,7 @@ last search. The constants are heuristics, unless they say otherwise.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import sqrt
 from operator import attrgetter
 from typing import NamedTuple
@@ -50,6 +50,7 @@ from clustering._core.summaries import (
     weighted_errors,
 )
 from clustering._core.types import Floats, Ints
+from clustering._formatting import check_limit
 from clustering._kmeans.fit import KMeansSettings
 from clustering._kmeans.init import forgy, merge_down, spin, ward_merge
 from clustering._kmeans.lloyd import Assignment, CenterSpace, assign_nearest, lloyd
@@ -109,7 +110,6 @@ def update_stream(
     return replace(summary, seed=new_seed(rng), rms_baseline=rms_baseline), centers, n_iter
 
 
-@dataclass(frozen=True, eq=False)
 class Stream(Record, tag="stream"):
     """The summary: (m, d) micro-clusters, with (m,) weights and counts.
 
@@ -175,13 +175,10 @@ class Stream(Record, tag="stream"):
 
 def refuse_large_summary(k: int, n_columns: int) -> None:
     """Raise an error if the summary for k clusters would take too much memory or time."""
-    capacity = _capacity(k, n_columns)
-    if k > MAX_CLUSTERS or capacity * n_columns > MAX_SUMMARY_ENTRIES:
-        raise ValueError(
-            f"partial_fit would keep {capacity:,} dense points of {n_columns:,} columns for {k:,} "
-            f"clusters. The limits are {MAX_CLUSTERS:,} clusters and {MAX_SUMMARY_ENTRIES:,} "
-            "entries. Use fewer clusters or columns, as with HashingVectorizer(n_features=2**16)."
-        )
+    check_limit("For partial_fit, n_clusters", k, MAX_CLUSTERS, "Ask for fewer, or call fit.")
+    cure = "Use fewer clusters or columns, as with HashingVectorizer(n_features=2**16)."
+    n_entries = _capacity(k, n_columns) * n_columns
+    check_limit("For partial_fit, micro-clusters × columns", n_entries, MAX_SUMMARY_ENTRIES, cure)
 
 
 def _capacity(k: int, n_columns: int) -> int:

@@ -18,7 +18,7 @@ The constants of this module are heuristics.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -26,8 +26,7 @@ from numpy.random import Generator
 from clustering._core.blocks import ArrayBlocks, RowBlocks, sample_rows
 from clustering._core.distances import squared_norms
 from clustering._core.model import PrototypeModel, numbered_by_size, projected
-from clustering._core.rows import DenseRows, Rows
-from clustering._core.summaries import in_unit
+from clustering._core.rows import DenseRows
 from clustering._core.types import Bools, Floats, Ints, Progress
 from clustering._formatting import warn_caller
 from clustering._mean_shift.fixed import (
@@ -290,7 +289,7 @@ def covering_prototypes(graph: KNNGraph, is_core: Bools, clusters: Ints) -> Prot
     spacings = np.where(is_mass, graph.distances.min() / 2, spacings)[is_core]
     radii = np.zeros(len(model.points))
     np.maximum.at(radii, nearest, np.sqrt(core.squared_errors(model.points, nearest)) + spacings)
-    return BoundedPrototypeModel(model.points, model.labels, radii=radii)
+    return replace(model, radii=radii)
 
 
 def _fill_empty_clusters(model: PrototypeModel, rows: Floats, clusters: Ints) -> PrototypeModel:
@@ -308,23 +307,6 @@ def _fill_empty_clusters(model: PrototypeModel, rows: Floats, clusters: Ints) ->
         points[moved] = (points[moved] + rows[own_rows[empty]]) / 2
         model = replace(model, points=points)
     return model
-
-
-@dataclass(frozen=True, eq=False)
-class BoundedPrototypeModel(PrototypeModel, tag="footprints"):
-    """Prototypes that each have a radius. A row beyond that of its nearest gets the label -1."""
-
-    radii: Floats = field(kw_only=True)
-
-    def label(self, block: Rows) -> Ints:
-        block = projected(in_unit(block, self.unit), self.projection)
-        nearest = block.nearest(self.points)
-        distances = np.sqrt(block.squared_errors(self.points, nearest))
-        return np.where(distances <= self.radii[nearest], self.labels[nearest], -1)
-
-    def subset(self, is_kept: Bools) -> PrototypeModel:
-        kept = {name: getattr(self, name)[is_kept] for name in ("points", "labels", "radii")}
-        return replace(self, **kept)
 
 
 # --- Bandwidth selection for a fixed kernel ---
@@ -350,10 +332,8 @@ def select_bandwidth_factor(
     settings = settings._replace(seeds=block.read(slice(0, None, 1 + len(points) // TRIAL_SEEDS)))
 
     factors = equivalent_bandwidth(settings.kernel_name, graph.dimension) * TRIAL_FACTORS
-    scores = np.empty(len(factors))
-    for trial, factor in enumerate(factors):
-        modes, _, _ = find_modes(sample, settings.kernel(factor * h), settings)
-        scores[trial] = _pairwise_f_measure(target, block.nearest(modes), weights)
+    modes = (find_modes(sample, settings.kernel(factor * h), settings)[0] for factor in factors)
+    scores = np.array([_pairwise_f_measure(target, block.nearest(each), weights) for each in modes])
     return float(factors[scores >= scores.max() - SCORE_TOLERANCE].max())
 
 

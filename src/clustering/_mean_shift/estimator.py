@@ -6,7 +6,7 @@ The algorithms see the rows divided by a `unit`, which is 1 for all but extreme 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,12 @@ from clustering._base import (
     Params,
     checked,
     integer_from,
-    not_a_dataclass,
     number_in,
     one_of,
     random_generator,
     restore_units,
     warn_unless_converged,
+    with_parameters,
 )
 from clustering._core.blocks import RowBlocks
 from clustering._core.model import PrototypeModel
@@ -56,8 +56,7 @@ from clustering._tables.checks import Table, distance_unit
 POSITIVE = number_in(0, np.inf, "()")
 
 
-@not_a_dataclass
-@dataclass(kw_only=True, repr=False, eq=False)
+@with_parameters
 class MeanShift(Clusterer):
     """Mean shift clustering, which finds clusters of any shape and number as modes of the density.
 

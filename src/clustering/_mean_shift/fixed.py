@@ -32,7 +32,8 @@ from clustering._core.model import PrototypeModel, numbered_by_size
 from clustering._core.rows import Rows, group_duplicates
 from clustering._core.summaries import BoundingBox, mean_and_scatter, summation_origin
 from clustering._core.types import Floats, Ints, Progress
-from clustering._mean_shift.haversine import chord_kernel, nearest_on_sphere
+from clustering._formatting import check_limit
+from clustering._mean_shift.haversine import arc_to_chord, nearest_on_sphere
 from clustering._mean_shift.kernels import (
     FlatKernel,
     Kernel,
@@ -45,6 +46,7 @@ from clustering._mean_shift.partition import unique_points
 
 # A seed has converged when its step is at most this share of the bandwidth, as in scikit-learn.
 STEP_TOLERANCE = 1e-3
+FEWER_SEEDS = "Set bin_seeding=True, pass fewer seeds, or use MeanShift() with its defaults."
 
 
 class MeanShiftSettings(NamedTuple):
@@ -68,8 +70,7 @@ class MeanShiftSettings(NamedTuple):
         """The fixed kernel at a bandwidth in the caller's units, as it applies to the rows."""
         # Beyond these limits, h² would overflow or underflow, and no window would change.
         h = min(max(bandwidth / self.unit, 1e-150), 1e150)
-        kernel = make_kernel(self.kernel_name, h, self.n_rings)
-        return chord_kernel(kernel) if self.on_sphere else kernel
+        return make_kernel(self.kernel_name, arc_to_chord(h) if self.on_sphere else h, self.n_rings)
 
     def project(self, points: Floats) -> Floats:
         """The nearest points of the space in which the rows lie."""
@@ -123,10 +124,8 @@ def find_modes(rows: RowBlocks, kernel: Kernel, settings: MeanShiftSettings) -> 
         sum_blocks = partial(rows.map_reduce, _block_sums, origin, kernel)
         step = partial(_mean_shift_step, sum_blocks, origin, settings)
     else:
-        raise ValueError(
-            f"Mean shift from each of more than {rows.max_gathered:,} rows cannot scale on Dask. "
-            "Set bin_seeding=True, pass seeds, or use MeanShift() with no kernel and no bandwidth."
-        )
+        cause = f"Mean shift from each of more than {rows.max_gathered:,} rows cannot scale on Dask"
+        raise ValueError(f"{cause}. {FEWER_SEEDS}")
 
     centers, n_iter, converged = _climb(seeds, step, kernel, settings)
     if spares:
@@ -234,12 +233,9 @@ MAX_DIRECT_SEEDS = 128
 
 def _refuse_too_many_pairs(index: KernelSums, seeds: Floats) -> None:
     budget = MAX_PAIRS / max(1, seeds.shape[1] / CHEAP_COLUMNS)
-    if len(seeds) * len(index.rows) > budget and index.estimate_pairs(seeds) > budget:
-        raise ValueError(
-            f"Mean shift from {len(seeds):,} seeds over {len(index.rows):,} rows is past the "
-            f"limit of {budget:.0e} distances in a step. Set bin_seeding=True, pass fewer seeds, "
-            "or use MeanShift() with no kernel and no bandwidth."
-        )
+    if len(seeds) * len(index.rows) > budget:  # Otherwise no estimate is needed.
+        n_pairs = round(index.estimate_pairs(seeds))
+        check_limit("The number of distances in a step", n_pairs, round(budget), FEWER_SEEDS)
 
 
 def _block_sums(block: Rows, origin: Floats, kernel: Kernel, seeds: Floats) -> Floats:
@@ -300,11 +296,8 @@ def _block_bins(block: Rows, spacing: float, max_bins: float) -> GridBins:
 def _binned(points: Floats, weights: Floats, spacing: float, max_bins: float) -> GridBins:
     """Make one bin of the points that round to the same grid point."""
     first, bins = group_duplicates(np.round(points / spacing))
-    if len(first) > max_bins:
-        raise ValueError(
-            f"bin_seeding gives more than {max_bins:,} seeds, the limit on Dask. Raise the "
-            "bandwidth, pass seeds, or use MeanShift() with no kernel and no bandwidth."
-        )
+    cure = "Raise the bandwidth, pass seeds, or use MeanShift() with its defaults."
+    check_limit("On Dask, the number of seeds from bin_seeding", len(first), max_bins, cure)
     return GridBins(points[first], np.bincount(bins, weights).astype(float), spacing, max_bins)
 
 

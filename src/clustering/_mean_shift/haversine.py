@@ -4,11 +4,12 @@ Latitudes and longitudes become points on a sphere in three dimensions, where th
 and no pole. The Euclidean code then runs on them, and measures straight *chords*. A chord c grows
 with the great-circle *arc* a over it, as c = 2R·sin(a/2R), so nearest neighbors and windows are
 exact. What is left to do is to put each mean back on the sphere, and to convert between the two.
+
+Within its window a kernel falls with the chord, as is usual for directional data: the Gaussian of
+the chord is the von Mises–Fisher kernel. Up to 500 km, chord and arc differ by under 0.03%.
 """
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import cosdg, sindg
@@ -17,7 +18,6 @@ from clustering._core.distances import squared_norms
 from clustering._core.model import Model, PrototypeModel
 from clustering._core.rows import DenseRows, Rows
 from clustering._core.types import Floats, Ints
-from clustering._mean_shift.kernels import FlatKernel, Kernel
 
 # R, the Earth's mean radius in kilometers.
 EARTH_RADIUS = 6371.0088
@@ -31,26 +31,6 @@ def nearest_on_sphere(points: Floats) -> Floats:
     return np.where(norms > 0, scaled, north_pole)
 
 
-def chord_kernel(kernel: Kernel) -> Kernel:
-    """A kernel of the arc, as a kernel of the chord."""
-    arcs = kernel.bandwidth, kernel.merge_radius, kernel.mode_radius
-    h, merge_radius, mode_radius = map(_arc_to_chord, arcs)
-    if isinstance(kernel, FlatKernel):
-        return FlatKernel(h, merge_radius, mode_radius)
-    return GreatCircleKernel(h, merge_radius, mode_radius, kernel)
-
-
-@dataclass(frozen=True)
-class GreatCircleKernel(Kernel):
-    """K(c) = `arc_kernel`(the arc over c). Its bandwidth and its radii are chords."""
-
-    arc_kernel: Kernel
-
-    def evaluate(self, distances: Floats) -> Floats:
-        return self.arc_kernel.evaluate(chords_to_arcs(distances))
-
-
-@dataclass(frozen=True, eq=False)
 class HaversineModel(Model, tag="places"):
     """Labels rows that are in degrees, by prototypes that are in three dimensions."""
 
@@ -63,9 +43,8 @@ class HaversineModel(Model, tag="places"):
         """Σᵢ wᵢ aᵢ², where aᵢ is the arc from a row to its cluster's center. All rows count."""
         block, model = block_to_sphere(block), self.prototypes
         assert model.centers is not None
-        # A bare model of the same prototypes labels no row as background.
-        labels = PrototypeModel(model.points, model.labels, model.projection).label(block)
-        arcs = chords_to_arcs(np.sqrt(block.squared_errors(model.centers, labels)))
+        squares = block.squared_errors(model.centers, model.nearest_cluster(block))
+        arcs = chords_to_arcs(np.sqrt(squares))
         return float(block.weights_of() @ arcs**2)
 
 
@@ -91,7 +70,7 @@ def points_to_degrees(points: Floats) -> Floats:
     return np.degrees(np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]))
 
 
-def _arc_to_chord(arc: float) -> float:
+def arc_to_chord(arc: float) -> float:
     """c = 2R·sin(a/2R). From half the way around, it is more than any chord."""
     if arc >= np.pi * EARTH_RADIUS:
         return 2.001 * EARTH_RADIUS

@@ -12,7 +12,6 @@ kernel here rises with distance.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -25,7 +24,7 @@ from clustering._core.distances import (
     within_radius,
 )
 from clustering._core.threads import parallel_map
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Bools, Floats, Frozen, Ints
 from clustering._mean_shift.partition import KDLeaves
 
 
@@ -49,8 +48,7 @@ def equivalent_bandwidth(name: str, d: int) -> float:
     return {"weighted": weighted, "gaussian": weighted / 3}.get(name, 1.0)
 
 
-@dataclass(frozen=True)
-class Kernel(ABC):
+class Kernel(Frozen, ABC):
     """A function K(r) of distance that never rises. It need not integrate to 1."""
 
     bandwidth: float
@@ -79,7 +77,6 @@ class FlatKernel(Kernel):
         return within_radius(seeds, rows, self.bandwidth).astype(np.float64)
 
 
-@dataclass(frozen=True)
 class WeightedKernel(Kernel):
     """K(r) = max(R − 1 − ⌊R·r/h⌋, 0)², which is constant on each of R rings of width h/R.
 

@@ -234,10 +234,8 @@ def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         return np.full(n_rows, float(sample_weight))
     weights = np.ma.filled(np.ma.asarray(sample_weight, dtype=np.float64), np.nan)
     if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. "
-            "Give one weight for each row of X."
-        )
+        cause = f"sample_weight has shape {weights.shape}, but X has {n_rows} rows."
+        raise ValueError(f"{cause} Give one weight for each row of X.")
     return np.ascontiguousarray(weights)
 
 

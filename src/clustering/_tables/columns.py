@@ -81,13 +81,14 @@ from clustering._tables.text import (
 LABEL_KINDS = (TEXT, CATEGORY, ORDERED)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Column(Record):
+class Column(Record, kw_only=True):
     """How one column is read."""
 
     # What `IHSK.columns_` and messages call this kind of column. A `ScalarColumn` takes cells whose
     # `SourceType.kind` is the same as they are, parses text, and refuses other cells.
     kind: ClassVar[str]
+    # How a report says that values are less, or more.
+    comparatives: ClassVar[tuple[str, str]] = "lower", "higher"
 
     name: Any = None
     # The words that mean a missing value in this column, besides those of the schema.
@@ -160,7 +161,6 @@ class SourceColumn:
         )
 
 
-@dataclass(frozen=True, eq=False)
 class SetAsideColumn(Column, tag="column.set_aside"):
     """A column that cannot form clusters, such as an ID. It is missing in every row."""
 
@@ -185,8 +185,7 @@ DATE_UNITS = {"D": DAY, "m": 60, "s": 1, "ms": 1e-3}
 MIN_UNITS = 2
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ScalarColumn(Column):
+class ScalarColumn(Column, kw_only=True):
     """A column whose values lie on a scale. They may arrive in their own type, or as text."""
 
     # Whether `fit` was given text.
@@ -245,7 +244,6 @@ class ScalarColumn(Column):
         return ""
 
 
-@dataclass(frozen=True, eq=False)
 class NumberColumn(ScalarColumn, tag="column.number"):
     """Real numbers. With every field at its default, the column is *plain*."""
 
@@ -291,6 +289,7 @@ class DurationColumn(ScalarColumn, tag="column.duration"):
     """Spans of time. They are never parsed from text."""
 
     kind = DURATION
+    comparatives = "shorter", "longer"
 
     def _decode(self, number: float) -> dt.timedelta:
         return dt.timedelta(seconds=number)
@@ -300,9 +299,10 @@ class DurationColumn(ScalarColumn, tag="column.duration"):
         return f"{format_number(number / DURATION_UNITS[unit], digits)} {unit}"
 
 
-@dataclass(frozen=True, eq=False)
 class InstantColumn(ScalarColumn):
     """Points in time, whose differences are durations."""
+
+    comparatives = "earlier", "later"
 
     # For `strptime`; empty for ISO 8601. A column that has a format but is not parsed holds whole
     # numbers, such as 20220314.
@@ -312,7 +312,6 @@ class InstantColumn(ScalarColumn):
         return self.date_format and f" as {self.date_format}"
 
 
-@dataclass(frozen=True, eq=False)
 class DateColumn(InstantColumn, tag="column.date"):
     """Dates, with or without a time of day."""
 
@@ -373,7 +372,6 @@ class DateColumn(InstantColumn, tag="column.date"):
         return _format_date(number + self.utc_offset(number), spread, "D")
 
 
-@dataclass(frozen=True, eq=False)
 class TimeColumn(InstantColumn, tag="column.time"):
     """Times of day. They lie on a circle, which is cut open at a quiet hour to make a line."""
 
@@ -422,7 +420,6 @@ OTHER_LEVEL = -1
 MIN_UNSEEN_ROWS, MIN_UNSEEN_SHARE = 10, 0.1
 
 
-@dataclass(frozen=True, eq=False)
 class LevelColumn(Column):
     """A column whose values are among some levels, and are encoded by their position in those."""
 
@@ -493,7 +490,6 @@ class OrderedColumn(LevelColumn, tag="column.ordered"):
         return np.where(ranks == OTHER_LEVEL, np.nan, ranks)
 
 
-@dataclass(frozen=True, eq=False)
 class CategoryColumn(LevelColumn, tag="column.category"):
     """A nominal variable, with its levels by falling frequency, each in its usual spelling."""
 
@@ -536,7 +532,6 @@ def _loose_key(level: Level) -> str | float:
 # --- Columns that are derived from the input columns ---
 
 
-@dataclass(frozen=True, eq=False)
 class DummyCategoryColumn(CategoryColumn, tag="column.dummy_category"):
     """The category behind a one-hot encoding.
 
@@ -557,7 +552,6 @@ def dummy_codes(dummies: Floats) -> Floats:
     return np.where(is_on.any(axis=1), is_on.argmax(axis=1), if_none)
 
 
-@dataclass(frozen=True, eq=False)
 class TagColumn(BooleanColumn, tag="column.tag"):
     """Whether each row's list has a tag: one column of a multi-hot encoding."""
 

@@ -26,7 +26,7 @@ from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock
 from clustering._core.dask_blocks import DaskBlocks, Partition, chunks_of, compute_each, stacked
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Floats, Ints, Task
 from clustering._tables.cells import TableSample, cells_of, is_frame
 from clustering._tables.checks import (
     Table,
@@ -272,9 +272,7 @@ class FrameBlocks(DaskBlocks):
         refuse_misaligned(values, self.frame)
         return super().split(values, name)
 
-    def map_concat(
-        self, task: Callable[..., Any], *arguments: Any, dtype: DTypeLike, width: int = 0
-    ) -> Any:
+    def map_concat(self, task: Task[Any], *arguments: Any, dtype: DTypeLike, width: int = 0) -> Any:
         values = InOurOrder.of(super().map_concat(task, *arguments, dtype=dtype, width=width))
         if width:
             return values

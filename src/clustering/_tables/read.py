@@ -71,12 +71,12 @@ class Reader:
     # Whether a new schema may have missing values, and columns that are not numbers.
     takes_mixed: bool = False
     categorical_features: Any = FROM_DTYPE
+    # The columns that are numbers just as they stand, whatever they look like.
+    numeric_features: Any = None
     # Whether to warn of cells that a schema does not know.
     warns: bool = True
     # Whether infinity counts as missing where that is allowed. Otherwise it is refused.
     infinity_is_missing: bool = False
-    # The columns that are numbers just as they stand, whatever they look like.
-    numeric_features: Any = None
 
     def read(
         self,

@@ -8,7 +8,7 @@ caller's. The *encoded* columns are one of floats for each of those, in order, a
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,14 @@ from clustering._core.blocks import RowBlocks
 from clustering._core.model import Record
 from clustering._core.rows import Rows
 from clustering._core.types import Bools, Floats, Ints
-from clustering._formatting import Printable, Printout, column_title, counted, format_percent
+from clustering._formatting import (
+    Printable,
+    Printout,
+    column_title,
+    counted,
+    format_percent,
+    note_on_hidden,
+)
 from clustering._tables.cells import Cells, Level
 from clustering._tables.columns import (
     OTHER_LEVEL,
@@ -47,7 +54,6 @@ NA_VALUES = (
 SomeColumn = TypeVar("SomeColumn", bound=Column)
 
 
-@dataclass(frozen=True, eq=False)
 class Schema(Record, tag="schema"):
     """How every column of a table is read."""
 
@@ -121,9 +127,8 @@ class Schema(Record, tag="schema"):
     @property
     def n_levels(self) -> Ints:
         """For each encoded column, the number of its levels if it is a category, or else 0."""
-        counts = np.zeros(self.n_encoded, np.intp)
-        for position in self.positions(CategoryColumn).tolist():
-            counts[position] = len(self.column(position).levels)
+        counts, categories = np.zeros(self.n_encoded, np.intp), self.positions(CategoryColumn)
+        counts[categories] = [len(self.column(j).levels) for j in categories.tolist()]
         return counts
 
     @property
@@ -233,8 +238,7 @@ def _count_levels(block: Rows, codes: Any, k: int, widths: dict[int, int], weigh
 MAX_LISTED_COLUMNS = 60
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ColumnOverview(Printable, Record, tag="overview"):
+class ColumnOverview(Printable, Record, tag="overview", repr=False):
     """How each input column was read and used. It quotes no level, because it is pickled."""
 
     names: tuple[Level, ...] | None
@@ -297,11 +301,9 @@ class ColumnOverview(Printable, Record, tag="overview"):
     def _printouts(self) -> list[Printout]:
         columns = self._frame_columns() | {"gaps": map(format_percent, self.missing_shares)}
         lines = [list(map(str, line)) for line in zip(*columns.values(), strict=True)]
-        notes = list(self.notes)
-        if (n_hidden := len(lines) - MAX_LISTED_COLUMNS) > 0:
-            # The columns of which there is something to say are the last to be hidden.
-            ranked = sorted(range(len(lines)), key=lambda j: (j not in self.uses, not lines[j][-1]))
-            notes.append(f"see to_frame() for {counted(n_hidden, 'more column')}")
-            lines = [lines[j] for j in sorted(ranked[:MAX_LISTED_COLUMNS])]
+        notes = [*self.notes, *note_on_hidden(len(lines), MAX_LISTED_COLUMNS, "column")]
+        # The columns of which there is something to say are the last to be hidden.
+        ranked = sorted(range(len(lines)), key=lambda j: (j not in self.uses, not lines[j][-1]))
+        lines = [lines[j] for j in sorted(ranked[:MAX_LISTED_COLUMNS])]
         headings = ["column", "read as", "missing", "use", "remarks"]
         return [Printout(headings, lines, notes, words=set(headings) - {"missing"})]
