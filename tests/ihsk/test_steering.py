@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from clustering import IHSK, profile
+from clustering._ihsk.distributions import POINT_MASS_SHARE
 from tests.support import QUICK, assert_same_partition, degenerate, means_of, planted
 
 HABITS = ["visits", "basket", "channel"]
@@ -390,6 +391,20 @@ def test_a_warm_refit_keeps_the_model_through_an_outage(outage, metric):
     assert model.score(later) == before.score(later)
     assert model.outlier_score(later).max() < 5
     assert model.fit(later).get_feature_names_out().tolist() == HABITS
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_point_mass_that_comes_or_goes_by_chance_moves_no_row(step):
+    def with_zeros(seed, share):
+        table = members(seed)[0][HABITS]
+        return table.assign(visits=(table.visits - table.visits.quantile(share)).clip(lower=0))
+
+    earlier, later = [with_zeros(0, 0.95 * POINT_MASS_SHARE), with_zeros(1, POINT_MASS_SHARE)][
+        ::step
+    ]
+    model = IHSK(2, warm_start=True, **QUICK).fit(earlier)
+    before = model.predict_proba(later)
+    assert_allclose(model.fit(later).predict_proba(later), before)
 
 
 def test_a_column_of_weight_0_leaves_at_a_warm_refit():

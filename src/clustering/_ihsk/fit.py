@@ -365,10 +365,9 @@ def differs_by_chance(refit: MixtureModel, previous: MixtureModel, sample: Train
     would be χ²(p), for p parameters. They are estimates, taken to be from as many rows, which
     doubles that. New examples, columns, column weights or levels are never chance.
     """
-    mixture, unlabeled = previous.mixture, np.empty(0, np.intp)
-    are_alike = refit.mixture.n_parameters == mixture.n_parameters
-    if sample.steering.n_names or not are_alike or refit.column_weights != previous.column_weights:
+    if sample.steering.n_names or refit.terms != previous.terms:
         return False
+    mixture, unlabeled = previous.mixture, np.empty(0, np.intp)
     problem = EMProblem(previous.design(sample.values), sample.weights, unlabeled, mixture)
     before = e_step(problem, mixture)
     gain = sample.n_rows * (em(problem, before, 1, 0).log_likelihood - before.log_likelihood)

@@ -130,9 +130,10 @@ class MixtureModel(Model, tag="ihsk.segments"):
         return ends
 
     @property
-    def column_weights(self) -> dict[int, float]:
-        """The weight of each selected table column."""
-        return {j: part.weight for part in self.mixture.parts for j in self.selected[part.columns]}
+    def terms(self) -> tuple[dict[int, float], int]:
+        """Each selected table column's weight; and the number of levels, hurdles aside."""
+        weights = {j: p.weight for p in self.mixture.parts for j in self.selected[p.columns]}
+        return weights, sum(p.n_levels @ np.isnan(p.point_masses) for p in self.mixture.categorical)
 
     def design(self, values: Floats) -> Design:
         """The mixture's design matrices for some table rows."""
