@@ -39,7 +39,7 @@ __all__ = [
     "split",
     "to_sql",
 ]
-__version__ = "3.0.0.dev0"
+__version__ = "3.0.0"
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -8,7 +8,7 @@ module knows anything but today's models.
     1        1.0
     2        1.1       a schema, and models as records
     3        2.0       a t mixture in place of a Gaussian one; results are plain, and numbered
-    4                  renamed fields, and a class for each kind of column
+    4        3.0       renamed fields, and a class for each kind of column
 """
 
 from __future__ import annotations
