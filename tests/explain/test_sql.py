@@ -89,6 +89,8 @@ REFUSED = {
 }
 # The kinds that pandas cannot store there in their own type.
 NOT_STORED = {"postgres": {"durations"}, "spark": {"times"}}
+if duckdb.__version__.startswith("1."):  # DuckDB 2 is not built for Python 3.10.
+    NOT_STORED["duckdb"] = {"category of dates"}
 
 
 def labeled_by_value(values, seed, name="v"):
