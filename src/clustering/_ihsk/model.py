@@ -130,7 +130,7 @@ class MixtureModel(Model, tag="ihsk.segments"):
         return ends
 
     @property
-    def terms(self) -> tuple[dict[int, float], int]:
+    def terms(self) -> tuple[dict[int, float], Any]:
         """Each selected table column's weight; and the number of levels, hurdles aside."""
         weights = {j: p.weight for p in self.mixture.parts for j in self.selected[p.columns]}
         return weights, sum(p.n_levels @ np.isnan(p.point_masses) for p in self.mixture.categorical)
