@@ -369,28 +369,66 @@ OUTAGES = {
     "all but empty": {"visits": lambda table: table.visits.where(table.index < 3)},
     "empty category": {"channel": None},
     "constant category": {"channel": "app"},
+    "constant at a new level": {"channel": "outage"},
+    "beside a new level": {"visits": 1.0, "channel": lambda t: t.channel.mask(t.noise > 1, "web")},
     "all": {"visits": np.nan, "basket": np.nan, "channel": None, "noise": 0.0},
 }
 
 
 @degenerate
-@pytest.mark.filterwarnings("ignore:A cluster has all but emptied")
+@pytest.mark.filterwarnings("ignore:'channel' has levels that fit never saw")
 @pytest.mark.parametrize("metric", ["auto", "euclidean"])
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_a_warm_refit_keeps_the_model_through_an_outage(outage, metric):
-    weights = {f"geo{j}": 0 for j in range(5)}
+    weights = {f"geo{j}": 0 for j in range(5)} | {"basket": 1.5, "channel": 1}
     model = IHSK(2, metric=metric, feature_weights=weights, warm_start=True, **QUICK).fit(X)
     before, later = pickle.loads(pickle.dumps(model)), members(seed=3)[0]
     column = next(iter(OUTAGES[outage]))
     for seed in 1, 2:
+        table = members(seed)[0].assign(**OUTAGES[outage])
         with pytest.warns(UserWarning, match=f"constant or almost all missing in '{column}'"):
-            model.fit(members(seed)[0].assign(**OUTAGES[outage]))
+            model.fit(table)
     model = pickle.loads(pickle.dumps(model))
+    assert_array_equal(model.labels_, before.predict(table))
     assert model.get_feature_names_out().tolist() == HABITS
+    assert_array_equal(model.feature_importances_, before.feature_importances_)
+    assert_array_equal(model.cluster_centers_, before.cluster_centers_)
     assert_allclose(model.predict_proba(later), before.predict_proba(later))
     assert model.score(later) == before.score(later)
+    assert model.score(table) == before.score(table)
     assert model.outlier_score(later).max() < 5
     assert model.fit(later).get_feature_names_out().tolist() == HABITS
+
+
+NEW_STEERING = {
+    "a weight of 0": ({"basket": 0}, None),
+    "another weight": ({"basket": 2}, None),
+    "a new column": ({"noise": 1}, None),
+    "examples": ({}, {"regulars": EXAMPLES["daily"], "visitors": EXAMPLES["weekly"]}),
+}
+
+
+@degenerate
+@pytest.mark.parametrize("steering", NEW_STEERING)
+def test_new_steering_is_refused_through_an_outage_until_that_column_is_dropped(steering):
+    weights, examples = NEW_STEERING[steering]
+    weights = {f"geo{j}": 0 for j in range(5)} | weights
+    model, table = fitted_to_habits().set_params(feature_weights=weights), X.assign(visits=1.0)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=r"missing in 'visits'.* cannot apply"):
+        model.fit(table, examples=examples)
+    assert pickle.dumps(model) == before
+
+    model.set_params(feature_weights=weights | {"visits": 0}).fit(table, examples=examples)
+    expected = [name for name in ["basket", "channel"] if weights.get(name) != 0]
+    assert model.get_feature_names_out().tolist() == expected + ["noise"] * ("noise" in weights)
+
+
+def test_a_required_column_that_was_always_constant_is_no_new_steering():
+    weights = {f"geo{j}": 0 for j in range(5)} | {"noise": 1}
+    model = IHSK(2, feature_weights=weights, warm_start=True, **QUICK).fit(X.assign(noise=0.0))
+    with pytest.warns(UserWarning, match="missing in 'visits', so the model was not updated"):
+        model.fit(X.assign(noise=0.0, visits=np.nan))
 
 
 @pytest.mark.parametrize("step", [1, -1])

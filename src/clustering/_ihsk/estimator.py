@@ -40,7 +40,7 @@ from clustering._core.rows import DenseRows
 from clustering._core.stats import Candidates
 from clustering._core.types import Bools, Floats, Ints, Progress
 from clustering._formatting import check_limit, column_title, listed, warn_caller
-from clustering._ihsk.fit import robust_ihsk
+from clustering._ihsk.fit import NotUpdated, robust_ihsk
 from clustering._ihsk.model import FitResult, MixtureModel, NearestCenterModel
 from clustering._ihsk.model_selection import search_rows
 from clustering._ihsk.original import original_ihsk
@@ -390,8 +390,6 @@ class IHSK(ClusterNamesMixin, SelectorMixin, Clusterer):
         settings = IHSKSettings(candidates, rng, progress, **vars(params))
         _check_limits(table, settings)
         column_weights, is_required = _read_feature_weights(self.feature_weights, schema)
-        if table.warning:
-            warn_caller(table.warning)
 
         # 2. Run the method.
         if settings.method == "robust":
@@ -399,16 +397,20 @@ class IHSK(ClusterNamesMixin, SelectorMixin, Clusterer):
             result = robust_ihsk(rows, schema.n_levels, steering, settings)
         else:
             result = original_ihsk(rows, settings)
+        if isinstance(result, NotUpdated):
+            _report_degenerate_columns(result, schema)
+            self.labels_ = self.predict(X)
+            return
 
         # 3. Warn, and set the fitted attributes.
+        if table.warning:
+            warn_caller(table.warning)
         _warn_of_clusters(result, settings)
         _warn_of_columns(result, table)
         _warn_of_steering(result, table, labeled, previous)
         if is_warm:  # A redundant column stays selected too.
             selected = np.flatnonzero(self.support_)
             result.support[selected] |= column_weights[selected] > 0
-        if result.degenerate:  # The model was not updated.
-            result = replace(result, centers=self._centers)
         if len(labeled.rows) or not is_warm:
             self._n_examples = tuple(np.bincount(labeled.labels).tolist())
         self._set_attributes(result, table, labeled.names)
@@ -425,8 +427,12 @@ class IHSK(ClusterNamesMixin, SelectorMixin, Clusterer):
 
     def _reader(self) -> Reader:
         """Only a mixture takes categories and missing values. After `fit`, the schema decides."""
-        declared = self.categorical_features, self.numeric_features
-        return Reader(type(self).__name__, False, self.method != "original", *declared)
+        return Reader(
+            type(self).__name__,
+            takes_mixed=self.method != "original",
+            categorical_features=self.categorical_features,
+            numeric_features=self.numeric_features,
+        )
 
     def _columns_to_read(self, X: Any, method: str) -> tuple[Schema | None, Any]:
         """The schema of what a method uses of a frame, and the encoded columns that this gives.
@@ -701,7 +707,7 @@ def _warn_of_clusters(result: FitResult, settings: IHSKSettings) -> None:
 
 
 def _warn_of_columns(result: FitResult, table: Table) -> None:
-    """Name the ambiguous columns, whose modes may or may not be clusters, and degenerate ones."""
+    """Name the ambiguous columns, whose modes may or may not be clusters."""
     for is_used, action in (True, "follow"), (False, "ignore"):
         columns = [j for j in result.ambiguous if result.support[j] == is_used]
         if titles := [column_title(table.names, j) for j in columns]:
@@ -710,12 +716,16 @@ def _warn_of_columns(result: FitResult, table: Table) -> None:
                 f"{listed(titles)}. The clusters {action} those modes. In feature_weights, give 1 "
                 "to a column that should form clusters, and 0 to a code or a date that should not."
             )
-    if titles := [repr(table.schema.column(j).name) for j in result.degenerate]:
-        warn_caller(
-            f"X is constant or almost all missing in {listed(titles)}, so the clusters were not "
-            "updated. Check the source of the data. To stop using a column, give it 0 in "
-            "feature_weights, and fit again."
-        )
+
+
+def _report_degenerate_columns(result: NotUpdated, schema: Schema) -> None:
+    """Warn that a warm start keeps its model; or refuse, if that would ignore what was asked."""
+    titles = [repr(schema.column(j).name) for j in result.columns]
+    cause = f"X is constant or almost all missing in {listed(titles)}"
+    cure = "Check the source of the data. To stop using a column, give it 0 in feature_weights."
+    if result.has_new_steering:
+        raise ValueError(f"{cause}, so a warm start cannot apply examples or new weights. {cure}")
+    warn_caller(f"{cause}, so the model was not updated. {cure}")
 
 
 def _warn_of_steering(

@@ -21,6 +21,7 @@ Columns are numbered in three ways:
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
@@ -62,13 +63,16 @@ TIE_BREAK = 1e-9
 
 def robust_ihsk(
     rows: RowBlocks, n_levels: Ints, steering: Steering, settings: IHSKSettings
-) -> FitResult:
+) -> FitResult | NotUpdated:
     """Find the number of clusters, the clusters, and their columns.
 
     `n_levels` is 0 for a numeric column, and for a category the number of its levels.
     """
-    # 1. Sample the rows.
+    # 1. Sample the rows. If a selected column is degenerate, a warm start does not trust them.
     sample = draw_sample(rows, n_levels, steering, settings.rng)
+    previous, degenerate = steering.previous, degenerate_columns(sample)
+    if previous and len(lost := np.intersect1d(degenerate, previous.selected)):
+        return NotUpdated(lost, has_new_steering(sample, previous))
 
     # 2. Screen the columns, for those that depend on each other and those that are redundant.
     n_examples = len(steering.example_rows)
@@ -80,13 +84,13 @@ def robust_ihsk(
 
     # 3. Search those columns for the best mixture, and finish it by EM, selecting among all.
     #    A warm start only brings its model up to date.
-    if steering.previous is None:
+    if previous is None:
         found = search_with_lone_modes(sample, screened, settings)
         clusters = finish(sample, screened, found, settings)
         model = clusters.to_model(screened)
     else:
         found = SearchResult(Choice(steering.n_fixed, {}))
-        clusters, model = warm_start(sample, screened, steering.previous, settings)
+        clusters, model = warm_start(sample, screened, previous, settings)
 
     # The fitted clusters may show structure that the screen has missed.
     k = found.choice.best
@@ -102,7 +106,6 @@ def robust_ihsk(
             clusters, model, verdict = better, better.to_model(screened), Verdict.CLUSTERS
 
     # 5. Label all rows, and report in table columns.
-    degenerate = degenerate_columns(sample)
     model = replace(model, constants=constant_numbers(sample, n_levels, degenerate))
     model, labels, centers, shares = label_all(rows, model, sample.values, steering.n_fixed)
     support, relevance = steering.is_required.copy(), np.zeros(rows.n_columns)
@@ -120,7 +123,6 @@ def robust_ihsk(
         verdict=verdict,
         redundant_with=dict(zip(sample.columns.tolist(), sources.tolist(), strict=True)),
         ambiguous=steering.undecided(sample.columns[screened.ambiguous]),
-        degenerate=np.intersect1d(degenerate, model.selected).tolist(),
         shares=shares,
         n_iter=clusters.fit.n_iter,
         converged=clusters.fit.converged,
@@ -260,10 +262,6 @@ MAX_SELECTIONS = 3
 # if, in over this share of the rows, it is observed and its source is missing. It then counts twice
 # in the rows that have both.
 MIN_FILLED_SHARE = 0.05
-# A warm start learns a column anew from this many values for each cluster, or from half the rows.
-MIN_REFIT_ROWS = 10
-# It keeps the earlier parameters unless the p-value of the change is below this.
-CHANGE_SIGNIFICANCE = 0.01
 
 
 def finish(
@@ -322,6 +320,22 @@ def select_columns(relevance: Floats, allowed: Bools, selectivity: float) -> Boo
     return allowed & (relevance >= min(selectivity**2 * best, best))  # `best` may be negative.
 
 
+# --- The warm start ---
+
+# Two heuristics. A column is learned anew from this many values for each cluster, or from half the
+# rows. The earlier parameters stay unless the p-value of the change is below this.
+MIN_REFIT_ROWS = 10
+CHANGE_SIGNIFICANCE = 0.01
+
+
+class NotUpdated(NamedTuple):
+    """The result of a warm start that must leave its model as it was."""
+
+    # The selected table columns that are degenerate.
+    columns: Ints
+    has_new_steering: bool
+
+
 def degenerate_columns(sample: TrainingSample) -> Ints:
     """The table columns that an earlier model knows, and that are constant or all but empty now."""
     previous, weights = sample.steering.previous, sample.steering.column_weights
@@ -333,13 +347,20 @@ def degenerate_columns(sample: TrainingSample) -> Ints:
     return np.setdiff1d(known[weights[known] > 0], sample.columns[is_enough])
 
 
+def has_new_steering(sample: TrainingSample, previous: MixtureModel) -> bool:
+    """Whether the caller gives examples, or asks for other columns or weights than the model's."""
+    columns = np.union1d(previous.selected, sample.columns[sample.is_required])
+    asked = {j: sample.steering.column_weights[j] for j in columns}
+    return sample.steering.n_names > 0 or asked != previous.column_weights
+
+
 def warm_start(
     sample: TrainingSample, screened: ScreenResult, previous: MixtureModel, settings: IHSKSettings
 ) -> tuple[SampleFit, MixtureModel]:
     """Label the rows with the earlier model, and move each cluster to its rows.
 
-    That is one step of EM. More would drift to another grouping, under the old names. The columns
-    stay. If a selected one is degenerate, the rows are not to be trusted, and the model stays too.
+    That is one step of EM, in the same columns. More steps would drift to another grouping, under
+    the old names.
     """
     guess = previous.probabilities(DenseRows(sample.values)).T
     mask = np.isin(sample.columns, previous.selected) | sample.is_required
@@ -350,8 +371,6 @@ def warm_start(
     clusters = SampleFit(sample, mask, fit)
     if not settings.mahalanobis:
         clusters = finish_by_kmeans(sample, mask, len(guess), fit.responsibilities, settings)
-    if np.isin(degenerate_columns(sample), previous.selected).any():
-        return clusters, previous
     model = clusters.to_model(screened)
     if settings.mahalanobis and differs_by_chance(model, previous, sample):
         model = replace(model, projection=previous.projection, mixture=previous.mixture)
@@ -365,7 +384,7 @@ def differs_by_chance(refit: MixtureModel, previous: MixtureModel, sample: Train
     would be χ²(p), for p parameters. They are estimates, taken to be from as many rows, which
     doubles that. New examples, columns, column weights or levels are never chance.
     """
-    if sample.steering.n_names or refit.terms != previous.terms:
+    if has_new_steering(sample, previous) or refit.n_levels != previous.n_levels:
         return False
     mixture, unlabeled = previous.mixture, np.empty(0, np.intp)
     problem = EMProblem(previous.design(sample.values), sample.weights, unlabeled, mixture)

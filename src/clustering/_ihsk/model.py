@@ -130,10 +130,15 @@ class MixtureModel(Model, tag="ihsk.segments"):
         return ends
 
     @property
-    def terms(self) -> tuple[dict[int, float], Any]:
-        """Each selected table column's weight; and the number of levels, hurdles aside."""
-        weights = {j: p.weight for p in self.mixture.parts for j in self.selected[p.columns]}
-        return weights, sum(p.n_levels @ np.isnan(p.point_masses) for p in self.mixture.categorical)
+    def column_weights(self) -> dict[int, float]:
+        """The weight of each selected table column."""
+        return {j: part.weight for part in self.mixture.parts for j in self.selected[part.columns]}
+
+    @property
+    def n_levels(self) -> int:
+        """The number of levels in all. A hurdle's do not count, as one may come or go by chance."""
+        parts = self.mixture.categorical
+        return sum(int(part.n_levels[np.isnan(part.point_masses)].sum()) for part in parts)
 
     def design(self, values: Floats) -> Design:
         """The mixture's design matrices for some table rows."""
@@ -237,8 +242,6 @@ class FitResult:
     redundant_with: dict[int, int] = field(default_factory=dict)
     # The multimodal columns for which the screen had to guess whether they hold clusters.
     ambiguous: list[int] = field(default_factory=list)
-    # The selected columns that a warm start could learn nothing from.
-    degenerate: list[int] = field(default_factory=list)
     # Each cluster's share of all rows, where the method has it.
     shares: Floats | None = None
     n_iter: int = 1
