@@ -431,6 +431,35 @@ def test_a_required_column_that_was_always_constant_is_no_new_steering():
         model.fit(X.assign(noise=0.0, visits=np.nan))
 
 
+UNSELECTED_OUTAGES = {
+    "constant": {"noise": 0.0},
+    "empty": {"noise": np.nan},
+    "all but empty": {"noise": lambda table: table.noise.where(table.index < 3) / 100},
+    "all of them": {"noise": 0.0, "tips": 0.0, "flag": 0} | {f"geo{j}": 1.0 for j in range(5)},
+}
+
+
+@pytest.mark.parametrize("outage", UNSELECTED_OUTAGES)
+def test_outlier_scores_outlast_an_outage_of_an_unselected_number(outage):
+    def month(seed):
+        rng = np.random.default_rng(100 + seed)
+        tips = rng.exponential(size=len(X)) * rng.integers(2, size=len(X))
+        return members(seed)[0].assign(tips=tips, flag=rng.integers(2, size=len(X)))
+
+    model = IHSK(2, warm_start=True, **QUICK).fit(month(0), examples=EXAMPLES)
+    later = month(9)
+    for seed in 1, 2, 3:
+        model = pickle.loads(
+            pickle.dumps(model.fit(month(seed).assign(**UNSELECTED_OUTAGES[outage])))
+        )
+        assert np.mean(model.outlier_score(later) > 3) < 0.02
+        assert model.outlier_score(later.assign(noise=30.0)).min() > 8
+        assert model.outlier_score(later.assign(tips=200.0)).min() > 8
+
+    model.set_params(feature_weights={"noise": 0}).fit(month(4).assign(noise=0.0))
+    assert np.mean(model.outlier_score(later.assign(noise=30.0)) > 3) < 0.02
+
+
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_point_mass_that_comes_or_goes_by_chance_moves_no_row(step):
     def with_zeros(seed, share):

@@ -23,7 +23,7 @@ from clustering._core.summaries import (
     order_by_size,
     summation_origin,
 )
-from clustering._core.types import Floats, Frozen, Ints
+from clustering._core.types import Bools, Floats, Frozen, Ints
 
 
 class Record(Frozen):
@@ -84,6 +84,11 @@ class Projection(Record, tag="view"):
         is_there = np.isin(self.columns, columns)
         origin = np.where(is_there, 0 if self.origin is None else self.origin, np.nan)
         return replace(self, columns=columns.searchsorted(self.columns) * is_there, origin=origin)
+
+    def extended(self, other: Projection, mask: Bools) -> Projection:
+        """This map, and then some coordinates of another. Neither may have axes or limits."""
+        steps = "columns", "origin", "scale"
+        return Projection(*(np.append(getattr(self, x), getattr(other, x)[mask]) for x in steps))
 
 
 class PrototypeModel(Model, tag="landmarks"):

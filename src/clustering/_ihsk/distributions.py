@@ -255,6 +255,13 @@ class MultivariateT(Record, tag="mixture.numbers"):
         part = replace(self, means=self.means[clusters], variances=self.variances[clusters])
         return replace(part, loadings=self.loadings[clusters]) if self.is_flexible else part
 
+    def restrict(self, mask: Bools, numbers: Ints) -> Self:
+        """The marginal distribution of the columns in the mask. Column f becomes numbers[f]."""
+        kept = mask[self.columns]
+        means, variances = self.means[:, kept], self.variances[:, kept]
+        part = replace(self, means=means, variances=variances, loadings=self.loadings[..., kept, :])
+        return replace(part, standardizer=self.standardizer.restrict(mask, numbers))
+
     def as_flexible(self) -> Self:
         """The same distributions, but the next M step gives each cluster its own correlation."""
         return replace(self, loadings=np.tile(self.loadings, (len(self.means), 1, 1)))

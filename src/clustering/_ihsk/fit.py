@@ -324,8 +324,7 @@ def select_columns(relevance: Floats, allowed: Bools, selectivity: float) -> Boo
 
 # Two heuristics. A column is learned anew from this many values for each cluster, or from half the
 # rows. The earlier parameters stay unless the p-value of the change is below this.
-MIN_REFIT_ROWS = 10
-CHANGE_SIGNIFICANCE = 0.01
+MIN_REFIT_ROWS, CHANGE_SIGNIFICANCE = 10, 0.01
 
 
 class NotUpdated(NamedTuple):
@@ -360,7 +359,7 @@ def warm_start(
     """Label the rows with the earlier model, and move each cluster to its rows.
 
     That is one step of EM, in the same columns. More steps would drift to another grouping, under
-    the old names.
+    the old names. An unselected number that is degenerate keeps its earlier distribution.
     """
     guess = previous.probabilities(DenseRows(sample.values)).T
     mask = np.isin(sample.columns, previous.selected) | sample.is_required
@@ -371,7 +370,7 @@ def warm_start(
     clusters = SampleFit(sample, mask, fit)
     if not settings.mahalanobis:
         clusters = finish_by_kmeans(sample, mask, len(guess), fit.responsibilities, settings)
-    model = clusters.to_model(screened)
+    model = clusters.to_model(screened).with_background_of(previous, degenerate_columns(sample))
     if settings.mahalanobis and differs_by_chance(model, previous, sample):
         model = replace(model, projection=previous.projection, mixture=previous.mixture)
     return clusters, model

@@ -121,6 +121,20 @@ class MixtureModel(Model, tag="ihsk.segments"):
         blank_probs = np.sort(mixture.mixing_weights)[::-1][ranks]
         return replace(self, mixture=mixture, blank_probs=blank_probs)
 
+    def with_background_of(self, earlier: MixtureModel, columns: Ints) -> MixtureModel:
+        """This model, with an earlier one's distribution of some unselected numbers that it lacks.
+
+        They count as independent of the others. Only their t distributions are kept, so neither a
+        point mass nor a two-valued number is scored.
+        """
+        own, old = self.background_projection, earlier.background_projection
+        mask = np.isin(np.asarray(old.columns), columns)
+        numbers = np.asarray(own.columns).size + mask.cumsum() - 1
+        parts = [part for part in earlier.background.numeric if mask[part.columns].any()]
+        numeric = *self.background.numeric, *(part.restrict(mask, numbers) for part in parts)
+        background = replace(self.background, numeric=numeric)
+        return replace(self, background_projection=own.extended(old, mask), background=background)
+
     def ranges(self, n_columns: int) -> Floats:
         """(2, n_columns): each table column's range without its outliers; NaN if it is unknown."""
         ends = np.full((2, n_columns), np.nan)

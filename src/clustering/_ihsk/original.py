@@ -97,6 +97,7 @@ def original_ihsk(rows: RowBlocks, settings: IHSKSettings) -> FitResult:
         projection = replace(projection, axes=axes)
     width, (_, total_weight) = start.shape[1], rows.map_reduce(count_and_weight)
     one_run = KMeansSettings(lambda *_: start, 1, settings.max_iter, TOLERANCE, keep_order=True)
+    one_run = replace(one_run, progress=settings.progress)
     final = kmeans(rows.map(projected, projection, width=width), k, one_run, rng)
     prototypes = PrototypeModel.at_centers(final.centers, projection)
     prototypes, centers, labels = numbered_by_size(rows, prototypes, None)
