@@ -227,7 +227,7 @@ class ClusterNamesMixin:
     @property
     def cluster_names_(self) -> Any:
         """Each cluster's name."""
-        check_is_fitted(self)
+        check_is_fitted(self, "_cluster_names")
         return self._cluster_names
 
     @cluster_names_.setter

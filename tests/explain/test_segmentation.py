@@ -377,6 +377,13 @@ def test_a_clone_searches_anew_and_matches_the_old_clusters(edited):
     assert_array_equal(copy.fit(table).labels_, edited.predict(table))
 
 
+def test_a_clone_has_names_of_its_own_before_it_is_fitted(edited):
+    copy, names = clone(edited), edited.cluster_names_.tolist()
+    copy.cluster_names_ = {0: "renamed"}
+    assert copy.fit(X).cluster_names_.tolist() == ["renamed", *names[1:]]
+    assert edited.cluster_names_.tolist() == names
+
+
 @degenerate
 def test_stability_tells_a_real_split_from_an_arbitrary_one():
     rng = np.random.default_rng(0)

@@ -190,7 +190,7 @@ def rough_box(block: Rows) -> BoundingBox:
     return exact_box(block, slice(0, None, 1 + len(block) // 32))
 
 
-def exact_box(block: Rows, index: Index = ALL) -> BoundingBox:
+def exact_box(block: Rows, index: Index) -> BoundingBox:
     """The box of the indexed rows."""
     X = block.subset(index)
     if not block.is_sparse:

@@ -586,8 +586,7 @@ def compare_histograms(counts: Floats, spacings: Floats, alpha: Floats) -> tuple
 # --- The result ---
 
 # A printout stops after this many columns, and changes of each. `to_frame` has them all.
-MAX_PRINTED_COLUMNS = 10
-MAX_PRINTED_CHANGES = 4
+MAX_PRINTED_COLUMNS, MAX_PRINTED_CHANGES = 10, 4
 
 
 class DriftedColumn(Record, tag="moved column"):

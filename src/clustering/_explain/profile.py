@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -156,10 +155,10 @@ class Profile(PublicResult, repr=False):
     _outcomes: ClusterStats | None
     top: int
 
-    clusters = property(attrgetter("_inputs.clusters"))
-    cluster_names = property(attrgetter("_inputs.cluster_names"))
-    sizes = property(attrgetter("_inputs.sizes"))
-    shares = property(attrgetter("_inputs.shares"))
+    clusters = property(lambda self: self._inputs.clusters)
+    cluster_names = property(lambda self: self._inputs.cluster_names)
+    sizes = property(lambda self: self._inputs.sizes)
+    shares = property(lambda self: self._inputs.shares)
 
     @property
     def columns(self) -> list[Any]:

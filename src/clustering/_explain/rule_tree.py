@@ -502,8 +502,8 @@ def _enclosing_multiples(target: float, column: Column) -> Iterator[list[float]]
     if isinstance(column, DateColumn):
         local = np.datetime64(round(target + column.utc_offset(target)), "s")
         for unit in CALENDAR_UNITS:
-            start, steps = local.astype(f"datetime64[{unit}]"), np.array([0, 1], f"m8[{unit}]")
-            ends = (start + steps - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+            bounds = local.astype(f"datetime64[{unit}]") + np.array([0, 1], f"timedelta64[{unit}]")
+            ends = (bounds - np.datetime64(0, "s")) / np.timedelta64(1, "s")
             # Back to UTC by the offset at that very moment, which a first guess is enough to tell.
             yield [t - column.utc_offset(t - column.utc_offset(t)) for t in ends.tolist()]
     elif isinstance(column, TimeColumn | DurationColumn):

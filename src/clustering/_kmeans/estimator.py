@@ -507,7 +507,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 def _settings(
     params: Params, X: Any, dtype: np.dtype[Any], unit: float, auto: Start, progress: Progress
 ) -> KMeansSettings:
-    """The settings for a fit on X, whose rows will be divided by `unit`. `auto` is that `init`."""
+    """The settings for a fit on X, whose rows will be divided by `unit`.
+
+    `auto` is the start that ``init="auto"`` stands for.
+    """
     init, start, is_array = params.init, auto, ARRAY.allows(params.init)
     if not isinstance(init, str):
         container = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
@@ -522,7 +525,8 @@ def _settings(
     n_init = 1 if is_array else params.n_init
     if n_init == "auto":  # As in scikit-learn, a start that may be poor is repeated.
         n_init = 10 if callable(init) or init == "random" else 1
-    spherical, keep_order = params.metric == "cosine", is_array
+    spherical = params.metric == "cosine"
+    keep_order = is_array  # The caller has numbered the clusters.
     return KMeansSettings(
         start, n_init, params.max_iter, params.tol, spherical, keep_order, dtype, progress
     )

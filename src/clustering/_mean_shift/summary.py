@@ -69,7 +69,7 @@ class PointSummary:
     residual_variance: float
 
 
-def summarize(rows: RowBlocks, rng: Generator, max_points: int = MAX_POINTS) -> PointSummary:
+def summarize(rows: RowBlocks, rng: Generator, max_points: int) -> PointSummary:
     """Sample the rows, keep what tells them apart, and pool those that are close."""
     # 1. Sample.
     sample_size = int(np.clip(MAX_ENTRIES // rows.n_columns, MIN_SAMPLE, MAX_SAMPLE))
