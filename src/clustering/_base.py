@@ -30,7 +30,7 @@ from typing_extensions import dataclass_transform
 from clustering._core.model import Model, PickledByPublicName, is_public
 from clustering._core.stats import Candidates
 from clustering._core.threads import thread_pool
-from clustering._core.types import no_progress
+from clustering._core.types import Frozen, no_progress
 from clustering._formatting import counted, listed, warn_caller
 from clustering._migrations import from_pickle_state, to_pickle_state
 from clustering._tables.checks import Table, refuse_other_order
@@ -268,8 +268,7 @@ def distinct_names(names: Iterable[object]) -> Any:
 # --- Constraints on parameters ---
 
 
-@dataclass(frozen=True)
-class Constraint:
+class Constraint(Frozen):
     """The values that a parameter may take. `a | b` allows those of either."""
 
     description: str

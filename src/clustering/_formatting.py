@@ -9,11 +9,12 @@ import unicodedata
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from html import escape
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from clustering._core.types import Frozen
 
 # A printout stops after this many clusters. `to_frame` has them all.
 MAX_LISTED_CLUSTERS = 60
@@ -45,8 +46,7 @@ class Printable(ABC):
         return "\n".join(printout.html() for printout in self._printouts())
 
 
-@dataclass(frozen=True)
-class Printout:
+class Printout(Frozen):
     """Headings, lines of cells, and notes to go below. A line with a first cell starts a group.
 
     All of it is plain text, and may be the user's: nothing needs escaping beforehand.

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -431,8 +431,7 @@ def sums_by_label(rows: Any, labels: Ints, k: int, weights: Floats | None = None
     return csc_array((weights, labels, np.arange(n + 1)), (k, n)) @ rows
 
 
-@dataclass(frozen=True)
-class SparseSums:
+class SparseSums(Frozen):
     """A (k, d) table of sums, as lists of terms that are yet to be added up.
 
     With many columns, a block's terms are far fewer than the entries of a table of its own.

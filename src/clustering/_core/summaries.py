@@ -7,7 +7,7 @@ an *anchor*, a point near the rows, so that a large offset in a column costs no 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from clustering._core.blocks import PerBlock, RowBlocks
 from clustering._core.distances import squared_norms, tiles
 from clustering._core.rows import Rows, SparseSums, sums_by_label
-from clustering._core.types import ALL, Floats, Index, Ints
+from clustering._core.types import ALL, Floats, Frozen, Index, Ints
 
 # Plain sums lose few digits while the rows lie within this many times their spread of zero.
 HARMLESS_OFFSET = 100
@@ -23,8 +23,7 @@ HARMLESS_OFFSET = 100
 TIE_COLUMNS = 1000
 
 
-@dataclass(frozen=True)
-class ClusterTotals:
+class ClusterTotals(Frozen):
     """k-means' sufficient statistics: Σ w (x − anchor), Σ w and the number of rows with w > 0.
 
     Each is summed over the rows of one cluster: `sums` is (k, d), and the others are (k,).
@@ -151,8 +150,7 @@ def order_by_size(sizes: Floats, centers: Floats) -> Ints:
 # --- Bounding boxes ---
 
 
-@dataclass(frozen=True)
-class BoundingBox:
+class BoundingBox(Frozen):
     """The least and greatest value in each column."""
 
     low: Floats

@@ -29,7 +29,7 @@ ALL = slice(None)
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 class Frozen:
-    """Base of a family of frozen dataclasses. They compare by identity, as fields may be arrays.
+    """Each subclass is a frozen dataclass. They compare by identity, as fields may be arrays.
 
     Other options of `dataclass` go in the class statement: `class Column(Record, kw_only=True)`.
     """

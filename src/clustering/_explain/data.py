@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
@@ -59,8 +59,7 @@ from clustering._tables.read import Reader
 from clustering._tables.schema import Schema
 
 
-@dataclass(frozen=True)
-class LabeledTable:
+class LabeledTable(Frozen):
     """The caller's rows, the model's label for each, and the tables that can describe them."""
 
     # Any clusterer or pipeline, or the labels themselves.

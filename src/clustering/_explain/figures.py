@@ -46,12 +46,7 @@ from clustering._core.rows import DenseRows
 from clustering._core.stats import principal_axes
 from clustering._core.summaries import means_and_shares
 from clustering._core.types import Bools, Floats, Ints
-from clustering._explain.cluster_stats import (
-    VALUE,
-    ClusterStats,
-    Traits,
-    coordinate_traits,
-)
+from clustering._explain.cluster_stats import VALUE, ClusterStats, Traits, coordinate_traits
 from clustering._explain.data import GroupedTable, LabeledTable, RowSample, one_if_zero
 from clustering._explain.labels import is_noise, pipeline_steps, reads_text
 from clustering._explain.profile import (
@@ -61,12 +56,7 @@ from clustering._explain.profile import (
     short_name,
     trait_title,
 )
-from clustering._formatting import (
-    format_aligned,
-    format_percent,
-    one_line,
-    shortened,
-)
+from clustering._formatting import format_aligned, format_percent, one_line, shortened
 from clustering._tables.columns import (
     DURATION_UNITS,
     BooleanColumn,

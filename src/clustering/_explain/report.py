@@ -33,14 +33,7 @@ import numpy as np
 
 from clustering._base import NONE, Constraint, one_of
 from clustering._core.types import Floats
-from clustering._explain.cluster_stats import (
-    HIGH,
-    IS_LEVEL,
-    IS_TRUE,
-    LOW,
-    VALUE,
-    ClusterStats,
-)
+from clustering._explain.cluster_stats import HIGH, IS_LEVEL, IS_TRUE, LOW, VALUE, ClusterStats
 from clustering._explain.data import (
     SAMPLE_SEED,
     GroupedTable,
@@ -66,12 +59,7 @@ from clustering._explain.segmentation import Segmentation
 from clustering._explain.stability import Resampler, Stability, verdict
 from clustering._formatting import MAX_LISTED_CLUSTERS, Printout, counted, format_percent, listed
 from clustering._ihsk.screening import Verdict, screen
-from clustering._tables.columns import (
-    BooleanColumn,
-    Column,
-    NumberColumn,
-    SetAsideColumn,
-)
+from clustering._tables.columns import BooleanColumn, Column, NumberColumn, SetAsideColumn
 from clustering._tables.disclosure import TIMES, coarsened
 from clustering._tables.frames import column_names
 from clustering._tables.schema import ColumnOverview

@@ -17,7 +17,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
@@ -27,7 +27,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.tree import DecisionTreeClassifier
 
 from clustering._core.model import Record
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Bools, Floats, Frozen, Ints
 from clustering._explain.data import RowSample
 from clustering._explain.labels import count_cells
 from clustering._tables.columns import (
@@ -195,8 +195,7 @@ class Split(NamedTuple):
     no: int
 
 
-@dataclass(frozen=True, eq=False)
-class Tree:
+class Tree(Frozen):
     """A binary decision tree. A node is a split or a leaf, and its children have higher numbers."""
 
     splits: dict[int, Split]

@@ -14,12 +14,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from clustering._core.types import Frozen
 from clustering._explain.rule_tree import Condition, LevelSubset, Range, Rule, as_printed
 from clustering._explain.sql_syntax import NUMERAL, SQL, Syntax, chain, commented, exp, syntax_of
 from clustering._tables.cells import MAX_EXACT_INTEGER, as_level
@@ -81,8 +81,7 @@ def column_sql(schema: Schema, position: int, sql: Syntax, table: str | None = N
     return ColumnSQL.by_kind[type(column)](column, schema, sql, table)
 
 
-@dataclass(frozen=True)
-class ColumnSQL:
+class ColumnSQL(Frozen):
     """The translator of one encoded column into one dialect."""
 
     column: Any

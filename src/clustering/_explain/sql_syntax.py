@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, reduce
 from typing import Any, TypeAlias
 
+from clustering._core.types import Frozen
 from clustering._formatting import one_line
 
 try:
@@ -34,8 +35,7 @@ NUMERAL = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?$"
 MAX_CHAIN = 50
 
 
-@dataclass(frozen=True)
-class Syntax:
+class Syntax(Frozen):
     """One dialect. An empty template means that its databases cannot do that exactly."""
 
     # sqlglot's name for it, and its `Dialect`, which `syntax_of` fills in.

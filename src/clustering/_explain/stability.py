@@ -52,12 +52,7 @@ from clustering._explain.labels import (
     unfreeze,
     unique_labels,
 )
-from clustering._formatting import (
-    MAX_LISTED_CLUSTERS,
-    Printout,
-    format_percent,
-    note_on_hidden,
-)
+from clustering._formatting import MAX_LISTED_CLUSTERS, Printout, format_percent, note_on_hidden
 from clustering._kmeans.estimator import KMeans
 from clustering._tables.checks import as_weights, summarize_weights, weight_unit
 from clustering._tables.disclosure import without_quotes

@@ -20,7 +20,7 @@ Columns are numbered in three ways:
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ from clustering._core.model import Projection
 from clustering._core.rows import DenseRows, Rows
 from clustering._core.stats import TINY, Choice, null_threshold, weighted_moments
 from clustering._core.summaries import BoundingBox, observed_sums, order_by_size
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Bools, Floats, Frozen, Ints
 from clustering._ihsk.distributions import EPSILON, MARGIN, STRONG_SHRINKAGE, Standardizer
 from clustering._ihsk.mixture import (
     EMProblem,
@@ -129,8 +129,7 @@ def robust_ihsk(
     )
 
 
-@dataclass(frozen=True)
-class SampleFit:
+class SampleFit(Frozen):
     """A mixture that is fitted to the sample in the `selected` columns.
 
     Only those affect a label. The `support` that the caller sees adds the columns redundant with

@@ -13,14 +13,14 @@ by their ICL. Every table over clusters and rows is (k, n). This module knows no
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from clustering._core.model import Record
-from clustering._core.types import Floats, Ints, Progress, no_progress
+from clustering._core.types import Floats, Frozen, Ints, Progress, no_progress
 from clustering._ihsk.distributions import (
     UNSCALED,
     Categorical,
@@ -110,8 +110,7 @@ def one_hot(labels: Ints, k: int) -> Floats:
 # --- What EM takes and returns ---
 
 
-@dataclass(frozen=True)
-class EMProblem:
+class EMProblem(Frozen):
     """The rows to fit, whatever the number of clusters."""
 
     design: Design
@@ -142,8 +141,7 @@ class EMProblem:
         return replace(self, one_cluster=one.mixture, baseline=one.log_likelihood)
 
 
-@dataclass(frozen=True)
-class MixtureFit:
+class MixtureFit(Frozen):
     """A mixture, and its E step on the rows of a problem."""
 
     mixture: Mixture

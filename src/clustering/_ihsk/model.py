@@ -8,7 +8,7 @@ observed in the selected columns.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from clustering._core.distances import squared_distances, tiles
 from clustering._core.model import Model, Projection, PrototypeModel, projected
 from clustering._core.rows import Rows, group_duplicates
 from clustering._core.summaries import inertia
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Bools, Floats, Frozen, Ints
 from clustering._ihsk.distributions import MAX_EXTRAPOLATION
 from clustering._ihsk.mixture import Design, Mixture, wilson_hilferty
 from clustering._ihsk.screening import ScreenResult, Verdict
@@ -238,8 +238,7 @@ class NearestCenterModel(Model, tag="ihsk.nearest_center"):
 # --- The result of either method ---
 
 
-@dataclass(frozen=True)
-class FitResult:
+class FitResult(Frozen):
     """The clusters, their columns, and how they were found. Columns are the table's."""
 
     model: MixtureModel | NearestCenterModel

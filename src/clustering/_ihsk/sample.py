@@ -9,7 +9,7 @@ The docstring of `fit` says how the columns are numbered.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -22,7 +22,7 @@ from clustering._core.model import Projection
 from clustering._core.rows import Rows, group_duplicates
 from clustering._core.stats import column_resolution
 from clustering._core.summaries import BoundingBox
-from clustering._core.types import ALL, Bools, Floats, Ints
+from clustering._core.types import ALL, Bools, Floats, Frozen, Ints
 from clustering._ihsk.distributions import (
     MARGIN,
     STRONG_SHRINKAGE,
@@ -32,12 +32,7 @@ from clustering._ihsk.distributions import (
 )
 from clustering._ihsk.mixture import Design, EMProblem, Mixture
 from clustering._ihsk.model import MixtureModel
-from clustering._ihsk.screening import (
-    ROUNDING,
-    is_varying,
-    n_training_rows,
-    quantize,
-)
+from clustering._ihsk.screening import ROUNDING, is_varying, n_training_rows, quantize
 
 # A resource limit. A fit holds several copies of its sample, so a very wide table gives only as
 # many rows as make this many entries, but no fewer than this.
@@ -104,8 +99,7 @@ def draw_sample(
     )
 
 
-@dataclass(frozen=True)
-class Steering:
+class Steering(Frozen):
     """What the caller has said about the clusters that they mean. Columns are the table's."""
 
     # A column of weight 0 never forms clusters. A required one is always selected.
@@ -140,8 +134,7 @@ class Steering:
         return [] if has_said else sorted(columns[~self.is_required[columns]].tolist())
 
 
-@dataclass(frozen=True)
-class TrainingSample:
+class TrainingSample(Frozen):
     """Any examples, and then the drawn rows in a well-mixed order."""
 
     steering: Steering

@@ -12,7 +12,7 @@ misses. `textbook.mixture_search` is the plain form, and `original` has the pape
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import cycle, islice
 from math import inf, isclose
@@ -33,8 +33,7 @@ from clustering._kmeans.init import kmeans_plusplus, lloyd_steps, overseed_then_
 from clustering._kmeans.lloyd import CenterSpace
 
 
-@dataclass(frozen=True)
-class IHSKSettings:
+class IHSKSettings(Frozen):
     """The checked parameters of `IHSK`, for both methods, with the paper's names beside them."""
 
     candidates: Candidates  # From `n_clusters`.
@@ -58,8 +57,7 @@ class IHSKSettings:
         return self.method == "robust" if self.metric == "auto" else self.metric == "mahalanobis"
 
 
-@dataclass(frozen=True)
-class SearchResult:
+class SearchResult(Frozen):
     """The number of clusters and the best harmony. Only the robust method sets the last three."""
 
     choice: Choice

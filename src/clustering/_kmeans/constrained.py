@@ -450,8 +450,7 @@ def integer_program(movable: BoundaryRows, limits: SizeLimits) -> Ints | None:
 
 # Resource limits: each step solves a system over the clusters, and at worst holds a table of
 # rows × clusters.
-MAX_CLUSTERS = 500
-MAX_PAIRS = 5 * 10**8
+MAX_CLUSTERS, MAX_PAIRS = 500, 5 * 10**8
 
 
 def feasible_limits(

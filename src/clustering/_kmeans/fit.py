@@ -10,7 +10,7 @@ centers at length 1. There ‖x − c‖² = 2·(1 − cos(x, c)), twice the cos
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from clustering._core.distances import tiles
 from clustering._core.model import Model
 from clustering._core.rows import Rows, merge_duplicates, unmerge
 from clustering._core.summaries import in_unit, inertia, normalized, order_by_size, unit_for_points
-from clustering._core.types import Bools, Floats, Ints, Progress, no_progress
+from clustering._core.types import Bools, Floats, Frozen, Ints, Progress, no_progress
 from clustering._kmeans.hartigan import hartigan_start, has_many_centers, is_wide_continuum
 from clustering._kmeans.init import (
     MAX_BREAKS,
@@ -77,8 +77,7 @@ def kmeans(rows: RowBlocks, k: int, settings: KMeansSettings, rng: Generator) ->
     return KMeansResult(end.centers, labels, squares, sizes, n_iter, converged)
 
 
-@dataclass(frozen=True)
-class KMeansSettings:
+class KMeansSettings(Frozen):
     """Everything about a fit but the rows and k."""
 
     start: Start

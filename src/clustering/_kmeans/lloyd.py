@@ -28,12 +28,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clustering._core.blocks import PerBlock, RowBlocks
-from clustering._core.distances import (
-    FLOAT32_LIMIT,
-    squared_distances,
-    squared_norms,
-    tiles,
-)
+from clustering._core.distances import FLOAT32_LIMIT, squared_distances, squared_norms, tiles
 from clustering._core.rows import Rows
 from clustering._core.summaries import (
     ClusterTotals,

@@ -20,7 +20,7 @@ The constants are heuristics of speed, unless they say otherwise. Step 2 is exac
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -32,7 +32,7 @@ from scipy.sparse.csgraph import dijkstra
 from clustering._core.blocks import PerBlock, RowBlocks, uniforms
 from clustering._core.distances import tiles, two_smallest
 from clustering._core.rows import Rows, block_positions
-from clustering._core.types import ALL, Floats, Index, Ints
+from clustering._core.types import ALL, Floats, Frozen, Index, Ints
 
 # Sums of weights are trusted to this share of themselves, which is some thousands of roundings.
 WEIGHT_ROUNDING = 1e-12
@@ -160,8 +160,7 @@ class SizeLimits(NamedTuple):
 ByRank = Callable[[Floats], Floats]
 
 
-@dataclass(frozen=True)
-class DualAssignment:
+class DualAssignment(Frozen):
     """Where every row goes at some potentials, how narrowly, and the sizes that result."""
 
     rows: RowBlocks

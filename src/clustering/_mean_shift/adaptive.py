@@ -48,12 +48,7 @@ from clustering._mean_shift.knn_density import (
 )
 from clustering._mean_shift.mode_merging import Dendrogram, merge_modes
 from clustering._mean_shift.partition import cell_means, split_at_median, squared_residuals
-from clustering._mean_shift.summary import (
-    MAX_POINTS,
-    MOST_POINTS,
-    POINT_MASS_COUNT,
-    summarize,
-)
+from clustering._mean_shift.summary import MAX_POINTS, MOST_POINTS, POINT_MASS_COUNT, summarize
 
 # Pooled points show a cluster only if it has about this many of them.
 MIN_POINTS_PER_CLUSTER = 50

@@ -19,7 +19,7 @@ so as to give the same result.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -31,7 +31,7 @@ from clustering._core.distances import squared_norms
 from clustering._core.model import PrototypeModel, numbered_by_size
 from clustering._core.rows import Rows, group_duplicates
 from clustering._core.summaries import BoundingBox, mean_and_scatter, summation_origin
-from clustering._core.types import Floats, Ints, Progress
+from clustering._core.types import Floats, Frozen, Ints, Progress
 from clustering._formatting import check_limit
 from clustering._mean_shift.haversine import arc_to_chord, nearest_on_sphere
 from clustering._mean_shift.kernels import (
@@ -273,8 +273,7 @@ def _choose_seeds(
     return Seeds(points, weights), Seeds(members[is_far], weights[is_far])
 
 
-@dataclass(frozen=True)
-class GridBins:
+class GridBins(Frozen):
     """The occupied bins of a grid. Those of two blocks can be added."""
 
     # One row of each bin, and the weight of all its rows.

@@ -16,7 +16,7 @@ The constants of this module are heuristics.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -27,7 +27,7 @@ from scipy.spatial import cKDTree
 from clustering._core.distances import squared_distances, squared_norms
 from clustering._core.rows import group_duplicates
 from clustering._core.threads import parallel_map
-from clustering._core.types import Bools, Floats, Ints
+from clustering._core.types import Bools, Floats, Frozen, Ints
 from clustering._mean_shift.summary import POINT_MASS_COUNT, PointSummary, affine_dimension
 
 # k grows with the number of points, within these bounds.
@@ -171,8 +171,7 @@ def _uphill_neighbors(graph: KNNGraph) -> Ints:
 STRETCH_POWER = 2
 
 
-@dataclass(frozen=True)
-class Saddles:
+class Saddles(Frozen):
     """The saddles between basins, highest first, and then the bridges. They connect all basins."""
 
     # (saddles, 2): the points at the two ends of each.

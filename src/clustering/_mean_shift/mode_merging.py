@@ -19,7 +19,6 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +26,7 @@ import numpy as np
 from clustering._core.distances import squared_norms
 from clustering._core.stats import density_pairs, from_each_side
 from clustering._core.summaries import histograms
-from clustering._core.types import Floats, Ints, Progress
+from clustering._core.types import Floats, Frozen, Ints, Progress
 from clustering._mean_shift.knn_density import (
     MAX_INTRINSIC_DIMENSION,
     MIN_CLUSTER_SIZE,
@@ -44,8 +43,7 @@ CRITICAL_VALUE = 1.0
 TINY_TABLE = 10
 
 
-@dataclass(frozen=True)
-class Dendrogram:
+class Dendrogram(Frozen):
     """The basins, grouped into every number of clusters. Each such grouping is a *level*."""
 
     graph: KNNGraph

@@ -16,8 +16,6 @@ The constants of this module are heuristics, except where they are called resour
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial import cKDTree
@@ -33,13 +31,8 @@ from clustering._core.stats import (
     dequantized,
     principal_axes,
 )
-from clustering._core.types import Bools, Floats, Ints
-from clustering._mean_shift.partition import (
-    KDLeaves,
-    cell_means,
-    squared_residuals,
-    unique_points,
-)
+from clustering._core.types import Bools, Floats, Frozen, Ints
+from clustering._mean_shift.partition import KDLeaves, cell_means, squared_residuals, unique_points
 
 # Resource limits. The sample has about MAX_SAMPLE rows, and fewer, down to MIN_SAMPLE, if that
 # would make more than MAX_ENTRIES entries.
@@ -51,8 +44,7 @@ MAX_COMPONENTS = 16
 MAX_POINTS, MOST_POINTS, LEAF_FILL = 4_000, 20_000, 2 / 3
 
 
-@dataclass(frozen=True)
-class PointSummary:
+class PointSummary(Frozen):
     """Distinct (n, d) points in the coordinates of `projection`."""
 
     points: Floats

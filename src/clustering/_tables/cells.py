@@ -10,7 +10,7 @@ from __future__ import annotations
 import datetime as dt
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 from functools import partial, reduce
 from numbers import Integral, Real
@@ -22,7 +22,7 @@ import numpy as np
 from narwhals import dependencies
 from sklearn.utils.validation import check_array
 
-from clustering._core.types import ALL, Bools, Floats, Index, Ints
+from clustering._core.types import ALL, Bools, Floats, Frozen, Index, Ints
 from clustering._tables.text import SECOND, since_epoch, since_midnight, zone_of
 
 Level: TypeAlias = str | int | float | bool
@@ -67,8 +67,7 @@ class SourceType(NamedTuple):
     zone: str = ""
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(Frozen):
     """A table in memory, or one partition of a table."""
 
     # (rows, columns), with NaN for a missing value. A column that has `content` is all NaN.
@@ -148,8 +147,7 @@ def as_level(value: Any) -> Level:
     return value if type(value) in (bool, int, float) else str(value).strip()
 
 
-@dataclass(frozen=True)
-class Factor:
+class Factor(Frozen):
     """A column as its values and each row's index among them, so that each is looked at only once.
 
     This is what `pandas.factorize` gives, except that a value may be listed twice. The index -1 is
@@ -428,8 +426,7 @@ END_ROWS = 8
 NEARLY_ALL = 0.9
 
 
-@dataclass(frozen=True)
-class ValueCounts:
+class ValueCounts(Frozen):
     """How often the most frequent values of a column occur. Those of two parts can be added."""
 
     of_value: Counter[Any]
@@ -449,8 +446,7 @@ class ValueCounts:
         return ValueCounts(both.of_value, self.n_observed + other.n_observed, n_rare)
 
 
-@dataclass(frozen=True)
-class TableSample:
+class TableSample(Frozen):
     """All that a schema is inferred from. It takes one pass over the table.
 
     Columns are judged on a sample of the rows, but levels are counted in all of them. Rows of

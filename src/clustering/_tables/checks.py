@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -21,14 +20,13 @@ from clustering._core.blocks import RowBlocks
 from clustering._core.distances import tiles
 from clustering._core.rows import Rows
 from clustering._core.summaries import SAFE_EXPONENT, BoundingBox, rough_box, unit_for
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Floats, Frozen, Ints
 from clustering._formatting import Names, column_title, counted, listed
 from clustering._tables.cells import END_ROWS, NUMERIC_KINDS, TEXT, Cells, Level, as_level
 from clustering._tables.schema import Schema
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Frozen):
     """The caller's X, as checked columns of floats: the input columns, then the derived ones."""
 
     rows: RowBlocks
@@ -88,8 +86,7 @@ def refuse_non_numbers(cells: Cells, names: Names, user: str, is_dask: bool) -> 
         raise ValueError(f"X has columns that are not numbers: {listed(titles)}. {cause}{cure}")
 
 
-@dataclass(frozen=True)
-class ValueRange:
+class ValueRange(Frozen):
     """What one pass shows of the size of the values. Those of two blocks can be added."""
 
     # Around a few of the rows.

@@ -9,7 +9,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_array
 
 from clustering._core.blocks import ArrayBlocks
 from clustering._core.rows import Rows
-from clustering._core.types import Floats, Ints
+from clustering._core.types import Floats, Frozen, Ints
 from clustering._formatting import warn_caller
 from clustering._tables.cells import (
     NUMERIC_KINDS,
@@ -44,10 +44,7 @@ from clustering._tables.checks import (
     summarize_weights,
     weight_unit,
 )
-from clustering._tables.columns import (
-    LevelColumn,
-    ScalarColumn,
-)
+from clustering._tables.columns import LevelColumn, ScalarColumn
 from clustering._tables.frames import (
     as_sparse,
     column_names,
@@ -61,8 +58,7 @@ from clustering._tables.infer_text import with_new_levels
 from clustering._tables.schema import Schema
 
 
-@dataclass(frozen=True)
-class Reader:
+class Reader(Frozen):
     """Reads tables for one estimator or function, and knows what that can take."""
 
     # Who is asking, for error messages.
